@@ -1,0 +1,32 @@
+cmake_minimum_required(VERSION 3.22)
+project(
+  lockstep
+  VERSION 0.1.0
+  DESCRIPTION "A coding-agent backend that editors launch like a language server"
+  LANGUAGES CXX)
+
+option(LOCKSTEP_TESTS "Build the tests" ON)
+option(LOCKSTEP_UNITY "Compile each folder as one unit: a faster cold build, a slower edit" OFF)
+set(LOCKSTEP_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
+
+include(GNUInstallDirs)
+include(cmake/Compiler.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+lockstep_layer(base)
+target_link_libraries(lockstep_base PUBLIC fmt::fmt Threads::Threads PRIVATE asio OpenSSL::Crypto)
+
+lockstep_layer(protocol)
+target_link_libraries(lockstep_protocol PUBLIC lockstep_base PRIVATE nlohmann_json::nlohmann_json)
+
+foreach(layer workspace sandbox server)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
+    add_subdirectory(${layer})
+  endif()
+endforeach()
+
+if(LOCKSTEP_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,42 @@
+#include "tests/support/scratch.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "base/text.hpp"
+
+namespace lockstep::testing {
+
+Scratch::Scratch() {
+  std::string name = std::filesystem::temp_directory_path() / "lockstep-test-XXXXXX";
+  if (::mkdtemp(name.data()) == nullptr) throwSystemError("Cannot make a scratch folder");
+  path_ = std::filesystem::canonical(name);
+}
+
+Scratch::~Scratch() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+Path Scratch::write(const Path& name, std::string_view bytes) const {
+  Path file = path_ / name;
+  std::filesystem::create_directories(file.parent_path());
+  writeAll(openFile(file, O_WRONLY | O_CREAT | O_TRUNC).get(), bytes, file.native());
+  return file;
+}
+
+std::string Scratch::read(const Path& name) const {
+  return readAll(openFile(path_ / name, O_RDONLY).get(), name.native());
+}
+
+std::optional<Path> testData(const Path& folder, std::string_view test) {
+  const std::optional<std::string> root = environmentVariable("LOCKSTEP_TEST_DATA");
+  if (root && std::filesystem::is_directory(*root / folder)) return *root / folder;
+  fmt::print("SKIPPED {}: $LOCKSTEP_TEST_DATA/{} is absent\n", test, folder.string());
+  return std::nullopt;
+}
+
+}  // namespace lockstep::testing
