@@ -1,0 +1,12 @@
+#pragma once
+
+#include "server/config/paths.hpp"
+#include "server/config/settings.hpp"
+
+namespace lockstep::config {
+
+/// Layers the defaults, the user's file, the editor's options and the project's file. What is wrong
+/// with them goes into the result's `errors` and `warnings`. An empty `root` means no project.
+Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOptions = {});
+
+}  // namespace lockstep::config

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "base/files.hpp"
+
+namespace lockstep::config {
+
+/// Where Lockstep keeps things. Nothing is made until it is needed.
+struct Paths {
+  Path home;
+  /// Logs, checkpoints, grants and keys. Commands can never read it.
+  Path state;
+  /// The folder of the user's `config.json`.
+  Path config;
+  Path teamPolicy = "/etc/lockstep/policy.json";
+
+  static Paths fromEnvironment();
+
+  Path sessions() const { return state / "sessions"; }
+  /// State that belongs to the workspace whose first root has this real path.
+  Path workspaceState(const Path& root) const;
+};
+
+}  // namespace lockstep::config

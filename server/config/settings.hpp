@@ -1,0 +1,107 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "protocol/json.hpp"
+
+namespace lockstep::config {
+
+/// From the loosest to the tightest.
+enum class Mode { automatic, ask, plan };
+enum class Decision { allow, ask, deny };
+
+std::string_view modeName(Mode mode);
+std::string_view decisionName(Decision decision);
+const std::vector<std::string>& modeNames();
+
+/// What the user wrote for one provider. A preset of the same name fills in what is missing.
+struct ProviderSettings {
+  std::optional<std::string> api;
+  std::optional<std::string> baseUrl;
+  std::optional<std::string> apiKeyEnv;
+  /// A shell command that prints the key.
+  std::optional<std::string> apiKeyCommand;
+  std::optional<int64_t> contextWindow;
+  std::optional<int64_t> maxOutputTokens;
+  std::map<std::string, std::string> headers;
+  /// Members added to every request's body, such as `thinking` or `reasoning_effort`.
+  Json extraBody;
+  std::optional<std::string> httpProxy;
+  std::optional<Path> caFile;
+  int maxRetries = 4;
+  /// How long a stream may stay silent.
+  std::chrono::milliseconds stallTimeout = std::chrono::minutes(5);
+};
+
+struct Rule {
+  std::string tool;
+  std::optional<std::string> match;
+  Decision decision = Decision::ask;
+};
+
+struct DockerSettings {
+  std::string command = "docker";
+  std::string image = "ubuntu:24.04";
+  std::vector<std::string> setupCommands;
+  std::string workDir = "/workdir";
+  std::map<std::string, std::string> env;
+  int64_t memoryMb = 2048;
+  double cpus = 2;
+  std::optional<std::string> runtime;
+  std::vector<int> publishPorts;
+};
+
+/// Off, the host's whole network, or some hosts through the proxy.
+struct NetworkAccess {
+  bool all = false;
+  std::vector<std::string> hosts;
+};
+
+struct SandboxSettings {
+  /// To try in order.
+  std::vector<std::string> backends = {"auto"};
+  /// Absolute: `~` and relative paths are already resolved.
+  std::vector<Path> read;
+  std::vector<Path> write;
+  /// Patterns beyond the built-in ones.
+  std::vector<std::string> sensitive;
+  std::vector<std::string> passEnv;
+  NetworkAccess network;
+  DockerSettings docker;
+};
+
+/// The effective settings, fixed for the life of a server.
+struct Settings {
+  std::optional<std::string> model;
+  std::map<std::string, ProviderSettings> providers;
+  /// Send model requests through `lockstep proxy`, which alone holds the keys.
+  bool keyProxy = false;
+  Mode mode = Mode::automatic;
+  int64_t maxSteps = 200;
+  bool mergeStaleEdits = false;
+  /// How long to wait for the editor to answer `workspace/applyEdit`.
+  std::chrono::milliseconds editorTimeout = std::chrono::seconds(10);
+  std::vector<Rule> rules;
+  SandboxSettings sandbox;
+  int64_t checkpointStoreBytes = int64_t{1024} << 20;
+  int64_t checkpointFileBytes = int64_t{32} << 20;
+
+  /// All of the above as merged JSON, with the sections that other folders decode themselves.
+  Json values;
+  /// The file or option that last set each dotted key.
+  std::map<std::string, std::string> origins;
+  std::vector<std::string> warnings;
+  /// While there is one, no turn or command runs: a broken file may have been meant to forbid it.
+  std::vector<std::string> errors;
+
+  /// Throws `denied`, naming the errors, if there are any.
+  void requireValid() const;
+};
+
+}  // namespace lockstep::config

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "protocol/json.hpp"
+
+namespace lockstep::journal {
+
+/// The `format` of `session.started`: the version of the log's lines and events.
+inline constexpr int64_t logFormat = 1;
+
+struct Event {
+  int64_t seq = 0;
+  /// UTC, as RFC 3339 with milliseconds.
+  std::string time;
+  std::string type;
+  /// Empty outside a turn.
+  std::string turnId;
+  Json data;
+};
+
+}  // namespace lockstep::journal
