@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "server/cli/command.hpp"
+
+namespace lockstep::cli {
+
+/// `lockstep login PROVIDER [--remove]`: stores a key that is typed unseen or piped in.
+int runLogin(const Context& context, const std::string& provider, bool remove);
+
+}  // namespace lockstep::cli

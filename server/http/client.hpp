@@ -1,0 +1,103 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/async/task.hpp"
+#include "base/failure.hpp"
+#include "base/files.hpp"
+
+namespace lockstep::http {
+
+struct Header {
+  std::string name;
+  std::string value;
+};
+
+struct Request {
+  std::string method = "GET";
+  /// http or https only. Certificates are always verified.
+  std::string url;
+  std::vector<Header> headers;
+  /// Must stay unchanged until the response is destroyed.
+  std::string_view body;
+  /// If unset, `https_proxy` and its kin apply, except to loopback. Empty means none.
+  std::optional<std::string> proxy;
+  /// Trusted in place of the system's authorities. If unset, `SSL_CERT_FILE` and its kin apply.
+  std::optional<Path> caFile;
+  /// Connect here instead of to the URL's host.
+  std::optional<Path> unixSocket;
+  /// How long a wait for the headers, or for more of the body, may last.
+  std::chrono::milliseconds stallTimeout = std::chrono::minutes(5);
+};
+
+/// There was no answer, or it broke off.
+class TransportFailure : public Failure {
+ public:
+  enum class Kind {
+    unreachable,
+    stalled,
+    cut,
+    /// The server's certificate, or the file of authorities.
+    untrusted,
+    /// A bad URL or header, or no libcurl.
+    unusable,
+  };
+
+  TransportFailure(Kind kind, const std::string& message)
+      : Failure(Fault::ioError, message), kind_(kind) {}
+
+  Kind kind() const { return kind_; }
+  bool mayPass() const { return kind_ != Kind::untrusted && kind_ != Kind::unusable; }
+
+ private:
+  Kind kind_;
+};
+
+class Multi;
+class Transfer;
+
+/// A response whose headers have arrived. Destroying it ends the transfer. A body that is not read
+/// holds up the sender instead of filling memory.
+class Response {
+ public:
+  explicit Response(std::unique_ptr<Transfer> transfer);
+  Response(Response&& other) noexcept;
+  Response& operator=(Response&& other) noexcept;
+  ~Response();
+
+  int status() const;
+  /// With names in lower case.
+  const std::vector<Header>& headers() const;
+  std::optional<std::string> header(std::string_view lowerCaseName) const;
+
+  /// Waits for more of the body; empty is the end. Throws `TransportFailure` or `Cancelled`.
+  Task<std::string> read(std::stop_token stop);
+  /// The rest of the body. Throws `tooLarge` past the limit.
+  Task<std::string> readAll(size_t limit, std::stop_token stop);
+
+ private:
+  std::unique_ptr<Transfer> transfer_;
+};
+
+/// HTTP on the event loop, reusing connections. It loads libcurl at the first request, and never
+/// follows a redirect, so headers go only where they were addressed.
+class Client {
+ public:
+  /// Ends when the headers have arrived, whatever the status. Throws `TransportFailure` or
+  /// `Cancelled`.
+  Task<Response> send(const Request& request, std::stop_token stop);
+
+  /// The connections close once the last response is destroyed.
+  void close() { multi_.reset(); }
+
+ private:
+  std::shared_ptr<Multi> multi_;
+};
+
+}  // namespace lockstep::http

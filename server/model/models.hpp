@@ -1,0 +1,57 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/async/task.hpp"
+#include "server/cli/command.hpp"
+#include "server/model/types.hpp"
+#include "server/secrets/redactor.hpp"
+
+namespace lockstep::model {
+
+/// Every model that the settings and presets can reach. Several requests may run at once.
+class Models {
+ public:
+  /// Tells the redactor the keys in the environment and the stored logins; all else waits for the
+  /// first request. The arguments must outlive this.
+  Models(const config::Settings& settings, const config::Paths& paths, secrets::Redactor& redactor);
+  Models(const Models&) = delete;
+  Models& operator=(const Models&) = delete;
+  ~Models();
+
+  /// The named model, or the settings' if there is no name. If there is no model, no such provider
+  /// or no key for it, throws `invalidArguments` saying how to set one. Contacts nobody.
+  ModelInfo resolve(const std::optional<std::string>& name = std::nullopt) const;
+
+  /// Streams one reply, retrying the faults that may pass. Throws `ContextOverflow`, `Cancelled`,
+  /// or a `Failure` for the user to read. The request and the observer must outlive the call.
+  Task<Reply> complete(const Request& request, const Observer& observer, std::stop_token stop);
+
+  struct Listing {
+    /// "provider/model", sorted.
+    std::vector<std::string> names;
+    /// A sentence for each provider that could not be asked.
+    std::vector<std::string> errors;
+  };
+  /// Asks, all at once, the providers that are in the settings, have a key, or serve `model`.
+  Task<Listing> list(std::stop_token stop);
+
+  /// For `lockstep doctor`. Asks the provider of the settings' model for its list, which is free.
+  Task<std::vector<cli::Check>> check(std::stop_token stop = {});
+
+  /// Closes the connections. Cancel the requests first.
+  Task<> shutdown();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+/// The variables that may hold a provider's key, which no command may inherit.
+std::vector<std::string> keyVariables(const config::Settings& settings);
+
+}  // namespace lockstep::model
