@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "protocol/json.hpp"
+
+/// What the command runner and `Review` tell each other.
+namespace lockstep::review {
+
+struct SensitivePath {
+  /// Absolute and real: a link with a sensitive name stands for its target in the workspace.
+  Path path;
+  bool folder = false;
+  uint64_t inode = 0;
+};
+
+/// An unsaved buffer that a command is shown in place of its file.
+struct ShownBuffer {
+  /// Absolute and real.
+  Path path;
+  std::shared_ptr<const std::string> bytes;
+};
+
+struct CommandStart {
+  std::string callId;
+  std::string command;
+  bool background = false;
+  /// Whether it can write the git directory. If not, it was someone else who moved HEAD.
+  bool canWriteGit = false;
+  /// What is really enforced for this command: `backend`, `guarantees`, `permissions`.
+  Json sandbox;
+  /// Empty if it sees the disk.
+  std::vector<ShownBuffer> buffers;
+};
+
+enum class CommandId : uint64_t {};
+
+struct CommandEnd {
+  /// As in the tool's result. Empty if it never started, which leaves no evidence.
+  std::string outcome;
+  std::optional<int> exitCode;
+};
+
+/// For the command's result. Paths are spelled as results spell them.
+struct CommandReport {
+  std::vector<std::string> changed;
+  /// Changed in a way that undo cannot take back.
+  std::vector<std::string> notKept;
+  /// Protected paths and git directories that did not exist before it ran.
+  std::vector<std::string> createdProtected;
+};
+
+}  // namespace lockstep::review

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "protocol/json_reader.hpp"
+
+/// The params and results of the review requests. The caller reads `sessionId`.
+namespace lockstep::review {
+
+struct DiffParams {
+  /// The whole session if missing.
+  std::optional<std::string> turnId;
+
+  static DiffParams decode(const JsonReader& params);
+};
+
+struct HunkView {
+  std::string id;
+  /// Lines count from 0, and each end is the line after the last.
+  size_t beforeStart = 0;
+  size_t beforeEnd = 0;
+  size_t afterStart = 0;
+  size_t afterEnd = 0;
+  std::string diff;
+};
+
+struct FileView {
+  std::string path;
+  /// Digests; nothing where the file does not exist.
+  std::optional<std::string> before;
+  std::optional<std::string> after;
+  std::string diff;
+  std::vector<HunkView> hunks;
+  /// Why the change can be neither shown nor undone.
+  std::optional<std::string> notKept;
+
+  Json toJson() const;
+};
+
+struct DiffResult {
+  std::vector<FileView> files;
+  /// Changes whose author cannot be known.
+  std::vector<FileView> uncertain;
+
+  Json toJson() const;
+};
+
+struct UndoParams {
+  std::optional<std::string> turnId;
+  std::optional<std::string> path;
+  std::optional<std::vector<std::string>> hunks;
+  bool dryRun = false;
+
+  static UndoParams decode(const JsonReader& params);
+};
+
+struct RedoParams {
+  bool dryRun = false;
+
+  static RedoParams decode(const JsonReader& params);
+};
+
+struct UndoResult {
+  struct Conflict {
+    std::string path;
+    std::string reason;
+  };
+
+  /// The turn whose changes were meant.
+  std::optional<std::string> turnId;
+  std::vector<std::string> files;
+  std::vector<Conflict> conflicts;
+  /// What was written, or in a dry run would be.
+  std::string diff;
+
+  Json toJson() const;
+};
+
+struct CommandEvidence {
+  std::string callId;
+  std::string command;
+  std::string outcome;
+  std::optional<int64_t> exitCode;
+  bool background = false;
+  Json sandbox;
+  /// The unsaved buffers that it saw.
+  std::vector<std::string> unsaved;
+  bool current = false;
+  std::vector<std::string> changedSince;
+  /// Why it is not current, when `changedSince` does not say.
+  std::optional<std::string> reason;
+};
+
+struct EvidenceResult {
+  /// Oldest first.
+  std::vector<CommandEvidence> commands;
+
+  Json toJson() const;
+};
+
+struct BlobParams {
+  std::string digest;
+
+  static BlobParams decode(const JsonReader& params);
+};
+
+struct BlobResult {
+  std::string bytes;
+
+  Json toJson() const;
+};
+
+}  // namespace lockstep::review
