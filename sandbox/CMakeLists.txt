@@ -1,0 +1,2 @@
+lockstep_layer(sandbox)
+target_link_libraries(lockstep_sandbox PUBLIC lockstep_base)

@@ -1,0 +1,115 @@
+#include "sandbox/host.hpp"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/async/sync.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "sandbox/child.hpp"
+
+namespace lockstep::sandbox {
+namespace {
+
+/// Whether any step of resolving the path passes through an untrusted folder.
+bool passesThrough(const Path& path, const std::vector<Path>& untrusted, int linksLeft) {
+  Path reached;
+  for (const Path& part : path) {
+    std::error_code error;
+    const Path next = (reached / part).lexically_normal();
+    if (std::ranges::any_of(untrusted, [&](const Path& root) { return isWithin(next, root); })) {
+      return true;
+    }
+    const Path target = std::filesystem::read_symlink(next, error);
+    if (!error && (linksLeft == 0 || passesThrough(reached / target, untrusted, linksLeft - 1))) {
+      return true;
+    }
+    reached = std::filesystem::canonical(next, error);
+    if (error) return true;
+  }
+  return false;
+}
+
+bool isTrustedProgram(const Path& path, const std::vector<Path>& untrusted) {
+  constexpr int mostLinks = 16;
+  struct stat status{};
+  return path.is_absolute() && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+         ::access(path.c_str(), X_OK) == 0 && !passesThrough(path, untrusted, mostLinks);
+}
+
+void keepStart(std::string& kept, std::string_view bytes) {
+  constexpr size_t limit = size_t{1} << 20;
+  kept.append(bytes.substr(0, limit - kept.size()));
+}
+
+/// Reads until the end, or until stopped and the pipe is empty.
+Task<> collect(async::Stream& stream, std::string& kept, std::stop_token stop) {
+  constexpr size_t pipeBytes = size_t{64} << 10;
+  std::vector<char> buffer(pipeBytes);
+  try {
+    while (const size_t count = co_await stream.readSome(buffer, stop)) {
+      keepStart(kept, {buffer.data(), count});
+    }
+  } catch (const Cancelled&) {
+    // A descendant may hold the pipe open for ever, so take only what is in it now.
+    const ssize_t count = ::read(stream.fd(), buffer.data(), buffer.size());
+    if (count > 0) keepStart(kept, {buffer.data(), static_cast<size_t>(count)});
+  }
+}
+
+}  // namespace
+
+std::optional<Path> findHostProgram(std::string_view name, const std::vector<Path>& untrusted) {
+  if (name.find('/') != std::string_view::npos) {
+    return isTrustedProgram(name, untrusted) ? std::optional<Path>(name) : std::nullopt;
+  }
+  const std::string searchPath =
+      environmentVariable("PATH").value_or("/usr/local/bin:/usr/bin:/bin");
+  for (const std::string_view folder : split(searchPath, ':')) {
+    Path candidate = Path(folder) / name;
+    if (isTrustedProgram(candidate, untrusted)) return candidate;
+  }
+  return std::nullopt;
+}
+
+std::unique_ptr<Process> startOnHost(const Command& command) {
+  return std::make_unique<Child>(command);
+}
+
+Task<Captured> capture(Process& process, std::chrono::milliseconds timeout, std::stop_token stop) {
+  Captured captured;
+  std::stop_source ended;
+  async::TaskGroup readers;
+  Streams& streams = process.streams();
+  if (streams.output) readers.spawn(collect(*streams.output, captured.output, ended.get_token()));
+  if (streams.errors) readers.spawn(collect(*streams.errors, captured.errors, ended.get_token()));
+
+  async::Timer timer;
+  timer.start(timeout, [&] {
+    captured.timedOut = true;
+    process.signal(SIGKILL);
+  });
+  std::exception_ptr error;
+  try {
+    captured.exit = co_await process.wait(std::move(stop));
+  } catch (...) {
+    error = std::current_exception();
+  }
+  timer.cancel();
+  ended.request_stop();
+  co_await readers.join();
+  if (error) std::rethrow_exception(error);
+  co_return captured;
+}
+
+Task<Captured> runOnHost(Command command, std::chrono::milliseconds timeout, std::stop_token stop) {
+  command.pipeInput = false;
+  command.output = Output::separate;
+  Child child(command);
+  co_return co_await capture(child, timeout, std::move(stop));
+}
+
+}  // namespace lockstep::sandbox

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <vector>
+
+#include "base/files.hpp"
+
+namespace lockstep::sandbox {
+
+/// Shows `source`, read-only, in place of the file `target`.
+struct Overlay {
+  Path source;
+  Path target;
+};
+
+/// All that one command may touch, beyond the system's folders and its box's private home and
+/// temporary folder. Paths are absolute, and exist. Where two overlap, the deeper one decides.
+struct Policy {
+  /// The workspace's roots.
+  std::vector<Path> roots;
+  bool rootsWritable = true;
+  /// What the host's `PATH` needs to work. A container brings its own.
+  std::vector<Path> toolchains;
+  /// Granted by the settings or by an approval.
+  std::vector<Path> read;
+  std::vector<Path> write;
+
+  /// Read-only even below a writable path.
+  std::vector<Path> protectedPaths;
+  /// Shown as empty even below a readable path.
+  std::vector<Path> hidden;
+  /// Opening a hidden file fails instead, so that git cannot commit the empty stand-in.
+  bool hiddenFilesFail = false;
+  /// Unsaved buffers.
+  std::vector<Overlay> overlays;
+
+  /// The host's whole network, in place of the box's own loopback.
+  bool hostNetwork = false;
+};
+
+/// What a backend really enforces on this machine.
+struct Guarantees {
+  bool writesConfined = false;
+  bool homeHidden = false;
+  /// Sensitive files inside the workspace.
+  bool secretsHidden = false;
+  /// Protected paths inside the workspace.
+  bool gitProtected = false;
+  bool networkBlocked = false;
+  bool buffersVisible = false;
+  bool processesReaped = false;
+  /// The commands of one box reach each other on a private loopback.
+  bool sharedLoopback = false;
+
+  /// Whether commands may run without asking.
+  bool sufficient() const {
+    return writesConfined && homeHidden && secretsHidden && gitProtected && networkBlocked;
+  }
+};
+
+}  // namespace lockstep::sandbox

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "sandbox/process.hpp"
+#include "server/commands/status.hpp"
+#include "server/config/paths.hpp"
+#include "server/policy/permissions.hpp"
+#include "server/tools/tool.hpp"
+
+namespace lockstep::edits {
+class Files;
+}
+namespace lockstep::review {
+class Review;
+}
+
+namespace lockstep::commands {
+
+/// A long-lived program that speaks on its standard streams: an MCP server or an extension.
+struct Service {
+  /// `argv[0]` is looked up inside the sandbox.
+  std::vector<std::string> argv;
+  /// Added to the filtered environment as they are, secret-looking or not.
+  sandbox::Environment environment;
+  /// The first root, if empty.
+  Path cwd;
+  /// Granted without asking. Its own code needs `read` unless it is in the workspace or on `PATH`.
+  policy::Permissions permissions;
+  bool workspaceWritable = true;
+};
+
+/// Runs every session's commands in the sandbox. Making one costs nothing.
+class Commands {
+ public:
+  Commands(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
+           review::Review& review);
+  Commands(const Commands&) = delete;
+  Commands& operator=(const Commands&) = delete;
+  ~Commands();
+
+  /// The first call probes. Only a success is remembered, so a mended machine needs no restart.
+  Task<Status> status();
+  Task<std::vector<cli::Check>> checks();
+
+  /// `run_command`.
+  tools::Toolset tools();
+
+  /// Starts it in a box of its own, on the disk view, with piped input and separate outputs.
+  /// Destroy the process before `shutdown`.
+  Task<std::unique_ptr<sandbox::Process>> startService(Service service, std::stop_token stop);
+
+  /// Ends the session's background commands and removes its temporary folder.
+  Task<> closeSession(session::Scope& session);
+  /// After every `closeSession`, and before destruction.
+  Task<> shutdown();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep::commands
