@@ -1,0 +1,43 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "base/files.hpp"
+#include "workspace/documents/text.hpp"
+
+namespace lockstep::workspace {
+
+/// The last time that a buffer and its file were known to agree.
+struct Baseline {
+  /// The file's bytes then. Null if it did not exist.
+  std::shared_ptr<const std::string> disk;
+  /// The buffer's text then. None if it has differed from the file since it was opened.
+  std::optional<Text> text;
+};
+
+/// A snapshot of an open buffer. Cheap to copy.
+struct Document {
+  /// As the editor spells it.
+  std::string uri;
+  /// Real.
+  Path path;
+  int64_t version = 0;
+  /// Unlike `version`, never used twice: it changes whenever anything else here does.
+  uint64_t revision = 0;
+  Text text;
+  std::chrono::system_clock::time_point changedAt;
+  Baseline baseline;
+  /// What a native client has said about this version.
+  std::optional<bool> declaredDirty;
+  /// A change could not be applied, so `text` is no longer what the editor shows.
+  bool outOfSync = false;
+
+  /// Whether the user may have changed it since the baseline.
+  bool touched() const;
+};
+
+}  // namespace lockstep::workspace
