@@ -15,7 +15,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 lockstep_layer(base)
-target_link_libraries(lockstep_base PUBLIC fmt::fmt Threads::Threads PRIVATE asio OpenSSL::Crypto)
+target_link_libraries(lockstep_base PUBLIC fmt::fmt Threads::Threads PRIVATE asio OpenSSL::Crypto ${CMAKE_DL_LIBS})
 
 lockstep_layer(protocol)
 target_link_libraries(lockstep_protocol PUBLIC lockstep_base PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,31 @@
+#include "base/dynamic_library.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include "base/failure.hpp"
+
+namespace lockstep {
+
+DynamicLibrary::DynamicLibrary(const std::vector<std::string>& files, const std::string& package)
+    : package_(package) {
+  std::string reason;
+  for (const std::string& file : files) {
+    handle_ = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+    if (reason.empty()) reason = ::dlerror();
+  }
+  throw Failure(Fault::unsupported,
+                fmt::format("Cannot load {0} ({1}). Install {0} and try again.", package, reason));
+}
+
+void* DynamicLibrary::symbol(const char* name) const {
+  void* address = ::dlsym(handle_, name);
+  if (address == nullptr) {
+    throw Failure(Fault::unsupported,
+                  fmt::format("The installed {} lacks {}. Upgrade it.", package_, name));
+  }
+  return address;
+}
+
+}  // namespace lockstep

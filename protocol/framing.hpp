@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace lockstep::protocol {
+
+enum class Framing {
+  /// LSP's `Content-Length` headers.
+  headers,
+  /// One message a line, as ACP and MCP have it.
+  lines,
+};
+
+inline constexpr size_t maxFrameBytes = size_t{64} << 20;
+
+/// A message's bytes, or what was wrong with its framing.
+struct Frame {
+  std::string body;
+  std::optional<std::string> problem;
+};
+
+/// Cuts a byte stream into frames. After a problem it drops input up to the next frame, so one bad
+/// frame gives one error, and an oversized one is never held.
+class FrameDecoder {
+ public:
+  explicit FrameDecoder(Framing framing, size_t limit = maxFrameBytes)
+      : framing_(framing), limit_(limit) {}
+
+  void feed(std::string_view bytes);
+  /// Nothing until more is fed.
+  std::optional<Frame> next();
+
+ private:
+  std::optional<Frame> nextLine();
+  std::optional<Frame> nextWithHeaders();
+  std::optional<Frame> readHeader(std::string_view line);
+  bool skipToNextHeader();
+  Frame reject(std::string problem);
+  std::string_view unread() const { return std::string_view(buffer_).substr(position_); }
+
+  Framing framing_;
+  size_t limit_;
+  std::string buffer_;
+  size_t position_ = 0;
+  /// How much of the unread input is known to hold no newline.
+  size_t searched_ = 0;
+  std::optional<size_t> length_;
+  bool inHeaders_ = false;
+  bool inBody_ = false;
+  bool skipping_ = false;
+};
+
+void appendFrame(std::string& out, Framing framing, std::string_view body);
+
+}  // namespace lockstep::protocol
