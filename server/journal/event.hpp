@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <string>
 
@@ -18,6 +19,13 @@ struct Event {
   /// Empty outside a turn.
   std::string turnId;
   Json data;
+
+  /// The bytes that are hashed and logged.
+  std::string encode() const;
+  /// Throws `invalidArguments` if the text is not JSON.
+  static Event decode(std::string_view text);
 };
+
+std::string formatTime(std::chrono::system_clock::time_point time);
 
 }  // namespace lockstep::journal

@@ -1,0 +1,1 @@
+lockstep_embed(lockstep_server settingsSchema ${CMAKE_CURRENT_LIST_DIR}/settings.schema.json)

@@ -1,0 +1,132 @@
+#include "server/config/load.hpp"
+
+#include <fmt/core.h>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "protocol/schema.hpp"
+#include "server/config/decode.hpp"
+#include "server/config/trust.hpp"
+
+namespace lockstep::embedded {
+std::string_view settingsSchema();
+}
+
+namespace lockstep::config {
+namespace {
+
+constexpr uintmax_t maxSettingsBytes = uintmax_t{1} << 20;
+
+/// Editors write null for an option that is not set.
+void dropUnsetOptions(Json& options) {
+  if (!options.isObject()) return;
+  for (Json::Member& member : options.editMembers()) {
+    if (member.key != "extraBody") dropUnsetOptions(member.value);
+  }
+  std::erase_if(options.editMembers(),
+                [](const Json::Member& member) { return member.value.isNull(); });
+}
+
+class Layers {
+ public:
+  Settings settings;
+
+  std::optional<std::string> read(const Path& file) {
+    try {
+      std::error_code missing;
+      if (std::filesystem::file_size(file, missing) > maxSettingsBytes && !missing) {
+        throw Failure(Fault::tooLarge, file.string() + " is over 1 MiB, the limit for settings");
+      }
+      return readFileIfPresent(file);
+    } catch (const Failure& failure) {
+      settings.errors.push_back(fmt::format("{}.", failure.what()));
+      return std::nullopt;
+    }
+  }
+
+  /// Null if the text is blank or broken.
+  Json parse(std::string_view text, const std::string& origin) {
+    if (text.starts_with(utf8Bom)) text.remove_prefix(utf8Bom.size());
+    if (trim(text).empty()) return nullptr;
+    try {
+      return checked(Json::parse(text, Json::Dialect::relaxed), origin);
+    } catch (const Failure& failure) {
+      settings.errors.push_back(fmt::format("{} is not valid JSON: {}.", origin, failure.what()));
+      return nullptr;
+    }
+  }
+
+  /// Null if a value is wrong: half of a layer could be looser than all or none of it.
+  Json checked(Json layer, const std::string& origin) {
+    static const Json schema = Json::parse(embedded::settingsSchema());
+    const size_t errorsBefore = settings.errors.size();
+    for (const protocol::SchemaIssue& issue : protocol::checkSchema(schema, layer)) {
+      (issue.unknownMember ? settings.warnings : settings.errors)
+          .push_back(fmt::format("{}: {}", origin, issue.message));
+    }
+    return settings.errors.size() == errorsBefore ? std::move(layer) : Json();
+  }
+
+  void apply(const Json& layer, const std::string& origin) {
+    merge(settings.values, layer, {}, origin);
+  }
+
+ private:
+  void merge(Json& into, const Json& layer, const std::string& prefix, const std::string& origin) {
+    for (const auto& [name, value] : layer.members()) {
+      const std::string key = prefix + name;
+      Json& target = into.edit(name);
+      if (value.isObject()) {
+        target.editMembers();
+        merge(target, value, key + ".", origin);
+      } else if (key == "rules" || key == "sandbox.sensitive") {
+        // These add up, so that a later file cannot lift an earlier one's protection.
+        for (const Json& item : value.items()) target.push(item);
+        std::string& origins = settings.origins[key];
+        origins += origins.empty() ? origin : ", " + origin;
+      } else {
+        target = value;
+        settings.origins[key] = origin;
+      }
+    }
+  }
+};
+
+void applyProjectLayer(Layers& layers, const Paths& paths, const Path& root) {
+  const Path file = projectSettingsFile(root);
+  const std::optional<std::string> bytes = layers.read(file);
+  if (!bytes) return;
+  Json layer = layers.parse(*bytes, file);
+  if (!isTrusted(paths, root, *bytes)) {
+    std::vector<std::string> ignored;
+    layer = tighteningPart(layer, layers.settings.values, ignored);
+    if (!ignored.empty()) {
+      layers.settings.warnings.push_back(
+          fmt::format("{} is not trusted, so it can only tighten the settings. Ignored: {}. Read "
+                      "it, then run `lockstep trust` in that folder to apply all of it.",
+                      file.string(), join(ignored, ", ")));
+    }
+  }
+  layers.apply(layer, file);
+}
+
+}  // namespace
+
+Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOptions) {
+  Layers layers;
+  const Path userFile = paths.config / "config.json";
+  if (const std::optional<std::string> bytes = layers.read(userFile)) {
+    layers.apply(layers.parse(*bytes, userFile), userFile);
+  }
+  if (!editorOptions.isNull() && editorOptions != Json::array()) {
+    const std::string origin = "initializationOptions";
+    Json options = editorOptions;
+    dropUnsetOptions(options);
+    layers.apply(layers.checked(std::move(options), origin), origin);
+  }
+  if (!root.empty()) applyProjectLayer(layers, paths, root);
+  decodeValues(layers.settings, paths, root);
+  return std::move(layers.settings);
+}
+
+}  // namespace lockstep::config

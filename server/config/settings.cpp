@@ -1,0 +1,28 @@
+#include "server/config/settings.hpp"
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+
+namespace lockstep::config {
+
+const std::vector<std::string>& modeNames() {
+  static const std::vector<std::string> names = {"auto", "ask", "plan"};
+  return names;
+}
+
+std::string_view modeName(Mode mode) { return modeNames().at(static_cast<size_t>(mode)); }
+
+std::string_view decisionName(Decision decision) {
+  if (decision == Decision::allow) return "allow";
+  return decision == Decision::ask ? "ask" : "deny";
+}
+
+void Settings::requireValid() const {
+  if (errors.empty()) return;
+  throw Failure(Fault::denied,
+                "Nothing runs until the settings are mended and Lockstep is "
+                "restarted. " +
+                    join(errors, " "));
+}
+
+}  // namespace lockstep::config

@@ -1,0 +1,137 @@
+#include "server/journal/catalog.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+
+namespace lockstep::journal {
+namespace {
+
+constexpr std::string_view summaryFileName = "summary.json";
+constexpr int64_t summaryFormat = 1;
+
+std::string readRange(int fd, uint64_t offset, uint64_t size) {
+  std::string bytes(size, '\0');
+  const ssize_t count = ::pread(fd, bytes.data(), bytes.size(), static_cast<off_t>(offset));
+  if (count < 0) throwSystemError("Cannot read the log");
+  bytes.resize(static_cast<size_t>(count));
+  return bytes;
+}
+
+/// The summary is only a cache. Without it, the start of the log names the session well enough.
+Json summaryFromLog(const Path& folder) {
+  const Fd file = openFile(folder / logFileName, O_RDONLY);
+  const std::string start = readRange(file.get(), 0, uint64_t{16} << 10);
+  Json summary;
+  for (const std::string_view line : split(start, '\n')) {
+    const Json event = Json::tryParse(line).value_or(Json())["event"];
+    if (event["type"] == "session.started") summary.set("root", event["data"]["roots"].item(0));
+    if (event["type"] == "session.configured") summary.set("title", event["data"]["title"]);
+  }
+  return summary;
+}
+
+std::optional<Summary> readSummary(const Path& folder) {
+  std::error_code missing;
+  const auto modified = std::filesystem::last_write_time(folder / logFileName, missing);
+  if (missing) return std::nullopt;
+  Json stored =
+      Json::tryParse(readFileIfPresent(folder / summaryFileName).value_or("")).value_or(Json());
+  if (stored["format"].integer() != summaryFormat) stored = summaryFromLog(folder);
+  const auto updated = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
+      std::chrono::file_clock::to_sys(modified));
+  return Summary{folder.filename(), stored["title"].text(), stored["root"].text(),
+                 formatTime(updated)};
+}
+
+void dropAccessOfOthers(const Path& path) {
+  struct stat status{};
+  if (::lstat(path.c_str(), &status) != 0 || S_ISLNK(status.st_mode)) return;
+  const mode_t wanted = S_ISDIR(status.st_mode) ? 0700 : 0600;
+  if ((status.st_mode & 0777U) != wanted && ::chmod(path.c_str(), wanted) != 0) {
+    const int error = errno;
+    throwSystemError(fmt::format("Cannot make {} owner-only", path.string()), error);
+  }
+}
+
+}  // namespace
+
+std::string newSessionId() { return randomHex(8); }
+
+Path sessionFolder(const config::Paths& paths, const std::string& sessionId) {
+  const bool plainName = !sessionId.empty() && sessionId.size() < 128 && sessionId[0] != '.' &&
+                         sessionId.find_first_of(std::string_view("/\0", 2)) == std::string::npos;
+  Path folder = paths.sessions() / sessionId;
+  if (!plainName || ::access((folder / logFileName).c_str(), F_OK) != 0) {
+    throw Failure(Fault::notFound,
+                  fmt::format("There is no session \"{}\". `lockstep sessions` and session/list "
+                              "name those that exist.",
+                              firstLine(sessionId, 80)));
+  }
+  return folder;
+}
+
+void writeSummary(const Path& folder, const std::string& title, const Path& root) {
+  const Json summary{{"format", summaryFormat}, {"title", title}, {"root", root.string()}};
+  writePrivateFile(folder / summaryFileName, summary.dump(), Durability::cached);
+}
+
+std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) {
+  std::vector<Summary> sessions;
+  const Path loggedRoot = toValidUtf8(root.native());
+  std::error_code none;
+  for (const auto& entry : std::filesystem::directory_iterator(paths.sessions(), none)) {
+    try {
+      std::optional<Summary> summary = readSummary(entry.path());
+      if (summary && summary->root == loggedRoot) sessions.push_back(std::move(*summary));
+    } catch (const Failure&) {
+      // Deleted meanwhile, or unreadable: it must not hide the others.
+      continue;
+    }
+  }
+  std::sort(sessions.begin(), sessions.end(), [](const Summary& left, const Summary& right) {
+    return left.updatedAt > right.updatedAt;
+  });
+  return sessions;
+}
+
+void copyEvents(const Log& source, int64_t lastSeq, const Path& folder) {
+  constexpr uint64_t chunkBytes = uint64_t{1} << 20;
+  makePrivateFolders(folder);
+  const Fd copy = openFile(folder / logFileName, O_WRONLY | O_CREAT | O_EXCL);
+  const uint64_t end = source.line(lastSeq).offset + source.line(lastSeq).size;
+  for (uint64_t offset = 0; offset < end; offset += chunkBytes) {
+    writeAll(copy.get(), readRange(source.fd(), offset, std::min(chunkBytes, end - offset)),
+             folder.native());
+  }
+  writeAll(copy.get(), "\n", folder.native());
+
+  const Path blobs = Blobs(folder).folder();
+  std::error_code none;
+  for (const auto& blob : std::filesystem::directory_iterator(source.blobs().folder(), none)) {
+    makePrivateFolders(blobs);
+    const Path name = blobs / blob.path().filename();
+    if (::link(blob.path().c_str(), name.c_str()) != 0) std::filesystem::copy_file(blob, name);
+  }
+}
+
+void makeOwnerOnly(const config::Paths& paths, const Path& folder) {
+  for (const Path& parent : {paths.state, paths.sessions()}) dropAccessOfOthers(parent);
+  // Not deeper: what a session's commands left in their temporary folder keeps its modes.
+  for (const Path& parent : {folder, Blobs(folder).folder()}) {
+    dropAccessOfOthers(parent);
+    std::error_code none;
+    for (const auto& entry : std::filesystem::directory_iterator(parent, none)) {
+      dropAccessOfOthers(entry.path());
+    }
+  }
+}
+
+}  // namespace lockstep::journal

@@ -1,0 +1,147 @@
+#include "server/journal/journal.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <system_error>
+#include <tuple>
+
+#include "base/async/loop.hpp"
+#include "base/failure.hpp"
+
+namespace lockstep::journal {
+namespace {
+
+constexpr uint64_t reserveBytes = uint64_t{16} << 10;
+constexpr uint64_t allocationStepBytes = uint64_t{64} << 10;
+
+[[noreturn]] void throwUnwritable(const Path& folder, int error) {
+  throw Failure(Fault::ioError,
+                fmt::format("Cannot write the session's log in {}: {}. Nothing runs unlogged; free "
+                            "some disk space and try again.",
+                            folder.string(), std::generic_category().message(error)));
+}
+
+}  // namespace
+
+Fd lockLog(const Path& folder) {
+  Fd file = openFile(folder / logFileName, O_RDWR | O_CREAT | O_NOFOLLOW);
+  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+    if (errno != EWOULDBLOCK) throwSystemError("Cannot lock the session's log");
+    throw Failure(Fault::conflict,
+                  fmt::format("Session {} is locked: another Lockstep has it open. Close it there, "
+                              "fork it, or load it read-only.",
+                              folder.filename().string()));
+  }
+  return file;
+}
+
+Journal::Journal(const Path& folder) : folder_(folder), log_(folder, lockLog(folder)) {
+  log_.catchUp();
+  if (const std::optional<Damage>& damage = log_.progress().damage; damage && !damage->tornTail) {
+    throw Failure(Fault::ioError,
+                  fmt::format("The log of session {} is damaged at seq {}: {}. It was left as it "
+                              "is. Load it read-only, or fork it to go on from the event before.",
+                              folder.filename().string(), damage->seq, damage->reason));
+  }
+  mendTail();
+  // Whoever made these may not have lived to sync them.
+  unsynced_ = {folder, folder.parent_path()};
+}
+
+Journal::~Journal() {
+  // Gives the reserve back. If this fails, it only stays allocated.
+  if (allocated_ > 0) std::ignore = ::ftruncate(log_.fd(), ::lseek(log_.fd(), 0, SEEK_END));
+}
+
+void Journal::mendTail() {
+  const auto end = static_cast<off_t>(log_.progress().offset);
+  if (const std::optional<Damage>& damage = log_.progress().damage) {
+    ::lseek(log_.fd(), end, SEEK_SET);
+    const std::string tail = readAll(log_.fd(), logFileName);
+    const Path kept = folder_ / fmt::format("torn-{}", damage->seq);
+    writePrivateFile(kept, tail, Durability::synced);
+    if (::ftruncate(log_.fd(), end) != 0) throwUnwritable(folder_, errno);
+    repair_ = fmt::format(
+        "The log ended in a torn record (seq {}), as a crash leaves it. Its {} bytes were moved to "
+        "{}.",
+        damage->seq, tail.size(), kept.string());
+    log_.catchUp();
+  } else if (::lseek(log_.fd(), 0, SEEK_END) < end) {
+    writeAll(log_.fd(), "\n", logFileName);
+    repair_ = "The log's last record was torn just before its newline, which was added.";
+  }
+}
+
+Entry Journal::append(Event& event, Room room) {
+  event.seq = log_.lastSeq() + 1;
+  event.time = formatTime(std::chrono::system_clock::now());
+  const size_t unsyncedBefore = unsynced_.size();
+  log_.blobs().extract(event.data, unsynced_);
+  if (unsynced_.size() > unsyncedBefore) {
+    unsynced_.insert(unsynced_.end(), {log_.blobs().folder(), folder_});
+  }
+  Entry entry{.event = event.encode()};
+  entry.hash = log_.progress().chain.hashOfNext(entry.event);
+  const std::string line = formatLine(entry.hash, entry.event);
+  if (room == Room::ordinary) makeRoom(log_.progress().offset + line.size() + reserveBytes);
+  write(line);
+  log_.extend(event.type, entry.hash, line.size());
+  return entry;
+}
+
+void Journal::makeRoom(uint64_t end) {
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
+    throwUnwritable(folder_, EFBIG);
+  }
+  if (end <= allocated_) return;
+  const uint64_t wanted = end + allocationStepBytes;
+#ifdef __linux__
+  const uint64_t start = log_.progress().offset;
+  // Where the file system cannot allocate ahead, there is simply no reserve.
+  if (::fallocate(log_.fd(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(start),
+                  static_cast<off_t>(wanted - start)) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    throwUnwritable(folder_, errno);
+  }
+#endif
+  allocated_ = wanted;
+}
+
+void Journal::write(std::string_view line) {
+  const auto start = static_cast<off_t>(log_.progress().offset);
+  for (size_t done = 0; done < line.size();) {
+    const ssize_t count = ::pwrite(log_.fd(), line.data() + done, line.size() - done,
+                                   start + static_cast<off_t>(done));
+    if (count < 0) {
+      const int error = errno;
+      // If the part cannot be cut off, the next line overwrites it, or it is a torn tail.
+      std::ignore = ::ftruncate(log_.fd(), start);
+      allocated_ = 0;
+      throwUnwritable(folder_, error);
+    }
+    done += static_cast<size_t>(count);
+  }
+}
+
+Task<> Journal::sync() {
+  const int64_t seq = log_.lastSeq();
+  if (seq == syncedSeq_) co_return;
+  const std::vector<Path> others = unsynced_;
+  co_await async::offload([&] {
+    for (const Path& path : others) syncToDisk(openFile(path, O_RDONLY).get(), path.native());
+    syncToDisk(log_.fd(), "the session's log");
+  });
+  for (const Path& path : others) {
+    const auto synced = std::find(unsynced_.begin(), unsynced_.end(), path);
+    if (synced != unsynced_.end()) unsynced_.erase(synced);
+  }
+  syncedSeq_ = std::max(syncedSeq_, seq);
+}
+
+}  // namespace lockstep::journal

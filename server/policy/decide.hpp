@@ -1,0 +1,14 @@
+#pragma once
+
+#include "server/config/settings.hpp"
+#include "server/policy/grants.hpp"
+#include "server/policy/rules.hpp"
+
+namespace lockstep::policy {
+
+/// Whether a call runs, asks or is refused. In order: deny rules, plan mode, what must always ask,
+/// ask rules, and last the mode and permissions, which allow rules and grants can answer for.
+Verdict decide(const std::string& tool, const Intent& intent, config::Mode mode,
+               const config::Settings& settings, const Grants& grants);
+
+}  // namespace lockstep::policy

@@ -1,0 +1,56 @@
+#include "server/policy/permissions.hpp"
+
+#include <fmt/core.h>
+
+namespace lockstep::policy {
+namespace {
+
+std::vector<int> decodePorts(const JsonReader& input) {
+  std::vector<int> ports;
+  for (const JsonReader& port : input.optionalItems()) {
+    ports.push_back(static_cast<int>(port.integer(1, 65535)));
+  }
+  return ports;
+}
+
+}  // namespace
+
+Permissions Permissions::decode(const JsonReader& input) {
+  const JsonReader network = input["network"];
+  return {.read = input["read"].optionalTexts(),
+          .write = input["write"].optionalTexts(),
+          .git = input["git"].booleanOr(false),
+          .save = input["save"].optionalTexts(),
+          .hostNetwork = network.json().boolean(),
+          .hosts = network.json().isBool() ? std::vector<std::string>() : network.optionalTexts(),
+          .publish = decodePorts(input["publish"]),
+          .hostPorts = decodePorts(input["hostPorts"])};
+}
+
+Json Permissions::toJson() const {
+  Json json = Json::object();
+  if (!read.empty()) json.set("read", read);
+  if (!write.empty()) json.set("write", write);
+  if (git) json.set("git", true);
+  if (!save.empty()) json.set("save", save);
+  if (!hosts.empty()) json.set("network", hosts);
+  if (hostNetwork) json.set("network", true);
+  for (const int port : publish) json.edit("publish").push(port);
+  for (const int port : hostPorts) json.edit("hostPorts").push(port);
+  return json;
+}
+
+std::vector<std::string> Permissions::phrases() const {
+  std::vector<std::string> all;
+  for (const std::string& path : read) all.push_back("read " + path);
+  for (const std::string& path : write) all.push_back("write " + path);
+  if (git) all.emplace_back("write the git directory");
+  for (const std::string& path : save) all.push_back("save " + path);
+  if (hostNetwork) all.emplace_back("use the host's network");
+  for (const std::string& host : hosts) all.push_back("connect to " + host);
+  for (const int port : publish) all.push_back(fmt::format("publish port {}", port));
+  for (const int port : hostPorts) all.push_back(fmt::format("reach the host's port {}", port));
+  return all;
+}
+
+}  // namespace lockstep::policy

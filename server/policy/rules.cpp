@@ -1,0 +1,106 @@
+#include "server/policy/rules.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <span>
+
+#include "base/text.hpp"
+#include "server/policy/shell.hpp"
+
+namespace lockstep::policy {
+namespace {
+
+using config::Decision;
+
+/// One command or path of a call.
+struct Subject {
+  /// What an allow rule must match. Nothing if none may.
+  std::optional<std::string> exact;
+  /// Every spelling that a deny or ask rule is tried against.
+  std::vector<std::string> spellings;
+};
+
+bool runsItsArguments(std::string_view program) {
+  constexpr std::string_view wrappers =
+      " builtin command do doas elif else env exec find if ionice nice nohup setsid stdbuf sudo "
+      "then time timeout until watch while xargs ! { ";
+  return wrappers.find(fmt::format(" {} ", program)) != std::string_view::npos;
+}
+
+/// `FOO=1 env /bin/rm x` is also spelled `rm x`.
+Subject subjectOf(const SimpleCommand& command, bool understood) {
+  constexpr size_t wordsSearched = 32;
+  Subject subject;
+  if (understood && !command.writesFile) subject.exact = join(command.words, " ");
+  bool wrapped = false;
+  for (size_t first = 0; first < std::min(command.words.size(), wordsSearched); ++first) {
+    const std::string& word = command.words[first];
+    const std::string text = join(std::span(command.words).subspan(first), " ");
+    const size_t nameStart = word.rfind('/') + 1;
+    subject.spellings.push_back(text);
+    if (nameStart > 0) subject.spellings.push_back(text.substr(nameStart));
+    wrapped = wrapped || runsItsArguments(word.substr(nameStart));
+    if (!wrapped && word.find('=') == std::string::npos) break;
+  }
+  return subject;
+}
+
+bool ruleMatches(const config::Rule& rule, const Subject& subject) {
+  if (!rule.match) return true;
+  const auto matches = [&](const std::string& text) { return matchesWildcard(*rule.match, text); };
+  if (rule.decision == Decision::allow) return subject.exact && matches(*subject.exact);
+  return std::any_of(subject.spellings.begin(), subject.spellings.end(), matches);
+}
+
+std::string describeRule(const config::Rule& rule) {
+  return rule.match ? fmt::format("the rule for {} \"{}\"", rule.tool, *rule.match)
+                    : "the rule for " + rule.tool;
+}
+
+}  // namespace
+
+std::optional<Verdict> applyRules(const std::vector<config::Rule>& rules, const std::string& tool,
+                                  const Intent& intent) {
+  std::vector<config::Rule> relevant;
+  std::copy_if(rules.begin(), rules.end(), std::back_inserter(relevant),
+               [&](const config::Rule& rule) { return matchesWildcard(rule.tool, tool); });
+  if (relevant.empty()) return std::nullopt;
+
+  const Script script = parseShell(intent.command);
+  std::vector<Subject> subjects;
+  for (const SimpleCommand& command : script.commands) {
+    subjects.push_back(subjectOf(command, script.understood));
+  }
+  if (intent.command.empty()) {
+    for (const std::string& path : intent.paths) subjects.push_back({path, {path}});
+  }
+  if (subjects.empty()) subjects.emplace_back();
+  // So that a rule such as "curl * | sh" can match.
+  subjects.front().spellings.push_back(intent.command);
+
+  const auto firstMatch = [&](Decision decision, const Subject& subject) {
+    return std::find_if(relevant.begin(), relevant.end(), [&](const config::Rule& rule) {
+      return rule.decision == decision && ruleMatches(rule, subject);
+    });
+  };
+  for (const Decision decision : {Decision::deny, Decision::ask}) {
+    for (const Subject& subject : subjects) {
+      const auto rule = firstMatch(decision, subject);
+      if (rule == relevant.end()) continue;
+      return Verdict{decision, fmt::format("It matches {}, which says to {}.", describeRule(*rule),
+                                           config::decisionName(decision))};
+    }
+  }
+  const auto restricts = [](const config::Rule& rule) { return rule.decision != Decision::allow; };
+  if (!script.understood && std::any_of(relevant.begin(), relevant.end(), restricts)) {
+    return Verdict{Decision::ask, "It uses shell syntax that the rules cannot see into."};
+  }
+  const bool allAllowed = std::all_of(subjects.begin(), subjects.end(), [&](const Subject& one) {
+    return firstMatch(Decision::allow, one) != relevant.end();
+  });
+  if (allAllowed) return Verdict{Decision::allow, "The rules allow it."};
+  return std::nullopt;
+}
+
+}  // namespace lockstep::policy

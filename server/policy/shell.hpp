@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep::policy {
+
+struct SimpleCommand {
+  /// With quoting removed, leading assignments included.
+  std::vector<std::string> words;
+  /// It redirects output to a file.
+  bool writesFile = false;
+};
+
+struct Script {
+  /// Every command of its pipelines and lists. If it is not `understood`, those that could be seen.
+  std::vector<SimpleCommand> commands;
+  /// False if the shell could run something that `commands` does not show.
+  bool understood = true;
+};
+
+/// Reads words, quotes, redirections, comments and `| && || ; &`. Expansions, subshells, here
+/// documents, compound commands and nested shells are not understood.
+Script parseShell(std::string_view text);
+
+}  // namespace lockstep::policy
