@@ -19,6 +19,7 @@ class Content {
   explicit Content(std::string bytes);
 
   const std::string& bytes() const { return *bytes_; }
+  const std::shared_ptr<const std::string>& sharedBytes() const { return bytes_; }
   const std::string& digest() const { return digest_; }
 
   /// Permission bits. In a change, none means those that the file has, or the default.
@@ -48,5 +49,6 @@ DiskFile readDisk(const RootedPath& path);
 
 /// Whether this is the name of a file that a write in progress keeps beside its target.
 bool isStagingName(std::string_view name);
+std::string newStagingName();
 
 }  // namespace lockstep::workspace

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "workspace/paths/glob.hpp"
+
 namespace lockstep::workspace {
 
 /// The one list of files that hold secrets, at any depth and in any letter case.
@@ -19,7 +21,7 @@ class SensitivePaths {
   bool matches(std::string_view relative) const;
 
  private:
-  std::vector<std::string> extra_;
+  std::vector<Glob> extra_;
 };
 
 }  // namespace lockstep::workspace

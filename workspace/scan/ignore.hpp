@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -32,7 +33,7 @@ class IgnoreRules {
  private:
   struct Layer;
 
-  void load(const Path& file);
+  void load(const std::optional<std::string>& text);
   void loadFolder();
 
   /// Absolute, and ends in a slash.

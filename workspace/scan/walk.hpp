@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "workspace/paths/roots.hpp"
+#include "workspace/scan/ignore.hpp"
 
 namespace lockstep::workspace {
 
@@ -23,6 +24,9 @@ struct WalkEntry {
 };
 
 size_t walkThreads();
+
+/// The rules that a walk from this folder starts with.
+IgnoreRules rulesIn(const RootedPath& folder);
 
 /// Visits all below `start` that is not ignored, on several threads at once and roughly in the
 /// order of paths. It never follows a link, and enters a folder only if the visitor returns true.

@@ -29,6 +29,11 @@ size_t countLines(std::string_view text) {
   return count;
 }
 
+std::string_view joined(const Lines& lines, size_t from, size_t to) {
+  if (from >= to) return {};
+  return {lines[from].data(), lines[to - 1].data() + lines[to - 1].size()};
+}
+
 std::string_view endingOf(std::string_view line) {
   if (line.ends_with("\r\n")) return "\r\n";
   return line.ends_with('\n') ? "\n" : "";

@@ -11,6 +11,8 @@ using Lines = std::vector<std::string_view>;
 /// Splits after each LF. Lines keep their endings, so together they are the text.
 Lines splitLines(std::string_view text);
 size_t countLines(std::string_view text);
+/// The text of the lines from `from` up to `to`, of those that `splitLines` gave.
+std::string_view joined(const Lines& lines, size_t from, size_t to);
 
 /// "\r\n", "\n", or nothing for a last line that has no ending.
 std::string_view endingOf(std::string_view line);

@@ -12,4 +12,8 @@ namespace lockstep::workspace {
 std::optional<std::string> mergeThreeWay(std::string_view base, std::string_view changed,
                                          std::string_view current);
 
+/// Whether `current` already has all of the change from `base` to `changed`, whatever its line
+/// endings and whatever else was changed in it.
+bool containsChange(std::string_view base, std::string_view changed, std::string_view current);
+
 }  // namespace lockstep::workspace
