@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "base/async/task.hpp"
+#include "base/async/sync.hpp"
 #include "base/failure.hpp"
 #include "base/files.hpp"
 
@@ -24,8 +24,7 @@ struct Request {
   /// http or https only. Certificates are always verified.
   std::string url;
   std::vector<Header> headers;
-  /// Must stay unchanged until the response is destroyed.
-  std::string_view body;
+  std::string body;
   /// If unset, `https_proxy` and its kin apply, except to loopback. Empty means none.
   std::optional<std::string> proxy;
   /// Trusted in place of the system's authorities. If unset, `SSL_CERT_FILE` and its kin apply.
@@ -45,7 +44,7 @@ class TransportFailure : public Failure {
     cut,
     /// The server's certificate, or the file of authorities.
     untrusted,
-    /// A bad URL or header, or no libcurl.
+    /// A bad URL or header, or a proxy that refuses.
     unusable,
   };
 
@@ -58,6 +57,9 @@ class TransportFailure : public Failure {
  private:
   Kind kind_;
 };
+
+/// The wait that a `Retry-After` value asks for, be it seconds or a date.
+std::optional<std::chrono::milliseconds> parseRetryAfter(const std::string& value);
 
 class Multi;
 class Transfer;
@@ -91,13 +93,19 @@ class Client {
  public:
   /// Ends when the headers have arrived, whatever the status. Throws `TransportFailure` or
   /// `Cancelled`.
-  Task<Response> send(const Request& request, std::stop_token stop);
+  Task<Response> send(Request request, std::stop_token stop);
 
-  /// The connections close once the last response is destroyed.
-  void close() { multi_.reset(); }
+  /// Gives a response that is no longer needed a moment to end, so that its connection is reused.
+  void release(Response response);
+
+  /// Await this before destroying a client that was used. The connections close once the last
+  /// response is destroyed.
+  Task<> close();
 
  private:
   std::shared_ptr<Multi> multi_;
+  async::TaskGroup released_;
+  std::stop_source closing_;
 };
 
 }  // namespace lockstep::http

@@ -17,8 +17,10 @@ namespace lockstep::model {
 class Models {
  public:
   /// Tells the redactor the keys in the environment and the stored logins; all else waits for the
-  /// first request. The arguments must outlive this.
-  Models(const config::Settings& settings, const config::Paths& paths, secrets::Redactor& redactor);
+  /// first request. The references must outlive this. `apiKeyCommand` finds no program in an
+  /// `untrusted` folder: give the roots, and whatever else commands can write.
+  Models(const config::Settings& settings, const config::Paths& paths, secrets::Redactor& redactor,
+         std::vector<Path> untrusted = {});
   Models(const Models&) = delete;
   Models& operator=(const Models&) = delete;
   ~Models();

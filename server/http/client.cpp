@@ -1,0 +1,97 @@
+#include "server/http/client.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <ctime>
+#include <utility>
+
+#include "server/http/multi.hpp"
+#include "server/http/transfer.hpp"
+
+namespace lockstep::http {
+namespace {
+
+Task<> readToEnd(Response response, std::stop_token closing) {
+  constexpr size_t mostLeftOver = size_t{64} << 10;
+  const async::Deadline patience(closing, std::chrono::seconds(2));
+  try {
+    co_await response.readAll(mostLeftOver, patience.token());
+  } catch (const Failure&) {
+    co_return;  // All that is lost is the connection.
+  }
+}
+
+}  // namespace
+
+std::optional<std::chrono::milliseconds> parseRetryAfter(const std::string& value) {
+  char* end = nullptr;
+  double seconds = std::strtod(value.c_str(), &end);
+  if (end == value.c_str() || *end != '\0') {
+    const time_t date = Curl::get().parseDate(value.c_str(), nullptr);
+    if (date < 0) return std::nullopt;
+    seconds = std::max(0.0, std::difftime(date, std::time(nullptr)));
+  }
+  if (std::isnan(seconds) || seconds < 0) return std::nullopt;
+  constexpr double aYear = 365.0 * 24 * 60 * 60;
+  return std::chrono::milliseconds(std::llround(std::min(seconds, aYear) * 1000));
+}
+
+Response::Response(std::unique_ptr<Transfer> transfer) : transfer_(std::move(transfer)) {}
+Response::Response(Response&& other) noexcept = default;
+Response& Response::operator=(Response&& other) noexcept = default;
+Response::~Response() = default;
+
+int Response::status() const { return transfer_->status(); }
+
+const std::vector<Header>& Response::headers() const { return transfer_->headers(); }
+
+std::optional<std::string> Response::header(std::string_view lowerCaseName) const {
+  for (const auto& [name, value] : headers()) {
+    if (name == lowerCaseName) return value;
+  }
+  return std::nullopt;
+}
+
+Task<std::string> Response::read(std::stop_token stop) { return transfer_->read(std::move(stop)); }
+
+Task<std::string> Response::readAll(size_t limit, std::stop_token stop) {
+  std::string body;
+  while (true) {
+    const std::string more = co_await read(stop);
+    if (more.empty()) co_return body;
+    body += more;
+    if (body.size() > limit) {
+      throw Failure(Fault::tooLarge, fmt::format("The response is over {} bytes.", limit));
+    }
+  }
+}
+
+Task<Response> Client::send(Request request, std::stop_token stop) {
+  if (!multi_) {
+    const auto load = [] { Curl::get(); };
+    co_await async::offload(load);
+  }
+  async::throwIfCancelled(stop);
+  // Another request may have made it during the wait.
+  if (!multi_) multi_ = std::make_shared<Multi>();
+  auto transfer = std::make_unique<Transfer>(multi_, std::move(request));
+  co_await transfer->awaitHeaders(std::move(stop));
+  co_return Response(std::move(transfer));
+}
+
+void Client::release(Response response) {
+  released_.spawn(readToEnd(std::move(response), closing_.get_token()));
+}
+
+Task<> Client::close() {
+  std::exchange(closing_, {}).request_stop();
+  co_await released_.join();
+  multi_.reset();
+  // The waits on the sockets end in the next round.
+  co_await async::yield();
+}
+
+}  // namespace lockstep::http

@@ -1,0 +1,223 @@
+#include "server/http/transfer.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+#include <new>
+#include <utility>
+
+#include "base/text.hpp"
+#include "server/http/multi.hpp"
+#include "server/http/url.hpp"
+
+namespace lockstep::http {
+namespace {
+
+using Kind = TransportFailure::Kind;
+
+/// Bounds both memory and the work that a reader does in one turn of the loop.
+constexpr size_t receiveBufferBytes = size_t{64} << 10;
+constexpr size_t maxHeaderBytes = size_t{256} << 10;
+constexpr long connectSeconds = 30;
+
+bool hasLineBreak(std::string_view text) {
+  return text.find_first_of(std::string_view("\r\n\0", 3)) != std::string_view::npos;
+}
+
+}  // namespace
+
+Transfer::Transfer(std::shared_ptr<Multi> multi, Request request)
+    : multi_(std::move(multi)),
+      request_(std::move(request)),
+      headerList_(nullptr, curl_.listFree),
+      easy_(curl_.easyInit(), curl_.easyCleanup) {
+  if (!easy_) throw std::bad_alloc();
+  set(CURLOPT_ERRORBUFFER, errorText_.data());
+  set(CURLOPT_HEADERFUNCTION, &Transfer::onHeader);
+  set(CURLOPT_HEADERDATA, this);
+  set(CURLOPT_WRITEFUNCTION, &Transfer::onBody);
+  set(CURLOPT_WRITEDATA, this);
+  set(CURLOPT_BUFFERSIZE, static_cast<long>(receiveBufferBytes));
+  set(CURLOPT_NOSIGNAL, 1L);
+#if LIBCURL_VERSION_NUM >= 0x075700
+  // Otherwise ending a transfer waits for its name lookup.
+  set(CURLOPT_QUICK_EXIT, 1L);
+#endif
+  setMessage();
+  setRoute();
+  setAuthorities();
+  multi_->add(easy_.get(), *this);
+}
+
+Transfer::~Transfer() { multi_->remove(easy_.get()); }
+
+void Transfer::setMessage() {
+  const auto append = [&](const std::string& line) {
+    curl_slist* list = curl_.listAppend(headerList_.get(), line.c_str());
+    if (list == nullptr) throw std::bad_alloc();
+    if (!headerList_) headerList_.reset(list);
+  };
+  // Asking leave to send a large body would cost a round trip.
+  append("Expect:");
+  for (const auto& [name, value] : request_.headers) {
+    if (hasLineBreak(name) || hasLineBreak(value)) {
+      throw TransportFailure(Kind::unusable, fmt::format("The header {} has a line break in it.",
+                                                         firstLine(name, 60)));
+    }
+    append(value.empty() ? name + ";" : fmt::format("{}: {}", name, value));
+  }
+  set(CURLOPT_HTTPHEADER, headerList_.get());
+  set(CURLOPT_USERAGENT, "lockstep");
+  if (request_.method == "POST" || !request_.body.empty()) {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
+    set(CURLOPT_POSTFIELDS, request_.body.data());
+  }
+  set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
+}
+
+void Transfer::setRoute() {
+  const std::string url = asciiLower(request_.url);
+  if (!url.starts_with("http://") && !url.starts_with("https://")) {
+    throw TransportFailure(Kind::unusable, "The URL must start with http:// or https://.");
+  }
+  set(CURLOPT_URL, request_.url.c_str());
+  set(CURLOPT_CONNECTTIMEOUT, connectSeconds);
+  set(CURLOPT_TCP_KEEPALIVE, 1L);
+  set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
+  if (request_.unixSocket) {
+    set(CURLOPT_UNIX_SOCKET_PATH, request_.unixSocket->c_str());
+    set(CURLOPT_PROXY, "");
+  } else if (request_.proxy) {
+    set(CURLOPT_PROXY, request_.proxy->c_str());
+    set(CURLOPT_NOPROXY, "");
+  } else if (isLoopbackUrl(url)) {
+    set(CURLOPT_PROXY, "");
+  }
+}
+
+void Transfer::setAuthorities() {
+  // The curl program reads these variables, but the library does not.
+  std::optional<std::string> file = environmentVariable("CURL_CA_BUNDLE");
+  if (!file) file = environmentVariable("SSL_CERT_FILE");
+  const std::optional<std::string> folder = environmentVariable("SSL_CERT_DIR");
+  if (request_.caFile) {
+    file = request_.caFile->string();
+    set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
+  } else if (folder) {
+    set(CURLOPT_CAPATH, folder->c_str());
+    set(CURLOPT_PROXY_CAPATH, folder->c_str());
+  }
+  if (file) {
+    set(CURLOPT_CAINFO, file->c_str());
+    set(CURLOPT_PROXY_CAINFO, file->c_str());
+  }
+}
+
+size_t Transfer::onHeader(char* bytes, size_t size, size_t count, void* self) {
+  Transfer& transfer = *static_cast<Transfer*>(self);
+  transfer.headerBytes_ += size * count;
+  if (transfer.headerBytes_ > maxHeaderBytes) {
+    transfer.abort("its headers are too long");
+    return 0;
+  }
+  if (!transfer.hasHeaders_) transfer.takeHeaderLine(trim({bytes, size * count}));
+  return size * count;
+}
+
+void Transfer::takeHeaderLine(std::string_view line) {
+  if (line.starts_with("HTTP/")) {
+    headers_.clear();
+    line.remove_prefix(line.find(' ') + 1);
+    std::from_chars(line.data(), line.data() + line.size(), status_);
+  } else if (line.empty()) {
+    hasHeaders_ = status_ >= 200;
+    changed_.notify();
+  } else if (const size_t colon = line.find(':'); colon != std::string_view::npos) {
+    headers_.push_back(
+        {asciiLower(line.substr(0, colon)), std::string(trim(line.substr(colon + 1)))});
+  }
+}
+
+size_t Transfer::onBody(char* bytes, size_t size, size_t count, void* self) {
+  Transfer& transfer = *static_cast<Transfer*>(self);
+  if (transfer.unread_.size() >= 4 * receiveBufferBytes) {
+    transfer.paused_ = true;
+    return CURL_WRITEFUNC_PAUSE;
+  }
+  transfer.unread_.append(bytes, size * count);
+  transfer.changed_.notify();
+  return size * count;
+}
+
+void Transfer::finish(CURLcode result) {
+  if (result != CURLE_OK && !failure_) failure_ = explain(result);
+  ended_ = true;
+  changed_.notify();
+}
+
+void Transfer::abort(std::string_view reason) {
+  failure_.emplace(Kind::unusable,
+                   fmt::format("The request to {} failed: {}.", authorityOf(request_.url), reason));
+  finish(CURLE_ABORTED_BY_CALLBACK);
+}
+
+TransportFailure Transfer::explain(CURLcode result) const {
+  const auto failure = [&](Kind kind, std::string_view what) {
+    const char* detail = errorText_.front() == '\0' ? curl_.easyError(result) : errorText_.data();
+    return TransportFailure(
+        kind, fmt::format("{} {}: {}.", what, authorityOf(request_.url), firstLine(detail, 200)));
+  };
+  long tunnelStatus = 0;
+  curl_.easyInfo(easy_.get(), CURLINFO_HTTP_CONNECTCODE, &tunnelStatus);
+  if (tunnelStatus >= 300) {
+    return failure(tunnelStatus < 500 ? Kind::unusable : Kind::unreachable,
+                   "The HTTP proxy would not connect to");
+  }
+  switch (result) {
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      return failure(Kind::untrusted, "Cannot verify the certificate of");
+    case CURLE_URL_MALFORMAT:
+    case CURLE_UNSUPPORTED_PROTOCOL: return failure(Kind::unusable, "Cannot speak HTTP with");
+    case CURLE_COULDNT_RESOLVE_PROXY:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_OPERATION_TIMEDOUT: return failure(Kind::unreachable, "Cannot reach");
+    default: return failure(Kind::cut, "Lost the connection to");
+  }
+}
+
+Task<> Transfer::awaitChange(std::stop_token stop) {
+  const async::Deadline silence(stop, request_.stallTimeout);
+  try {
+    co_await changed_.wait(silence.token());
+  } catch (const Cancelled&) {
+    if (!silence.expired() || stop.stop_requested()) throw;
+    const std::chrono::duration<double> seconds = request_.stallTimeout;
+    throw TransportFailure(Kind::stalled, fmt::format("Nothing came from {} for {:g} s.",
+                                                      authorityOf(request_.url), seconds.count()));
+  }
+}
+
+Task<> Transfer::awaitHeaders(std::stop_token stop) {
+  while (!hasHeaders_ && !ended_) co_await awaitChange(stop);
+  async::throwIfCancelled(stop);
+  if (!hasHeaders_) throw failure_.value_or(explain(CURLE_GOT_NOTHING));
+}
+
+Task<std::string> Transfer::read(std::stop_token stop) {
+  while (unread_.empty() && !ended_) {
+    if (!std::exchange(paused_, false)) {
+      co_await awaitChange(stop);
+    } else if (const CURLcode result = curl_.easyPause(easy_.get(), CURLPAUSE_CONT);
+               result != CURLE_OK) {
+      finish(result);
+    }
+  }
+  async::throwIfCancelled(stop);
+  if (unread_.empty() && failure_) throw TransportFailure(*failure_);
+  co_return std::exchange(unread_, {});
+}
+
+}  // namespace lockstep::http

@@ -1,0 +1,133 @@
+#include <utility>
+
+#include "server/model/encoder.hpp"
+
+namespace lockstep::model {
+namespace {
+
+Json chatTextPart(const std::string& text) { return {{"type", "text"}, {"text", text}}; }
+
+class ChatHistory {
+ public:
+  explicit ChatHistory(const Target& target) : dialect_(target.provider.dialect), replay_(target) {}
+
+  void addSystem(const std::string& text) {
+    if (!isBlank(text)) messages_.push_back({{"role", "system"}, {"content", text}});
+  }
+
+  void operator()(const UserMessage& message) {
+    if (isBlank(message.text)) return;
+    if (lastRole() == "user") {
+      // Many local models' templates insist that roles alternate.
+      messages_.back().edit("content").editText().append("\n\n").append(message.text);
+      return;
+    }
+    if (lastRole() == "tool" && dialect_ == Dialect::mistral) {
+      messages_.push_back({{"role", "assistant"}, {"content", "Noted."}});
+    }
+    messages_.push_back({{"role", "user"}, {"content", message.text}});
+  }
+
+  void operator()(const AssistantMessage& message) {
+    if (isBlank(message.text) && message.toolCalls.empty()) return;
+    const Json& own = replay_.ownData(message);
+    Json item{{"role", "assistant"},
+              {"content", message.text.empty() ? Json() : Json(message.text)}};
+    addReasoning(message, own, item);
+    for (size_t index = 0; index < message.toolCalls.size(); ++index) {
+      item.edit("tool_calls").push(encodeCall(message.toolCalls[index], own, index));
+    }
+    messages_.push_back(std::move(item));
+  }
+
+  void operator()(const ToolResult& result) {
+    messages_.push_back({{"role", "tool"},
+                         {"tool_call_id", replay_.resultId(result)},
+                         {"content", result.content}});
+  }
+
+  /// Claude caches only up to a mark, also behind OpenRouter.
+  void markForCache() {
+    if (messages_.empty()) return;
+    for (Json* message : {&messages_.front(), &messages_.back()}) {
+      Json& content = message->edit("content");
+      if (content.text().empty()) continue;
+      Json part = chatTextPart(content.text());
+      part.set("cache_control", {{"type", "ephemeral"}});
+      content.push(std::move(part));
+    }
+  }
+
+  Json take() { return std::move(messages_); }
+
+ private:
+  std::string_view lastRole() const {
+    return messages_.empty() ? std::string_view() : messages_.back()["role"].text();
+  }
+
+  /// Reasoning goes back the way it came: servers reject each other's fields.
+  void addReasoning(const AssistantMessage& message, const Json& own, Json& item) const {
+    const std::string& field = own["reasoningField"].text();
+    if (own.contains("reasoningDetails")) {
+      item.set("reasoning_details", own["reasoningDetails"]);
+    } else if (field == "content") {
+      Json thinking{{"type", "thinking"}};
+      thinking.edit("thinking").push(chatTextPart(message.reasoning));
+      Json& parts = item.edit("content").push(std::move(thinking));
+      if (!message.text.empty()) parts.push(chatTextPart(message.text));
+    } else if (!field.empty()) {
+      item.set(field, message.reasoning);
+    } else if (dialect_ == Dialect::deepseek) {
+      item.set("reasoning_content", "");
+    }
+  }
+
+  Json encodeCall(const ToolCall& call, const Json& own, size_t index) {
+    Json item{{"id", replay_.callId(call, !own.isNull())},
+              {"type", "function"},
+              {"function",
+               {{"name", Replay::toolName(call.name)}, {"arguments", call.arguments.dump()}}}};
+    if (const Json& extra = own["callExtras"].item(index); !extra.isNull()) {
+      item.set("extra_content", extra);
+    } else if (dialect_ == Dialect::gemini && own.isNull() && index == 0) {
+      // Google's stand-in for the signature of a call that another model made.
+      item.edit("extra_content")
+          .edit("google")
+          .set("thought_signature", "skip_thought_signature_validator");
+    }
+    return item;
+  }
+
+  Dialect dialect_;
+  Replay replay_;
+  Json::Array messages_;
+};
+
+}  // namespace
+
+Json encodeChat(const Target& target, const Request& request) {
+  const Provider& provider = target.provider;
+  const bool openai = provider.dialect == Dialect::openai;
+  Json body{{"model", target.model}, {"stream", true}};
+  // Mistral rejects the option, and sends the usage anyway.
+  if (provider.dialect != Dialect::mistral) body.set("stream_options", {{"include_usage", true}});
+  body.setIfPresent(openai ? "max_completion_tokens" : "max_tokens",
+                    provider.settings.maxOutputTokens);
+  if (openai && !request.cacheKey.empty()) body.set("prompt_cache_key", request.cacheKey);
+  for (const ToolDefinition& tool : request.tools) {
+    Json function{
+        {"name", tool.name}, {"description", tool.description}, {"parameters", tool.inputSchema}};
+    body.edit("tools").push({{"type", "function"}, {"function", std::move(function)}});
+  }
+
+  ChatHistory history(target);
+  history.addSystem(request.system);
+  for (const Message& message : request.messages) std::visit(history, message);
+  if (provider.dialect == Dialect::openrouter && target.model.starts_with("anthropic/")) {
+    history.markForCache();
+  }
+  body.set("messages", history.take());
+  return body;
+}
+
+}  // namespace lockstep::model

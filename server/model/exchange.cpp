@@ -1,0 +1,217 @@
+#include "server/model/exchange.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+#include "server/http/url.hpp"
+#include "server/model/decoder.hpp"
+
+namespace lockstep::model {
+namespace {
+
+constexpr size_t longestErrorBody = size_t{256} << 10;
+constexpr size_t longestModelList = size_t{32} << 20;
+
+/// Passes on, redacted, what has been added to a text that only grows.
+class DeltaRelay {
+ public:
+  DeltaRelay(const secrets::Redactor& redactor,
+             const std::function<void(std::string_view)>& listener)
+      : redacting_(redactor), listener_(&listener) {}
+
+  void update(std::string_view text) {
+    if (text.size() > seen_) tell(redacting_.feed(text.substr(std::exchange(seen_, text.size()))));
+  }
+  void finish() { tell(redacting_.finish()); }
+
+ private:
+  void tell(const std::string& delta) const {
+    if (!delta.empty() && *listener_) (*listener_)(delta);
+  }
+
+  secrets::RedactingStream redacting_;
+  const std::function<void(std::string_view)>* listener_;
+  size_t seen_ = 0;
+};
+
+ProviderError errorInBody(const std::string& body) {
+  const std::optional<Json> json = Json::tryParse(body);
+  return json ? ProviderError::from(*json) : ProviderError{.message = body};
+}
+
+std::optional<std::chrono::milliseconds> requestedWait(const http::Response& response) {
+  if (const auto wait = http::parseRetryAfter(response.header("retry-after-ms").value_or(""))) {
+    return *wait / 1000;
+  }
+  return http::parseRetryAfter(response.header("retry-after").value_or(""));
+}
+
+bool statusMayPass(int status) {
+  return status == 408 || status == 409 || status == 429 || status >= 500;
+}
+
+}  // namespace
+
+std::string explainTransport(const http::TransportFailure& failure, const Provider& provider) {
+  using Kind = http::TransportFailure::Kind;
+  const std::string setting = "`providers." + provider.name;
+  std::string advice;
+  if (failure.kind() == Kind::untrusted) {
+    advice = fmt::format(" If a private authority signed it, name that in {}.caFile`.", setting);
+  } else if (failure.kind() == Kind::stalled) {
+    advice = fmt::format(" A slow model may need a longer {}.stallTimeout`.", setting);
+  } else if (failure.kind() != Kind::cut) {
+    const bool local = http::isLoopbackUrl(provider.baseUrl) && !provider.settings.httpProxy;
+    advice =
+        fmt::format(" Check {} and {}.baseUrl`.",
+                    local ? "that the server is running" : "the network, any HTTP proxy", setting);
+  }
+  return failure.what() + advice;
+}
+
+Task<Reply> Exchange::complete(const Target& target, const std::string& body,
+                               const Observer& observer, std::stop_token stop) {
+  try {
+    http::Response response = co_await open(Route::complete, body, stop);
+    co_return co_await stream(target, std::move(response), observer, stop);
+  } catch (const http::TransportFailure& failure) {
+    rejectTransport(failure);
+  }
+}
+
+Task<std::vector<std::string>> Exchange::list(std::stop_token stop) {
+  std::string body;
+  try {
+    http::Response response = co_await open(Route::list, body, stop);
+    body = co_await response.readAll(longestModelList, stop);
+  } catch (const http::TransportFailure& failure) {
+    rejectTransport(failure);
+  }
+  const auto parse = [&] { return Json::tryParse(body).value_or(Json()); };
+  const Json answer = co_await async::offload(parse);
+  if (!answer.isArray() && !answer.contains("data")) {
+    throw Failure(
+        Fault::ioError,
+        fmt::format("{0} sent no list of models. Check `providers.{0}.baseUrl`.", provider_->name));
+  }
+  std::vector<std::string> names;
+  for (const Json& entry : (answer.isArray() ? answer : answer["data"]).items()) {
+    std::string_view name = entry["id"].text();
+    if (provider_->dialect == Dialect::gemini && name.starts_with("models/")) {
+      name.remove_prefix(name.find('/') + 1);
+    }
+    if (!name.empty()) names.push_back(redactor_->redacted(std::string(name)));
+  }
+  co_return names;
+}
+
+Task<http::Response> Exchange::open(Route route, const std::string& body, std::stop_token stop) {
+  http::Response response = co_await gateway_->send(*provider_, route, body, stop);
+  if (response.status() < 300) co_return response;
+  std::string explanation;
+  const async::Deadline patience(stop, std::chrono::seconds(10));
+  try {
+    explanation = co_await response.readAll(longestErrorBody, patience.token());
+  } catch (const Failure&) {
+    // The status is enough to go on.
+    async::throwIfCancelled(stop);
+  }
+  rejectStatus(response, explanation);
+}
+
+Task<Reply> Exchange::stream(const Target& target, http::Response response,
+                             const Observer& observer, std::stop_token stop) {
+  const std::unique_ptr<Decoder> decoder = makeDecoder(provider_->api);
+  DeltaRelay reasoning(*redactor_, observer.onReasoning);
+  DeltaRelay text(*redactor_, observer.onText);
+  std::string beforeEvents;
+  bool more = true;
+  while (more && !decoder->ended()) {
+    const std::string bytes = co_await response.read(stop);
+    more = !bytes.empty();
+    more ? decoder->feed(bytes) : decoder->close();
+    if (!decoder->sawEvents() && beforeEvents.size() < longestErrorBody) beforeEvents += bytes;
+    reasoning.update(decoder->reasoning());
+    text.update(decoder->text());
+  }
+
+  const std::string& name = provider_->name;
+  std::optional<ProviderError> error = decoder->error();
+  const bool isStream =
+      asciiLower(response.header("content-type").value_or("")).starts_with("text/event-stream");
+  if (!decoder->sawEvents() && !isStream) {
+    error = errorInBody(beforeEvents);
+    error->message = fmt::format(
+        "it sent no event stream, so check `providers.{}.baseUrl` and `api`. It said: {}", name,
+        error->message);
+  }
+  if (error) {
+    const std::string message =
+        fmt::format("{} failed in its reply: {}", name, quote(error->message));
+    if (error->isOverflow()) throw ContextOverflow(message);
+    if (error->mayPass()) throw PassingFailure(message);
+    throw Failure(Fault::ioError, message);
+  }
+  if (!decoder->ended())
+    throw PassingFailure(fmt::format("The reply from {} broke off before its end.", name));
+  reasoning.finish();
+  text.finish();
+  gateway_->release(std::move(response));
+  co_return decoder->reply(target);
+}
+
+void Exchange::rejectStatus(const http::Response& response, const std::string& body) const {
+  const int status = response.status();
+  const ProviderError error = errorInBody(body);
+  const std::string message = fmt::format(
+      "{} answered HTTP {}{}{}", provider_->name, status,
+      trim(error.message).empty() ? "." : ": " + quote(error.message), adviceFor(response));
+  if (status == 413 || (status != 429 && error.isOverflow())) throw ContextOverflow(message);
+  const std::optional<std::string> verdict = response.header("x-should-retry");
+  if (verdict == "true" ||
+      (verdict != "false" && statusMayPass(status) && !error.isOutOfCredit())) {
+    throw PassingFailure(message, requestedWait(response));
+  }
+  throw Failure(Fault::ioError, message);
+}
+
+void Exchange::rejectTransport(const http::TransportFailure& failure) const {
+  const std::string message = redactor_->redacted(explainTransport(failure, *provider_));
+  if (failure.mayPass()) throw PassingFailure(message);
+  throw Failure(Fault::ioError, message);
+}
+
+std::string Exchange::adviceFor(const http::Response& response) const {
+  const int status = response.status();
+  const std::string& name = provider_->name;
+  if (status < 400) {
+    const std::string location = redactor_->redacted(response.header("location").value_or(""));
+    return fmt::format(
+        " Lockstep follows no redirect, since the key would go too. If you trust {}, put it in "
+        "`providers.{}.baseUrl`.",
+        firstLine(location, 200), name);
+  }
+  if (status == 401 || status == 403) {
+    const std::optional<std::string> origin = gateway_->keyOrigin(*provider_);
+    return origin ? fmt::format(" The key came from {}.", *origin)
+                  : " No key was sent. " + Keyring::advice(*provider_);
+  }
+  if (status == 404)
+    return fmt::format(" Check the model's name and `providers.{}.baseUrl`.", name);
+  return {};
+}
+
+std::string Exchange::quote(const std::string& text) const {
+  constexpr size_t longestQuote = 600;
+  // Redacted first, or the cut could leave half a key that nothing would recognise.
+  std::string clean = redactor_->redacted(text);
+  std::replace_if(
+      clean.begin(), clean.end(), [](char byte) { return byte == '\n' || byte == '\r'; }, ' ');
+  clean = printable(firstLine(trim(clean), longestQuote));
+  return clean.ends_with('.') ? clean : clean + ".";
+}
+
+}  // namespace lockstep::model

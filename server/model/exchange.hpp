@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/model/gateway.hpp"
+#include "server/model/types.hpp"
+
+namespace lockstep::model {
+
+/// A fault that another try may not meet.
+class PassingFailure : public Failure {
+ public:
+  explicit PassingFailure(const std::string& message,
+                          std::optional<std::chrono::milliseconds> wait = {})
+      : Failure(Fault::ioError, message), wait_(wait) {}
+
+  /// How long the provider asked us to wait.
+  std::optional<std::chrono::milliseconds> wait() const { return wait_; }
+
+ private:
+  std::optional<std::chrono::milliseconds> wait_;
+};
+
+/// Single tries at one provider. Each fault becomes a `Failure` that says what to do about it, with
+/// no key in it: a `PassingFailure` if it is worth another try.
+class Exchange {
+ public:
+  /// The arguments must outlive this.
+  Exchange(Gateway& gateway, const secrets::Redactor& redactor, const Provider& provider)
+      : gateway_(&gateway), redactor_(&redactor), provider_(&provider) {}
+
+  Task<Reply> complete(const Target& target, const std::string& body, const Observer& observer,
+                       std::stop_token stop);
+  /// The provider's own names for its models.
+  Task<std::vector<std::string>> list(std::stop_token stop);
+
+ private:
+  Task<http::Response> open(Route route, const std::string& body, std::stop_token stop);
+  Task<Reply> stream(const Target& target, http::Response response, const Observer& observer,
+                     std::stop_token stop);
+
+  [[noreturn]] void rejectStatus(const http::Response& response, const std::string& body) const;
+  [[noreturn]] void rejectTransport(const http::TransportFailure& failure) const;
+  std::string adviceFor(const http::Response& response) const;
+  /// A provider's words as one short sentence.
+  std::string quote(const std::string& text) const;
+
+  Gateway* gateway_;
+  const secrets::Redactor* redactor_;
+  const Provider* provider_;
+};
+
+/// The failure's message, and what to do about it.
+std::string explainTransport(const http::TransportFailure& failure, const Provider& provider);
+
+}  // namespace lockstep::model

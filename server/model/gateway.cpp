@@ -1,0 +1,148 @@
+#include "server/model/gateway.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.hpp"
+
+namespace lockstep::model {
+namespace {
+
+std::string urlFor(const Provider& provider, Route route) {
+  std::string_view path = "/chat/completions";
+  if (provider.api == Api::responses) path = "/responses";
+  if (provider.api == Api::anthropic) path = "/messages";
+  if (route == Route::list) path = "/models";
+  // Some gateways want a query, such as an API version, on every URL.
+  std::string url = provider.baseUrl;
+  url.insert(std::min(url.find('?'), url.size()), path);
+  if (route == Route::list && provider.api == Api::anthropic) {
+    url += url.find('?') == std::string::npos ? "?limit=1000" : "&limit=1000";
+  }
+  return url;
+}
+
+std::vector<http::Header> headersFor(const Provider& provider, Route route,
+                                     const std::string& key) {
+  std::vector<http::Header> headers;
+  if (route == Route::complete) {
+    headers = {{"content-type", "application/json"}, {"accept", "text/event-stream"}};
+  }
+  if (provider.api == Api::anthropic) {
+    headers.push_back({"anthropic-version", "2023-06-01"});
+    if (!key.empty()) headers.push_back({"x-api-key", key});
+  } else if (!key.empty()) {
+    headers.push_back({"authorization", "Bearer " + key});
+  }
+  for (const auto& own : provider.settings.headers) {
+    std::erase_if(headers,
+                  [&](const auto& header) { return header.name == asciiLower(own.first); });
+    headers.push_back({own.first, own.second});
+  }
+  return headers;
+}
+
+http::Request requestFor(const Provider& provider, Route route, const std::string& body) {
+  return {.method = route == Route::complete ? "POST" : "GET",
+          .body = body,
+          .stallTimeout = provider.settings.stallTimeout};
+}
+
+}  // namespace
+
+Path keyProxySocket(const config::Paths& paths) { return paths.state / "proxy.sock"; }
+
+Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths& paths,
+                 secrets::Redactor& redactor, std::vector<Path> untrusted)
+    : way_(way),
+      settings_(&settings),
+      paths_(&paths),
+      keyring_(paths, redactor, std::move(untrusted)) {
+  keyring_.learnAmbientKeys(settings);
+  if (way == Way::direct) keyring_.learnLogins();
+}
+
+void Gateway::requireKey(const Provider& provider) const {
+  if (way_ == Way::direct) keyring_.require(provider);
+}
+
+Task<> Gateway::fetchKey(const Provider& provider, std::stop_token stop) {
+  if (way_ == Way::direct && provider.settings.apiKeyCommand) {
+    co_await keyring_.keyFor(provider, std::move(stop));
+  }
+}
+
+std::optional<std::string> Gateway::keyOrigin(const Provider& provider) const {
+  if (way_ == Way::keyProxy) return "`lockstep proxy`";
+  const Keyring::Source source = keyring_.sourceFor(provider);
+  if (source == Keyring::Source::none) return std::nullopt;
+  return Keyring::describe(source, provider);
+}
+
+Task<std::vector<std::string>> Gateway::providersInUse(std::stop_token stop) {
+  std::vector<std::string> names;
+  if (way_ == Way::keyProxy) {
+    constexpr size_t longestList = size_t{1} << 20;
+    const http::Request request{.url = "/providers"};
+    http::Response response = co_await sendToProxy(request, stop);
+    const std::string body = co_await response.readAll(longestList, stop);
+    const Json answer = Json::parse(body);
+    for (const Json& name : answer["providers"].items()) names.push_back(name.text());
+    co_return names;
+  }
+  for (const std::string& name : providerNames(*settings_)) {
+    if (settings_->providers.contains(name) ||
+        settings_->model.value_or("").starts_with(name + "/") ||
+        keyOrigin(findProvider(*settings_, name))) {
+      names.push_back(name);
+    }
+  }
+  co_return names;
+}
+
+Task<http::Response> Gateway::send(const Provider& provider, Route route, const std::string& body,
+                                   std::stop_token stop) {
+  if (way_ == Way::keyProxy) {
+    http::Request request = requestFor(provider, route, body);
+    request.url = "/provider";
+    request.headers.push_back({std::string(providerHeader), provider.name});
+    co_return co_await sendToProxy(std::move(request), stop);
+  }
+  http::Response response = co_await sendWithKey(provider, route, body, stop);
+  // A command may print a token that expires.
+  if (response.status() == 401 && keyring_.forget(provider)) {
+    release(std::move(response));
+    response = co_await sendWithKey(provider, route, body, stop);
+  }
+  co_return response;
+}
+
+Task<http::Response> Gateway::sendWithKey(const Provider& provider, Route route,
+                                          const std::string& body, std::stop_token stop) {
+  const std::string key = co_await keyring_.keyFor(provider, stop);
+  http::Request request = requestFor(provider, route, body);
+  request.url = urlFor(provider, route);
+  request.headers = headersFor(provider, route, key);
+  request.proxy = provider.settings.httpProxy;
+  request.caFile = provider.settings.caFile;
+  co_return co_await client_.send(std::move(request), std::move(stop));
+}
+
+Task<http::Response> Gateway::sendToProxy(http::Request request, std::stop_token stop) {
+  const Path socket = keyProxySocket(*paths_);
+  request.url.insert(0, "http://lockstep-proxy");
+  request.unixSocket = socket;
+  try {
+    co_return co_await client_.send(std::move(request), std::move(stop));
+  } catch (const http::TransportFailure& failure) {
+    if (failure.kind() != http::TransportFailure::Kind::unreachable) throw;
+    throw Failure(
+        Fault::ioError,
+        fmt::format("`keyProxy` is set, but nothing answers at {}. Start `lockstep proxy`.",
+                    socket.string()));
+  }
+}
+
+}  // namespace lockstep::model

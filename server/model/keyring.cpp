@@ -1,0 +1,159 @@
+#include "server/model/keyring.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "sandbox/host.hpp"
+#include "server/model/models.hpp"
+#include "server/secrets/logins.hpp"
+
+namespace lockstep::model {
+namespace {
+
+bool carriesKey(std::string_view header) {
+  const std::string name = asciiLower(header);
+  return name.ends_with("authorization") || name.ends_with("key") || name.ends_with("token") ||
+         name.ends_with("secret") || name.ends_with("-auth");
+}
+
+std::string withoutFolders(const std::string& searchPath, const std::vector<Path>& untrusted) {
+  std::vector<std::string> kept;
+  for (const std::string_view entry : split(searchPath, ':')) {
+    std::error_code error;
+    const Path real = std::filesystem::canonical(entry, error);
+    const auto holdsEntry = [&](const Path& root) {
+      return isWithin(entry, root) || isWithin(real, root);
+    };
+    if (entry.starts_with('/') && !error &&
+        std::none_of(untrusted.begin(), untrusted.end(), holdsEntry)) {
+      kept.emplace_back(entry);
+    }
+  }
+  return kept.empty() ? "/usr/bin:/bin" : join(kept, ":");
+}
+
+}  // namespace
+
+Keyring::Keyring(const config::Paths& paths, secrets::Redactor& redactor,
+                 std::vector<Path> untrusted)
+    : paths_(&paths), redactor_(&redactor), untrusted_(std::move(untrusted)) {}
+
+void Keyring::learnAmbientKeys(const config::Settings& settings) {
+  for (const std::string& variable : keyVariables(settings)) {
+    redactor_->add(environmentVariable(variable).value_or(""));
+  }
+  for (const auto& entry : settings.providers) {
+    for (const auto& [name, value] : entry.second.headers) {
+      // The last word, as in "Bearer KEY".
+      if (carriesKey(name)) redactor_->add(split(trim(value), ' ').back());
+    }
+  }
+}
+
+void Keyring::learnLogins() {
+  try {
+    logins();
+  } catch (const Failure&) {
+    return;  // Whoever needs a stored key will be told.
+  }
+}
+
+std::map<std::string, std::string> Keyring::logins() const {
+  // Read each time, so that a login takes effect in a running server.
+  std::map<std::string, std::string> stored = secrets::readLogins(paths_->state);
+  for (const auto& entry : stored) redactor_->add(entry.second);
+  return stored;
+}
+
+Keyring::Source Keyring::sourceFor(const Provider& provider) const {
+  const config::ProviderSettings& own = provider.settings;
+  const bool inVariable = !trim(environmentVariable(provider.keyVariable).value_or("")).empty();
+  if (inVariable && (own.apiKeyEnv || !own.apiKeyCommand)) return Source::variable;
+  if (own.apiKeyCommand) return Source::command;
+  if (logins().contains(provider.name)) return Source::login;
+  const bool inHeader = std::any_of(own.headers.begin(), own.headers.end(),
+                                    [](const auto& header) { return carriesKey(header.first); });
+  return inHeader ? Source::header : Source::none;
+}
+
+void Keyring::require(const Provider& provider) const {
+  if (!provider.keyVariable.empty() && sourceFor(provider) == Source::none) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("There is no key for {}. {}", provider.name, advice(provider)));
+  }
+}
+
+Task<std::string> Keyring::keyFor(const Provider& provider, std::stop_token stop) {
+  const Source source = sourceFor(provider);
+  std::string key;
+  if (source == Source::variable) {
+    key = trim(environmentVariable(provider.keyVariable).value_or(""));
+  } else if (source == Source::login) {
+    key = logins()[provider.name];
+  } else if (source == Source::command) {
+    key = co_await runKeyCommand(provider, std::move(stop));
+  } else {
+    require(provider);
+    co_return key;
+  }
+  if (!secrets::isWellFormedKey(key)) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("The key for {} from {} must be one word of printable ASCII.",
+                              provider.name, describe(source, provider)));
+  }
+  co_return key;
+}
+
+Task<std::string> Keyring::runKeyCommand(const Provider& provider, std::stop_token stop) {
+  const async::Mutex::Guard guard = co_await running_.lock(stop);
+  if (const auto known = printed_.find(provider.name); known != printed_.end()) {
+    co_return known->second;
+  }
+  sandbox::Command command{.argv = {"/bin/sh", "-c", provider.settings.apiKeyCommand.value_or("")},
+                           .environment = sandbox::currentEnvironment()};
+  command.environment["PATH"] = withoutFolders(command.environment["PATH"], untrusted_);
+  // Long enough to unlock a password manager.
+  constexpr std::chrono::minutes patience(2);
+  const sandbox::Captured ran = co_await sandbox::runOnHost(command, patience, std::move(stop));
+  // Password managers put notes on later lines.
+  std::string key(trim(split(trim(ran.output), '\n').front()));
+  if (!ran.succeeded() || key.empty()) {
+    // The command and both of its outputs could hold the key, so none of them is quoted.
+    std::string outcome = fmt::format("exited with status {}", ran.exit.code);
+    if (ran.succeeded()) outcome = "printed nothing";
+    if (ran.timedOut) outcome = "did not finish in two minutes";
+    throw Failure(
+        Fault::invalidArguments,
+        fmt::format("`providers.{}.apiKeyCommand` {}. Run it in a terminal to see why; it "
+                    "must print the key without reading input.",
+                    provider.name, outcome));
+  }
+  redactor_->add(key);
+  if (secrets::isWellFormedKey(key)) printed_[provider.name] = key;
+  co_return key;
+}
+
+std::string Keyring::describe(Source source, const Provider& provider) {
+  switch (source) {
+    case Source::variable: return "the variable " + provider.keyVariable;
+    case Source::command: return fmt::format("`providers.{}.apiKeyCommand`", provider.name);
+    case Source::login: return fmt::format("`lockstep login {}`", provider.name);
+    case Source::header: return fmt::format("`providers.{}.headers`", provider.name);
+    case Source::none: break;
+  }
+  return "nowhere";
+}
+
+std::string Keyring::advice(const Provider& provider) {
+  const std::string variable = provider.keyVariable.empty()
+                                   ? fmt::format("`providers.{}.apiKeyEnv`", provider.name)
+                                   : provider.keyVariable;
+  return fmt::format("Run `lockstep login {0}`, or set {1} or `providers.{0}.apiKeyCommand`.",
+                     provider.name, variable);
+}
+
+}  // namespace lockstep::model

@@ -1,0 +1,147 @@
+#include "server/model/provider.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "server/http/url.hpp"
+#include "server/model/models.hpp"
+
+namespace lockstep::model {
+namespace {
+
+struct Preset {
+  std::string_view name;
+  Api api = Api::chat;
+  Dialect dialect = Dialect::common;
+  std::string_view baseUrl;
+  std::string_view keyVariable;
+  /// What the provider's current models have at least. Too high a guess costs one refused request,
+  /// and too low a one costs early compaction.
+  int64_t contextWindow = 128'000;
+};
+
+constexpr std::array<Preset, 10> presets{{
+    {"anthropic", Api::anthropic, Dialect::common, "https://api.anthropic.com/v1",
+     "ANTHROPIC_API_KEY", 200'000},
+    {"openai", Api::responses, Dialect::openai, "https://api.openai.com/v1", "OPENAI_API_KEY",
+     272'000},
+    {"openrouter", Api::chat, Dialect::openrouter, "https://openrouter.ai/api/v1",
+     "OPENROUTER_API_KEY", 200'000},
+    {"gemini", Api::chat, Dialect::gemini,
+     "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", 1'000'000},
+    {"deepseek", Api::chat, Dialect::deepseek, "https://api.deepseek.com", "DEEPSEEK_API_KEY"},
+    {"groq", Api::chat, Dialect::common, "https://api.groq.com/openai/v1", "GROQ_API_KEY"},
+    {"mistral", Api::chat, Dialect::mistral, "https://api.mistral.ai/v1", "MISTRAL_API_KEY"},
+    {"xai", Api::chat, Dialect::common, "https://api.x.ai/v1", "XAI_API_KEY", 256'000},
+    {"ollama", Api::chat, Dialect::common, "http://localhost:11434/v1", "", 32'768},
+    {"llamacpp", Api::chat, Dialect::common, "http://localhost:8080/v1", "", 32'768},
+}};
+
+Preset presetNamed(std::string_view name) {
+  for (const Preset& preset : presets) {
+    if (preset.name == name) return preset;
+  }
+  return {};
+}
+
+/// A known host keeps its ways under any name that the user gives it.
+Dialect dialectAt(std::string_view url, Dialect otherwise) {
+  for (const Preset& preset : presets) {
+    if (http::authorityOf(preset.baseUrl) == http::authorityOf(url) && !http::isLoopbackUrl(url)) {
+      return preset.dialect;
+    }
+  }
+  return otherwise;
+}
+
+Api apiNamed(const std::string& name, const std::string& provider) {
+  for (const Api api : {Api::chat, Api::responses, Api::anthropic}) {
+    if (apiName(api) == name) return api;
+  }
+  throw Failure(
+      Fault::invalidArguments,
+      fmt::format("`providers.{}.api` must be openai-chat, openai-responses or anthropic.",
+                  provider));
+}
+
+[[noreturn]] void rejectProviderName(const config::Settings& settings, const std::string& name) {
+  const std::vector<std::string> known = providerNames(settings);
+  const std::optional<std::string> nearest = nearestWord(name, known);
+  throw Failure(
+      Fault::invalidArguments,
+      fmt::format("There is no provider \"{}\".{} Use one of {}, or add it to `providers` "
+                  "in the settings with its `api` and `baseUrl`.",
+                  name, nearest ? fmt::format(" Did you mean \"{}\"?", *nearest) : "",
+                  join(known, ", ")));
+}
+
+}  // namespace
+
+std::string_view apiName(Api api) {
+  switch (api) {
+    case Api::responses: return "openai-responses";
+    case Api::anthropic: return "anthropic";
+    case Api::chat: break;
+  }
+  return "openai-chat";
+}
+
+std::vector<std::string> providerNames(const config::Settings& settings) {
+  std::set<std::string> names;
+  for (const Preset& preset : presets) names.emplace(preset.name);
+  for (const auto& entry : settings.providers) names.insert(entry.first);
+  return {names.begin(), names.end()};
+}
+
+std::vector<std::string> keyVariables(const config::Settings& settings) {
+  std::set<std::string> names;
+  for (const Preset& preset : presets) names.emplace(preset.keyVariable);
+  for (const auto& entry : settings.providers) names.insert(entry.second.apiKeyEnv.value_or(""));
+  names.erase("");
+  return {names.begin(), names.end()};
+}
+
+Provider findProvider(const config::Settings& settings, const std::string& name) {
+  const Preset preset = presetNamed(name);
+  const auto written = settings.providers.find(name);
+  if (written == settings.providers.end() && preset.name.empty())
+    rejectProviderName(settings, name);
+
+  Provider provider{.name = name};
+  if (written != settings.providers.end()) provider.settings = written->second;
+  const config::ProviderSettings& own = provider.settings;
+  provider.api = own.api ? apiNamed(*own.api, name) : preset.api;
+  provider.baseUrl = own.baseUrl.value_or(std::string(preset.baseUrl));
+  while (provider.baseUrl.ends_with('/')) provider.baseUrl.pop_back();
+  if (!provider.baseUrl.starts_with("http://") && !provider.baseUrl.starts_with("https://")) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("Set `providers.{}.baseUrl` to a URL that starts with http:// or "
+                              "https://, such as \"http://127.0.0.1:11434/v1\".",
+                              name));
+  }
+  provider.dialect = dialectAt(provider.baseUrl, preset.dialect);
+  provider.keyVariable = own.apiKeyEnv.value_or(std::string(preset.keyVariable));
+  provider.contextWindow = own.contextWindow.value_or(preset.contextWindow);
+  constexpr int64_t usualOutputTokens = 32'000;
+  provider.maxOutputTokens = own.maxOutputTokens.value_or(
+      std::clamp<int64_t>(provider.contextWindow / 6, 1, usualOutputTokens));
+  return provider;
+}
+
+Target Target::find(const config::Settings& settings, const std::string& name) {
+  const size_t slash = name.find('/');
+  if (slash == std::string::npos || slash == 0 || slash + 1 == name.size()) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("A model is named PROVIDER/MODEL, as in \"ollama/qwen3\", but this "
+                              "one is \"{}\". The providers are {}.",
+                              name, join(providerNames(settings), ", ")));
+  }
+  return {findProvider(settings, name.substr(0, slash)), name.substr(slash + 1)};
+}
+
+}  // namespace lockstep::model

@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <utility>
+
+#include "server/model/encoder.hpp"
+
+namespace lockstep::model {
+namespace {
+
+class ResponsesHistory {
+ public:
+  explicit ResponsesHistory(const Target& target) : replay_(target) {}
+
+  void operator()(const UserMessage& message) {
+    if (isBlank(message.text)) return;
+    Json item{{"type", "message"}, {"role", "user"}};
+    item.edit("content").push({{"type", "input_text"}, {"text", message.text}});
+    input_.push_back(std::move(item));
+  }
+
+  void operator()(const AssistantMessage& message) {
+    const Json& own = replay_.ownData(message);
+    const Json::Array& layout = own["items"].items();
+    const size_t start = input_.size();
+    const auto isMessage = [](const Json& entry) { return entry["type"].text() == "message"; };
+    if (std::none_of(layout.begin(), layout.end(), isMessage)) addText(message.text, {});
+
+    auto call = message.toolCalls.begin();
+    followsReasoning_ = false;
+    for (const Json& entry : layout) {
+      if (entry["type"].text() == "reasoning") {
+        input_.push_back(entry);
+        followsReasoning_ = true;
+      } else if (isMessage(entry)) {
+        addText(entry.contains("text") ? entry["text"].text() : message.text, entry);
+      } else if (call != message.toolCalls.end()) {
+        addCall(*call++, entry, true);
+      }
+    }
+    while (call != message.toolCalls.end()) addCall(*call++, {}, !own.isNull());
+    // The API rejects reasoning that nothing follows, as when a reply was cut off in it.
+    while (input_.size() > start && input_.back()["type"].text() == "reasoning") input_.pop_back();
+  }
+
+  void operator()(const ToolResult& result) {
+    input_.push_back({{"type", "function_call_output"},
+                      {"call_id", replay_.resultId(result)},
+                      {"output", result.content}});
+  }
+
+  Json take() { return std::move(input_); }
+
+ private:
+  void addText(const std::string& text, const Json& entry) {
+    if (text.empty()) return;
+    Json item{{"type", "message"}, {"role", "assistant"}, {"status", "completed"}};
+    item.edit("content").push(
+        {{"type", "output_text"}, {"text", text}, {"annotations", Json::array()}});
+    if (entry.contains("phase")) item.set("phase", entry["phase"]);
+    add(std::move(item), entry);
+  }
+
+  void addCall(const ToolCall& call, const Json& entry, bool own) {
+    add({{"type", "function_call"},
+         {"call_id", replay_.callId(call, own)},
+         {"name", Replay::toolName(call.name)},
+         {"arguments", call.arguments.dump()}},
+        entry);
+  }
+
+  /// The API pairs reasoning with what follows it by their ids, and rejects either one alone.
+  void add(Json item, const Json& entry) {
+    if (followsReasoning_ && entry["id"].isString()) item.set("id", entry["id"]);
+    input_.push_back(std::move(item));
+  }
+
+  Replay replay_;
+  Json::Array input_;
+  bool followsReasoning_ = false;
+};
+
+}  // namespace
+
+Json encodeResponses(const Target& target, const Request& request) {
+  Json body{{"model", target.model}, {"stream", true}, {"store", false}};
+  body.edit("include").push("reasoning.encrypted_content");
+  body.setIfPresent("max_output_tokens", target.provider.settings.maxOutputTokens);
+  if (!request.cacheKey.empty()) body.set("prompt_cache_key", request.cacheKey);
+  for (const ToolDefinition& tool : request.tools) {
+    // Strict mode would make every optional argument required.
+    body.edit("tools").push({{"type", "function"},
+                             {"name", tool.name},
+                             {"description", tool.description},
+                             {"parameters", tool.inputSchema},
+                             {"strict", false}});
+  }
+  if (!isBlank(request.system)) body.set("instructions", request.system);
+  ResponsesHistory history(target);
+  for (const Message& message : request.messages) std::visit(history, message);
+  body.set("input", history.take());
+  return body;
+}
+
+}  // namespace lockstep::model
