@@ -38,19 +38,6 @@ Json summaryFromLog(const Path& folder) {
   return summary;
 }
 
-std::optional<Summary> readSummary(const Path& folder) {
-  std::error_code missing;
-  const auto modified = std::filesystem::last_write_time(folder / logFileName, missing);
-  if (missing) return std::nullopt;
-  Json stored =
-      Json::tryParse(readFileIfPresent(folder / summaryFileName).value_or("")).value_or(Json());
-  if (stored["format"].integer() != summaryFormat) stored = summaryFromLog(folder);
-  const auto updated = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
-      std::chrono::file_clock::to_sys(modified));
-  return Summary{folder.filename(), stored["title"].text(), stored["root"].text(),
-                 formatTime(updated)};
-}
-
 void dropAccessOfOthers(const Path& path) {
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 || S_ISLNK(status.st_mode)) return;
@@ -81,6 +68,19 @@ Path sessionFolder(const config::Paths& paths, const std::string& sessionId) {
 void writeSummary(const Path& folder, const std::string& title, const Path& root) {
   const Json summary{{"format", summaryFormat}, {"title", title}, {"root", root.string()}};
   writePrivateFile(folder / summaryFileName, summary.dump(), Durability::cached);
+}
+
+std::optional<Summary> readSummary(const Path& folder) {
+  std::error_code missing;
+  const auto modified = std::filesystem::last_write_time(folder / logFileName, missing);
+  if (missing) return std::nullopt;
+  Json stored =
+      Json::tryParse(readFileIfPresent(folder / summaryFileName).value_or("")).value_or(Json());
+  if (stored["format"].integer() != summaryFormat) stored = summaryFromLog(folder);
+  const auto updated = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
+      std::chrono::file_clock::to_sys(modified));
+  return Summary{folder.filename(), stored["title"].text(), stored["root"].text(),
+                 formatTime(updated)};
 }
 
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) {

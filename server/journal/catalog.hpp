@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,8 @@ Path sessionFolder(const config::Paths& paths, const std::string& sessionId);
 
 /// Keeps the title and root beside the log, so that listing need not read logs.
 void writeSummary(const Path& folder, const std::string& title, const Path& root);
+/// Nothing if the folder holds no log.
+std::optional<Summary> readSummary(const Path& folder);
 
 /// This workspace's sessions, the latest first.
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root);

@@ -1,0 +1,276 @@
+#include "server/agent/agent.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "server/agent/compaction.hpp"
+#include "server/agent/instructions.hpp"
+#include "server/model/models.hpp"
+
+namespace lockstep::agent {
+namespace {
+
+using session::DeltaKind;
+using session::Level;
+
+constexpr int overflowRecoveries = 2;
+constexpr int compactionsInARow = 4;
+constexpr int64_t leastUsefulRoomTokens = 400;
+
+Task<> runInto(tools::CallOutcome& outcome, std::exception_ptr& error, Task<tools::CallOutcome> call) {
+  try {
+    outcome = co_await call;
+  } catch (...) {
+    error = std::current_exception();
+  }
+}
+
+bool changesNothing(const tools::Toolset& toolset, const tools::CallRequest& call) {
+  const tools::Tool* tool = tools::findTool(toolset, call.name);
+  return tool != nullptr && tool->spec().readOnly;
+}
+
+}  // namespace
+
+Task<> Agent::answer(std::vector<std::string> attachedPaths, std::stop_token stop) {
+  const std::string instructions = co_await turnInstructions(session_, stop);
+  const int64_t maxSteps = session_.project().settings().maxSteps;
+  std::vector<std::string> touched = std::move(attachedPaths);
+  RepeatGuard guard;
+  int compactions = 0;
+  co_await catchUp();
+  for (int64_t count = 0; count < maxSteps; ++count) {
+    co_await session_.listener().drained(stop);
+    co_await addNestedInstructions(session_, conversation_, std::exchange(touched, {}), stop);
+    const Step step = co_await prepareStep(instructions, stop);
+    const bool compacted = co_await makeRoom(step, stop);
+    compactions = compacted ? compactions + 1 : 0;
+    if (compactions == compactionsInARow) {
+      throw LimitReached(fmt::format(
+          "The context had to be compacted {} steps in a row, so the work cannot get ahead. Choose "
+          "a model with a larger context window.",
+          compactions));
+    }
+
+    const std::vector<tools::CallRequest> calls = co_await requestReplyThatFits(step, stop);
+    const std::vector<tools::CallOutcome> outcomes = co_await runCalls(calls, step.toolset, stop);
+    for (size_t index = 0; index < calls.size(); ++index) {
+      guard.addCall(calls[index].name, calls[index].arguments, outcomes[index].result);
+      touched.insert(touched.end(), outcomes[index].paths.begin(), outcomes[index].paths.end());
+    }
+    co_await catchUp();
+    if (conversation_.awaitsReply()) {
+      guard = {};
+    } else if (calls.empty()) {
+      co_return;
+    } else {
+      async::throwIfCancelled(stop);
+      checkForRepeats(guard.endStep());
+    }
+  }
+  throw LimitReached(fmt::format(
+      "Stopped after {} model requests. Send another prompt to go on, or raise `maxSteps`.", maxSteps));
+}
+
+Task<> Agent::compactNow(std::stop_token stop) {
+  const std::string instructions = co_await turnInstructions(session_, stop);
+  const Step step = co_await prepareStep(instructions, stop);
+  co_await catchUp();
+  conversation_.settle();
+  // Whoever asks wants it smaller than it is, not merely small enough.
+  const int64_t room =
+      std::max(std::min(roomTokens(step), conversation_.tokens()), leastUsefulRoomTokens);
+  const bool compacted = co_await compact(session_, conversation_, step.model, room, stop);
+  if (!compacted) session_.notice(Level::info, "There is nothing to compact yet.");
+}
+
+Task<> Agent::catchUp() {
+  constexpr size_t bytesWorthAThread = size_t{64} << 10;
+  const journal::Log& log = session_.log();
+  const std::vector<std::string> compactionType = {"context.compacted"};
+  if (const auto compactions = log.linesAfter(appliedSeq_, compactionType); !compactions.empty()) {
+    const journal::Event last = log.readEvent(compactions.back());
+    conversation_ = Conversation(last.data);
+    appliedSeq_ = std::max<int64_t>(last.data["keptFromSeq"].integer(last.seq), 1) - 1;
+  }
+  while (appliedSeq_ < log.lastSeq()) {
+    const auto lines = log.linesAfter(appliedSeq_, Conversation::eventTypes());
+    const int64_t upTo = log.lastSeq();
+    const auto fold = [&] {
+      for (const journal::Line& line : lines) conversation_.apply(log.readEvent(line));
+    };
+    size_t bytes = 0;
+    for (const journal::Line& line : lines) bytes += line.size;
+    if (bytes < bytesWorthAThread) {
+      fold();
+    } else {
+      co_await async::offload(fold);
+    }
+    appliedSeq_ = upTo;
+  }
+}
+
+Task<Agent::Step> Agent::prepareStep(const std::string& instructions, std::stop_token stop) {
+  Step step;
+  step.toolset = co_await session_.project().tools(&session_, stop);
+  step.model = session_.project().models().resolve(session_.model());
+  step.system = instructions + std::string(modeInstructions(session_.mode()));
+  size_t bytes = step.system.size();
+  for (const auto& tool : step.toolset) {
+    const tools::ToolSpec& spec = tool->spec();
+    step.definitions.push_back({spec.name, spec.description, spec.inputSchema});
+    bytes += spec.name.size() + spec.description.size() + spec.inputSchema.dump().size();
+  }
+  step.fixedTokens = estimateTokens(bytes);
+  co_return step;
+}
+
+/// What the window leaves for the conversation, in estimated tokens.
+int64_t Agent::roomTokens(const Step& step) const {
+  const int64_t window = step.model.contextWindow;
+  const int64_t forReply = std::min(step.model.maxOutputTokens, window / 8);
+  const auto usable = static_cast<int64_t>(static_cast<double>(window - forReply) / tokenScale_);
+  return usable - step.fixedTokens;
+}
+
+/// Brings the conversation up to date, and compacts it if it is nearly full. Says whether it did.
+Task<bool> Agent::makeRoom(const Step& step, std::stop_token stop) {
+  co_await catchUp();
+  conversation_.settle();
+  const int64_t room = roomTokens(step);
+  if (conversation_.tokens() <= room * 9 / 10) co_return false;
+
+  bool compacted = false;
+  if (room >= leastUsefulRoomTokens) {
+    compacted = co_await compact(session_, conversation_, step.model, room, stop);
+    co_await catchUp();
+    conversation_.settle();
+  }
+  // The room kept for the reply is a wish; only the window itself is a reason not to try.
+  if (step.fixedTokens + conversation_.tokens() < step.model.contextWindow) co_return compacted;
+  throw LimitReached(fmt::format(
+      "Compaction cannot make room in the context window of {} ({} tokens): the instructions and "
+      "tools take about {}, and what must be kept about {}. Shorten AGENTS.md or the prompt, check "
+      "`contextWindow`, or choose a model with a larger window.",
+      step.model.name, step.model.contextWindow, step.fixedTokens, conversation_.tokens()));
+}
+
+Task<std::vector<tools::CallRequest>> Agent::requestReplyThatFits(const Step& step,
+                                                                  std::stop_token stop) {
+  for (int attempt = 0;; ++attempt) {
+    std::string refusal;
+    try {
+      co_return co_await requestReply(step, stop);
+    } catch (const model::ContextOverflow& overflow) {
+      refusal = overflow.what();
+    }
+    bool compacted = false;
+    if (attempt < overflowRecoveries) {
+      session_.notice(Level::warning, "The context is too long for the model. Compacting it.");
+      const int64_t room = std::max(conversation_.tokens() / 2, leastUsefulRoomTokens);
+      compacted = co_await compact(session_, conversation_, step.model, room, stop);
+    }
+    if (!compacted) {
+      throw LimitReached(fmt::format(
+          "Compaction cannot make room in the model's context window. Shorten AGENTS.md or the "
+          "prompt, or choose a model with a larger window. {}",
+          refusal));
+    }
+    co_await catchUp();
+    conversation_.settle();
+  }
+}
+
+Task<std::vector<tools::CallRequest>> Agent::requestReply(const Step& step, std::stop_token stop) {
+  async::throwIfCancelled(stop);
+  model::AssistantMessage partial;
+  const auto show = [this](DeltaKind kind, std::string& whole) {
+    return [this, kind, &whole](std::string_view text) {
+      whole += text;
+      session_.stream(kind, text, {});
+    };
+  };
+  const model::Observer observer{
+      .onText = show(DeltaKind::text, partial.text),
+      .onReasoning = show(DeltaKind::reasoning, partial.reasoning),
+      .onRetry = [&](const std::string& message) {
+        partial = {};
+        session_.record("notice", {{"level", "warning"}, {"message", message}, {"retry", true}});
+      }};
+  const model::Request request{step.model.name, step.system, step.definitions,
+                               conversation_.messages(), session_.id()};
+  const int64_t seenSeq = appliedSeq_;
+  model::Reply reply;
+  try {
+    reply = co_await session_.project().models().complete(request, observer, stop);
+  } catch (const Failure&) {
+    // The user has read this much, so the log and the model keep it.
+    if (!partial.text.empty()) {
+      session_.record("model.message", partial.toJson().set("seenSeq", seenSeq).set("partial", true));
+    }
+    throw;
+  }
+  if (reply.usage) {
+    const auto estimated = static_cast<double>(step.fixedTokens + conversation_.tokens());
+    tokenScale_ = std::max(1.0, static_cast<double>(reply.usage->input) / estimated);
+  }
+  co_return recordReply(reply, seenSeq);
+}
+
+std::vector<tools::CallRequest> Agent::recordReply(const model::Reply& reply, int64_t seenSeq) {
+  Json data = reply.message.toJson();
+  std::vector<tools::CallRequest> calls;
+  for (const model::ToolCall& call : reply.message.toolCalls) {
+    std::string callId = call.id;
+    if (conversation_.hasCall(callId)) {
+      callId += fmt::format("-{}", session_.log().lastSeq() + 1);
+      data.edit("toolCalls").editItems().at(calls.size()).set("callId", callId);
+    }
+    calls.push_back({callId, call.name, call.arguments, true, call.defect});
+  }
+  session_.record("model.message", std::move(data.set("seenSeq", seenSeq)));
+  recordUsage(session_, reply.usage);
+  if (reply.stopReason == model::StopReason::refusal) {
+    session_.notice(Level::warning, "The model refused to go on with this request.");
+  } else if (reply.stopReason == model::StopReason::length) {
+    session_.notice(Level::warning, "The reply was cut off at the model's output limit.");
+  }
+  return calls;
+}
+
+Task<std::vector<tools::CallOutcome>> Agent::runCalls(const std::vector<tools::CallRequest>& calls,
+                                                      const tools::Toolset& toolset,
+                                                      std::stop_token stop) {
+  constexpr size_t mostAtOnce = 16;
+  std::vector<tools::CallOutcome> outcomes(calls.size());
+  for (size_t next = 0; next < calls.size();) {
+    async::TaskGroup batch;
+    std::exception_ptr error;
+    const size_t first = next;
+    do {
+      batch.spawn(runInto(outcomes[next], error, tools::runCall(session_, toolset, calls[next], stop)));
+      ++next;
+    } while (next < calls.size() && next - first < mostAtOnce &&
+             changesNothing(toolset, calls[first]) && changesNothing(toolset, calls[next]));
+    co_await batch.join();
+    if (error) std::rethrow_exception(error);
+  }
+  co_return outcomes;
+}
+
+void Agent::checkForRepeats(size_t repeats) {
+  if (repeats >= RepeatGuard::stopAt) {
+    throw LimitReached(fmt::format(
+        "Stopped: the model repeated the same calls {} times with the same results. Tell it what "
+        "to try instead.",
+        repeats));
+  }
+  if (repeats == RepeatGuard::warnAt) {
+    session_.record("context.added", {{"text",
+                                       "[You are repeating the same calls and getting the same "
+                                       "results. Try something else, or stop and say why.]"}});
+  }
+}
+
+}  // namespace lockstep::agent

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/agent/conversation.hpp"
+#include "server/agent/limits.hpp"
+#include "server/session/recorder.hpp"
+#include "server/tools/pipeline.hpp"
+
+namespace lockstep::agent {
+
+/// The loop of one session: ask the model, run its calls, and again. It remembers nothing that is
+/// not in the log.
+class Agent {
+ public:
+  explicit Agent(session::Recorder& session) : session_(session) {}
+
+  /// Works until the model has answered all that the user has said, and does not wait again once it
+  /// has. Throws `Cancelled`, `LimitReached`, or what made the model fail.
+  Task<> answer(std::vector<std::string> attachedPaths, std::stop_token stop);
+  /// Compacts now, whether or not the context is full.
+  Task<> compactNow(std::stop_token stop);
+
+ private:
+  /// All of a request but its messages.
+  struct Step {
+    model::ModelInfo model;
+    std::string system;
+    tools::Toolset toolset;
+    std::vector<model::ToolDefinition> definitions;
+    int64_t fixedTokens = 0;
+  };
+
+  Task<> catchUp();
+  Task<Step> prepareStep(const std::string& instructions, std::stop_token stop);
+  int64_t roomTokens(const Step& step) const;
+  Task<bool> makeRoom(const Step& step, std::stop_token stop);
+  Task<std::vector<tools::CallRequest>> requestReplyThatFits(const Step& step, std::stop_token stop);
+  Task<std::vector<tools::CallRequest>> requestReply(const Step& step, std::stop_token stop);
+  std::vector<tools::CallRequest> recordReply(const model::Reply& reply, int64_t seenSeq);
+  Task<std::vector<tools::CallOutcome>> runCalls(const std::vector<tools::CallRequest>& calls,
+                                                 const tools::Toolset& toolset, std::stop_token stop);
+  void checkForRepeats(size_t repeats);
+
+  session::Recorder& session_;
+  Conversation conversation_;
+  int64_t appliedSeq_ = 0;
+  /// How many tokens the provider counts for each that is estimated. At least 1.
+  double tokenScale_ = 1;
+};
+
+}  // namespace lockstep::agent

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "server/journal/event.hpp"
+#include "server/model/types.hpp"
+
+namespace lockstep::agent {
+
+/// The `callId` of one of a `model.message`'s calls. It is the provider's `id`, unless the provider
+/// has used that before.
+const std::string& callIdOf(const Json& toolCall);
+
+/// About how many tokens a model counts. The provider's own count corrects it after each reply.
+int64_t estimateTokens(size_t bytes);
+int64_t estimateTokens(const model::Message& message);
+
+/// What the model is shown: a fold over the log from its last compaction on.
+class Conversation {
+ public:
+  /// The types of event that `apply` needs.
+  static const std::vector<std::string>& eventTypes();
+
+  Conversation() = default;
+  /// Starts from the data of a `context.compacted`. Apply the events from its `keptFromSeq` on.
+  explicit Conversation(const Json& compacted);
+
+  void apply(const journal::Event& event);
+
+  /// Whether the user has said something that no request has carried yet.
+  bool awaitsReply() const;
+  /// Puts all that is waiting in its place, for a request that is about to be sent.
+  void settle();
+
+  std::span<const model::Message> messages() const { return messages_; }
+  /// The event that each message came from; 0 for a compaction's summary.
+  std::span<const int64_t> seqs() const { return seqs_; }
+  int64_t tokens() const { return tokens_; }
+
+  struct Prompt {
+    int64_t seq;
+    std::string text;
+  };
+  /// What the user asked for, in their own words.
+  const std::vector<Prompt>& prompts() const { return prompts_; }
+  bool hasCall(const std::string& callId) const { return callIds_.contains(callId); }
+  bool hasInstructions(const std::string& path) const { return instructions_.contains(path); }
+
+ private:
+  struct Waiting {
+    int64_t seq;
+    std::string text;
+    bool fromUser;
+  };
+
+  void add(int64_t seq, model::Message message);
+  void addReply(const journal::Event& event);
+  void addResult(const journal::Event& event);
+  void settleUpTo(int64_t seq);
+
+  int64_t repliesAfterSeq_ = 0;
+  std::vector<model::Message> messages_;
+  std::vector<int64_t> seqs_;
+  int64_t tokens_ = 0;
+  /// Text for the user's role, which no API allows between a call and its result.
+  std::vector<Waiting> waiting_;
+  /// The provider's id for each `callId` that has no result yet.
+  std::map<std::string, std::string> openCalls_;
+  std::vector<Prompt> prompts_;
+  std::set<std::string> callIds_;
+  std::set<std::string> instructions_;
+};
+
+}  // namespace lockstep::agent

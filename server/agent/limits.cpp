@@ -1,0 +1,36 @@
+#include "server/agent/limits.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/digest.hpp"
+
+namespace lockstep::agent {
+
+void RepeatGuard::addCall(const std::string& name, const Json& arguments, const Json& result) {
+  step_ += name;
+  arguments.dumpTo(step_);
+  for (const auto& [key, value] : result.members()) {
+    if (key != "durationMs" && key != "handle") value.dumpTo(step_);
+  }
+  // Polling a command that is still running is patience.
+  waiting_ = waiting_ || (arguments.contains("handle") && result["outcome"] == "running");
+}
+
+size_t RepeatGuard::endStep() {
+  constexpr size_t longestCycle = 3;
+  const std::string digest = digestOf(std::exchange(step_, {}));
+  if (std::exchange(waiting_, false)) return 1;
+  steps_.push_back(digest);
+  size_t most = 1;
+  for (size_t cycle = 1; cycle <= longestCycle; ++cycle) {
+    size_t matching = 0;
+    for (size_t at = steps_.size(); at > cycle && steps_[at - 1] == steps_[at - 1 - cycle]; --at) {
+      ++matching;
+    }
+    most = std::max(most, 1 + matching / cycle);
+  }
+  return most;
+}
+
+}  // namespace lockstep::agent

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/failure.hpp"
+#include "protocol/json.hpp"
+
+namespace lockstep::agent {
+
+/// Ends a turn with the reason `limit`.
+class LimitReached : public Failure {
+ public:
+  explicit LimitReached(const std::string& message) : Failure(Fault::tooLarge, message) {}
+};
+
+/// Notices a model that goes round in circles: the same steps, with the same results.
+class RepeatGuard {
+ public:
+  static constexpr size_t warnAt = 3;
+  static constexpr size_t stopAt = 6;
+
+  void addCall(const std::string& name, const Json& arguments, const Json& result);
+  /// How many times in a row the latest cycle of up to three steps has now been seen.
+  size_t endStep();
+
+ private:
+  std::string step_;
+  bool waiting_ = false;
+  std::vector<std::string> steps_;
+};
+
+}  // namespace lockstep::agent

@@ -1,0 +1,212 @@
+#include "server/session/host.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "server/edits/files.hpp"
+#include "server/review/review.hpp"
+#include "server/session/recovery.hpp"
+
+namespace lockstep::session {
+namespace {
+
+constexpr int64_t pageEvents = 10'000;
+constexpr size_t pageBytes = size_t{8} << 20;
+
+Task<Page> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int64_t> limit) {
+  const auto most = static_cast<size_t>(limit.value_or(pageEvents));
+  std::vector<journal::Line> lines;
+  int64_t seq = afterSeq;
+  for (size_t bytes = 0; seq < log.lastSeq() && lines.size() < most && bytes < pageBytes;) {
+    lines.push_back(log.line(++seq));
+    bytes += lines.back().size;
+  }
+  Page page{.more = seq < log.lastSeq(), .damage = log.progress().damage};
+  co_await async::offload([&] {
+    for (const journal::Line& line : lines) page.entries.push_back(log.readEntry(line));
+  });
+  co_return page;
+}
+
+/// Also what a command left unwritable in the session's temporary folder.
+void removeTree(const Path& folder) {
+  namespace fs = std::filesystem;
+  std::error_code error;
+  fs::remove_all(folder, error);
+  if (!error) return;
+  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
+    if (!fs::is_directory(entry.symlink_status())) continue;
+    fs::permissions(entry.path(), fs::perms::owner_all, fs::perm_options::add);
+  }
+  fs::remove_all(folder);
+}
+
+}  // namespace
+
+Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+           Listener& listener)
+    : project_(std::move(paths), std::move(settings), roots), listener_(listener) {}
+
+Task<std::shared_ptr<Session>> Host::attach(Path folder) {
+  std::unique_ptr<journal::Journal> journal =
+      co_await async::offload([&] { return std::make_unique<journal::Journal>(folder); });
+  const std::optional<std::string> repair = journal->repair();
+  const auto session = std::make_shared<Session>(project_, listener_, folder, std::move(journal));
+  // A crash can leave a log that does not even hold its first event.
+  if (session->recorder().log().lastSeq() == 0 && repair) co_await session->begin(Options());
+  if (repair) session->recorder().notice(Level::warning, *repair);
+  co_return session;
+}
+
+Task<> Host::discard(Path folder) {
+  co_await async::offload([&] { removeTree(folder); });
+}
+
+Task<std::shared_ptr<Session>> Host::create(Options options) {
+  project_.settings().requireValid();
+  project_.root();
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  const Path folder = project_.paths().sessions() / journal::newSessionId();
+  makePrivateFolders(folder);
+  std::exception_ptr error;
+  try {
+    const std::shared_ptr<Session> session = co_await attach(folder);
+    co_await session->begin(std::move(options));
+    co_return sessions_[session->id()] = session;
+  } catch (...) {
+    error = std::current_exception();
+  }
+  co_await discard(folder);
+  std::rethrow_exception(error);
+}
+
+Task<std::shared_ptr<Session>> Host::open(std::string sessionId) {
+  project_.settings().requireValid();
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  const Path folder = journal::sessionFolder(project_.paths(), sessionId);
+  journal::makeOwnerOnly(project_.paths(), folder);
+  if (isOpen(sessionId)) co_return get(sessionId);
+
+  const Path root = project_.root();
+  const std::shared_ptr<Session> session = co_await attach(folder);
+  Recorder& recorder = session->recorder();
+  if (recorder.log().lastSeq() == 0) co_await session->begin(Options());
+  co_await project_.files().recover(&recorder);
+  co_await finishInterruptedTurn(recorder);
+  const Json startedIn = recorder.log().readEvent(recorder.log().line(1)).data["roots"].item(0);
+  if (startedIn != toValidUtf8(root.native())) {
+    recorder.notice(Level::warning, fmt::format("This session began in {}, and now goes on in {}.",
+                                                startedIn.text(), root.string()));
+  }
+  co_return sessions_[sessionId] = session;
+}
+
+std::shared_ptr<Session> Host::get(const std::string& sessionId) const {
+  if (const auto found = sessions_.find(sessionId); found != sessions_.end()) return found->second;
+  journal::sessionFolder(project_.paths(), sessionId);
+  throw Failure(Fault::notFound,
+                fmt::format("Session {} is not open here. Open it with session/load.", sessionId));
+}
+
+Task<std::shared_ptr<Session>> Host::fork(std::string sessionId, std::optional<int64_t> afterSeq) {
+  project_.settings().requireValid();
+  const Path source = journal::sessionFolder(project_.paths(), sessionId);
+  const std::string forkId = journal::newSessionId();
+  const Path folder = project_.paths().sessions() / forkId;
+  const Path root = project_.root();
+  const int64_t lastSeq = co_await async::offload([&] {
+    journal::Log log(source);
+    log.catchUp();
+    const int64_t seq = afterSeq.value_or(log.lastSeq());
+    if (seq < 1 || seq > log.lastSeq()) {
+      throw Failure(Fault::invalidArguments,
+                    fmt::format("`afterSeq` must be from 1 to {}, the session's last sound event.",
+                                log.lastSeq()));
+    }
+    journal::copyEvents(log, seq, folder);
+    journal::writeSummary(folder, journal::readSummary(source).value_or(journal::Summary()).title, root);
+    return seq;
+  });
+  const std::shared_ptr<Session> session = co_await open(forkId);
+  session->recorder().notice(
+      Level::info, fmt::format("Forked from session {} after event {}.", sessionId, lastSeq));
+  co_await session->recorder().sync();
+  co_return session;
+}
+
+Task<> Host::closeIfOpen(std::string sessionId) {
+  const auto open = sessions_.extract(sessionId);
+  if (open) co_await open.mapped()->close();
+}
+
+Task<> Host::close(std::string sessionId) {
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  if (!isOpen(sessionId)) journal::sessionFolder(project_.paths(), sessionId);
+  co_await closeIfOpen(sessionId);
+  // Lets the requests that it ended give up their hold on it, and so on its lock.
+  co_await async::yield();
+}
+
+Task<> Host::remove(std::string sessionId) {
+  co_await close(sessionId);
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  const Path folder = journal::sessionFolder(project_.paths(), sessionId);
+  const Fd lock = journal::lockLog(folder);
+  co_await discard(folder);
+}
+
+Task<std::vector<journal::Summary>> Host::list() {
+  const Path root = project_.root();
+  co_return co_await async::offload([&] { return journal::listSessions(project_.paths(), root); });
+}
+
+Task<Page> Host::read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit) {
+  if (isOpen(sessionId)) {
+    const std::shared_ptr<Session> session = get(sessionId);
+    co_return co_await readPage(session->recorder().log(), afterSeq, limit);
+  }
+  const async::Mutex::Guard alone = co_await following_.lock();
+  const Path folder = journal::sessionFolder(project_.paths(), sessionId);
+  if (followedId_ != sessionId || afterSeq == 0) {
+    followed_ = std::make_unique<journal::Log>(folder);
+    followedId_ = sessionId;
+  }
+  co_await async::offload([&] {
+    journal::makeOwnerOnly(project_.paths(), folder);
+    followed_->catchUp();
+  });
+  co_return co_await readPage(*followed_, afterSeq, limit);
+}
+
+Task<review::BlobResult> Host::readBlob(review::BlobParams params) {
+  std::optional<review::BlobResult> blob = co_await project_.review().readBlob(params);
+  if (blob) co_return std::move(*blob);
+  std::vector<std::string> likeliest = {followedId_};
+  for (const auto& [id, session] : sessions_) likeliest.push_back(id);
+  const Path root = project_.root();
+  co_return co_await async::offload([&] {
+    const auto readFrom = [&](const std::string& id) {
+      return journal::Blobs(project_.paths().sessions() / id).read(params.digest);
+    };
+    for (const std::string& id : likeliest) {
+      if (auto text = readFrom(id)) return review::BlobResult{std::move(*text)};
+    }
+    for (const journal::Summary& session : journal::listSessions(project_.paths(), root)) {
+      if (auto text = readFrom(session.sessionId)) return review::BlobResult{std::move(*text)};
+    }
+    throw Failure(Fault::notFound,
+                  fmt::format("Nothing with the digest {} is stored: it was never kept, or it has "
+                              "been pruned.",
+                              firstLine(params.digest, 80)));
+  });
+}
+
+Task<> Host::shutdown() {
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  async::TaskGroup closing;
+  while (!sessions_.empty()) closing.spawn(closeIfOpen(sessions_.begin()->first));
+  co_await closing.join();
+  co_await project_.shutdown();
+}
+
+}  // namespace lockstep::session

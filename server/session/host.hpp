@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/journal/catalog.hpp"
+#include "server/session/session.hpp"
+
+namespace lockstep::session {
+
+/// A stretch of a log.
+struct Page {
+  std::vector<journal::Entry> entries;
+  bool more = false;
+  /// Where the log stops verifying, if it does.
+  std::optional<journal::Damage> damage;
+};
+
+/// The session API that every front end translates to: one workspace and its open sessions.
+class Host {
+ public:
+  Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+       Listener& listener);
+
+  Project& project() { return project_; }
+
+  Task<std::shared_ptr<Session>> create(Options options);
+  /// Takes the session's lock, and finishes what a crash left open.
+  Task<std::shared_ptr<Session>> open(std::string sessionId);
+  /// Throws `notFound` unless it is open here.
+  std::shared_ptr<Session> get(const std::string& sessionId) const;
+  bool isOpen(const std::string& sessionId) const { return sessions_.contains(sessionId); }
+  /// Opens a copy of the session as it was after that event, or as it is.
+  Task<std::shared_ptr<Session>> fork(std::string sessionId, std::optional<int64_t> afterSeq);
+  Task<> close(std::string sessionId);
+  Task<> remove(std::string sessionId);
+
+  /// These need no lock, and also work for a session that another server is writing.
+  Task<std::vector<journal::Summary>> list();
+  Task<Page> read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit);
+  /// A version of a file, or a large value of an event. Throws `notFound`.
+  Task<review::BlobResult> readBlob(review::BlobParams params);
+
+  /// Closes every session. Await it before destroying this.
+  Task<> shutdown();
+
+ private:
+  Task<std::shared_ptr<Session>> attach(Path folder);
+  Task<> closeIfOpen(std::string sessionId);
+  Task<> discard(Path folder);
+
+  Project project_;
+  Listener& listener_;
+  std::map<std::string, std::shared_ptr<Session>> sessions_;
+  /// Held while a session is opened, closed or deleted.
+  async::Mutex lifecycle_;
+  /// The log last read without opening it, so that paging through one verifies it only once.
+  std::unique_ptr<journal::Log> followed_;
+  std::string followedId_;
+  async::Mutex following_;
+};
+
+}  // namespace lockstep::session

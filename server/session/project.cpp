@@ -1,0 +1,77 @@
+#include "server/session/project.hpp"
+
+#include "server/commands/commands.hpp"
+#include "server/edits/files.hpp"
+#include "server/model/models.hpp"
+#include "server/review/review.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/session/hooks.hpp"
+
+namespace lockstep::session {
+
+struct Project::Services {
+  Services(const config::Paths& paths, const config::Settings& settings,
+           const std::vector<Path>& roots)
+      : models(settings, paths, redactor),
+        files(settings, paths, roots),
+        review(settings, paths, files),
+        commands(settings, paths, files, review) {}
+
+  secrets::Redactor redactor;
+  model::Models models;
+  edits::Files files;
+  review::Review review;
+  commands::Commands commands;
+  Hooks hooks;
+  tools::Toolset builtInTools;
+};
+
+Project::Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
+    : paths_(std::move(paths)),
+      settings_(std::move(settings)),
+      services_(std::make_unique<Services>(paths_, settings_, roots)) {}
+
+Project::~Project() = default;
+
+const std::vector<Path>& Project::roots() const { return services_->files.roots().paths(); }
+
+const Path& Project::root() const {
+  if (roots().empty()) {
+    throw Failure(Fault::notFound,
+                  "There is no workspace. Open a folder in the editor, so that `initialize` carries "
+                  "`workspaceFolders` or `rootUri`.");
+  }
+  return roots().front();
+}
+
+const secrets::Redactor& Project::redactor() const { return services_->redactor; }
+model::Models& Project::models() { return services_->models; }
+edits::Files& Project::files() { return services_->files; }
+review::Review& Project::review() { return services_->review; }
+commands::Commands& Project::commands() { return services_->commands; }
+Hooks& Project::hooks() { return services_->hooks; }
+
+Task<tools::Toolset> Project::tools(Scope* session, std::stop_token stop) {
+  tools::Toolset& builtIn = services_->builtInTools;
+  if (builtIn.empty()) {
+    builtIn = files().tools();
+    for (auto& tool : commands().tools()) builtIn.push_back(std::move(tool));
+  }
+  return hooks().tools(session, builtIn, std::move(stop));
+}
+
+Task<> Project::closeSession(Scope& session) {
+  co_await hooks().closeSession(session);
+  co_await commands().closeSession(session);
+  co_await review().closeSession(session);
+}
+
+Task<> Project::shutdown() {
+  co_await hooks().shutdown();
+  co_await commands().shutdown();
+  co_await review().shutdown();
+  co_await files().close();
+  co_await models().shutdown();
+}
+
+}  // namespace lockstep::session

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "server/session/recorder.hpp"
+
+namespace lockstep::session {
+
+/// Withdraws the last turn's open approvals, and gives each of its calls that has no result the
+/// result `fault`. None is run.
+void closeOpenCalls(Recorder& session, Fault fault);
+
+/// Finishes the last turn as interrupted, if the log ends inside it.
+Task<> finishInterruptedTurn(Recorder& session);
+
+}  // namespace lockstep::session

@@ -1,0 +1,268 @@
+#include "server/session/session.hpp"
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
+#include "server/commands/commands.hpp"
+#include "server/edits/files.hpp"
+#include "server/journal/catalog.hpp"
+#include "server/model/models.hpp"
+#include "server/review/review.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/session/hooks.hpp"
+#include "server/session/recovery.hpp"
+
+namespace lockstep::session {
+namespace {
+
+constexpr size_t derivedTitleBytes = 80;
+
+std::string newTurnId() { return "turn-" + randomHex(6); }
+
+/// The data of `turn.finished`, without its diff.
+Json endingOf(const std::exception_ptr& error, bool cancelled) {
+  try {
+    if (error) std::rethrow_exception(error);
+    return {{"reason", cancelled ? "cancelled" : "completed"}};
+  } catch (const agent::LimitReached& limit) {
+    return {{"reason", "limit"}, {"error", tools::errorOf(limit)}};
+  } catch (const Failure& failure) {
+    if (failure.fault() == Fault::cancelled) return {{"reason", "cancelled"}};
+    return {{"reason", "error"}, {"error", tools::errorOf(failure)}};
+  } catch (const std::exception& other) {
+    return {{"reason", "error"}, {"error", tools::errorOf(Failure(Fault::ioError, other.what()))}};
+  }
+}
+
+Json positionJson(const workspace::Position& position) {
+  return {{"line", position.line}, {"character", position.character}};
+}
+
+}  // namespace
+
+Session::Session(Project& project, Listener& listener, Path folder,
+                 std::unique_ptr<journal::Journal> journal)
+    : recorder_(project, listener, std::move(folder), std::move(journal)), agent_(recorder_) {}
+
+Task<> Session::begin(Options options) {
+  Project& project = recorder_.project();
+  const commands::Status sandbox = co_await project.commands().status();
+  Json roots = Json::array();
+  for (const Path& root : project.roots()) roots.push(root.string());
+  recorder_.record("session.started", {{"format", journal::logFormat},
+                                       {"roots", std::move(roots)},
+                                       {"sandbox", sandbox.toJson()}});
+  options.title = options.title.value_or("");
+  configure(options);
+}
+
+void Session::configure(const Options& options) {
+  Project& project = recorder_.project();
+  if (options.model) project.models().resolve(options.model);
+  recorder_.configure(options);
+  if (!options.title) return;
+  journal::writeSummary(recorder_.folder(), project.redactor().redacted(*options.title),
+                        project.root());
+}
+
+std::shared_ptr<void> Session::use() {
+  ++users_;
+  return {nullptr, [this](void* /*nothing*/) {
+            --users_;
+            changed_.notify();
+          }};
+}
+
+Task<Json> Session::messageFor(Prompt prompt) {
+  Project& project = recorder_.project();
+  Json message{{"text", prompt.text}};
+  const std::string expanded = co_await project.hooks().expandPrompt(prompt.text);
+  if (expanded != prompt.text) message.set("expanded", expanded);
+  for (const Prompt::Attachment& attachment : prompt.context) {
+    Json item;
+    try {
+      const Path path = protocol::requireFilePath(attachment.uri);
+      item = co_await project.files().excerpt(path, attachment.range);
+    } catch (const Failure& failure) {
+      // The prompt itself is not lost for this, and the model hears why the file is missing.
+      item.set("error", tools::errorOf(failure));
+    }
+    item.set("uri", attachment.uri);
+    if (const auto& range = attachment.range) {
+      item.set("range", {{"start", positionJson(range->start)}, {"end", positionJson(range->end)}});
+    }
+    message.edit("context").push(std::move(item));
+  }
+  co_return message;
+}
+
+Task<std::string> Session::prompt(Prompt prompt) {
+  const std::shared_ptr<void> inUse = use();
+  Project& project = recorder_.project();
+  if (trim(prompt.text).empty()) {
+    throw Failure(Fault::invalidArguments, "The prompt is empty. Say what the agent should do.");
+  }
+  project.models().resolve(recorder_.model());
+  // Taken before any wait, so that a cancel sent right after this prompt covers it.
+  const std::stop_token stop = cancellation_.get_token();
+  const async::Mutex::Guard inOrder = co_await prompting_.lock();
+  if (recorder_.title().empty() && !busy() && recorder_.log().lastSeqOf("user.message") == 0) {
+    const std::string title = firstLine(project.redactor().redacted(prompt.text), derivedTitleBytes);
+    journal::writeSummary(recorder_.folder(), title, project.root());
+  }
+  Json message = co_await messageFor(std::move(prompt));
+
+  if (const std::shared_ptr<Steerable> turn = steerable_) {
+    if (turn->started) {
+      recorder_.record("user.message", std::move(message));
+    } else {
+      turn->early.push_back(std::move(message));
+    }
+    co_return turn->turnId;
+  }
+  const auto turn = std::make_shared<Steerable>();
+  turn->turnId = newTurnId();
+  turn->early.push_back(std::move(message));
+  if (!stop.stop_requested()) steerable_ = turn;
+  answering_.spawn(answerPrompt(turn, stop));
+  co_return turn->turnId;
+}
+
+Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop) {
+  const auto endSteering = [&] {
+    if (steerable_ == turn) steerable_.reset();
+  };
+  const TurnBody body = [&](std::stop_token token) -> Task<> {
+    const ScopeExit afterLastStep(endSteering);
+    std::vector<std::string> attached;
+    for (Json& message : turn->early) {
+      for (const Json& item : message["context"].items()) attached.push_back(item["path"].text());
+      recorder_.record("user.message", std::move(message));
+    }
+    turn->started = true;
+    co_await agent_.answer(attached, token);
+  };
+  try {
+    // Its id has been given out, so it starts and finishes even if it is cancelled while it waits.
+    co_await runTurn(turn->turnId, body, stop, std::stop_token());
+  } catch (const std::exception&) {
+    // `turn.finished` has reported it.
+    endSteering();
+  }
+}
+
+Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token stop) {
+  tools::CallOutcome outcome;
+  const TurnBody body = [&](std::stop_token token) -> Task<> {
+    const tools::Toolset toolset = co_await recorder_.project().tools(&recorder_, token);
+    tools::CallRequest request{"call-" + randomHex(6), name, std::move(arguments)};
+    outcome = co_await tools::runCall(recorder_, toolset, std::move(request), token);
+  };
+  co_await runRequestedTurn(body, stop);
+  co_return std::move(outcome.result);
+}
+
+Task<> Session::compact(std::stop_token stop) {
+  recorder_.project().models().resolve(recorder_.model());
+  const TurnBody body = [this](std::stop_token token) { return agent_.compactNow(std::move(token)); };
+  co_await runRequestedTurn(body, stop);
+}
+
+Task<> Session::runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop) {
+  if (dryRun) return body(std::move(stop));
+  // Queued behind the model's turn, it would take back changes that the user has not seen yet.
+  if (steerable_) {
+    throw Failure(Fault::conflict, "The agent is still working. Cancel its turn, or let it finish.");
+  }
+  return runRequestedTurn(body, std::move(stop));
+}
+
+Task<review::UndoResult> Session::undo(review::UndoParams params, std::stop_token stop) {
+  const std::shared_ptr<void> inUse = use();
+  review::UndoResult result;
+  const TurnBody body = [&](std::stop_token token) -> Task<> {
+    result = co_await recorder_.project().review().undo(recorder_, params, token);
+  };
+  co_await runReviewTurn(body, params.dryRun, stop);
+  co_return result;
+}
+
+Task<review::UndoResult> Session::redo(review::RedoParams params, std::stop_token stop) {
+  const std::shared_ptr<void> inUse = use();
+  review::UndoResult result;
+  const TurnBody body = [&](std::stop_token token) -> Task<> {
+    result = co_await recorder_.project().review().redo(recorder_, params, token);
+  };
+  co_await runReviewTurn(body, params.dryRun, stop);
+  co_return result;
+}
+
+Task<review::DiffResult> Session::diff(review::DiffParams params) {
+  const std::shared_ptr<void> inUse = use();
+  co_return co_await recorder_.project().review().diff(recorder_, std::move(params));
+}
+
+Task<review::EvidenceResult> Session::evidence() {
+  const std::shared_ptr<void> inUse = use();
+  co_return co_await recorder_.project().review().evidence(recorder_);
+}
+
+Task<> Session::runRequestedTurn(const TurnBody& body, std::stop_token stop) {
+  const std::shared_ptr<void> inUse = use();
+  async::Deadline either(cancellation_.get_token());
+  const auto relay = [&] { either.stop(); };
+  const std::stop_callback onStop(stop, relay);
+  co_await runTurn(newTurnId(), body, either.token(), either.token());
+}
+
+Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_token stop,
+                        std::stop_token whileQueued) {
+  turns_.push_back(turnId);
+  const ScopeExit leave([&] {
+    std::erase(turns_, turnId);
+    changed_.notify();
+  });
+  while (turns_.front() != turnId) co_await changed_.wait(whileQueued);
+
+  std::exception_ptr error;
+  try {
+    recorder_.startTurn(turnId);
+    co_await body(stop);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  co_await finishTurn(error, stop.stop_requested());
+  if (error) std::rethrow_exception(error);
+}
+
+Task<> Session::finishTurn(std::exception_ptr error, bool cancelled) {
+  Json ending = endingOf(error, cancelled);
+  std::string diff;
+  try {
+    if (error) closeOpenCalls(recorder_, cancelled ? Fault::cancelled : Fault::interrupted);
+    diff = co_await recorder_.project().review().finishTurn(recorder_);
+  } catch (const std::exception& failure) {
+    recorder_.notice(Level::warning, failure.what());
+  }
+  ending.set("diff", std::move(diff));
+  co_await recorder_.finishTurn(std::move(ending));
+}
+
+Task<> Session::cancel() {
+  steerable_.reset();
+  const std::string last = busy() ? turns_.back() : "";
+  std::exchange(cancellation_, {}).request_stop();
+  while (std::find(turns_.begin(), turns_.end(), last) != turns_.end()) co_await changed_.wait();
+}
+
+Task<> Session::close() {
+  cancellation_.request_stop();
+  while (users_ > 0) co_await changed_.wait();
+  co_await answering_.join();
+  co_await recorder_.project().closeSession(recorder_);
+}
+
+}  // namespace lockstep::session

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/agent/agent.hpp"
+#include "server/review/messages.hpp"
+#include "server/session/recorder.hpp"
+#include "workspace/text/position.hpp"
+
+namespace lockstep::session {
+
+struct Prompt {
+  struct Attachment {
+    std::string uri;
+    std::optional<workspace::Range> range;
+  };
+
+  std::string text;
+  std::vector<Attachment> context;
+};
+
+/// One open session. It runs its turns one at a time, in the order they were asked for.
+class Session {
+ public:
+  Session(Project& project, Listener& listener, Path folder,
+          std::unique_ptr<journal::Journal> journal);
+
+  const std::string& id() const { return recorder_.id(); }
+  Recorder& recorder() { return recorder_; }
+  /// Whether a turn is running or waiting to.
+  bool busy() const { return !turns_.empty(); }
+
+  /// Logs the start of a new session.
+  Task<> begin(Options options);
+  void configure(const Options& options);
+
+  /// Starts a turn, or steers the one that the model is working on. Returns its id at once.
+  Task<std::string> prompt(Prompt prompt);
+  /// Each of these is a turn of its own.
+  Task<Json> callTool(std::string name, Json arguments, std::stop_token stop);
+  Task<> compact(std::stop_token stop);
+  Task<review::UndoResult> undo(review::UndoParams params, std::stop_token stop);
+  Task<review::UndoResult> redo(review::RedoParams params, std::stop_token stop);
+
+  Task<review::DiffResult> diff(review::DiffParams params);
+  Task<review::EvidenceResult> evidence();
+
+  /// Cancels every turn asked for so far, and ends when they have.
+  Task<> cancel();
+  /// Also ends the session's commands. Nothing else may be called once this has been.
+  Task<> close();
+
+ private:
+  /// The turn that a new prompt would steer.
+  struct Steerable {
+    std::string turnId;
+    /// The prompts that came before it could start.
+    std::vector<Json> early;
+    bool started = false;
+  };
+  using TurnBody = std::function<Task<>(std::stop_token)>;
+
+  Task<Json> messageFor(Prompt prompt);
+  Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
+  Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);
+  Task<> runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop);
+  Task<> runTurn(std::string turnId, const TurnBody& body, std::stop_token stop,
+                 std::stop_token whileQueued);
+  Task<> finishTurn(std::exception_ptr error, bool cancelled);
+  /// While it lives, `close` waits.
+  std::shared_ptr<void> use();
+
+  Recorder recorder_;
+  agent::Agent agent_;
+  /// Replaced by each `cancel`.
+  std::stop_source cancellation_;
+  std::deque<std::string> turns_;
+  std::shared_ptr<Steerable> steerable_;
+  async::Mutex prompting_;
+  async::TaskGroup answering_;
+  size_t users_ = 0;
+  async::Condition changed_;
+};
+
+}  // namespace lockstep::session
