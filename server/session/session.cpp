@@ -5,7 +5,6 @@
 #include "base/digest.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "protocol/lsp_types.hpp"
 #include "server/commands/commands.hpp"
 #include "server/edits/files.hpp"
 #include "server/journal/catalog.hpp"
@@ -52,9 +51,9 @@ Task<> Session::begin(Options options) {
   const commands::Status sandbox = co_await project.commands().status();
   Json roots = Json::array();
   for (const Path& root : project.roots()) roots.push(root.string());
-  recorder_.record("session.started", {{"format", journal::logFormat},
-                                       {"roots", std::move(roots)},
-                                       {"sandbox", sandbox.toJson()}});
+  recorder_.record(
+      "session.started",
+      {{"format", journal::logFormat}, {"roots", std::move(roots)}, {"sandbox", sandbox.toJson()}});
   options.title = options.title.value_or("");
   configure(options);
 }
@@ -84,8 +83,8 @@ Task<Json> Session::messageFor(Prompt prompt) {
   for (const Prompt::Attachment& attachment : prompt.context) {
     Json item;
     try {
-      const Path path = protocol::requireFilePath(attachment.uri);
-      item = co_await project.files().excerpt(path, attachment.range);
+      if (!attachment.path) throw Failure(Fault::unsupported, "Only files can be attached.");
+      item = co_await project.files().excerpt(*attachment.path, attachment.range);
     } catch (const Failure& failure) {
       // The prompt itself is not lost for this, and the model hears why the file is missing.
       item.set("error", tools::errorOf(failure));
@@ -110,7 +109,8 @@ Task<std::string> Session::prompt(Prompt prompt) {
   const std::stop_token stop = cancellation_.get_token();
   const async::Mutex::Guard inOrder = co_await prompting_.lock();
   if (recorder_.title().empty() && !busy() && recorder_.log().lastSeqOf("user.message") == 0) {
-    const std::string title = firstLine(project.redactor().redacted(prompt.text), derivedTitleBytes);
+    const std::string title =
+        firstLine(project.redactor().redacted(prompt.text), derivedTitleBytes);
     journal::writeSummary(recorder_.folder(), title, project.root());
   }
   Json message = co_await messageFor(std::move(prompt));
@@ -167,7 +167,9 @@ Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token s
 
 Task<> Session::compact(std::stop_token stop) {
   recorder_.project().models().resolve(recorder_.model());
-  const TurnBody body = [this](std::stop_token token) { return agent_.compactNow(std::move(token)); };
+  const TurnBody body = [this](std::stop_token token) {
+    return agent_.compactNow(std::move(token));
+  };
   co_await runRequestedTurn(body, stop);
 }
 
@@ -175,7 +177,8 @@ Task<> Session::runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token
   if (dryRun) return body(std::move(stop));
   // Queued behind the model's turn, it would take back changes that the user has not seen yet.
   if (steerable_) {
-    throw Failure(Fault::conflict, "The agent is still working. Cancel its turn, or let it finish.");
+    throw Failure(Fault::conflict,
+                  "The agent is still working. Cancel its turn, or let it finish.");
   }
   return runRequestedTurn(body, std::move(stop));
 }

@@ -18,6 +18,8 @@ namespace lockstep::session {
 struct Prompt {
   struct Attachment {
     std::string uri;
+    /// Nothing if the URI names no file.
+    std::optional<Path> path;
     std::optional<workspace::Range> range;
   };
 
