@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "server/model/proxy_request.hpp"
 
 namespace lockstep::model {
 namespace {

@@ -53,7 +53,5 @@ class Gateway {
 
 /// Where `lockstep proxy` listens.
 Path keyProxySocket(const config::Paths& paths);
-/// Names the provider in a request to `lockstep proxy`.
-inline constexpr std::string_view providerHeader = "lockstep-provider";
 
 }  // namespace lockstep::model

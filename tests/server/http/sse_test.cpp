@@ -1,0 +1,78 @@
+#include "server/http/sse.hpp"
+
+#include <doctest/doctest.h>
+
+#include <string>
+#include <vector>
+
+#include "server/http/url.hpp"
+#include "tests/support/scratch.hpp"
+
+namespace lockstep::http {
+namespace {
+
+std::string eventsIn(const std::vector<std::string_view>& pieces) {
+  std::string seen;
+  const SseParser::Handler note = [&](const SseEvent& event) {
+    seen.append(event.type).append("<").append(event.data).append(">");
+  };
+  SseParser parser;
+  for (const std::string_view piece : pieces) parser.feed(piece, note);
+  parser.finish(note);
+  return seen;
+}
+
+/// Whole, and in three pieces cut at every two places.
+void checkEvents(std::string_view stream, const std::string& expected) {
+  CAPTURE(stream);
+  for (size_t first = 0; first <= stream.size(); ++first) {
+    for (size_t second = first; second <= stream.size(); ++second) {
+      REQUIRE(eventsIn({stream.substr(0, first), stream.substr(first, second - first),
+                        stream.substr(second)}) == expected);
+    }
+  }
+}
+
+TEST_CASE("sse: events are the same wherever the bytes are split") {
+  checkEvents("data: a\n\ndata:b\n\n", "<a><b>");
+  checkEvents("event: x\r\ndata: a\r\ndata:  b\r\n\r\ndata: c\r\n\r\n", "x<a\n b><c>");
+  checkEvents("data: a\r\rdata: b\n\r\n", "<a><b>");
+  checkEvents(
+      "\xEF\xBB\xBF"
+      "data: \xE2\x82\xAC\n\n",
+      "<\xE2\x82\xAC>");
+  checkEvents(": comment\n\nretry: 5\nevent: lost\n\ndata\n\ndata: a: b\n\n", "<><a: b>");
+  checkEvents("data: last", "<last>");
+  checkEvents("<html>\n\n</html>", "");
+}
+
+TEST_CASE("sse: the last id outlasts its event") {
+  SseParser parser;
+  parser.feed("id: 7\ndata: a\n\ndata: b\n\n", [](const SseEvent&) {});
+  CHECK(parser.lastEventId() == "7");
+}
+
+TEST_CASE("sse: an endless event is refused") {
+  for (const std::string& piece :
+       {std::string(1 << 20, 'x'), "data: " + std::string(1 << 20, 'x') + "\n"}) {
+    SseParser parser;
+    CHECK(testing::failureOf([&] {
+            for (int count = 0; count < 33; ++count) parser.feed(piece, [](const SseEvent&) {});
+          }) == "too_large: An event in the stream is over 32 MiB.");
+  }
+}
+
+TEST_CASE("url: only this machine is loopback, and a password is never shown") {
+  CHECK(authorityOf("https://me:secret@example.test:8/a@b?c") == "example.test:8");
+  for (const char* url :
+       {"http://localhost:1/v1", "http://127.0.0.2", "http://[::1]:8/", "HTTP://LocalHost"}) {
+    CHECK(isLoopbackUrl(url));
+  }
+  for (const char* url :
+       {"http://127.example.test", "http://localhost@example.test", "http://localhost.test"}) {
+    CHECK_FALSE(isLoopbackUrl(url));
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::http
