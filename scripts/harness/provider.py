@@ -26,7 +26,7 @@ import traceback
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Iterable, Sequence
 
-from .provider_apis import APIS, Api, Rejected, check_calls, require
+from .provider_apis import APIS, Api, Rejected, check_calls, check_tools, require
 from .provider_script import (
     CUT, STALL, Answer, Call, Fault, HttpError, Message, Raw, Reply, Request, Step, StreamError)
 
@@ -123,6 +123,7 @@ class ScriptedProvider:
         request.body = json.loads(body)
         require(request.model and request.body.get("stream") is True, "model or stream is missing")
         api.read(request, lambda proof: bool(proof) and proof.encode() in self._raw_served)
+        check_tools(request.tools)
         check_calls(request.messages, api.id_pattern)
         for message in request.messages:
             for call in message.calls:

@@ -12,6 +12,8 @@ from .provider_script import Call, HttpError, Message, Piece, Reply, Request, St
 Frames = Iterator[Any]
 Json = dict[str, Any]
 
+TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
+
 
 class Rejected(Exception):
     """The real API would answer 400."""
@@ -42,6 +44,14 @@ def joined(content: str | list[Json] | None) -> str:
     return content or ""
 
 
+def check_tools(tools: dict[str, Json]) -> None:
+    for name, tool in tools.items():
+        schema = tool["schema"]
+        require(re.fullmatch(TOOL_NAME, name), f"bad tool name {name!r}")
+        require(schema.get("type") == "object" and not {"oneOf", "anyOf", "allOf"} & set(schema),
+                f"the schema of {name} must be a plain object at its top level")
+
+
 def check_calls(messages: list[Message], id_pattern: str) -> None:
     """Every call is answered once, at once, and nothing else is."""
     require(messages, "the conversation is empty")
@@ -56,7 +66,7 @@ def check_calls(messages: list[Message], id_pattern: str) -> None:
         require(len(set(waiting)) == len(waiting), f"tool call ids repeat: {waiting}")
         for call in message.calls:
             require(re.fullmatch(id_pattern, call.id), f"bad tool call id {call.id!r}")
-            require(re.fullmatch(r"[\w-]{1,64}", call.name, re.A), f"bad tool name {call.name!r}")
+            require(re.fullmatch(TOOL_NAME, call.name), f"bad tool name {call.name!r}")
             require(isinstance(call.arguments, dict), f"arguments of {call.id} are no object")
     require(not waiting, f"tool calls {waiting} have no result")
     require(messages[-1].role != "assistant", "the conversation ends with the assistant")

@@ -14,6 +14,13 @@
 namespace lockstep::http {
 namespace {
 
+Task<Response> startTransfer(std::shared_ptr<Multi> multi, std::shared_ptr<const Request> request,
+                             Transfer::Authorities authorities, std::stop_token stop) {
+  auto transfer = std::make_unique<Transfer>(std::move(multi), std::move(request), authorities);
+  co_await transfer->awaitHeaders(std::move(stop));
+  co_return Response(std::move(transfer));
+}
+
 Task<> readToEnd(Response response, std::stop_token closing) {
   constexpr size_t mostLeftOver = size_t{64} << 10;
   const async::Deadline patience(closing, std::chrono::seconds(2));
@@ -77,9 +84,19 @@ Task<Response> Client::send(Request request, std::stop_token stop) {
   async::throwIfCancelled(stop);
   // Another request may have made it during the wait.
   if (!multi_) multi_ = std::make_shared<Multi>();
-  auto transfer = std::make_unique<Transfer>(multi_, std::move(request));
-  co_await transfer->awaitHeaders(std::move(stop));
-  co_return Response(std::move(transfer));
+  const std::shared_ptr<Multi> multi = multi_;
+  const auto shared = std::make_shared<const Request>(std::move(request));
+  // Parsing the bundle of authorities holds up the loop for many milliseconds at each connection.
+  // The folder is trusted too and costs nothing, and a failed handshake has sent no request.
+  if (!needsBundle_ && Transfer::hasAuthorityFolder(*shared)) {
+    try {
+      co_return co_await startTransfer(multi, shared, Transfer::Authorities::folderOnly, stop);
+    } catch (const TransportFailure& failure) {
+      if (failure.kind() != TransportFailure::Kind::untrusted) throw;
+      needsBundle_ = true;
+    }
+  }
+  co_return co_await startTransfer(multi, shared, Transfer::Authorities::all, stop);
 }
 
 void Client::release(Response response) {

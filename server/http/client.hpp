@@ -106,6 +106,7 @@ class Client {
   std::shared_ptr<Multi> multi_;
   async::TaskGroup released_;
   std::stop_source closing_;
+  bool needsBundle_ = false;
 };
 
 }  // namespace lockstep::http

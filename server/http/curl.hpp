@@ -25,6 +25,7 @@ struct Curl {
 
 #define LOCKSTEP_CURL_FUNCTION(member, name) decltype(name)* member = find<decltype(name)>(#name)
   LOCKSTEP_CURL_FUNCTION(globalInit, curl_global_init);
+  LOCKSTEP_CURL_FUNCTION(version, curl_version_info);
   LOCKSTEP_CURL_FUNCTION(easyInit, curl_easy_init);
   LOCKSTEP_CURL_FUNCTION(easyCleanup, curl_easy_cleanup);
   LOCKSTEP_CURL_FUNCTION(easyPause, curl_easy_pause);

@@ -26,7 +26,8 @@ bool hasLineBreak(std::string_view text) {
 
 }  // namespace
 
-Transfer::Transfer(std::shared_ptr<Multi> multi, Request request)
+Transfer::Transfer(std::shared_ptr<Multi> multi, std::shared_ptr<const Request> request,
+                   Authorities authorities)
     : multi_(std::move(multi)),
       request_(std::move(request)),
       headerList_(nullptr, curl_.listFree),
@@ -45,7 +46,7 @@ Transfer::Transfer(std::shared_ptr<Multi> multi, Request request)
 #endif
   setMessage();
   setRoute();
-  setAuthorities();
+  setAuthorities(authorities);
   multi_->add(easy_.get(), *this);
 }
 
@@ -59,7 +60,7 @@ void Transfer::setMessage() {
   };
   // Asking leave to send a large body would cost a round trip.
   append("Expect:");
-  for (const auto& [name, value] : request_.headers) {
+  for (const auto& [name, value] : request_->headers) {
     if (hasLineBreak(name) || hasLineBreak(value)) {
       throw TransportFailure(Kind::unusable, fmt::format("The header {} has a line break in it.",
                                                          firstLine(name, 60)));
@@ -68,40 +69,46 @@ void Transfer::setMessage() {
   }
   set(CURLOPT_HTTPHEADER, headerList_.get());
   set(CURLOPT_USERAGENT, "lockstep");
-  if (request_.method == "POST" || !request_.body.empty()) {
-    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_.body.size()));
-    set(CURLOPT_POSTFIELDS, request_.body.data());
+  if (request_->method == "POST" || !request_->body.empty()) {
+    set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_->body.size()));
+    set(CURLOPT_POSTFIELDS, request_->body.data());
   }
-  set(CURLOPT_CUSTOMREQUEST, request_.method.c_str());
+  set(CURLOPT_CUSTOMREQUEST, request_->method.c_str());
 }
 
 void Transfer::setRoute() {
-  const std::string url = asciiLower(request_.url);
+  const std::string url = asciiLower(request_->url);
   if (!url.starts_with("http://") && !url.starts_with("https://")) {
     throw TransportFailure(Kind::unusable, "The URL must start with http:// or https://.");
   }
-  set(CURLOPT_URL, request_.url.c_str());
+  set(CURLOPT_URL, request_->url.c_str());
   set(CURLOPT_CONNECTTIMEOUT, connectSeconds);
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
-  if (request_.unixSocket) {
-    set(CURLOPT_UNIX_SOCKET_PATH, request_.unixSocket->c_str());
+  if (request_->unixSocket) {
+    set(CURLOPT_UNIX_SOCKET_PATH, request_->unixSocket->c_str());
     set(CURLOPT_PROXY, "");
-  } else if (request_.proxy) {
-    set(CURLOPT_PROXY, request_.proxy->c_str());
+  } else if (request_->proxy) {
+    set(CURLOPT_PROXY, request_->proxy->c_str());
     set(CURLOPT_NOPROXY, "");
   } else if (isLoopbackUrl(url)) {
     set(CURLOPT_PROXY, "");
   }
 }
 
-void Transfer::setAuthorities() {
+bool Transfer::hasAuthorityFolder(const Request& request) {
+  const curl_version_info_data& built = *Curl::get().version(CURLVERSION_NOW);
+  return !request.caFile && built.capath != nullptr && built.ssl_version != nullptr &&
+         std::string_view(built.ssl_version).starts_with("OpenSSL");
+}
+
+void Transfer::setAuthorities(Authorities authorities) {
   // The curl program reads these variables, but the library does not.
   std::optional<std::string> file = environmentVariable("CURL_CA_BUNDLE");
   if (!file) file = environmentVariable("SSL_CERT_FILE");
   const std::optional<std::string> folder = environmentVariable("SSL_CERT_DIR");
-  if (request_.caFile) {
-    file = request_.caFile->string();
+  if (request_->caFile) {
+    file = request_->caFile->string();
     set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
   } else if (folder) {
     set(CURLOPT_CAPATH, folder->c_str());
@@ -111,6 +118,8 @@ void Transfer::setAuthorities() {
     set(CURLOPT_CAINFO, file->c_str());
     set(CURLOPT_PROXY_CAINFO, file->c_str());
   }
+  if (authorities == Authorities::folderOnly)
+    set(CURLOPT_CAINFO, static_cast<const char*>(nullptr));
 }
 
 size_t Transfer::onHeader(char* bytes, size_t size, size_t count, void* self) {
@@ -156,8 +165,8 @@ void Transfer::finish(CURLcode result) {
 }
 
 void Transfer::abort(std::string_view reason) {
-  failure_.emplace(Kind::unusable,
-                   fmt::format("The request to {} failed: {}.", authorityOf(request_.url), reason));
+  failure_.emplace(Kind::unusable, fmt::format("The request to {} failed: {}.",
+                                               authorityOf(request_->url), reason));
   finish(CURLE_ABORTED_BY_CALLBACK);
 }
 
@@ -165,7 +174,7 @@ TransportFailure Transfer::explain(CURLcode result) const {
   const auto failure = [&](Kind kind, std::string_view what) {
     const char* detail = errorText_.front() == '\0' ? curl_.easyError(result) : errorText_.data();
     return TransportFailure(
-        kind, fmt::format("{} {}: {}.", what, authorityOf(request_.url), firstLine(detail, 200)));
+        kind, fmt::format("{} {}: {}.", what, authorityOf(request_->url), firstLine(detail, 200)));
   };
   long tunnelStatus = 0;
   curl_.easyInfo(easy_.get(), CURLINFO_HTTP_CONNECTCODE, &tunnelStatus);
@@ -189,14 +198,14 @@ TransportFailure Transfer::explain(CURLcode result) const {
 }
 
 Task<> Transfer::awaitChange(std::stop_token stop) {
-  const async::Deadline silence(stop, request_.stallTimeout);
+  const async::Deadline silence(stop, request_->stallTimeout);
   try {
     co_await changed_.wait(silence.token());
   } catch (const Cancelled&) {
     if (!silence.expired() || stop.stop_requested()) throw;
-    const std::chrono::duration<double> seconds = request_.stallTimeout;
+    const std::chrono::duration<double> seconds = request_->stallTimeout;
     throw TransportFailure(Kind::stalled, fmt::format("Nothing came from {} for {:g} s.",
-                                                      authorityOf(request_.url), seconds.count()));
+                                                      authorityOf(request_->url), seconds.count()));
   }
 }
 

@@ -14,8 +14,14 @@ namespace lockstep::http {
 /// One exchange: turns libcurl's callbacks into waits. For this folder only.
 class Transfer {
  public:
+  enum class Authorities { folderOnly, all };
+
   /// Starts at once.
-  Transfer(std::shared_ptr<Multi> multi, Request request);
+  Transfer(std::shared_ptr<Multi> multi, std::shared_ptr<const Request> request,
+           Authorities authorities);
+
+  /// Whether there is a folder of authorities that OpenSSL can look in one by one.
+  static bool hasAuthorityFolder(const Request& request);
   Transfer(const Transfer&) = delete;
   Transfer& operator=(const Transfer&) = delete;
   ~Transfer();
@@ -39,14 +45,14 @@ class Transfer {
   }
   void setMessage();
   void setRoute();
-  void setAuthorities();
+  void setAuthorities(Authorities authorities);
   void takeHeaderLine(std::string_view line);
   TransportFailure explain(CURLcode result) const;
   Task<> awaitChange(std::stop_token stop);
 
   const Curl& curl_ = Curl::get();
   std::shared_ptr<Multi> multi_;
-  Request request_;
+  std::shared_ptr<const Request> request_;
   std::array<char, CURL_ERROR_SIZE> errorText_{};
   std::unique_ptr<curl_slist, void (*)(curl_slist*)> headerList_;
   std::unique_ptr<CURL, void (*)(CURL*)> easy_;

@@ -203,8 +203,7 @@ Task<> KeyProxy::relay(async::Stream& client, http::Response response, std::stop
     co_await writeChunk(client, redacting.finish(), stop);
     co_await client.writeAll("0\r\n\r\n", stop);
   } catch (const Failure&) {
-    // With no last chunk, a client that is still there sees that the body was cut.
-    gateway_.release(std::move(response));
+    co_return;  // With no last chunk, a client that is still there sees that the body was cut.
   }
 }
 

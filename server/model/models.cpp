@@ -28,6 +28,7 @@ milliseconds backOff(int retry) {
 
 std::string describeWait(milliseconds wait) {
   const double seconds = std::chrono::duration<double>(wait).count();
+  if (wait < std::chrono::milliseconds(100)) return "a moment";
   if (seconds >= 120) return fmt::format("{:.0f} minutes", seconds / 60);
   return seconds < 10 ? fmt::format("{:.1f} s", seconds) : fmt::format("{:.0f} s", seconds);
 }
@@ -50,6 +51,25 @@ milliseconds planRetry(const PassingFailure& failure, int retry, int most,
                                  describeWait(wait), retry, most));
   }
   return wait;
+}
+
+void warnOfSettings(const Provider& provider, bool hasKey, bool keyProxy,
+                    std::vector<cli::Check>& checks) {
+  using Status = cli::Check::Status;
+  if (hasKey && provider.baseUrl.starts_with("http:") && !http::isLoopbackUrl(provider.baseUrl)) {
+    checks.push_back({"key", Status::warning, "the key crosses the network unencrypted",
+                      fmt::format("Use https in `providers.{}.baseUrl`.", provider.name)});
+  }
+  if (keyProxy && environmentVariable(provider.keyVariable)) {
+    checks.push_back({"key", Status::warning, "`keyProxy` is set, but this process has the key too",
+                      fmt::format("Set {} only for `lockstep proxy`.", provider.keyVariable)});
+  }
+  if (provider.name == "ollama" && !provider.settings.contextWindow) {
+    checks.push_back(
+        {"context window", Status::warning,
+         "Ollama drops, without a word, what does not fit its window",
+         "Set `providers.ollama.contextWindow` to the OLLAMA_CONTEXT_LENGTH that it runs with."});
+  }
 }
 
 }  // namespace
@@ -203,16 +223,7 @@ Task<std::vector<cli::Check>> Models::check(std::stop_token stop) {
       {"model", Status::ok,
        fmt::format("{} by {}, a window of {} tokens, {}", target.name(), apiName(provider.api),
                    provider.contextWindow, origin ? "key from " + *origin : "no key")});
-  if (origin && provider.baseUrl.starts_with("http:") && !http::isLoopbackUrl(provider.baseUrl)) {
-    checks.push_back({"key", Status::warning, "the key crosses the network unencrypted",
-                      fmt::format("Use https in `providers.{}.baseUrl`.", provider.name)});
-  }
-  if (provider.name == "ollama" && !provider.settings.contextWindow) {
-    checks.push_back(
-        {"context window", Status::warning,
-         "Ollama drops, without a word, what does not fit its window",
-         "Set `providers.ollama.contextWindow` to the OLLAMA_CONTEXT_LENGTH that it runs with."});
-  }
+  warnOfSettings(provider, origin.has_value(), state_->settings.keyProxy, checks);
   cli::Check reached = co_await state_->checkProvider(target, std::move(stop));
   checks.push_back(std::move(reached));
   co_return checks;
