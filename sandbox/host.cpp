@@ -14,8 +14,7 @@
 namespace lockstep::sandbox {
 namespace {
 
-/// Whether any step of resolving the path passes through an untrusted folder.
-bool passesThrough(const Path& path, const std::vector<Path>& untrusted, int linksLeft) {
+bool leadsThrough(const Path& path, const std::vector<Path>& untrusted, int linksLeft) {
   Path reached;
   for (const Path& part : path) {
     std::error_code error;
@@ -24,7 +23,7 @@ bool passesThrough(const Path& path, const std::vector<Path>& untrusted, int lin
       return true;
     }
     const Path target = std::filesystem::read_symlink(next, error);
-    if (!error && (linksLeft == 0 || passesThrough(reached / target, untrusted, linksLeft - 1))) {
+    if (!error && (linksLeft == 0 || leadsThrough(reached / target, untrusted, linksLeft - 1))) {
       return true;
     }
     reached = std::filesystem::canonical(next, error);
@@ -34,10 +33,9 @@ bool passesThrough(const Path& path, const std::vector<Path>& untrusted, int lin
 }
 
 bool isTrustedProgram(const Path& path, const std::vector<Path>& untrusted) {
-  constexpr int mostLinks = 16;
   struct stat status{};
   return path.is_absolute() && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         ::access(path.c_str(), X_OK) == 0 && !passesThrough(path, untrusted, mostLinks);
+         ::access(path.c_str(), X_OK) == 0 && !passesThrough(path, untrusted);
 }
 
 void keepStart(std::string& kept, std::string_view bytes) {
@@ -61,6 +59,11 @@ Task<> collect(async::Stream& stream, std::string& kept, std::stop_token stop) {
 }
 
 }  // namespace
+
+bool passesThrough(const Path& path, const std::vector<Path>& folders) {
+  constexpr int mostLinks = 16;
+  return leadsThrough(path, folders, mostLinks);
+}
 
 std::optional<Path> findHostProgram(std::string_view name, const std::vector<Path>& untrusted) {
   if (name.find('/') != std::string_view::npos) {

@@ -18,6 +18,9 @@ namespace lockstep::sandbox {
 /// roots, and whatever else commands can write.
 std::optional<Path> findHostProgram(std::string_view name, const std::vector<Path>& untrusted);
 
+/// Whether any step of resolving the path passes through one of the folders, or it is missing.
+bool passesThrough(const Path& path, const std::vector<Path>& folders);
+
 /// `argv[0]` must be absolute. It inherits no descriptors, and its process group is killed when
 /// the result is destroyed; on Linux it also dies with the server.
 std::unique_ptr<Process> startOnHost(const Command& command);

@@ -18,6 +18,10 @@ namespace lockstep::review {
 class Review;
 }
 
+namespace lockstep::secrets {
+class Redactor;
+}
+
 namespace lockstep::commands {
 
 /// A long-lived program that speaks on its standard streams: an MCP server or an extension.
@@ -37,7 +41,7 @@ struct Service {
 class Commands {
  public:
   Commands(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-           review::Review& review);
+           review::Review& review, const secrets::Redactor& redactor);
   Commands(const Commands&) = delete;
   Commands& operator=(const Commands&) = delete;
   ~Commands();

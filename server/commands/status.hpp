@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -8,6 +9,8 @@
 #include "server/cli/command.hpp"
 
 namespace lockstep::commands {
+
+Json guaranteesJson(const sandbox::Guarantees& guarantees);
 
 /// The sandbox in force, as a real launch found it.
 struct Status {
@@ -18,6 +21,12 @@ struct Status {
   /// Why it is not available, why a preferred backend was passed over, and what is not enforced.
   std::string reason;
   std::string fix;
+  /// Why commands must ask, if the sandbox is too weak to run them unasked.
+  std::optional<std::string> gap;
+  /// What to show the user: the sandbox is off, or is not the first choice.
+  std::optional<std::string> warning;
+
+  bool unconfined() const { return backend == "none"; }
 
   /// The result of `sandbox/status`.
   Json toJson() const;

@@ -1,0 +1,28 @@
+#include "sandbox/backends.hpp"
+
+#include "base/failure.hpp"
+
+namespace lockstep::sandbox {
+
+std::vector<std::string> automaticBackends() {
+#ifdef __linux__
+  return {"bubblewrap", "landlock"};
+#elif defined(__APPLE__)
+  return {"seatbelt"};
+#else
+  return {};
+#endif
+}
+
+std::unique_ptr<Backend> makeLocalBackend(const std::string& name, Host host) {
+#ifdef __linux__
+  if (name == "bubblewrap") return makeBubblewrap(host);
+  if (name == "landlock") return makeLandlock(std::move(host));
+#elif defined(__APPLE__)
+  if (name == "seatbelt") return makeSeatbelt(std::move(host));
+#endif
+  if (name == "none") return makeUnconfined(host);
+  throw Failure(Fault::sandboxUnavailable, "This system has no such backend.");
+}
+
+}  // namespace lockstep::sandbox

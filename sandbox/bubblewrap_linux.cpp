@@ -1,0 +1,205 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <linux/nsfs.h>
+#include <sys/ioctl.h>
+
+#include "base/async/sync.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "sandbox/backends.hpp"
+#include "sandbox/bubblewrap_mounts.hpp"
+#include "sandbox/host.hpp"
+#include "sandbox/landlock.hpp"
+#include "sandbox/linux_calls.hpp"
+#include "sandbox/seccomp.hpp"
+#include "sandbox/supervised.hpp"
+
+namespace lockstep::sandbox {
+namespace {
+
+/// What the probe learns, and every box uses.
+struct BubblewrapSetup {
+  Host host;
+  Supervisor supervisor;
+  std::vector<std::string> shell;
+  Fd filter = compileFilter({});
+  Fd abstractSocketRules = abstractSocketRuleset();
+  Path program;
+  bool canBindDescriptors = false;
+  bool canShareNetwork = true;
+};
+
+class BubblewrapBox final : public Box {
+ public:
+  BubblewrapBox(const BubblewrapSetup& setup, BoxOptions options)
+      : setup_(setup), options_(std::move(options)) {}
+
+  Task<std::unique_ptr<Process>> launch(const Policy& policy, Command command,
+                                        std::stop_token stop) override {
+    Supervision supervision;
+    supervision.wrapper = {
+        setup_.program,         "--unshare-user", "--unshare-pid", "--unshare-ipc",
+        "--unshare-cgroup-try", "--as-pid-1",     "--cap-drop",    "ALL",
+        "--die-with-parent"};
+    supervision.wrapperOwnsProcesses = true;
+    supervision.filter = setup_.filter.get();
+    if (policy.hostNetwork) {
+      supervision.ruleset = setup_.abstractSocketRules.get();
+    } else if (setup_.canShareNetwork) {
+      supervision.namespaces = co_await network(stop);
+    } else {
+      supervision.wrapper.emplace_back("--unshare-net");
+    }
+
+    const Mounts mounts = prepareMounts(policy, setup_.host, options_, setup_.canBindDescriptors);
+    supervision.wrapper.insert(supervision.wrapper.end(), mounts.arguments.begin(),
+                               mounts.arguments.end());
+    supervision.wrapper.insert(supervision.wrapper.end(), {"--chdir", "/", "--"});
+    for (const Fd& source : mounts.descriptors) {
+      supervision.wrapperDescriptors.push_back(source.get());
+    }
+    command.environment["HOME"] = setup_.host.home;
+    command.environment["TMPDIR"] = "/tmp";
+    co_return co_await setup_.supervisor.launch(supervision, std::move(command), std::move(stop));
+  }
+
+  std::vector<std::string> shell() const override { return setup_.shell; }
+
+  Task<Fd> openSocket(int family, std::stop_token stop) override {
+    if (!setup_.canShareNetwork) co_return co_await Box::openSocket(family, std::move(stop));
+    const std::vector<int> namespaces = co_await network(std::move(stop));
+    co_return openSocketIn(namespaces, family);
+  }
+
+ private:
+  /// The namespaces to join for the box's loopback. Bubblewrap makes them, because some systems let
+  /// nothing else do so; two descriptors then keep them, with no process.
+  Task<std::vector<int>> network(std::stop_token stop) {
+    const async::Mutex::Guard guard = co_await making_.lock(stop);
+    if (!owner_) {
+      Supervision holder;
+      holder.wrapper = {setup_.program,
+                        "--unshare-user",
+                        "--unshare-net",
+                        "--die-with-parent",
+                        "--dev-bind",
+                        "/",
+                        "/",
+                        "--"};
+      holder.wrapperOwnsProcesses = true;
+      network_ = co_await setup_.supervisor.captureNetwork(holder, stop);
+      owner_.reset(::ioctl(network_.get(), NS_GET_USERNS));
+      if (!owner_) throw Failure(Fault::sandboxUnavailable, "Cannot open the session's network.");
+    }
+    std::vector<int> namespaces = {owner_.get(), network_.get()};
+    co_return namespaces;
+  }
+
+  const BubblewrapSetup& setup_;
+  BoxOptions options_;
+  async::Mutex making_;
+  Fd owner_;
+  Fd network_;
+};
+
+bool kernelSettingIs(const Path& name, std::string_view value) {
+  try {
+    return trim(readFileIfPresent("/proc/sys" / name).value_or("")) == value;
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
+std::string narrowestFix(const Path& program) {
+  if (kernelSettingIs("kernel/apparmor_restrict_unprivileged_userns", "1")) {
+    return fmt::format(
+        "AppArmor keeps user namespaces from bubblewrap. Allow them for it alone: put \"abi "
+        "<abi/4.0>, profile bwrap {} flags=(unconfined) {{ userns, }}\" in /etc/apparmor.d/bwrap, "
+        "then run: sudo apparmor_parser -r /etc/apparmor.d/bwrap",
+        program.native());
+  }
+  if (kernelSettingIs("kernel/unprivileged_userns_clone", "0")) {
+    return "Allow user namespaces: sudo sysctl kernel.unprivileged_userns_clone=1";
+  }
+  if (kernelSettingIs("user/max_user_namespaces", "0")) {
+    return "Allow user namespaces: sudo sysctl user.max_user_namespaces=15000";
+  }
+  return "Bubblewrap needs unprivileged user namespaces. On Ubuntu 24.04, give it an AppArmor "
+         "profile that allows \"userns\"; on WSL, use WSL 2. In a container, use the landlock "
+         "backend, or set sandbox.backend to \"none\" if the container is your boundary.";
+}
+
+class Bubblewrap final : public Backend {
+ public:
+  explicit Bubblewrap(const Host& host)
+      : setup_{.host = host, .supervisor = Supervisor(host.storage), .shell = findShell(host)} {}
+
+  std::string name() const override { return "bubblewrap"; }
+
+  Task<Probe> probe(const Policy& policy, const BoxOptions& options,
+                    std::stop_token stop) override {
+    Probe result;
+    const std::optional<Path> program = findHostProgram("bwrap", setup_.host.untrusted);
+    if (!program) {
+      result.reason = "bwrap is not on PATH (one inside the workspace does not count).";
+      result.fix = "Install the bubblewrap package, as with: sudo apt install bubblewrap";
+      co_return result;
+    }
+    setup_.program = *program;
+    setup_.canBindDescriptors = co_await hasOption("--ro-bind-fd", stop);
+
+    // A set-user-id bubblewrap makes namespaces that cannot be joined, but is otherwise sound.
+    for (const bool share : {true, false}) {
+      setup_.canShareNetwork = share;
+      try {
+        co_await tryLaunch(*this, policy, options, stop);
+        co_return working();
+      } catch (const Cancelled&) {
+        throw;
+      } catch (const Failure& failure) {
+        result.reason = failure.what();
+      }
+    }
+    result.fix = narrowestFix(*program);
+    co_return result;
+  }
+
+  std::unique_ptr<Box> open(BoxOptions options) override {
+    return std::make_unique<BubblewrapBox>(setup_, std::move(options));
+  }
+
+ private:
+  Task<bool> hasOption(std::string_view option, std::stop_token stop) const {
+    Command help;
+    help.argv = {setup_.program, "--help"};
+    const Captured usage = co_await runOnHost(help, std::chrono::seconds(10), std::move(stop));
+    co_return usage.output.find(option) != std::string::npos;
+  }
+
+  Probe working() const {
+    Probe result;
+    result.available = true;
+    result.guarantees = {.writesConfined = true,
+                         .homeHidden = true,
+                         .secretsHidden = true,
+                         .gitProtected = true,
+                         .networkBlocked = true,
+                         .buffersVisible = true,
+                         .processesReaped = true,
+                         .sharedLoopback = setup_.canShareNetwork};
+    if (!setup_.canShareNetwork) {
+      result.reason = "Each command has its own loopback, so cannot reach a background server.";
+    }
+    return result;
+  }
+
+  BubblewrapSetup setup_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> makeBubblewrap(const Host& host) {
+  return std::make_unique<Bubblewrap>(host);
+}
+
+}  // namespace lockstep::sandbox

@@ -1,0 +1,160 @@
+#include "sandbox/seatbelt.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/failure.hpp"
+#include "sandbox/backends.hpp"
+#include "sandbox/layout.hpp"
+#include "sandbox/supervised.hpp"
+
+namespace lockstep::sandbox {
+namespace {
+
+constexpr std::string_view seatbeltBase = R"sb((version 1)
+(deny default)
+(allow process-fork process-exec)
+(allow signal process-info* (target same-sandbox))
+(allow sysctl-read)
+(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow ipc-posix-sem)
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
+(allow file-read-metadata)
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+)sb";
+
+constexpr std::string_view seatbeltNetwork = R"sb((allow network-outbound (remote ip "*:*"))
+(allow network-bind network-inbound (local ip "*:*"))
+(allow network-outbound (literal "/private/var/run/mDNSResponder"))
+(allow system-socket)
+(allow mach-lookup
+  (global-name "com.apple.SystemConfiguration.DNSConfiguration")
+  (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.trustd.agent"))
+)sb";
+
+void addRule(SeatbeltProfile& profile, std::string_view action, std::string_view filter,
+             const Path& path) {
+  const std::string name = fmt::format("P{}", profile.parameters.size());
+  profile.text += fmt::format("({} ({} (param \"{}\")))\n", action, filter, name);
+  profile.parameters.push_back(name + "=" + path.native());
+}
+
+std::string_view actionFor(Region::Kind kind) {
+  using enum Region::Kind;
+  switch (kind) {
+    case readable: return "allow file-read* file-map-executable";
+    case writable: return "allow file-read* file-map-executable file-write*";
+    case guarded:
+    case overlaid: return "deny file-write*";
+    default: return "deny file-read* file-map-executable file-write*";
+  }
+}
+
+class Seatbelt final : public Backend {
+ public:
+  explicit Seatbelt(Host host)
+      : host_(std::move(host)), supervisor_(host_.storage), shell_(findShell(host_)) {}
+
+  std::string name() const override { return "seatbelt"; }
+
+  Task<Probe> probe(const Policy& policy, const BoxOptions& options,
+                    std::stop_token stop) override {
+    Probe result;
+    try {
+      co_await tryLaunch(*this, policy, options, std::move(stop));
+    } catch (const Cancelled&) {
+      throw;
+    } catch (const Failure& failure) {
+      result.reason = failure.what();
+      result.fix = "Seatbelt cannot be nested: start the editor outside any other sandbox.";
+      co_return result;
+    }
+    result.available = true;
+    result.guarantees = {.writesConfined = true,
+                         .homeHidden = true,
+                         .secretsHidden = true,
+                         .gitProtected = true,
+                         .networkBlocked = true};
+    result.reason =
+        "Seatbelt cannot show unsaved buffers, give commands a loopback network, or end a process "
+        "that leaves its process group.";
+    co_return result;
+  }
+
+  std::unique_ptr<Box> open(BoxOptions options) override {
+    return std::make_unique<SeatbeltBox>(*this, std::move(options));
+  }
+
+ private:
+  class SeatbeltBox final : public Box {
+   public:
+    SeatbeltBox(const Seatbelt& backend, BoxOptions options)
+        : backend_(backend), options_(std::move(options)) {}
+
+    Task<std::unique_ptr<Process>> launch(const Policy& policy, Command command,
+                                          std::stop_token stop) override {
+      // The supervisor runs inside, so that its first report shows that the profile took hold.
+      const SeatbeltProfile profile =
+          seatbeltProfile(policy, options_, backend_.supervisor_.path());
+      Supervision supervision;
+      supervision.wrapper = {"/usr/bin/sandbox-exec", "-p", profile.text};
+      for (const std::string& parameter : profile.parameters) {
+        supervision.wrapper.insert(supervision.wrapper.end(), {"-D", parameter});
+      }
+      redirectFolders(command.environment, policy, backend_.host_, options_);
+      co_return co_await backend_.supervisor_.launch(supervision, std::move(command),
+                                                     std::move(stop));
+    }
+
+    std::vector<std::string> shell() const override { return backend_.shell_; }
+
+   private:
+    const Seatbelt& backend_;
+    BoxOptions options_;
+  };
+
+  Host host_;
+  Supervisor supervisor_;
+  std::vector<std::string> shell_;
+};
+
+}  // namespace
+
+SeatbeltProfile seatbeltProfile(const Policy& policy, const BoxOptions& options,
+                                const Path& supervisor) {
+  std::vector<Region> own = SystemFolders::get().regions(policy);
+  own.push_back({Region::Kind::readable, supervisor});
+  own.push_back({Region::Kind::writable, options.home});
+  own.push_back({Region::Kind::writable, options.temporary});
+  const std::vector<Region> regions = layOut(policy, std::move(own));
+
+  SeatbeltProfile profile{std::string(seatbeltBase), {}};
+  std::set<Path> pinned;
+  // The last rule that matches decides, and deeper regions come later.
+  for (const Region& region : regions) {
+    addRule(profile, actionFor(region.kind), "subpath", region.path);
+    if (!region.parent || regions[*region.parent].kind != Region::Kind::writable) continue;
+    const Path& around = regions[*region.parent].path;
+    for (Path folder = region.path; folder != around;) {
+      folder = folder.parent_path();
+      pinned.insert(folder);
+    }
+  }
+  // Rules go by name, so renaming a folder above a denied path would lift the denial.
+  for (const Path& folder : pinned) addRule(profile, "deny file-write-unlink", "literal", folder);
+
+  addRule(profile, "allow network-bind network-inbound network-outbound", "subpath",
+          options.temporary);
+  if (policy.hostNetwork) profile.text += seatbeltNetwork;
+  return profile;
+}
+
+std::unique_ptr<Backend> makeSeatbelt(Host host) {
+  return std::make_unique<Seatbelt>(std::move(host));
+}
+
+}  // namespace lockstep::sandbox

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "sandbox/backend.hpp"
+
+/// The local backends start every command under the small program of `sandbox/supervisor`.
+namespace lockstep::sandbox {
+
+/// How to start a supervisor. The caller keeps owning the descriptors.
+struct Supervision {
+  /// A program that sets up the sandbox and then executes the words that follow these.
+  std::vector<std::string> wrapper;
+  /// Whether killing the wrapper kills all that it started.
+  bool wrapperOwnsProcesses = false;
+  /// The wrapper finds these from `firstWrapperFd` on, and must close them.
+  std::vector<int> wrapperDescriptors;
+  std::vector<int> namespaces;
+  /// A seccomp program and a Landlock ruleset for the command, or -1.
+  int filter = -1;
+  int ruleset = -1;
+
+  static constexpr int firstWrapperFd = 7;
+};
+
+class Supervisor {
+ public:
+  /// The program goes in `storage` if the system cannot execute it from memory.
+  explicit Supervisor(const Path& storage);
+
+  /// Where it is executed from.
+  const Path& path() const { return path_; }
+
+  /// Keeps the promises of `Box::launch`.
+  Task<std::unique_ptr<Process>> launch(const Supervision& supervision, Command command,
+                                        std::stop_token stop) const;
+
+  /// The network namespace that the wrapper makes, which lives as long as the descriptor.
+  Task<Fd> captureNetwork(const Supervision& supervision, std::stop_token stop) const;
+
+ private:
+  Fd image_;
+  Path path_;
+};
+
+/// bash, or else sh, and `-c`.
+std::vector<std::string> findShell(const Host& host);
+
+/// Has a new box of the backend run a shell command. Throws `Failure` unless that works.
+Task<> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
+                 std::stop_token stop);
+
+/// For a backend without mounts: points the variables at the box's folders, and links the
+/// toolchains into its home, since many look for themselves there.
+void redirectFolders(Environment& environment, const Policy& policy, const Host& host,
+                     const BoxOptions& options);
+
+}  // namespace lockstep::sandbox

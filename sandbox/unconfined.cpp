@@ -1,0 +1,54 @@
+#include "sandbox/backends.hpp"
+#include "sandbox/supervised.hpp"
+
+namespace lockstep::sandbox {
+namespace {
+
+class Unconfined final : public Backend {
+ public:
+  explicit Unconfined(const Host& host) : supervisor_(host.storage), shell_(findShell(host)) {}
+
+  std::string name() const override { return "none"; }
+
+  Task<Probe> probe(const Policy& policy, const BoxOptions& options,
+                    std::stop_token stop) override {
+    co_await tryLaunch(*this, policy, options, std::move(stop));
+    Probe result;
+    result.available = true;
+    result.reason = "The sandbox is off: commands run with all of your rights.";
+    result.fix = "Remove \"none\" from sandbox.backend, unless this machine is itself disposable.";
+    co_return result;
+  }
+
+  std::unique_ptr<Box> open(BoxOptions /*options*/) override {
+    return std::make_unique<OpenBox>(*this);
+  }
+
+ private:
+  class OpenBox final : public Box {
+   public:
+    explicit OpenBox(const Unconfined& backend) : backend_(backend) {}
+
+    Task<std::unique_ptr<Process>> launch(const Policy& /*policy*/, Command command,
+                                          std::stop_token stop) override {
+      const Supervision plain;
+      co_return co_await backend_.supervisor_.launch(plain, std::move(command), std::move(stop));
+    }
+
+    std::vector<std::string> shell() const override { return backend_.shell_; }
+
+   private:
+    const Unconfined& backend_;
+  };
+
+  Supervisor supervisor_;
+  std::vector<std::string> shell_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> makeUnconfined(const Host& host) {
+  return std::make_unique<Unconfined>(host);
+}
+
+}  // namespace lockstep::sandbox

@@ -1,0 +1,156 @@
+#include "server/commands/access.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+#include "sandbox/layout.hpp"
+#include "server/edits/files.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+void addUnique(std::vector<std::string>& paths, const Path& path) {
+  if (std::ranges::find(paths, path.native()) == paths.end()) paths.push_back(path);
+}
+
+class AccessResolver {
+ public:
+  explicit AccessResolver(const Project& project)
+      : project_(project), roots_(project.files.roots()), settings_(project.settings.sandbox) {}
+
+  Access resolve(const policy::Permissions& asked) {
+    for (const std::string& name : asked.read) addRead(locate(name));
+    for (const std::string& name : asked.write) addWrite(locate(name));
+    if (asked.git) addGit();
+
+    policy::Permissions& extra = access_.extra;
+    extra.publish = asked.publish;
+    extra.hostPorts = asked.hostPorts;
+    if (settings_.network.all) return access_;
+    extra.hostNetwork = asked.hostNetwork;
+    for (const std::string& host : asked.hosts) {
+      const std::vector<std::string>& allowed = settings_.network.hosts;
+      if (std::ranges::find(allowed, host) == allowed.end()) addUnique(extra.hosts, host);
+    }
+    return access_;
+  }
+
+ private:
+  Path locate(const std::string& name) const {
+    if (name.empty() || name.find('\0') != std::string::npos) {
+      throw Failure(Fault::invalidArguments, "A path in `permissions` is empty or holds a NUL.");
+    }
+    const bool inHome = name == "~" || name.starts_with("~/");
+    Path real = workspace::realPath(inHome ? Path(project_.paths.home.native() + name.substr(1))
+                                           : roots_.paths().front() / name);
+    if (withinAny(real, {project_.paths.state, project_.paths.config})) {
+      throw Failure(Fault::denied, "Lockstep's own state and settings are never open to commands.");
+    }
+    if (withinAny(real, {"/proc", "/dev"})) {
+      throw Failure(Fault::unsupported, "The host's /proc and /dev cannot be granted.");
+    }
+    return real;
+  }
+
+  bool isSensitive(const Path& path) const {
+    const std::optional<workspace::RootedPath> rooted = roots_.locate(path);
+    return project_.files.sensitive().covers(rooted ? rooted->relative
+                                                    : path.relative_path().native());
+  }
+
+  /// A sensitive path stays hidden inside a folder that the settings open.
+  bool settingsOpen(const Path& path, const std::vector<Path>& opened) const {
+    if (isSensitive(path)) return std::ranges::find(opened, path) != opened.end();
+    return roots_.locate(path).has_value() || withinAny(path, opened);
+  }
+
+  void requirePresent(const Path& path) const {
+    std::error_code error;
+    if (roots_.locate(path) || std::filesystem::exists(path, error)) return;
+    throw Failure(Fault::notFound,
+                  fmt::format("{} does not exist, so it cannot be granted. To create it, ask for "
+                              "the folder that it goes in.",
+                              path.native()));
+  }
+
+  void addRead(const Path& path) {
+    const sandbox::SystemFolders& system = sandbox::SystemFolders::get();
+    if (settingsOpen(path, settings_.read) || settingsOpen(path, settings_.write) ||
+        (system.contain(path) && !withinAny(path, system.secrets) &&
+         !isWithin(path, project_.paths.home) && !isSensitive(path))) {
+      return;
+    }
+    requirePresent(path);
+    addUnique(access_.extra.read, path);
+  }
+
+  void addWrite(const Path& path) {
+    if (workspace::ProtectedPaths::find(roots_).covers(path)) {
+      access_.caution = fmt::format(
+          "It asks to write {}, which can make your editor, shell or git run code later.",
+          roots_.nameOf(path));
+    } else if (settingsOpen(path, settings_.write)) {
+      return;
+    }
+    requirePresent(path);
+    addUnique(access_.extra.write, path);
+  }
+
+  void addGit() {
+    access_.extra.git = true;
+    for (const workspace::GitLayout& layout :
+         workspace::ProtectedPaths::find(roots_).repositories) {
+      // To git, a file that it cannot see has been deleted, and it would commit that.
+      if (!roots_.locate(layout.workTree)) addRead(layout.workTree);
+    }
+  }
+
+  const Project& project_;
+  const workspace::Roots& roots_;
+  const config::SandboxSettings& settings_;
+  Access access_;
+};
+
+}  // namespace
+
+Task<Access> resolveAccess(const Project& project, policy::Permissions asked) {
+  Access access = AccessResolver(project).resolve(asked);
+  if (asked.save.empty()) co_return access;
+
+  const std::vector<edits::UnsavedBuffer> unsaved = co_await project.files.unsaved();
+  for (const std::string& name : asked.save) {
+    const Path path = project.files.roots().resolve(name).absolute();
+    for (const edits::UnsavedBuffer& buffer : unsaved) {
+      if (isWithin(buffer.path.absolute(), path)) {
+        addUnique(access.extra.save, buffer.path.absolute());
+      }
+    }
+  }
+  co_return access;
+}
+
+void requireUnmoved(const policy::Permissions& permissions) {
+  for (const std::vector<std::string>* paths : {&permissions.read, &permissions.write}) {
+    for (const std::string& path : *paths) {
+      if (workspace::realPath(path) == path) continue;
+      throw Failure(Fault::denied, path + " has become a link since it was approved. Ask again.");
+    }
+  }
+}
+
+bool withinAny(const Path& path, const std::vector<Path>& folders) {
+  return std::ranges::any_of(folders, [&](const Path& folder) { return isWithin(path, folder); });
+}
+
+std::vector<Path> gitDirectories(const workspace::ProtectedPaths& guarded) {
+  std::vector<Path> folders;
+  for (const workspace::GitLayout& layout : guarded.repositories) {
+    // A linked worktree's own directory lies inside the common one.
+    if (!withinAny(layout.commonDir, folders)) folders.push_back(layout.commonDir);
+  }
+  return folders;
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/async/task.hpp"
+#include "server/commands/project.hpp"
+#include "server/policy/permissions.hpp"
+#include "workspace/paths/protected.hpp"
+
+namespace lockstep::commands {
+
+/// What a command's `permissions` come to.
+struct Access {
+  /// Those that give more than the settings do, with absolute real paths.
+  policy::Permissions extra;
+  /// Set if they open a protected path.
+  std::optional<std::string> caution;
+};
+
+/// Throws for a path that can never be granted, or that is missing.
+Task<Access> resolveAccess(const Project& project, policy::Permissions asked);
+
+/// Throws `denied` if a path no longer leads where it did when it was approved.
+void requireUnmoved(const policy::Permissions& permissions);
+
+bool withinAny(const Path& path, const std::vector<Path>& folders);
+
+/// The git directories that the `git` permission opens.
+std::vector<Path> gitDirectories(const workspace::ProtectedPaths& guarded);
+
+}  // namespace lockstep::commands

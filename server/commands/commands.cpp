@@ -1,0 +1,129 @@
+#include "server/commands/commands.hpp"
+
+#include <csignal>
+
+#include "server/commands/access.hpp"
+#include "server/commands/jobs.hpp"
+#include "server/review/review.hpp"
+#include "server/tools/run_command.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+/// What a service needs until it has gone.
+struct ServiceHome {
+  OpenBox box;
+  std::unique_ptr<sandbox::Process> process;
+  std::stop_source released;
+};
+
+/// The owner's hold on a service.
+class ServiceProcess final : public sandbox::Process {
+ public:
+  explicit ServiceProcess(std::shared_ptr<ServiceHome> home) : home_(std::move(home)) {}
+  ~ServiceProcess() override {
+    home_->process->signal(SIGKILL);
+    home_->released.request_stop();
+  }
+
+  sandbox::Streams& streams() override { return home_->process->streams(); }
+  void signal(int number) override { home_->process->signal(number); }
+  Task<sandbox::Exit> wait(std::stop_token stop) override {
+    return home_->process->wait(std::move(stop));
+  }
+
+ private:
+  std::shared_ptr<ServiceHome> home_;
+};
+
+/// Kills it if a file that is hidden from it is replaced, and cleans up once it is released.
+Task<> tendService(std::shared_ptr<ServiceHome> home, review::Review& review,
+                   std::vector<review::SensitivePath> masks) {
+  const std::stop_token released = home->released.get_token();
+  async::Condition never;
+  try {
+    if (!masks.empty()) {
+      co_await review.waitUntilReplaced(std::move(masks), released);
+      home->process->signal(SIGKILL);
+    }
+    co_await never.wait(released);
+  } catch (const Failure&) {
+    home->process->signal(SIGKILL);
+  }
+  co_await home->process->wait(std::stop_token());
+  co_await home->box.close();
+}
+
+}  // namespace
+
+struct Commands::State {
+  explicit State(const Project& project) : launcher(project), jobs(launcher) {}
+
+  Launcher launcher;
+  Jobs jobs;
+  async::TaskGroup services;
+  std::stop_source stopping;
+};
+
+Commands::Commands(const config::Settings& settings, const config::Paths& paths,
+                   edits::Files& files, review::Review& review, const secrets::Redactor& redactor)
+    : state_(std::make_unique<State>(Project{settings, paths, files, review, redactor})) {}
+
+Commands::~Commands() = default;
+
+Task<Status> Commands::status() { return state_->launcher.status(state_->stopping.get_token()); }
+
+Task<std::vector<cli::Check>> Commands::checks() {
+  const Status found = co_await status();
+  co_return found.checks();
+}
+
+tools::Toolset Commands::tools() { return {tools::makeRunCommand(state_->jobs)}; }
+
+Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
+                                                               std::stop_token stop) {
+  Launcher& launcher = state_->launcher;
+  co_await launcher.require(stop);
+  const Access access = co_await resolveAccess(launcher.project(), service.permissions);
+  launcher.requireSupported(access.extra);
+  ViewRequest request;
+  request.permissions = access.extra;
+  request.workspaceWritable = service.workspaceWritable;
+  request.unsaved = Unsaved::ignored;
+  View view = co_await launcher.view(request, stop);
+
+  sandbox::Command command;
+  command.argv = std::move(service.argv);
+  command.environment = std::move(service.environment);
+  command.environment.merge(view.environment);
+  command.cwd = service.cwd.empty() ? view.policy.roots.front() : service.cwd;
+  command.pipeInput = true;
+  command.output = sandbox::Output::separate;
+
+  const auto home = std::make_shared<ServiceHome>();
+  home->box = launcher.openBox(nullptr);
+  std::exception_ptr error;
+  try {
+    home->process = co_await home->box.box->launch(view.policy, std::move(command), stop);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (error) {
+    co_await home->box.close();
+    std::rethrow_exception(error);
+  }
+  state_->services.spawn(tendService(home, launcher.project().review, std::move(view.masks)));
+  co_return std::make_unique<ServiceProcess>(home);
+}
+
+Task<> Commands::closeSession(session::Scope& session) {
+  return state_->jobs.closeSession(session);
+}
+
+Task<> Commands::shutdown() {
+  state_->stopping.request_stop();
+  co_await state_->services.join();
+  co_await state_->launcher.shutdown();
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,93 @@
+#include "server/commands/environment.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+// All of these match a name in lower case.
+constexpr auto secretNames = std::to_array<std::string_view>(
+    {"*_key",        "*_keys",       "*_key_*",  "*apikey*", "*accesskey*",  "*privatekey*",
+     "*token",       "*_token_*",    "token_*",  "*secret*", "*password*",   "*passwd*",
+     "*passphrase*", "*credential*", "*_pass",   "*_pwd",    "*_pat",        "*_auth",
+     "*_auth_*",     "*_dsn",        "*_cookie", "*_jwt",    "op_session_*", "bw_session"});
+
+constexpr auto agentNames = std::to_array<std::string_view>(
+    {"*_sock", "*_socket", "ssh_agent_pid", "gpg_agent_info", "gpg_tty", "*askpass*", "dbus_*",
+     "display", "wayland_display", "xauthority", "docker_host", "krb5ccname", "nvim",
+     "nvim_listen_address", "vscode_*", "tmux", "emacs_socket_name", "lockstep_*", "git_config*"});
+
+/// Places that a command cannot write. Without these, programs use the private home and /tmp.
+constexpr auto placeNames = std::to_array<std::string_view>({"xdg_*_home",
+                                                             "xdg_runtime_dir",
+                                                             "tmp",
+                                                             "temp",
+                                                             "tmpdir",
+                                                             "tmpprefix",
+                                                             "oldpwd",
+                                                             "pwd",
+                                                             "cargo_home",
+                                                             "cargo_target_dir",
+                                                             "gocache",
+                                                             "gomodcache",
+                                                             "gopath",
+                                                             "ccache_dir",
+                                                             "sccache_dir",
+                                                             "npm_config_cache",
+                                                             "yarn_cache_folder",
+                                                             "pip_cache_dir",
+                                                             "uv_cache_dir",
+                                                             "gradle_user_home"});
+
+constexpr auto unattended =
+    std::to_array<std::pair<const char*, const char*>>({{"PAGER", "cat"},
+                                                        {"GIT_PAGER", "cat"},
+                                                        {"MANPAGER", "cat"},
+                                                        {"EDITOR", "false"},
+                                                        {"VISUAL", "false"},
+                                                        {"GIT_EDITOR", "false"},
+                                                        {"GIT_TERMINAL_PROMPT", "0"},
+                                                        {"TERM", "dumb"}});
+
+template <typename Patterns>
+bool matchesAny(const Patterns& patterns, std::string_view name) {
+  return std::ranges::any_of(patterns,
+                             [&](std::string_view one) { return matchesWildcard(one, name); });
+}
+
+/// As in "postgres://user:password@host".
+bool holdsUrlPassword(std::string_view value) {
+  for (size_t at = value.find("://"); at != std::string_view::npos; at = value.find("://")) {
+    value.remove_prefix(at + 3);
+    const std::string_view authority = value.substr(0, value.find_first_of("/ "));
+    const size_t host = authority.rfind('@');
+    if (host != std::string_view::npos && authority.find(':') < host) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+sandbox::Environment commandEnvironment(sandbox::Environment given, const EnvironmentRules& rules,
+                                        const secrets::Redactor& redactor) {
+  std::erase_if(given, [&](const auto& variable) {
+    const auto& [name, value] = variable;
+    if (std::ranges::find(rules.providerKeys, name) != rules.providerKeys.end() ||
+        redactor.redacted(value) != value) {
+      return true;
+    }
+    if (matchesAny(rules.passed, name)) return false;
+    const std::string lower = asciiLower(name);
+    return matchesAny(secretNames, lower) || matchesAny(agentNames, lower) ||
+           matchesAny(placeNames, lower) || holdsUrlPassword(value);
+  });
+  for (const auto& [name, value] : unattended) {
+    if (!given.contains(name) || !matchesAny(rules.passed, name)) given[name] = value;
+  }
+  return given;
+}
+
+}  // namespace lockstep::commands

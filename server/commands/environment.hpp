@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sandbox/process.hpp"
+#include "server/secrets/redactor.hpp"
+
+namespace lockstep::commands {
+
+struct EnvironmentRules {
+  /// Patterns for names that pass although they would not by default.
+  std::vector<std::string> passed;
+  /// Names that never pass.
+  std::vector<std::string> providerKeys;
+};
+
+/// The user's variables less secrets, agents' sockets and places in the hidden home folder, and set
+/// so that nothing waits for a person. None that holds a key known to the redactor ever passes.
+sandbox::Environment commandEnvironment(sandbox::Environment given, const EnvironmentRules& rules,
+                                        const secrets::Redactor& redactor);
+
+}  // namespace lockstep::commands

@@ -1,0 +1,89 @@
+#include "server/commands/git_home.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "sandbox/host.hpp"
+#include "sandbox/private_folder.hpp"
+#include "workspace/paths/small_file.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+constexpr auto sharedGitSettings = std::to_array<std::string_view>(
+    {"user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
+     "core.autocrlf", "core.eol", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default",
+     "merge.conflictstyle", "safe.directory", "filter.lfs.clean", "filter.lfs.smudge",
+     "filter.lfs.process", "filter.lfs.required"});
+
+std::string escaped(std::string_view text, std::string_view special) {
+  std::string result;
+  for (const char c : text) {
+    if (special.find(c) != std::string_view::npos) result += '\\';
+    result += c;
+  }
+  return result;
+}
+
+/// `entry` is "key\nvalue".
+std::string sharedSetting(std::string_view entry) {
+  const std::vector<std::string_view> lines = split(entry, '\n');
+  if (lines.size() != 2 ||
+      std::ranges::find(sharedGitSettings, lines[0]) == sharedGitSettings.end()) {
+    return {};
+  }
+  const std::vector<std::string_view> key = split(lines[0], '.');
+  const std::string subsection = key.size() > 2 ? fmt::format(" \"{}\"", key[1]) : "";
+  return fmt::format("[{}{}]\n\t{} = \"{}\"\n", key.front(), subsection, key.back(),
+                     escaped(lines[1], "\"\\"));
+}
+
+}  // namespace
+
+void GitHome::write(const Path& privateHome) const {
+  sandbox::writeBeneath(privateHome, ".config/git/config", config);
+  sandbox::writeBeneath(privateHome, ".config/git/ignore", ignore);
+}
+
+Task<std::string> readUserGitConfig(const sandbox::Host& host, Path folder, std::stop_token stop) {
+  const std::optional<Path> git = sandbox::findHostProgram("git", host.untrusted);
+  if (!git) co_return "";
+  // Only git knows which conditional includes apply. Listing its settings runs nothing.
+  sandbox::Command list;
+  list.argv = {git->native(), "--no-pager", "config", "--list", "--null"};
+  list.cwd = std::move(folder);
+  list.environment = sandbox::currentEnvironment();
+  std::erase_if(list.environment, [](const auto& variable) {
+    const std::string& name = variable.first;
+    return name != "HOME" && name != "XDG_CONFIG_HOME" && !name.starts_with("GIT_CONFIG");
+  });
+  const sandbox::Captured listed =
+      co_await sandbox::runOnHost(list, std::chrono::seconds(10), std::move(stop));
+  std::string config;
+  for (const std::string_view entry : split(listed.output, '\0')) config += sharedSetting(entry);
+  co_return config;
+}
+
+std::string gitIgnoreFor(const workspace::ProtectedPaths& guarded,
+                         const std::vector<Path>& hidden) {
+  std::string patterns;
+  for (const workspace::GitLayout& layout : guarded.repositories) {
+    // The repository can name any file as its excludes, which must not be a way to read that.
+    const std::string name = asciiLower(layout.excludesFile.value_or("").filename().native());
+    if (name.find("ignore") != std::string::npos || name.find("exclude") != std::string::npos) {
+      patterns += workspace::readSmallFile(layout.excludesFile.value_or("")).value_or("") + "\n";
+    }
+    for (const Path& path : hidden) {
+      if (!isWithin(path, layout.workTree)) continue;
+      std::string pattern = escaped(path.lexically_relative(layout.workTree).native(), "\\*?[ ");
+      std::ranges::replace(pattern, '\n', '?');
+      patterns += fmt::format("/{}\n", pattern);
+    }
+  }
+  return patterns;
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,234 @@
+#include "server/commands/hints.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <initializer_list>
+
+#include "base/text.hpp"
+#include "sandbox/layout.hpp"
+#include "server/commands/access.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+constexpr size_t mostSuggestions = 5;
+constexpr size_t mostErrorLines = 50;
+
+bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+    return text.find(phrase) != std::string_view::npos;
+  });
+}
+
+/// Every run between quotes, colons and the like, and also each word of those.
+std::vector<std::string_view> pathLikeParts(std::string_view line) {
+  std::vector<std::string_view> parts;
+  while (!line.empty()) {
+    // The last three are the bytes of typographic quotes.
+    size_t end = std::min(line.find_first_of("'\"`:()<>=;|&,"), line.find("\xE2\x80"));
+    const std::string_view run = trim(line.substr(0, end));
+    if (!run.empty()) parts.push_back(run);
+    if (run.find(' ') != std::string_view::npos) {
+      for (const std::string_view word : split(run, ' ')) {
+        if (!word.empty()) parts.push_back(word);
+      }
+    }
+    if (end == std::string_view::npos) break;
+    end += line[end] == '\xE2' ? 3 : 1;
+    line.remove_prefix(std::min(end, line.size()));
+  }
+  return parts;
+}
+
+void suggest(std::vector<std::string>& list, const std::string& item) {
+  if (list.size() < mostSuggestions && std::ranges::find(list, item) == list.end()) {
+    list.push_back(item);
+  }
+}
+
+std::string_view leadingHost(std::string_view text) {
+  return text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-"));
+}
+
+class Diagnosis {
+ public:
+  explicit Diagnosis(const Attempt& attempt)
+      : attempt_(attempt),
+        view_(attempt.view),
+        regions_(
+            sandbox::layOut(view_.policy, sandbox::SystemFolders::get().regions(view_.policy))) {}
+
+  policy::Permissions permissions() {
+    // A hidden file reads as empty, so there is no error to go by.
+    for (const std::string_view part : pathLikeParts(attempt_.command)) {
+      const Path path = absolute(part);
+      const auto masks = [&](const review::SensitivePath& mask) {
+        return isWithin(path, mask.path);
+      };
+      if (std::ranges::any_of(view_.masks, masks)) suggest(wanted_.read, nameOf(path));
+    }
+    if (!attempt_.failed || !view_.guarantees.writesConfined) return wanted_;
+
+    size_t errors = 0;
+    for (const std::string_view line : split(attempt_.output, '\n')) {
+      if (examineLine(line) && ++errors == mostErrorLines) break;
+    }
+    if (view_.guarantees.networkBlocked) examineNetwork();
+    return wanted_;
+  }
+
+ private:
+  enum class Error { write, refusal, missing };
+
+  Path absolute(std::string_view part) const { return (attempt_.cwd / part).lexically_normal(); }
+  std::string nameOf(const Path& path) const { return attempt_.roots.nameOf(path); }
+
+  const sandbox::Region* regionOf(const Path& path) const {
+    const sandbox::Region* innermost = nullptr;
+    for (const sandbox::Region& region : regions_) {
+      if (isWithin(path, region.path)) innermost = &region;
+    }
+    return innermost;
+  }
+
+  bool examineLine(std::string_view line) {
+    constexpr size_t longestLine = 1000;
+    line = line.substr(0, longestLine);
+    const std::string lower = asciiLower(line);
+    Error error = Error::missing;
+    if (mentions(lower, {"read-only file system", "resource busy", "erofs", "ebusy"})) {
+      error = Error::write;
+    } else if (mentions(lower, {"permission denied", "not permitted", "eacces"})) {
+      const bool writing =
+          mentions(lower, {"create", "touch", "mkdir", "write", "remove", ": line "});
+      error = writing ? Error::write : Error::refusal;
+    } else if (!mentions(lower, {"no such file", "enoent"})) {
+      return false;
+    }
+    for (const std::string_view part : pathLikeParts(line)) {
+      // The first part names the program that complains.
+      if (part.data() != line.data() || !part.starts_with('/')) examinePath(absolute(part), error);
+    }
+    const bool fromGit = lower.starts_with("fatal: ") || lower.starts_with("error: ");
+    if (error == Error::write && fromGit && wanted_.empty() && view_.guarantees.gitProtected &&
+        mentions(attempt_.command, {"git "})) {
+      wanted_.git = true;
+    }
+    return true;
+  }
+
+  void examinePath(const Path& path, Error error) {
+    using enum sandbox::Region::Kind;
+    if (withinAny(path, attempt_.offLimits) || withinAny(path, {"/proc", "/dev", "/sys"})) return;
+    const sandbox::Region* region = regionOf(path);
+    const bool inside = attempt_.roots.locate(path).has_value();
+    if (region != nullptr && region->kind == writable) return;
+    if (region != nullptr && region->kind == hidden) {
+      suggest(error == Error::write ? wanted_.write : wanted_.read, nameOf(region->path));
+    } else if (error == Error::missing || (error == Error::refusal && region == nullptr)) {
+      if (region == nullptr && ::access(path.c_str(), R_OK) == 0) {
+        suggest(wanted_.read, path);
+      } else if (region == nullptr &&
+                 attempt_.command.find(path.native()) != std::string_view::npos &&
+                 regionOf(path.parent_path()) == nullptr && path.parent_path() != "/tmp" &&
+                 mentions(attempt_.command, {">", "touch ", "mkdir ", "tee "})) {
+        suggestWriting(path);
+      }
+    } else if (!view_.policy.rootsWritable) {
+      return;
+    } else if (std::ranges::find(view_.unsaved, path) != view_.unsaved.end()) {
+      suggest(wanted_.save, nameOf(path));
+    } else if (withinAny(path, view_.gitFolders)) {
+      wanted_.git = true;
+    } else if (inside && region != nullptr) {
+      suggest(wanted_.write, nameOf(region->path));
+    } else {
+      suggestWriting(path);
+    }
+  }
+
+  /// Only if it would have worked outside the sandbox.
+  void suggestWriting(const Path& path) {
+    const Path existing = ::access(path.c_str(), F_OK) == 0 ? path : path.parent_path();
+    if (existing != "/" && ::access(existing.c_str(), W_OK) == 0) suggest(wanted_.write, existing);
+  }
+
+  void examineNetwork() {
+    const std::string output = asciiLower(attempt_.output);
+    const bool unresolved = mentions(
+        output, {"could not resolve", "name resolution", "name or service not known", "enotfound",
+                 "eai_again", "network is unreachable", "enetunreach", "unable to resolve",
+                 "nodename nor servname", "dial tcp: lookup", "failed to lookup address"});
+    const bool refused = mentions(
+        output, {"connection refused", "econnrefused", "failed to connect", "couldn't connect"});
+    if (!view_.guarantees.sharedLoopback) {
+      const bool noSocket = mentions(output, {"socket", "connect", "listen"}) &&
+                            mentions(output, {"not permitted", "eperm"});
+      wanted_.hostNetwork = unresolved || refused || noSocket;
+      return;
+    }
+    const std::string text = output + "\n" + asciiLower(attempt_.command);
+    if (unresolved) {
+      for (const std::string_view marker :
+           {"resolve host: ", "enotfound ", "eai_again ", "host='"}) {
+        suggestHostsAfter(marker, text);
+      }
+      if (wanted_.hosts.empty()) suggestHostsAfter("://", text);
+      wanted_.hostNetwork = wanted_.hosts.empty();
+    } else if (refused) {
+      for (const std::string_view marker : {"localhost:", "127.0.0.1:", " port "}) {
+        suggestPortAfter(marker, text);
+      }
+    }
+  }
+
+  void suggestHostsAfter(std::string_view marker, std::string_view text) {
+    for (size_t at = text.find(marker); at != std::string_view::npos; at = text.find(marker)) {
+      text.remove_prefix(at + marker.size());
+      const std::string_view host = leadingHost(text);
+      if (host.find('.') != std::string_view::npos) suggest(wanted_.hosts, std::string(host));
+    }
+  }
+
+  void suggestPortAfter(std::string_view marker, std::string_view text) {
+    const size_t at = text.find(marker);
+    if (at == std::string_view::npos || !wanted_.hostPorts.empty()) return;
+    text.remove_prefix(at + marker.size());
+    uint16_t port = 0;
+    std::from_chars(text.data(), text.data() + text.size(), port);
+    if (port != 0) wanted_.hostPorts.push_back(port);
+  }
+
+  const Attempt& attempt_;
+  const View& view_;
+  std::vector<sandbox::Region> regions_;
+  policy::Permissions wanted_;
+};
+
+}  // namespace
+
+std::optional<Hint> explain(const Attempt& attempt) {
+  if (!attempt.failed && attempt.view.masks.empty()) return std::nullopt;
+  Hint hint{.permissions = Diagnosis(attempt).permissions()};
+  if (hint.permissions.empty()) {
+    if (!attempt.failed || attempt.view.policy.rootsWritable ||
+        !mentions(attempt.output, {"Read-only file system", "Permission denied"})) {
+      return std::nullopt;
+    }
+    hint.text = "The workspace is read-only in plan mode.";
+    return hint;
+  }
+  const char* cause = "The sandbox probably caused this failure.";
+  if (!attempt.failed) cause = "The command names a sensitive file, which the sandbox hides.";
+  if (!hint.permissions.hostPorts.empty()) {
+    cause = "The sandbox has a loopback of its own, so the user's servers are out of reach.";
+  }
+  hint.text = fmt::format("{} If the task needs it, run the command again with \"permissions\": {}",
+                          cause, hint.permissions.toJson().dump());
+  return hint;
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,260 @@
+#include "server/commands/job.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "base/failure.hpp"
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "server/commands/access.hpp"
+#include "server/commands/hints.hpp"
+#include "server/commands/signals.hpp"
+#include "server/review/review.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+/// Between asking a command to end and killing it: time to remove a lock file.
+constexpr std::chrono::milliseconds terminationGrace(500);
+constexpr size_t readBytes = size_t{64} << 10;
+
+}  // namespace
+
+Job::Job(Launcher& launcher, session::Scope& session, JobSpec spec)
+    : launcher_(launcher),
+      project_(launcher.project()),
+      session_(session),
+      spec_(std::move(spec)),
+      redacting_(project_.redactor) {}
+
+Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
+  const policy::Permissions& permissions = spec_.permissions;
+  ViewRequest request;
+  request.permissions = permissions;
+  request.workspaceWritable = session_.mode() != config::Mode::plan;
+  request.unsaved = spec_.handle || permissions.git ? Unsaved::guarded : Unsaved::shown;
+  view_ = co_await launcher_.view(request, stop);
+  if (permissions.git) {
+    co_await async::offload([&] { gitGuard_.emplace(view_.gitFolders, view_.guarded); });
+  }
+
+  const Status status = co_await launcher_.status(stop);
+  review::CommandStart record;
+  record.callId = spec_.callId;
+  record.command = spec_.command;
+  record.background = spec_.handle.has_value();
+  record.canWriteGit = !view_.guarantees.gitProtected;
+  record.sandbox = Json{{"backend", status.backend},
+                        {"guarantees", guaranteesJson(view_.guarantees)},
+                        {"permissions", permissions.toJson()}};
+  record.buffers = std::move(view_.buffers);
+  reviewed_ = co_await project_.review.beginCommand(session_, std::move(record), stop);
+
+  std::exception_ptr error;
+  try {
+    co_await launch(box, stop);
+    co_return;
+  } catch (...) {
+    error = std::current_exception();
+  }
+  // A launch that was cancelled may have got as far as running.
+  outcome_.clear();
+  co_await settle(stop);
+  std::rethrow_exception(error);
+}
+
+Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
+  sandbox::Command command;
+  command.argv = box.shell();
+  command.argv.push_back(spec_.command);
+  command.environment = std::move(view_.environment);
+  command.cwd = spec_.cwd;
+  process_ = co_await box.launch(view_.policy, std::move(command), std::move(stop));
+}
+
+Task<> Job::finish(std::stop_token stop) {
+  const ScopeExit wakeWaiters([this] {
+    finished_ = true;
+    ended_.notify();
+  });
+  std::stop_source exited;
+  async::TaskGroup watchers;
+  watchers.spawn(pumpOutput(exited.get_token()));
+  if (!view_.masks.empty()) watchers.spawn(watchMasks(exited.get_token()));
+  try {
+    co_await awaitExit(stop);
+  } catch (const Failure& failure) {
+    outcome_ = "cancelled";
+    reason_ = failure.what();
+  }
+  exited.request_stop();
+  co_await watchers.join();
+  process_.reset();
+  co_await settle(stop);
+}
+
+Task<> Job::awaitExit(std::stop_token stop) {
+  const async::Deadline deadline(stop, spec_.timeout);
+  std::optional<std::string> interruption;
+  try {
+    exit_ = co_await process_->wait(deadline.token());
+  } catch (const Cancelled&) {
+    interruption = deadline.expired() ? "timeout" : "cancelled";
+  }
+  if (interruption) {
+    process_->signal(SIGTERM);
+    async::Timer patience;
+    patience.start(terminationGrace, [this] { process_->signal(SIGKILL); });
+    co_await process_->wait(std::stop_token());
+    outcome_ = *interruption;
+  } else {
+    outcome_ = exit_.value_or(sandbox::Exit()).signal ? "signalled" : "exited";
+  }
+}
+
+Task<> Job::pumpOutput(std::stop_token stop) {
+  std::optional<async::Stream>& stream = process_->streams().output;
+  if (!stream) co_return;
+  std::vector<char> buffer(readBytes);
+  try {
+    while (const size_t count = co_await stream->readSome(buffer, stop)) {
+      acceptOutput(redacting_.feed({buffer.data(), count}));
+    }
+  } catch (const Cancelled&) {
+    // No more than the largest pipe holds: a process that escaped could write for ever.
+    constexpr int mostReads = 16;
+    for (int reads = 0; reads < mostReads; ++reads) {
+      const ssize_t count = ::read(stream->fd(), buffer.data(), buffer.size());
+      if (count <= 0) break;
+      acceptOutput(redacting_.feed({buffer.data(), static_cast<size_t>(count)}));
+    }
+  }
+  acceptOutput(redacting_.finish());
+  if (const std::string rest = live_.finish(); !rest.empty()) {
+    session_.stream(session::DeltaKind::output, rest, spec_.callId);
+  }
+}
+
+void Job::acceptOutput(std::string_view bytes) {
+  output_.add(bytes);
+  // A background command's call is over, so there is nothing to show its output under.
+  if (spec_.handle) return;
+  const std::string piece = live_.feed(bytes, LiveOutput::Clock::now());
+  if (!piece.empty()) session_.stream(session::DeltaKind::output, piece, spec_.callId);
+}
+
+Task<> Job::watchMasks(std::stop_token stop) {
+  const Path replaced = co_await project_.review.waitUntilReplaced(view_.masks, stop);
+  if (stop.stop_requested()) co_return;
+  process_->signal(SIGKILL);
+  reason_ = fmt::format(
+      "The command was ended because {} was replaced, and the new file would not have been hidden "
+      "from it. Start it again.",
+      project_.files.roots().nameOf(replaced));
+  session_.notice(session::Level::warning, *reason_);
+}
+
+Task<> Job::settle(std::stop_token stop) {
+  launcher_.commandEnded(view_);
+  std::exception_ptr error;
+  try {
+    std::optional<std::string> note;
+    if (gitGuard_) note = co_await gitGuard_->settle(session_, spec_.callId, std::move(stop));
+    if (note) notes_.push_back(*note);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  review::CommandEnd end;
+  end.outcome = outcome_;
+  if (exit_ && !exit_->signal) end.exitCode = exit_->code;
+  report_ = co_await project_.review.endCommand(reviewed_, end);
+  if (error) std::rethrow_exception(error);
+}
+
+void Job::signal(int number) {
+  if (process_) process_->signal(number);
+}
+
+Task<> Job::awaitEnd(async::Duration limit, std::stop_token stop) {
+  const async::Deadline deadline(stop, limit);
+  try {
+    while (!finished_) co_await ended_.wait(deadline.token());
+  } catch (const Cancelled&) {
+    if (!deadline.expired()) throw;
+  }
+}
+
+Json Job::finishedEvent() const {
+  Json data = Json::object();
+  data.setIfPresent("handle", spec_.handle).set("outcome", outcome_);
+  if (exit_ && !exit_->signal) data.set("exitCode", exit_->code);
+  if (exit_ && exit_->signal) data.set("signal", signalName(*exit_->signal));
+  data.setIfPresent("reason", reason_);
+  return data;
+}
+
+Json Job::takeResult() {
+  const OutputBuffer::Text output = output_.take(running());
+  Json result =
+      running() ? Json{{"handle", spec_.handle}, {"outcome", "running"}} : finishedEvent();
+  result.set("output", output.text).set("truncated", output.dropped > 0);
+  result.set("view", view_.showsBuffers ? "buffers" : "disk");
+  result.set("unsaved", namesOf(view_.unsaved));
+  addNotes(result, output);
+
+  const Attempt attempt{.view = view_,
+                        .roots = project_.files.roots(),
+                        .command = spec_.command,
+                        .cwd = spec_.cwd,
+                        .output = output.text,
+                        .failed = exit_ && exit_->code != 0,
+                        .offLimits = {project_.paths.state, project_.paths.config}};
+  if (const std::optional<Hint> hint = explain(attempt)) {
+    result.set("hint", hint->text);
+    if (!hint->permissions.empty()) result.set("suggestedPermissions", hint->permissions.toJson());
+  }
+  return result;
+}
+
+void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
+  std::vector<std::string> notes = std::exchange(notes_, {});
+  const auto listed = [&](std::string_view start, const std::vector<std::string>& names) {
+    if (!names.empty()) notes.push_back(fmt::format("{}: {}.", start, join(names, ", ")));
+  };
+  if (output.repaired) notes.emplace_back("Bytes that are not UTF-8 were replaced with U+FFFD.");
+  if (running()) {
+    notes.emplace_back("Call run_command with this handle for more output, or to signal it.");
+  } else if (outcome_ == "timeout") {
+    notes.push_back(fmt::format(
+        "It was ended after {:g} s. Raise `timeout`, or use `background` for a server or watcher.",
+        std::chrono::duration<double>(spec_.timeout).count()));
+  }
+  listed("It saw these files as they are on disk, without the editor's unsaved changes",
+         namesOf(view_.seenOnDisk));
+  const review::CommandReport report = running() ? review::CommandReport() : std::move(report_);
+  listed("It created protected paths, which the user has been warned of", report.createdProtected);
+  listed("Its changes to these files cannot be undone", report.notKept);
+
+  if (!report.changed.empty()) {
+    constexpr size_t mostListed = 50;
+    std::vector<std::string> first = report.changed;
+    first.resize(std::min(first.size(), mostListed));
+    result.set("changed", first);
+    if (report.changed.size() > mostListed) {
+      notes.push_back(fmt::format("It changed {} files in all.", report.changed.size()));
+    }
+  }
+  if (!notes.empty()) result.set("notes", notes);
+}
+
+std::vector<std::string> Job::namesOf(const std::vector<Path>& paths) const {
+  std::vector<std::string> names;
+  names.reserve(paths.size());
+  for (const Path& path : paths) names.push_back(project_.files.roots().nameOf(path));
+  return names;
+}
+
+}  // namespace lockstep::commands

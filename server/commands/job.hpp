@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/async/sync.hpp"
+#include "server/commands/git_guard.hpp"
+#include "server/commands/launcher.hpp"
+#include "server/commands/output.hpp"
+#include "server/secrets/redactor.hpp"
+
+namespace lockstep::commands {
+
+/// A shell command that policy has allowed.
+struct JobSpec {
+  std::string callId;
+  std::string command;
+  Path cwd;
+  std::chrono::milliseconds timeout{};
+  /// Set for a background command.
+  std::optional<std::string> handle;
+  /// Beyond the settings, with real paths.
+  policy::Permissions permissions;
+};
+
+/// One command of a session, from its launch to its record. The references must outlive it.
+class Job {
+ public:
+  Job(Launcher& launcher, session::Scope& session, JobSpec spec);
+
+  /// Throws if the command did not start. Otherwise `finish` must follow.
+  Task<> start(sandbox::Box& box, std::stop_token stop);
+  /// Sees the command to its end, which a stop brings about.
+  Task<> finish(std::stop_token stop);
+
+  const JobSpec& spec() const { return spec_; }
+  bool running() const { return !finished_; }
+  void signal(int number);
+  /// Waits for `finish` to be done, but no longer than the limit.
+  Task<> awaitEnd(async::Duration limit, std::stop_token stop);
+
+  /// The tool's result as things stand, with the output since the last one.
+  Json takeResult();
+  /// The data of `command.finished`.
+  Json finishedEvent() const;
+
+ private:
+  Task<> launch(sandbox::Box& box, std::stop_token stop);
+  Task<> pumpOutput(std::stop_token stop);
+  void acceptOutput(std::string_view bytes);
+  Task<> watchMasks(std::stop_token stop);
+  Task<> awaitExit(std::stop_token stop);
+  Task<> settle(std::stop_token stop);
+  void addNotes(Json& result, const OutputBuffer::Text& output);
+  std::vector<std::string> namesOf(const std::vector<Path>& paths) const;
+
+  Launcher& launcher_;
+  const Project& project_;
+  session::Scope& session_;
+  JobSpec spec_;
+
+  View view_;
+  std::optional<GitGuard> gitGuard_;
+  review::CommandId reviewed_{};
+  std::unique_ptr<sandbox::Process> process_;
+
+  secrets::RedactingStream redacting_;
+  OutputBuffer output_;
+  LiveOutput live_;
+
+  std::string outcome_ = "running";
+  std::optional<sandbox::Exit> exit_;
+  /// Why Lockstep ended it, other than for time or on request.
+  std::optional<std::string> reason_;
+  review::CommandReport report_;
+  /// Not yet passed on.
+  std::vector<std::string> notes_;
+  bool finished_ = false;
+  async::Condition ended_;
+};
+
+}  // namespace lockstep::commands

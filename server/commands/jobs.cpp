@@ -1,0 +1,95 @@
+#include "server/commands/jobs.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/failure.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+Task<> finishInBackground(session::Scope& session, std::shared_ptr<Job> job, std::stop_token stop) {
+  // The call's own result comes first.
+  co_await async::yield();
+  try {
+    co_await job->finish(std::move(stop));
+  } catch (const Failure& failure) {
+    session.notice(session::Level::error, failure.what());
+  }
+  session.record("command.finished", job->finishedEvent());
+}
+
+bool hasEnded(const std::shared_ptr<Job>& job) { return !job->running(); }
+
+}  // namespace
+
+Jobs::SessionJobs& Jobs::jobsOf(session::Scope& session) {
+  SessionJobs& jobs = sessions_[session.id()];
+  if (!jobs.box.box) {
+    jobs.box = launcher_.openBox(
+        [&session](const std::string& text) { session.notice(session::Level::info, text); });
+  }
+  return jobs;
+}
+
+Task<Json> Jobs::run(session::Scope& session, JobSpec spec, std::stop_token stop) {
+  Job job(launcher_, session, std::move(spec));
+  co_await job.start(*jobsOf(session).box.box, stop);
+  co_await job.finish(stop);
+  co_return job.takeResult();
+}
+
+Task<Json> Jobs::runInBackground(session::Scope& session, JobSpec spec, std::stop_token stop) {
+  constexpr size_t mostKept = 4 * mostRunning;
+  requireRoom(session);
+  SessionJobs& jobs = jobsOf(session);
+  // Not a count, which would start again when a session is resumed.
+  spec.handle = "job-" + randomHex(3);
+  const auto job = std::make_shared<Job>(launcher_, session, std::move(spec));
+  co_await job->start(*jobs.box.box, std::move(stop));
+
+  const auto oldest = std::ranges::find_if(jobs.background, hasEnded);
+  if (jobs.background.size() >= mostKept && oldest != jobs.background.end()) {
+    jobs.background.erase(oldest);
+  }
+  jobs.background.push_back(job);
+  jobs.finishing.spawn(finishInBackground(session, job, jobs.closing.get_token()));
+  co_return job->takeResult();
+}
+
+void Jobs::requireRoom(const session::Scope& session) const {
+  const auto found = sessions_.find(session.id());
+  if (found == sessions_.end()) return;
+  const std::vector<std::shared_ptr<Job>>& all = found->second.background;
+  if (all.size() - static_cast<size_t>(std::ranges::count_if(all, hasEnded)) < mostRunning) return;
+  throw Failure(Fault::tooLarge,
+                fmt::format("{} background commands are running already. End one first, with its "
+                            "`handle` and a `signal`.",
+                            mostRunning));
+}
+
+std::shared_ptr<Job> Jobs::find(const session::Scope& session, const std::string& handle) const {
+  if (const auto found = sessions_.find(session.id()); found != sessions_.end()) {
+    for (const std::shared_ptr<Job>& job : found->second.background) {
+      if (job->spec().handle == handle) return job;
+    }
+  }
+  throw Failure(Fault::notFound,
+                fmt::format("This session has no background command \"{}\". They end when the "
+                            "session is closed; start it again.",
+                            handle));
+}
+
+Task<> Jobs::closeSession(session::Scope& session) {
+  auto node = sessions_.extract(session.id());
+  if (node.empty()) co_return;
+  SessionJobs& jobs = node.mapped();
+  jobs.closing.request_stop();
+  co_await jobs.finishing.join();
+  jobs.background.clear();
+  co_await jobs.box.close();
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,189 @@
+#include "server/commands/launcher.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "sandbox/private_folder.hpp"
+#include "server/commands/access.hpp"
+#include "server/commands/environment.hpp"
+#include "server/commands/path_policy.hpp"
+#include "server/model/models.hpp"
+#include "server/review/review.hpp"
+
+namespace lockstep::commands {
+
+Task<> OpenBox::close() {
+  if (!box) co_return;
+  co_await box->close();
+  co_await async::offload([&] { sandbox::removeTree(temporary); });
+  box.reset();
+}
+
+Launcher::Launcher(const Project& project) : project_(project) {
+  project_.files.onBufferEnd(
+      [this](const Path& real, edits::BufferEnd end) { copies_.bufferEnded(real, end); });
+}
+
+Launcher::~Launcher() {
+  project_.files.onBufferEnd([](const Path&, edits::BufferEnd) {});
+}
+
+Task<Status> Launcher::status(std::stop_token stop) {
+  const async::Mutex::Guard guard = co_await probing_.lock(stop);
+  try {
+    if (!choice_.backend) co_await probe(std::move(stop));
+  } catch (const Cancelled&) {
+    throw;
+  } catch (const std::exception& error) {
+    choice_.status = {.backend = join(project_.settings.sandbox.backends, ", "),
+                      .reason = error.what(),
+                      .fix = "Check that the workspace and the state folder can be used."};
+  }
+  co_return choice_.status;
+}
+
+Task<Status> Launcher::require(std::stop_token stop) {
+  project_.settings.requireValid();
+  if (project_.files.roots().paths().empty()) {
+    throw Failure(Fault::outsideWorkspace, "Commands need a workspace. Open a folder first.");
+  }
+  Status found = co_await status(std::move(stop));
+  if (found.available) co_return found;
+  throw Failure(Fault::sandboxUnavailable,
+                fmt::format("No command can run, because there is no sandbox. {} The user can mend "
+                            "that: {}",
+                            found.reason, found.fix));
+}
+
+void Launcher::survey() {
+  if (!folder_) folder_ = std::make_unique<RunFolder>(project_.paths.state);
+  host_.storage = folder_->path();
+  toolchains_ = sandbox::findToolchains(environment_, host_);
+}
+
+Task<> Launcher::probe(std::stop_token stop) {
+  const config::SandboxSettings& settings = project_.settings.sandbox;
+  host_.home = project_.paths.home;
+  host_.untrusted = project_.files.roots().paths();
+  host_.untrusted.insert(host_.untrusted.end(), settings.write.begin(), settings.write.end());
+  environment_ = sandbox::currentEnvironment();
+  co_await async::offload([&] { survey(); });
+
+  const EnvironmentRules rules{settings.passEnv, model::keyVariables(project_.settings)};
+  environment_ = commandEnvironment(std::move(environment_), rules, project_.redactor);
+  environment_["PATH"] = toolchains_.searchPath;
+
+  // Without the workspace's masks, which would have to wait for its first scan.
+  const View plain = viewOfDisk(project_, {}, {toolchains_, {}, {}});
+  std::vector<Path> scratch;
+  const auto optionsFor = [&](const std::string& backend) {
+    sandbox::BoxOptions options = makeBoxFolders(backend);
+    scratch.push_back(options.temporary);
+    return options;
+  };
+  choice_ = co_await chooseBackend(project_, host_, plain.policy, optionsFor, std::move(stop));
+  std::ranges::for_each(scratch, sandbox::removeTree);
+}
+
+Path Launcher::privateHome(const std::string& backend) const {
+  const std::vector<Path>& roots = project_.files.roots().paths();
+  // Backends lay the folder out differently, with mount points or with links.
+  return project_.paths.workspaceState(roots.empty() ? Path() : roots.front()) / "home" / backend;
+}
+
+sandbox::BoxOptions Launcher::makeBoxFolders(const std::string& backend) {
+  sandbox::BoxOptions options;
+  options.home = privateHome(backend);
+  options.temporary = host_.storage / fmt::format("tmp{}", ++boxesMade_);
+  makePrivateFolders(options.home);
+  makePrivateFolders(options.temporary);
+  return options;
+}
+
+OpenBox Launcher::openBox(std::function<void(const std::string&)> progress) {
+  sandbox::BoxOptions options = makeBoxFolders(choice_.status.backend);
+  if (progress) options.progress = std::move(progress);
+  return {choice_.backend->open(options), options.temporary};
+}
+
+void Launcher::requireSupported(const policy::Permissions& permissions) const {
+  const config::NetworkAccess& network = project_.settings.sandbox.network;
+  if (network.all || permissions.hostNetwork) return;
+  if (network.hosts.empty() && permissions.hosts.empty() && permissions.publish.empty() &&
+      permissions.hostPorts.empty()) {
+    return;
+  }
+  throw Failure(Fault::unsupported,
+                fmt::format("The {} sandbox cannot open single hosts or ports. Ask for "
+                            "`network: true` instead.",
+                            choice_.status.backend));
+}
+
+Task<View> Launcher::view(ViewRequest request, std::stop_token stop) {
+  requireUnmoved(request.permissions);
+  Surroundings around{toolchains_, {}, {}};
+  if (!choice_.status.unconfined())
+    around.sensitive = co_await project_.review.sensitivePaths(stop);
+  View view = viewOfDisk(project_, request, around);
+  view.environment = environment_;
+  view.guarantees = guaranteesUnder(choice_.status.guarantees, view.policy, host_.home);
+  const auto opensProtected = [&](const Path& path) { return view.guarded.covers(path); };
+  if (request.permissions.git || std::ranges::any_of(view.policy.write, opensProtected)) {
+    view.guarantees.gitProtected = false;
+  }
+  if (!view.guarantees.secretsHidden) view.masks.clear();
+  if (request.unsaved != Unsaved::ignored) co_await addUnsaved(view, request.unsaved);
+  view.guarantees.buffersVisible = view.showsBuffers;
+  co_await prepareGit(view, request.permissions.git, std::move(stop));
+  co_return view;
+}
+
+Task<> Launcher::addUnsaved(View& view, Unsaved treatment) {
+  view.showsBuffers = treatment == Unsaved::shown && view.guarantees.buffersVisible;
+  std::vector<edits::UnsavedBuffer> buffers = co_await project_.files.unsaved();
+  std::vector<edits::UnsavedBuffer> shown;
+  for (edits::UnsavedBuffer& buffer : buffers) {
+    const Path real = buffer.path.absolute();
+    view.unsaved.push_back(real);
+    if (view.showsBuffers && buffer.onDisk &&
+        !project_.files.sensitive().covers(buffer.path.relative)) {
+      view.buffers.push_back({real, buffer.content.sharedBytes()});
+      shown.push_back(std::move(buffer));
+    } else {
+      view.seenOnDisk.push_back(real);
+      if (buffer.onDisk) view.policy.protectedPaths.push_back(real);
+    }
+  }
+  view.policy.overlays = co_await copies_.show(std::move(shown), host_.storage / "buffers");
+}
+
+Task<> Launcher::prepareGit(View& view, bool refresh, std::stop_token stop) {
+  for (const workspace::GitLayout& layout : view.guarded.repositories) {
+    // The root is a mount point, where git would stop looking.
+    if (!withinAny(layout.workTree, view.policy.roots)) {
+      view.environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1";
+    }
+  }
+  if (choice_.status.unconfined()) co_return;
+  GitHome wanted;
+  if (gitHome_ && !refresh) {
+    wanted.config = gitHome_->config;
+  } else {
+    wanted.config = co_await readUserGitConfig(host_, view.policy.roots.front(), std::move(stop));
+  }
+  wanted.ignore = gitIgnoreFor(view.guarded, view.policy.hidden);
+  if (refresh || gitHome_ != wanted) wanted.write(privateHome(choice_.status.backend));
+  gitHome_ = std::move(wanted);
+}
+
+Task<> Launcher::shutdown() {
+  const async::Mutex::Guard guard = co_await probing_.lock();
+  copies_.discardAll();
+  choice_ = {};
+  if (folder_) co_await async::offload([&] { folder_.reset(); });
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,76 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "base/async/sync.hpp"
+#include "sandbox/backend.hpp"
+#include "sandbox/toolchains.hpp"
+#include "server/commands/backend_choice.hpp"
+#include "server/commands/buffer_copies.hpp"
+#include "server/commands/git_home.hpp"
+#include "server/commands/run_folder.hpp"
+#include "server/commands/view.hpp"
+
+namespace lockstep::commands {
+
+/// A box and the temporary folder that goes with it.
+struct OpenBox {
+  std::unique_ptr<sandbox::Box> box;
+  Path temporary;
+
+  Task<> close();
+};
+
+/// Turns the project's settings and state into sandboxes and policies, for `run_command`, services
+/// and `lockstep exec` alike. It does nothing until it is first used.
+class Launcher {
+ public:
+  explicit Launcher(const Project& project);
+  Launcher(const Launcher&) = delete;
+  Launcher& operator=(const Launcher&) = delete;
+  ~Launcher();
+
+  const Project& project() const { return project_; }
+
+  /// Probes, unless a probe has succeeded.
+  Task<Status> status(std::stop_token stop);
+  /// The same, but throws `sandboxUnavailable`, or `denied` while the settings are broken.
+  Task<Status> require(std::stop_token stop);
+
+  /// These need `require` to have returned.
+  OpenBox openBox(std::function<void(const std::string&)> progress);
+  Task<View> view(ViewRequest request, std::stop_token stop);
+
+  /// Throws `unsupported` for what the backend in force cannot grant without granting more.
+  void requireSupported(const policy::Permissions& permissions) const;
+
+  void commandEnded(const View& view) { copies_.commandEnded(view.policy.overlays); }
+  /// After every box has been closed.
+  Task<> shutdown();
+
+ private:
+  Task<> probe(std::stop_token stop);
+  void survey();
+  Path privateHome(const std::string& backend) const;
+  sandbox::BoxOptions makeBoxFolders(const std::string& backend);
+  Task<> addUnsaved(View& view, Unsaved treatment);
+  Task<> prepareGit(View& view, bool refresh, std::stop_token stop);
+
+  Project project_;
+  async::Mutex probing_;
+  std::unique_ptr<RunFolder> folder_;
+  sandbox::Host host_;
+  sandbox::Toolchains toolchains_;
+  sandbox::Environment environment_;
+  Choice choice_;
+  BufferCopies copies_;
+  /// As last written.
+  std::optional<GitHome> gitHome_;
+  size_t boxesMade_ = 0;
+};
+
+}  // namespace lockstep::commands

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace lockstep::commands {
+
+/// Keeps the start and the end of any amount of output.
+class OutputBuffer {
+ public:
+  static constexpr size_t headBytes = size_t{12} << 10;
+  static constexpr size_t tailBytes = size_t{20} << 10;
+
+  struct Text {
+    /// Valid UTF-8, with a line where bytes were left out.
+    std::string text;
+    uint64_t dropped = 0;
+    /// Some bytes were not UTF-8.
+    bool repaired = false;
+  };
+
+  void add(std::string_view bytes);
+  /// What came since the last call. If `more` may follow, half a character waits for its rest.
+  Text take(bool more);
+
+ private:
+  std::string head_;
+  std::string tail_;
+  uint64_t dropped_ = 0;
+};
+
+/// Turns output into pieces of valid UTF-8 to show live, and thins out a flood, which nobody could
+/// read and which would keep the loop busy.
+class LiveOutput {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// May be empty.
+  std::string feed(std::string_view bytes, Clock::time_point now);
+  std::string finish();
+
+ private:
+  std::string skippedNote();
+
+  std::string unfinished_;
+  size_t allowance_ = size_t{4} << 20;
+  Clock::time_point refilled_;
+  uint64_t skipped_ = 0;
+};
+
+}  // namespace lockstep::commands

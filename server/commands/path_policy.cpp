@@ -1,0 +1,135 @@
+#include "server/commands/path_policy.hpp"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+#include "server/commands/access.hpp"
+#include "server/edits/files.hpp"
+
+namespace lockstep::commands {
+namespace {
+
+/// Only such a path can be mounted, or mounted over. A link's target is listed separately.
+bool isPresent(const Path& path) {
+  struct stat status{};
+  return ::lstat(path.c_str(), &status) == 0 && !S_ISLNK(status.st_mode);
+}
+
+bool isListed(const Path& path, const std::vector<Path>& paths) {
+  return std::ranges::find(paths, path) != paths.end();
+}
+
+class PathPolicy {
+ public:
+  PathPolicy(const Project& project, const ViewRequest& request, const Surroundings& around)
+      : project_(project), request_(request), around_(around), policy_(view_.policy) {}
+
+  View build() && {
+    const config::SandboxSettings& settings = project_.settings.sandbox;
+    policy_.roots = project_.files.roots().paths();
+    policy_.rootsWritable = request_.workspaceWritable;
+    policy_.toolchains = around_.toolchains.folders;
+    policy_.hostNetwork = settings.network.all || request_.permissions.hostNetwork;
+    policy_.hiddenFilesFail = request_.permissions.git;
+    grant(policy_.read, settings.read, request_.permissions.read);
+    grant(policy_.write, request_.workspaceWritable ? settings.write : std::vector<Path>(),
+          request_.permissions.write);
+
+    hideSecrets();
+    protect();
+    return std::move(view_);
+  }
+
+ private:
+  void grant(std::vector<Path>& into, const std::vector<Path>& bySettings,
+             const std::vector<std::string>& byApproval) const {
+    for (const Path& path : bySettings) {
+      // A link on the way could be a command's, if the path starts where commands write.
+      std::error_code error;
+      const bool exposed = withinAny(path, policy_.roots);
+      const Path real = std::filesystem::canonical(path, error);
+      if (!error && (!exposed || withinAny(real, policy_.roots))) into.push_back(real);
+    }
+    for (const std::string& path : byApproval) {
+      if (isPresent(path)) into.emplace_back(path);
+    }
+  }
+
+  /// Only a grant of that very path lifts a mask. Returns whether it is hidden.
+  bool hide(const Path& path) {
+    if (isListed(path, policy_.write) || !isPresent(path)) return false;
+    const bool lifted = isListed(path, policy_.read);
+    (lifted ? policy_.protectedPaths : policy_.hidden).push_back(path);
+    return !lifted;
+  }
+
+  void hideSecrets() {
+    for (const review::SensitivePath& secret : around_.sensitive) {
+      if (hide(secret.path)) view_.masks.push_back(secret);
+    }
+    for (const Path& path : around_.toolchains.credentials) hide(path);
+    for (const Path& path : {project_.paths.state, project_.paths.config}) {
+      if (isPresent(path)) policy_.hidden.push_back(path);
+    }
+    // Folders outside the workspace are not indexed, but ~/.ssh and its like lie at the top of one.
+    for (const std::vector<Path>* granted : {&policy_.read, &policy_.write}) {
+      for (const Path& folder : *granted) {
+        hideSecretsIn(folder);
+        if (isWithin(project_.paths.home, folder)) hideSecretsIn(project_.paths.home);
+      }
+    }
+  }
+
+  void hideSecretsIn(const Path& folder) {
+    const workspace::SensitivePaths& sensitive = project_.files.sensitive();
+    if (withinAny(folder, policy_.roots) || sensitive.matches(folder.filename().native())) return;
+    std::error_code error;
+    for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
+      if (sensitive.matches(entry.path().filename().native())) hide(entry.path());
+    }
+  }
+
+  void protect() {
+    view_.guarded = workspace::ProtectedPaths::find(project_.files.roots());
+    view_.gitFolders = gitDirectories(view_.guarded);
+    for (const Path& nested : around_.nestedGit) {
+      std::error_code error;
+      if (isPresent(nested) && is_directory(nested, error)) view_.gitFolders.push_back(nested);
+    }
+    const bool git = request_.permissions.git;
+    const auto guard = [&](const Path& path) {
+      // A grant for a folder around a protected path was not a question about that path.
+      const auto lifts = [&](const Path& open) {
+        return isWithin(path, open) && view_.guarded.covers(open);
+      };
+      if (!isPresent(path) || std::ranges::any_of(policy_.write, lifts)) return;
+      if (!git || !withinAny(path, view_.gitFolders)) policy_.protectedPaths.push_back(path);
+    };
+    std::ranges::for_each(view_.guarded.settings, guard);
+    std::ranges::for_each(view_.guarded.git, guard);
+    std::ranges::for_each(around_.nestedGit, guard);
+
+    for (const workspace::GitLayout& layout : view_.guarded.repositories) {
+      // A repository of the whole home folder holds what the sandbox is there to hide.
+      const bool holdsHome = isWithin(project_.paths.home, layout.workTree);
+      if (git) policy_.write.push_back(layout.commonDir);
+      if (!git && !holdsHome) policy_.read.push_back(layout.commonDir);
+    }
+  }
+
+  const Project& project_;
+  const ViewRequest& request_;
+  const Surroundings& around_;
+  View view_;
+  sandbox::Policy& policy_;
+};
+
+}  // namespace
+
+View viewOfDisk(const Project& project, const ViewRequest& request, const Surroundings& around) {
+  return PathPolicy(project, request, around).build();
+}
+
+}  // namespace lockstep::commands

@@ -1,0 +1,222 @@
+#include "server/tools/run_command.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "server/commands/access.hpp"
+#include "server/commands/jobs.hpp"
+#include "server/commands/signals.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+constexpr std::string_view runCommandDescription =
+    "Runs a command with `bash -c` in a sandbox, with stdout and stderr joined and no input or "
+    "terminal. It can read the system and the workspace, and write the workspace and a private "
+    "/tmp "
+    "and home. It sees the user's unsaved edits, but cannot write those files. It has no network "
+    "but a loopback shared with this session's other commands, cannot write .git, and finds secret "
+    "files such as .env empty. For more, set `permissions`, which asks the user: ask only for what "
+    "is needed, and follow a result's `hint`. Everything that it starts ends with it, so use "
+    "`background` for a server. Long output keeps its start and end. To change files, prefer "
+    "apply_patch.";
+
+constexpr std::string_view runCommandSchema = R"json({
+  "type": "object",
+  "properties": {
+    "command": {"type": "string"},
+    "cwd": {"type": "string", "description": "A folder of the workspace. By default its root."},
+    "timeout": {"type": "number", "description": "Seconds: by default 120, or 3600 in the background. With `handle`, how long to wait for it to end."},
+    "background": {"type": "boolean", "description": "Return a `handle` at once. It sees files as saved on disk."},
+    "handle": {"type": "string", "description": "In place of `command`: get a background command's new output."},
+    "signal": {"type": ["string", "integer"], "description": "With `handle`: send SIGINT, SIGTERM, SIGKILL or another."},
+    "permissions": {
+      "type": "object",
+      "properties": {
+        "read": {"type": "array", "items": {"type": "string"}, "description": "Paths outside the workspace, or hidden files."},
+        "write": {"type": "array", "items": {"type": "string"}, "description": "Existing paths outside the workspace, or protected ones."},
+        "git": {"type": "boolean", "description": "Write the git directory, to add, commit, switch or branch. Not needed for status, diff or log."},
+        "save": {"type": "array", "items": {"type": "string"}, "description": "Files with unsaved edits to save first, so that it can write them."},
+        "network": {"type": ["array", "boolean"], "items": {"type": "string"}, "description": "Hosts to reach over HTTP(S), such as [\"registry.npmjs.org\"], or true for the whole network."},
+        "publish": {"type": "array", "items": {"type": "integer"}, "description": "Its ports that the user's browser may open."},
+        "hostPorts": {"type": "array", "items": {"type": "integer"}, "description": "Ports of the user's machine that it may reach."}
+      }
+    }
+  }
+})json";
+
+using std::chrono::milliseconds;
+
+std::optional<milliseconds> decodeTimeout(const JsonReader& input) {
+  constexpr double mostSeconds = 86400;
+  if (!input.present()) return std::nullopt;
+  const double seconds = input.number();
+  if (seconds <= 0 || seconds > mostSeconds) {
+    input.reject("must be a number of seconds above 0 and at most 86400");
+  }
+  return std::chrono::ceil<milliseconds>(std::chrono::duration<double>(seconds));
+}
+
+class CheckOnJob final : public Action {
+ public:
+  CheckOnJob(const Call& call, std::shared_ptr<commands::Job> job)
+      : call_(call), job_(std::move(job)) {
+    const JsonReader input(call.arguments);
+    if (input["signal"].present()) signal_ = commands::decodeSignal(input["signal"]);
+    // Most programs end promptly when told to, and then one call is enough.
+    wait_ = decodeTimeout(input["timeout"]).value_or(milliseconds(signal_ ? 2000 : 0));
+    intent.title =
+        fmt::format("{} {}", signal_ ? "Signal" : "Check on", firstLine(job_->spec().command, 100));
+    intent.command = job_->spec().command;
+  }
+
+  Task<Json> execute(const session::Consent& /*consent*/) override {
+    if (signal_) job_->signal(*signal_);
+    if (wait_.count() > 0) co_await job_->awaitEnd(wait_, call_.stop);
+    co_return job_->takeResult();
+  }
+
+ private:
+  const Call& call_;
+  std::shared_ptr<commands::Job> job_;
+  std::optional<int> signal_;
+  milliseconds wait_{};
+};
+
+class StartJob final : public Action {
+ public:
+  StartJob(commands::Jobs& jobs, const Call& call)
+      : jobs_(jobs), project_(jobs.launcher().project()), call_(call) {}
+
+  Task<> prepare() {
+    const JsonReader input(call_.arguments);
+    decode(input);
+    const commands::Status status = co_await jobs_.launcher().require(call_.stop);
+    const policy::Permissions asked = policy::Permissions::decode(input["permissions"]);
+    commands::Access access = co_await commands::resolveAccess(project_, asked);
+    spec_.cwd = locateFolder(input["cwd"].optionalText().value_or(""));
+    spec_.permissions = std::move(access.extra);
+    jobs_.launcher().requireSupported(spec_.permissions);
+    if (background_) jobs_.requireRoom(call_.session);
+    if (background_ && spec_.permissions.git) {
+      input["background"].reject("cannot go with the `git` permission; run git in the foreground");
+    }
+
+    intent.effect = policy::Effect::command;
+    intent.title = "Run " + firstLine(trim(spec_.command), 100);
+    intent.command = spec_.command;
+    intent.permissions = spec_.permissions;
+    intent.sandboxGap = status.gap;
+    intent.caution = access.caution;
+    if (status.unconfined()) requireQuestion();
+    if (spec_.permissions.git) co_await listUnsaved();
+  }
+
+  Task<Json> execute(const session::Consent& consent) override {
+    std::vector<Path> toSave(spec_.permissions.save.begin(), spec_.permissions.save.end());
+    if (consent.asked && !unsaved_.empty()) co_await offerToSave(toSave);
+    co_await project_.files.recover(&call_.session);
+    if (!toSave.empty()) co_await project_.files.save(std::move(toSave), call_.stop);
+    if (background_) co_return co_await jobs_.runInBackground(call_.session, spec_, call_.stop);
+    co_return co_await jobs_.run(call_.session, spec_, call_.stop);
+  }
+
+ private:
+  void decode(const JsonReader& input) {
+    if (!input["command"].present())
+      input["command"].reject("is required, unless `handle` is given");
+    if (input["signal"].present()) input["signal"].reject("needs a `handle`, and no `command`");
+    spec_.callId = call_.id;
+    spec_.command = input["command"].text();
+    if (trim(spec_.command).empty()) input["command"].reject("must not be empty");
+    if (spec_.command.find('\0') != std::string::npos) input["command"].reject("cannot hold a NUL");
+    background_ = input["background"].booleanOr(false);
+    spec_.timeout =
+        decodeTimeout(input["timeout"]).value_or(std::chrono::seconds(background_ ? 3600 : 120));
+  }
+
+  Path locateFolder(const std::string& name) const {
+    Path folder = project_.files.resolve(name.empty() ? "." : name).absolute();
+    std::error_code error;
+    if (is_directory(folder, error)) return folder;
+    throw Failure(Fault::notFound, fmt::format("`cwd` must be a folder, and {} is not one.", name));
+  }
+
+  void requireQuestion() {
+    if (call_.session.mode() == config::Mode::plan) {
+      throw Failure(Fault::denied,
+                    "Nothing is written in plan mode, and with the sandbox off no command can be "
+                    "held to that. Use the file tools.");
+    }
+    intent.caution = "The sandbox is off, so the command runs with all of your rights.";
+  }
+
+  Task<> listUnsaved() {
+    const std::vector<edits::UnsavedBuffer> buffers = co_await project_.files.unsaved();
+    const std::vector<Path> saved(spec_.permissions.save.begin(), spec_.permissions.save.end());
+    for (const edits::UnsavedBuffer& buffer : buffers) {
+      if (commands::withinAny(buffer.path.absolute(), saved)) continue;
+      unsaved_.push_back(buffer.path.absolute());
+      unsavedNames_.push_back(buffer.path.name);
+    }
+    if (unsaved_.empty()) co_return;
+    intent.title += fmt::format(" (unsaved: {})", join(unsavedNames_, ", "));
+    intent.preview.set("unsaved", unsavedNames_);
+  }
+
+  Task<> offerToSave(std::vector<Path>& toSave) {
+    session::Question question;
+    question.callId = call_.id;
+    question.title = fmt::format("Git sees files as they are on disk. Save {} first?",
+                                 join(unsavedNames_, ", "));
+    question.choices = {{session::Answer::allow, "Save first"},
+                        {session::Answer::deny, "Run without saving"}};
+    question.details.set("unsaved", unsavedNames_);
+    const session::Consent consent = co_await call_.session.ask(question, call_.stop);
+    if (consent.allowed()) toSave.insert(toSave.end(), unsaved_.begin(), unsaved_.end());
+  }
+
+  commands::Jobs& jobs_;
+  const commands::Project& project_;
+  const Call& call_;
+  commands::JobSpec spec_;
+  bool background_ = false;
+  /// Listed only for a command with the `git` permission.
+  std::vector<Path> unsaved_;
+  std::vector<std::string> unsavedNames_;
+};
+
+class RunCommand final : public Tool {
+ public:
+  explicit RunCommand(commands::Jobs& jobs) : jobs_(jobs) {}
+
+  const ToolSpec& spec() const override {
+    static const ToolSpec described{"run_command", std::string(runCommandDescription),
+                                    Json::parse(runCommandSchema)};
+    return described;
+  }
+
+  Task<std::unique_ptr<Action>> prepare(const Call& call) override {
+    const JsonReader input(call.arguments);
+    if (const std::string& handle = input["handle"].json().text(); !handle.empty()) {
+      if (!input["command"].json().text().empty()) {
+        input["handle"].reject("cannot go with `command`: give one or the other");
+      }
+      co_return std::make_unique<CheckOnJob>(call, jobs_.find(call.session, handle));
+    }
+    auto action = std::make_unique<StartJob>(jobs_, call);
+    co_await action->prepare();
+    co_return action;
+  }
+
+ private:
+  commands::Jobs& jobs_;
+};
+
+}  // namespace
+
+std::shared_ptr<Tool> makeRunCommand(commands::Jobs& jobs) {
+  return std::make_shared<RunCommand>(jobs);
+}
+
+}  // namespace lockstep::tools
