@@ -1,0 +1,77 @@
+"""What the benchmarks share. Each `bench_NAME.py` has `run(bench)`, which reports its figures."""
+
+import contextlib
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from harness.client import Lockstep, scratch_environment
+
+
+def timed(action):
+    """Milliseconds."""
+    start = time.perf_counter()
+    action()
+    return (time.perf_counter() - start) * 1000
+
+
+def median_ms(action, runs):
+    return statistics.median(timed(action) for _ in range(runs))
+
+
+def memory_mib(pid, field="VmRSS"):
+    """`VmHWM` is the peak."""
+    for line in Path(f"/proc/{pid}/status").read_text().splitlines():
+        if line.startswith(field + ":"):
+            return int(line.split()[1]) / 1024
+    raise KeyError(field)
+
+
+class Bench:
+    def __init__(self, binary, scratch):
+        self.binary, self.scratch = binary, scratch
+        self._large = None
+
+    def folder(self):
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def large_workspace(self):
+        """100,000 small source files in 1,000 folders, committed to git. Leave it as it is."""
+        if not self._large:
+            self._large = self.folder()
+            for folder in range(1000):
+                parent = self._large / f"pkg{folder // 50}" / f"mod{folder}"
+                parent.mkdir(parents=True)
+                for file in range(100):
+                    (parent / f"file{file}.c").write_text("".join(
+                        f"int value_{folder}_{file}_{line}(void) {{ return {line}; }}\n"
+                        for line in range(20)))
+            git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com",
+                   "-c", "gc.auto=0", "-c", "core.compression=0"]
+            # As one pack: a file for each object would take far longer to write.
+            for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "."],
+                          ["commit", "-qm", "Files"]):
+                subprocess.run([*git, *words], cwd=self._large, check=True,
+                               env=scratch_environment(self.folder()))
+        return self._large
+
+    @contextlib.contextmanager
+    def serve(self, settings=None, root=None, env=None, **options):
+        server = Lockstep([str(self.binary)], root or self.folder(),
+                          env or scratch_environment(self.folder()))
+        try:
+            server.initialize(settings, **options)
+            yield server
+        finally:
+            server.close()
+
+    @staticmethod
+    def report(what, value, unit, at_most=None, at_least=None):
+        goal = ""
+        if at_most is not None:
+            goal = f"goal: at most {at_most:g}" + ("" if value <= at_most else "  MISSED")
+        if at_least is not None:
+            goal = f"goal: at least {at_least:g}" + ("" if value >= at_least else "  MISSED")
+        print(f"  {what:<70}{value:>10.2f} {unit:<6}{goal}", flush=True)

@@ -1,0 +1,121 @@
+"""Fixtures for the tests that run the built binary, each with a scratch home and workspace."""
+
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from harness.client import Lockstep, scratch_environment
+from harness.provider import ScriptedProvider
+from harness.rpc import TIMEOUT
+
+REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = Path(os.environ.get("LOCKSTEP_BIN", REPOSITORY / "build/lockstep")).resolve()
+    assert path.exists(), f"{path} is missing: run ./dev build, or set LOCKSTEP_BIN"
+    return path
+
+
+@pytest.fixture(scope="session")
+def require_program():
+    """Finds a program. A missing one is a skip for a user and a failure in CI."""
+    def find(name):
+        path = shutil.which(name)
+        if not path:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+        return path
+    return find
+
+
+@pytest.fixture(scope="session")
+def outside_data():
+    """Finds a folder of third-party data, or skips."""
+    def find(name):
+        folder = Path(os.environ.get("LOCKSTEP_TEST_DATA", "/nonexistent")) / name
+        if not folder.is_dir():
+            pytest.skip(f"$LOCKSTEP_TEST_DATA/{name} is absent")
+        return folder
+    return find
+
+
+@pytest.fixture
+def scratch():
+    """Has a short path, since a Unix socket's is limited."""
+    folder = Path(tempfile.mkdtemp(prefix="ls-")).resolve()
+    yield folder
+    subprocess.run(["chmod", "-R", "u+rwX", folder], stderr=subprocess.DEVNULL)
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def home(scratch):
+    (scratch / "home").mkdir()
+    return scratch / "home"
+
+
+@pytest.fixture
+def env(home):
+    """What the binary runs in. A test may change it before it starts one."""
+    return scratch_environment(home)
+
+
+@pytest.fixture
+def state(env):
+    return Path(env["LOCKSTEP_HOME"])
+
+
+@pytest.fixture
+def workspace(scratch):
+    (scratch / "project").mkdir()
+    return scratch / "project"
+
+
+@pytest.fixture
+def provider():
+    with ScriptedProvider() as scripted:
+        yield scripted
+
+
+@pytest.fixture
+def configure(env):
+    """Writes the user's settings file, from a value or from bytes."""
+    def write(settings):
+        path = Path(env["XDG_CONFIG_HOME"]) / "lockstep/config.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(settings if isinstance(settings, bytes) else json.dumps(settings).encode())
+        return path
+    return write
+
+
+@pytest.fixture
+def serve(binary, workspace, env):
+    """Starts `lockstep serve`, after the words of `prefix`. Each must exit cleanly or be killed."""
+    started = []
+
+    def start(settings=None, *, root=workspace, prefix=(), initialize=True, **options):
+        server = Lockstep([*prefix, str(binary)], root, env)
+        started.append(server)
+        if initialize:
+            server.initialize(settings, **options)
+        return server
+
+    yield start
+    ends = [(server.process.poll() is None, server.close(), server) for server in started]
+    for was_running, code, server in ends:
+        assert code == 0 or (not was_running and code in (1, -9)), server.stderr()
+        assert server.faults == []
+
+
+@pytest.fixture
+def cli(binary, workspace, env):
+    """Runs a subcommand to its end, with no terminal."""
+    def run(*words, cwd=workspace, input=""):
+        return subprocess.run([binary, *words], cwd=cwd, env=env, input=input, text=True,
+                              capture_output=True, timeout=TIMEOUT)
+    return run
