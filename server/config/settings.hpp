@@ -76,6 +76,20 @@ struct SandboxSettings {
   DockerSettings docker;
 };
 
+/// What the machine's administrator allows. A list that is absent allows everything. The settings
+/// are already within it; `team.hpp` holds later choices to it.
+struct TeamPolicy {
+  /// Empty if there is no policy.
+  Path file;
+  std::optional<std::vector<std::string>> providers;
+  std::optional<std::vector<std::string>> hosts;
+  std::optional<std::vector<std::string>> modes;
+  std::vector<Rule> denyRules;
+  bool mcp = true;
+  bool extensions = true;
+  bool packages = true;
+};
+
 /// The effective settings, fixed for the life of a server.
 struct Settings {
   std::optional<std::string> model;
@@ -91,6 +105,7 @@ struct Settings {
   SandboxSettings sandbox;
   int64_t checkpointStoreBytes = int64_t{1024} << 20;
   int64_t checkpointFileBytes = int64_t{32} << 20;
+  TeamPolicy team;
 
   /// All of the above as merged JSON, with the sections that other folders decode themselves.
   Json values;

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "server/cli/command.hpp"
+#include "server/session/hooks.hpp"
+
+namespace lockstep::commands {
+class Commands;
+}
+namespace lockstep::edits {
+class Files;
+}
+namespace lockstep::review {
+class Review;
+}
+namespace lockstep::secrets {
+class Redactor;
+}
+
+namespace lockstep::extensions {
+
+/// The parts of a project that extensions work with. All outlive them.
+struct Services {
+  const config::Settings& settings;
+  const config::Paths& paths;
+  edits::Files& files;
+  review::Review& review;
+  commands::Commands& commands;
+  const secrets::Redactor& redactor;
+};
+
+/// A template that the user can send as `/name`.
+struct PromptSummary {
+  std::string name;
+  std::string description;
+};
+
+/// MCP servers, extensions, skills and prompts, from the settings and from packages. Making it
+/// costs nothing, and nothing is read or started before a session needs it.
+class Extensions final : public session::Hooks {
+ public:
+  explicit Extensions(const Services& services);
+  ~Extensions() override;
+
+  Task<std::vector<PromptSummary>> prompts();
+  /// For `lockstep doctor`. It starts every server and extension.
+  Task<std::vector<cli::Check>> checks();
+  /// Gives one session more MCP servers, until it closes. `servers` has the shape of the setting
+  /// `mcpServers`. Throws `invalidArguments`. If the team policy has MCP off, it only warns.
+  void addMcpServers(session::Scope& session, const Json& servers);
+
+  Task<> awaitTool(session::Scope& session, std::string name, std::stop_token stop) override;
+  Task<tools::Toolset> tools(session::Scope* session, tools::Toolset builtIn,
+                             std::stop_token stop) override;
+  Task<std::string> expandPrompt(std::string text) override;
+  Task<std::string> beforeTurn(session::Scope& session, std::stop_token stop) override;
+  Task<std::optional<policy::Verdict>> beforeCall(const tools::Call& call,
+                                                  const policy::Intent& intent) override;
+  Task<Json> afterCall(const tools::Call& call, Json result) override;
+  bool filtersResults() const override;
+  void onEvent(session::Scope& session, const journal::Event& event) override;
+  Task<> closeSession(session::Scope& session) override;
+  Task<> shutdown() override;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep::extensions
