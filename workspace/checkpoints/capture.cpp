@@ -1,0 +1,64 @@
+#include "workspace/checkpoints/capture.hpp"
+
+#include <fmt/core.h>
+
+#include "base/failure.hpp"
+
+namespace lockstep::checkpoints {
+namespace {
+
+uint32_t modeOf(const tree::Stamp& stamp) {
+  return stamp.kind() == tree::Kind::link ? linkMode : fileType | (stamp.mode & permissionBits);
+}
+
+Version committedVersion(const Sighting& file, const git::ObjectId& blob, uint64_t size) {
+  return {.id = blob,
+          .mode = modeOf(file.stamp),
+          .size = size,
+          .repository = file.checkout->repository()};
+}
+
+}  // namespace
+
+Version Capturer::lost(const tree::Stamp& stamp, Loss loss) {
+  return {.id = git::ObjectId::ofBlob(fmt::format("stamp {} {}", stamp.inode, stamp.modified)),
+          .mode = modeOf(stamp),
+          .size = stamp.size,
+          .loss = loss};
+}
+
+Version Capturer::copyOf(std::string_view bytes, uint32_t mode) const {
+  Version version{.id = git::ObjectId::ofBlob(bytes), .mode = mode, .size = bytes.size()};
+  if (bytes.size() > fileLimit_) {
+    version.loss = Loss::tooLarge;
+  } else {
+    version.copy = spool_->add(bytes);
+    if (!version.copy) version.loss = Loss::storeFull;
+  }
+  return version;
+}
+
+std::optional<Version> Capturer::capture(const Sighting& file) const {
+  if (file.sensitive) return lost(file.stamp, Loss::sensitive);
+  if (file.stamp.size > fileLimit_) return lost(file.stamp, Loss::tooLarge);
+  if (file.committed && file.checkout->vouchesFor(file.path, file.stamp, *file.committed)) {
+    return committedVersion(file, *file.committed, file.stamp.size);
+  }
+  if (!file.committed && !spool_->hasRoomFor(file.stamp.size)) {
+    return lost(file.stamp, Loss::storeFull);
+  }
+
+  std::optional<std::string> bytes;
+  try {
+    bytes = file.folder.read(file.name, file.stamp, fileLimit_);
+  } catch (const Failure& failure) {
+    return lost(file.stamp, failure.fault() == Fault::tooLarge ? Loss::tooLarge : Loss::unreadable);
+  }
+  if (!bytes) return std::nullopt;
+  if (file.committed && git::ObjectId::ofBlob(*bytes) == file.committed) {
+    return committedVersion(file, *file.committed, bytes->size());
+  }
+  return copyOf(*bytes, modeOf(file.stamp));
+}
+
+}  // namespace lockstep::checkpoints

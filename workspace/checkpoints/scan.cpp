@@ -1,0 +1,332 @@
+#include "workspace/checkpoints/scan.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "workspace/paths/git_layout.hpp"
+
+namespace lockstep::checkpoints {
+namespace {
+
+using tree::childPath;
+using tree::Kind;
+using workspace::IgnoreRules;
+
+std::optional<git::Tree> committedTreeOf(const Baseline::Node& node) {
+  return node.tree ? node.checkout->repository()->tree(*node.tree) : std::nullopt;
+}
+
+/// A folder that may not be read is left as it was last seen: its files are not gone.
+template <typename Action>
+void unlessDenied(const Action& action) {
+  try {
+    action();
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::denied) throw;
+  }
+}
+
+template <typename Map>
+void addMissingNames(const Map& known, const std::vector<tree::Folder::Item>& items,
+                     std::vector<std::string>& missing) {
+  auto item = items.begin();
+  for (const auto& [name, value] : known) {
+    while (item != items.end() && item->name < name) ++item;
+    if (item == items.end() || item->name != name) missing.push_back(name);
+  }
+}
+
+}  // namespace
+
+bool Baseline::Scan::Place::formerlyIgnores(const std::string& name, bool isFolder) const {
+  return formerlyIgnored || (formerRules && formerRules->ignores(name, isFolder));
+}
+
+Baseline::Scan::Scan(Baseline& baseline, std::stop_token stop)
+    : baseline_(baseline), found_(baseline.found_), stop_(std::move(stop)) {}
+
+void Baseline::Scan::lookAgain(const std::string& path, Depth depth) {
+  unlessDenied([&] { path.empty() ? listRoot(depth) : lookAtEntry(path, depth); });
+}
+
+void Baseline::Scan::listRoot(Depth depth) {
+  const std::string path;
+  const std::optional<tree::Folder> folder = tree::Folder::open(baseline_.root_, path);
+  if (!folder) {
+    baseline_.watcher_.invalidate(path);
+    return;
+  }
+  Place place{*folder, *baseline_.top_, path};
+  list(place, nullptr, depth);
+}
+
+void Baseline::Scan::lookAtEntry(const std::string& path, Depth depth) {
+  const std::string parent(tree::parentPath(path));
+  Node* node = baseline_.findNode(parent);
+  if (node == nullptr) return;
+  const std::optional<tree::Folder> folder = tree::Folder::open(baseline_.root_, parent);
+  if (!folder) {
+    lookAgain(parent, Depth::tree);
+    return;
+  }
+  const std::string name(tree::baseName(path));
+  if (const auto child = node->folders.find(name); child != node->folders.end()) {
+    child->second->listed = false;
+  }
+  visit({*folder, *node, parent, committedTreeOf(*node)}, name, depth);
+}
+
+void Baseline::Scan::list(Place& place, const Place* parent, Depth depth) {
+  if (stop_.stop_requested()) throw Cancelled();
+  Node& node = place.node;
+  baseline_.watcher_.add(place.path);
+  const std::vector<tree::Folder::Item> items = place.folder.list();
+  if (reloadRules(place, parent, items)) depth = Depth::tree;
+
+  const auto isGitLink = [](const auto& item) {
+    return item.name == ".git" && item.kind == Kind::file;
+  };
+  if (parent != nullptr && std::any_of(items.begin(), items.end(), isGitLink)) openSubmodule(place);
+  if (const auto own = baseline_.checkouts_.find(place.path); own != baseline_.checkouts_.end()) {
+    node.checkout = own->second;
+    node.tree = own->second->tree();
+  }
+  place.committed = committedTreeOf(node);
+
+  std::vector<std::string> gone;
+  addMissingNames(node.files, items, gone);
+  addMissingNames(node.folders, items, gone);
+  for (const std::string& name : gone) {
+    removeFile(node, childPath(place.path, name));
+    removeFolder(node, childPath(place.path, name));
+  }
+  for (const tree::Folder::Item& item : items) visit(place, item.name, depth);
+  node.listed = true;
+}
+
+/// True if the rules may have changed, here or above.
+bool Baseline::Scan::reloadRules(Place& place, const Place* parent,
+                                 const std::vector<tree::Folder::Item>& items) {
+  Node& node = place.node;
+  std::vector<std::optional<tree::Stamp>> stamps;
+  for (const tree::Folder::Item& item : items) {
+    if (IgnoreRules::isIgnoreFile(item.name)) stamps.push_back(place.folder.stamp(item.name));
+  }
+  const bool hasOwn = !stamps.empty();
+  if (parent == nullptr) {
+    const auto outer = baseline_.outerIgnoreStamps();
+    stamps.insert(stamps.end(), outer.begin(), outer.end());
+  }
+  // Each folder that has been given rules has this entry, so a new one never looks up to date.
+  stamps.emplace_back();
+  const bool isNew = node.ignoreFiles.empty();
+  const bool changedAbove = parent != nullptr && parent->formerRules;
+  if (stamps == node.ignoreFiles && !changedAbove) return false;
+
+  const std::string_view name = tree::baseName(place.path);
+  if (!isNew) {
+    place.formerRules = node.rules;
+  } else if (changedAbove) {
+    place.formerRules = parent->formerRules->enter(name);
+  }
+  if (parent == nullptr) {
+    node.rules = IgnoreRules::forRoot(baseline_.root_);
+  } else {
+    node.rules = hasOwn ? parent->node.rules.enter(name) : parent->node.rules.enterPlain(name);
+  }
+  node.ignoreFiles = std::move(stamps);
+  return true;
+}
+
+/// Only a repository whose data lies in the root's protected git directory is relied on. A command
+/// could remove any other along with the files.
+void Baseline::Scan::openSubmodule(Place& place) {
+  const auto outer = baseline_.checkouts_.find("");
+  if (outer == baseline_.checkouts_.end() || baseline_.checkouts_.contains(place.path)) return;
+  const Path folder = baseline_.root_ / place.path;
+  const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(folder);
+  if (!layout || layout->workTree != folder ||
+      !isWithin(layout->gitDir, outer->second->repository()->commonDir())) {
+    return;
+  }
+  if (auto repository = git::Repository::open(folder)) {
+    baseline_.checkouts_[place.path] =
+        std::make_shared<Checkout>(std::move(repository), place.path, "");
+  }
+}
+
+void Baseline::Scan::visit(const Place& place, const std::string& name, Depth depth) {
+  if (name == ".git") return;
+  const std::optional<tree::Stamp> stamp = place.folder.stamp(name);
+  const Kind kind = stamp ? stamp->kind() : Kind::other;
+  const bool isFile = kind == Kind::file || kind == Kind::link;
+  if (!isFile) removeFile(place.node, childPath(place.path, name));
+  if (kind != Kind::folder && place.node.folders.contains(name)) {
+    removeFolder(place.node, childPath(place.path, name));
+  }
+  if (stamp && isFile) visitFile(place, name, *stamp);
+  if (kind == Kind::folder) unlessDenied([&] { visitFolder(place, name, depth); });
+}
+
+void Baseline::Scan::visitFolder(const Place& place, const std::string& name, Depth depth) {
+  const std::string path = childPath(place.path, name);
+  const auto entry = place.committed ? place.committed->find(name) : std::nullopt;
+  const bool isCommitted = entry && !entry->isBlob();
+  const bool ignored = place.node.ignored || place.node.rules.ignores(name, true);
+  const bool known = place.node.folders.contains(name);
+  if (!known) {
+    const std::vector<Path>& excluded = baseline_.options_.excluded;
+    if (ignored && !isCommitted) return;
+    if (std::find(excluded.begin(), excluded.end(), baseline_.root_ / path) != excluded.end())
+      return;
+  }
+  const std::optional<tree::Folder> folder = place.folder.child(name);
+  if (!folder) {
+    removeFolder(place.node, path);
+    return;
+  }
+
+  if (!known) place.node.folders[name] = std::make_unique<Node>();
+  Node& node = *place.node.folders[name];
+  const auto tree = entry && entry->isTree() ? std::optional(entry->id) : std::nullopt;
+  const bool recommitted = node.tree != tree && !baseline_.checkouts_.contains(path);
+  if (depth == Depth::listing && node.listed && !recommitted && node.ignored == ignored) return;
+
+  Place inner{*folder, node, path};
+  inner.formerlyIgnored = known ? node.ignored && !ignored : place.formerlyIgnores(name, true);
+  if (!known && baseline_.sweptAt_ && !inner.formerlyIgnored) found_.createdFolders.push_back(path);
+  node.checkout = place.node.checkout;
+  node.tree = tree;
+  node.ignored = ignored;
+  node.sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path);
+  list(inner, &place, depth);
+  if (ignored && !isCommitted) removeFolder(place.node, path);
+}
+
+void Baseline::Scan::visitFile(const Place& place, const std::string& name,
+                               const tree::Stamp& stamp) {
+  const auto entry = place.committed ? place.committed->find(name) : std::nullopt;
+  const bool isCommitted = entry && entry->isBlob();
+  const bool ignored =
+      !isCommitted && (place.node.ignored || place.node.rules.ignores(name, false));
+  auto known = place.node.files.find(name);
+  const bool isNew = known == place.node.files.end();
+  if (ignored && isNew) return;
+
+  const std::string path = childPath(place.path, name);
+  const Sighting sighting{
+      .folder = place.folder,
+      .name = name,
+      .path = path,
+      .stamp = stamp,
+      .sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path),
+      .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
+      .checkout = place.node.checkout.get()};
+  if (stamp.links > 1 && baseline_.hardLinked_.insert(path).second) sawNewHardLink_ = true;
+
+  if (!isNew && known->second.stamp == stamp && !known->second.racy) {
+    keepSecured(known->second, sighting);
+  } else {
+    const bool racy = stamp.isRacy(tree::fileClockNow());
+    std::optional<Version> version = baseline_.capturer_.capture(sighting);
+    if (!version) {
+      removeFile(place.node, path);
+      return;
+    }
+    if (isNew) {
+      noteArrival(place, sighting, *version);
+    } else {
+      const File& old = known->second;
+      if (old.stamp.inode != stamp.inode) departed_[old.stamp.inode] = sighting.sensitive;
+      // What is lost is known by its stamp, so only the stamp can say whether it changed.
+      const bool byStamp = old.version.loss != Loss::none || version->loss != Loss::none;
+      if (!old.version.sameAs(*version)) {
+        auto& into = byStamp && old.stamp == stamp ? found_.adjustments : found_.changes;
+        into.push_back({path, old.version, version});
+      }
+    }
+    known = place.node.files.insert_or_assign(name, File{stamp, std::move(*version), racy}).first;
+  }
+  // A file that has just become ignored was compared one last time.
+  if (ignored) {
+    found_.adjustments.push_back({path, known->second.version, std::nullopt});
+    place.node.files.erase(known);
+  }
+}
+
+/// For a file that has not changed, under a HEAD that may have.
+void Baseline::Scan::keepSecured(File& file, const Sighting& sighting) const {
+  Version& version = file.version;
+  const bool isCommitted = sighting.committed == version.id;
+  if (isCommitted && version.copy) {
+    version.copy.reset();
+    version.repository = sighting.checkout->repository();
+  } else if (!isCommitted && version.repository) {
+    if (std::optional<Version> fresh = baseline_.capturer_.capture(sighting)) {
+      found_.adjustments.push_back({sighting.path, version, fresh});
+      version = std::move(*fresh);
+    }
+  }
+}
+
+/// Undo deletes what a command created, so a file that was merely out of sight must not pass for
+/// new.
+void Baseline::Scan::noteArrival(const Place& place, const Sighting& sighting,
+                                 const Version& version) {
+  if (!baseline_.sweptAt_) return;
+  const int64_t lastSweep = *baseline_.sweptAt_;
+  Change change{sighting.path, std::nullopt, version};
+  const bool wasIgnored = place.formerlyIgnores(sighting.name, false) || place.node.ignored ||
+                          place.node.rules.ignores(sighting.name, false);
+  if (wasIgnored && sighting.stamp.changed < lastSweep) {
+    found_.adjustments.push_back(std::move(change));
+    return;
+  }
+  if (place.formerlyIgnores(sighting.name, false)) {
+    change.before = Version{.loss = Loss::untracked};
+  } else if (sighting.stamp.links == 1) {
+    const std::optional<int64_t> born = place.folder.birthTime(sighting.name);
+    if (born && *born < lastSweep) arrivals_.push_back({found_.changes.size(), sighting.stamp});
+  }
+  found_.changes.push_back(std::move(change));
+}
+
+void Baseline::Scan::finish() {
+  for (const Arrival& arrival : std::exchange(arrivals_, {})) {
+    Change& change = found_.changes[arrival.change];
+    const auto source = departed_.find(arrival.stamp.inode);
+    if (source == departed_.end()) {
+      change.before = Version{.loss = Loss::untracked};
+    } else if (source->second) {
+      change.after = Capturer::lost(arrival.stamp, Loss::sensitive);
+      Node* node = baseline_.findNode(tree::parentPath(change.path));
+      if (node == nullptr) continue;
+      if (const auto file = node->files.find(tree::baseName(change.path));
+          file != node->files.end()) {
+        file->second.version = *change.after;
+      }
+    }
+  }
+}
+
+void Baseline::Scan::removeFile(Node& node, const std::string& path) {
+  const auto file = node.files.find(tree::baseName(path));
+  if (file == node.files.end()) return;
+  departed_[file->second.stamp.inode] = file->second.version.loss == Loss::sensitive;
+  found_.changes.push_back({path, std::move(file->second.version), std::nullopt});
+  node.files.erase(file);
+}
+
+void Baseline::Scan::removeFolder(Node& parent, const std::string& path) {
+  const auto folder = parent.folders.find(tree::baseName(path));
+  if (folder == parent.folders.end()) return;
+  Node& node = *folder->second;
+  while (!node.files.empty()) removeFile(node, childPath(path, node.files.begin()->first));
+  while (!node.folders.empty()) removeFolder(node, childPath(path, node.folders.begin()->first));
+  baseline_.watcher_.remove(path);
+  baseline_.checkouts_.erase(path);
+  parent.folders.erase(folder);
+}
+
+}  // namespace lockstep::checkpoints
