@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "server/journal/event.hpp"
+
+namespace lockstep::audit {
+
+/// Tells a session's events for a person to read.
+///
+/// Only an event's own first line starts at the margin. All else is indented and made printable, so
+/// nothing that a model or a command wrote can drive the terminal or pass for an event.
+class Account {
+ public:
+  /// Ends with a newline.
+  std::string tell(const journal::Event& event);
+  std::string totals() const;
+
+ private:
+  void count(const journal::Event& event);
+
+  int64_t turns_ = 0;
+  int64_t calls_ = 0;
+  int64_t commands_ = 0;
+  int64_t approvals_ = 0;
+  int64_t denials_ = 0;
+  int64_t input_ = 0;
+  int64_t cached_ = 0;
+  int64_t output_ = 0;
+};
+
+}  // namespace lockstep::audit

@@ -1,0 +1,1 @@
+target_link_libraries(lockstep_server PRIVATE OpenSSL::Crypto)

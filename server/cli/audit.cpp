@@ -1,0 +1,176 @@
+#include "server/cli/audit.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <system_error>
+#include <vector>
+
+#include "base/digest.hpp"
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "server/audit/account.hpp"
+#include "server/audit/trail.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+using audit::Findings;
+using audit::Key;
+using audit::Trail;
+
+void printAudit(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+/// A session comes first, so that a file of the same name cannot stand in for it.
+Trail openTrail(const config::Paths& paths, const std::string& subject) {
+  try {
+    return Trail::ofSession(paths, subject);
+  } catch (const Failure& failure) {
+    std::error_code error;
+    if (failure.fault() != Fault::notFound || !std::filesystem::exists(subject, error)) throw;
+  }
+  return Trail::ofExport(subject);
+}
+
+Key trustedKey(const config::Paths& paths, const std::optional<std::string>& file) {
+  if (!file && !std::filesystem::exists(Key::publicFile(paths))) {
+    throw Failure(Fault::notFound,
+                  "There is no key to check this export with. Pass the exporter's public key with "
+                  "--key.");
+  }
+  return Key::readPublic(file ? Path(*file) : Key::publicFile(paths));
+}
+
+std::string describeDamage(const journal::Damage& damage) {
+  return fmt::format("first bad seq {}: {}.{}", damage.seq, damage.reason,
+                     damage.tornTail ? " A crash can leave such a tail; resuming repairs it." : "");
+}
+
+int reportFindings(const Findings& findings) {
+  const journal::Progress& progress = findings.progress;
+  if (progress.damage) {
+    printAudit(fmt::format("FAILED: {}\n", describeDamage(*progress.damage)));
+    return 1;
+  }
+  printAudit(fmt::format("OK: {} events, head {}\n", progress.chain.length, progress.chain.head));
+  return 0;
+}
+
+/// The hash of each event of an export that is signed and whole.
+std::vector<std::string> signedHashes(const Path& file, const Key& key) {
+  const Trail trail = Trail::ofExport(file);
+  trail.requireSignedBy(key);
+  std::vector<std::string> hashes;
+  const Findings findings =
+      trail.check([&](const journal::Event&, std::string_view hash) { hashes.emplace_back(hash); });
+  if (const auto& damage = findings.progress.damage) {
+    throw Failure(Fault::ioError,
+                  fmt::format("{} is itself damaged; {}", file.string(), describeDamage(*damage)));
+  }
+  return hashes;
+}
+
+Findings checkAgainst(const Trail& trail, const std::optional<std::string>& head,
+                      const std::vector<std::string>& expected) {
+  if (!head && expected.empty()) return trail.check();
+  bool reachedHead = !head;
+  std::optional<journal::Damage> differs;
+  Findings findings = trail.check([&](const journal::Event& event, std::string_view hash) {
+    reachedHead = reachedHead || hash == head;
+    const auto index = static_cast<size_t>(event.seq - 1);
+    if (!differs && index < expected.size() && hash != expected[index]) {
+      differs = {event.seq, "it is not the event that was exported"};
+    }
+  });
+  std::optional<journal::Damage>& damage = findings.progress.damage;
+  const int64_t next = findings.progress.chain.length + 1;
+  if (differs) {
+    damage = differs;
+  } else if (!damage && static_cast<size_t>(next) <= expected.size()) {
+    damage = {next, fmt::format("the tail was cut: the export has {} events", expected.size())};
+  } else if (!damage && !reachedHead) {
+    damage = {next, "the chain never reaches that head: its tail was cut, or it was rebuilt"};
+  }
+  return findings;
+}
+
+void writeExport(const Trail& trail, const Findings& findings, const Key& key, const Path& file) {
+  const Path staged = file.string() + "." + randomHex(4) + ".part";
+  try {
+    const Fd fd = openFile(staged, O_WRONLY | O_CREAT | O_EXCL);
+    trail.exportTo(fd.get(), findings, key);
+    syncToDisk(fd.get(), file.native());
+    if (::rename(staged.c_str(), file.c_str()) != 0)
+      throwSystemError("Cannot write " + file.string());
+  } catch (const Failure&) {
+    ::unlink(staged.c_str());
+    throw;
+  }
+}
+
+}  // namespace
+
+int runAuditShow(const config::Paths& paths, const std::string& subject) {
+  const Trail trail = openTrail(paths, subject);
+  audit::Account account;
+  const Findings findings = trail.check([&](const journal::Event& event, std::string_view) {
+    if (std::ferror(stdout) == 0) printAudit(account.tell(event));
+  });
+  printAudit("\n" + account.totals());
+  if (trail.seal())
+    printAudit("The signature was not checked. `lockstep audit verify` does that.\n");
+  return reportFindings(findings);
+}
+
+int runAuditVerify(const config::Paths& paths, const AuditVerifyOptions& options) {
+  const auto head = options.head ? std::optional(asciiLower(*options.head)) : std::nullopt;
+  if (head && !isDigest(*head)) {
+    throw Failure(Fault::invalidArguments, "--head takes a whole hash: 64 hex digits.");
+  }
+  const Trail trail = openTrail(paths, options.subject);
+  const std::optional<audit::Seal>& seal = trail.seal();
+  if (options.key && !seal && !options.against) {
+    throw Failure(Fault::invalidArguments,
+                  "A session's log is not signed, so --key has nothing to check. Name an export.");
+  }
+  if (seal) trail.requireSignedBy(trustedKey(paths, options.key));
+  std::vector<std::string> expected;
+  if (options.against) expected = signedHashes(*options.against, trustedKey(paths, options.key));
+
+  const int code = reportFindings(checkAgainst(trail, head, expected));
+  if (code == 0 && seal) {
+    printAudit(printable(fmt::format("Session {}, exported {}, signed by {}\n", seal->sessionId,
+                                     seal->exportedAt, seal->publicKey)));
+  }
+  return code;
+}
+
+int runAuditExport(const config::Paths& paths, const AuditExportOptions& options) {
+  const Trail trail = Trail::ofSession(paths, options.sessionId);
+  const Findings findings = trail.check();
+  if (const auto& damage = findings.progress.damage) {
+    throw Failure(Fault::ioError, "A damaged log is not signed; " + describeDamage(*damage));
+  }
+  const Key key = options.key ? Key::readPrivate(*options.key) : Key::ofThisUser(paths);
+  const Path file = options.output.value_or(options.sessionId + ".audit.jsonl");
+  std::error_code error;
+  if (file == "-") {
+    trail.exportTo(STDOUT_FILENO, findings, key);
+  } else if (std::filesystem::is_other(file, error) || std::filesystem::is_symlink(file, error)) {
+    throw Failure(Fault::unsupported,
+                  fmt::format("{} is not a plain file. For standard output, use "
+                              "--output -.",
+                              file.string()));
+  } else {
+    writeExport(trail, findings, key, file);
+    printAudit(printable(file.string()) + "\n");
+  }
+  const std::string publicKey = options.key ? key.publicHex() : Key::publicFile(paths).string();
+  fmt::print(stderr, "Signed {} events, head {}\nPublic key: {}\n", findings.progress.chain.length,
+             findings.progress.chain.head, printable(publicKey));
+  return 0;
+}
+
+}  // namespace lockstep::cli
