@@ -51,7 +51,7 @@ struct CommandReport {
   std::vector<std::string> changed;
   /// Changed in a way that undo cannot take back.
   std::vector<std::string> notKept;
-  /// Protected paths and git directories that did not exist before it ran.
+  /// Protected paths and git directories that it created or replaced.
   std::vector<std::string> createdProtected;
 };
 

@@ -33,6 +33,8 @@ class Review {
   /// What to hide from a command that starts now: the sensitive files and folders at any depth,
   /// ignored folders included, less the files that git tracks. Copies nothing and needs no session.
   Task<std::vector<SensitivePath>> sensitivePaths(std::stop_token stop = {});
+  /// The `.git` entries below the roots' own, outside ignored folders.
+  Task<std::vector<Path>> nestedGitPaths(std::stop_token stop = {});
   /// Waits until one of them is no longer the file that was listed, and returns its path.
   Task<Path> waitUntilReplaced(std::vector<SensitivePath> masked, std::stop_token stop);
 

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/review/net_change.hpp"
+#include "server/session/scope.hpp"
+
+namespace lockstep::review {
+
+/// A session's changes, folded from its log.
+struct History {
+  /// Changes that are reviewed and undone together. An undo adds the steps that it took, so what is
+  /// left to undo is always the net change.
+  struct Track {
+    /// Empty for the whole session.
+    std::string turnId;
+    bool uncertain = false;
+    ChangesByPath changes;
+    /// The turn was itself an undo or a redo.
+    bool isUndo = false;
+    bool undoneBefore = false;
+  };
+
+  /// An undo that can be redone.
+  struct Undone {
+    std::string turnId;
+    bool uncertain = false;
+    std::vector<LoggedChange> steps;
+  };
+
+  /// Oldest first.
+  std::vector<Track> tracks;
+  Track whole;
+  Track wholeUncertain{.uncertain = true};
+  /// The latest last.
+  std::vector<Undone> undone;
+  /// Made by the agent, so an undo that leaves one empty removes it.
+  std::set<std::string> createdFolders;
+
+  static Task<History> load(session::Scope& session);
+  void add(const journal::Event& event);
+
+  /// Throws `notFound` if the session has no such turn.
+  void requireTurn(const std::string& turnId) const;
+  const Track* find(const std::string& turnId, bool uncertain) const;
+
+ private:
+  Track& track(const std::string& turnId, bool uncertain);
+  void addChanges(const journal::Event& event);
+  void addUndo(const Json& data);
+
+  std::set<std::string> turns_;
+  std::string lastTurn_;
+};
+
+}  // namespace lockstep::review

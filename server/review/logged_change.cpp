@@ -1,0 +1,67 @@
+#include "server/review/logged_change.hpp"
+
+#include <fmt/core.h>
+
+#include <charconv>
+
+#include "workspace/checkpoints/version.hpp"
+
+namespace lockstep::review {
+namespace {
+
+LoggedChange::Side decodeSide(const Json& digest, const Json& mode) {
+  LoggedChange::Side side{.exists = digest.isString()};
+  if (side.exists) side.digest = digest.text();
+  const std::string& octal = mode.text();
+  std::from_chars(octal.data(), octal.data() + octal.size(), side.mode, 8);
+  return side;
+}
+
+}  // namespace
+
+LoggedChange::Side LoggedChange::Side::of(const std::optional<workspace::Content>& content) {
+  if (!content) return {};
+  Side side{.exists = true, .digest = content->digest()};
+  if (content->symlink) {
+    side.mode = checkpoints::linkMode;
+  } else if (content->mode) {
+    side.mode = checkpoints::fileType | *content->mode;
+  }
+  return side;
+}
+
+LoggedChange LoggedChange::decode(const Json& json) {
+  LoggedChange change{json["path"].text(), decodeSide(json["before"], json["beforeMode"]),
+                      decodeSide(json["after"], json["afterMode"])};
+  if (json.contains("notKept")) {
+    change.notKept = json["notKept"].text();
+    change.before.exists = json["change"].text() != "created";
+    change.after.exists = json["change"].text() != "deleted";
+  }
+  return change;
+}
+
+Json LoggedChange::toJson() const {
+  Json json{{"path", path}, {"before", before.digest}, {"after", after.digest}};
+  if (before.mode != 0) json.set("beforeMode", fmt::format("{:o}", before.mode));
+  if (after.mode != 0) json.set("afterMode", fmt::format("{:o}", after.mode));
+  if (notKept) {
+    json.set("notKept", *notKept);
+    json.set("change", !before.exists ? "created" : after.exists ? "changed" : "deleted");
+  }
+  return json;
+}
+
+std::vector<LoggedChange> decodeChanges(const Json& items) {
+  std::vector<LoggedChange> changes;
+  for (const Json& item : items.items()) changes.push_back(LoggedChange::decode(item));
+  return changes;
+}
+
+Json encodeChanges(const std::vector<LoggedChange>& changes) {
+  Json items = Json::array();
+  for (const LoggedChange& change : changes) items.push(change.toJson());
+  return items;
+}
+
+}  // namespace lockstep::review

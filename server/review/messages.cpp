@@ -1,0 +1,99 @@
+#include "server/review/messages.hpp"
+
+#include "base/digest.hpp"
+#include "base/text.hpp"
+#include "workspace/text/lines.hpp"
+
+namespace lockstep::review {
+namespace {
+
+Json lineRange(size_t start, size_t end) {
+  return {{"start", {{"line", start}, {"character", 0}}},
+          {"end", {{"line", end}, {"character", 0}}}};
+}
+
+Json viewsToJson(const std::vector<FileView>& views) {
+  Json items = Json::array();
+  for (const FileView& view : views) items.push(view.toJson());
+  return items;
+}
+
+}  // namespace
+
+DiffParams DiffParams::decode(const JsonReader& params) {
+  return {params["turnId"].optionalText()};
+}
+
+Json FileView::toJson() const {
+  Json items = Json::array();
+  for (const HunkView& hunk : hunks) {
+    items.push({{"id", hunk.id},
+                {"range", lineRange(hunk.afterStart, hunk.afterEnd)},
+                {"beforeRange", lineRange(hunk.beforeStart, hunk.beforeEnd)},
+                {"diff", hunk.diff}});
+  }
+  Json view{{"path", path}, {"before", before}, {"after", after}, {"diff", diff}};
+  view.set("hunks", std::move(items));
+  view.setIfPresent("notKept", notKept);
+  return view;
+}
+
+Json DiffResult::toJson() const {
+  return {{"files", viewsToJson(files)}, {"uncertain", viewsToJson(uncertain)}};
+}
+
+UndoParams UndoParams::decode(const JsonReader& params) {
+  UndoParams decoded{.turnId = params["turnId"].optionalText(),
+                     .path = params["path"].optionalText(),
+                     .dryRun = params["dryRun"].booleanOr(false)};
+  if (const JsonReader hunks = params["hunks"]; hunks.present()) {
+    decoded.hunks = hunks.optionalTexts();
+    if (decoded.hunks->empty()) hunks.reject("is empty; leave it out to undo every hunk");
+  }
+  return decoded;
+}
+
+RedoParams RedoParams::decode(const JsonReader& params) {
+  return {params["dryRun"].booleanOr(false)};
+}
+
+Json UndoResult::toJson() const {
+  Json paths = Json::array();
+  Json reasons = Json::object();
+  for (const Conflict& conflict : conflicts) {
+    paths.push(conflict.path);
+    reasons.editMembers().push_back({conflict.path, conflict.reason});
+  }
+  Json result{{"files", files},
+              {"conflicts", std::move(paths)},
+              {"reasons", std::move(reasons)},
+              {"diff", diff}};
+  result.setIfPresent("turnId", turnId);
+  return result;
+}
+
+Json EvidenceResult::toJson() const {
+  Json items = Json::array();
+  for (const CommandEvidence& command : commands) {
+    Json item{{"callId", command.callId},         {"command", command.command},
+              {"outcome", command.outcome},       {"exitCode", command.exitCode},
+              {"current", command.current},       {"changedSince", command.changedSince},
+              {"background", command.background}, {"unsaved", command.unsaved},
+              {"sandbox", command.sandbox}};
+    item.setIfPresent("reason", command.reason);
+    items.push(std::move(item));
+  }
+  return {{"commands", std::move(items)}};
+}
+
+BlobParams BlobParams::decode(const JsonReader& params) {
+  const JsonReader digest = params["digest"];
+  if (!isDigest(digest.text())) digest.reject("must be 64 lower-case hex digits");
+  return {digest.text()};
+}
+
+Json BlobResult::toJson() const {
+  return {{"text", bytes}, {"binary", workspace::looksBinary(bytes) || !isValidUtf8(bytes)}};
+}
+
+}  // namespace lockstep::review

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/review/logged_change.hpp"
+#include "server/review/messages.hpp"
+#include "workspace/checkpoints/store.hpp"
+
+/// What a run of changes comes to, without what others did in between. Everything here blocks.
+namespace lockstep::review {
+
+/// Each file's changes, oldest first.
+using ChangesByPath = std::map<std::string, std::vector<LoggedChange>>;
+
+struct NetChange {
+  std::string path;
+  std::optional<workspace::Content> before;
+  std::optional<workspace::Content> after;
+  /// If set, the two sides mean nothing.
+  std::optional<std::string> notKept;
+
+  /// Nothing if the changes cancel out. Where someone else changed the file between two of them,
+  /// one side is a text that never existed, so that the difference is the agent's alone.
+  static std::optional<NetChange> of(const std::vector<LoggedChange>& changes,
+                                     checkpoints::Store& store);
+
+  FileView view() const;
+  /// The change that takes back these hunks of `view`, or all. Nothing if none is among them.
+  std::optional<NetChange> reverse(const std::optional<std::set<std::string>>& hunks) const;
+  /// Puts both sides in the store, so that their digests can be read back.
+  LoggedChange keep(checkpoints::Store& store) const;
+};
+
+std::vector<NetChange> netChanges(const ChangesByPath& changes, checkpoints::Store& store);
+
+/// Joins the diffs of files, and stops with a note before it outgrows what anyone would read.
+class DiffText {
+ public:
+  bool isFull() const;
+  void add(const NetChange& change);
+  /// Counts a file without looking at it.
+  void skip() { ++leftOut_; }
+  std::string finish() const;
+
+ private:
+  std::string text_;
+  size_t leftOut_ = 0;
+};
+
+}  // namespace lockstep::review

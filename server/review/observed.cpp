@@ -1,0 +1,199 @@
+#include "server/review/observed.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "server/review/lookout.hpp"
+#include "workspace/text/lines.hpp"
+
+namespace lockstep::review {
+namespace {
+
+using checkpoints::Baseline;
+using checkpoints::Change;
+using checkpoints::Loss;
+using checkpoints::Version;
+
+std::optional<std::string> relativeIn(const Path& root, const Path& path) {
+  if (path == root || !isWithin(path, root)) return std::nullopt;
+  return path.lexically_relative(root).string();
+}
+
+checkpoints::Buffers buffersIn(const Path& root, const std::vector<ShownBuffer>& buffers) {
+  checkpoints::Buffers inRoot;
+  for (const ShownBuffer& buffer : buffers) {
+    if (const auto path = relativeIn(root, buffer.path)) inRoot[*path] = buffer.bytes;
+  }
+  return inRoot;
+}
+
+/// Without what an editor adds or drops on its own.
+std::string asEditorsSeeIt(std::string_view bytes) {
+  std::string text = workspace::withEndings(workspace::withoutBom(bytes), "\n");
+  if (text.ends_with('\n')) text.pop_back();
+  return text;
+}
+
+/// Whether the file now holds text that its buffer had first. A reload is the other way round.
+bool isSaveOf(const workspace::Document& document, const Change& change, const tree::Stamp& stamp) {
+  // Files are stamped by a clock that lags by up to a tick.
+  constexpr std::chrono::milliseconds tick(4);
+  if (document.changedAt.time_since_epoch() > std::chrono::nanoseconds(stamp.changed) + tick) {
+    return false;
+  }
+  const std::optional<std::string> after = change.after ? change.after->read() : std::nullopt;
+  const std::string text = asEditorsSeeIt(document.text.toString());
+  if (!after || asEditorsSeeIt(*after) != text) return false;
+  const std::optional<std::string> before = change.before ? change.before->read() : std::nullopt;
+  return !before || asEditorsSeeIt(*before) != text;
+}
+
+}  // namespace
+
+Path checkpointFolder(const config::Paths& paths) { return paths.state / "checkpoints"; }
+
+Observed::Observed(const config::Settings& settings, const config::Paths& paths,
+                   checkpoints::Store& store)
+    : settings_(settings),
+      paths_(paths),
+      store_(store),
+      // What one command changes, before and after, must fit in a store that has just been pruned.
+      capturer_(
+          std::make_shared<checkpoints::Spool>(
+              checkpointFolder(paths), static_cast<uint64_t>(settings.checkpointStoreBytes) / 2),
+          std::min<uint64_t>(static_cast<uint64_t>(settings.checkpointFileBytes),
+                             workspace::maxFileBytes)) {}
+
+void Observed::followRoots(const workspace::Roots& roots) {
+  roots_ = roots;
+  const std::vector<Path> outermost = outermostRoots(roots);
+  std::erase_if(tracked_, [&](const auto& root) {
+    return std::find(outermost.begin(), outermost.end(), root.first) == outermost.end();
+  });
+  for (const Path& root : outermost) {
+    if (tracked_.contains(root)) continue;
+    Baseline::Options options{
+        .sensitive = workspace::SensitivePaths(settings_.sandbox.sensitive),
+        .excluded = {workspace::realPath(paths_.state), workspace::realPath(paths_.config)}};
+    tracked_[root] = std::make_unique<Root>(root, capturer_, std::move(options), store_);
+  }
+}
+
+std::vector<Observation> Observed::sweep(const workspace::Roots& roots, const OtherWriters& others,
+                                         const std::stop_token& stop) {
+  followRoots(roots);
+  std::vector<Observation> observations;
+  observations.reserve(tracked_.size());
+  for (const auto& [path, root] : tracked_) observations.push_back(observe(*root, others, stop));
+  return observations;
+}
+
+Observation Observed::observe(Root& root, const OtherWriters& others,
+                              const std::stop_token& stop) const {
+  Baseline& baseline = root.baseline;
+  struct Save {
+    const std::string& bytes;
+    std::optional<Baseline::File> earlier;
+  };
+  std::map<std::string, Save> saves;
+  for (const auto& [absolute, bytes] : others.saves) {
+    const std::optional<std::string> path = relativeIn(baseline.root(), absolute);
+    const Baseline::File* file = path ? baseline.find(*path) : nullptr;
+    if (path) saves.emplace(*path, Save{*bytes, file ? std::optional(*file) : std::nullopt});
+  }
+
+  Observation seen{baseline.root(), baseline.sweep(stop)};
+  root.states.note(seen.sweep);
+  std::map<Path, const workspace::Document*> open;
+  for (const workspace::Document& document : others.documents) open[document.path] = &document;
+  std::erase_if(seen.sweep.changes, [&](const Change& change) {
+    if (saves.contains(change.path)) return true;
+    const Path absolute = baseline.root() / change.path;
+    const auto document = open.find(absolute);
+    const Baseline::File* file = baseline.find(change.path);
+    const bool byOthers =
+        others.patched.contains(absolute) || (document != open.end() && file != nullptr &&
+                                              isSaveOf(*document->second, change, file->stamp));
+    if (byOthers) seen.byOthers.push_back(change);
+    return byOthers;
+  });
+
+  // A save splits a file's change in two: the user's part, and what happened to it afterwards.
+  for (const auto& [path, save] : saves) {
+    if (!baseline.covers(path) || others.patched.contains(baseline.root() / path)) continue;
+    const Baseline::File* file = baseline.find(path);
+    const auto earlier = save.earlier ? std::optional(save.earlier->version) : std::nullopt;
+    const auto now = file != nullptr ? std::optional(file->version) : std::nullopt;
+    const std::optional<Version>& model = earlier ? earlier : now;
+    const bool stands = now && (now->loss != Loss::none || now->read() == save.bytes);
+    const std::optional<Version> saved =
+        stands || !model || model->loss == Loss::sensitive
+            ? now
+            : std::optional(capturer_.copyOf(save.bytes, model->mode));
+    if (stands && save.earlier && save.earlier->stamp == file->stamp)
+      seen.retracted.push_back(path);
+    if (Change first{path, earlier, saved}; !first.isEmpty()) seen.byOthers.push_back(first);
+    if (Change rest{path, saved, now}; !rest.isEmpty()) seen.sweep.changes.push_back(rest);
+  }
+  return seen;
+}
+
+std::optional<LoggedChange> Observed::keep(const Path& root, const Change& change) {
+  LoggedChange logged{roots_.nameOf(root / change.path)};
+  Loss loss = isValidUtf8(logged.path) ? Loss::none : Loss::badName;
+  for (const std::optional<Version>& side : {change.before, change.after}) {
+    if (side && side->loss != Loss::none && loss != Loss::sensitive) loss = side->loss;
+  }
+  const bool mayCopy = loss != Loss::sensitive && loss != Loss::untracked;
+  const auto keepSide = [&](const std::optional<Version>& version) {
+    LoggedChange::Side side{.exists = version.has_value(), .mode = version ? version->mode : 0};
+    if (!version || version->loss != Loss::none || !mayCopy) return side;
+    try {
+      side.digest = store_.keep(*version);
+      if (!side.digest) loss = Loss::notInGit;
+    } catch (const Failure&) {
+      loss = Loss::storeFull;
+    }
+    return side;
+  };
+  logged.before = keepSide(change.before);
+  logged.after = keepSide(change.after);
+  if (loss != Loss::none) logged.notKept = checkpoints::explain(loss);
+  if (!logged.notKept && logged.before == logged.after) return std::nullopt;
+  return logged;
+}
+
+Seen Observed::present(const std::vector<ShownBuffer>& buffers) {
+  Seen seen;
+  for (const auto& [path, root] : tracked_) {
+    seen[path] = root->states.present(buffersIn(path, buffers));
+  }
+  return seen;
+}
+
+std::vector<std::optional<std::vector<std::string>>> Observed::changedSince(
+    const std::vector<StoredState>& states, const std::vector<ShownBuffer>& buffers) {
+  std::vector<std::optional<std::vector<std::string>>> changed(states.size(),
+                                                               std::vector<std::string>());
+  for (const auto& [path, root] : tracked_) {
+    std::vector<std::string> digests;
+    for (const StoredState& state : states) {
+      const auto digest = state.find(path);
+      digests.push_back(digest == state.end() ? "" : digest->second);
+    }
+    const auto inRoot = root->states.changedSince(digests, buffersIn(path, buffers));
+    for (size_t i = 0; i < states.size(); ++i) {
+      std::optional<std::vector<std::string>>& names = changed[i];
+      const std::optional<std::vector<std::string>>& files = inRoot[i];
+      if (!files || states[i].size() != tracked_.size()) names.reset();
+      if (!names || !files) continue;
+      for (const std::string& file : *files) names->push_back(roots_.nameOf(path / file));
+    }
+  }
+  return changed;
+}
+
+}  // namespace lockstep::review

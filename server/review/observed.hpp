@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/config/paths.hpp"
+#include "server/config/settings.hpp"
+#include "server/review/commands.hpp"
+#include "server/review/logged_change.hpp"
+#include "workspace/checkpoints/states.hpp"
+#include "workspace/documents/document.hpp"
+
+namespace lockstep::review {
+
+/// What is known of who else has been writing since the last sweep. Paths are absolute.
+struct OtherWriters {
+  /// What the editor last saved.
+  std::map<Path, std::shared_ptr<const std::string>> saves;
+  /// Written through the write path, which logs them itself.
+  std::set<Path> patched;
+  /// The open buffers, whose save may not have been announced yet.
+  std::vector<workspace::Document> documents;
+};
+
+/// One root's sweep, with the changes of others taken out.
+struct Observation {
+  Path root;
+  checkpoints::Sweep sweep;
+  std::vector<checkpoints::Change> byOthers;
+  /// Files whose last change, which an earlier sweep found, has turned out to be a save.
+  std::vector<std::string> retracted;
+};
+
+/// The state of the files that a command saw, by root.
+using Seen = std::map<Path, checkpoints::Manifest>;
+/// The same, as the digests of stored manifests.
+using StoredState = std::map<Path, std::string>;
+
+/// The baselines of the roots. Everything here blocks, and is for one thread at a time.
+class Observed {
+ public:
+  Observed(const config::Settings& settings, const config::Paths& paths, checkpoints::Store& store);
+
+  std::vector<Observation> sweep(const workspace::Roots& roots, const OtherWriters& others,
+                                 const std::stop_token& stop);
+  /// Puts what a change needs in the store, or names why not. Nothing if the bytes are the same.
+  std::optional<LoggedChange> keep(const Path& root, const checkpoints::Change& change);
+
+  Seen present(const std::vector<ShownBuffer>& buffers);
+  /// For each state, the names of the files that differ now. Nothing if that cannot be known.
+  std::vector<std::optional<std::vector<std::string>>> changedSince(
+      const std::vector<StoredState>& states, const std::vector<ShownBuffer>& buffers);
+
+ private:
+  struct Root {
+    Root(const Path& path, const checkpoints::Capturer& capturer,
+         checkpoints::Baseline::Options options, checkpoints::Store& store)
+        : baseline(path, capturer, std::move(options)), states(baseline, store) {}
+
+    checkpoints::Baseline baseline;
+    checkpoints::States states;
+  };
+
+  void followRoots(const workspace::Roots& roots);
+  Observation observe(Root& root, const OtherWriters& others, const std::stop_token& stop) const;
+
+  const config::Settings& settings_;
+  const config::Paths& paths_;
+  checkpoints::Store& store_;
+  checkpoints::Capturer capturer_;
+  workspace::Roots roots_;
+  std::map<Path, std::unique_ptr<Root>> tracked_;
+};
+
+/// Where the content store is.
+Path checkpointFolder(const config::Paths& paths);
+
+}  // namespace lockstep::review

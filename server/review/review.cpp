@@ -1,0 +1,218 @@
+#include "server/review/review.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "server/review/lookout.hpp"
+#include "server/review/replacement.hpp"
+#include "server/review/tracker.hpp"
+#include "server/review/undo.hpp"
+
+namespace lockstep::review {
+namespace {
+
+std::vector<FileView> viewsOf(const History::Track* track, checkpoints::Store& store) {
+  std::vector<FileView> views;
+  if (track == nullptr) return views;
+  for (const auto& [path, changes] : track->changes) {
+    if (const std::optional<NetChange> net = NetChange::of(changes, store)) {
+      net->keep(store);
+      views.push_back(net->view());
+    }
+  }
+  return views;
+}
+
+std::string diffTextOf(const ChangesByPath& turn, checkpoints::Store& store) {
+  DiffText text;
+  for (const auto& [path, changes] : turn) {
+    if (text.isFull()) {
+      text.skip();
+    } else if (const std::optional<NetChange> net = NetChange::of(changes, store)) {
+      text.add(*net);
+    }
+  }
+  return text.finish();
+}
+
+/// As the log spells it. The file may be gone, or be a link.
+std::string loggedName(const workspace::Roots& roots, const std::string& path) {
+  const workspace::RootedPath rooted = roots.resolve(path, workspace::LastLink::keep);
+  return rooted.absolute() == roots.paths().front() ? "" : rooted.name;
+}
+
+}  // namespace
+
+struct Review::Parts {
+  struct Watch {
+    session::Scope* session;
+    Lookout::Guarded guarded;
+  };
+
+  Parts(const config::Settings& settings, const config::Paths& paths, edits::Files& workspace)
+      : files(workspace),
+        store(checkpointFolder(paths), static_cast<uint64_t>(settings.checkpointStoreBytes)),
+        tracker(settings, paths, workspace, store),
+        lookout(paths, workspace.sensitive()) {}
+
+  /// Brings the lookout up to date, and then asks it something, off the loop.
+  template <typename Question>
+  Task<std::invoke_result_t<Question&>> look(Question& question, std::stop_token stop) {
+    const async::Mutex::Guard guard = co_await looking.lock(stop);
+    const workspace::Roots roots = files.roots();
+    co_return co_await async::offload([&] {
+      lookout.refresh(roots, stop);
+      return question();
+    });
+  }
+
+  Task<std::vector<std::string>> warnOfGuarded(const Watch& watch);
+  Task<History> history(session::Scope& session);
+
+  edits::Files& files;
+  checkpoints::Store store;
+  Tracker tracker;
+  Lookout lookout;
+  async::Mutex looking;
+  std::map<CommandId, Watch> watches;
+};
+
+Task<std::vector<std::string>> Review::Parts::warnOfGuarded(const Watch& watch) {
+  std::vector<std::string> names;
+  try {
+    const auto question = [&] { return lookout.guardedSince(watch.guarded); };
+    const std::vector<Path> paths = co_await look(question, {});
+    for (const Path& path : paths) names.push_back(files.roots().nameOf(path));
+  } catch (const Failure& failure) {
+    watch.session->notice(
+        session::Level::error,
+        fmt::format("Cannot tell whether the command created a protected path. {}",
+                    failure.what()));
+  }
+  if (!names.empty()) {
+    watch.session->notice(session::Level::warning,
+                          fmt::format("A command created or replaced {}. Your editor, shell or git "
+                                      "may run code from there, so look at it first.",
+                                      join(names, ", ")));
+  }
+  co_return names;
+}
+
+Task<History> Review::Parts::history(session::Scope& session) {
+  co_await tracker.catchUp(session);
+  co_return co_await History::load(session);
+}
+
+Review::Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files)
+    : parts_(std::make_unique<Parts>(settings, paths, files)) {
+  files.setObserver(&parts_->tracker);
+}
+
+Review::~Review() { parts_->files.setObserver(nullptr); }
+
+Task<std::vector<SensitivePath>> Review::sensitivePaths(std::stop_token stop) {
+  const auto question = [&] { return parts_->lookout.sensitivePaths(); };
+  co_return co_await parts_->look(question, stop);
+}
+
+Task<std::vector<Path>> Review::nestedGitPaths(std::stop_token stop) {
+  const auto question = [&] { return parts_->lookout.nestedGitPaths(); };
+  co_return co_await parts_->look(question, stop);
+}
+
+Task<Path> Review::waitUntilReplaced(std::vector<SensitivePath> masked, std::stop_token stop) {
+  return awaitReplacement(std::move(masked), std::move(stop));
+}
+
+Task<CommandId> Review::beginCommand(session::Scope& session, CommandStart start,
+                                     std::stop_token stop) {
+  const auto question = [&] { return parts_->lookout.guarded(); };
+  Lookout::Guarded guarded = co_await parts_->look(question, stop);
+  const CommandId id = co_await parts_->tracker.begin(session, std::move(start), stop);
+  parts_->watches[id] = {&session, std::move(guarded)};
+  co_return id;
+}
+
+Task<CommandReport> Review::endCommand(CommandId command, CommandEnd end) {
+  const ScopeExit leave([&] { parts_->watches.erase(command); });
+  CommandReport report = co_await parts_->tracker.end(command, std::move(end));
+  report.createdProtected = co_await parts_->warnOfGuarded(parts_->watches.at(command));
+  co_return report;
+}
+
+Task<std::string> Review::finishTurn(session::Scope& session) {
+  checkpoints::Store& store = parts_->store;
+  const ChangesByPath turn = parts_->tracker.takeTurn(session);
+  std::string diff;
+  try {
+    co_await parts_->tracker.catchUp(session);
+    if (turn.empty() && !store.needsSync()) co_return diff;
+    co_await async::offload([&] {
+      diff = diffTextOf(turn, store);
+      store.sync();
+      store.prune();
+    });
+  } catch (const Failure& failure) {
+    session.notice(session::Level::warning,
+                   fmt::format("This turn's checkpoints may be incomplete. {}", failure.what()));
+  }
+  co_return diff;
+}
+
+Task<DiffResult> Review::diff(session::Scope& session, DiffParams params) {
+  const History history = co_await parts_->history(session);
+  if (params.turnId) history.requireTurn(*params.turnId);
+  const History::Track* own = params.turnId ? history.find(*params.turnId, false) : &history.whole;
+  const History::Track* uncertain =
+      params.turnId ? history.find(*params.turnId, true) : &history.wholeUncertain;
+  DiffResult result;
+  co_await async::offload([&] {
+    result.files = viewsOf(own, parts_->store);
+    result.uncertain = viewsOf(uncertain, parts_->store);
+  });
+  co_return result;
+}
+
+Task<UndoResult> Review::undo(session::Scope& session, UndoParams params, std::stop_token stop) {
+  if (params.path) params.path = loggedName(parts_->files.roots(), *params.path);
+  const History history = co_await parts_->history(session);
+  Selection selection =
+      co_await async::offload([&] { return selectUndo(history, params, parts_->store); });
+  Undo undo(parts_->files, parts_->store, session, Direction::undo, std::move(selection));
+  if (params.dryRun) co_return co_await undo.preview(stop);
+  co_return co_await undo.apply(history.createdFolders, stop);
+}
+
+Task<UndoResult> Review::redo(session::Scope& session, RedoParams params, std::stop_token stop) {
+  const History history = co_await parts_->history(session);
+  Selection selection = co_await async::offload([&] { return selectRedo(history, parts_->store); });
+  Undo redo(parts_->files, parts_->store, session, Direction::redo, std::move(selection));
+  if (params.dryRun) co_return co_await redo.preview(stop);
+  co_return co_await redo.apply(history.createdFolders, stop);
+}
+
+Task<EvidenceResult> Review::evidence(session::Scope& session) {
+  return parts_->tracker.evidence(session);
+}
+
+Task<std::optional<BlobResult>> Review::readBlob(BlobParams params) {
+  std::optional<std::string> bytes =
+      co_await async::offload([&] { return parts_->store.get(params.digest); });
+  if (!bytes) co_return std::nullopt;
+  co_return BlobResult{std::move(*bytes)};
+}
+
+Task<> Review::closeSession(session::Scope& session) {
+  parts_->tracker.forget(session);
+  co_return;
+}
+
+Task<> Review::shutdown() {
+  co_await parts_->tracker.shutdown();
+  if (parts_->store.needsSync()) co_await async::offload([&] { parts_->store.sync(); });
+}
+
+}  // namespace lockstep::review

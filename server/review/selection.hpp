@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/review/history.hpp"
+
+/// What an undo or a redo is to do, before any look at the files. Everything here blocks.
+namespace lockstep::review {
+
+struct Selection {
+  /// The turn whose changes these are. Empty if they span turns, or there are none.
+  std::string turnId;
+  bool uncertain = false;
+  /// Each leads from what the agent left to what is wanted.
+  std::vector<NetChange> steps;
+};
+
+/// `params.path` must be spelled as the log spells it. Throws `notFound` for a turn or a hunk that
+/// does not exist.
+Selection selectUndo(const History& history, const UndoParams& params, checkpoints::Store& store);
+Selection selectRedo(const History& history, checkpoints::Store& store);
+
+}  // namespace lockstep::review

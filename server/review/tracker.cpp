@@ -1,0 +1,278 @@
+#include "server/review/tracker.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/scope_exit.hpp"
+
+namespace lockstep::review {
+namespace {
+
+void warnNotKept(session::Scope& session, const std::vector<LoggedChange>& changes) {
+  constexpr size_t mostNamed = 5;
+  size_t count = 0;
+  std::string message = "These changes cannot be undone:";
+  for (const LoggedChange& change : changes) {
+    if (change.notKept && ++count <= mostNamed) {
+      message += fmt::format("{} {} ({})", count == 1 ? "" : ",", change.path, *change.notKept);
+    }
+  }
+  if (count > mostNamed) message += fmt::format(" and {} more", count - mostNamed);
+  if (count > 0) session.notice(session::Level::warning, message + ".");
+}
+
+std::vector<Path> missingFoldersOf(const std::vector<edits::WrittenFile>& files) {
+  std::set<Path> missing;
+  for (const edits::WrittenFile& file : files) {
+    if (file.before) continue;
+    for (Path folder = file.path.absolute().parent_path();
+         folder.has_relative_path() && !tree::Stamp::of(folder); folder = folder.parent_path()) {
+      missing.insert(folder);
+    }
+  }
+  return {missing.begin(), missing.end()};
+}
+
+}  // namespace
+
+Tracker::Tracker(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
+                 checkpoints::Store& store)
+    : settings_(settings), files_(files), store_(store), observed_(settings, paths, store) {}
+
+Task<> Tracker::sweep(std::stop_token stop) {
+  OtherWriters others = std::exchange(others_, {});
+  if (running_.empty()) {
+    others = {};
+  } else {
+    others.documents = files_.documents().all();
+  }
+  const workspace::Roots roots = files_.roots();
+  sweptAt_ = tree::fileClockNow();
+  const std::vector<Observation> observations =
+      co_await async::offload([&] { return observed_.sweep(roots, others, stop); });
+  for (const Observation& observation : observations) attribute(observation);
+  for (auto& [id, command] : running_) {
+    if (command.start().background) co_await flush(command);
+  }
+}
+
+void Tracker::attribute(const Observation& observation) {
+  const auto foreground = std::count_if(running_.begin(), running_.end(), [](const auto& command) {
+    return !command.second.start().background;
+  });
+  std::set<const session::Scope*> told;
+  for (auto& [id, command] : running_) {
+    command.witness(observation);
+    const bool suspect = foreground == 0 || !command.start().background;
+    if (suspect && told.insert(&command.session()).second) {
+      command.takeChanges(observation, foreground != 1);
+    }
+  }
+}
+
+Task<CommandReport> Tracker::flush(RunningCommand& command) {
+  CommandReport report;
+  if (!command.hasChanges()) co_return report;
+  const std::vector<RunningCommand::Batch> batches =
+      co_await async::offload([&] { return command.keepChanges(observed_); });
+  session::Scope& session = command.session();
+  std::set<std::string> changed;
+  std::set<std::string> notKept;
+  for (const RunningCommand::Batch& batch : batches) {
+    session.record("files.changed", {{"callId", command.start().callId},
+                                     {"origin", batch.uncertain ? "uncertain" : "command"},
+                                     {"files", encodeChanges(batch.changes)}});
+    warnNotKept(session, batch.changes);
+    for (const LoggedChange& change : batch.changes) {
+      changed.insert(change.path);
+      if (change.notKept) notKept.insert(change.path);
+      if (!batch.uncertain) turns_[session.id()][change.path].push_back(change);
+    }
+  }
+  recordFolders(session, command.takeCreatedFolders());
+  report.changed.assign(changed.begin(), changed.end());
+  report.notKept.assign(notKept.begin(), notKept.end());
+  co_return report;
+}
+
+void Tracker::recordFolders(session::Scope& session, const std::vector<Path>& folders) const {
+  if (folders.empty()) return;
+  Json paths = Json::array();
+  for (const Path& folder : folders) paths.push(files_.roots().nameOf(folder));
+  session.record("folders.created", {{"paths", std::move(paths)}});
+}
+
+Task<CommandId> Tracker::begin(session::Scope& session, CommandStart start, std::stop_token stop) {
+  const async::Mutex::Guard guard = co_await mutex_.lock(stop);
+  co_await sweep(stop);
+  Seen seen;
+  try {
+    if (!start.background) {
+      seen = co_await async::offload([&] { return observed_.present(start.buffers); });
+    }
+  } catch (const Failure& failure) {
+    // On a full disk, the command may be the one that makes room.
+    if (failure.fault() != Fault::ioError) throw;
+    session.notice(session::Level::warning,
+                   fmt::format("This command leaves no evidence. {}", failure.what()));
+  }
+  const CommandId id{++commands_};
+  running_.try_emplace(id, session, std::move(start), std::move(seen));
+  co_return id;
+}
+
+Task<CommandReport> Tracker::end(CommandId id, CommandEnd end) {
+  const async::Mutex::Guard guard = co_await mutex_.lock();
+  const ScopeExit leave([&] { running_.erase(id); });
+  RunningCommand& command = running_.at(id);
+  CommandReport report;
+  try {
+    co_await sweep();
+    report = co_await flush(command);
+    if (!end.outcome.empty()) co_await recordEvidence(command, end);
+  } catch (const Failure& failure) {
+    // The command has run, and its result must not be lost along with its changes.
+    command.session().notice(
+        session::Level::error,
+        fmt::format("This command's changes may be missing from review and undo. {}",
+                    failure.what()));
+  }
+  co_return report;
+}
+
+Task<> Tracker::recordEvidence(const RunningCommand& command, const CommandEnd& end) {
+  CommandRecord record = CommandRecord::of(command.start(), files_.roots());
+  record.facts.outcome = end.outcome;
+  record.facts.exitCode = end.exitCode;
+  co_await async::offload([&] {
+    record.state = command.keepState(store_);
+    store_.prune();
+  });
+  records_.add(command.session(), std::move(record));
+}
+
+Task<> Tracker::catchUp(const session::Scope& session) {
+  const auto isItsBackground = [&](const auto& command) {
+    return &command.second.session() == &session && command.second.start().background;
+  };
+  if (std::none_of(running_.begin(), running_.end(), isItsBackground)) co_return;
+  const async::Mutex::Guard guard = co_await mutex_.lock();
+  co_await sweep();
+}
+
+Task<> Tracker::keepContents(const std::vector<edits::WrittenFile>& files) {
+  co_await async::offload([&] {
+    for (const edits::WrittenFile& file : files) {
+      for (const std::optional<workspace::Content>& side : {file.before, file.after}) {
+        const bool fits =
+            side && std::cmp_less_equal(side->bytes().size(), settings_.checkpointStoreBytes / 4);
+        if (fits) store_.put(side->digest(), side->bytes());
+      }
+    }
+  });
+}
+
+Task<> Tracker::beforeWrite(session::Scope& /*session*/, const edits::WriteRequest& /*request*/,
+                            const std::vector<edits::WrittenFile>& planned) {
+  async::Mutex::Guard guard = co_await mutex_.lock();
+  if (!running_.empty()) co_await sweep();
+  co_await keepContents(planned);
+  foldersOfWrite_ = missingFoldersOf(planned);
+  writing_ = std::move(guard);
+}
+
+Task<> Tracker::afterWrite(session::Scope& session, const edits::WriteRequest& /*request*/,
+                           const std::vector<edits::WrittenFile>& written) {
+  const async::Mutex::Guard guard = std::move(writing_);
+  if (written.empty()) co_return;
+  for (const edits::WrittenFile& file : written) {
+    turns_[session.id()][file.path.name].push_back(
+        {file.path.name, LoggedChange::Side::of(file.before), LoggedChange::Side::of(file.after)});
+    if (!file.unsaved && !running_.empty()) others_.patched.insert(file.path.absolute());
+  }
+  try {
+    // Only what went through an editor can differ from the plan.
+    const auto viaEditor = [](const edits::WrittenFile& file) { return file.version.has_value(); };
+    if (std::any_of(written.begin(), written.end(), viaEditor)) co_await keepContents(written);
+    recordFolders(session, foldersOfWrite_);
+    if (!running_.empty()) co_await sweep();
+  } catch (const Failure& failure) {
+    session.notice(
+        session::Level::warning,
+        fmt::format("This edit may be missing from review and undo. {}", failure.what()));
+  }
+}
+
+void Tracker::onDocument(workspace::Documents::Event event, const workspace::Document& document) {
+  using Event = workspace::Documents::Event;
+  // While the lock is held, a command may be about to start.
+  if (event == Event::saved && document.baseline.disk && (!running_.empty() || mutex_.locked())) {
+    others_.saves[document.path] = document.baseline.disk;
+  }
+  if (running_.empty() || sweepQueued_ || (event != Event::changed && event != Event::opened))
+    return;
+  // The editor has taken up a command's change. The user may now type and save over it, and after
+  // that nobody could tell the two apart.
+  const std::optional<tree::Stamp> stamp = tree::Stamp::of(document.path);
+  if (stamp && stamp->changed >= sweptAt_) {
+    sweepQueued_ = true;
+    tasks_.spawn(sweepAfterReload());
+  }
+}
+
+Task<> Tracker::sweepAfterReload() {
+  co_await async::yield();
+  const async::Mutex::Guard guard = co_await mutex_.lock();
+  sweepQueued_ = false;
+  if (!running_.empty()) co_await sweep();
+}
+
+Task<EvidenceResult> Tracker::evidence(session::Scope& session) {
+  const std::vector<CommandRecord> records = co_await records_.all(session);
+  std::vector<StoredState> states;
+  states.reserve(records.size());
+  for (const CommandRecord& record : records) states.push_back(record.state);
+
+  EvidenceResult result;
+  if (!records.empty()) {
+    // Before the lock: a write may be waiting for it.
+    const std::vector<edits::UnsavedBuffer> unsaved = co_await files_.unsaved();
+    const async::Mutex::Guard guard = co_await mutex_.lock();
+    co_await sweep();
+    auto changed = co_await async::offload([&] {
+      std::vector<ShownBuffer> buffers;
+      buffers.reserve(unsaved.size());
+      for (const edits::UnsavedBuffer& buffer : unsaved) {
+        buffers.push_back(
+            {buffer.path.absolute(), std::make_shared<const std::string>(buffer.content.bytes())});
+      }
+      return observed_.changedSince(states, buffers);
+    });
+    for (size_t i = 0; i < records.size(); ++i) {
+      result.commands.push_back(records[i].judge(std::move(changed[i])));
+    }
+  }
+  for (const auto& [id, command] : running_) {
+    if (&command.session() == &session && command.start().background) {
+      result.commands.push_back(CommandRecord::of(command.start(), files_.roots()).judge({}));
+    }
+  }
+  co_return result;
+}
+
+ChangesByPath Tracker::takeTurn(const session::Scope& session) {
+  auto turn = turns_.extract(session.id());
+  return turn ? std::move(turn.mapped()) : ChangesByPath();
+}
+
+void Tracker::forget(const session::Scope& session) {
+  turns_.erase(session.id());
+  records_.forget(session);
+}
+
+Task<> Tracker::shutdown() { co_await tasks_.join(); }
+
+}  // namespace lockstep::review

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/async/sync.hpp"
+#include "server/edits/files.hpp"
+#include "server/review/evidence.hpp"
+#include "server/review/net_change.hpp"
+#include "server/review/running_command.hpp"
+
+namespace lockstep::review {
+
+/// Decides whose each change on disk is, keeps its content and logs it.
+///
+/// A sweep is made wherever the set of possible writers changes: when a command starts or ends, and
+/// around each write. So all that one sweep finds has the same suspects.
+class Tracker final : public edits::WriteObserver {
+ public:
+  Tracker(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
+          checkpoints::Store& store);
+
+  Task<CommandId> begin(session::Scope& session, CommandStart start, std::stop_token stop);
+  Task<CommandReport> end(CommandId id, CommandEnd end);
+  /// Logs what the session's background commands have changed so far.
+  Task<> catchUp(const session::Scope& session);
+
+  Task<> beforeWrite(session::Scope& session, const edits::WriteRequest& request,
+                     const std::vector<edits::WrittenFile>& planned) override;
+  Task<> afterWrite(session::Scope& session, const edits::WriteRequest& request,
+                    const std::vector<edits::WrittenFile>& written) override;
+  void onDocument(workspace::Documents::Event event, const workspace::Document& document);
+
+  Task<EvidenceResult> evidence(session::Scope& session);
+  /// The agent's changes since the last call.
+  ChangesByPath takeTurn(const session::Scope& session);
+
+  void forget(const session::Scope& session);
+  Task<> shutdown();
+
+ private:
+  /// These need the lock.
+  Task<> sweep(std::stop_token stop = {});
+  void attribute(const Observation& observation);
+  Task<CommandReport> flush(RunningCommand& command);
+  Task<> recordEvidence(const RunningCommand& command, const CommandEnd& end);
+  Task<> keepContents(const std::vector<edits::WrittenFile>& files);
+
+  Task<> sweepAfterReload();
+  void recordFolders(session::Scope& session, const std::vector<Path>& folders) const;
+
+  const config::Settings& settings_;
+  edits::Files& files_;
+  checkpoints::Store& store_;
+  Observed observed_;
+  CommandRecords records_;
+  async::Mutex mutex_;
+  /// Held from `beforeWrite` to `afterWrite`, so that no sweep takes the write for a command's.
+  async::Mutex::Guard writing_;
+  std::vector<Path> foldersOfWrite_;
+  std::map<CommandId, RunningCommand> running_;
+  uint64_t commands_ = 0;
+  OtherWriters others_;
+  int64_t sweptAt_ = 0;
+  bool sweepQueued_ = false;
+  std::map<std::string, ChangesByPath> turns_;
+  async::TaskGroup tasks_;
+};
+
+}  // namespace lockstep::review
