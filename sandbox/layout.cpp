@@ -20,8 +20,8 @@ bool matters(const Region& region, const Region* around) {
     case readable: return !visible;
     case writable: return !open;
     case guarded: return open;
-    case overlaid:
-    case hidden: return visible;
+    case overlaid: return visible;
+    case hidden: return visible || (around != nullptr && around->kind == overlaid);
   }
   return true;
 }

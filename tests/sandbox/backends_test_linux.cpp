@@ -1,0 +1,164 @@
+#include <arpa/inet.h>
+#include <doctest/doctest.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "base/async/loop.hpp"
+#include "sandbox/backends.hpp"
+#include "sandbox/host.hpp"
+#include "sandbox/landlock.hpp"
+#include "tests/support/scratch.hpp"
+
+// What the end-to-end conformance suite cannot reach: older kernels, and the interface itself.
+namespace lockstep::sandbox {
+namespace {
+
+constexpr std::chrono::minutes patience(1);
+
+struct Boxed {
+  testing::Scratch scratch;
+  Host host{scratch / "home", scratch / "state", {scratch / "work"}};
+  Policy policy{.roots = {scratch / "work"}};
+  Probe probe;
+  std::unique_ptr<Backend> backend;
+  std::unique_ptr<Box> box;
+
+  /// Names the test as skipped if the backend does not work here.
+  bool open(std::unique_ptr<Backend> (*make)(const Host&, int), int abi, const char* test) {
+    const BoxOptions options{.home = scratch / "state/home", .temporary = scratch / "state/tmp"};
+    for (const Path& folder : {host.home, policy.roots.front(), options.home, options.temporary}) {
+      create_directories(folder);
+    }
+    backend = make(host, abi);
+    probe = async::run(backend->probe(policy, options, {}));
+    if (probe.available) box = backend->open(options);
+    if (!box) std::printf("SKIPPED %s: %s\n", test, probe.reason.c_str());
+    return probe.available;
+  }
+  bool openBubblewrap(const char* test) {
+    return open([](const Host& on, int) { return makeBubblewrap(on); }, 0, test);
+  }
+  bool openLandlock(int abi, const char* test) {
+    return open([](const Host& on, int limit) { return makeLandlock(on, limit); }, abi, test);
+  }
+
+  Command commandFor(const std::string& script) const {
+    Command command{.argv = box->shell(), .environment = {{"PATH", "/usr/bin:/bin"}}};
+    command.argv.push_back(script);
+    command.cwd = policy.roots.front();
+    return command;
+  }
+  std::unique_ptr<Process> start(const Command& command) const {
+    return async::run(box->launch(policy, command, {}));
+  }
+  Captured run(const std::string& script) const {
+    const std::unique_ptr<Process> process = start(commandFor(script));
+    return async::run(capture(*process, patience, {}));
+  }
+};
+
+TEST_CASE_FIXTURE(Boxed, "an exit code that looks like a signal is told from one") {
+  if (!openBubblewrap("exit or signal")) return;
+  const Exit exited = run("exit 143").exit;
+  CHECK(exited.code == 143);
+  CHECK_FALSE(exited.signal);
+  CHECK(run("kill -TERM $$").exit.signal == SIGTERM);
+}
+
+TEST_CASE_FIXTURE(Boxed, "what goes wrong before a command runs is thrown, not returned") {
+  if (!openBubblewrap("set-up failures")) return;
+  CHECK(testing::failureOf([&] { start({.argv = {"no-such-program"}}); }) ==
+        "not_found: Cannot run no-such-program in the sandbox: No such file or directory.");
+  policy.overlays = {{scratch / "missing", scratch.write("work/file", "")}};
+  CHECK(testing::failureOf([&] {
+          run("true");
+        }).starts_with("sandbox_unavailable: The sandbox could not be set up: bwrap: "));
+}
+
+TEST_CASE_FIXTURE(Boxed, "a service gets its input, and separate outputs") {
+  if (!openBubblewrap("piped input")) return;
+  Command command = commandFor("cat; echo warning >&2");
+  command.pipeInput = true;
+  command.output = Output::separate;
+  const std::unique_ptr<Process> process = start(command);
+  std::optional<async::Stream>& input = process->streams().input;
+  if (input) async::run(input->writeAll("request\n"));
+  input.reset();
+  const Captured result = async::run(capture(*process, patience, {}));
+  CHECK(result.output == "request\n");
+  CHECK(result.errors == "warning\n");
+}
+
+TEST_CASE_FIXTURE(Boxed, "a command's loader variables do not act on bubblewrap") {
+  if (!openBubblewrap("loader variables")) return;
+  Command command = commandFor("echo $LD_DEBUG");
+  command.environment["LD_DEBUG"] = "files";
+  const std::unique_ptr<Process> process = start(command);
+  const std::string output = async::run(capture(*process, patience, {})).output;
+  CHECK(output.find("\nfiles\n") != std::string::npos);
+  CHECK(output.find("bwrap") == std::string::npos);
+}
+
+TEST_CASE_FIXTURE(Boxed, "the server can listen on a box's own loopback") {
+  if (!openBubblewrap("sockets in the box")) return;
+  const Fd listener = async::run(box->openSocket(AF_INET, {}));
+  sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t size = sizeof address;
+  REQUIRE(::bind(listener.get(), generic, size) == 0);
+  REQUIRE(::listen(listener.get(), 1) == 0);
+  REQUIRE(::getsockname(listener.get(), generic, &size) == 0);
+
+  const std::string port = std::to_string(ntohs(address.sin_port));
+  REQUIRE(run("echo hello > /dev/tcp/127.0.0.1/" + port).exit.code == 0);
+  const Fd connection(::accept(listener.get(), nullptr, nullptr));
+  CHECK(readAll(connection.get(), "the connection") == "hello\n");
+}
+
+void checkLandlockLevel(int abi) {
+  Boxed boxed;
+  if (!boxed.openLandlock(abi, "Landlock levels")) return;
+  const std::string secret = boxed.scratch.write("home/secret", "secret");
+  const std::string shared = boxed.scratch.write("shared/file", "kept");
+  boxed.policy.read = {boxed.scratch / "shared"};
+  const auto perl = [&](const std::string& code) {
+    return boxed.run("perl -MSocket -MFcntl -e 'exit !(" + code + ")'").exit.code == 0;
+  };
+
+  CHECK(boxed.run("echo a > a && cat a " + shared).output == "a\nkept");
+  CHECK(boxed.run("cat " + secret).exit.code == 1);
+  CHECK(boxed.run("echo b >> " + shared).exit.code == 1);
+  CHECK_FALSE(perl("truncate(q(" + shared + "), 0)"));
+  CHECK_FALSE(perl("sysopen(F, q(" + shared + "), O_RDONLY | O_TRUNC)"));
+  CHECK(boxed.scratch.read("shared/file") == "kept");
+
+  CHECK(perl("socketpair(A, B, AF_UNIX, SOCK_STREAM, 0)"));
+  CHECK_FALSE(perl("socket(S, AF_INET, SOCK_DGRAM, 0)"));
+  CHECK(perl("socket(S, AF_UNIX, SOCK_STREAM, 0)") == (abi >= 9));
+  CHECK(perl("mkdir(q(d)) && rename(q(a), q(d/a))") == (abi >= 2));
+  // Whoever can signal the supervisor can outlive it.
+  CHECK((boxed.run("kill -0 $PPID").exit.code != 0) == boxed.probe.guarantees.processesReaped);
+  const std::string orphan = boxed.run("(setsid sleep 600 & echo $!)").output;
+  CHECK(::kill(std::stoi(orphan), 0) != 0);
+}
+
+TEST_CASE("every Landlock level confines, and reports what it cannot") {
+  for (const int abi : {1, 2, 3, 4, 6, 9}) {
+    CAPTURE(abi);
+    if (abi == 1 || abi <= landlockAbi()) checkLandlockLevel(abi);
+  }
+}
+
+TEST_CASE_FIXTURE(Boxed, "Landlock leaves a hole in a read-only tree") {
+  if (!openLandlock(landlockAbi(), "Landlock holes")) return;
+  scratch.write("home/.tool/lib/code", "code");
+  policy.toolchains = {scratch / "home/.tool"};
+  policy.hidden = {scratch.write("home/.tool/lib/credentials", "secret")};
+  CHECK(run("cat ~/.tool/lib/code").output == "code");
+  CHECK(run("cat ~/.tool/lib/credentials").exit.code == 1);
+}
+
+}  // namespace
+}  // namespace lockstep::sandbox
