@@ -190,6 +190,10 @@ class Bubblewrap final : public Backend {
     if (!setup_.canShareNetwork) {
       result.reason = "Each command has its own loopback, so cannot reach a background server.";
     }
+    if (!setup_.abstractSocketRules) {
+      if (!result.reason.empty()) result.reason += ' ';
+      result.reason += "Before Linux 6.12, `network: true` also opens the host's abstract sockets.";
+    }
     return result;
   }
 

@@ -7,6 +7,8 @@
 #include "base/failure.hpp"
 #include "sandbox/layout.hpp"
 #include "server/edits/files.hpp"
+#include "workspace/paths/git_config.hpp"
+#include "workspace/paths/small_file.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -104,6 +106,7 @@ class AccessResolver {
          workspace::ProtectedPaths::find(roots_).repositories) {
       // To git, a file that it cannot see has been deleted, and it would commit that.
       if (!roots_.locate(layout.workTree)) addRead(layout.workTree);
+      if (!belongsToWorkTree(layout)) addUnique(access_.extra.write, layout.commonDir);
     }
   }
 
@@ -142,6 +145,17 @@ void requireUnmoved(const policy::Permissions& permissions) {
 
 bool withinAny(const Path& path, const std::vector<Path>& folders) {
   return std::ranges::any_of(folders, [&](const Path& folder) { return isWithin(path, folder); });
+}
+
+bool belongsToWorkTree(const workspace::GitLayout& layout) {
+  // A linked worktree is only found if it points back.
+  if (isWithin(layout.commonDir, layout.workTree) || layout.gitDir != layout.commonDir) return true;
+  const std::string config = workspace::readSmallFile(layout.gitDir / "config").value_or("");
+  return std::ranges::any_of(workspace::parseGitConfig(config), [&](const auto& setting) {
+    std::error_code error;
+    return setting.key == "core.worktree" &&
+           canonical(layout.gitDir / setting.value, error) == layout.workTree;
+  });
 }
 
 std::vector<Path> gitDirectories(const workspace::ProtectedPaths& guarded) {

@@ -27,6 +27,10 @@ void requireUnmoved(const policy::Permissions& permissions);
 
 bool withinAny(const Path& path, const std::vector<Path>& folders);
 
+/// Whether the git directory says itself that it serves this working tree. A command can write a
+/// `.git` that points at any of the user's repositories, which must not be enough to open one.
+bool belongsToWorkTree(const workspace::GitLayout& layout);
+
 /// The git directories that the `git` permission opens.
 std::vector<Path> gitDirectories(const workspace::ProtectedPaths& guarded);
 

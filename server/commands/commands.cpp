@@ -91,6 +91,7 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
   request.workspaceWritable = service.workspaceWritable;
   request.unsaved = Unsaved::ignored;
   View view = co_await launcher.view(request, stop);
+  view.policy.read.insert(view.policy.read.end(), service.code.begin(), service.code.end());
 
   sandbox::Command command;
   command.argv = std::move(service.argv);
@@ -101,7 +102,7 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
   command.output = sandbox::Output::separate;
 
   const auto home = std::make_shared<ServiceHome>();
-  home->box = launcher.openBox(nullptr);
+  home->box = launcher.openBox(nullptr, service.name);
   std::exception_ptr error;
   try {
     home->process = co_await home->box.box->launch(view.policy, std::move(command), stop);

@@ -26,13 +26,18 @@ namespace lockstep::commands {
 
 /// A long-lived program that speaks on its standard streams: an MCP server or an extension.
 struct Service {
+  /// Safe as a file name. Each name has a private home of its own, so that no command can plant
+  /// code for it there.
+  std::string name;
+  /// Real paths that it may read, even in Lockstep's own folders.
+  std::vector<Path> code;
   /// `argv[0]` is looked up inside the sandbox.
   std::vector<std::string> argv;
   /// Added to the filtered environment as they are, secret-looking or not.
   sandbox::Environment environment;
   /// The first root, if empty.
   Path cwd;
-  /// Granted without asking. Its own code needs `read` unless it is in the workspace or on `PATH`.
+  /// Granted without asking.
   policy::Permissions permissions;
   bool workspaceWritable = true;
 };

@@ -21,6 +21,16 @@ namespace {
 constexpr std::chrono::milliseconds terminationGrace(500);
 constexpr size_t readBytes = size_t{64} << 10;
 
+bool seesPartOfRepository(const View& view) {
+  const sandbox::Policy& policy = view.policy;
+  return view.guarantees.writesConfined &&
+         std::ranges::any_of(view.guarded.repositories, [&](const workspace::GitLayout& layout) {
+           return !withinAny(layout.workTree, policy.roots) &&
+                  !withinAny(layout.workTree, policy.read) &&
+                  !withinAny(layout.workTree, policy.write);
+         });
+}
+
 }  // namespace
 
 Job::Job(Launcher& launcher, session::Scope& session, JobSpec spec)
@@ -234,6 +244,11 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
   }
   listed("It saw these files as they are on disk, without the editor's unsaved changes",
          namesOf(view_.seenOnDisk));
+  if (spec_.command.find("git ") != std::string::npos && seesPartOfRepository(view_)) {
+    notes.emplace_back(
+        "The repository has files outside the workspace, which git cannot see here and shows as "
+        "deleted. They are not: limit git to the workspace with `-- .`.");
+  }
   const review::CommandReport report = running() ? review::CommandReport() : std::move(report_);
   listed("It created protected paths, which the user has been warned of", report.createdProtected);
   listed("Its changes to these files cannot be undone", report.notKept);

@@ -80,7 +80,7 @@ Task<> Launcher::probe(std::stop_token stop) {
   const View plain = viewOfDisk(project_, {}, {toolchains_, {}, {}});
   std::vector<Path> scratch;
   const auto optionsFor = [&](const std::string& backend) {
-    sandbox::BoxOptions options = makeBoxFolders(backend);
+    sandbox::BoxOptions options = makeBoxFolders(privateHome(backend));
     scratch.push_back(options.temporary);
     return options;
   };
@@ -94,17 +94,20 @@ Path Launcher::privateHome(const std::string& backend) const {
   return project_.paths.workspaceState(roots.empty() ? Path() : roots.front()) / "home" / backend;
 }
 
-sandbox::BoxOptions Launcher::makeBoxFolders(const std::string& backend) {
+sandbox::BoxOptions Launcher::makeBoxFolders(const Path& home) {
   sandbox::BoxOptions options;
-  options.home = privateHome(backend);
+  options.home = home;
   options.temporary = host_.storage / fmt::format("tmp{}", ++boxesMade_);
   makePrivateFolders(options.home);
   makePrivateFolders(options.temporary);
   return options;
 }
 
-OpenBox Launcher::openBox(std::function<void(const std::string&)> progress) {
-  sandbox::BoxOptions options = makeBoxFolders(choice_.status.backend);
+OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
+                          const std::optional<std::string>& service) {
+  const std::string& backend = choice_.status.backend;
+  sandbox::BoxOptions options =
+      makeBoxFolders(privateHome(service ? backend + "-" + *service : backend));
   if (progress) options.progress = std::move(progress);
   return {choice_.backend->open(options), options.temporary};
 }
@@ -127,6 +130,7 @@ Task<View> Launcher::view(ViewRequest request, std::stop_token stop) {
   Surroundings around{toolchains_, {}, {}};
   if (!choice_.status.unconfined())
     around.sensitive = co_await project_.review.sensitivePaths(stop);
+  around.nestedGit = co_await project_.review.nestedGitPaths(stop);
   View view = viewOfDisk(project_, request, around);
   view.environment = environment_;
   view.guarantees = guaranteesUnder(choice_.status.guarantees, view.policy, host_.home);

@@ -41,8 +41,9 @@ class Launcher {
   /// The same, but throws `sandboxUnavailable`, or `denied` while the settings are broken.
   Task<Status> require(std::stop_token stop);
 
-  /// These need `require` to have returned.
-  OpenBox openBox(std::function<void(const std::string&)> progress);
+  /// These need `require` to have returned. A `service` gets a home apart from the commands' one.
+  OpenBox openBox(std::function<void(const std::string&)> progress,
+                  const std::optional<std::string>& service = {});
   Task<View> view(ViewRequest request, std::stop_token stop);
 
   /// Throws `unsupported` for what the backend in force cannot grant without granting more.
@@ -56,7 +57,7 @@ class Launcher {
   Task<> probe(std::stop_token stop);
   void survey();
   Path privateHome(const std::string& backend) const;
-  sandbox::BoxOptions makeBoxFolders(const std::string& backend);
+  sandbox::BoxOptions makeBoxFolders(const Path& home);
   Task<> addUnsaved(View& view, Unsaved treatment);
   Task<> prepareGit(View& view, bool refresh, std::stop_token stop);
 

@@ -46,11 +46,16 @@ class PathPolicy {
   void grant(std::vector<Path>& into, const std::vector<Path>& bySettings,
              const std::vector<std::string>& byApproval) const {
     for (const Path& path : bySettings) {
-      // A link on the way could be a command's, if the path starts where commands write.
       std::error_code error;
-      const bool exposed = withinAny(path, policy_.roots);
       const Path real = std::filesystem::canonical(path, error);
-      if (!error && (!exposed || withinAny(real, policy_.roots))) into.push_back(real);
+      // Below a folder that commands write, a link could be theirs, so it may not lead out.
+      const auto escapes = [&](const Path& open) {
+        return path != open && isWithin(path, open) && !isWithin(real, open);
+      };
+      if (!error && std::ranges::none_of(policy_.roots, escapes) &&
+          std::ranges::none_of(project_.settings.sandbox.write, escapes)) {
+        into.push_back(real);
+      }
     }
     for (const std::string& path : byApproval) {
       if (isPresent(path)) into.emplace_back(path);
@@ -112,6 +117,7 @@ class PathPolicy {
     std::ranges::for_each(around_.nestedGit, guard);
 
     for (const workspace::GitLayout& layout : view_.guarded.repositories) {
+      if (!belongsToWorkTree(layout)) continue;
       // A repository of the whole home folder holds what the sandbox is there to hide.
       const bool holdsHome = isWithin(project_.paths.home, layout.workTree);
       if (git) policy_.write.push_back(layout.commonDir);

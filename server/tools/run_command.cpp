@@ -130,6 +130,11 @@ class StartJob final : public Action {
     spec_.command = input["command"].text();
     if (trim(spec_.command).empty()) input["command"].reject("must not be empty");
     if (spec_.command.find('\0') != std::string::npos) input["command"].reject("cannot hold a NUL");
+    // The most that Linux takes in one argument.
+    if (constexpr size_t limit = size_t{128} << 10; spec_.command.size() >= limit) {
+      throw Failure(Fault::tooLarge,
+                    "The command is over 128 KiB. Put it in a script and run that.");
+    }
     background_ = input["background"].booleanOr(false);
     spec_.timeout =
         decodeTimeout(input["timeout"]).value_or(std::chrono::seconds(background_ ? 3600 : 120));
