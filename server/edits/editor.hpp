@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <stop_token>
@@ -60,8 +61,10 @@ class Editor {
   /// False if the version no longer holds, or the editor could not save.
   virtual Task<bool> save(std::string uri, int64_t version, std::stop_token stop) = 0;
   virtual Task<> reload(std::string uri, int64_t version, std::stop_token stop) = 0;
-  /// For one document, or for all.
+  /// For one document, or for all. If a checker is at work on a recent change, the editor may wait
+  /// this long for it.
   virtual Task<std::vector<Diagnostic>> diagnostics(std::optional<std::string> uri,
+                                                    std::chrono::milliseconds wait,
                                                     std::stop_token stop) = 0;
 };
 

@@ -51,6 +51,8 @@ class Files {
   void setEditor(Editor* editor);
   Editor* editor() const;
   void setObserver(WriteObserver* observer);
+  /// Hears of every message about a buffer.
+  void onDocument(workspace::Documents::Listener listener);
   /// Called when a buffer that `unsaved` has listed is saved, or is closed or reverted instead.
   void onBufferEnd(std::function<void(const Path& real, BufferEnd)> listener);
 
@@ -60,6 +62,10 @@ class Files {
   /// Resolves a path from a model or a user. Throws `outsideWorkspace` or `sensitivePath`.
   workspace::RootedPath resolve(std::string_view path,
                                 workspace::LastLink last = workspace::LastLink::follow) const;
+  /// Lockstep's own state and settings, where they lie in a root. They count as sensitive.
+  std::vector<Path> privateFolders() const;
+  /// Whether the file tools must not show it.
+  bool isSensitive(const Path& absolute) const;
   /// Throws what `workspace::readDisk` does.
   Task<workspace::FileState> state(workspace::RootedPath path, std::stop_token stop = {});
   Task<std::vector<workspace::FileState>> states(std::vector<workspace::RootedPath> paths,
@@ -70,6 +76,8 @@ class Files {
 
   /// Those in the roots, sensitive ones too, in the order of their paths.
   Task<std::vector<UnsavedBuffer>> unsaved();
+  /// The same, for a caller that leaves no trace of them, and so has no use for `onBufferEnd`.
+  Task<std::vector<workspace::FileState>> unsavedStates();
   /// Has the editor save these real paths, which the user has approved. Those with nothing to save
   /// are skipped. Throws `unsavedChanges` or `conflict`, naming a file that was not saved.
   Task<> save(std::vector<Path> paths, std::stop_token stop);

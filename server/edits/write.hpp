@@ -18,6 +18,8 @@ struct FileChange {
   std::optional<workspace::Content> after;
   /// For a move: the file whose owner and extended attributes a new file takes.
   std::optional<workspace::RootedPath> movedFrom;
+  /// Whether the user knows that the change may show under other names too.
+  bool mayHaveHardLinks = true;
 };
 
 struct WriteRequest {

@@ -1,6 +1,7 @@
 #include "workspace/disk/content.hpp"
 
 #include "base/digest.hpp"
+#include "base/failure.hpp"
 #include "workspace/disk/folder.hpp"
 #include "workspace/paths/glob.hpp"
 
@@ -28,6 +29,13 @@ DiskFile readDisk(const RootedPath& path) {
   if (!folder) return {};
   const std::string name(path.relative.empty() ? "." : lastName(path.relative));
   return readEntry(folder.get(), name, path.name);
+}
+
+void setMode(const RootedPath& path, uint32_t mode) {
+  const Fd file = openRegular(path);
+  if (!file || ::fchmod(file.get(), mode) == 0) return;
+  const int error = errno;
+  throwSystemError("Cannot set the mode of " + path.name, error);
 }
 
 bool isStagingName(std::string_view name) {

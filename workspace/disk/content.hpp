@@ -47,6 +47,9 @@ struct DiskFile {
 /// Throws `unsupported` for a folder, FIFO or device, and `tooLarge` over `maxFileBytes`.
 DiskFile readDisk(const RootedPath& path);
 
+/// Sets the permission bits of a regular file, if it exists.
+void setMode(const RootedPath& path, uint32_t mode);
+
 /// Whether this is the name of a file that a write in progress keeps beside its target.
 bool isStagingName(std::string_view name);
 std::string newStagingName();

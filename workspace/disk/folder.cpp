@@ -11,6 +11,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "workspace/paths/glob.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -107,6 +108,15 @@ Fd openEntry(int folder, const std::string& name, int access, std::string_view s
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
+}
+
+Fd openRegular(const RootedPath& path) {
+  const Fd folder = openFolder(path.root, folderOf(path.relative));
+  if (!folder) return {};
+  const std::string name(lastName(path.relative));
+  const std::optional<struct stat> status = statEntry(folder.get(), name, path.name);
+  if (!status || !S_ISREG(status->st_mode)) return {};
+  return openEntry(folder.get(), name, O_RDONLY, path.name);
 }
 
 DiskFile readEntry(int folder, const std::string& name, std::string_view shown) {

@@ -24,6 +24,9 @@ std::optional<struct stat> statEntry(int folder, const std::string& name, std::s
 /// Opens a file without ever waiting on a FIFO. Gives no descriptor if it is gone or is a link.
 Fd openEntry(int folder, const std::string& name, int access, std::string_view shown);
 
+/// For reading. Gives no descriptor unless it is a regular file.
+Fd openRegular(const RootedPath& path);
+
 /// As `readDisk`.
 DiskFile readEntry(int folder, const std::string& name, std::string_view shown);
 

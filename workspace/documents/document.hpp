@@ -17,6 +17,8 @@ struct Baseline {
   std::shared_ptr<const std::string> disk;
   /// The buffer's text then. None if it has differed from the file since it was opened.
   std::optional<Text> text;
+  /// The file's identity, size and times, which tell cheaply that it has not changed since.
+  std::string stamp;
 };
 
 /// A snapshot of an open buffer. Cheap to copy.
@@ -26,7 +28,7 @@ struct Document {
   /// Real.
   Path path;
   int64_t version = 0;
-  /// Unlike `version`, never used twice: it changes whenever anything else here does.
+  /// Unlike `version`, never used twice: it changes with every message about the buffer.
   uint64_t revision = 0;
   Text text;
   std::chrono::system_clock::time_point changedAt;

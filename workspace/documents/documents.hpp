@@ -19,12 +19,12 @@ struct ContentChange {
 
 /// The editor's open buffers. For one thread; the snapshots that it gives out are for any.
 ///
-/// Opening and saving read the file at once: what it held at that point in the stream of messages
-/// is what later tells the user's changes from everyone else's.
+/// Opening, saving and reloading read the file at once: what it held at that point in the stream of
+/// messages is what later tells the user's changes from everyone else's.
 class Documents {
  public:
   enum class Event { opened, changed, saved, declared, closed };
-  /// Called after each event, and after each change of a batch.
+  /// Called after each event, and after each change of a batch. It must not change this object.
   using Listener = std::function<void(Event, const Document&)>;
 
   void setListener(Listener listener) { listener_ = std::move(listener); }
@@ -42,8 +42,7 @@ class Documents {
   /// Ignored unless `version` is the current one.
   void declare(const std::string& uri, int64_t version, bool dirty);
   void close(const std::string& uri);
-
-  /// Moves the baseline forward if the state shows that a buffer agrees with its file.
+  /// Moves the baseline forward if the state found that the buffer agrees with a newer file.
   void learn(const FileState& state);
 
   const Document* findUri(const std::string& uri) const;
@@ -56,6 +55,7 @@ class Documents {
   Document& require(const std::string& uri);
   void publish(Event event, Document& document);
   Text makeText(std::string_view text) const;
+  void applyChanges(Document& document, std::span<const ContentChange> changes);
 
   Counting counting_;
   std::map<std::string, Document> byUri_;

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "workspace/text/position.hpp"
@@ -36,7 +38,9 @@ class Text {
 
   void appendPieces(Pieces& pieces, std::string_view text) const;
   size_t lineBreaks() const;
-  Place startOfLine(size_t line) const;
+  size_t size() const;
+  bool isPastLastLine(const Position& position) const;
+  std::optional<Place> startOfLine(size_t line) const;
   Place find(const Position& position) const;
   std::pair<Place, Place> find(const Range& range) const;
   Text spliced(Place from, Place to, std::string_view text) const;
@@ -46,5 +50,10 @@ class Text {
   /// Never empty. No character and no CRLF spans two pieces.
   std::shared_ptr<const Pieces> pieces_;
 };
+
+/// The length of UTF-8 text in the encoding's units.
+size_t unitsIn(std::string_view text, Encoding encoding);
+/// The offset just past the first line break at or after `from`, or `npos`.
+size_t nextLineStart(std::string_view text, size_t from, const Counting& counting);
 
 }  // namespace lockstep::workspace

@@ -138,7 +138,7 @@ bool containsChange(std::string_view base, std::string_view changed, std::string
   const std::string evenBase = evenedOut(base);
   const std::string evenChanged = evenedOut(changed);
   const std::string evenCurrent = evenedOut(current);
-  if (evenChanged == evenBase) return current != base;
+  if (evenChanged == evenBase) return current == changed;
   return mergeThreeWay(evenBase, evenChanged, evenCurrent) == evenCurrent;
 }
 

@@ -1,0 +1,222 @@
+#include "server/edits/buffers.hpp"
+
+#include <algorithm>
+
+#include "base/failure.hpp"
+#include "base/scope_exit.hpp"
+#include "workspace/documents/translation.hpp"
+#include "workspace/text/merge.hpp"
+
+namespace lockstep::edits {
+namespace {
+
+using namespace std::chrono_literals;
+using Kind = BufferOutcome::Kind;
+
+/// For the `didChange` of an edit that the editor says it has made.
+constexpr auto confirmationPatience = 2s;
+/// For the typing that explains a refusal, so that the next try does not meet the same fate.
+constexpr auto refusalPatience = 600ms;
+/// For the reply to an edit whose call has been cancelled.
+constexpr auto cancelPatience = 1s;
+
+bool holdsEdit(const BufferChange& change, const std::vector<workspace::Text>& texts) {
+  return std::any_of(texts.begin(), texts.end(), [&](const workspace::Text& text) {
+    const std::string now = text.toString();
+    return now == change.edit.text ||
+           workspace::containsChange(change.before.toString(), change.edit.text, now);
+  });
+}
+
+bool allConfirmed(const std::vector<BufferChange*>& batch) {
+  return std::all_of(batch.begin(), batch.end(), [](auto* change) { return change->confirmed; });
+}
+
+}  // namespace
+
+BufferChange::BufferChange(const workspace::Document& document, std::string target)
+    : edit{document.uri, document.path, document.version,
+           workspace::editsBetween(document.text.toString(), target, document.text.counting()),
+           std::move(target)},
+      before(document.text) {}
+
+Task<std::vector<workspace::FileState>> Buffers::states(std::vector<workspace::RootedPath> paths,
+                                                        std::stop_token stop) {
+  std::vector<Path> real;
+  real.reserve(paths.size());
+  for (const workspace::RootedPath& path : paths) real.push_back(path.absolute());
+  if (editor != nullptr) co_await editor->refresh(real, stop);
+
+  std::vector<std::optional<workspace::Document>> open;
+  open.reserve(real.size());
+  for (const Path& path : real) open.push_back(documents.find(path));
+  std::vector<workspace::FileState> found;
+  co_await async::offload([&] {
+    for (size_t index = 0; index < paths.size(); ++index) {
+      async::throwIfCancelled(stop);
+      found.push_back(workspace::stateOf(paths[index], workspace::readDisk(paths[index]),
+                                         std::move(open[index])));
+    }
+  });
+  for (const workspace::FileState& state : found) {
+    documents.learn(state);
+    reloadIfBehind(state);
+  }
+  co_return found;
+}
+
+void Buffers::note(const workspace::Document& document) {
+  if (documents.findUri(document.uri) == nullptr) reloads_.erase(document.uri);
+  const auto watched = reported_.find(document.uri);
+  if (watched == reported_.end() || document.outOfSync) return;
+  watched->second.push_back(document.text);
+  changed_.notify();
+}
+
+Task<BufferOutcome> Buffers::apply(std::vector<BufferChange>& changes, std::string label,
+                                   std::stop_token stop) {
+  std::vector<Batch> batches;
+  for (BufferChange& change : changes) {
+    if (batches.empty() || editor == nullptr || !editor->native()) batches.emplace_back();
+    batches.back().push_back(&change);
+  }
+  BufferOutcome outcome;
+  for (size_t index = 0; index < batches.size() && outcome.kind == Kind::applied; ++index) {
+    outcome = co_await send(batches[index], label, stop);
+  }
+  if (outcome.kind != Kind::refused) co_return outcome;
+
+  for (BufferChange& change : changes) {
+    if (!change.confirmed) continue;
+    const bool undone = co_await takeBack(change, label);
+    change.confirmed = !undone;
+    if (!undone) outcome.kind = Kind::unconfirmed;
+  }
+  if (outcome.kind == Kind::unconfirmed) {
+    outcome.reason += ", and did not take back the part that it had already made";
+  }
+  co_return outcome;
+}
+
+Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
+                                  std::stop_token stop) {
+  const ScopeExit unwatch([&] { reported_.clear(); });
+  for (const BufferChange* change : batch) {
+    const workspace::Document* now = documents.findUri(change->edit.uri);
+    if (editor == nullptr || now == nullptr || now->outOfSync ||
+        now->version != change->edit.version || now->text != change->before) {
+      co_return BufferOutcome{Kind::refused, "The buffer changed just before the edit was sent"};
+    }
+    reported_[change->edit.uri].clear();
+  }
+  const std::optional<EditReply> reply = co_await ask(batch, label, stop);
+  const bool refused = reply && !reply->applied;
+  async::Duration patience = refused ? refusalPatience : confirmationPatience;
+  if (!reply) patience = {};
+  co_await confirm(batch, patience, refused);
+
+  if (allConfirmed(batch)) co_return BufferOutcome{};
+  if (refused) {
+    const std::string words = reply->reason.empty() ? "" : " (" + reply->reason + ")";
+    co_return BufferOutcome{Kind::refused, "The editor refused the edit" + words};
+  }
+  co_return BufferOutcome{
+      Kind::unconfirmed,
+      reply ? "The editor said that it made the edit, but its text does not show it"
+            : "The editor did not answer the request to make the edit"};
+}
+
+/// Nothing if no reply came.
+Task<std::optional<EditReply>> Buffers::ask(const Batch& batch, const std::string& label,
+                                            std::stop_token stop) {
+  std::vector<BufferEdit> edits;
+  for (const BufferChange* change : batch) edits.push_back(change->edit);
+  // An edit that is sent cannot be recalled, so a cancelled call still waits a little for its fate.
+  async::Deadline deadline(closing_.get_token(), editorTimeout_);
+  const std::stop_callback hurry(
+      stop, [&] { deadline.restart(std::min<async::Duration>(cancelPatience, editorTimeout_)); });
+  try {
+    co_return co_await editor->applyEdit(std::move(edits), label, deadline.token());
+  } catch (const std::runtime_error&) {
+    co_return std::nullopt;
+  }
+}
+
+Task<> Buffers::confirm(const Batch& batch, async::Duration patience, bool untilAnyChange) {
+  const async::Deadline deadline(closing_.get_token(), patience);
+  bool anyChange = false;
+  while (true) {
+    bool examined = false;
+    for (BufferChange* change : batch) {
+      const std::vector<workspace::Text> texts = std::exchange(reported_[change->edit.uri], {});
+      if (change->confirmed || texts.empty()) continue;
+      change->confirmed = co_await async::offload([&] { return holdsEdit(*change, texts); });
+      examined = anyChange = true;
+    }
+    if (allConfirmed(batch) || (untilAnyChange && anyChange)) co_return;
+    if (deadline.token().stop_requested()) co_return;
+    if (examined) continue;
+    try {
+      co_await changed_.wait(deadline.token());
+    } catch (const Cancelled&) {
+      continue;  // For a last look at what has come.
+    }
+  }
+}
+
+Task<bool> Buffers::takeBack(BufferChange& change, const std::string& label) {
+  constexpr int attempts = 5;
+  for (int attempt = 0; attempt < attempts; ++attempt) {
+    const workspace::Document* open = documents.findUri(change.edit.uri);
+    if (open == nullptr) break;
+    const workspace::Document now = *open;
+    std::optional<BufferChange> reverse;
+    co_await async::offload([&] {
+      std::optional<std::string> text =
+          workspace::mergeThreeWay(change.edit.text, change.before.toString(), now.text.toString());
+      if (text) reverse.emplace(now, std::move(*text));
+    });
+    if (!reverse) break;
+    if (reverse->edit.edits.empty()) co_return true;
+    const Batch batch(1, &*reverse);
+    const BufferOutcome outcome = co_await send(batch, label, closing_.get_token());
+    if (outcome.kind != Kind::refused) co_return outcome.kind == Kind::applied;
+  }
+  co_return false;
+}
+
+Task<bool> Buffers::save(workspace::Document document, std::stop_token stop) {
+  if (editor == nullptr || !editor->native()) co_return false;
+  const async::Deadline deadline(stop, editorTimeout_);
+  try {
+    co_return co_await editor->save(document.uri, document.version, deadline.token());
+  } catch (const std::runtime_error&) {
+    co_return false;
+  }
+}
+
+void Buffers::reloadIfBehind(const workspace::FileState& state) {
+  if (!state.document || state.source != workspace::Source::disk || !state.content ||
+      state.content->symlink || editor == nullptr || !editor->native()) {
+    return;
+  }
+  std::string& asked = reloads_[state.document->uri];
+  const std::string wanted = std::to_string(state.document->version) + state.content->digest();
+  if (std::exchange(asked, wanted) != wanted) background_.spawn(reload(*state.document));
+}
+
+Task<> Buffers::reload(workspace::Document document) {
+  const async::Deadline deadline(closing_.get_token(), editorTimeout_);
+  try {
+    co_await editor->reload(document.uri, document.version, deadline.token());
+  } catch (const std::runtime_error&) {
+    co_return;  // The disk stays the file's source for as long as the buffer is behind.
+  }
+}
+
+Task<> Buffers::close() {
+  closing_.request_stop();
+  co_await background_.join();
+}
+
+}  // namespace lockstep::edits

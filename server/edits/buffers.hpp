@@ -1,0 +1,82 @@
+#pragma once
+
+#include <map>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/async/sync.hpp"
+#include "server/edits/editor.hpp"
+#include "workspace/documents/documents.hpp"
+
+namespace lockstep::edits {
+
+/// An edit on its way to one buffer.
+struct BufferChange {
+  /// Plans the edit from the document's text to `target`. It diffs, so make it off the loop.
+  BufferChange(const workspace::Document& document, std::string target);
+
+  BufferEdit edit;
+  workspace::Text before;
+  /// The editor has reported a text that holds the edit.
+  bool confirmed = false;
+};
+
+struct BufferOutcome {
+  enum class Kind {
+    /// Every edit is in its buffer.
+    applied,
+    /// None is.
+    refused,
+    /// Some may be, now or later.
+    unconfirmed,
+  };
+
+  Kind kind = Kind::applied;
+  std::string reason;
+};
+
+/// The open buffers and the editor that has them. What became of an edit is judged by the changes
+/// that the editor reports, never by its reply alone.
+class Buffers {
+ public:
+  explicit Buffers(async::Duration editorTimeout) : editorTimeout_(editorTimeout) {}
+
+  workspace::Documents documents;
+  Editor* editor = nullptr;
+
+  /// The files as the user sees them.
+  Task<std::vector<workspace::FileState>> states(std::vector<workspace::RootedPath> paths,
+                                                 std::stop_token stop);
+  /// Must hear of every event of `documents`.
+  void note(const workspace::Document& document);
+
+  /// All or nothing, as far as the editor allows. One call at a time.
+  Task<BufferOutcome> apply(std::vector<BufferChange>& changes, std::string label,
+                            std::stop_token stop);
+  /// False if the editor cannot save, or did not.
+  Task<bool> save(workspace::Document document, std::stop_token stop);
+  Task<> close();
+
+ private:
+  using Batch = std::vector<BufferChange*>;
+
+  Task<BufferOutcome> send(const Batch& batch, const std::string& label, std::stop_token stop);
+  Task<std::optional<EditReply>> ask(const Batch& batch, const std::string& label,
+                                     std::stop_token stop);
+  Task<> confirm(const Batch& batch, async::Duration patience, bool untilAnyChange);
+  Task<bool> takeBack(BufferChange& change, const std::string& label);
+  void reloadIfBehind(const workspace::FileState& state);
+  Task<> reload(workspace::Document document);
+
+  async::Duration editorTimeout_;
+  /// The texts reported since an edit was sent and not yet examined, by URI.
+  std::map<std::string, std::vector<workspace::Text>> reported_;
+  async::Condition changed_;
+  /// The digest that each buffer was last asked to catch up with.
+  std::map<std::string, std::string> reloads_;
+  async::TaskGroup background_;
+  std::stop_source closing_;
+};
+
+}  // namespace lockstep::edits

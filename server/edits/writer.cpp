@@ -1,0 +1,309 @@
+#include "server/edits/writer.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "server/tools/tool.hpp"
+#include "workspace/documents/translation.hpp"
+#include "workspace/text/merge.hpp"
+
+namespace lockstep::edits {
+namespace {
+
+using workspace::Content;
+using workspace::FileState;
+
+/// As git spells it.
+std::optional<std::string> modeText(const std::optional<Content>& content) {
+  if (content && content->symlink) return "120000";
+  if (!content || !content->mode) return std::nullopt;
+  return fmt::format("{:o}", S_IFREG | *content->mode);
+}
+
+Json changedEvent(const WriteRequest& request, const std::vector<WrittenFile>& changed) {
+  Json data = request.details;
+  if (!request.callId.empty()) data.set("callId", request.callId);
+  data.set("origin", request.origin);
+  for (const WrittenFile& file : changed) {
+    Json entry{{"path", file.path.name},
+               {"before", workspace::digestIn(file.before)},
+               {"after", workspace::digestIn(file.after)}};
+    entry.setIfPresent("beforeMode", modeText(file.before));
+    entry.setIfPresent("afterMode", modeText(file.after));
+    data.edit("files").push(std::move(entry));
+  }
+  return data;
+}
+
+std::vector<WrittenFile> plannedFiles(const WritePlan& plan) {
+  std::vector<WrittenFile> files;
+  files.reserve(plan.parts.size());
+  for (const WritePlan::Part& part : plan.parts) {
+    files.push_back({.path = part.state.path,
+                     .before = part.state.content,
+                     .after = part.after,
+                     .current = part.after,
+                     .unsaved = part.buffer.has_value()});
+  }
+  return files;
+}
+
+bool wasMade(const WritePlan& plan, const WritePlan::Part& part) {
+  return part.buffer ? plan.buffers[*part.buffer].confirmed : part.onDisk;
+}
+
+bool showsOnly(const workspace::Document& document, const BufferChange& change) {
+  return workspace::agrees(document.text.toString(), change.edit.text,
+                           workspace::FinalNewline::editors);
+}
+
+/// Brings a planned file up to date with what its buffer shows after the write.
+void observeBuffer(WrittenFile& file, const WritePlan& plan, const WritePlan::Part& part,
+                   const FileState& now) {
+  file.current = now.content;
+  file.unsaved = now.dirty;
+  if (now.document) file.version = now.document->version;
+  const BufferChange* change = part.buffer ? &plan.buffers[*part.buffer] : nullptr;
+  if (change == nullptr || !change->confirmed) {
+    file.after = file.before;
+  } else if (now.content && now.document && (!now.dirty || showsOnly(*now.document, *change))) {
+    // Whatever differs from the plan is the editor's doing: its encoding, endings or formatter.
+    file.after = now.content;
+  }
+  if (file.after && now.content) file.after->mode = now.content->mode;
+}
+
+[[noreturn]] void throwUnconfirmed(const std::string& reason, const WritePlan& plan,
+                                   const std::vector<WrittenFile>& files) {
+  std::string message = reason + ". Nothing was rolled back; read these files before you go on.";
+  Json states = Json::array();
+  for (size_t index = 0; index < files.size(); ++index) {
+    const WritePlan::Part& part = plan.parts[index];
+    const char* notMade = part.buffer ? "unconfirmed" : "unchanged";
+    const char* state = wasMade(plan, part) ? "written" : notMade;
+    message += fmt::format("\n{}: {}", files[index].path.name, state);
+    states.push({{"path", files[index].path.name},
+                 {"state", state},
+                 {"digest", workspace::digestIn(files[index].current)}});
+  }
+  throw tools::DetailedFailure(Fault::editUnconfirmed, message, {{"files", std::move(states)}});
+}
+
+}  // namespace
+
+void Writer::setIntentPath(Path path) {
+  if (path != intentPath_) recovered_ = false;
+  intentPath_ = std::move(path);
+}
+
+Task<std::vector<WrittenFile>> Writer::write(session::Scope& session, WriteRequest request,
+                                             std::stop_token stop) {
+  co_await recover(&session);
+  const async::Mutex::Guard alone = co_await writing_.lock(stop);
+  std::vector<workspace::RootedPath> paths;
+  for (const FileChange& change : request.changes) paths.push_back(change.path);
+  std::vector<FileState> found = co_await buffers_.states(std::move(paths), stop);
+  WritePlan plan =
+      co_await async::offload([&] { return WritePlan(request.changes, std::move(found)); });
+
+  std::vector<WrittenFile> files = plannedFiles(plan);
+  if (observer != nullptr) co_await observer->beforeWrite(session, request, files);
+  BufferOutcome outcome;
+  std::vector<WrittenFile> changed;
+  std::exception_ptr error;
+  try {
+    outcome = co_await commit(plan, request.label, stop);
+    if (outcome.kind == BufferOutcome::Kind::applied) co_await saveCleanBuffers(plan, stop);
+    files = co_await outcomeOf(plan);
+    std::copy_if(files.begin(), files.end(), std::back_inserter(changed), [](const auto& file) {
+      return workspace::digestIn(file.before) != workspace::digestIn(file.after) ||
+             modeText(file.before) != modeText(file.after);
+    });
+  } catch (const Failure& failure) {
+    const std::string notes = notes_.empty() ? "" : " " + join(notes_, " ");
+    error = std::make_exception_ptr(Failure(failure.fault(), failure.what() + notes));
+  } catch (...) {
+    error = std::current_exception();
+  }
+  tell(session);
+  if (observer != nullptr) co_await observer->afterWrite(session, request, changed);
+  if (error) std::rethrow_exception(error);
+  if (!changed.empty()) session.record("files.changed", changedEvent(request, changed));
+  if (outcome.kind != BufferOutcome::Kind::applied) throwUnconfirmed(outcome.reason, plan, files);
+  co_return files;
+}
+
+/// Throws if nothing was written, or all of it was taken back.
+Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label,
+                                   std::stop_token stop) {
+  std::optional<workspace::IntentFile> intentFile;
+  std::optional<workspace::DiskWrite> disk;
+  if (!plan.disk.empty()) {
+    intentFile.emplace(co_await lock(stop));
+    co_await settle(*intentFile);
+    disk.emplace(*intentFile);
+  }
+  async::throwIfCancelled(stop);
+
+  BufferOutcome outcome;
+  bool committed = false;
+  std::exception_ptr error;
+  try {
+    if (disk) co_await async::offload([&] { disk->commit(plan.disk, plan.bufferIntents()); });
+    committed = true;
+    requireNoNewTyping(plan);
+    outcome = co_await buffers_.apply(plan.buffers, label, stop);
+    if (outcome.kind == BufferOutcome::Kind::refused) {
+      throw Failure(Fault::stale, outcome.reason + ".");
+    }
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (disk && committed)
+    co_await async::offload([&] { error ? disk->rollBack() : disk->finish(); });
+  if (disk) notes_.insert(notes_.end(), disk->notes().begin(), disk->notes().end());
+  if (error) std::rethrow_exception(error);
+  co_return outcome;
+}
+
+/// The loop went on while the disk was written, and the user may have begun to type in such a file.
+void Writer::requireNoNewTyping(const WritePlan& plan) const {
+  for (const WritePlan::Part& part : plan.parts) {
+    if (!part.onDisk) continue;
+    const std::optional<workspace::Document> now =
+        buffers_.documents.find(part.state.path.absolute());
+    const std::optional<workspace::Document>& then = part.state.document;
+    if (now && now->touched() && (!then || then->text != now->text)) {
+      throw Failure(Fault::stale, fmt::format("{} was changed in the editor during the write.",
+                                              part.state.path.name));
+    }
+  }
+}
+
+/// A buffer that held nothing unsaved, and now holds nothing but this edit, is saved.
+Task<> Writer::saveCleanBuffers(const WritePlan& plan, std::stop_token stop) {
+  for (const WritePlan::Part& part : plan.parts) {
+    if (!part.buffer || part.state.dirty) continue;
+    const BufferChange& change = plan.buffers[*part.buffer];
+    const workspace::Document* open = buffers_.documents.findUri(change.edit.uri);
+    if (open == nullptr) continue;
+    const workspace::Document now = *open;
+    bool damaging = false;
+    const bool onlyOurs = co_await async::offload([&] {
+      damaging = savingDamages(part.state);
+      return showsOnly(now, change);
+    });
+    if (damaging) {
+      notes_.push_back(fmt::format(
+          "{} was edited but not saved: the editor could not decode some of its bytes, and saving "
+          "would replace them. Reopen it with the right encoding first.",
+          part.state.path.name));
+    } else if (onlyOurs) {
+      co_await buffers_.save(now, stop);
+    }
+  }
+}
+
+/// The write stands by now, so a file that cannot be looked at is reported as it was planned.
+Task<std::vector<WrittenFile>> Writer::outcomeOf(const WritePlan& plan) {
+  std::vector<WrittenFile> files = plannedFiles(plan);
+  for (size_t index = 0; index < files.size(); ++index) {
+    const WritePlan::Part& part = plan.parts[index];
+    WrittenFile& file = files[index];
+    const std::optional<uint32_t> oldMode = file.before ? file.before->mode : std::nullopt;
+    if (file.after && !file.after->mode && !file.after->symlink) file.after->mode = oldMode;
+    if (!part.state.document) continue;
+    try {
+      if (!part.onDisk && file.after && file.after->mode && file.after->mode != oldMode) {
+        co_await async::offload([&] { workspace::setMode(file.path, *file.after->mode); });
+      }
+      const std::vector<workspace::RootedPath> path(1, file.path);
+      const std::vector<FileState> now = co_await buffers_.states(path, std::stop_token());
+      if (part.onDisk) continue;
+      co_await async::offload([&] { observeBuffer(file, plan, part, now.front()); });
+    } catch (const Failure& failure) {
+      notes_.emplace_back(failure.what());
+    }
+  }
+  co_return files;
+}
+
+Task<workspace::IntentFile> Writer::lock(std::stop_token stop) {
+  using namespace std::chrono_literals;
+  const auto giveUp = std::chrono::steady_clock::now() + 60s;
+  const Path path = intentPath_;
+  while (std::chrono::steady_clock::now() < giveUp) {
+    std::optional<workspace::IntentFile> file =
+        co_await async::offload([&] { return workspace::IntentFile::tryLock(path); });
+    if (file) co_return std::move(*file);
+    co_await async::sleep(3ms, stop);
+  }
+  throw Failure(Fault::ioError,
+                "Another Lockstep has been writing to this workspace for a minute. Try again once "
+                "it has finished or been stopped.");
+}
+
+Task<> Writer::recover(session::Scope* session) {
+  if (!recovered_) {
+    const async::Mutex::Guard alone = co_await writing_.lock();
+    const Path path = intentPath_;
+    try {
+      if (!recovered_ && ::access(path.c_str(), F_OK) == 0) {
+        // A server that holds the lock is alive, and settled any such write when it took it.
+        std::optional<workspace::IntentFile> file = workspace::IntentFile::tryLock(path);
+        if (file) co_await settle(*file);
+      }
+    } catch (const Failure& failure) {
+      notes_.emplace_back(failure.what());
+    }
+    recovered_ = path == intentPath_;
+  }
+  if (session != nullptr && !writing_.locked()) tell(*session);
+}
+
+Task<> Writer::settle(workspace::IntentFile& lock) {
+  const std::optional<workspace::WriteIntent> intent = lock.unfinished();
+  if (!intent) co_return;
+  const bool buffersMade = co_await editorMadeItsPart(*intent);
+  workspace::DiskWrite disk(lock, *intent);
+  const bool finished = co_await async::offload([&] {
+    const bool forward = intent->done || (intent->buffers.empty() ? disk.complete() : buffersMade);
+    forward ? disk.finish() : disk.rollBack();
+    return forward;
+  });
+  std::vector<std::string> names;
+  for (const workspace::WriteIntent::File& file : intent->files) names.push_back(file.path.name);
+  notes_.push_back(
+      fmt::format("Lockstep was stopped while it was writing {}. That write has now been {}.",
+                  firstLine(join(names, ", "), 300), finished ? "finished" : "taken back"));
+  notes_.insert(notes_.end(), disk.notes().begin(), disk.notes().end());
+}
+
+Task<bool> Writer::editorMadeItsPart(const workspace::WriteIntent& intent) {
+  for (const workspace::WriteIntent::Buffer& buffer : intent.buffers) {
+    const std::vector<workspace::RootedPath> path(1, buffer.path);
+    try {
+      const std::vector<FileState> now = co_await buffers_.states(path, std::stop_token());
+      const std::string_view bytes =
+          workspace::bytesIn(now.front().content).value_or(buffer.before);
+      const bool made = co_await async::offload(
+          [&] { return workspace::containsChange(buffer.before, buffer.after, bytes); });
+      if (made) co_return true;
+    } catch (const Failure&) {
+      continue;  // What cannot be read does not hold the edit.
+    }
+  }
+  co_return false;
+}
+
+void Writer::tell(session::Scope& session) {
+  for (const std::string& note : std::exchange(notes_, {})) {
+    session.notice(session::Level::warning, note);
+  }
+}
+
+}  // namespace lockstep::edits

@@ -1,0 +1,150 @@
+#include "server/tools/diagnostics.hpp"
+
+#include <algorithm>
+
+#include "base/async/sync.hpp"
+#include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
+#include "server/tools/file_tools.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+constexpr std::chrono::milliseconds checkerPatience(1500);
+constexpr std::chrono::milliseconds replyPatience(500);
+constexpr size_t mostDiagnostics = 200;
+constexpr size_t mostNewErrors = 20;
+constexpr size_t diagnosticBytes = 2000;
+constexpr int errorSeverity = 1;
+
+constexpr const char* diagnosticsDescription =
+    "Get the errors and warnings that the user's editor shows, from its language servers. They "
+    "mostly cover open files, so an empty list does not prove that the project builds. `severity` "
+    "is 1 for an error, 2 for a warning, 3 or 4 for a hint.";
+
+constexpr std::string_view diagnosticsSchema = R"({
+  "type": "object",
+  "properties": {
+    "path": {"type": "string", "description": "A file or folder. Default: the whole workspace."}
+  }
+})";
+
+Json describeDiagnostic(const edits::Diagnostic& diagnostic, const std::string& name) {
+  return {{"path", name},
+          {"line", diagnostic.range.start.line + 1},
+          {"severity", diagnostic.severity},
+          {"message", utf8Prefix(diagnostic.message, diagnosticBytes)},
+          {"range", protocol::encodeRange(diagnostic.range)}};
+}
+
+class Diagnostics final : public LookingTool {
+ public:
+  explicit Diagnostics(edits::Files& files)
+      : LookingTool(files, "Get the diagnostics of", "diagnostics", diagnosticsDescription,
+                    diagnosticsSchema) {}
+
+  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+    std::vector<edits::Diagnostic> found = co_await ask(path, call.stop);
+    std::stable_sort(found.begin(), found.end(), [](const auto& left, const auto& right) {
+      return left.severity < right.severity;
+    });
+    Json::Array shown;
+    for (const edits::Diagnostic& diagnostic : found) {
+      // A message can quote the file, so it is shown only where the file could be.
+      const Path real = workspace::realPath(diagnostic.path);
+      const std::optional<workspace::RootedPath> file = files().roots().locate(real);
+      if (!file || files().isSensitive(real) || (path && !isWithin(real, path->absolute())))
+        continue;
+      shown.push_back(describeDiagnostic(diagnostic, file->name));
+    }
+    const bool truncated = shown.size() > mostDiagnostics;
+    if (truncated) shown.resize(mostDiagnostics);
+    co_return Json{{"diagnostics", std::move(shown)}, {"truncated", truncated}};
+  }
+
+ private:
+  Task<std::vector<edits::Diagnostic>> ask(const std::optional<workspace::RootedPath>& path,
+                                           std::stop_token stop) {
+    edits::Editor* editor = files().editor();
+    if (editor == nullptr || !editor->native()) {
+      throw Failure(Fault::unsupported,
+                    "No editor that reports diagnostics is connected. Run the project's compiler "
+                    "or linter with run_command instead.");
+    }
+    std::optional<std::string> uri;
+    std::error_code ignored;
+    if (path && !std::filesystem::is_directory(path->absolute(), ignored)) {
+      const std::optional<workspace::Document> open = files().documents().find(path->absolute());
+      uri = open ? open->uri : protocol::uriOfPath(path->absolute());
+    }
+    const async::Deadline deadline(stop, files().settings().editorTimeout);
+    try {
+      co_return co_await editor->diagnostics(uri, std::chrono::milliseconds(0), deadline.token());
+    } catch (const std::runtime_error& error) {
+      async::throwIfCancelled(stop);
+      throw Failure(Fault::ioError, std::string("The editor gave no diagnostics: ") +
+                                        (deadline.expired() ? "it did not answer." : error.what()));
+    }
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Tool> diagnosticsTool(edits::Files& files) {
+  return std::make_shared<Diagnostics>(files);
+}
+
+Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::stop_token stop) {
+  edits::Editor* editor = files_.editor();
+  if (editor == nullptr || !editor->native()) co_return;
+  const async::Deadline deadline(stop, replyPatience);
+  try {
+    for (const edits::FileChange& change : changes) {
+      const std::optional<workspace::Document> open =
+          files_.documents().find(change.path.absolute());
+      if (!open || !change.after) continue;
+      const std::vector<edits::Diagnostic> found =
+          co_await editor->diagnostics(open->uri, std::chrono::milliseconds(0), deadline.token());
+      std::vector<std::string>& messages = known_[open->uri];
+      for (const edits::Diagnostic& diagnostic : found) {
+        if (diagnostic.severity == errorSeverity) messages.push_back(diagnostic.message);
+      }
+    }
+  } catch (const std::runtime_error&) {
+    known_.clear();
+  }
+}
+
+Task<Json::Array> ErrorWatch::newErrors(std::stop_token stop) {
+  Json::Array errors;
+  if (known_.empty()) co_return errors;
+  const auto waitUntil = std::chrono::steady_clock::now() + checkerPatience;
+  const async::Deadline deadline(stop, checkerPatience + replyPatience);
+  try {
+    for (auto& [uri, messages] : known_) {
+      const auto wait = std::chrono::ceil<std::chrono::milliseconds>(
+          waitUntil - std::chrono::steady_clock::now());
+      const std::vector<edits::Diagnostic> found =
+          co_await files_.editor()->diagnostics(uri, wait, deadline.token());
+      const workspace::Document* open = files_.documents().findUri(uri);
+      for (const edits::Diagnostic& diagnostic : found) {
+        if (diagnostic.severity != errorSeverity || open == nullptr ||
+            workspace::realPath(diagnostic.path) != open->path) {
+          continue;
+        }
+        // By message alone, since the edit has moved lines.
+        if (const auto old = std::find(messages.begin(), messages.end(), diagnostic.message);
+            old != messages.end()) {
+          messages.erase(old);
+        } else if (errors.size() < mostNewErrors) {
+          errors.push_back(describeDiagnostic(diagnostic, files_.roots().nameOf(open->path)));
+        }
+      }
+    }
+  } catch (const std::runtime_error&) {
+    known_.clear();  // The patch stands whether or not the editor has more to say.
+  }
+  co_return errors;
+}
+
+}  // namespace lockstep::tools

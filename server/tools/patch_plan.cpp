@@ -1,0 +1,296 @@
+#include "server/tools/patch_plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/digest.hpp"
+#include "base/text.hpp"
+#include "server/edits/write_plan.hpp"
+#include "workspace/patch/convention.hpp"
+#include "workspace/text/decoding.hpp"
+#include "workspace/text/merge.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+using workspace::bytesIn;
+using workspace::Content;
+using workspace::FilePatch;
+
+/// Beyond this a new read costs the model less than the diff would.
+constexpr size_t longestStaleDiff = size_t{48} << 10;
+constexpr std::string_view overlapCause = "Someone else has changed the same lines.";
+
+/// A file that the patch has no digest for may only be created.
+void checkClaim(const PatchRequest::File& named, const PlannedFile& file, bool creates) {
+  const std::string& name = named.path.name;
+  if (named.digest || !file.state.content) return;
+  if (named.isNew || creates) {
+    throw Failure(
+        Fault::exists,
+        fmt::format("{} already exists{}. To overwrite it, read it and give its digest{}.", name,
+                    file.state.disk.content ? "" : " as an unsaved buffer",
+                    named.isNew ? "" : " in `digests`"));
+  }
+  throw Failure(Fault::invalidArguments,
+                fmt::format("`digests` has no entry for {}. Read it and give its digest.", name));
+}
+
+void checkClaims(const PatchRequest& request, const std::vector<PlannedFile>& files) {
+  std::vector<bool> checked(files.size());
+  const auto check = [&](size_t index, bool creates) {
+    edits::requireNoConflict(files[index].state);
+    if (!checked[index]) checkClaim(request.named[index], files[index], creates);
+    checked[index] = true;
+  };
+  for (const PatchRequest::Operation& operation : request.operations) {
+    check(operation.file, std::holds_alternative<FilePatch::Whole>(operation.patch.change));
+    if (operation.destination) check(*operation.destination, true);
+  }
+}
+
+std::string editedBytes(const FilePatch& patch, std::string bytes, const std::string& name) {
+  if (std::holds_alternative<FilePatch::Keep>(patch.change)) return bytes;
+  workspace::requireText(bytes, name);
+  try {
+    if (const auto* whole = std::get_if<FilePatch::Whole>(&patch.change)) {
+      return workspace::applyWhole(bytes, whole->text);
+    }
+    if (const auto* chunks = std::get_if<std::vector<workspace::Chunk>>(&patch.change)) {
+      return workspace::applyChunks(bytes, *chunks, name);
+    }
+    return workspace::applyReplacements(
+        std::move(bytes), std::get<std::vector<workspace::Replacement>>(patch.change), name);
+  } catch (const workspace::MatchFailure& failure) {
+    Json places = Json::array();
+    for (const workspace::Excerpt& place : failure.places()) {
+      places.push({{"line", place.line}, {"text", place.text}});
+    }
+    const char* member = failure.fault() == Fault::ambiguous ? "candidates" : "nearest";
+    throw DetailedFailure(failure.fault(), failure.what(),
+                          {{"path", name}, {member, std::move(places)}});
+  }
+}
+
+workspace::FileDiff diffOf(const PlannedFile& file) {
+  return workspace::diffFile(file.state.path.name, bytesIn(file.state.content),
+                             bytesIn(file.after));
+}
+
+}  // namespace
+
+PatchPlan::PatchPlan(const PatchRequest& request, std::vector<PlannedFile> files, bool merge)
+    : files_(std::move(files)) {
+  checkClaims(request, files_);
+  std::vector<std::optional<std::string>> bytes;
+  for (const PlannedFile& file : files_) {
+    if (file.stale && (!merge || !file.seen)) throwStale("");
+    bytes.emplace_back(bytesIn(file.seen));
+  }
+  for (const PatchRequest::Operation& operation : request.operations) apply(operation, bytes);
+
+  for (size_t index = 0; index < files_.size(); ++index) {
+    PlannedFile& file = files_[index];
+    if (std::optional<std::string>& result = bytes[index]) {
+      if (result->size() > workspace::maxFileBytes) {
+        throw Failure(Fault::tooLarge,
+                      fmt::format("The patch would make {} larger than {} MiB.",
+                                  file.state.path.name, workspace::maxFileBytes >> 20));
+      }
+      file.after.emplace(std::move(*result));
+      const std::optional<Content>& like = files_[file.movedFrom.value_or(index)].state.content;
+      if (like && file.movedFrom) file.after->mode = like->mode;
+    } else {
+      edits::requireRemovable(file.state);
+    }
+    if (file.stale && !mergeInto(file, file.seen)) throwStale(overlapCause);
+  }
+  describe();
+}
+
+void PatchPlan::apply(const PatchRequest::Operation& operation,
+                      std::vector<std::optional<std::string>>& bytes) {
+  const FilePatch& patch = operation.patch;
+  const workspace::RootedPath& path = files_[operation.file].state.path;
+  std::optional<std::string>& content = bytes[operation.file];
+  const auto* whole = std::get_if<FilePatch::Whole>(&patch.change);
+  if (!content && whole != nullptr) {
+    content = workspace::withProjectEndings(path, whole->text);
+  } else if (!content) {
+    throw Failure(Fault::notFound,
+                  fmt::format("{} does not exist. Check the path with list_files; to create the "
+                              "file, give `content` and `digest: null`.",
+                              path.name));
+  } else if (std::holds_alternative<FilePatch::Delete>(patch.change)) {
+    content.reset();
+  } else {
+    content = editedBytes(patch, std::move(*content), path.name);
+  }
+  if (!operation.destination) return;
+  edits::requireRemovable(files_[operation.file].state);
+  if (bytes[*operation.destination] && !files_[*operation.destination].state.content) {
+    throw Failure(Fault::exists, fmt::format("The patch puts two files at {}.",
+                                             files_[*operation.destination].state.path.name));
+  }
+  bytes[*operation.destination] = std::exchange(content, std::nullopt);
+  tie(operation.file, *operation.destination);
+}
+
+void PatchPlan::tie(size_t source, size_t destination) {
+  files_[destination].movedFrom =
+      std::exchange(files_[source].movedFrom, std::nullopt).value_or(source);
+  const size_t move = files_[source].move.value_or(source);
+  const std::optional<size_t> joined = files_[destination].move;
+  for (PlannedFile& file : files_) {
+    if (joined && file.move == joined) file.move = move;
+  }
+  files_[source].move = files_[destination].move = move;
+}
+
+bool PatchPlan::mergeInto(PlannedFile& file, const std::optional<Content>& base) {
+  const std::optional<Content>& current = file.state.content;
+  if (!base || !file.after || !current || current->symlink || file.move) return false;
+  std::optional<std::string> merged =
+      workspace::mergeThreeWay(base->bytes(), file.after->bytes(), current->bytes());
+  if (!merged) return false;
+  file.after.emplace(std::move(*merged));
+  merged_ = true;
+  return true;
+}
+
+bool PatchPlan::rebase(std::vector<workspace::FileState> states, bool merge,
+                       std::string_view cause) {
+  bool changed = false;
+  bool fits = true;
+  for (size_t index = 0; index < files_.size(); ++index) {
+    PlannedFile& file = files_[index];
+    const bool changing = file.changes();
+    const workspace::FileState old = std::exchange(file.state, std::move(states[index]));
+    if (old.digest() == file.state.digest()) continue;
+    file.stale = file.state.digest() != workspace::digestIn(file.seen);
+    if (!changing) file.after = file.state.content;
+    changed = true;
+    fits = fits && (!changing || (merge && mergeInto(file, old.content)));
+  }
+  if (!fits) throwStale(merge ? overlapCause : cause);
+  if (changed) describe();
+  return changed;
+}
+
+void PatchPlan::throwStale(std::string_view cause) const {
+  const bool anyStale =
+      std::any_of(files_.begin(), files_.end(), [](auto& file) { return file.stale; });
+  Json entries = Json::array();
+  std::vector<std::string> names;
+  bool allExplained = true;
+  for (const PlannedFile& file : files_) {
+    if (anyStale && !file.stale) continue;
+    const workspace::FileState& state = file.state;
+    names.push_back(state.path.name);
+    Json entry{{"path", state.path.name}, {"digest", state.digest()}};
+    if (state.document) entry.set("version", state.document->version);
+    const std::string diff =
+        file.seen
+            ? workspace::diffFile(state.path.name, file.seen->bytes(), bytesIn(state.content)).text
+            : "";
+    const bool explained = !diff.empty() && diff.size() <= longestStaleDiff;
+    if (explained) entry.set("diff", toValidUtf8(diff));
+    allExplained = allExplained && explained;
+    entries.push(std::move(entry));
+  }
+  std::string message = cause.empty() ? "" : fmt::format("{} ", cause);
+  if (!anyStale) {
+    message += "Nothing was written, and the digests still hold. Send the patch again.";
+  } else {
+    message += fmt::format(
+        "{} changed after you read it, so nothing was written. {} Keep the other person's changes.",
+        join(names, ", "),
+        allExplained ? "`files` has what changed and the current digest: send the patch again with "
+                       "that digest, adjusted to the change."
+                     : "Where `files` has no `diff`, read the file again before you retry.");
+  }
+  throw DetailedFailure(Fault::stale, message, {{"files", std::move(entries)}});
+}
+
+std::vector<edits::FileChange> PatchPlan::changes() const {
+  std::vector<edits::FileChange> changes;
+  for (const PlannedFile& file : files_) {
+    if (!file.changes()) continue;
+    changes.push_back({file.state.path, file.state.digest(), file.after});
+    if (file.movedFrom) changes.back().movedFrom = files_[*file.movedFrom].state.path;
+  }
+  return changes;
+}
+
+void PatchPlan::describe() {
+  diff_.clear();
+  hunks_.clear();
+  std::vector<bool> movesDone(files_.size());
+  for (size_t index = 0; index < files_.size(); ++index) {
+    const PlannedFile& file = files_[index];
+    if (!file.changes()) continue;
+    if (file.move) {
+      if (!movesDone[*file.move]) describeMove(*file.move);
+      movesDone[*file.move] = true;
+      continue;
+    }
+    workspace::FileDiff diff = diffOf(file);
+    diff_ += diff.text;
+    for (workspace::Hunk& hunk : diff.hunks) hunks_.push_back({index, std::move(hunk)});
+  }
+}
+
+void PatchPlan::describeMove(size_t move) {
+  std::vector<size_t> tied;
+  for (size_t index = 0; index < files_.size(); ++index) {
+    if (files_[index].move == move && files_[index].changes()) tied.push_back(index);
+  }
+  const PlannedFile& source = files_[tied.front()];
+  const PlannedFile& destination = files_[tied.back()];
+  const std::string& from = source.state.path.name;
+  const std::string& to = destination.state.path.name;
+  std::string text;
+  if (tied.size() == 2 && !source.after && !destination.state.content &&
+      (from + to).find_first_of("\n\r") == std::string::npos) {
+    text = fmt::format("diff --git a/{0} b/{1}\nrename from {0}\nrename to {1}\n", from, to);
+    const workspace::FileDiff diff =
+        workspace::diffFile(to, bytesIn(source.state.content), bytesIn(destination.after));
+    if (!diff.hunks.empty()) text += fmt::format("--- a/{}\n+++ b/{}\n", from, to);
+    for (const workspace::Hunk& hunk : diff.hunks) text += hunk.diff;
+  } else {
+    for (const size_t index : tied) text += diffOf(files_[index]).text;
+  }
+  diff_ += text;
+  hunks_.push_back({tied.front(), {.id = digestOf(text).substr(0, 12), .diff = text}});
+}
+
+std::vector<OfferedHunk> PatchPlan::keepOnly(const std::vector<std::string>& ids) {
+  std::vector<OfferedHunk> declined;
+  std::vector<std::vector<workspace::Hunk>> accepted(files_.size());
+  for (const OfferedHunk& offered : hunks_) {
+    if (std::find(ids.begin(), ids.end(), offered.hunk.id) == ids.end()) {
+      declined.push_back(offered);
+    } else {
+      accepted[offered.file].push_back(offered.hunk);
+    }
+  }
+  for (size_t index = 0; index < declined.size(); ++index) {
+    const size_t number = declined[index].file;
+    if (index > 0 && declined[index - 1].file == number) continue;
+    PlannedFile& file = files_[number];
+    if (file.state.content && file.after && !accepted[number].empty()) {
+      file.after = Content(workspace::applyHunks(file.state.content->bytes(), file.after->bytes(),
+                                                 accepted[number]));
+      continue;
+    }
+    for (PlannedFile& other : files_) {
+      if (&other == &file || (file.move && other.move == file.move))
+        other.after = other.state.content;
+    }
+  }
+  if (!declined.empty()) describe();
+  return declined;
+}
+
+}  // namespace lockstep::tools

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/edits/files.hpp"
+#include "workspace/patch/file_patch.hpp"
+
+namespace lockstep::tools {
+
+/// The arguments of `apply_patch`, in either form, with their paths resolved.
+struct PatchRequest {
+  /// Throws `invalidArguments`, `outsideWorkspace` or `sensitivePath`.
+  PatchRequest(const Json& arguments, const edits::Files& files);
+
+  /// A file that the patch names, once however often and by whatever names it does.
+  struct File {
+    workspace::RootedPath path;
+    /// The version that the patch was made against, or 12 or more of its first digits.
+    std::optional<std::string> digest;
+    /// The patch says that it does not exist.
+    bool isNew = false;
+    /// For a link that is to be deleted: what reading it showed.
+    std::optional<workspace::RootedPath> target;
+  };
+
+  struct Operation {
+    workspace::FilePatch patch;
+    /// Indexes in `named`.
+    size_t file = 0;
+    std::optional<size_t> destination;
+  };
+
+  std::vector<File> named;
+  std::vector<Operation> operations;
+
+ private:
+  void add(workspace::FilePatch patch, const edits::Files& files);
+  size_t indexOf(const workspace::RootedPath& path);
+  void claim(size_t file, const JsonReader& digest);
+};
+
+}  // namespace lockstep::tools

@@ -1,0 +1,88 @@
+#include <fmt/core.h>
+
+#include "base/async/loop.hpp"
+#include "base/text.hpp"
+#include "server/edits/page.hpp"
+#include "server/tools/file_tools.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+constexpr int64_t defaultPageLines = 2000;
+constexpr size_t defaultPageBytes = size_t{96} << 10;
+/// For a caller that names its own `limit`.
+constexpr size_t largestPageBytes = size_t{240} << 10;
+
+constexpr const char* readFileDescription =
+    "Read a text file as the user sees it now, with any unsaved changes in their editor. Returns "
+    "`content`, exactly as it is and without line numbers, and the `digest` of the whole file, "
+    "which apply_patch needs. A long file comes in pages: if `truncated` is true, call again with "
+    "`offset` set to `nextOffset`.";
+
+constexpr std::string_view readFileSchema = R"({
+  "type": "object",
+  "properties": {
+    "path": {"type": "string", "description": "Relative to the workspace root, or absolute."},
+    "offset": {"type": "integer", "minimum": 1, "description": "The first line, counted from 1."},
+    "limit": {"type": "integer", "minimum": 1, "description": "How many lines. Default 2000."}
+  },
+  "required": ["path"]
+})";
+
+std::vector<std::string> notesOn(const edits::Page& page, size_t offset, bool conflict) {
+  std::vector<std::string> notes;
+  if (page.hasStrayBytes) {
+    notes.emplace_back(
+        "Bytes that are not UTF-8 were replaced in `content`. Quote the text as it is shown: an "
+        "edit keeps the bytes that it does not change.");
+  }
+  if (page.lineCut) {
+    notes.push_back(
+        fmt::format("Line {} is too long to show whole. Use search or a command.", offset));
+  }
+  if (offset > std::max<size_t>(page.totalLines, 1)) {
+    notes.emplace_back("`offset` is past the end of the file.");
+  }
+  if (conflict) notes.emplace_back("It cannot be patched until the user saves or reverts it.");
+  return notes;
+}
+
+class ReadFile final : public LookingTool {
+ public:
+  explicit ReadFile(edits::Files& files)
+      : LookingTool(files, "Read", "read_file", readFileDescription, readFileSchema) {}
+
+  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+    const JsonReader arguments(call.arguments);
+    if (!path) arguments["path"].reject("is required");
+    const auto offset = static_cast<size_t>(arguments["offset"].optionalInteger(1).value_or(1));
+    const std::optional<int64_t> limit = arguments["limit"].optionalInteger(1);
+    const workspace::FileState state = co_await files().state(*path, call.stop);
+    files().remember(state.path, edits::requireContent(state));
+    try {
+      edits::Page page = co_await async::offload([&] {
+        return edits::Page(state, offset, static_cast<size_t>(limit.value_or(defaultPageLines)),
+                           limit ? largestPageBytes : defaultPageBytes);
+      });
+      Json result = describeState(state);
+      result.set("totalLines", page.totalLines)
+          .set("truncated", page.nextLine != 0 || page.lineCut);
+      if (page.nextLine != 0) result.set("nextOffset", page.nextLine);
+      const std::vector<std::string> notes = notesOn(page, offset, state.conflict);
+      if (!notes.empty()) result.set("note", join(notes, " "));
+      result.set("content", std::move(page.text));
+      co_return result;
+    } catch (const Failure& failure) {
+      // Moving or deleting a file that is not text takes its digest too.
+      throw DetailedFailure(failure.fault(), failure.what(), {{"digest", state.digest()}});
+    }
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Tool> readFileTool(edits::Files& files) {
+  return std::make_shared<ReadFile>(files);
+}
+
+}  // namespace lockstep::tools

@@ -1,0 +1,129 @@
+#include <algorithm>
+
+#include "base/async/loop.hpp"
+#include "base/text.hpp"
+#include "server/tools/file_tools.hpp"
+#include "workspace/scan/scan.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+constexpr int64_t defaultListed = 500;
+constexpr int64_t defaultMatches = 100;
+constexpr int64_t mostHits = 200'000;
+
+constexpr const char* listFilesDescription =
+    "List the files below a folder, in order. Files that .gitignore or .ignore exclude, and files "
+    "that hold secrets, are left out. If `truncated` is true, narrow it with `path` or `glob`.";
+
+constexpr std::string_view listFilesSchema = R"({
+  "type": "object",
+  "properties": {
+    "path": {"type": "string", "description": "A folder. Default: the whole workspace."},
+    "glob": {"type": "string", "description": "Such as *.py, src/**/*.{c,h} or !*.md."},
+    "limit": {"type": "integer", "minimum": 1, "description": "Default 500."}
+  }
+})";
+
+constexpr const char* searchDescription =
+    "Find the lines that match a regular expression (RE2 syntax, one line at a time). Faster than "
+    "grep, and sees unsaved changes in the editor. Skips ignored, binary and secret files. If "
+    "`truncated` is true, narrow it with `path` or `glob`.";
+
+constexpr std::string_view searchSchema = R"({
+  "type": "object",
+  "properties": {
+    "pattern": {"type": "string", "description": "Start it with (?i) to ignore case. Put a backslash before literal punctuation."},
+    "path": {"type": "string", "description": "A file or folder. Default: the whole workspace."},
+    "glob": {"type": "string", "description": "Such as *.py, src/**/*.{c,h} or !*.md."},
+    "limit": {"type": "integer", "minimum": 1, "description": "Default 100."}
+  },
+  "required": ["pattern"]
+})";
+
+std::vector<workspace::RootedPath> outermostRoots(const edits::Files& files) {
+  std::vector<workspace::RootedPath> starts;
+  for (const Path& root : files.roots().paths()) {
+    std::optional<workspace::RootedPath> start = files.roots().locate(root);
+    if (start && start->relative.empty()) starts.push_back(std::move(*start));
+  }
+  if (starts.empty()) starts.push_back(files.resolve("."));  // Which says that there is no root.
+  return starts;
+}
+
+Task<workspace::ScanScope> scanScope(edits::Files& files, const Call& call,
+                                     std::optional<workspace::RootedPath> path,
+                                     int64_t usualLimit) {
+  const JsonReader arguments(call.arguments);
+  workspace::ScanScope scope;
+  scope.roots = files.roots();
+  scope.starts = path ? std::vector(1, *path) : outermostRoots(files);
+  scope.glob = arguments["glob"].optionalText();
+  if (scope.glob && scope.glob->empty()) scope.glob.reset();
+  scope.sensitive = files.sensitive();
+  scope.hidden = files.privateFolders();
+  scope.limit = static_cast<size_t>(
+      std::min(arguments["limit"].optionalInteger(1).value_or(usualLimit), mostHits));
+  scope.unsaved = co_await files.unsavedStates();
+  std::erase_if(scope.unsaved, [&](const workspace::FileState& file) {
+    return files.isSensitive(file.path.absolute());
+  });
+  co_return scope;
+}
+
+Json scanReport(std::string_view member, Json items, const workspace::ScanResult& found) {
+  Json result{{member, std::move(items)}, {"truncated", found.truncated}};
+  const auto isText = [](const workspace::Hit& hit) {
+    return isValidUtf8(hit.path) && isValidUtf8(hit.text);
+  };
+  if (!std::all_of(found.hits.begin(), found.hits.end(), isText)) {
+    result.set("note", "Bytes that are not UTF-8 were replaced with U+FFFD.");
+  }
+  return result;
+}
+
+class ListFiles final : public LookingTool {
+ public:
+  explicit ListFiles(edits::Files& files)
+      : LookingTool(files, "List", "list_files", listFilesDescription, listFilesSchema) {}
+
+  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+    const workspace::ScanScope scope = co_await scanScope(files(), call, path, defaultListed);
+    co_return co_await async::offload([&] {
+      const workspace::ScanResult found = workspace::listFiles(scope, call.stop);
+      Json names = Json::array();
+      for (const workspace::Hit& hit : found.hits) names.push(toValidUtf8(hit.path));
+      return scanReport("files", std::move(names), found);
+    });
+  }
+};
+
+class Search final : public LookingTool {
+ public:
+  explicit Search(edits::Files& files)
+      : LookingTool(files, "Search", "search", searchDescription, searchSchema) {}
+
+  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+    const std::string pattern = JsonReader(call.arguments)["pattern"].text();
+    const workspace::ScanScope scope = co_await scanScope(files(), call, path, defaultMatches);
+    co_return co_await async::offload([&] {
+      const workspace::ScanResult found = workspace::searchFiles(scope, pattern, call.stop);
+      Json matches = Json::array();
+      for (const workspace::Hit& hit : found.hits) {
+        matches.push(
+            {{"path", toValidUtf8(hit.path)}, {"line", hit.line}, {"text", toValidUtf8(hit.text)}});
+      }
+      return scanReport("matches", std::move(matches), found);
+    });
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<Tool> listFilesTool(edits::Files& files) {
+  return std::make_shared<ListFiles>(files);
+}
+
+std::shared_ptr<Tool> searchTool(edits::Files& files) { return std::make_shared<Search>(files); }
+
+}  // namespace lockstep::tools

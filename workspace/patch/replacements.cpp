@@ -1,0 +1,81 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "base/text.hpp"
+#include "workspace/patch/file_patch.hpp"
+#include "workspace/patch/mismatch.hpp"
+#include "workspace/patch/splicer.hpp"
+
+namespace lockstep::workspace {
+namespace {
+
+/// Occurrences that overlap count only if `step` is shorter than the text.
+std::vector<size_t> occurrences(std::string_view view, std::string_view text, size_t step,
+                                size_t most) {
+  std::vector<size_t> offsets;
+  for (size_t from = 0; from < view.size() && offsets.size() < most; from = offsets.back() + step) {
+    // Unlike find(), memmem() stays linear on repetitive text.
+    const void* found = ::memmem(view.data() + from, view.size() - from, text.data(), text.size());
+    if (found == nullptr) break;
+    offsets.push_back(static_cast<size_t>(static_cast<const char*>(found) - view.data()));
+  }
+  return offsets;
+}
+
+std::vector<size_t> linesOfOffsets(std::string_view view, const std::vector<size_t>& offsets) {
+  std::vector<size_t> lines;
+  size_t line = 0;
+  size_t counted = 0;
+  for (const size_t offset : offsets) {
+    const std::string_view between = view.substr(counted, offset - counted);
+    line += static_cast<size_t>(std::count(between.begin(), between.end(), '\n'));
+    counted = offset;
+    lines.push_back(line);
+  }
+  return lines;
+}
+
+std::string applyReplacement(std::string_view bytes, const Replacement& replacement,
+                             std::string_view what) {
+  constexpr size_t mostCandidates = 1000;
+  const std::string oldText = asView(replacement.oldText);
+  // A BOM in the new text is the file's own only if the old text quoted it too.
+  const std::string newText = replacement.oldText.starts_with(utf8Bom)
+                                  ? asView(replacement.newText)
+                                  : withEndings(replacement.newText, "\n");
+  if (oldText.empty()) {
+    if (withoutBom(bytes).empty()) return std::string(bytes) + newText;
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("{} has an empty `old`. To insert, quote a neighbouring line in both "
+                              "`old` and `new`; to replace the whole file, use `content`.",
+                              what));
+  }
+  const bool replaced = oldText.find(replacementCharacter) != std::string::npos;
+  Splicer splicer(bytes, replaced ? StrayBytes::replaced : StrayBytes::latin1);
+  const std::string_view view = splicer.view();
+  const std::vector<size_t> offsets = replacement.all
+                                          ? occurrences(view, oldText, oldText.size(), view.size())
+                                          : occurrences(view, oldText, 1, mostCandidates);
+  if (offsets.empty()) throwNoMatch(what, splitLines(view), splitLines(oldText));
+  if (offsets.size() > 1 && !replacement.all) {
+    throwAmbiguous(what, splitLines(view), linesOfOffsets(view, offsets),
+                   "Add surrounding lines to `old` until it is unique, or set `all`.");
+  }
+  for (const size_t offset : offsets) splicer.replace(offset, oldText.size(), newText);
+  return splicer.finish();
+}
+
+}  // namespace
+
+std::string applyReplacements(std::string bytes, const std::vector<Replacement>& replacements,
+                              std::string_view name) {
+  for (size_t index = 0; index < replacements.size(); ++index) {
+    bytes =
+        applyReplacement(bytes, replacements[index], fmt::format("Edit {} of {}", index + 1, name));
+  }
+  return bytes;
+}
+
+}  // namespace lockstep::workspace

@@ -1,0 +1,293 @@
+#include "workspace/scan/scan.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "base/failure.hpp"
+#include "base/text.hpp"
+#include "workspace/disk/folder.hpp"
+#include "workspace/scan/matcher.hpp"
+#include "workspace/scan/walk.hpp"
+#include "workspace/text/lines.hpp"
+
+namespace lockstep::workspace {
+namespace {
+
+/// Keeps the first hits of those that arrive in any order, from any thread.
+class FirstHits {
+ public:
+  explicit FirstHits(size_t capacity) : capacity_(capacity) {}
+
+  /// False once nothing at or after this path can be among the first.
+  bool wants(std::string_view relative) {
+    if (!full_) return true;
+    const std::lock_guard lock(mutex_);
+    return relative <= hits_.rbegin()->first.first;
+  }
+
+  /// False if it is not among the first.
+  bool add(std::string_view relative, size_t line, std::string text) {
+    const std::lock_guard lock(mutex_);
+    const auto added = hits_.try_emplace({std::string(relative), line}, std::move(text)).first;
+    full_ = hits_.size() >= capacity_;
+    if (hits_.size() <= capacity_) return true;
+    const bool kept = added != std::prev(hits_.end());
+    hits_.erase(std::prev(hits_.end()));
+    return kept;
+  }
+
+  void appendTo(std::vector<Hit>& hits, const Roots& roots, const Path& root) {
+    for (auto& [place, text] : hits_) {
+      hits.push_back({roots.nameOf(root / place.first), place.second, std::move(text)});
+    }
+  }
+
+ private:
+  size_t capacity_;
+  std::atomic<bool> full_ = false;
+  std::mutex mutex_;
+  std::map<std::pair<std::string, size_t>, std::string> hits_;
+};
+
+/// A file to look at: on disk, or in `buffer`.
+using FileVisitor = std::function<void(const WalkEntry& file, const Content* buffer, FirstHits&)>;
+
+/// Goes through the files below one start.
+class StartScan {
+ public:
+  StartScan(const ScanScope& scope, const RootedPath& start, size_t capacity)
+      : scope_(scope), start_(start), hits_(capacity) {
+    if (scope.glob) {
+      std::string_view glob = *scope.glob;
+      excluding_ = glob.starts_with('!');
+      if (excluding_) glob.remove_prefix(1);
+      globs_ = Glob::expand(glob.starts_with("./") ? glob.substr(1) : glob);
+    }
+    for (const Path& folder : scope.hidden) {
+      const std::optional<RootedPath> rooted = scope.roots.locate(folder);
+      if (rooted && rooted->root == start.root) passedOver_.insert(rooted->relative);
+    }
+    for (const Path& root : scope.roots.paths()) {
+      if (root != start.root && isWithin(root, start.root)) {
+        innerRoots_.push_back(root.lexically_relative(start.root).native() + '/');
+      }
+    }
+  }
+
+  void run(const FileVisitor& visit, const std::stop_token& stop, std::vector<Hit>& hits) {
+    const bool startIsBuffer = visitBuffers(visit);
+    if (!startIsBuffer) visitDisk(visit, stop);
+    hits_.appendTo(hits, scope_.roots, start_.root);
+  }
+
+ private:
+  bool visitBuffers(const FileVisitor& visit) {
+    std::optional<IgnoreRules> rules;
+    for (const FileState& file : scope_.unsaved) {
+      const std::string& relative = file.path.relative;
+      if (!file.content || !isWithin(file.path.absolute(), start_.absolute())) continue;
+      const bool isStart = relative == start_.relative;
+      if (!isStart && !rules) rules = rulesIn(start_);
+      passedOver_.insert(relative);
+      if (chosen(relative) && (isStart || !rules->ignoresPath(fromStart(relative), false))) {
+        visit({.relative = relative}, &*file.content, hits_);
+      }
+      if (isStart) return true;
+    }
+    return false;
+  }
+
+  void visitDisk(const FileVisitor& visit, const std::stop_token& stop) {
+    const Fd folder = openFolder(start_.root, folderOf(start_.relative));
+    const std::string name(start_.relative.empty() ? "." : lastName(start_.relative));
+    const std::optional<struct stat> status =
+        folder ? statEntry(folder.get(), name, start_.name) : std::nullopt;
+    if (!status) {
+      if (holdsBuffer()) return;
+      throw Failure(Fault::notFound, fmt::format("{} does not exist. Leave `path` out to look "
+                                                 "through the whole workspace.",
+                                                 start_.name));
+    }
+    if (S_ISDIR(status->st_mode)) {
+      walk(start_, [&](const WalkEntry& entry) { return visitEntry(entry, visit); }, stop);
+    } else if (S_ISREG(status->st_mode) && chosen(start_.relative)) {
+      visit({folder.get(), name.c_str(), start_.relative}, nullptr, hits_);
+    }
+  }
+
+  bool visitEntry(const WalkEntry& entry, const FileVisitor& visit) {
+    if (!hits_.wants(entry.relative) || passedOver_.contains(entry.relative) ||
+        isSensitive(entry.relative)) {
+      return false;
+    }
+    if (entry.kind == EntryKind::folder) return true;
+    if (entry.kind != EntryKind::other && chosen(entry.relative)) visit(entry, nullptr, hits_);
+    return false;
+  }
+
+  bool holdsBuffer() const {
+    return std::any_of(scope_.unsaved.begin(), scope_.unsaved.end(), [&](const FileState& file) {
+      return isWithin(file.path.absolute(), start_.absolute());
+    });
+  }
+
+  /// A pattern may be anchored at any root.
+  bool isSensitive(std::string_view relative) const {
+    return scope_.sensitive.matches(relative) ||
+           std::any_of(innerRoots_.begin(), innerRoots_.end(), [&](const std::string& root) {
+             return relative.starts_with(root) &&
+                    scope_.sensitive.matches(relative.substr(root.size()));
+           });
+  }
+
+  std::string_view fromStart(std::string_view relative) const {
+    if (start_.relative.empty() || relative == start_.relative) return relative;
+    return relative.substr(start_.relative.size() + 1);
+  }
+
+  bool chosen(std::string_view relative) const {
+    return globs_.empty() ||
+           excluding_ != std::any_of(globs_.begin(), globs_.end(), [&](const Glob& glob) {
+             return glob.matches(relative) || glob.matches(fromStart(relative));
+           });
+  }
+
+  const ScanScope& scope_;
+  const RootedPath& start_;
+  FirstHits hits_;
+  std::vector<Glob> globs_;
+  bool excluding_ = false;
+  std::set<std::string, std::less<>> passedOver_;
+  std::vector<std::string> innerRoots_;
+};
+
+ScanResult scanStarts(const ScanScope& scope, const FileVisitor& visit,
+                      const std::stop_token& stop) {
+  ScanResult result;
+  for (const RootedPath& start : scope.starts) {
+    // One more than the limit tells whether anything was left out.
+    StartScan(scope, start, scope.limit + 1 - result.hits.size()).run(visit, stop, result.hits);
+    result.truncated = result.hits.size() > scope.limit;
+    if (result.truncated) {
+      result.hits.pop_back();
+      break;
+    }
+  }
+  return result;
+}
+
+/// A long line is cut to the part around its match.
+std::string shownMatch(std::string_view line, size_t column) {
+  constexpr size_t shownBytes = 400;
+  if (line.size() <= shownBytes) return std::string(line);
+  const size_t skipped = column < shownBytes / 2 ? 0 : column - (shownBytes / 4);
+  const std::string_view rest = utf8Suffix(line, line.size() - skipped);
+  return fmt::format("{}{}{}", skipped > 0 ? "…" : "", utf8Prefix(rest, shownBytes),
+                     rest.size() > shownBytes ? "…" : "");
+}
+
+/// One thread's part of a search.
+class FileSearcher {
+ public:
+  FileSearcher(const std::string& pattern, std::stop_token stop)
+      : matcher_(pattern), stop_(std::move(stop)) {}
+
+  void search(const WalkEntry& file, const Content* buffer, FirstHits& hits) {
+    line_ = 1;
+    if (buffer != nullptr) {
+      searchLines(withoutBom(buffer->bytes()), file.relative, hits, true);
+    } else if (file.kind == EntryKind::file) {
+      searchDisk(file, hits);
+    }
+  }
+
+ private:
+  static constexpr size_t blockBytes = size_t{256} << 10;
+
+  static Fd open(const WalkEntry& file) {
+    try {
+      return openEntry(file.folder, file.name, O_RDONLY, file.relative);
+    } catch (const Failure&) {
+      return {};  // One file that cannot be read is no reason to fail the search.
+    }
+  }
+
+  /// Reads whole lines a block at a time, so that memory does not grow with the file.
+  void searchDisk(const WalkEntry& file, FirstHits& hits) {
+    const Fd input = open(file);
+    size_t size = 0;
+    for (bool first = true; input && !stop_.stop_requested(); first = false) {
+      block_.resize(std::max(block_.size(), size + blockBytes));
+      const bool last = fill(input, size);
+      std::string_view text(block_.data(), size);
+      if (first && looksBinary(text)) return;
+      if (!last && size < maxFileBytes) text = text.substr(0, text.rfind('\n') + 1);
+      if (!searchLines(first ? withoutBom(text) : text, file.relative, hits, last) || last) return;
+      size -= text.size();
+      if (!text.empty()) std::copy_n(block_.data() + text.size(), size, block_.data());
+    }
+  }
+
+  /// True at the end of the file.
+  bool fill(const Fd& input, size_t& size) {
+    while (size < block_.size()) {
+      const ssize_t count = ::read(input.get(), block_.data() + size, block_.size() - size);
+      if (count == 0 || (count < 0 && errno != EINTR)) return true;
+      if (count > 0) size += static_cast<size_t>(count);
+    }
+    return false;
+  }
+
+  /// False if no more of this file is wanted.
+  bool searchLines(std::string_view text, std::string_view relative, FirstHits& hits, bool last) {
+    bool wanted = true;
+    const char* counted = text.data();
+    const auto countTo = [&](const char* end) {
+      line_ += static_cast<size_t>(std::count(counted, end, '\n'));
+      counted = end;
+    };
+    const auto found = [&](std::string_view line, size_t column) {
+      countTo(line.data());
+      wanted = hits.add(relative, line_, shownMatch(line, column));
+      return wanted;
+    };
+    matcher_.scan(text, std::cref(found));
+    if (!last) countTo(text.data() + text.size());
+    return wanted;
+  }
+
+  LineMatcher matcher_;
+  std::stop_token stop_;
+  std::string block_;
+  size_t line_ = 1;
+};
+
+}  // namespace
+
+ScanResult listFiles(const ScanScope& scope, const std::stop_token& stop) {
+  const auto list = [](const WalkEntry& file, const Content* /*buffer*/, FirstHits& hits) {
+    hits.add(file.relative, 0, {});
+  };
+  return scanStarts(scope, list, stop);
+}
+
+ScanResult searchFiles(const ScanScope& scope, const std::string& pattern,
+                       const std::stop_token& stop) {
+  std::vector<FileSearcher> searchers;
+  while (searchers.size() < walkThreads()) searchers.emplace_back(pattern, stop);
+  const auto search = [&](const WalkEntry& file, const Content* buffer, FirstHits& hits) {
+    searchers[file.thread].search(file, buffer, hits);
+  };
+  ScanResult result = scanStarts(scope, search, stop);
+  if (stop.stop_requested()) throw Cancelled();
+  return result;
+}
+
+}  // namespace lockstep::workspace

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace lockstep::workspace {
+
+/// What stands for a byte that is not UTF-8: U+FFFD, or the Latin-1 character of that number.
+enum class StrayBytes { replaced, latin1 };
+
+std::string decodeByte(char byte, StrayBytes stray);
+/// Keeps what is UTF-8 already.
+std::string decodeStrays(std::string_view bytes, StrayBytes stray);
+
+/// "UTF-16LE" and the like, if the bytes have such a BOM or that pattern of NULs.
+std::optional<std::string_view> wideEncodingOf(std::string_view bytes);
+
+/// Throws `unsupported` for UTF-16, UTF-32 or binary content, saying which.
+void requireText(std::string_view bytes, std::string_view name);
+
+/// The lengths of the start and the end that two UTF-8 texts share. They do not overlap, and split
+/// no character and no CRLF.
+struct SharedEnds {
+  size_t head = 0;
+  size_t tail = 0;
+
+  SharedEnds(std::string_view left, std::string_view right);
+  /// What is left of one of the texts without them.
+  std::string_view middleOf(std::string_view text) const {
+    return text.substr(head, text.size() - head - tail);
+  }
+};
+
+}  // namespace lockstep::workspace
