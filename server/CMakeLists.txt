@@ -7,3 +7,6 @@ file(GLOB folders CONFIGURE_DEPENDS */folder.cmake)
 foreach(folder ${folders})
   include(${folder})
 endforeach()
+
+add_executable(lockstep main.cpp)
+target_link_libraries(lockstep PRIVATE lockstep_server)

@@ -102,6 +102,13 @@ class Connection:
                                f"stderr: {self.stderr()}; faults: {self.faults}")
         return value
 
+    def memory_mib(self, field: str = "VmRSS") -> float:
+        """`VmHWM` is the peak, which only Linux reports."""
+        status = Path(f"/proc/{self.process.pid}/status")
+        if not status.exists():
+            return int(subprocess.check_output(["ps", "-orss=", str(self.process.pid)])) / 1024
+        return int(status.read_text().split(field + ":")[1].split()[0]) / 1024
+
     def stderr(self) -> str:
         self._stderr.seek(0)
         return self._stderr.read().decode(errors="replace")

@@ -6,6 +6,10 @@
 namespace lockstep::journal {
 namespace {
 
+bool isReference(const Json& value) {
+  return value.members().size() == 2 && value.contains("$blob");
+}
+
 template <typename Action>
 void forEachChild(Json& value, const Action& action) {
   if (value.isArray()) {
@@ -19,6 +23,8 @@ void forEachChild(Json& value, const Action& action) {
 
 void Blobs::extract(Json& value, std::vector<Path>& written) const {
   forEachChild(value, [&](Json& child) { extract(child, written); });
+  // What only looks like a reference, as a model's arguments could, must not be taken for one.
+  if (isReference(value)) value.set("$literal", true);
   if (value.text().size() <= inlineLimit) return;
   // As it will be sent, so that a reader can check the digest.
   const std::string text = toValidUtf8(value.text());
@@ -31,7 +37,7 @@ void Blobs::extract(Json& value, std::vector<Path>& written) const {
 }
 
 void Blobs::restore(Json& value) const {
-  if (value.members().size() == 2 && value.contains("$blob")) {
+  if (isReference(value)) {
     if (std::optional<std::string> text = read(value["$blob"].text())) value = std::move(*text);
   } else {
     forEachChild(value, [this](Json& child) { restore(child); });

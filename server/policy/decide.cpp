@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "server/policy/team.hpp"
 
 namespace lockstep::policy {
 namespace {
@@ -37,6 +38,7 @@ std::optional<Verdict> basicQuestion(const std::string& tool, const Intent& inte
 
 Verdict decide(const std::string& tool, const Intent& intent, Mode mode,
                const config::Settings& settings, const Grants& grants) {
+  if (std::optional<Verdict> capped = teamVerdict(settings.team, tool, intent)) return *capped;
   const std::optional<Verdict> ruled = applyRules(settings.rules, tool, intent);
   if (ruled && ruled->decision == Decision::deny) return *ruled;
   if (mode == Mode::plan && couldWrite(intent)) {

@@ -6,8 +6,9 @@
 
 namespace lockstep::policy {
 
-/// Whether a call runs, asks or is refused. In order: deny rules, plan mode, what must always ask,
-/// ask rules, and last the mode and permissions, which allow rules and grants can answer for.
+/// Whether a call runs, asks or is refused. In order: the team's policy, deny rules, plan mode,
+/// what must always ask, ask rules, and last the mode and permissions, which allow rules and grants
+/// can answer for.
 Verdict decide(const std::string& tool, const Intent& intent, config::Mode mode,
                const config::Settings& settings, const Grants& grants);
 

@@ -17,6 +17,10 @@ class Hooks {
   Hooks& operator=(const Hooks&) = delete;
   virtual ~Hooks() = default;
 
+  /// Waits until `tools` can offer that tool, if something that is still starting may provide it.
+  virtual Task<> awaitTool(Scope& /*session*/, std::string /*name*/, std::stop_token /*stop*/) {
+    co_return;
+  }
   /// The tools on offer, asked before each step. There is no session for `tool/list`.
   virtual Task<tools::Toolset> tools(Scope* /*session*/, tools::Toolset builtIn,
                                      std::stop_token /*stop*/) {

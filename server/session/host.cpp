@@ -23,7 +23,10 @@ Task<Page> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int
   }
   Page page{.more = seq < log.lastSeq(), .damage = log.progress().damage};
   co_await async::offload([&] {
-    for (const journal::Line& line : lines) page.entries.push_back(log.readEntry(line));
+    for (const journal::Line& line : lines) {
+      const journal::Entry entry = log.readEntry(line);
+      page.events.push_back({{"event", Json::parse(entry.event)}, {"hash", entry.hash}});
+    }
   });
   co_return page;
 }
@@ -72,6 +75,7 @@ Task<std::shared_ptr<Session>> Host::create(Options options) {
   try {
     const std::shared_ptr<Session> session = co_await attach(folder);
     co_await session->begin(std::move(options));
+    co_await project_.files().recover(&session->recorder());
     co_return sessions_[session->id()] = session;
   } catch (...) {
     error = std::current_exception();
@@ -85,7 +89,7 @@ Task<std::shared_ptr<Session>> Host::open(std::string sessionId) {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
   journal::makeOwnerOnly(project_.paths(), folder);
-  if (isOpen(sessionId)) co_return get(sessionId);
+  if (isOpen(sessionId)) co_return find(sessionId);
 
   const Path root = project_.root();
   const std::shared_ptr<Session> session = co_await attach(folder);
@@ -101,8 +105,15 @@ Task<std::shared_ptr<Session>> Host::open(std::string sessionId) {
   co_return sessions_[sessionId] = session;
 }
 
-std::shared_ptr<Session> Host::get(const std::string& sessionId) const {
-  if (const auto found = sessions_.find(sessionId); found != sessions_.end()) return found->second;
+std::shared_ptr<Session> Host::find(const std::string& sessionId) const {
+  const auto found = sessions_.find(sessionId);
+  return found != sessions_.end() ? found->second : nullptr;
+}
+
+Task<std::shared_ptr<Session>> Host::get(std::string sessionId) {
+  // The request just before this one may be what opens it.
+  if (!isOpen(sessionId)) co_await lifecycle_.lock();
+  if (isOpen(sessionId)) co_return find(sessionId);
   journal::sessionFolder(project_.paths(), sessionId);
   throw Failure(Fault::notFound,
                 fmt::format("Session {} is not open here. Open it with session/load.", sessionId));
@@ -124,7 +135,8 @@ Task<std::shared_ptr<Session>> Host::fork(std::string sessionId, std::optional<i
                                 log.lastSeq()));
     }
     journal::copyEvents(log, seq, folder);
-    journal::writeSummary(folder, journal::readSummary(source).value_or(journal::Summary()).title, root);
+    journal::writeSummary(folder, journal::readSummary(source).value_or(journal::Summary()).title,
+                          root);
     return seq;
   });
   const std::shared_ptr<Session> session = co_await open(forkId);
@@ -161,8 +173,7 @@ Task<std::vector<journal::Summary>> Host::list() {
 }
 
 Task<Page> Host::read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit) {
-  if (isOpen(sessionId)) {
-    const std::shared_ptr<Session> session = get(sessionId);
+  if (const std::shared_ptr<Session> session = find(sessionId)) {
     co_return co_await readPage(session->recorder().log(), afterSeq, limit);
   }
   const async::Mutex::Guard alone = co_await following_.lock();
@@ -201,11 +212,15 @@ Task<review::BlobResult> Host::readBlob(review::BlobParams params) {
   });
 }
 
-Task<> Host::shutdown() {
+Task<> Host::closeAll() {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   async::TaskGroup closing;
   while (!sessions_.empty()) closing.spawn(closeIfOpen(sessions_.begin()->first));
   co_await closing.join();
+}
+
+Task<> Host::shutdown() {
+  co_await closeAll();
   co_await project_.shutdown();
 }
 

@@ -13,7 +13,8 @@ namespace lockstep::session {
 
 /// A stretch of a log.
 struct Page {
-  std::vector<journal::Entry> entries;
+  /// Each is `{event, hash}`.
+  Json::Array events;
   bool more = false;
   /// Where the log stops verifying, if it does.
   std::optional<journal::Damage> damage;
@@ -30,8 +31,10 @@ class Host {
   Task<std::shared_ptr<Session>> create(Options options);
   /// Takes the session's lock, and finishes what a crash left open.
   Task<std::shared_ptr<Session>> open(std::string sessionId);
-  /// Throws `notFound` unless it is open here.
-  std::shared_ptr<Session> get(const std::string& sessionId) const;
+  /// Throws `notFound` unless it is open here, or about to be.
+  Task<std::shared_ptr<Session>> get(std::string sessionId);
+  /// Null unless it is open here.
+  std::shared_ptr<Session> find(const std::string& sessionId) const;
   bool isOpen(const std::string& sessionId) const { return sessions_.contains(sessionId); }
   /// Opens a copy of the session as it was after that event, or as it is.
   Task<std::shared_ptr<Session>> fork(std::string sessionId, std::optional<int64_t> afterSeq);
@@ -44,7 +47,8 @@ class Host {
   /// A version of a file, or a large value of an event. Throws `notFound`.
   Task<review::BlobResult> readBlob(review::BlobParams params);
 
-  /// Closes every session. Await it before destroying this.
+  Task<> closeAll();
+  /// Also ends the project's services. Await it before destroying this.
   Task<> shutdown();
 
  private:

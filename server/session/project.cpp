@@ -8,14 +8,22 @@
 #include "server/session/hooks.hpp"
 
 namespace lockstep::session {
+namespace {
+
+std::vector<Path> writableByCommands(const config::Settings& settings, std::vector<Path> roots) {
+  roots.insert(roots.end(), settings.sandbox.write.begin(), settings.sandbox.write.end());
+  return roots;
+}
+
+}  // namespace
 
 struct Project::Services {
   Services(const config::Paths& paths, const config::Settings& settings,
            const std::vector<Path>& roots)
-      : models(settings, paths, redactor),
+      : models(settings, paths, redactor, writableByCommands(settings, roots)),
         files(settings, paths, roots),
         review(settings, paths, files),
-        commands(settings, paths, files, review) {}
+        commands(settings, paths, files, review, redactor) {}
 
   secrets::Redactor redactor;
   model::Models models;
@@ -37,9 +45,10 @@ const std::vector<Path>& Project::roots() const { return services_->files.roots(
 
 const Path& Project::root() const {
   if (roots().empty()) {
-    throw Failure(Fault::notFound,
-                  "There is no workspace. Open a folder in the editor, so that `initialize` carries "
-                  "`workspaceFolders` or `rootUri`.");
+    throw Failure(
+        Fault::notFound,
+        "There is no workspace. Open a folder in the editor, so that `initialize` carries "
+        "`workspaceFolders` or `rootUri`.");
   }
   return roots().front();
 }

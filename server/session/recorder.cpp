@@ -7,6 +7,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/config/decode.hpp"
+#include "server/config/team.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/session/hooks.hpp"
 
@@ -74,7 +75,7 @@ Recorder::Recorder(Project& project, Listener& listener, Path folder,
   const int64_t configured = log().lastSeqOf("session.configured");
   if (configured == 0) return;
   const Json options = log().readEvent(log().line(configured)).data;
-  mode_ = config::modeNamed(options["mode"].text());
+  mode_ = config::capMode(project.settings().team, config::modeNamed(options["mode"].text()));
   if (options["model"].isString()) model_ = options["model"].text();
   title_ = options["title"].text();
 }
@@ -83,7 +84,8 @@ void Recorder::configure(const Options& options) {
   const config::Mode mode = options.mode.value_or(mode_);
   const std::optional<std::string> model = options.model ? options.model : model_;
   const std::string title = options.title.value_or(title_);
-  record("session.configured", {{"mode", config::modeName(mode)}, {"model", model}, {"title", title}});
+  record("session.configured",
+         {{"mode", config::modeName(mode)}, {"model", model}, {"title", title}});
   mode_ = mode;
   model_ = model;
   title_ = title;
@@ -109,7 +111,8 @@ void Recorder::notice(Level level, std::string_view message) {
   try {
     record("notice", {{"level", levelName(level)}, {"message", message}});
   } catch (const Failure&) {
-    fmt::print(stderr, "lockstep: {}\n", printable(project_.redactor().redacted(std::string(message))));
+    fmt::print(stderr, "lockstep: {}\n",
+               printable(project_.redactor().redacted(std::string(message))));
   }
 }
 

@@ -5,7 +5,9 @@
 #include "base/digest.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
 #include "server/commands/commands.hpp"
+#include "server/config/team.hpp"
 #include "server/edits/files.hpp"
 #include "server/journal/catalog.hpp"
 #include "server/model/models.hpp"
@@ -36,18 +38,21 @@ Json endingOf(const std::exception_ptr& error, bool cancelled) {
   }
 }
 
-Json positionJson(const workspace::Position& position) {
-  return {{"line", position.line}, {"character", position.character}};
-}
-
 }  // namespace
 
 Session::Session(Project& project, Listener& listener, Path folder,
                  std::unique_ptr<journal::Journal> journal)
     : recorder_(project, listener, std::move(folder), std::move(journal)), agent_(recorder_) {}
 
+void Session::requireAllowed(const Options& options) const {
+  Project& project = recorder_.project();
+  if (options.mode) config::requireMode(project.settings().team, *options.mode);
+  if (options.model) project.models().resolve(options.model);
+}
+
 Task<> Session::begin(Options options) {
   Project& project = recorder_.project();
+  requireAllowed(options);
   const commands::Status sandbox = co_await project.commands().status();
   Json roots = Json::array();
   for (const Path& root : project.roots()) roots.push(root.string());
@@ -56,11 +61,12 @@ Task<> Session::begin(Options options) {
       {{"format", journal::logFormat}, {"roots", std::move(roots)}, {"sandbox", sandbox.toJson()}});
   options.title = options.title.value_or("");
   configure(options);
+  if (sandbox.warning) recorder_.notice(Level::warning, *sandbox.warning);
 }
 
 void Session::configure(const Options& options) {
   Project& project = recorder_.project();
-  if (options.model) project.models().resolve(options.model);
+  requireAllowed(options);
   recorder_.configure(options);
   if (!options.title) return;
   journal::writeSummary(recorder_.folder(), project.redactor().redacted(*options.title),
@@ -90,9 +96,7 @@ Task<Json> Session::messageFor(Prompt prompt) {
       item.set("error", tools::errorOf(failure));
     }
     item.set("uri", attachment.uri);
-    if (const auto& range = attachment.range) {
-      item.set("range", {{"start", positionJson(range->start)}, {"end", positionJson(range->end)}});
-    }
+    if (attachment.range) item.set("range", protocol::encodeRange(*attachment.range));
     message.edit("context").push(std::move(item));
   }
   co_return message;
@@ -157,6 +161,7 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
 Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token stop) {
   tools::CallOutcome outcome;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
+    co_await recorder_.project().hooks().awaitTool(recorder_, name, token);
     const tools::Toolset toolset = co_await recorder_.project().tools(&recorder_, token);
     tools::CallRequest request{"call-" + randomHex(6), name, std::move(arguments)};
     outcome = co_await tools::runCall(recorder_, toolset, std::move(request), token);

@@ -68,6 +68,7 @@ class Session {
   };
   using TurnBody = std::function<Task<>(std::stop_token)>;
 
+  void requireAllowed(const Options& options) const;
   Task<Json> messageFor(Prompt prompt);
   Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
   Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);

@@ -1,0 +1,169 @@
+# shellcheck shell=bash disable=SC2034
+# What ./dev needs, and how to get it: apt on Debian and Ubuntu, Homebrew on macOS.
+
+TOOLS=${XDG_CACHE_HOME:-$HOME/.cache}/lockstep-dev
+
+say() { printf 'dev: %s\n' "$*" >&2; }
+has() { command -v "$1" >/dev/null; }
+on_macos() { [[ $(uname) == Darwin ]]; }
+
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  elif has sudo; then
+    sudo "$@"
+  else
+    say "This needs root, and there is no sudo. Run it as root, then try again: $*"
+    return 1
+  fi
+}
+
+apt_has() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+# Empty package lists are normal on a fresh machine.
+apt_update_once() {
+  [[ -n ${APT_UPDATED:-} ]] || as_root apt-get update -qq >&2 || return
+  APT_UPDATED=1
+}
+
+apt_install() {
+  local package missing=()
+  for package; do apt_has "$package" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing with apt: ${missing[*]}"
+  apt_update_once || return
+  as_root env DEBIAN_FRONTEND=noninteractive \
+    apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+brew_install() {
+  local package installed missing=()
+  has brew || { say "Install Homebrew first: https://brew.sh" && return 1; }
+  installed=$(brew list --formula -1)
+  for package; do grep -qxF "$package" <<<"$installed" || missing+=("$package"); done
+  ((${#missing[@]} > 0)) || return 0
+  say "Installing with Homebrew: ${missing[*]}"
+  brew install "${missing[@]}" >&2
+}
+
+# install_packages 'APT PACKAGES' 'HOMEBREW FORMULAE'
+# shellcheck disable=SC2086
+install_packages() {
+  if on_macos; then
+    brew_install $2
+  elif has apt-get; then
+    apt_install $1
+  else
+    say "There is no apt here. If something is missing, install your system's names for: $1"
+  fi
+}
+
+# install_program PROGRAM 'APT PACKAGES' 'HOMEBREW FORMULAE'. A test names what it had to skip.
+install_program() {
+  has "$1" || install_packages "$2" "$3" || say "Going on without $1."
+}
+
+# install_from_conda PACKAGE PROGRAM: for what apt lacks or has too old. Needs micromamba.
+install_from_conda() {
+  local prefix=$TOOLS/$1
+  if [[ ! -x $prefix/bin/$2 ]]; then
+    has micromamba || { say "Going on without $2: put it on PATH, or install micromamba." && return; }
+    say "Installing from conda-forge into $prefix: $1"
+    micromamba create -q -y -p "$prefix" -c conda-forge "$1" >&2 || say "Going on without $2."
+  fi
+  # Only this program: the environment's own node and python must not replace the user's.
+  mkdir -p "$TOOLS/bin"
+  [[ ! -x $prefix/bin/$2 ]] || ln -sf "$prefix/bin/$2" "$TOOLS/bin/$2"
+  [[ :$PATH: == *:$TOOLS/bin:* ]] || export PATH=$TOOLS/bin:$PATH
+}
+
+# install_node_modules FOLDER
+install_node_modules() {
+  install_program npm 'nodejs npm' node
+  has npm || return 0
+  [[ $1/package-lock.json -nt $1/node_modules/.package-lock.json ]] || return 0
+  say "Installing with npm into $1/node_modules"
+  (cd "$1" && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error >&2)
+}
+
+install_build_tools() {
+  install_packages \
+    'g++ cmake ninja-build ccache pkg-config git ca-certificates bubblewrap nlohmann-json3-dev
+     libasio-dev libcurl4-openssl-dev libssl-dev libdtl-dev doctest-dev libcli11-dev libfmt-dev
+     libseccomp-dev libre2-dev libgit2-dev libmicrohttpd-dev' \
+    'cmake ninja ccache pkgconf nlohmann-json asio curl openssl@3 doctest cli11 fmt re2 libgit2
+     libmicrohttpd'
+}
+
+install_python() {
+  install_packages python3 python3
+  # The system's own, which is the one that sees the modules from apt.
+  PYTHON=python3
+  if ! on_macos && [[ -x /usr/bin/python3 ]]; then PYTHON=/usr/bin/python3; fi
+}
+
+# install_python_modules 'APT PACKAGES' 'PIP PACKAGES'
+# shellcheck disable=SC2086
+install_python_modules() {
+  install_python
+  if has apt-get; then
+    apt_install $1
+    return
+  fi
+  [[ -d $TOOLS/python ]] || "$PYTHON" -m venv "$TOOLS/python"
+  PYTHON=$TOOLS/python/bin/python3
+  "$PYTHON" -m pip show -q $2 2>/dev/null && return
+  say "Installing with pip into $TOOLS/python: $2"
+  "$PYTHON" -m pip install -q $2
+}
+
+install_editors() {
+  install_program emacs emacs-nox emacs
+  install_program tmux tmux tmux
+  if on_macos; then
+    install_program nvim '' neovim
+    install_program hx '' helix
+    return
+  fi
+  install_program chromium 'chromium fonts-dejavu-core fonts-noto-color-emoji' ''
+  nvim --clean --headless -c 'if has("nvim-0.11") | q | else | cq | endif' 2>/dev/null ||
+    install_from_conda nvim nvim
+  has hx || install_from_conda helix hx
+  has code-server || install_from_conda code-server code-server
+}
+
+install_test_tools() {
+  install_python_modules 'python3-pytest python3-jsonschema python3-venv' 'pytest jsonschema'
+  # What the sandbox must not break, and what the proxy must serve.
+  install_packages 'make zsh curl openssl iproute2 procps' ''
+  install_program go golang-go go
+  install_program cargo cargo rust
+  on_macos || install_packages 'podman runc runsc busybox-static' '' || say "Going on without podman."
+  install_editors
+  install_all_node_modules
+}
+
+install_all_node_modules() {
+  local lock
+  for lock in "$ROOT"/tests/package-lock.json "$ROOT"/clients/*/package-lock.json; do
+    [[ ! -f $lock ]] || install_node_modules "$(dirname "$lock")"
+  done
+}
+
+install_lint_tools() {
+  install_build_tools
+  install_python_modules 'flake8 mypy' 'flake8 mypy'
+  install_packages 'clang-format-19 clang-tidy-19 shellcheck lua-check' 'llvm@19 shellcheck luacheck'
+  CLANG_FORMAT=clang-format-19 CLANG_TIDY=clang-tidy-19
+  if on_macos; then
+    CLANG_FORMAT=$(brew --prefix llvm@19)/bin/clang-format
+    CLANG_TIDY=$(brew --prefix llvm@19)/bin/clang-tidy
+  fi
+  install_program emacs emacs-nox emacs
+  install_all_node_modules
+}
+
+install_bench_tools() {
+  install_python
+  install_packages 'ripgrep iproute2' ripgrep
+}

@@ -1,0 +1,176 @@
+#include "server/cli/command_line.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <csignal>
+#include <span>
+
+#include "server/cli/audit.hpp"
+#include "server/cli/doctor.hpp"
+#include "server/cli/exec.hpp"
+#include "server/cli/login.hpp"
+#include "server/cli/proxy.hpp"
+#include "server/cli/run.hpp"
+#include "server/cli/terminal.hpp"
+#include "server/cli/workspace_commands.hpp"
+#include "server/config/decode.hpp"
+#include "server/lsp/server.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr int exitUsage = 2;
+
+void prepareProcess() {
+  // A closed pipe and a full quota are errors to report, not reasons to die.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  // With a standard stream closed, the next file opened would receive what is printed.
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+    app_.require_subcommand(0, 1);
+    app_.footer("Run `lockstep SUBCOMMAND --help` for its options.");
+    addFrontEnds();
+    addSessionCommands();
+    addSetUpCommands();
+  }
+
+  int run(std::span<const char* const> words) {
+    // The command of `exec` is not ours to parse.
+    if (words.size() > 2 && std::string_view(words[1]) == "exec") {
+      const size_t start = std::string_view(words[2]) == "--" ? 3 : 2;
+      if (words.size() > start && (start == 3 || words[2][0] != '-')) {
+        return runExec({words.begin() + static_cast<ptrdiff_t>(start), words.end()});
+      }
+    }
+    try {
+      app_.parse(static_cast<int>(words.size()), words.data());
+    } catch (const CLI::ParseError& error) {
+      return app_.exit(error) == 0 ? 0 : exitUsage;
+    }
+    if (action_) return action_();
+    Terminal(stderr).write(app_.help());
+    return exitUsage;
+  }
+
+ private:
+  using Action = std::function<int()>;
+
+  CLI::App& add(CLI::App& parent, const char* name, const char* description, Action action) {
+    CLI::App* command = parent.add_subcommand(name, description);
+    command->callback([this, action = std::move(action)] { action_ = action; });
+    return *command;
+  }
+
+  static CLI::Option* addOptional(CLI::App& command, const char* name,
+                                  std::optional<std::string>& value, const char* description) {
+    return command.add_option_function<std::string>(
+        name, [&value](const std::string& given) { value = given; }, description);
+  }
+
+  void addFrontEnds() {
+    add(app_, "serve", "Serve an editor on standard input and output", lsp::runServer)
+        .add_flag("--stdio")
+        ->description("Accepted for editors that always pass it");
+
+    CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
+      if (mode_) run_.mode = config::modeNamed(*mode_);
+      if (run_.prompt == "-") run_.prompt = readAll(STDIN_FILENO, "standard input");
+      return runPrompt(Context::load(), run_);
+    });
+    run.add_flag("--json", run_.json, "Print each event as a line of JSON");
+    addOptional(run, "--mode", mode_, "What needs approval")
+        ->check(CLI::IsMember(config::modeNames()));
+    addOptional(run, "--model", run_.model, "PROVIDER/MODEL");
+    addOptional(run, "--resume", run_.resume, "Go on with this session");
+    run.add_option("prompt", run_.prompt, "What to do, in quotes; - reads standard input")
+        ->required();
+
+    add(app_, "exec", "Run one command in the sandbox: lockstep exec -- COMMAND...", {})
+        .add_option("command", name_, "The program and its arguments")
+        ->required();
+  }
+
+  void addSessionCommands() {
+    add(app_, "sessions", "List this folder's sessions",
+        [] { return runSessions(Context::load(true)); });
+
+    CLI::App& audit = *app_.add_subcommand("audit", "Read, check or sign a session's log");
+    audit.require_subcommand(1);
+    add(audit, "show", "Tell what happened in a session",
+        [this] { return runAuditShow(config::Paths::fromEnvironment(), name_); })
+        .add_option("id", name_, "A session, or an exported file")
+        ->required();
+
+    CLI::App& verify =
+        add(audit, "verify", "Check the hash chain, and an export's signature",
+            [this] { return runAuditVerify(config::Paths::fromEnvironment(), verify_); });
+    verify.add_option("id", verify_.subject, "A session, or an exported file")->required();
+    addOptional(verify, "--head", verify_.head, "A hash noted earlier, which the chain must reach");
+    addOptional(verify, "--against", verify_.against, "An export whose events the chain must hold");
+    addOptional(verify, "--key", verify_.key, "The public key, if not this machine's");
+
+    CLI::App& sign = add(audit, "export", "Write a session as one signed file", [this] {
+      return runAuditExport(config::Paths::fromEnvironment(), export_);
+    });
+    sign.add_option("id", export_.sessionId, "The session")->required();
+    addOptional(sign, "-o,--output", export_.output, "The file to write; - is standard output");
+    addOptional(sign, "--key", export_.key, "The private key, if not this machine's");
+  }
+
+  void addSetUpCommands() {
+    add(app_, "doctor", "Check the sandbox, the model and the settings", [this] {
+      return runDoctor(Context::load(true), json_);
+    }).add_flag("--json", json_, "Print JSON");
+
+    CLI::App& login = add(app_, "login", "Store a provider's key",
+                          [this] { return runLogin(Context::load(), name_, remove_); });
+    login.add_option("provider", name_, "Such as anthropic or openai")->required();
+    login.add_flag("--remove", remove_, "Forget the stored key");
+
+    CLI::App& trust = add(app_, "trust", "Let this project's settings loosen yours",
+                          [this] { return runTrust(Context::load(true), confirmed_, remove_); });
+    trust.add_flag("-y,--yes", confirmed_, "Do not ask");
+    trust.add_flag("--revoke", remove_, "Take the trust back");
+
+    add(app_, "proxy", "Hold the keys in a separate process",
+        [] { return runProxy(Context::load()); });
+  }
+
+  CLI::App app_{"A coding agent that never overwrites your work.", "lockstep"};
+  Action action_;
+  RunOptions run_;
+  AuditVerifyOptions verify_;
+  AuditExportOptions export_;
+  std::optional<std::string> mode_;
+  /// The subcommand's session, provider or package.
+  std::string name_;
+  bool json_ = false;
+  bool remove_ = false;
+  bool confirmed_ = false;
+};
+
+}  // namespace
+
+int runCommandLine(int argc, const char* const* argv) noexcept {
+  try {
+    prepareProcess();
+    return CommandLine().run({argv, static_cast<size_t>(argc)});
+  } catch (const std::exception& error) {
+    Terminal(stderr).line(std::string("lockstep: ") + error.what(), Style::red);
+    return 1;
+  }
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,137 @@
+#include "server/cli/doctor.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/async/loop.hpp"
+#include "base/text.hpp"
+#include "server/cli/terminal.hpp"
+#include "server/commands/commands.hpp"
+#include "server/model/models.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/session/project.hpp"
+
+namespace lockstep::cli {
+namespace {
+
+struct Findings {
+  std::vector<Check> checks;
+  Json sandbox;
+  /// `{key, value, origin}` for each setting that is not at its default.
+  Json::Array settings;
+};
+
+std::vector<Check> settingsChecks(const Context& context) {
+  std::vector<Check> checks;
+  for (const std::string& error : context.settings.errors) {
+    checks.push_back(
+        {"settings", Check::Status::fault, error, "Mend it. Until then nothing runs."});
+  }
+  for (const std::string& warning : context.settings.warnings) {
+    checks.push_back({"settings", Check::Status::warning, warning});
+  }
+  if (checks.empty()) {
+    checks.push_back(
+        {"settings", Check::Status::ok,
+         fmt::format("Yours are read from {}.", (context.paths.config / "config.json").string())});
+  }
+  return checks;
+}
+
+Check stateCheck(const config::Paths& paths) {
+  const Path probe = paths.state / "doctor.tmp";
+  try {
+    writePrivateFile(probe, "probe", Durability::cached);
+    std::filesystem::remove(probe);
+    return {"state", Check::Status::ok, fmt::format("Logs are kept in {}.", paths.state.string())};
+  } catch (const Failure& failure) {
+    return {"state", Check::Status::fault, failure.what(),
+            "Make that folder writable, or set LOCKSTEP_HOME to one that is."};
+  }
+}
+
+void listOrigins(const Json& values, const std::string& prefix, const config::Settings& settings,
+                 Json::Array& into) {
+  for (const auto& [name, value] : values.members()) {
+    const std::string key = prefix + name;
+    const auto origin = settings.origins.find(key);
+    if (origin == settings.origins.end()) {
+      listOrigins(value, key + ".", settings, into);
+      continue;
+    }
+    // People paste this output into bug reports, and these hold credentials.
+    const bool secret = key.find(".headers.") != std::string::npos ||
+                        key.find(".env.") != std::string::npos || name == "apiKey" ||
+                        name == "apiKeyCommand" || name == "httpProxy";
+    into.push_back(
+        {{"key", key}, {"value", secret ? Json("[hidden]") : value}, {"origin", origin->second}});
+  }
+}
+
+Task<Findings> examine(const Context& context) {
+  const std::vector<Path> roots = {context.root};
+  session::Project project(context.paths, context.settings, roots);
+  Findings findings{.checks = settingsChecks(context)};
+  findings.checks.push_back(stateCheck(context.paths));
+  const std::vector<Check> sandbox = co_await project.commands().checks();
+  const std::vector<Check> model = co_await project.models().check();
+  for (const auto* more : {&sandbox, &model}) {
+    findings.checks.insert(findings.checks.end(), more->begin(), more->end());
+  }
+  const commands::Status status = co_await project.commands().status();
+  findings.sandbox = status.toJson();
+  listOrigins(context.settings.values, {}, context.settings, findings.settings);
+  for (Json& setting : findings.settings) project.redactor().redact(setting);
+  co_await project.shutdown();
+  co_return findings;
+}
+
+std::string_view statusName(Check::Status status) {
+  if (status == Check::Status::ok) return "ok";
+  return status == Check::Status::warning ? "warning" : "fault";
+}
+
+void printFindings(const Findings& findings) {
+  Terminal out(stdout);
+  for (const Check& check : findings.checks) {
+    Style style = check.status == Check::Status::ok ? Style::green : Style::yellow;
+    if (check.status == Check::Status::fault) style = Style::red;
+    out.write(fmt::format("{:<9}", statusName(check.status)), style);
+    out.write(check.name + ": ", Style::bold);
+    out.write(check.detail + "\n");
+    if (!check.fix.empty()) out.line(fmt::format("{:<9}fix: {}", "", check.fix), Style::cyan);
+  }
+  if (!findings.settings.empty())
+    out.line("\nSettings that are not at their defaults:", Style::bold);
+  for (const Json& setting : findings.settings) {
+    out.write(
+        fmt::format("  {} = {}", setting["key"].text(), firstLine(setting["value"].dump(), 200)));
+    out.write(fmt::format("  from {}\n", setting["origin"].text()), Style::dim);
+  }
+}
+
+}  // namespace
+
+int runDoctor(const Context& context, bool json) {
+  const Findings findings = async::run(examine(context));
+  const bool healthy =
+      std::none_of(findings.checks.begin(), findings.checks.end(),
+                   [](const Check& check) { return check.status == Check::Status::fault; });
+  if (!json) {
+    printFindings(findings);
+    return healthy ? 0 : 1;
+  }
+  Json report{{"ok", healthy}, {"version", LOCKSTEP_VERSION}};
+  for (const Check& check : findings.checks) {
+    Json entry{
+        {"name", check.name}, {"status", statusName(check.status)}, {"detail", check.detail}};
+    if (!check.fix.empty()) entry.set("fix", check.fix);
+    report.edit("checks").push(std::move(entry));
+  }
+  report.set("sandbox", findings.sandbox).set("settings", findings.settings);
+  fmt::print("{}\n", report.dumpIndented());
+  return healthy ? 0 : 1;
+}
+
+}  // namespace lockstep::cli

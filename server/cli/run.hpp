@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "server/cli/command.hpp"
+
+namespace lockstep::cli {
+
+struct RunOptions {
+  std::string prompt;
+  bool json = false;
+  std::optional<config::Mode> mode;
+  std::optional<std::string> model;
+  std::optional<std::string> resume;
+};
+
+/// `lockstep run`: one turn. Returns 0 if it completed, 130 if it was cancelled, and otherwise 1.
+int runPrompt(const Context& context, const RunOptions& options);
+
+}  // namespace lockstep::cli
