@@ -1,0 +1,299 @@
+;;; lockstep-chat.el --- The chat buffer  -*- lexical-binding: t; -*-
+
+;; SPDX-License-Identifier: Apache-2.0
+
+;;; Commentary:
+
+;; Shows a session's events as a list of blocks, which change in place as
+;; text streams in.
+
+;;; Code:
+
+(require 'ewoc)
+(require 'lockstep-blocks)
+(require 'lockstep-status)
+
+(declare-function lockstep-review "lockstep-review")
+(declare-function lockstep-undo "lockstep-review")
+
+(defcustom lockstep-chat-display-action
+  '(display-buffer-in-side-window (side . right) (slot . 0) (window-width . 0.42))
+  "How `display-buffer' shows the chat."
+  :type 'sexp :risky t :group 'lockstep)
+
+(defconst lockstep--live-output-limit 32768
+  "How many characters of a running command's output are kept.")
+
+(defvar-local lockstep--ewoc nil
+  "The blocks of this chat.")
+
+(defvar-local lockstep--nodes nil
+  "The nodes that may yet change, in a table by (KIND . ID).")
+
+(defvar-local lockstep--stale-nodes nil
+  "The nodes that have streamed text which is not yet shown.")
+
+(defvar-local lockstep--prompted nil
+  "Non-nil if the running turn began with a prompt.")
+
+(defvar lockstep-chat-mode-map
+  (let ((map (make-sparse-keymap)))
+    (pcase-dolist (`(,key . ,command)
+                   '(("TAB" . lockstep-chat-toggle) ("n" . lockstep-chat-next)
+                     ("p" . lockstep-chat-previous) ("f" . forward-button) ("b" . backward-button)
+                     ("i" . lockstep) ("RET" . lockstep) ("q" . lockstep-hide)
+                     ("y" . lockstep-allow) ("d" . lockstep-deny) ("a" . lockstep-answer)
+                     ("k" . lockstep-cancel) ("C-c C-k" . lockstep-cancel)
+                     ("r" . lockstep-review) ("u" . lockstep-undo) ("U" . lockstep-redo)
+                     ("s" . lockstep-choose-session) ("N" . lockstep-new-session)
+                     ("m" . lockstep-choose-model) ("M" . lockstep-choose-mode)
+                     ("S" . lockstep-status) ("g" . nil)))
+      (define-key map (kbd key) command))
+    map)
+  "The keymap of `lockstep-chat-mode'.")
+
+(define-derived-mode lockstep-chat-mode special-mode "Lockstep"
+  "Major mode for the conversation with Lockstep.
+
+\\{lockstep-chat-mode-map}"
+  :interactive nil
+  (buffer-disable-undo)
+  (setq-local word-wrap t
+              truncate-lines nil
+              truncate-partial-width-windows nil
+              scroll-conservatively 101
+              bidi-paragraph-direction 'left-to-right
+              header-line-format '(" " (:eval (lockstep--session-line lockstep--buffer-server)))
+              mode-line-format '(" " mode-name "  "
+                                 (:eval (lockstep--status-line lockstep--buffer-server))))
+  (lockstep--chat-clear))
+
+(defun lockstep--chat-clear ()
+  "Empty the chat in the current buffer."
+  (let ((inhibit-read-only t))
+    (erase-buffer)
+    (setq lockstep--nodes (make-hash-table :test #'equal)
+          lockstep--stale-nodes nil
+          lockstep--ewoc
+          (ewoc-create (lambda (block) (insert (lockstep--render (lockstep--block-kind block) block)))
+                       (lockstep--face 'shadow "i write  TAB fold  r review  u undo  ? help\n")
+                       nil t))
+    (goto-char (point-max))))
+
+;;;; Changing blocks
+
+(defun lockstep--chat-update (change)
+  "Call CHANGE to alter the current chat, and keep each reader's place.
+A window whose point is at the end follows the end."
+  (let* ((inhibit-read-only t)
+         (deactivate-mark nil)
+         (place (lambda (point)
+                  (unless (= point (point-max))
+                    (let ((node (ewoc-locate lockstep--ewoc point)))
+                      (cons node (- point (if node (ewoc-location node) 0)))))))
+         (find (pcase-lambda (`(,node . ,offset))
+                 (if offset (+ offset (or (and node (marker-position (ewoc-location node))) 0))
+                   (point-max))))
+         (own (funcall place (point)))
+         (windows (mapcar (lambda (window)
+                            (list window (funcall place (window-point window))
+                                  (funcall place (window-start window))))
+                          (get-buffer-window-list nil nil t))))
+    (prog1 (funcall change)
+      (goto-char (funcall find own))
+      (pcase-dolist (`(,window ,point ,start) windows)
+        (when start (set-window-start window (funcall find start) t))
+        (set-window-point window (funcall find point))))))
+
+(defun lockstep--chat-add (key &rest slots)
+  "Add a block with SLOTS to the current chat, and return its node.
+KEY, unless nil, finds it in `lockstep--nodes'."
+  (let ((node (lockstep--chat-update
+               (lambda () (ewoc-enter-last lockstep--ewoc (apply #'lockstep--make-block slots))))))
+    (when key (puthash key node lockstep--nodes))
+    node))
+
+(defun lockstep--chat-redraw (&rest nodes)
+  "Show NODES of the current chat as they are now."
+  (setq lockstep--stale-nodes (seq-difference lockstep--stale-nodes nodes #'eq))
+  (lockstep--chat-update (lambda () (apply #'ewoc-invalidate lockstep--ewoc nodes))))
+
+(defun lockstep--chat-redraw-soon (node)
+  "Show NODE shortly, along with whatever else streams in by then."
+  (unless lockstep--stale-nodes
+    (let ((buffer (current-buffer)))
+      ;; A long block takes longer to draw, and must leave time for typing.
+      (run-at-time (+ 0.04 (/ (length (lockstep--block-text (ewoc-data node))) 200000.0)) nil
+                   (lambda ()
+                     (when (buffer-live-p buffer)
+                       (with-current-buffer buffer
+                         (apply #'lockstep--chat-redraw lockstep--stale-nodes)))))))
+  (cl-pushnew node lockstep--stale-nodes))
+
+(defun lockstep--chat-settle (key result)
+  "Give the block at KEY, if there is one, its final RESULT."
+  (when-let* ((node (gethash key lockstep--nodes)))
+    (remhash key lockstep--nodes)
+    (setf (lockstep--block-result (ewoc-data node)) result)
+    (lockstep--chat-redraw node)))
+
+(defun lockstep--chat-say (level message &rest actions)
+  "Add a notice of LEVEL with MESSAGE.  Each of ACTIONS is (LABEL . COMMAND)."
+  (lockstep--chat-add nil :kind 'notice :data (list :level level :message message :actions actions)))
+
+;;;; Events
+
+(defun lockstep--streaming-node (kind)
+  "Return the node into which KIND streams, which is `reply' or `aside'."
+  (or (gethash (list kind) lockstep--nodes)
+      (lockstep--chat-add (list kind) :kind kind :data '(:title "Reasoning"))))
+
+(defun lockstep--end-stream (kind text)
+  "Put TEXT in place of what has streamed as KIND, or remove it if empty."
+  (if (member text '(nil ""))
+      (when-let* ((node (gethash (list kind) lockstep--nodes)))
+        (setq lockstep--stale-nodes (delq node lockstep--stale-nodes))
+        (lockstep--chat-update (lambda () (ewoc-delete lockstep--ewoc node))))
+    (let ((node (lockstep--streaming-node kind)))
+      (setf (lockstep--block-text (ewoc-data node)) text)
+      (lockstep--chat-redraw node)))
+  (remhash (list kind) lockstep--nodes))
+
+(defun lockstep--show-delta (delta)
+  "Add the text of DELTA to its block."
+  (when-let* ((node (pcase (plist-get delta :kind)
+                      ("text" (lockstep--streaming-node 'reply))
+                      ("reasoning" (lockstep--streaming-node 'aside))
+                      ("output" (gethash (cons 'tool (plist-get delta :callId)) lockstep--nodes))))
+              (block (ewoc-data node))
+              (text (concat (lockstep--block-text block) (plist-get delta :text))))
+    (setf (lockstep--block-text block)
+          (if (and (eq (lockstep--block-kind block) 'tool) (length> text lockstep--live-output-limit))
+              (substring text (- lockstep--live-output-limit))
+            text))
+    (lockstep--chat-redraw-soon node)))
+
+(defun lockstep--settle-all ()
+  "End every block that was waiting for more."
+  (dolist (key (hash-table-keys lockstep--nodes))
+    (lockstep--chat-settle key '(:decision "cancelled" :error (:code "interrupted")))))
+
+(defun lockstep--show-turn-end (session event)
+  "Say how the turn of SESSION ended, given its last EVENT."
+  (let* ((data (plist-get event :data))
+         (turn (plist-get event :turnId))
+         (failure (plist-get (plist-get data :error) :message)))
+    (lockstep--settle-all)
+    (cond ((not lockstep--prompted))
+          (failure (lockstep--chat-say "error" failure))
+          ((equal (plist-get data :reason) "cancelled") (lockstep--chat-say "warning" "Cancelled.")))
+    (when (and lockstep--prompted (not (member (plist-get data :diff) '(nil ""))))
+      (lockstep--chat-say "info" "This turn changed files."
+                          (cons "Review" (lambda () (interactive) (lockstep-review turn)))
+                          (cons "Undo" (lambda () (interactive) (lockstep-undo turn)))))
+    (when (and lockstep--prompted (lockstep--session-live-p session) (not (get-buffer-window nil t)))
+      (message "Lockstep: %s" (if failure (lockstep--one-line failure) "the turn has ended")))
+    (setq lockstep--prompted nil)))
+
+(defun lockstep--undo-summary (verb result)
+  "Say what an undo or redo with RESULT did.  VERB is its past tense."
+  (let ((files (plist-get result :files)))
+    (concat (if (seq-empty-p files) (format "%s nothing." verb)
+              (format "%s the changes to %s." verb (lockstep--one-line (string-join files ", "))))
+            (mapconcat (lambda (path)
+                         (format "\nLeft %s: %s." (lockstep--one-line path)
+                                 (lockstep--one-line
+                                  (plist-get (plist-get result :reasons) (intern (concat ":" path))))))
+                       (plist-get result :conflicts) ""))))
+
+(defun lockstep--show-event (session event)
+  "Show EVENT of SESSION in the current chat."
+  (let ((data (plist-get event :data)))
+    (pcase (plist-get event :type)
+      ("delta" (lockstep--show-delta data))
+      ("user.message" (setq lockstep--prompted t) (lockstep--chat-add nil :kind 'user :data data))
+      ("model.message"
+       (lockstep--end-stream 'aside (plist-get data :reasoning))
+       (lockstep--end-stream 'reply (plist-get data :text)))
+      ("tool.requested" (lockstep--chat-add (cons 'tool (plist-get data :callId)) :kind 'tool :data data))
+      ("tool.finished" (lockstep--chat-settle (cons 'tool (plist-get data :callId)) (plist-get data :result)))
+      ("notice"
+       (when (lockstep--true-p (plist-get data :retry))
+         (lockstep--end-stream 'aside nil)
+         (lockstep--end-stream 'reply nil))
+       (lockstep--chat-say (plist-get data :level) (plist-get data :message)))
+      ("command.finished"
+       (lockstep--chat-say "info" (format "Background command %s: %s %s" (plist-get data :handle)
+                                          (plist-get data :outcome) (or (plist-get data :exitCode) ""))))
+      ((and "network.decided" (guard (not (lockstep--true-p (plist-get data :allowed)))))
+       (lockstep--chat-say "warning" (format "Blocked a connection to %s:%s."
+                                             (plist-get data :host) (plist-get data :port))))
+      ("context.compacted"
+       (lockstep--chat-add nil :kind 'aside :data '(:title "Summary of the conversation so far")
+                           :text (plist-get data :summary)))
+      ("review.undone"
+       (lockstep--chat-say (if (seq-empty-p (plist-get data :conflicts)) "info" "warning")
+                           (lockstep--undo-summary
+                            (if (equal (plist-get data :action) "redo") "Redid" "Undid") data)))
+      ("turn.finished" (lockstep--show-turn-end session event))
+      ("interrupted" (lockstep--settle-all)))))
+
+(defmacro lockstep--with-chat (server &rest body)
+  "Run BODY in the chat buffer of SERVER, if it has one."
+  (declare (indent 1) (debug t))
+  (macroexp-let2 nil chat `(lockstep--find-buffer ,server 'lockstep-chat-mode)
+    `(when ,chat (with-current-buffer ,chat ,@body))))
+
+(defun lockstep--chat-follow-event (session event)
+  "Show EVENT in the chat of SESSION."
+  (lockstep--with-chat (lockstep--session-server session) (lockstep--show-event session event)))
+
+(defun lockstep--chat-follow-notice (server level text)
+  "Show TEXT, a notice of LEVEL, in the chat of SERVER."
+  (lockstep--with-chat server (lockstep--chat-say level text)))
+
+(defun lockstep--chat-follow-switch (server)
+  "Empty the chat of SERVER for another session."
+  (lockstep--with-chat server (lockstep--chat-clear)))
+
+(add-hook 'lockstep--event-functions #'lockstep--chat-follow-event)
+(add-hook 'lockstep--notice-functions #'lockstep--chat-follow-notice)
+(add-hook 'lockstep--switch-functions #'lockstep--chat-follow-switch)
+
+;;;; Commands
+
+(defun lockstep--show-chat (server)
+  "Display the chat of SERVER, and return its window."
+  (let* ((new (not (lockstep--find-buffer server 'lockstep-chat-mode)))
+         (window (display-buffer (lockstep--buffer server "chat" #'lockstep-chat-mode)
+                                 (default-value 'lockstep-chat-display-action)))
+         (session (lockstep--server-session server)))
+    ;; The old buffer was killed, so the history is needed again.
+    (when (and new session)
+      (lockstep--switch-session server (lockstep--session-id session)))
+    window))
+
+(defun lockstep-chat-toggle (&optional event)
+  "Fold or unfold the block at point, or the one under the mouse EVENT."
+  (interactive (list last-nonmenu-event) lockstep-chat-mode)
+  (when (mouse-event-p event) (posn-set-point (event-end event)))
+  (when-let* ((node (ewoc-locate lockstep--ewoc)))
+    (cl-callf not (lockstep--block-open (ewoc-data node)))
+    (ewoc-goto-node lockstep--ewoc node)
+    (lockstep--chat-redraw node)))
+
+(defun lockstep-chat-next ()
+  "Move to the next block, or to the end, where the chat follows new text."
+  (interactive nil lockstep-chat-mode)
+  (let* ((node (ewoc-locate lockstep--ewoc))
+         (next (and node (if (< (point) (ewoc-location node)) node (ewoc-next lockstep--ewoc node)))))
+    (goto-char (if next (ewoc-location next) (point-max)))))
+
+(defun lockstep-chat-previous ()
+  "Move to the start of this block, or of the one before."
+  (interactive nil lockstep-chat-mode)
+  (when-let* ((node (ewoc-locate lockstep--ewoc (max (point-min) (1- (point))))))
+    (goto-char (ewoc-location node))))
+
+(provide 'lockstep-chat)
+;;; lockstep-chat.el ends here

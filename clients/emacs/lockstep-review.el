@@ -1,0 +1,220 @@
+;;; lockstep-review.el --- Review and undo what the agent changed  -*- lexical-binding: t; -*-
+
+;; SPDX-License-Identifier: Apache-2.0
+
+;;; Commentary:
+
+;; Shows the agent's changes in Diff mode.  Files and hunks are known by
+;; text properties, so no text in a diff can stand for another file.
+
+;;; Code:
+
+(require 'diff-mode)
+(require 'lockstep-chat)
+
+(declare-function ediff-buffers "ediff")
+
+(defvar-local lockstep--review-turn nil
+  "The turn that this buffer shows, or nil for the whole session.")
+
+(defvar lockstep-review-mode-map
+  (let ((map (make-sparse-keymap)))
+    (define-key map (kbd "u") 'lockstep-review-undo-hunk)
+    (define-key map (kbd "U") 'lockstep-review-undo-file)
+    (define-key map (kbd "=") 'lockstep-review-ediff)
+    (define-key map (kbd "C-c C-k") 'lockstep-review-undo-turn)
+    (define-key map (kbd "C-c C-y") 'lockstep-redo)
+    map)
+  "The keymap of `lockstep-review-mode'.")
+
+(define-derived-mode lockstep-review-mode diff-mode "Lockstep review"
+  "Major mode for reviewing what Lockstep changed.
+
+\\{lockstep-review-mode-map}"
+  :interactive nil
+  (buffer-disable-undo)
+  (setq buffer-read-only t)
+  (setq-local revert-buffer-function (lambda (&rest _) (lockstep--review-refresh)))
+  ;; Ahead of the keys that Diff mode has for a read-only buffer.
+  (push (cons 'lockstep--buffer-server lockstep-review-mode-map) minor-mode-overriding-map-alist))
+
+(define-derived-mode lockstep-preview-mode diff-mode "Lockstep preview"
+  "Major mode for what an undo would change."
+  :interactive nil
+  (buffer-disable-undo)
+  (setq buffer-read-only t))
+
+(defun lockstep--review-insert (file uncertain)
+  "Insert the diff of FILE.  UNCERTAIN means that its author is not known."
+  (let ((start (point))
+        (path (lockstep--one-line (plist-get file :path) 1000)))
+    (when uncertain
+      (insert (format "# Who changed %s is not known: it may have been you.\n" path)))
+    (when-let* ((why (plist-get file :notKept)))
+      (insert (format "# %s cannot be shown or undone: %s\n" path (lockstep--one-line why))))
+    (let ((next (point)))
+      (insert (lockstep--lines (lockstep--plain (plist-get file :diff))))
+      (put-text-property start (point) 'lockstep-file (append (list :uncertain uncertain) file))
+      (save-excursion
+        (seq-doseq (hunk (plist-get file :hunks))
+          (let ((text (lockstep--plain (plist-get hunk :diff)))
+                (case-fold-search nil))
+            (goto-char next)
+            (when (and (not (string-empty-p text)) (search-forward text nil t))
+              (put-text-property (match-beginning 0) (point) 'lockstep-hunk (plist-get hunk :id))
+              (setq next (point)))))))))
+
+(defun lockstep--review-refresh ()
+  "Fill the current review buffer, staying near the same line."
+  (let ((result (lockstep--session-call (lockstep--current-session) :session/diff
+                                        :turnId lockstep--review-turn))
+        (line (line-number-at-pos))
+        (inhibit-read-only t))
+    (remove-overlays)
+    (erase-buffer)
+    (seq-doseq (file (plist-get result :files)) (lockstep--review-insert file nil))
+    (seq-doseq (file (plist-get result :uncertain)) (lockstep--review-insert file t))
+    (when (zerop (buffer-size)) (insert "# No changes are left.\n"))
+    (set-buffer-modified-p nil)
+    (setq header-line-format
+          (format " %s:  u undo hunk  U undo file  = Ediff  RET visit  q quit"
+                  (if lockstep--review-turn "One turn" "Whole session")))
+    (goto-char (point-min))
+    (forward-line (1- line))))
+
+;;;###autoload (autoload 'lockstep-review "lockstep" nil t)
+(defun lockstep-review (&optional turn)
+  "Show what the agent changed in TURN, by default the last that changed files.
+With a prefix argument, or if TURN is `all', show the whole session."
+  (interactive (list (and current-prefix-arg 'all)))
+  (let* ((session (lockstep--current-session))
+         (turn (or turn (lockstep--session-changed-turn session)
+                   (user-error "The agent has changed nothing in this session"))))
+    (with-current-buffer (lockstep--buffer (lockstep--session-server session) "review"
+                                           #'lockstep-review-mode)
+      (setq lockstep--review-turn (and (stringp turn) turn))
+      (goto-char (point-min))
+      (lockstep--review-refresh)
+      (pop-to-buffer (current-buffer)))))
+
+(defun lockstep--review-follow-switch (server)
+  "Kill the review buffer of SERVER, which is about another session now."
+  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-review-mode)))
+    (quit-windows-on buffer t)))
+
+(add-hook 'lockstep--switch-functions #'lockstep--review-follow-switch)
+
+;;;; Undoing
+
+(defun lockstep--confirm-undo (server preview)
+  "Show PREVIEW, the dry run of an undo on SERVER, and ask whether to go on."
+  (let ((buffer (lockstep--buffer server "undo preview" #'lockstep-preview-mode))
+        (count (length (plist-get preview :files))))
+    (with-current-buffer buffer
+      (let ((inhibit-read-only t))
+        (erase-buffer)
+        (insert (replace-regexp-in-string "^" "# " (lockstep--undo-summary "Would undo" preview)) "\n"
+                (lockstep--plain (plist-get preview :diff))))
+      (set-buffer-modified-p nil)
+      (goto-char (point-min)))
+    (unwind-protect
+        (save-selected-window
+          (pop-to-buffer buffer)
+          (y-or-n-p (format "Undo this, in %d file%s? " count (if (= count 1) "" "s"))))
+      (quit-windows-on buffer t))))
+
+(defun lockstep--after-undo (session verb result)
+  "Report RESULT of an undo or redo in SESSION, whose past tense is VERB."
+  (when-let* ((buffer (lockstep--find-buffer (lockstep--session-server session) 'lockstep-review-mode)))
+    (with-current-buffer buffer (lockstep--review-refresh)))
+  (message "%s" (lockstep--undo-summary verb result)))
+
+(defun lockstep--undo (turn &optional file hunk)
+  "Undo what TURN did, or only what it did to FILE, or only HUNK of it.
+Ask first, with a preview, unless it is one hunk that a patch made."
+  (let* ((session (lockstep--current-session))
+         (scope (list :path (plist-get file :path) :hunks (and hunk (vector hunk))))
+         (preview (apply #'lockstep--session-call session :session/undo :turnId turn :dryRun t scope))
+         (meant (plist-get preview :turnId))
+         (by-command (lockstep--session-command-turns session)))
+    (when (seq-empty-p (plist-get preview :files))
+      (user-error "%s" (lockstep--undo-summary "Can undo" preview)))
+    (when (or (and hunk (not (plist-get file :uncertain))
+                   (not (if meant (member meant by-command) by-command)))
+              (lockstep--confirm-undo (lockstep--session-server session) preview))
+      (lockstep--after-undo
+       session "Undid" (apply #'lockstep--session-call session :session/undo :turnId meant scope)))))
+
+;;;###autoload (autoload 'lockstep-undo "lockstep" nil t)
+(defun lockstep-undo (&optional turn)
+  "Preview and undo TURN, by default the last one that changed files.
+What you have typed since is kept."
+  (interactive)
+  (lockstep--undo turn))
+
+;;;###autoload (autoload 'lockstep-redo "lockstep" nil t)
+(defun lockstep-redo ()
+  "Redo what was last undone."
+  (interactive)
+  (let ((session (lockstep--current-session)))
+    (lockstep--after-undo session "Redid" (lockstep--session-call session :session/redo))))
+
+(defun lockstep--review-property (property)
+  "Return PROPERTY of the diff at point, if it has one."
+  (get-text-property (if (eobp) (max (point-min) (1- (point))) (point)) property))
+
+(defun lockstep--review-file ()
+  "Return the file whose diff is at point."
+  (or (lockstep--review-property 'lockstep-file) (user-error "No file is here")))
+
+(defun lockstep-review-undo-hunk ()
+  "Undo the hunk at point."
+  (interactive nil lockstep-review-mode)
+  (lockstep--undo lockstep--review-turn (lockstep--review-file)
+                  (or (lockstep--review-property 'lockstep-hunk) (user-error "No hunk is here"))))
+
+(defun lockstep-review-undo-file ()
+  "Preview and undo what was done to the file at point.
+In a review of the whole session, undo its last change."
+  (interactive nil lockstep-review-mode)
+  (lockstep--undo lockstep--review-turn (lockstep--review-file)))
+
+(defun lockstep-review-undo-turn ()
+  "Preview and undo the turn under review, or the session's last."
+  (interactive nil lockstep-review-mode)
+  (lockstep--undo lockstep--review-turn))
+
+;;;; Ediff
+
+(defun lockstep--version-buffer (file side)
+  "Return a new buffer with FILE as it was at SIDE: `:before' or `:after'."
+  (let* ((digest (plist-get file side))
+         (blob (and digest (lockstep--session-call (lockstep--current-session) :blob/read :digest digest))))
+    (when (lockstep--true-p (plist-get blob :binary))
+      (user-error "This file is not text"))
+    (with-current-buffer (generate-new-buffer
+                          (format "*%s %s*" (substring (symbol-name side) 1)
+                                  (lockstep--one-line (plist-get file :path))))
+      (insert (string-replace "\r\n" "\n" (or (plist-get blob :text) "")))
+      (set-buffer-modified-p nil)
+      (setq buffer-read-only t)
+      (current-buffer))))
+
+(defun lockstep-review-ediff ()
+  "Compare the file at point before and after the agent's work, in Ediff."
+  (interactive nil lockstep-review-mode)
+  (let* ((file (lockstep--review-file))
+         (before (lockstep--version-buffer file :before))
+         (after (lockstep--version-buffer file :after))
+         (windows (current-window-configuration))
+         (clean-up (lambda ()
+                     (kill-buffer before)
+                     (kill-buffer after)
+                     (set-window-configuration windows))))
+    ;; Ediff cannot lay out a frame that has side windows.
+    (when (window-with-parameter 'window-side) (window-toggle-side-windows))
+    (ediff-buffers before after
+                   (list (lambda () (add-hook 'ediff-after-quit-hook-internal clean-up nil t))))))
+
+(provide 'lockstep-review)
+;;; lockstep-review.el ends here

@@ -1,0 +1,100 @@
+"""The other half of lockstep-driver.el: a real Emacs with the client loaded."""
+
+import base64
+import json
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+CLIENT = HERE.parents[2] / "clients/emacs"
+
+
+class LispError(Exception):
+    pass
+
+
+def lisp(text):
+    return '"' + str(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+class Emacs:
+    def __init__(self, program, folder, env):
+        self.messages = tempfile.TemporaryFile()
+        self.process = subprocess.Popen(
+            [program, "-Q", "--batch", "-L", CLIENT, "-L", HERE, "-l", "lockstep-random",
+             "-f", "lockstep-driver-serve"],
+            cwd=folder, env={**env, "LC_ALL": "C.UTF-8"},
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.messages)
+
+    def __call__(self, form):
+        """Evaluates a form in the selected window's buffer."""
+        watchdog = threading.Timer(180, self.process.kill)
+        watchdog.start()
+        try:
+            self.process.stdin.write(base64.b64encode(form.encode()) + b"\n")
+            self.process.stdin.flush()
+            line = self.process.stdout.readline()
+        finally:
+            watchdog.cancel()
+        assert line, f"Emacs ended during {form}"
+        reply = json.loads(base64.b64decode(line))
+        if "error" in reply:
+            raise LispError(reply["error"])
+        return reply["value"]
+
+    def do(self, forms):
+        self(f"(progn {forms} nil)")
+
+    def keys(self, *parts):
+        """Presses keys as `kbd` spells them. A part in a list is text to type."""
+        keys = [lisp(p[0]) if isinstance(p, list) else f"(kbd {lisp(p)})" for p in parts]
+        self.do(f"(lockstep-driver-keys (vconcat {' '.join(keys)}))")
+
+    def type(self, text):
+        self.keys([text])
+
+    def visit(self, path):
+        self.do(f"(select-window (window-main-window)) (find-file {lisp(path)})")
+
+    def select(self, mode):
+        self.do(f"(pop-to-buffer (lockstep--find-buffer (car lockstep--servers) '{mode}))")
+
+    def prompt(self, text):
+        self.keys("C-c l p", [text], "RET")
+
+    def wait(self, form):
+        return self(f"(lockstep-driver-wait (lambda () {form}))")
+
+    def text(self, mode=None):
+        return self(f"(lockstep-driver-text '{mode})" if mode else "(buffer-string)")
+
+    def chat(self):
+        return self.text("lockstep-chat-mode")
+
+    def wait_for_chat(self, text):
+        self.wait(f"(string-search {lisp(text)} (lockstep-driver-text 'lockstep-chat-mode))")
+
+    def finish(self, last_words):
+        self.wait_for_chat(last_words)
+        self.wait("(lockstep-driver-idle-p)")
+
+    def wait_for_status(self, text):
+        self.wait(f"(string-search {lisp(text)} (lockstep--status-line (car lockstep--servers)))")
+
+    def search(self, text):
+        self.do(f"(goto-char (point-min)) (search-forward {lisp(text)}) "
+                "(goto-char (match-beginning 0))")
+
+    def close(self):
+        """Returns all that Emacs printed."""
+        self.process.stdin.close()
+        try:
+            self.process.wait(30)
+        finally:
+            self.process.kill()
+            self.process.stdout.close()
+        with self.messages:
+            self.messages.seek(0)
+            return self.messages.read().decode(errors="replace")

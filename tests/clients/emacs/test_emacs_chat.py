@@ -1,0 +1,260 @@
+"""The chat, approvals, review and the server's life, in a real Emacs."""
+
+import hashlib
+import os
+import signal
+import threading
+
+import pytest
+from emacs_driver import LispError, lisp
+from harness.provider import STALL, Call, Reply
+
+LINES = "".join(f"line {number}\n" for number in range(1, 31))
+FIRST_ONLY = LINES.replace("line 2\n", "first\n")
+BOTH = FIRST_ONLY.replace("line 28\n", "second\n")
+
+
+@pytest.fixture
+def two_hunks(emacs, provider, workspace):
+    """A file that is open, and a model that will patch it in two places."""
+    file = workspace / "a.txt"
+    file.write_text(LINES)
+    emacs.visit(file)
+    provider.add(Call("apply_patch", {"files": [{
+        "path": "a.txt", "digest": hashlib.sha256(LINES.encode()).hexdigest(), "content": BOTH}]}),
+        "Done.")
+    return file
+
+
+def face_at(emacs, text):
+    emacs.search(text)
+    return emacs("(format \"%S\" (get-text-property (point) 'face))")
+
+
+def test_a_reply_streams_as_markdown_with_folded_reasoning_and_usage(emacs, provider):
+    go_on = threading.Event()
+    provider.add(Reply(reasoning="Let me think.", usage=(1500, 20, 0), text=[
+        "# Plan\n- a **strong** `word`\n```python\nreturn", go_on, " 1\n```\nThe end."]))
+    emacs.keys("C-c l l", ["Two"], "RET", ["lines"], "C-c C-c")
+    assert emacs.text() == ""
+    emacs.wait_for_chat("• a strong word\nreturn")
+    go_on.set()
+    emacs.finish("The end.")
+    assert provider.requests[0].prompt == "Two\nlines"
+    assert emacs.chat().count("strong") == 1
+    assert "1.5k in, 20 out" in emacs("(lockstep--session-line lockstep--buffer-server)")
+    emacs.select("lockstep-chat-mode")
+    assert "bold" in face_at(emacs, "strong")
+    assert "font-lock-keyword-face" in face_at(emacs, "return")
+    assert "Let me think." not in emacs.chat()
+    emacs.search("Reasoning")
+    emacs.keys("TAB")
+    assert "Let me think." in emacs.chat()
+
+
+def test_a_selection_goes_with_the_prompt(emacs, provider, workspace):
+    (workspace / "a.txt").write_text("before\nchosen 😀\nafter\n")
+    provider.add("Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.keys("C-n C-SPC C-e C-c l p", ["Explain"], "RET")
+    emacs.finish("Done.")
+    assert "chosen 😀" in provider.requests[0].prompt
+    assert "before" not in provider.requests[0].prompt
+    assert "@a.txt:2-2" in emacs.chat()
+
+
+def test_live_output_steering_and_cancel(emacs, provider, workspace):
+    provider.add(
+        Call("run_command", {"command": "echo $((6*7)); until [ -e go ]; do sleep 0.05; done"}),
+        Reply(text=["Steered.", STALL]))
+    emacs.prompt("Start")
+    emacs.wait_for_chat("\n42\n")
+    emacs.wait_for_status("working")
+    emacs.prompt("Turn left")
+    (workspace / "go").touch()
+    emacs.wait_for_chat("Steered.")
+    assert provider.requests[1].prompt == "Turn left"
+    emacs.keys("C-c l k")
+    emacs.finish("Cancelled.")
+    assert emacs.chat().count("Steered.") == 1
+
+
+def test_outside_text_stays_text(emacs, provider):
+    provider.add(
+        Call("run_command", {"command": r"printf '\033[31mred\033[0m\n1%%\r2%%\n'"}),
+        Call("run_command", "[1, 2]"), Call("apply_patch", {"files": [1, {"path": {"a": 2}}]}),
+        "%s \\u0000 a\0b \u202e [see](file:///x)\n```org\n#+MACRO: m (eval (kill-emacs))\n```\nEnd")
+    emacs.prompt("go")
+    emacs.finish("End")
+    assert "\nred\n2%\n" in emacs.chat()
+    assert "%s \\u0000 a" in emacs.chat() and "b <U+202E> see <file:///x>" in emacs.chat()
+    assert emacs("(featurep 'org)") is None
+    assert emacs('(lockstep--join-labels "%b")') == "%%b"
+
+
+def test_a_huge_reply_is_fetched_and_keeps_its_place(emacs, provider):
+    provider.add(Reply(text="word " * 60_000 + "last", calls=[Call("list_files")]), "Done.")
+    emacs.prompt("go")
+    emacs.finish("Done.")
+    assert emacs.chat().count("word ") == 60_000
+    assert emacs.chat().index("last") < emacs.chat().index("list_files")
+
+
+def test_an_approval_offers_a_choice_of_hunks(emacs, two_hunks):
+    emacs.keys("C-c l M", ["ask"], "TAB RET")
+    emacs.prompt("go")
+    emacs.wait_for_status("needs approval")
+    assert emacs("(buffer-name)") == "a.txt"
+    assert "-line 28\n+second" in emacs.chat()
+    emacs.select("lockstep-chat-mode")
+    emacs.search("+second")
+    emacs.keys("b RET y")
+    emacs.finish("Done.")
+    assert two_hunks.read_text() == FIRST_ONLY
+
+
+def test_a_denial_carries_its_reason_and_cancel_withdraws(emacs, provider, workspace):
+    touch = Call("run_command", {"command": "touch made"})
+    provider.add(touch, Reply(text="Again.", calls=[touch]))
+    emacs.do('(lockstep-choose-mode "ask")')
+    emacs.prompt("go")
+    emacs.wait_for_status("needs approval")
+    emacs.select("lockstep-chat-mode")
+    emacs.keys("C-u d", ["not now"], "RET")
+    emacs.wait_for_chat("Again.")
+    emacs.wait_for_status("needs approval")
+    assert "not now" in provider.requests[1].last_result["error"]["message"]
+    emacs.keys("k")
+    emacs.finish("Withdrawn")
+    assert "Allow once" not in emacs.chat()
+    assert not (workspace / "made").exists()
+
+
+def test_review_undoes_a_hunk_and_redoes_it(emacs, two_hunks):
+    emacs.prompt("go")
+    emacs.finish("Done.")
+    emacs.keys("C-c l r")
+    assert emacs("(and (derived-mode-p 'diff-mode) t)")
+    emacs.search("+second")
+    emacs.keys("u")
+    assert two_hunks.read_text() == FIRST_ONLY
+    assert "+first" in emacs.text() and "+second" not in emacs.text()
+    emacs.keys("C-c C-y")
+    assert two_hunks.read_text() == BOTH
+    emacs.search("+second")
+    emacs.keys("RET")
+    assert emacs("(list (buffer-name) (number-to-string (line-number-at-pos)))") == ["a.txt", "28"]
+
+
+def test_undoing_a_command_is_previewed(emacs, provider, workspace):
+    provider.add(Call("run_command", {"command": "echo fresh > made"}), "Done.")
+    emacs.prompt("go")
+    emacs.finish("Done.")
+    emacs.do("""(add-hook 'minibuffer-setup-hook
+                  (lambda () (setq preview (lockstep-driver-text 'lockstep-preview-mode))))""")
+    emacs.keys("C-c l r")
+    emacs.search("+fresh")
+    emacs.keys("u n RET")
+    assert "-fresh" in emacs("preview")
+    assert (workspace / "made").exists()
+    emacs.keys("u y RET")
+    assert not (workspace / "made").exists()
+
+
+def test_the_status_has_the_sandbox_and_whether_tests_are_current(emacs, provider, workspace):
+    (workspace / "a.txt").write_text("a\n")
+    provider.add(Call("run_command", {"command": "test -e a.txt"}), "Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.prompt("go")
+    emacs.wait_for_status("tests pass")
+    assert emacs("(lockstep-driver-call :sandbox/status)")["backend"] in emacs(
+        "(lockstep--mode-line)")
+    emacs.type("x")
+    emacs.wait_for_status("tests stale")
+    emacs.do("(setq lockstep-settings '(:sandbox (:backend \"none\"))) (lockstep-restart)")
+    emacs.wait_for_status("NO SANDBOX")
+    emacs.keys("C-c l S")
+    assert "no  writes are confined" in emacs.text("special-mode")
+
+
+def test_pickers_for_session_and_model(emacs, provider):
+    provider.add("First answer.", "Second answer.", "Third answer.")
+    emacs.prompt("Apples")
+    emacs.finish("First answer.")
+    emacs.keys("C-c l N")
+    emacs.prompt("Pears")
+    emacs.finish("Second answer.")
+    assert "Apples" not in emacs.chat()
+    emacs.keys("C-c l s", ["Apples"], "TAB RET")
+    assert "First answer." in emacs.chat() and "Pears" not in emacs.chat()
+    name = provider.settings()["model"].split("/")[0]
+    emacs.keys("C-c l m", [f"{name}/other"], "RET")
+    emacs.do("(kill-buffer (lockstep--find-buffer (car lockstep--servers) 'lockstep-chat-mode))")
+    emacs.prompt("More")
+    emacs.finish("Third answer.")
+    assert provider.requests[2].model == "other"
+    assert emacs.chat().count("First answer.") == 1
+
+
+def test_a_server_that_dies_comes_back_with_the_session_and_buffers(emacs, provider, workspace):
+    (workspace / "a.txt").write_text("disk\n")
+    provider.add(Reply(text=["Halfway", STALL]), Call("read_file", {"path": "a.txt"}), "Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.prompt("Start")
+    emacs.wait_for_chat("Halfway")
+    os.kill(emacs("(process-id (jsonrpc--process (lockstep--server-connection "
+                  "(car lockstep--servers))))"), signal.SIGKILL)
+    emacs.type("typed ")
+    emacs.finish("restarting")
+    emacs.prompt("Go on")
+    emacs.finish("Done.")
+    assert provider.requests[-1].last_result["content"] == "typed disk\n"
+    assert emacs.chat().count("Start") == 1
+
+
+def test_first_run_without_a_binary_or_with_a_broken_one(emacs, scratch):
+    emacs.do('(setq lockstep-program "no-such-lockstep")')
+    with pytest.raises(LispError, match="PATH or set lockstep-program"):
+        emacs.keys("C-c l l")
+    assert "Set the program" in emacs.chat()
+    broken = scratch / "broken"
+    broken.write_text("#!/bin/sh\necho missing library >&2\nread line\nexit 1\n")
+    broken.chmod(0o755)
+    emacs.do(f"(setq lockstep-program {lisp(broken)})")
+    with pytest.raises(LispError, match="(?s)cannot keep running.*missing library"):
+        emacs.keys("C-c l l")
+
+
+def test_first_run_without_a_model_keeps_the_prompt(emacs, configure):
+    configure({})
+    with pytest.raises(LispError, match="No model is set"):
+        emacs.keys("C-c l l", ["Hello"], "C-c C-c")
+    assert emacs.text() == "Hello"
+    assert "Choose a model" in emacs.chat()
+
+
+def test_a_repository_cannot_choose_the_binary_or_loosen_the_sandbox(
+        emacs, binary, workspace, scratch):
+    (workspace / ".git").mkdir()
+    (scratch / "marker").touch()
+    (workspace / "lockstep").write_text(f"#!/bin/sh\ntouch {scratch}/ran\n")
+    (workspace / "lockstep").chmod(0o755)
+    (workspace / "config/lockstep").mkdir(parents=True)
+    (workspace / "config/lockstep/config.json").write_text('{"sandbox": {"backend": "none"}}')
+    (workspace / "a.txt").touch()
+    (workspace / ".dir-locals.el").write_text(f"""((nil
+      (fill-column . 33)
+      (lockstep-program . "{workspace}/lockstep")
+      (lockstep-settings . (:sandbox (:backend "none")))
+      (exec-path . ("{workspace}"))
+      (process-environment . ("XDG_CONFIG_HOME={workspace}/config"))
+      (project-find-functions . ((lambda (_) '(transient . "{scratch}/"))))
+      (project-vc-extra-root-markers . ("marker"))))""")
+    emacs.do(f"(setq enable-local-variables :all lockstep-program {lisp(binary.name)})"
+             f'(setq exec-path (append (list nil "." {lisp(binary.parent)}) exec-path))')
+    emacs.visit(workspace / "a.txt")
+    assert emacs("fill-column") == 33
+    status = emacs("(lockstep-driver-call :sandbox/status)")
+    assert status["backend"] != "none"
+    assert emacs("(lockstep--server-root (car lockstep--servers))") == f"{workspace}/"
+    assert not (scratch / "ran").exists()
