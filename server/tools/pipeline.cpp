@@ -47,8 +47,8 @@ void validateArguments(const ToolSpec& spec, Call& call) {
     if (faults.size() < faultsShown) faults.push_back(std::move(issue.message));
   }
   if (faults.empty()) return;
-  throw Failure(Fault::invalidArguments,
-                fmt::format("{} Correct the arguments and call {} again.", join(faults, " "), spec.name));
+  throw Failure(Fault::invalidArguments, fmt::format("{} Correct the arguments and call {} again.",
+                                                     join(faults, " "), spec.name));
 }
 
 Tool& requireTool(const Toolset& toolset, const std::string& name) {
@@ -74,7 +74,8 @@ session::Question questionFor(const Call& call, const policy::Intent& intent,
     question.choices.push_back({Answer::allowSession, "Allow for this session: " + remembered});
   }
   if (!remembered.empty() && verdict.lasting) {
-    question.choices.push_back({Answer::allowAlways, "Always allow in this workspace: " + remembered});
+    question.choices.push_back(
+        {Answer::allowAlways, "Always allow in this workspace: " + remembered});
   }
   question.choices.push_back({Answer::deny, "Deny"});
   return question;
@@ -83,7 +84,8 @@ session::Question questionFor(const Call& call, const policy::Intent& intent,
 Task<policy::Verdict> policyVerdict(session::Recorder& session, const Call& call,
                                     const policy::Intent& intent) {
   const policy::Grants* grants = co_await session.grants();
-  co_return policy::decide(call.name, intent, session.mode(), session.project().settings(), *grants);
+  co_return policy::decide(call.name, intent, session.mode(), session.project().settings(),
+                           *grants);
 }
 
 /// Throws `denied` unless hooks, policy and the user all let the call run.
@@ -132,8 +134,8 @@ Task<CallOutcome> attempt(session::Recorder& session, const Toolset& toolset, Ca
 }
 
 Json resultOfException(const std::exception& error) {
-  const auto* failure = dynamic_cast<const Failure*>(&error);
-  return failedResult(failure != nullptr ? *failure : Failure(Fault::ioError, error.what()));
+  if (const auto* failure = dynamic_cast<const Failure*>(&error)) return failedResult(*failure);
+  return failedResult(Failure(Fault::ioError, error.what()));
 }
 
 }  // namespace
@@ -157,10 +159,11 @@ const Tool* findTool(const Toolset& toolset, std::string_view name) {
 
 Task<CallOutcome> runCall(session::Recorder& session, const Toolset& toolset, CallRequest request,
                           std::stop_token stop) {
-  session.record("tool.requested", {{"callId", request.callId},
-                                    {"name", request.name},
-                                    {"arguments", request.arguments}});
-  Call call{session, request.callId, request.name, std::move(request.arguments), request.fromModel, stop};
+  session.record(
+      "tool.requested",
+      {{"callId", request.callId}, {"name", request.name}, {"arguments", request.arguments}});
+  Call call{session, request.callId, request.name, std::move(request.arguments), request.fromModel,
+            stop};
   CallOutcome outcome;
   try {
     if (request.defect) throw Failure(Fault::invalidArguments, *request.defect);
