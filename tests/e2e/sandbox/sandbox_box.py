@@ -1,0 +1,147 @@
+"""A server on one backend, beside the means to do the same things with no sandbox."""
+
+import os
+import shlex
+import subprocess
+import time
+import uuid
+
+import pytest
+from harness.rpc import TIMEOUT
+
+ORDINARY_ID = 65534
+SECRET = "fake-secret"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.01)
+    return value
+
+
+def python(code):
+    return f"python3 -c {shlex.quote(code)}"
+
+
+def succeeded(result):
+    return result["ok"] and result.get("exitCode") == 0
+
+
+class Sleeper:
+    """A command that waits, and can be found among the host's processes."""
+
+    def __init__(self):
+        self.command = f"sleep 600.{uuid.uuid4().int % 10 ** 9}"
+
+    def count(self):
+        listing = subprocess.run(["ps", "-Ao", "args="], capture_output=True, text=True,
+                                 errors="replace", check=True)
+        return listing.stdout.splitlines().count(self.command)
+
+
+class Box:
+    """The server starts on first use, unless `start` is called with settings."""
+
+    def __init__(self, serve, backend, prefix, scratch, home, workspace, env):
+        self.serve, self.backend, self.prefix = serve, backend, prefix
+        self.scratch, self.home, self.workspace, self.env = scratch, home, workspace, env
+        self._server = None
+
+    def start(self, settings=None, **sandbox):
+        self.hand_over()
+        server = self.serve({**(settings or {}), "sandbox": {"backend": self.backend, **sandbox}},
+                            root=self.workspace, prefix=self.prefix)
+        self.status = server.request("sandbox/status")
+        if not self.status["available"]:
+            # Bubblewrap is installed for the tests, but nothing can install a kernel's Landlock.
+            required = os.environ.get("CI") and self.backend != "landlock"
+            (pytest.fail if required else pytest.skip)(self.status["reason"])
+        server.approve = "allow"
+        self._server = server
+        return server
+
+    @property
+    def server(self):
+        return self._server or self.start()
+
+    def guarantees(self, name):
+        self.server
+        return {**self.status, **self.status["guarantees"]}[name]
+
+    def require(self, guarantee):
+        if not self.guarantees(guarantee):
+            pytest.skip(f"{self.backend} does not claim {guarantee}")
+
+    def hand_over(self):
+        """Gives the scratch folder to the user that the server runs as."""
+        if self.prefix:
+            subprocess.run(["find", self.scratch, "!", "-uid", str(ORDINARY_ID), "-exec", "chown",
+                            "-h", f"{ORDINARY_ID}:{ORDINARY_ID}", "{}", "+"])
+
+    def write(self, name, text=SECRET, mode=None):
+        path = self.workspace / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        if mode:
+            path.chmod(mode)
+        self.hand_over()
+        return path
+
+    def read(self, name):
+        return (self.workspace / name).read_text()
+
+    def run(self, command, **arguments):
+        result = self.server.call("run_command", command=command, **arguments)
+        assert result["ok"], result
+        return result
+
+    def output(self, command, **arguments):
+        """Of a command that must succeed."""
+        result = self.run(command, **arguments)
+        assert succeeded(result), result
+        return result["output"]
+
+    def control(self, command):
+        """The output of a command that must succeed as the same user with no sandbox."""
+        self.hand_over()
+        done = subprocess.run([*self.prefix, "bash", "-c", command], cwd=self.workspace,
+                              env=self.env, stdin=subprocess.DEVNULL, capture_output=True,
+                              text=True, errors="replace", timeout=TIMEOUT)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def leaks(self, command, **arguments):
+        """Whether the command, which shows the secret with no sandbox, also shows it in one."""
+        assert SECRET in self.control(command)
+        return SECRET in self.run(command, **arguments)["output"]
+
+    def changes(self, path, **arguments):
+        """Whether a command can append to the host's file, as it can with no sandbox."""
+        path = self.workspace / path
+        command = f"echo '# more' >> {shlex.quote(str(path))}"
+        before = path.read_text()
+        self.run(command, **arguments)
+        after = path.read_text()
+        self.control(command)
+        assert path.read_text() != after
+        return after != before
+
+    def make_repository(self):
+        self.write(self.home / ".gitconfig",
+                   "[user]\nname = Ada Example\nemail = ada@example.test\n"
+                   f"[init]\ndefaultBranch = main\n[github]\ntoken = {SECRET}\n")
+        self.write("tracked.txt", "one\n")
+        self.control("git init -q && git add tracked.txt && git commit -qm First")
+
+    def type_into(self, name, text):
+        buffer = self.server.editor.open(name)
+        self.server.editor.type(buffer, text)
+        return buffer
+
+    def asked(self):
+        return self.server.data("approval.requested")
+
+    def notices(self):
+        return " ".join(notice["message"] for notice in self.server.data("notice"))
