@@ -1,0 +1,69 @@
+--- The user's options. They come from `setup()` alone, never from a variable or a project's file.
+local M = {}
+
+---@class lockstep.Options
+---@field binary? string An absolute path, or a name to find on PATH.
+---@field settings? table Lockstep's own settings, as in its config.json.
+---@field root_markers? string[] What marks a project's root; without one it is the current folder.
+---@field side? 'left'|'right' Where the chat opens.
+---@field width? number The chat's width: columns, or below 1 a share of the screen.
+---@field test_patterns? string[] Lua patterns that tell a test run from other commands.
+
+---@class lockstep.Config: lockstep.Options
+---@field binary string
+---@field settings table
+---@field root_markers string[]
+---@field side 'left'|'right'
+---@field width number
+---@field test_patterns string[]
+local defaults = {
+  binary = 'lockstep',
+  settings = {},
+  root_markers = { '.git', '.hg', '.jj', '.lockstep' },
+  side = 'right',
+  width = 0.4,
+  test_patterns = { 'tests?%f[%A]', '%f[%a]r?specs?%f[%A]', '%f[%a]check%f[%A]', '%f[%a]jest' },
+}
+
+M.values = vim.deepcopy(defaults)
+
+local project_scripts = { ['.nvim.lua'] = true, ['.nvimrc'] = true, ['.exrc'] = true }
+
+--- Whether the caller is, or was called by, a project's own 'exrc' file.
+local function called_by_project()
+  local found = project_scripts[vim.fs.basename(vim.fn.expand('<sfile>'))]
+  local level, frame = 2, debug.getinfo(2, 'S')
+  while frame and not found do
+    found = project_scripts[vim.fs.basename(frame.source:sub(2))]
+    level = level + 1
+    frame = debug.getinfo(level, 'S')
+  end
+  return found
+end
+
+---@param options lockstep.Options
+function M.set(options)
+  local values = vim.deepcopy(M.values)
+  for name, value in pairs(options) do
+    if defaults[name] == nil then
+      local known = table.concat(vim.fn.sort(vim.tbl_keys(defaults)), ', ')
+      error(('Lockstep has no option "%s". It has: %s.'):format(name, known), 0)
+    end
+    vim.validate('Lockstep option ' .. name, value, type(defaults[name]))
+    if name ~= 'side' and name ~= 'width' and name ~= 'test_patterns' and called_by_project() then
+      local message = 'Lockstep: ignored "%s", which a project cannot set. Move it to init.lua.'
+      vim.notify(message:format(name), vim.log.levels.WARN)
+    else
+      values[name] = vim.deepcopy(value)
+    end
+  end
+  if values.side ~= 'left' and values.side ~= 'right' then
+    error('Lockstep option side: expected "left" or "right".', 0)
+  end
+  if values.width <= 0 then
+    error('Lockstep option width: expected a number above 0.', 0)
+  end
+  M.values = values
+end
+
+return M

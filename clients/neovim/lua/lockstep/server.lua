@@ -1,0 +1,170 @@
+--- One run of `lockstep serve`, from its start to its exit.
+local config = require('lockstep.config')
+local editor = require('lockstep.editor')
+local sync = require('lockstep.sync')
+local task = require('lockstep.task')
+
+---@class lockstep.Server
+---@field package rpc vim.lsp.rpc.PublicClient
+---@field package pending table<function, true>
+---@field package subscriber lockstep.Subscriber
+---@field package exited? string
+local Server = {}
+Server.__index = Server
+
+---@class lockstep.ServerListener
+---@field on_notification fun(method: string, params: table)
+---@field on_buffer_change fun()
+---@field on_exit fun(how: string)
+
+--- Neovim 0.12 decodes null as `vim.NIL`, and 0.11 leaves it out.
+local function without_nulls(value)
+  if value == vim.NIL then
+    return nil
+  elseif type(value) == 'table' then
+    for key, item in pairs(value) do
+      if item ~= vim.NIL or type(key) == 'string' then
+        value[key] = without_nulls(item)
+      end
+    end
+  end
+  return value
+end
+
+local function answer_request(method, params)
+  if not editor[method] then
+    return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
+  end
+  return editor[method](without_nulls(params) or {})
+end
+
+---@param binary string
+---@param root string
+---@param listener lockstep.ServerListener
+---@return lockstep.Server
+function Server.spawn(binary, root, listener)
+  local self = setmetatable({ pending = {} }, Server)
+  self.subscriber = function(method, params)
+    self:notify(method, params)
+    if method == 'textDocument/didChange' then
+      listener.on_buffer_change()
+    end
+  end
+  self.rpc = vim.lsp.rpc.start({ binary, 'serve', '--stdio' }, {
+    server_request = answer_request,
+    notification = function(method, params)
+      listener.on_notification(method, without_nulls(params) or {})
+    end,
+    on_error = function(_, problem)
+      task.notify('Bad message from the server: ' .. tostring(problem), vim.log.levels.ERROR)
+    end,
+    on_exit = vim.schedule_wrap(function(code, signal)
+      self.exited = signal ~= 0 and 'signal ' .. signal or 'exit code ' .. code
+      sync.unsubscribe(self.subscriber)
+      for finish in pairs(self.pending) do
+        finish(self:stopped())
+      end
+      listener.on_exit(self.exited)
+    end),
+  }, { cwd = root })
+  return self
+end
+
+---@package
+---@return lockstep.Failure
+function Server:stopped()
+  local message = 'The server stopped (%s). Its messages are in %s.'
+  return { message = message:format(self.exited or 'closed', vim.lsp.log.get_filename()) }
+end
+
+---@async
+---@param root string
+---@return lockstep.Failure?
+function Server:initialize(root)
+  local uri, settings = vim.uri_from_fname(root), config.values.settings
+  local result, failure = self:try('initialize', {
+    processId = vim.uv.os_getpid(),
+    clientInfo = { name = 'Neovim', version = tostring(vim.version()) },
+    rootUri = uri,
+    workspaceFolders = { { uri = uri, name = vim.fs.basename(root) } },
+    initializationOptions = next(settings) and settings or nil,
+    capabilities = {
+      general = { positionEncodings = { 'utf-8' } },
+      workspace = { applyEdit = true, workspaceEdit = { documentChanges = true } },
+      experimental = { lockstep = { version = 1 } },
+    },
+  })
+  if failure then
+    return failure
+  elseif vim.tbl_get(result, 'capabilities', 'experimental', 'lockstep', 'version') ~= 1 then
+    return { message = 'The server does not speak this protocol. Update it and this plugin.' }
+  end
+  self:notify('initialized', vim.empty_dict())
+  sync.subscribe(self.subscriber)
+end
+
+---@param method string
+---@param params? table
+function Server:notify(method, params)
+  self.rpc.notify(method, params)
+end
+
+--- Sends a request that sees every change made so far, and waits for its answer.
+---@async
+---@param method string
+---@param params? table
+---@return any result
+---@return lockstep.Failure? failure
+function Server:try(method, params)
+  sync.flush()
+  local failure, result = task.await(function(done)
+    local function finish(...)
+      self.pending[finish] = nil
+      done(...)
+    end
+    -- Neovim drops the answer to a cancelled request, and calls only this.
+    local function on_any_answer()
+      vim.schedule(function()
+        finish({ message = 'Cancelled.' })
+      end)
+    end
+    self.pending[finish] = true
+    self.rpc.request(method, params, finish, on_any_answer)
+    if self.exited then
+      finish(self:stopped())
+    end
+  end)
+  return without_nulls(result), failure
+end
+
+--- As `try`, but a failure ends the task.
+---@async
+---@param method string
+---@param params? table
+---@return any
+function Server:request(method, params)
+  local result, failure = self:try(method, params)
+  if failure then
+    task.fail(failure.message)
+  end
+  return result
+end
+
+--- Returns once the process has ended, and so has let go of its sessions.
+---@async
+function Server:stop()
+  vim.defer_fn(function()
+    if not self.exited then
+      self.rpc.terminate()
+    end
+  end, 5000)
+  self:try('shutdown')
+  self:notify('exit')
+  if not self.exited then
+    task.await(function(done)
+      self.pending[done] = true
+    end)
+  end
+end
+
+return Server

@@ -1,0 +1,81 @@
+--- A project's state in a few words: what the agent is doing, the sandbox, and the last test run.
+local config = require('lockstep.config')
+local text = require('lockstep.text')
+
+local M = {}
+
+--- Without these the sandbox is not what its name promises.
+local essential = { 'writesConfined', 'networkBlocked', 'secretsHidden', 'gitProtected' }
+
+---@param project lockstep.Project
+---@return lockstep.Chunk
+function M.activity(project)
+  if project.state ~= 'running' then
+    return { project.state, project.problem and 'LockstepError' or 'LockstepMuted' }
+  elseif project.session and #project.session.transcript.approvals > 0 then
+    return { 'needs approval', 'LockstepWarning' }
+  end
+  return project:busy() and { 'working', 'LockstepInfo' } or { 'ready', 'LockstepMuted' }
+end
+
+---@param sandbox table The result of `sandbox/status`.
+---@return lockstep.Chunk
+function M.sandbox(sandbox)
+  if not sandbox.available then
+    return { 'no sandbox: commands off', 'LockstepError' }
+  elseif sandbox.backend == 'none' then
+    return { 'UNSANDBOXED', 'LockstepError' }
+  end
+  for _, guarantee in ipairs(essential) do
+    if not sandbox.guarantees[guarantee] then
+      return { sandbox.backend .. ' (partial)', 'LockstepWarning' }
+    end
+  end
+  return { sandbox.backend, 'LockstepOk' }
+end
+
+---@param command table One of `session/evidence`.
+---@return lockstep.Chunk
+function M.verdict(command)
+  local outcome = command.exitCode == 0 and 'passed' or 'failed'
+  if command.outcome == 'running' or command.outcome == 'cancelled' then
+    return { command.outcome, 'LockstepMuted' }
+  elseif not command.current then
+    return { outcome .. ', stale', 'LockstepWarning' }
+  end
+  return { outcome, command.exitCode == 0 and 'LockstepOk' or 'LockstepError' }
+end
+
+---@param project lockstep.Project
+---@return lockstep.Chunk?
+local function tests(project)
+  for index = #project.evidence, 1, -1 do
+    local command = project.evidence[index]
+    for _, pattern in ipairs(config.values.test_patterns) do
+      if text.of(command.command):find(pattern) then
+        local verdict = M.verdict(command)
+        return { 'tests ' .. verdict[1], verdict[2] }
+      end
+    end
+  end
+end
+
+---@param project lockstep.Project
+---@return lockstep.Chunk[]
+function M.parts(project)
+  local parts = { M.activity(project) }
+  parts[#parts + 1] = project.sandbox and M.sandbox(project.sandbox)
+  parts[#parts + 1] = tests(project)
+  return parts
+end
+
+---@param project lockstep.Project
+---@return string
+function M.text(project)
+  local words = vim.tbl_map(function(part)
+    return part[1]
+  end, M.parts(project))
+  return 'Lockstep: ' .. table.concat(words, ' · ')
+end
+
+return M

@@ -1,0 +1,145 @@
+--- Shows an approval whole and sends the answer.
+---
+--- It opens only when the user asks: a window that took the focus would read typing as an answer.
+local Canvas = require('lockstep.ui.canvas')
+local task = require('lockstep.task')
+local text = require('lockstep.text')
+local windows = require('lockstep.ui.windows')
+
+local api = vim.api
+
+local M = {}
+
+local keys = { allow = 'y', allowSession = 's', allowAlways = 'A', deny = 'n' }
+
+local permission_labels = {
+  git = 'Write to the git directory',
+  hostPorts = "Reach this machine's ports",
+  network = 'Use the network',
+  publish = 'Publish ports',
+  read = 'Read',
+  save = 'Save first',
+  write = 'Write',
+}
+
+---@param canvas lockstep.Canvas
+---@param permissions table
+local function add_permissions(canvas, permissions)
+  for name, value in vim.spairs(permissions) do
+    local detail = name == 'network' and ': all of it' or ''
+    if value ~= true then
+      detail = ': ' .. (vim.islist(value) and table.concat(value, ', ') or vim.json.encode(value))
+    end
+    canvas:line({ '  + ' .. (permission_labels[name] or name) .. detail, 'LockstepWarning' })
+  end
+end
+
+---@param data table Of `approval.requested`.
+---@param left_out table<string, boolean> By hunk id.
+---@return lockstep.Canvas
+---@return table<integer, string> hunk_ids By line.
+local function paint(data, left_out)
+  local canvas, hunk_ids = Canvas.new(), {}
+  canvas:paragraph(text.of(data.title), 'LockstepTitle')
+  if data.reason then
+    canvas:paragraph(text.of(data.reason), 'LockstepMuted')
+  end
+  if data.command then
+    canvas:line()
+    -- Not `paragraph`, which would hide a CR that the shell will see.
+    for index, line in ipairs(vim.split(data.command, '\n', { plain = true })) do
+      canvas:line({ index == 1 and '$ ' or '> ', 'LockstepMuted' }, { line, 'LockstepCommand' })
+    end
+  end
+  add_permissions(canvas, data.permissions or {})
+  for _, hunk in ipairs(data.hunks or {}) do
+    canvas:line()
+    local top = #canvas.lines + 1
+    local box = left_out[hunk.id] and { '[ ] ', 'LockstepMuted' } or { '[x] ', 'LockstepOk' }
+    canvas:line(box, { hunk.path, 'LockstepPath' })
+    canvas:diff(hunk.diff, '    ')
+    for line = top, #canvas.lines do
+      hunk_ids[line] = hunk.id
+    end
+  end
+  if data.diff and not next(hunk_ids) then
+    canvas:line()
+    canvas:diff(data.diff)
+  end
+  canvas:line()
+  for _, choice in ipairs(data.choices) do
+    canvas:line({ (keys[choice.decision] or ' ') .. '  ', 'LockstepKey' }, { choice.label })
+  end
+  canvas:line({ 'r  ', 'LockstepKey' }, { 'Deny, and say why' })
+  return canvas, hunk_ids
+end
+
+--- The hunks to apply, or nothing if that is all of them.
+---@param data table
+---@param left_out table<string, boolean>
+---@return string[]?
+local function chosen_hunks(data, left_out)
+  local all, chosen = data.hunks or {}, {}
+  for _, hunk in ipairs(all) do
+    chosen[#chosen + 1] = not left_out[hunk.id] and hunk.id or nil
+  end
+  if #all > 0 and #chosen == 0 then
+    task.fail('No hunk is chosen. Choose one with x, or deny with n.')
+  end
+  return #chosen < #all and chosen or nil
+end
+
+---@async
+---@param project lockstep.Project
+---@param block? lockstep.Block By default, the one that has waited longest.
+function M.open(project, block)
+  block = block or project.session and project.session.transcript.approvals[1]
+  if not block or block.decision then
+    return task.notify('Nothing is waiting for approval.')
+  end
+  project:load_blobs(block)
+  local data, left_out = block.data, {}
+  local canvas, hunk_ids = paint(data, left_out)
+  local hint = next(hunk_ids) and 'y allow · n deny · x choose hunk' or 'y allow · n deny'
+  local buffer, close = windows.float(project, canvas, 'Approval', hint .. ' · q later')
+
+  local function respond(answer)
+    close()
+    answer.approvalId = data.approvalId
+    project:request('approval/respond', answer)
+  end
+  for _, choice in ipairs(data.choices) do
+    local decision = choice.decision
+    if keys[decision] then
+      windows.map(buffer, keys[decision], choice.label, function()
+        local hunks = decision ~= 'deny' and chosen_hunks(data, left_out) or nil
+        respond({ decision = decision, hunks = hunks })
+      end)
+    end
+  end
+  windows.map(buffer, 'r', 'deny, and say why', function()
+    local reason = task.await(function(done)
+      vim.ui.input({ prompt = 'Why? ' }, done)
+    end)
+    if reason then
+      respond({ decision = 'deny', reason = text.valid(reason) })
+    end
+  end)
+  windows.map(buffer, 'x', 'choose this hunk, or leave it out', function()
+    local cursor = api.nvim_win_get_cursor(0)
+    local id = hunk_ids[cursor[1]]
+    if id then
+      left_out[id] = not left_out[id]
+      paint(data, left_out):draw(buffer)
+      api.nvim_win_set_cursor(0, cursor)
+    end
+  end)
+  windows.watch(project, buffer, function()
+    if block.decision then
+      close()
+    end
+  end)
+  project.changed()
+end
+
+return M

@@ -1,0 +1,89 @@
+--- How each block of a transcript looks in the chat.
+local Canvas = require('lockstep.ui.canvas')
+local markdown = require('lockstep.ui.markdown')
+local text = require('lockstep.text')
+local tools = require('lockstep.ui.tools')
+
+local M = {}
+
+---@type table<string, fun(canvas: lockstep.Canvas, block: lockstep.Block)>
+local painters = { tool = tools.add }
+
+function painters.user(canvas, block)
+  local top, bar = #canvas.lines, { '▌ ', 'LockstepInfo' }
+  canvas:paragraph(text.of(block.data.text), nil, bar)
+  for _, item in ipairs(block.data.context or {}) do
+    local lines = item.range and item.startLine and (':%d-%d'):format(item.startLine, item.endLine)
+    local problem = item.error and '  not attached: ' .. text.of(item.error.message) or ''
+    local name = '@' .. (item.path or item.uri) .. (lines or '')
+    canvas:line(bar, { name, 'LockstepPath' }, { problem, 'LockstepError' })
+  end
+  canvas:shade(top, 'LockstepPrompt')
+end
+
+function painters.answer(canvas, block)
+  markdown.add(canvas, vim.trim(text.of(block.data.text)), block.streaming)
+end
+
+function painters.reasoning(canvas, block)
+  local label = block.streaming and 'Thinking…' or 'Reasoning'
+  canvas:line({ (block.expanded and '▾ ' or '▸ ') .. label, 'LockstepMuted' })
+  if block.expanded then
+    canvas:paragraph(text.of(block.data.text), 'LockstepMuted', { '  ' })
+  end
+end
+
+local decisions = {
+  allow = 'allowed',
+  allowAlways = 'always allowed',
+  allowSession = 'allowed for this session',
+  cancelled = 'withdrawn',
+  deny = 'denied',
+}
+
+function painters.approval(canvas, block)
+  if block.decision then
+    local title = block.data.callId == '' and text.one_line(text.of(block.data.title)) .. ': ' or ''
+    canvas:line({ '  ↳ ' .. title .. (decisions[block.decision] or 'answered'), 'LockstepMuted' })
+  else
+    canvas:line({ '? ' .. text.one_line(text.of(block.data.title)), 'LockstepWarning' })
+    canvas:line({ '  a', 'LockstepKey' }, { ' or :Lockstep approve to answer', 'LockstepMuted' })
+  end
+end
+
+local notice_groups = { warning = 'LockstepWarning', error = 'LockstepError' }
+
+function painters.notice(canvas, block)
+  canvas:paragraph(text.of(block.data.message), notice_groups[block.data.level] or 'LockstepMuted')
+end
+
+function painters.changes(canvas, block)
+  local paths = block.data.paths
+  canvas:line(
+    { '± Changed ', 'LockstepMuted' },
+    { #paths > 3 and text.count(#paths, 'file') or table.concat(paths, ', '), 'LockstepPath' },
+    { '  <CR>', 'LockstepKey' },
+    { ' to review', 'LockstepMuted' }
+  )
+end
+
+--- Runs of these are not set apart by empty lines.
+local compact = { tool = true, approval = true, reasoning = true }
+
+---@param block lockstep.Block
+---@param previous? lockstep.Block
+---@return lockstep.Canvas
+function M.paint(block, previous)
+  local canvas = Canvas.new()
+  local is_void = (block.kind == 'answer' or block.kind == 'reasoning')
+    and not text.of(block.data.text):find('%S')
+  if not is_void then
+    if not (previous and compact[previous.kind] and compact[block.kind]) then
+      canvas:line()
+    end
+    painters[block.kind](canvas, block)
+  end
+  return canvas
+end
+
+return M

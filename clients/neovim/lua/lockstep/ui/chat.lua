@@ -1,0 +1,284 @@
+--- The chat: a project's transcript above its prompt, at the side of the screen.
+local Canvas = require('lockstep.ui.canvas')
+local Prompt = require('lockstep.ui.prompt')
+local Transcript = require('lockstep.transcript')
+local approval = require('lockstep.ui.approval')
+local blocks = require('lockstep.ui.blocks')
+local config = require('lockstep.config')
+local review = require('lockstep.ui.review')
+local status = require('lockstep.status')
+local task = require('lockstep.task')
+local text = require('lockstep.text')
+local windows = require('lockstep.ui.windows')
+
+local api = vim.api
+
+local prompt_height = 5
+
+---@class lockstep.Chat
+---@field project lockstep.Project
+---@field prompt lockstep.Prompt
+---@field buffer integer Its first line is the project's name; then come the blocks and a footer.
+---@field private shown? lockstep.Transcript
+---@field private drawn {revision: integer, height: integer}[] For each block.
+local Chat = {}
+Chat.__index = Chat
+
+---@type table<lockstep.Project, lockstep.Chat>
+local chats = {}
+
+--- The project's chat, with buffers made anew if the user has deleted them.
+---@param project lockstep.Project
+---@return lockstep.Chat
+function Chat.of(project)
+  local self = chats[project] or setmetatable({ project = project }, Chat)
+  chats[project] = self
+  if not (self.prompt and api.nvim_buf_is_loaded(self.prompt.buffer)) then
+    self.prompt = Prompt.new(project)
+    self:map_common(self.prompt.buffer)
+    vim.bo[self.prompt.buffer].filetype = 'lockstep-prompt'
+  end
+  if not (self.buffer and api.nvim_buf_is_loaded(self.buffer)) then
+    self:create_buffer()
+  end
+  return self
+end
+
+---@private
+---@param buffer integer
+function Chat:map_common(buffer)
+  windows.map(buffer, 'q', 'hide the chat', function()
+    self:hide()
+  end)
+  windows.map(buffer, '<C-c>', 'cancel the turn', function()
+    self.project:cancel()
+  end)
+  windows.map(buffer, 'g?', 'help', function()
+    vim.cmd.help('lockstep-chat')
+  end)
+end
+
+---@private
+function Chat:create_buffer()
+  local buffer = windows.scratch(self.project, 'chat', 'hide')
+  self.buffer, self.drawn, self.shown = buffer, {}, nil
+  vim.bo[buffer].undolevels, vim.bo[buffer].modifiable = -1, false
+  self:map_common(buffer)
+  for _, key in ipairs({ '<CR>', 'za' }) do
+    windows.map(buffer, key, 'open or fold', function()
+      self:activate()
+    end)
+  end
+  windows.map(buffer, 'i', 'write a prompt', function()
+    self:focus()
+  end)
+  windows.map(buffer, 'a', 'answer the approval', function()
+    approval.open(self.project)
+  end)
+  windows.watch(self.project, buffer, function()
+    self:redraw()
+  end)
+  vim.bo[buffer].filetype = 'lockstep-chat'
+end
+
+---@private
+---@return lockstep.Block?
+function Chat:block_at_cursor()
+  local row = api.nvim_win_get_cursor(0)[1] - 1
+  for index, drawn in ipairs(self.drawn) do
+    if row > 0 and row <= drawn.height then
+      return self.shown.blocks[index]
+    end
+    row = row - drawn.height
+  end
+end
+
+---@private
+---@async
+function Chat:activate()
+  local block = self:block_at_cursor()
+  if not block then
+    return
+  elseif block.kind == 'approval' then
+    approval.open(self.project, block)
+  elseif block.kind == 'changes' then
+    review.open(self.project, block.turn_id)
+  else
+    Transcript.revise(block, { expanded = not block.expanded })
+    self:draw_blocks()
+    self.project:load_blobs(block)
+  end
+end
+
+--- What follows the last block: why nothing works, or how to begin.
+---@private
+---@return lockstep.Canvas
+function Chat:footer()
+  local canvas, sandbox = Canvas.new(), self.project.sandbox
+  local problem = self.project.problem or self.prompt.problem
+  if problem then
+    canvas:line()
+    canvas:paragraph(problem, 'LockstepError')
+    canvas:line({ ':checkhealth lockstep', 'LockstepKey' }, { ' says more.', 'LockstepMuted' })
+  elseif #self.drawn == 0 then
+    canvas:line()
+    canvas:paragraph('Write below, and keep typing in your files while the agent works.')
+    canvas:line()
+    for _, hint in ipairs({
+      { '<C-s>', 'send; during a turn, steer' },
+      { '<C-c>', 'cancel the turn' },
+      { ':Lockstep ask', 'ask about a file or selection' },
+      { ':Lockstep review', 'see and undo what changed' },
+      { 'g?', 'all keys' },
+    }) do
+      canvas:line({ ('%-18s'):format(hint[1]), 'LockstepKey' }, { hint[2], 'LockstepMuted' })
+    end
+    if sandbox and sandbox.reason then
+      canvas:line()
+      canvas:paragraph(sandbox.reason .. '\n' .. (sandbox.fix or ''), 'LockstepWarning')
+    end
+  end
+  return canvas
+end
+
+--- Repaints only the blocks that have changed.
+---@private
+function Chat:draw_blocks()
+  local transcript = self.project.session and self.project.session.transcript
+  if transcript ~= self.shown or #self.drawn == 0 then
+    self.shown, self.drawn = transcript, {}
+    local header = Canvas.new()
+    header:line({ vim.fn.fnamemodify(self.project.root, ':~'), 'LockstepMuted' })
+    header:draw(self.buffer)
+  end
+  local row, all = 1, transcript and transcript.blocks or {}
+  for index, block in ipairs(all) do
+    local drawn = self.drawn[index] or { revision = -1, height = 0 }
+    if drawn.revision ~= block.revision then
+      local canvas = blocks.paint(block, all[index - 1])
+      canvas:draw(self.buffer, row, row + drawn.height)
+      drawn = { revision = block.revision, height = #canvas.lines }
+      self.drawn[index] = drawn
+    end
+    row = row + drawn.height
+  end
+  self:footer():draw(self.buffer, row)
+end
+
+---@param count integer
+local function tokens(count)
+  return count < 1000 and tostring(count) or ('%.1fk'):format(count / 1000)
+end
+
+---@private
+function Chat:draw_bars()
+  local transcript, session = self.shown or Transcript.new(), {}
+  session[#session + 1] = transcript.model and { transcript.model, 'LockstepMuted' }
+  session[#session + 1] = transcript.mode and { transcript.mode, 'LockstepKey' }
+  if transcript.usage.input > 0 then
+    local usage = transcript.usage
+    local cached = usage.cached > 0 and (' (%s cached)'):format(tokens(usage.cached)) or ''
+    local counts = ('↑%s%s ↓%s'):format(tokens(usage.input), cached, tokens(usage.output))
+    table.insert(session, { counts, 'LockstepMuted' })
+  end
+  local title = Canvas.bar({ { 'Lockstep', 'LockstepTitle' } })
+  for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
+    windows.set(window, {
+      winbar = (' %s %%=%%<%s '):format(title, Canvas.bar(session)),
+      statusline = ' ' .. Canvas.bar(status.parts(self.project)),
+    })
+  end
+  local label = { { self.project:busy() and 'Steer' or 'Prompt', 'LockstepTitle' } }
+  for _, attachment in ipairs(self.prompt.attachments) do
+    table.insert(label, { '@' .. text.one_line(attachment.name), 'LockstepPath' })
+  end
+  -- With one status line for all windows, the chat's own is seldom in view.
+  local right = vim.o.laststatus == 3 and status.parts(self.project) or {}
+  for _, window in ipairs(vim.fn.win_findbuf(self.prompt.buffer)) do
+    windows.set(window, {
+      winbar = (' %s%%< %%=%s '):format(Canvas.bar(label, ' '), Canvas.bar(right)),
+      statusline = ' <C-s> send  g? help',
+    })
+  end
+end
+
+---@param window integer
+local function scroll_to_end(window)
+  api.nvim_win_call(window, function()
+    api.nvim_win_set_cursor(window, { vim.fn.line('$'), 0 })
+    vim.fn.winline()
+  end)
+end
+
+--- A window whose cursor is on the last line follows new text; any other stays where it is.
+function Chat:redraw()
+  local visible, last = vim.fn.win_findbuf(self.buffer), api.nvim_buf_line_count(self.buffer)
+  if #visible == 0 then
+    return
+  end
+  local following = vim.tbl_filter(function(window)
+    local elsewhere = window ~= api.nvim_get_current_win() and vim.fn.line('w$', window) == last
+    return elsewhere or api.nvim_win_get_cursor(window)[1] == last
+  end, visible)
+  self:draw_blocks()
+  self:draw_bars()
+  vim.tbl_map(scroll_to_end, following)
+end
+
+---@param buffer integer
+---@return integer?
+local function window_of(buffer)
+  local window = vim.fn.bufwinid(buffer)
+  return window ~= -1 and window or nil
+end
+
+--- Opens both windows without moving the cursor, and starts the server.
+function Chat:show()
+  local options = vim.tbl_extend('force', windows.plain, { winfixbuf = true, winfixwidth = true })
+  local window, width = window_of(self.buffer), config.values.width
+  if not window then
+    self:hide()
+    window = api.nvim_open_win(self.buffer, false, {
+      split = config.values.side,
+      win = -1,
+      width = math.max(1, math.floor(width < 1 and width * vim.o.columns or width)),
+    })
+    windows.set(window, options)
+    windows.set(window, { conceallevel = 2, concealcursor = 'nc', smoothscroll = true })
+    windows.set(window, { scrolloff = 0 })
+    scroll_to_end(window)
+  end
+  if not window_of(self.prompt.buffer) then
+    local placement = { split = 'below', win = window, height = prompt_height }
+    local below = api.nvim_open_win(self.prompt.buffer, false, placement)
+    windows.set(below, options)
+    windows.set(below, { winfixheight = true, conceallevel = 0 })
+  end
+  self.project:start()
+  self:redraw()
+end
+
+function Chat:hide()
+  for _, buffer in ipairs({ self.prompt.buffer, self.buffer }) do
+    local window = window_of(buffer)
+    if window and not pcall(api.nvim_win_close, window, false) then
+      task.notify('The last window cannot be closed.')
+    end
+  end
+end
+
+function Chat:focus()
+  self:show()
+  api.nvim_set_current_win(assert(window_of(self.prompt.buffer)))
+  vim.cmd.startinsert({ bang = true })
+end
+
+function Chat:toggle()
+  if window_of(self.buffer) then
+    self:hide()
+  else
+    self:focus()
+  end
+end
+
+return Chat

@@ -1,0 +1,42 @@
+if vim.g.loaded_lockstep then
+  return
+end
+vim.g.loaded_lockstep = true
+
+if vim.fn.has('nvim-0.11') == 0 then
+  vim.notify('Lockstep needs Neovim 0.11 or later.', vim.log.levels.ERROR)
+  return
+end
+
+vim.api.nvim_create_user_command('Lockstep', function(invocation)
+  require('lockstep.commands').run(invocation)
+end, {
+  desc = 'Work with the Lockstep coding agent',
+  nargs = '*',
+  range = true,
+  complete = function(lead, line, column)
+    return require('lockstep.commands').complete(lead, line:sub(1, column))
+  end,
+})
+
+for name, description in pairs({
+  add = 'attach this file or selection to the next prompt',
+  approve = 'answer the waiting approval',
+  ask = 'write a prompt about this file or selection',
+  cancel = 'cancel the turn',
+  mode = 'choose the mode',
+  model = 'choose the model',
+  new = 'start a new session',
+  redo = 'redo what was undone',
+  review = "review the last turn's changes",
+  sessions = 'choose a session',
+  toggle = 'show or hide the chat',
+  undo = "undo the last turn's changes",
+}) do
+  local plug, options = ('<Plug>(lockstep-%s)'):format(name), { desc = 'Lockstep: ' .. description }
+  vim.keymap.set('n', plug, ('<Cmd>Lockstep %s<CR>'):format(name), options)
+  if name == 'ask' or name == 'add' then
+    options.silent = true
+    vim.keymap.set('x', plug, (':Lockstep %s<CR>'):format(name), options)
+  end
+end
