@@ -41,7 +41,8 @@ std::string asEditorsSeeIt(std::string_view bytes) {
 bool isSaveOf(const workspace::Document& document, const Change& change, const tree::Stamp& stamp) {
   // Files are stamped by a clock that lags by up to a tick.
   constexpr std::chrono::milliseconds tick(4);
-  if (document.changedAt.time_since_epoch() > std::chrono::nanoseconds(stamp.changed) + tick) {
+  if (!document.touched() ||
+      document.changedAt.time_since_epoch() > std::chrono::nanoseconds(stamp.changed) + tick) {
     return false;
   }
   const std::optional<std::string> after = change.after ? change.after->read() : std::nullopt;

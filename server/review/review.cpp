@@ -50,6 +50,7 @@ struct Review::Parts {
   struct Watch {
     session::Scope* session;
     Lookout::Guarded guarded;
+    int64_t startedAt = 0;
   };
 
   Parts(const config::Settings& settings, const config::Paths& paths, edits::Files& workspace)
@@ -70,6 +71,7 @@ struct Review::Parts {
   }
 
   Task<std::vector<std::string>> warnOfGuarded(const Watch& watch);
+  Task<> refreshBuffers(int64_t changedSince);
   Task<History> history(session::Scope& session);
 
   edits::Files& files;
@@ -101,6 +103,21 @@ Task<std::vector<std::string>> Review::Parts::warnOfGuarded(const Watch& watch) 
   co_return names;
 }
 
+/// Looking at an open file has the editor reload it if it is clean and behind the disk.
+Task<> Review::Parts::refreshBuffers(int64_t changedSince) {
+  const std::vector<workspace::Document> documents = files.documents().all();
+  for (const workspace::Document& document : documents) {
+    const std::optional<workspace::RootedPath> path = files.roots().locate(document.path);
+    const std::optional<tree::Stamp> stamp = tree::Stamp::of(document.path);
+    if (!path || !stamp || stamp->changed < changedSince) continue;
+    try {
+      co_await files.state(*path);
+    } catch (const Failure&) {
+      continue;  // What is no longer a readable file has nothing to reload.
+    }
+  }
+}
+
 Task<History> Review::Parts::history(session::Scope& session) {
   co_await tracker.catchUp(session);
   co_return co_await History::load(session);
@@ -109,6 +126,9 @@ Task<History> Review::Parts::history(session::Scope& session) {
 Review::Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files)
     : parts_(std::make_unique<Parts>(settings, paths, files)) {
   files.setObserver(&parts_->tracker);
+  files.onDocument([tracker = &parts_->tracker](auto event, const auto& document) {
+    tracker->onDocument(event, document);
+  });
 }
 
 Review::~Review() { parts_->files.setObserver(nullptr); }
@@ -132,14 +152,16 @@ Task<CommandId> Review::beginCommand(session::Scope& session, CommandStart start
   const auto question = [&] { return parts_->lookout.guarded(); };
   Lookout::Guarded guarded = co_await parts_->look(question, stop);
   const CommandId id = co_await parts_->tracker.begin(session, std::move(start), stop);
-  parts_->watches[id] = {&session, std::move(guarded)};
+  parts_->watches[id] = {&session, std::move(guarded), tree::fileClockNow()};
   co_return id;
 }
 
 Task<CommandReport> Review::endCommand(CommandId command, CommandEnd end) {
   const ScopeExit leave([&] { parts_->watches.erase(command); });
   CommandReport report = co_await parts_->tracker.end(command, std::move(end));
-  report.createdProtected = co_await parts_->warnOfGuarded(parts_->watches.at(command));
+  const Parts::Watch& watch = parts_->watches.at(command);
+  report.createdProtected = co_await parts_->warnOfGuarded(watch);
+  co_await parts_->refreshBuffers(watch.startedAt);
   co_return report;
 }
 

@@ -163,13 +163,16 @@ Task<> Tracker::catchUp(const session::Scope& session) {
   co_await sweep();
 }
 
+bool Tracker::fits(const std::optional<workspace::Content>& content) const {
+  return !content ||
+         std::cmp_less_equal(content->bytes().size(), settings_.checkpointStoreBytes / 4);
+}
+
 Task<> Tracker::keepContents(const std::vector<edits::WrittenFile>& files) {
   co_await async::offload([&] {
     for (const edits::WrittenFile& file : files) {
       for (const std::optional<workspace::Content>& side : {file.before, file.after}) {
-        const bool fits =
-            side && std::cmp_less_equal(side->bytes().size(), settings_.checkpointStoreBytes / 4);
-        if (fits) store_.put(side->digest(), side->bytes());
+        if (side && fits(side)) store_.put(side->digest(), side->bytes());
       }
     }
   });
@@ -189,8 +192,13 @@ Task<> Tracker::afterWrite(session::Scope& session, const edits::WriteRequest& /
   const async::Mutex::Guard guard = std::move(writing_);
   if (written.empty()) co_return;
   for (const edits::WrittenFile& file : written) {
-    turns_[session.id()][file.path.name].push_back(
-        {file.path.name, LoggedChange::Side::of(file.before), LoggedChange::Side::of(file.after)});
+    LoggedChange change{file.path.name, LoggedChange::Side::of(file.before),
+                        LoggedChange::Side::of(file.after)};
+    if (!fits(file.before) || !fits(file.after)) {
+      change.notKept = checkpoints::explain(checkpoints::Loss::storeFull);
+      warnNotKept(session, {change});
+    }
+    turns_[session.id()][file.path.name].push_back(std::move(change));
     if (!file.unsaved && !running_.empty()) others_.patched.insert(file.path.absolute());
   }
   try {

@@ -49,6 +49,8 @@ class Tracker final : public edits::WriteObserver {
   Task<> keepContents(const std::vector<edits::WrittenFile>& files);
 
   Task<> sweepAfterReload();
+  /// Whether a write's content is small enough for the store.
+  bool fits(const std::optional<workspace::Content>& content) const;
   void recordFolders(session::Scope& session, const std::vector<Path>& folders) const;
 
   const config::Settings& settings_;

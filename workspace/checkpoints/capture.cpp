@@ -38,13 +38,20 @@ Version Capturer::copyOf(std::string_view bytes, uint32_t mode) const {
   return version;
 }
 
+bool Capturer::hasRoomFor(const Sighting& file) const {
+  // The first scan leaves a quarter free for what commands will write.
+  const uint64_t size = file.stamp.size;
+  return spool_->hasRoomFor(size) &&
+         (!file.initial || spool_->bytesUsed() + size <= spool_->capacity() / 4 * 3);
+}
+
 std::optional<Version> Capturer::capture(const Sighting& file) const {
   if (file.sensitive) return lost(file.stamp, Loss::sensitive);
   if (file.stamp.size > fileLimit_) return lost(file.stamp, Loss::tooLarge);
   if (file.committed && file.checkout->vouchesFor(file.path, file.stamp, *file.committed)) {
     return committedVersion(file, *file.committed, file.stamp.size);
   }
-  if (!file.committed && !spool_->hasRoomFor(file.stamp.size)) {
+  if (!file.committed && !hasRoomFor(file)) {
     return lost(file.stamp, Loss::storeFull);
   }
 
@@ -58,7 +65,7 @@ std::optional<Version> Capturer::capture(const Sighting& file) const {
   if (file.committed && git::ObjectId::ofBlob(*bytes) == file.committed) {
     return committedVersion(file, *file.committed, bytes->size());
   }
-  return copyOf(*bytes, modeOf(file.stamp));
+  return hasRoomFor(file) ? copyOf(*bytes, modeOf(file.stamp)) : lost(file.stamp, Loss::storeFull);
 }
 
 }  // namespace lockstep::checkpoints

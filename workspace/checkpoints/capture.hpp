@@ -12,6 +12,8 @@ struct Sighting {
   const std::string& path;
   tree::Stamp stamp;
   bool sensitive = false;
+  /// Found by the first scan, rather than changed.
+  bool initial = false;
   /// The blob that the checkout's HEAD has at this path.
   std::optional<git::ObjectId> committed;
   Checkout* checkout = nullptr;
@@ -32,6 +34,8 @@ class Capturer {
   static Version lost(const tree::Stamp& stamp, Loss loss);
 
  private:
+  bool hasRoomFor(const Sighting& file) const;
+
   std::shared_ptr<Spool> spool_;
   uint64_t fileLimit_;
 };

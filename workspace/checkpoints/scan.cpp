@@ -221,6 +221,7 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
       .path = path,
       .stamp = stamp,
       .sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path),
+      .initial = !baseline_.sweptAt_,
       .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
       .checkout = place.node.checkout.get()};
   if (stamp.links > 1 && baseline_.hardLinked_.insert(path).second) sawNewHardLink_ = true;

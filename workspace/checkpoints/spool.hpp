@@ -38,6 +38,7 @@ class Spool : public std::enable_shared_from_this<Spool> {
   /// Null if there is no room, here or on the disk.
   std::shared_ptr<const Piece> add(std::string_view bytes);
   uint64_t bytesUsed() const;
+  uint64_t capacity() const { return capacity_; }
 
  private:
   uint64_t reserve(uint64_t size);
