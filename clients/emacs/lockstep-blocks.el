@@ -27,6 +27,12 @@
 (cl-defgeneric lockstep--render (kind block)
   "Return BLOCK, which is of KIND, as whole lines.")
 
+(defun lockstep--insert-block (block)
+  "Insert BLOCK, with a blank line around a prompt or a reply."
+  (let* ((kind (lockstep--block-kind block))
+         (gap (if (memq kind '(user reply)) "\n" "")))
+    (insert (if (eq (char-before (1- (point))) ?\n) "" gap) (lockstep--render kind block) gap)))
+
 (defun lockstep--fold-marker (block)
   "Return the sign of whether BLOCK is folded."
   (propertize (if (lockstep--block-open block) (lockstep--glyph "▾ " "- ") (lockstep--glyph "▸ " "+ "))
@@ -45,13 +51,11 @@
 (cl-defmethod lockstep--render ((_kind (eql 'user)) block)
   "Return the prompt in BLOCK."
   (let ((data (lockstep--block-data block)))
-    (concat "\n"
-            (lockstep--indent
-             (lockstep--face 'lockstep-user (lockstep--glyph "┃ " "> "))
-             (concat (lockstep--face 'bold (lockstep--lines (lockstep--plain (plist-get data :text))))
-                     (lockstep--face 'shadow (mapconcat #'lockstep--attachment-label
-                                                        (plist-get data :context) ""))))
-            "\n")))
+    (lockstep--indent
+     (lockstep--face 'lockstep-user (lockstep--glyph "┃ " "> "))
+     (concat (lockstep--face 'bold (lockstep--lines (lockstep--plain (plist-get data :text))))
+             (lockstep--face 'shadow (mapconcat #'lockstep--attachment-label
+                                                (plist-get data :context) ""))))))
 
 (cl-defmethod lockstep--render ((_kind (eql 'reply)) block)
   "Return the model's words in BLOCK."

@@ -75,7 +75,7 @@
     (setq lockstep--nodes (make-hash-table :test #'equal)
           lockstep--stale-nodes nil
           lockstep--ewoc
-          (ewoc-create (lambda (block) (insert (lockstep--render (lockstep--block-kind block) block)))
+          (ewoc-create #'lockstep--insert-block
                        (lockstep--face 'shadow "i write  TAB fold  r review  u undo  ? help\n")
                        nil t))
     (goto-char (point-max))))

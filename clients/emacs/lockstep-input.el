@@ -67,10 +67,10 @@
                ("Try again" . lockstep-restart))))))
 
 (defmacro lockstep--explaining (server &rest body)
-  "Run BODY, and keep any `lockstep-error' on view in the chat of SERVER."
+  "Run BODY, and keep any `user-error' on view in the chat of SERVER."
   (declare (indent 1) (debug t))
   `(condition-case problem (progn ,@body)
-     (lockstep-error (lockstep--explain-failure ,server (cadr problem))
+     (user-error (lockstep--explain-failure ,server (cadr problem))
                      (signal (car problem) (cdr problem)))))
 
 (defun lockstep--send-prompt (server text attachments)
@@ -96,7 +96,7 @@
   (mapcar (lambda (template)
             (cons (concat "/" (lockstep--one-line (plist-get template :name)))
                   (lockstep--one-line (plist-get template :description))))
-          (plist-get (ignore-error lockstep-error (lockstep--call server :prompt/list)) :prompts)))
+          (plist-get (ignore-error user-error (lockstep--call server :prompt/list)) :prompts)))
 
 (defun lockstep--complete-template ()
   "Complete the name of a template at the start of a prompt."

@@ -70,6 +70,11 @@ A reply is rendered again and again while it streams.")
              (propertize (concat marker item "\n") 'wrap-prefix (make-string (length marker) ?\s))))
           (t (concat (lockstep--markdown-inline line) "\n")))))
 
+(defun lockstep--code-mode (language)
+  "Return the major mode that may highlight LANGUAGE, if it is installed."
+  (car (seq-find (lambda (entry) (and (member language (cdr entry)) (fboundp (car entry))))
+                 (default-value 'lockstep-code-modes))))
+
 (defun lockstep--fontify (mode code)
   "Return CODE with the faces that MODE gives it, and no other property."
   (with-temp-buffer
@@ -87,14 +92,13 @@ A reply is rendered again and again while it streams.")
 (defun lockstep--markdown-code (language lines)
   "Return the block of code with LINES, last first, highlighted as LANGUAGE."
   (let* ((code (mapconcat (lambda (line) (concat line "\n")) (reverse lines) ""))
-         (mode (car (seq-find (lambda (entry) (member language (cdr entry)))
-                              (default-value 'lockstep-code-modes))))
+         (mode (lockstep--code-mode language))
          (key (cons mode code)))
     (when (> (hash-table-count lockstep--highlighted) 100)
       (clrhash lockstep--highlighted))
     (lockstep--indent
      "  " (lockstep--face 'lockstep-code-block
-                          (if (and mode (fboundp mode) (length< code 20000))
+                          (if (and mode (length< code 20000))
                               (or (gethash key lockstep--highlighted)
                                   (puthash key (or (ignore-errors (lockstep--fontify mode code)) code)
                                            lockstep--highlighted))

@@ -27,13 +27,19 @@
     map)
   "The keymap of `lockstep-review-mode'.")
 
+(defun lockstep--set-up-diff ()
+  "Make the current Diff mode buffer fit for a diff that the agent caused."
+  (buffer-disable-undo)
+  (setq buffer-read-only t)
+  ;; It would run whichever major mode a file's name asks for on the model's text.
+  (setq-local diff-font-lock-syntax nil))
+
 (define-derived-mode lockstep-review-mode diff-mode "Lockstep review"
   "Major mode for reviewing what Lockstep changed.
 
 \\{lockstep-review-mode-map}"
   :interactive nil
-  (buffer-disable-undo)
-  (setq buffer-read-only t)
+  (lockstep--set-up-diff)
   (setq-local revert-buffer-function (lambda (&rest _) (lockstep--review-refresh)))
   ;; Ahead of the keys that Diff mode has for a read-only buffer.
   (push (cons 'lockstep--buffer-server lockstep-review-mode-map) minor-mode-overriding-map-alist))
@@ -41,8 +47,7 @@
 (define-derived-mode lockstep-preview-mode diff-mode "Lockstep preview"
   "Major mode for what an undo would change."
   :interactive nil
-  (buffer-disable-undo)
-  (setq buffer-read-only t))
+  (lockstep--set-up-diff))
 
 (defun lockstep--review-insert (file uncertain)
   "Insert the diff of FILE.  UNCERTAIN means that its author is not known."
@@ -196,6 +201,9 @@ In a review of the whole session, undo its last change."
                           (format "*%s %s*" (substring (symbol-name side) 1)
                                   (lockstep--one-line (plist-get file :path))))
       (insert (string-replace "\r\n" "\n" (or (plist-get blob :text) "")))
+      (when-let* ((mode (lockstep--code-mode (file-name-extension (plist-get file :path)))))
+        (let ((inhibit-message t)) (delay-mode-hooks (funcall mode)))
+        (font-lock-mode))
       (set-buffer-modified-p nil)
       (setq buffer-read-only t)
       (current-buffer))))

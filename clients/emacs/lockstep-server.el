@@ -40,8 +40,6 @@ are ignored."
 (dolist (variable '(lockstep-program lockstep-settings))
   (add-to-list 'ignored-local-variables variable))
 
-(define-error 'lockstep-error "Lockstep" 'user-error)
-
 (defconst lockstep--restart-limit 3
   "How often a server is restarted within a minute.")
 
@@ -104,8 +102,8 @@ call with the result."
   (message "Lockstep: %s" (lockstep--one-line text)))
 
 (defun lockstep--fail (text)
-  "Signal a `lockstep-error' with TEXT."
-  (signal 'lockstep-error (list (lockstep--plain text))))
+  "Signal a `user-error' with TEXT, which may have come from the server."
+  (user-error "%s" (lockstep--plain text)))
 
 ;;;; Projects
 
@@ -215,6 +213,7 @@ fills the pipe."
            (name (format "lockstep %s" (abbreviate-file-name default-directory)))
            (command (list (lockstep--find-program) "serve" "--stdio"))
            (size (if lockstep-trace 2000000 0))
+           (process-adaptive-read-buffering nil) ; It delays small messages.
            (process nil)
            (connection
             (apply #'make-instance 'lockstep--connection
@@ -398,7 +397,7 @@ the user is shown the message."
 
 (defun lockstep--call (server method &optional params)
   "Send SERVER the request METHOD with PARAMS, and return its result.
-Only commands may call this.  A failure signals a `lockstep-error'."
+Only commands may call this.  A failure signals a `user-error'."
   (let (done result failure)
     (lockstep--request (lockstep--ensure-running server) method params
                        (lambda (value) (setq done t result value))

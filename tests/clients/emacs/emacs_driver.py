@@ -23,14 +23,14 @@ class Emacs:
     def __init__(self, program, folder, env):
         self.messages = tempfile.TemporaryFile()
         self.process = subprocess.Popen(
-            [program, "-Q", "--batch", "-L", CLIENT, "-L", HERE, "-l", "lockstep-random",
-             "-f", "lockstep-driver-serve"],
+            [program, "-Q", "--batch", "-L", CLIENT, "-L", HERE, "-l", "lockstep-driver",
+             "-l", "lockstep-random", "-f", "lockstep-driver-serve"],
             cwd=folder, env={**env, "LC_ALL": "C.UTF-8"},
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.messages)
 
     def __call__(self, form):
         """Evaluates a form in the selected window's buffer."""
-        watchdog = threading.Timer(180, self.process.kill)
+        watchdog = threading.Timer(40, self.process.kill)
         watchdog.start()
         try:
             self.process.stdin.write(base64.b64encode(form.encode()) + b"\n")

@@ -7,7 +7,9 @@
 
 ;;; Code:
 
-(require 'lockstep-driver)
+(require 'lockstep)
+
+(declare-function lockstep-driver-digest "lockstep-driver")
 
 (defun lockstep-random-text ()
   "Return a short text with characters of every width."

@@ -27,7 +27,9 @@ def opened(emacs, workspace):
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"], ids=["lf", "crlf"])
-def test_the_story(emacs, provider, workspace, newline):
+def test_the_story(emacs, provider, workspace, scratch, newline):
+    out = scratch / "out"
+    out.mkdir()
     file = workspace / "grüße 😀.txt"
     original = "😀 hello = 1\nmiddle\n\n\n\nend\n".replace("\n", newline).encode()
     file.write_bytes(original)
@@ -46,7 +48,7 @@ def test_the_story(emacs, provider, workspace, newline):
         Call("read_file", {"path": file.name}),
         lambda r: Reply(text=["Patching.", typed_again], calls=[patch(r.last_result["digest"])]),
         retry, retry,
-        Call("run_command", {"command": "cat gr*.txt", "permissions": {"network": ["a.invalid"]}}),
+        Call("run_command", {"command": "cat gr*.txt", "permissions": {"write": [str(out)]}}),
         "All done.")
 
     emacs.visit(file)
@@ -62,7 +64,7 @@ def test_the_story(emacs, provider, workspace, newline):
     edited = "😀 héllo 🎉 = 1\nmiddle\n\n\n\nend\none 🙂 two three"
     assert emacs.text() == edited
     assert emacs.chat().count(f"apply_patch {file.name} stale") == 2
-    assert "$ cat gr*.txt\n+ connect to a.invalid" in emacs.chat()
+    assert f"$ cat gr*.txt\n+ write {out}" in emacs.chat()
 
     emacs.keys("C-c l a", ["Allow once"], "RET")
     emacs.finish("All done.")

@@ -146,6 +146,32 @@ def test_review_undoes_a_hunk_and_redoes_it(emacs, two_hunks):
     assert emacs("(list (buffer-name) (number-to-string (line-number-at-pos)))") == ["a.txt", "28"]
 
 
+def test_a_review_runs_no_major_mode_on_the_model_s_text(emacs, provider):
+    provider.add(Call("apply_patch", {"files": [
+        {"path": "notes.org", "digest": None, "content": "* Heading\n"}]}), "Done.")
+    emacs.prompt("go")
+    emacs.finish("Done.")
+    emacs.keys("C-c l r")
+    emacs.do("(font-lock-ensure)")
+    assert "+* Heading" in emacs.text()
+    assert emacs("(featurep 'org)") is None
+
+
+def test_typing_during_a_command_is_not_taken_for_its_work(emacs, provider, workspace):
+    (workspace / "a.txt").write_text("a\n")
+    provider.add(Call("run_command", {
+        "command": "echo $((6*7)); until [ -e '#a.txt#' ]; do sleep 0.05; done"}), "Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.prompt("go")
+    emacs.wait_for_chat("\n42\n")
+    emacs.type("x")
+    assert (workspace / ".#a.txt").is_symlink()
+    emacs.do("(auto-save-mode) (do-auto-save)")
+    emacs.finish("Done.")
+    changes = emacs("(lockstep--session-call (lockstep--current-session) :session/diff)")
+    assert changes["files"] == []
+
+
 def test_undoing_a_command_is_previewed(emacs, provider, workspace):
     provider.add(Call("run_command", {"command": "echo fresh > made"}), "Done.")
     emacs.prompt("go")
