@@ -229,6 +229,8 @@ std::vector<tools::CallRequest> Agent::recordReply(const model::Reply& reply, in
     }
     calls.push_back({callId, call.name, call.arguments, true, call.defect});
   }
+  if (reply.stopReason == model::StopReason::refusal) data.set("stopped", "refusal");
+  if (reply.stopReason == model::StopReason::length) data.set("stopped", "length");
   session_.record("model.message", std::move(data.set("seenSeq", seenSeq)));
   recordUsage(session_, reply.usage);
   if (reply.stopReason == model::StopReason::refusal) {

@@ -28,7 +28,7 @@ size_t RepeatGuard::endStep() {
     for (size_t at = steps_.size(); at > cycle && steps_[at - 1] == steps_[at - 1 - cycle]; --at) {
       ++matching;
     }
-    most = std::max(most, 1 + matching / cycle);
+    if (matching % cycle == 0) most = std::max(most, 1 + matching / cycle);
   }
   return most;
 }

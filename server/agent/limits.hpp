@@ -21,7 +21,7 @@ class RepeatGuard {
   static constexpr size_t stopAt = 6;
 
   void addCall(const std::string& name, const Json& arguments, const Json& result);
-  /// How many times in a row the latest cycle of up to three steps has now been seen.
+  /// If this step completes a cycle of up to three, how often that has been seen in a row; else 1.
   size_t endStep();
 
  private:

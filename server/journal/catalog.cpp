@@ -90,7 +90,7 @@ std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) 
   for (const auto& entry : std::filesystem::directory_iterator(paths.sessions(), none)) {
     try {
       std::optional<Summary> summary = readSummary(entry.path());
-      if (summary && summary->root == loggedRoot) sessions.push_back(std::move(*summary));
+      if (summary && (root.empty() || summary->root == loggedRoot)) sessions.push_back(std::move(*summary));
     } catch (const Failure&) {
       // Deleted meanwhile, or unreadable: it must not hide the others.
       continue;

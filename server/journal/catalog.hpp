@@ -28,7 +28,7 @@ void writeSummary(const Path& folder, const std::string& title, const Path& root
 /// Nothing if the folder holds no log.
 std::optional<Summary> readSummary(const Path& folder);
 
-/// This workspace's sessions, the latest first.
+/// This workspace's sessions, or with an empty root everyone's, the latest first.
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root);
 
 /// Starts a session's folder with the events up to `lastSeq`, byte for byte, and their blobs.
