@@ -21,6 +21,8 @@
   (let ((map (make-sparse-keymap)))
     (define-key map (kbd "u") 'lockstep-review-undo-hunk)
     (define-key map (kbd "U") 'lockstep-review-undo-file)
+    (define-key map (kbd "g") 'revert-buffer)
+    (define-key map (kbd "q") 'quit-window)
     (define-key map (kbd "=") 'lockstep-review-ediff)
     (define-key map (kbd "C-c C-k") 'lockstep-review-undo-turn)
     (define-key map (kbd "C-c C-y") 'lockstep-redo)
@@ -30,7 +32,7 @@
 (defun lockstep--set-up-diff ()
   "Make the current Diff mode buffer fit for a diff that the agent caused."
   (buffer-disable-undo)
-  (setq buffer-read-only t)
+  (let ((view-read-only nil)) (read-only-mode))
   ;; It would run whichever major mode a file's name asks for on the model's text.
   (setq-local diff-font-lock-syntax nil))
 

@@ -8,6 +8,9 @@
 ;; when it dies.  Other files add methods to `lockstep--on-request' and
 ;; `lockstep--on-notification'.  A method must never wait, either for the
 ;; server or for the user.
+;;
+;; Nothing is done when Emacs exits: the server ends by itself with its
+;; input, and after a fatal signal Emacs could wait for it forever.
 
 ;;; Code:
 
@@ -119,13 +122,23 @@ Commands may write anywhere under it, so a repository has no say:
            (project (project-current nil directory)))
       (file-name-as-directory (file-truename (if project (project-root project) directory))))))
 
+(defun lockstep--add-server (root)
+  "Return a new server for ROOT, asking first if the user's home is in it."
+  (when (and (file-in-directory-p "~" root)
+             (not (yes-or-no-p (format "Let the agent read and write all of %s? " root))))
+    (user-error "Visit a file of your project first"))
+  (car (push (lockstep--make-server :root root) lockstep--servers)))
+
 (defun lockstep--current-server ()
   "Return the server of the current buffer's project, running or not."
+  (dolist (variable '(default-directory lockstep--buffer-server lockstep--servers))
+    (when (assq variable file-local-variables-alist)
+      (user-error "A local variable sets %s here, so the project is not known" variable)))
   (or lockstep--buffer-server
       (let ((root (lockstep--project-root default-directory)))
         (or (seq-find (lambda (server) (equal (lockstep--server-root server) root))
                       lockstep--servers)
-            (car (push (lockstep--make-server :root root) lockstep--servers))))))
+            (lockstep--add-server root)))))
 
 (defun lockstep--buffer (server kind mode)
   "Return the buffer of SERVER for KIND, a word.  A new one is put in MODE."
@@ -339,10 +352,6 @@ fills the pipe."
       (accept-process-output nil 0.05))
     (jsonrpc-shutdown connection)))
 
-(defun lockstep--stop-all ()
-  "Stop every server."
-  (mapc #'lockstep--stop lockstep--servers))
-
 (defun lockstep--ready-p (server)
   "Return non-nil if SERVER can be sent messages."
   (and (eq (lockstep--server-state server) 'ready)
@@ -356,7 +365,6 @@ fills the pipe."
 (defun lockstep--ensure-running (server)
   "Start SERVER if it is stopped, wait until it is ready, and return it."
   (when (eq (lockstep--server-state server) 'stopped)
-    (add-hook 'kill-emacs-hook #'lockstep--stop-all)
     (setf (lockstep--server-deaths server) nil)
     (lockstep--start server))
   (lockstep--wait (lambda () (or (lockstep--ready-p server)

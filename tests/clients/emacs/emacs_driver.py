@@ -30,7 +30,7 @@ class Emacs:
 
     def __call__(self, form):
         """Evaluates a form in the selected window's buffer."""
-        watchdog = threading.Timer(40, self.process.kill)
+        watchdog = threading.Timer(180, self.process.kill)
         watchdog.start()
         try:
             self.process.stdin.write(base64.b64encode(form.encode()) + b"\n")

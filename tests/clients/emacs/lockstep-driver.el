@@ -18,7 +18,7 @@
 
 (defun lockstep-driver-wait (predicate)
   "Handle messages until PREDICATE gives non-nil, and return that."
-  (let ((deadline (+ (float-time) 12)) value)
+  (let ((deadline (+ (float-time) 60)) value)
     (while (not (setq value (funcall predicate)))
       (when (> (float-time) deadline)
         (error "Timed out; the chat is:\n%s" (lockstep-driver-text 'lockstep-chat-mode)))

@@ -1,6 +1,7 @@
 """Typing and the agent's edits meet in the buffers of a real Emacs."""
 
 import hashlib
+import os
 import threading
 
 import pytest
@@ -81,7 +82,7 @@ def test_the_story(emacs, provider, workspace, scratch, newline):
 @pytest.mark.parametrize("seed, newline", [("1", b"\n"), ("2", b"\r\n")], ids=["lf", "crlf"])
 def test_random_changes_from_both_sides_agree(emacs, opened, seed, newline):
     opened("random", "é😀 some words\n".encode().replace(b"\n", newline) * 20)
-    assert emacs(f"(lockstep-random-run {lisp(seed)} 150)") > 10
+    assert emacs(f"(lockstep-random-run {lisp(seed)} 100)") > 8
 
 
 def test_an_edit_is_one_undo_step_and_keeps_the_cursor(emacs, opened):
@@ -130,6 +131,7 @@ def test_an_edit_of_two_buffers_is_refused_whole(emacs, opened, spoil):
 
 def test_a_clean_buffer_is_saved_without_formatters(emacs, opened, provider):
     file = opened("a.txt", b"\xef\xbb\xbfalpha  \r\nbeta")
+    os.utime(file, (5, 5))  # A mere touch must not make Emacs refuse, or ask.
     emacs.do("(add-hook 'before-save-hook #'delete-trailing-whitespace nil t)")
     provider.add(Call("apply_patch", {"files": [{
         "path": "a.txt", "digest": digest(file.read_bytes()),

@@ -2,8 +2,10 @@
 
 import hashlib
 import os
+import select
 import signal
 import threading
+from pathlib import Path
 
 import pytest
 from emacs_driver import LispError, lisp
@@ -24,6 +26,11 @@ def two_hunks(emacs, provider, workspace):
         "path": "a.txt", "digest": hashlib.sha256(LINES.encode()).hexdigest(), "content": BOTH}]}),
         "Done.")
     return file
+
+
+def server_id(emacs):
+    return emacs("(process-id (jsonrpc--process (lockstep--server-connection "
+                 "(car lockstep--servers))))")
 
 
 def face_at(emacs, text):
@@ -228,14 +235,24 @@ def test_a_server_that_dies_comes_back_with_the_session_and_buffers(emacs, provi
     emacs.visit(workspace / "a.txt")
     emacs.prompt("Start")
     emacs.wait_for_chat("Halfway")
-    os.kill(emacs("(process-id (jsonrpc--process (lockstep--server-connection "
-                  "(car lockstep--servers))))"), signal.SIGKILL)
+    os.kill(server_id(emacs), signal.SIGKILL)
     emacs.type("typed ")
     emacs.finish("restarting")
     emacs.prompt("Go on")
     emacs.finish("Done.")
     assert provider.requests[-1].last_result["content"] == "typed disk\n"
     assert emacs.chat().count("Start") == 1
+
+
+def test_emacs_and_the_server_end_when_the_terminal_hangs_up(emacs, provider):
+    provider.add(Reply(text=["Halfway", STALL]))
+    emacs.prompt("Start")
+    emacs.wait_for_chat("Halfway")
+    server = os.pidfd_open(server_id(emacs))
+    emacs.process.send_signal(signal.SIGHUP)
+    emacs.process.wait(60)
+    assert select.select([server], [], [], 60)[0]
+    os.close(server)
 
 
 def test_first_run_without_a_binary_or_with_a_broken_one(emacs, scratch):
@@ -284,3 +301,23 @@ def test_a_repository_cannot_choose_the_binary_or_loosen_the_sandbox(
     assert status["backend"] != "none"
     assert emacs("(lockstep--server-root (car lockstep--servers))") == f"{workspace}/"
     assert not (scratch / "ran").exists()
+
+
+def test_the_root_is_not_widened_unasked(emacs, workspace, home, scratch):
+    (workspace / "a.txt").write_text(f'-*- default-directory: "{scratch}/" -*-')
+    emacs.do("(setq enable-local-variables :all)")
+    emacs.visit(workspace / "a.txt")
+    with pytest.raises(LispError, match="local variable sets default-directory"):
+        emacs.keys("C-c l l")
+    emacs.visit(home / "notes.txt")
+    with pytest.raises(LispError, match="Visit a file of your project"):
+        emacs.keys("C-c l l", ["no"], "RET")
+    assert emacs("lockstep--servers") is None
+
+
+def test_a_template_completes(emacs, env):
+    folder = Path(env["XDG_CONFIG_HOME"]) / "lockstep/prompts"
+    folder.mkdir()
+    (folder / "tidy.md").write_text("Tidy up.\n")
+    emacs.keys("C-c l l", ["/ti"], "TAB")
+    assert emacs.text() == "/tidy"
