@@ -54,7 +54,7 @@ class ScriptedProvider:
         #: Why each request was rejected, and what each step raised.
         self.complaints: list[str] = []
         self.connections = 0
-        #: Set when a client hangs up on a stalled or waiting reply.
+        #: Set when a client hangs up before a reply has ended.
         self.abandoned = threading.Event()
         self.closed = threading.Event()
         self._steps = collections.deque(steps)
@@ -196,7 +196,7 @@ class _Server(socketserver.ThreadingTCPServer):
             else:
                 super().finish_request(request, client_address)
         except OSError:
-            pass  # Clients are cancelled and killed on purpose.
+            self.provider.abandoned.set()
 
 
 class _Handler(BaseHTTPRequestHandler):

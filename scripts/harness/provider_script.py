@@ -24,7 +24,7 @@ class Call:
     """A tool call. Arguments given as a string are sent as they are, JSON or not."""
 
     name: str
-    arguments: dict[str, Any] | str = field(default_factory=dict)
+    arguments: dict[str, Any] | str = field(default_factory=dict[str, Any])
     id: str = ""
 
     def arguments_text(self) -> str:

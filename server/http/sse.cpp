@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cstdint>
 #include <utility>
 
 #include "base/failure.hpp"
@@ -63,6 +65,10 @@ void SseParser::takeLine(std::string_view line, const Handler& handler) {
     type_ = value;
   } else if (field == "id" && value.find('\0') == std::string_view::npos) {
     lastEventId_ = value;
+  } else if (field == "retry") {
+    uint32_t wait = 0;
+    const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), wait);
+    if (error == std::errc() && end == value.data() + value.size()) retry_.emplace(wait);
   }
 }
 

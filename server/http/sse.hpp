@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +28,8 @@ class SseParser {
   void finish(const Handler& handler);
 
   const std::string& lastEventId() const { return lastEventId_; }
+  /// How long the server last asked its client to wait before reconnecting.
+  std::optional<std::chrono::milliseconds> retry() const { return retry_; }
 
  private:
   void takeLine(std::string_view line, const Handler& handler);
@@ -35,6 +39,7 @@ class SseParser {
   std::string type_;
   std::string data_;
   std::string lastEventId_;
+  std::optional<std::chrono::milliseconds> retry_;
   bool atStart_ = true;
   bool afterCarriageReturn_ = false;
 };

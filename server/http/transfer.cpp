@@ -82,6 +82,9 @@ void Transfer::setRoute() {
     throw TransportFailure(Kind::unusable, "The URL must start with http:// or https://.");
   }
   set(CURLOPT_URL, request_->url.c_str());
+  // Over HTTP/2, libcurl 7.88 keeps a cancel to itself until its connection is next used, so the
+  // provider goes on writing, and charging. Closing a connection is heard at once.
+  set(CURLOPT_HTTP_VERSION, static_cast<long>(CURL_HTTP_VERSION_1_1));
   set(CURLOPT_CONNECTTIMEOUT, connectSeconds);
   set(CURLOPT_TCP_KEEPALIVE, 1L);
   set(CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);

@@ -82,6 +82,15 @@ std::optional<std::string> Gateway::keyOrigin(const Provider& provider) const {
   return Keyring::describe(source, provider);
 }
 
+bool Gateway::canUsePreset(const std::string& name) const {
+  try {
+    return keyOrigin(findProvider(*settings_, name)).has_value();
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::denied) throw;
+    return false;
+  }
+}
+
 Task<std::vector<std::string>> Gateway::providersInUse(std::stop_token stop) {
   std::vector<std::string> names;
   if (way_ == Way::keyProxy) {
@@ -95,8 +104,7 @@ Task<std::vector<std::string>> Gateway::providersInUse(std::stop_token stop) {
   }
   for (const std::string& name : providerNames(*settings_)) {
     if (settings_->providers.contains(name) ||
-        settings_->model.value_or("").starts_with(name + "/") ||
-        keyOrigin(findProvider(*settings_, name))) {
+        settings_->model.value_or("").starts_with(name + "/") || canUsePreset(name)) {
       names.push_back(name);
     }
   }

@@ -40,6 +40,8 @@ class Gateway {
   Task<> close() { return client_.close(); }
 
  private:
+  /// Whether it has a key, and the team policy allows it.
+  bool canUsePreset(const std::string& name) const;
   Task<http::Response> sendWithKey(const Provider& provider, Route route, const std::string& body,
                                    std::stop_token stop);
   Task<http::Response> sendToProxy(http::Request request, std::stop_token stop);

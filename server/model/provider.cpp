@@ -8,6 +8,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/config/team.hpp"
 #include "server/http/url.hpp"
 #include "server/model/models.hpp"
 
@@ -124,6 +125,7 @@ Provider findProvider(const config::Settings& settings, const std::string& name)
                               "https://, such as \"http://127.0.0.1:11434/v1\".",
                               name));
   }
+  config::requireProvider(settings.team, name, provider.baseUrl, preset.baseUrl);
   provider.dialect = dialectAt(provider.baseUrl, preset.dialect);
   provider.keyVariable = own.apiKeyEnv.value_or(std::string(preset.keyVariable));
   provider.contextWindow = own.contextWindow.value_or(preset.contextWindow);

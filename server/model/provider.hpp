@@ -34,7 +34,8 @@ struct Provider {
 /// Those of the settings and the presets, sorted.
 std::vector<std::string> providerNames(const config::Settings& settings);
 
-/// Throws `invalidArguments` if there is no such provider, or its settings lack something.
+/// Throws `invalidArguments` if there is no such provider, or its settings lack something, and
+/// `denied` if the team policy forbids it.
 Provider findProvider(const config::Settings& settings, const std::string& name);
 
 /// A model of a provider.

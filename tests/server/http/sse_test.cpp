@@ -46,10 +46,11 @@ TEST_CASE("sse: events are the same wherever the bytes are split") {
   checkEvents("<html>\n\n</html>", "");
 }
 
-TEST_CASE("sse: the last id outlasts its event") {
+TEST_CASE("sse: the last id and retry time outlast their event") {
   SseParser parser;
-  parser.feed("id: 7\ndata: a\n\ndata: b\n\n", [](const SseEvent&) {});
+  parser.feed("id: 7\nretry: 250\ndata: a\n\nretry: 1x\ndata: b\n\n", [](const SseEvent&) {});
   CHECK(parser.lastEventId() == "7");
+  CHECK(parser.retry() == std::chrono::milliseconds(250));
 }
 
 TEST_CASE("sse: an endless event is refused") {
