@@ -107,6 +107,7 @@ void Peer::receive(const Frame& frame) {
   try {
     message = Json::parse(frame.body);
   } catch (const Failure& failure) {
+    if (onUnreadable) onUnreadable(frame.body);
     refuseFrame(rpc::parseError, fmt::format("The message is not valid JSON: {}.", failure.what()));
     return;
   }

@@ -41,6 +41,8 @@ class Peer {
   /// Told of what has no request to answer to: a bad frame (`method` is empty), or a notification
   /// whose handler threw.
   std::function<void(const std::string& method, const std::string& message)> onProblem;
+  /// Also given the text of a frame that is not JSON.
+  std::function<void(std::string_view body)> onUnreadable;
 
   /// Handles input until it ends, the output breaks, or `close` is called.
   Task<> serve();

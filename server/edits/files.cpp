@@ -48,6 +48,8 @@ struct Files::State {
   workspace::SensitivePaths sensitive;
   Buffers buffers;
   Writer writer{buffers};
+  async::Timer recoveryTimer;
+  async::TaskGroup recovery;
   RecentVersions versions;
   std::vector<Documents::Listener> documentListeners;
   std::vector<std::function<void(const Path&, BufferEnd)>> endListeners;
@@ -70,10 +72,17 @@ const config::Settings& Files::settings() const { return state_->settings; }
 const workspace::Roots& Files::roots() const { return state_->roots; }
 const workspace::SensitivePaths& Files::sensitive() const { return state_->sensitive; }
 Documents& Files::documents() { return state_->buffers.documents; }
-void Files::setEditor(Editor* editor) { state_->buffers.editor = editor; }
 Editor* Files::editor() const { return state_->buffers.editor; }
 void Files::setObserver(WriteObserver* observer) { state_->writer.observer = observer; }
 tools::Toolset Files::tools() { return tools::fileTools(*this); }
+
+void Files::setEditor(Editor* editor) {
+  state_->buffers.editor = editor;
+  // Even if no session is ever opened. By then the editor has sent its buffers, which show whether
+  // it made its part of a write that was cut short.
+  state_->recoveryTimer.start(std::chrono::seconds(1),
+                              [this] { state_->recovery.spawn(recover()); });
+}
 
 void Files::setRoots(const std::vector<Path>& roots) {
   state_->roots = workspace::Roots(roots);
@@ -227,6 +236,10 @@ std::optional<workspace::Content> Files::recall(const RootedPath& path,
   return state_->versions.find(path.absolute(), digestPrefix);
 }
 
-Task<> Files::close() { return state_->buffers.close(); }
+Task<> Files::close() {
+  state_->recoveryTimer.cancel();
+  co_await state_->buffers.close();
+  co_await state_->recovery.join();
+}
 
 }  // namespace lockstep::edits

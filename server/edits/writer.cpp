@@ -124,8 +124,8 @@ Task<std::vector<WrittenFile>> Writer::write(session::Scope& session, WriteReque
              modeText(file.before) != modeText(file.after);
     });
   } catch (const Failure& failure) {
-    const std::string notes = notes_.empty() ? "" : " " + join(notes_, " ");
-    error = std::make_exception_ptr(Failure(failure.fault(), failure.what() + notes));
+    const Failure noted(failure.fault(), fmt::format("{} {}", failure.what(), join(notes_, " ")));
+    error = notes_.empty() ? std::current_exception() : std::make_exception_ptr(noted);
   } catch (...) {
     error = std::current_exception();
   }

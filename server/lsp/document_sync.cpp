@@ -65,6 +65,7 @@ DocumentSync::DocumentSync(protocol::Peer& peer, edits::Files& files,
   peer.onNotification("document/state", [&documents](const JsonReader& params) {
     documents.declare(params["uri"].text(), params["version"].integer(), params["dirty"].boolean());
   });
+  peer.onUnreadable = [this](std::string_view message) { noteUnreadable(message); };
   peer.onRequest("document/digest", [this](const JsonReader& params, std::stop_token stop) {
     return digest(params, std::move(stop));
   });
@@ -103,6 +104,19 @@ void DocumentSync::didChange(const JsonReader& params) {
     throw;
   }
   documents.change(uri, version, changes);
+}
+
+/// A stray byte or half a surrogate pair makes a `didChange` unreadable, and its change is lost.
+void DocumentSync::noteUnreadable(std::string_view message) {
+  if (message.find("didChange") == std::string_view::npos) return;
+  // Some encoders escape every slash.
+  std::string unescaped(message);
+  std::erase(unescaped, '\\');
+  for (const workspace::Document& document : files_.documents().all()) {
+    if (unescaped.find('"' + document.uri + '"') != std::string::npos) {
+      files_.documents().markOutOfSync(document.uri);
+    }
+  }
 }
 
 Task<Json> DocumentSync::digest(const JsonReader& params, std::stop_token stop) {

@@ -25,6 +25,7 @@ class DocumentSync {
  private:
   void didOpen(const JsonReader& params);
   void didChange(const JsonReader& params);
+  void noteUnreadable(std::string_view message);
   Task<Json> digest(const JsonReader& params, std::stop_token stop);
 
   edits::Files& files_;

@@ -37,12 +37,17 @@ size_t unitsIn(std::string_view text, Encoding encoding) {
 }
 
 size_t nextLineStart(std::string_view text, size_t from, const Counting& counting) {
-  const size_t newline = text.find('\n', from);
-  if (counting.crEndsLine) {
-    const size_t cr = text.substr(0, newline).find('\r', from);
-    if (cr != std::string_view::npos && cr + 1 != newline) return cr + 1;
+  // A stretch at a time, or each line of a text with no LF would cost a search to its end.
+  constexpr size_t stretch = 512;
+  constexpr size_t none = std::string_view::npos;
+  for (; from < text.size(); from += stretch) {
+    const std::string_view part = text.substr(from, stretch);
+    const size_t newline = part.find('\n');
+    const size_t cr = counting.crEndsLine ? part.substr(0, newline).find('\r') : none;
+    if (cr != none) return from + cr + (text.substr(from + cr).starts_with("\r\n") ? 2 : 1);
+    if (newline != none) return from + newline + 1;
   }
-  return newline == std::string_view::npos ? newline : newline + 1;
+  return none;
 }
 
 struct Text::Piece {

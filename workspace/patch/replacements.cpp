@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/text.hpp"
+#include "workspace/disk/content.hpp"
 #include "workspace/patch/file_patch.hpp"
 #include "workspace/patch/mismatch.hpp"
 #include "workspace/patch/splicer.hpp"
@@ -62,6 +63,10 @@ std::string applyReplacement(std::string_view bytes, const Replacement& replacem
   if (offsets.size() > 1 && !replacement.all) {
     throwAmbiguous(what, splitLines(view), linesOfOffsets(view, offsets),
                    "Add surrounding lines to `old` until it is unique, or set `all`.");
+  }
+  if (offsets.size() * (newText.size() - std::min(newText.size(), oldText.size())) > maxFileBytes) {
+    throw Failure(Fault::tooLarge, fmt::format("{} would make the file larger than {} MiB.", what,
+                                               maxFileBytes >> 20));
   }
   for (const size_t offset : offsets) splicer.replace(offset, oldText.size(), newText);
   return splicer.finish();

@@ -116,6 +116,14 @@ std::string evenedOut(std::string_view text) {
   return even;
 }
 
+/// Whether `wide` does what `narrow` does. A change to the next line can have run into it.
+bool includesRewrite(const Rewrite& wide, const Rewrite& narrow) {
+  if (narrow.text.empty()) return wide.lines == narrow.lines && wide.text.empty();
+  return wide.lines.start <= narrow.lines.start && narrow.lines.end() <= wide.lines.end() &&
+         std::string("\n").append(wide.text).find(std::string("\n").append(narrow.text)) !=
+             std::string::npos;
+}
+
 }  // namespace
 
 std::optional<std::string> mergeThreeWay(std::string_view base, std::string_view changed,
@@ -139,7 +147,15 @@ bool containsChange(std::string_view base, std::string_view changed, std::string
   const std::string evenChanged = evenedOut(changed);
   const std::string evenCurrent = evenedOut(current);
   if (evenChanged == evenBase) return current == changed;
-  return mergeThreeWay(evenBase, evenChanged, evenCurrent) == evenCurrent;
+  const Lines lines = splitLines(evenBase);
+  const std::vector<Rewrite> wanted = sideOf(lines, splitLines(evenChanged)).rewrites;
+  const std::vector<Rewrite> made = sideOf(lines, splitLines(evenCurrent)).rewrites;
+  auto next = made.begin();
+  return std::all_of(wanted.begin(), wanted.end(), [&](const Rewrite& rewrite) {
+    next = std::find_if(next, made.end(),
+                        [&](const Rewrite& other) { return includesRewrite(other, rewrite); });
+    return next != made.end();
+  });
 }
 
 }  // namespace lockstep::workspace
