@@ -1,0 +1,53 @@
+import type { Banner } from "../../web/chat/host.js";
+import type { ServerState } from "./server.js";
+import type { Session } from "./session.js";
+import { userSetting } from "./settings.js";
+
+/** All that a banner can do, and so all the commands that the webview can run. */
+export const bannerActions = {
+  trust: { id: "workbench.trust.manage", label: "Manage Workspace Trust" },
+  openFolder: { id: "workbench.action.files.openFolder", label: "Open Folder" },
+  locate: { id: "lockstep.locateProgram", label: "Locate the Program…" },
+  retry: { id: "lockstep.restart", label: "Try Again" },
+  log: { id: "lockstep.showLog", label: "Show the Log" },
+  setUp: { id: "lockstep.setUpModel", label: "Set Up a Model…" },
+};
+
+/** What stands between the user and a first prompt, if anything. */
+export function bannerFor(server: ServerState, session: Session): Banner | undefined {
+  const { trust, openFolder, locate, retry, log, setUp } = bannerActions;
+  switch (server.kind) {
+    case "starting":
+      return undefined;
+    case "untrusted":
+      return {
+        title: "This workspace is not trusted",
+        text: "The agent edits files and runs the project's commands, so it does not start in Restricted Mode.",
+        actions: [trust],
+      };
+    case "noFolder":
+      return {
+        title: "No folder is open",
+        text: "The agent works inside a folder.",
+        actions: [openFolder],
+      };
+    case "noProgram": {
+      const path = userSetting("path");
+      const text = path
+        ? `The setting lockstep.path is "${path}", which is not the absolute path of a program.`
+        : "It is not on PATH or in ~/.local/bin. Build it with ./dev build in Lockstep's source folder, then locate it.";
+      return { title: "The lockstep program was not found", text, actions: [locate, retry] };
+    }
+    case "failed":
+      return { title: "The server is not running", text: server.message, actions: [retry, log] };
+    case "running":
+      if (session.failure)
+        return { title: "No session could be opened", text: session.failure, actions: [retry] };
+      if (!session.id || session.state.model) return undefined;
+      return {
+        title: "Choose a model",
+        text: "Use a hosted model with your API key, or one that runs on this machine.",
+        actions: [setUp],
+      };
+  }
+}

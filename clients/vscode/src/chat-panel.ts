@@ -1,0 +1,153 @@
+import * as vscode from "vscode";
+import type { Template } from "../../web/chat/protocol.js";
+import { count, messageOf } from "../../web/chat/words.js";
+import { activeAttachment } from "./attachment.js";
+import { bannerFor } from "./banner.js";
+import type { Host, SessionUpdate, ToExtension, ToWebview } from "./messages.js";
+import { plainLabel } from "./plain-text.js";
+import type { Server } from "./server.js";
+import type { Session } from "./session.js";
+
+const viewId = "lockstep.chat";
+
+function pageFor(webview: vscode.Webview, dist: vscode.Uri): string {
+  const asset = (name: string) => webview.asWebviewUri(vscode.Uri.joinPath(dist, name)).toString();
+  const nonce = crypto.randomUUID();
+  const policy = [
+    "default-src 'none'",
+    `script-src 'nonce-${nonce}'`,
+    `style-src ${webview.cspSource}`,
+    "base-uri 'none'",
+    "form-action 'none'",
+    "require-trusted-types-for 'script'",
+  ];
+  return `<!doctype html>
+<html lang="en">
+  <head>
+    <meta charset="utf-8">
+    <meta http-equiv="Content-Security-Policy" content="${policy.join("; ")}">
+    <link rel="stylesheet" href="${asset("chat.css")}">
+  </head>
+  <body><script nonce="${nonce}" src="${asset("chat.js")}"></script></body>
+</html>`;
+}
+
+/** Keeps the chat view, which runs in a webview, in step with the session. */
+export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable {
+  private view?: vscode.WebviewView;
+  private ready = false;
+  private focusWhenReady = false;
+  private templates: Template[] = [];
+  private sentStatus = "";
+  private readonly listeners: vscode.Disposable;
+
+  constructor(
+    private readonly dist: vscode.Uri,
+    private readonly server: Server,
+    private readonly session: Session,
+    private readonly host: Host,
+  ) {
+    this.listeners = vscode.Disposable.from(
+      vscode.window.registerWebviewViewProvider(viewId, this, {
+        webviewOptions: { retainContextWhenHidden: true },
+      }),
+      session.onUpdate((update) => this.relay(update)),
+      server.onState(() => this.sendStatus()),
+      vscode.window.onDidChangeActiveTextEditor(() => this.sendStatus()),
+      vscode.window.onDidChangeTextEditorSelection(() => this.sendStatus()),
+    );
+  }
+
+  resolveWebviewView(view: vscode.WebviewView): void {
+    this.view = view;
+    view.webview.options = {
+      enableScripts: true,
+      enableForms: false,
+      localResourceRoots: [this.dist],
+    };
+    view.webview.onDidReceiveMessage((message: ToExtension) => this.receive(message));
+    view.onDidDispose(() => {
+      this.view = undefined;
+      this.ready = false;
+    });
+    view.webview.html = pageFor(view.webview, this.dist);
+    this.session.attachInBackground();
+  }
+
+  async open({ preserveFocus = false } = {}): Promise<void> {
+    await vscode.commands.executeCommand(`${viewId}.focus`, { preserveFocus });
+    if (preserveFocus) return;
+    this.focusWhenReady = !this.ready;
+    this.post({ kind: "focus" });
+  }
+
+  dispose(): void {
+    this.listeners.dispose();
+  }
+
+  private post(message: ToWebview): void {
+    if (this.ready) void this.view?.webview.postMessage(message);
+  }
+
+  private async receive(message: ToExtension): Promise<void> {
+    if (message.kind === "ready") return this.greet();
+    const { id, method, args } = message;
+    try {
+      const action = this.host[method] as (...args: unknown[]) => Promise<unknown>;
+      this.post({ kind: "reply", id, result: await action(...args) });
+    } catch (error) {
+      this.post({ kind: "reply", id, error: messageOf(error) });
+    }
+  }
+
+  private greet(): void {
+    this.ready = true;
+    this.sentStatus = "";
+    this.post({ kind: "events", events: this.session.events });
+    this.sendStatus();
+    if (this.focusWhenReady) this.post({ kind: "focus" });
+    this.focusWhenReady = false;
+  }
+
+  private relay(update: SessionUpdate): void {
+    this.post(update);
+    if (update.kind === "delta") return;
+    if (update.kind === "reset") void this.loadTemplates();
+    this.sendStatus();
+    const { openApprovals, title } = this.session.state;
+    if (this.view) {
+      this.view.description = plainLabel(title);
+      this.view.badge = {
+        value: openApprovals.size,
+        tooltip: `${count(openApprovals.size, "approval")} needed`,
+      };
+    }
+    const asked = update.kind === "events" && update.events.at(-1)?.type === "approval.requested";
+    if (asked && !this.view?.visible) void this.offerToShow();
+  }
+
+  private async offerToShow(): Promise<void> {
+    if (await vscode.window.showInformationMessage("Lockstep needs your approval.", "Show"))
+      await this.open();
+  }
+
+  private async loadTemplates(): Promise<void> {
+    try {
+      this.templates = (await this.server.request("prompt/list", {})).prompts;
+      this.sendStatus();
+    } catch (error) {
+      this.server.log.info(`No prompt templates: ${messageOf(error)}`);
+    }
+  }
+
+  private sendStatus(): void {
+    const status = {
+      banner: bannerFor(this.server.state, this.session),
+      attachment: activeAttachment()?.label,
+      templates: this.templates,
+    };
+    const text = JSON.stringify(status);
+    if (text !== this.sentStatus) this.post({ kind: "status", status });
+    this.sentStatus = text;
+  }
+}

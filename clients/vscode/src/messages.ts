@@ -1,0 +1,21 @@
+// What the extension and its webview say to each other.
+
+import type { ChatHost, ChatStatus } from "../../web/chat/host.js";
+import type { Delta, SessionEvent } from "../../web/chat/protocol.js";
+
+export type Host = Required<ChatHost>;
+
+export type ToExtension =
+  { kind: "ready" } | { kind: "call"; id: number; method: keyof Host; args: unknown[] };
+
+export type SessionUpdate =
+  | { kind: "reset" }
+  | { kind: "events"; events: SessionEvent[] }
+  | { kind: "delta"; delta: Delta }
+  | { kind: "abandoned"; message: string };
+
+export type ToWebview =
+  | SessionUpdate
+  | { kind: "status"; status: ChatStatus }
+  | { kind: "focus" }
+  | { kind: "reply"; id: number; result?: unknown; error?: string };

@@ -1,0 +1,206 @@
+import { homedir } from "node:os";
+import * as vscode from "vscode";
+import {
+  CloseAction,
+  ErrorAction,
+  type InitializeParams,
+  LanguageClient,
+  type LanguageClientOptions,
+  Message,
+  RevealOutputChannelOn,
+} from "vscode-languageclient/node";
+import type { Notification, Requests } from "../../web/chat/protocol.js";
+import { messageOf } from "../../web/chat/words.js";
+import { Buffers, type DocumentVersion } from "./buffers.js";
+import { Diagnostics, type DiagnosticsParams } from "./diagnostics.js";
+import { DocumentSync } from "./documents.js";
+import type { Keys } from "./keys.js";
+import { plainMessage } from "./plain-text.js";
+import { findProgram, serverSettings } from "./settings.js";
+
+export type ServerState =
+  | { kind: "starting" | "running" | "untrusted" | "noFolder" | "noProgram" }
+  | { kind: "failed"; message: string };
+
+const crashLimit = 4;
+const crashWindowMs = 60_000;
+
+class NativeClient extends LanguageClient {
+  protected override fillInitializeParams(params: InitializeParams): void {
+    super.fillInitializeParams(params);
+    params.capabilities.experimental = { lockstep: { version: 1 } };
+  }
+
+  /** Failures are shown in the chat view and the status bar, not as a stack of notifications. */
+  override error(message: string, data?: unknown): void {
+    super.error(message, data, false);
+  }
+}
+
+/** The server's messages can quote a repository's files. */
+function defuseLinks(message: Message): Message {
+  if (Message.isNotification(message) && message.method === "window/showMessage") {
+    const params = message.params as { message: string };
+    params.message = plainMessage(params.message);
+  }
+  return message;
+}
+
+/** The window's one `lockstep serve`, started again if it dies. */
+export class Server implements vscode.Disposable {
+  state: ServerState = { kind: "starting" };
+  readonly log = vscode.window.createOutputChannel("Lockstep", { log: true });
+  private readonly stateChanged = new vscode.EventEmitter<ServerState>();
+  readonly onState = this.stateChanged.event;
+  private readonly notified = new vscode.EventEmitter<Notification>();
+  readonly onNotification = this.notified.event;
+
+  private readonly buffers = new Buffers();
+  private readonly diagnostics = new Diagnostics();
+  private connection?: { client: LanguageClient; sync: DocumentSync };
+  private starting = Promise.resolve();
+  private crashTimes: number[] = [];
+
+  constructor(private readonly keys: Keys) {}
+
+  restart(): Promise<void> {
+    this.starting = this.starting.then(async () => {
+      this.setState({ kind: "starting" });
+      await this.stop();
+      this.setState(
+        await this.start().catch((error: unknown) => ({
+          kind: "failed",
+          message: messageOf(error),
+        })),
+      );
+    });
+    return this.starting;
+  }
+
+  async request<Method extends keyof Requests>(
+    method: Method,
+    params: Requests[Method][0],
+  ): Promise<Requests[Method][1]> {
+    await this.starting;
+    if (!this.connection) throw new Error("Lockstep is not running. Its view says what it needs.");
+    const { client, sync } = this.connection;
+    await sync.flushed();
+    return client.sendRequest(method, params);
+  }
+
+  async stop(): Promise<void> {
+    const connection = this.connection;
+    this.connection = undefined;
+    connection?.sync.dispose();
+    if (!connection?.client.isRunning()) return;
+    await connection.client
+      .dispose(10_000)
+      .catch((error: unknown) => this.log.warn(messageOf(error)));
+  }
+
+  dispose(): void {
+    vscode.Disposable.from(this.stateChanged, this.notified, this.diagnostics, this.log).dispose();
+  }
+
+  private setState(state: ServerState): void {
+    this.state = state;
+    this.stateChanged.fire(state);
+  }
+
+  private async start(): Promise<ServerState> {
+    if (!vscode.workspace.isTrusted) return { kind: "untrusted" };
+    if (!vscode.workspace.workspaceFolders?.length) return { kind: "noFolder" };
+    const command = findProgram();
+    if (!command) return { kind: "noProgram" };
+
+    const options = { cwd: homedir(), env: { ...process.env, ...(await this.keys.all()) } };
+    const client: LanguageClient = new NativeClient(
+      "lockstep",
+      "Lockstep",
+      { command, args: ["serve", "--stdio"], options },
+      this.clientOptions(() => client),
+    );
+    this.addHandlers(client);
+    await client.start();
+    const offered = client.initializeResult?.capabilities.experimental as
+      { lockstep?: { version: number } } | undefined;
+    if (offered?.lockstep?.version !== 1) {
+      await client.dispose();
+      throw new Error(`${command} does not speak version 1 of Lockstep's protocol.`);
+    }
+    this.connection = { client, sync: new DocumentSync(client) };
+    return { kind: "running" };
+  }
+
+  private clientOptions(client: () => LanguageClient): LanguageClientOptions {
+    return {
+      initializationOptions: serverSettings(),
+      outputChannel: this.log,
+      revealOutputChannelOn: RevealOutputChannelOn.Never,
+      initializationFailedHandler: () => false,
+      connectionOptions: {
+        messageStrategy: { handleMessage: (message, next) => next(defuseLinks(message)) },
+      },
+      middleware: {
+        workspace: { handleApplyEdit: (params) => this.thenFlush(this.buffers.applyEdit(params)) },
+      },
+      errorHandler: {
+        error: () => ({ action: ErrorAction.Continue, handled: true }),
+        closed: () => {
+          if (this.connection?.client === client()) this.recover();
+          return {
+            action: CloseAction.DoNotRestart,
+            message: "The server has exited.",
+            handled: true,
+          };
+        },
+      },
+    };
+  }
+
+  private addHandlers(client: LanguageClient): void {
+    client.onRequest("document/save", (target: DocumentVersion) =>
+      this.thenFlush(this.buffers.save(target)),
+    );
+    client.onRequest("document/reload", (target: DocumentVersion) =>
+      this.thenFlush(this.buffers.reload(target)),
+    );
+    client.onRequest("editor/diagnostics", (params: DiagnosticsParams) =>
+      this.diagnostics.list(params),
+    );
+    for (const method of ["session/event", "session/delta", "session/failed"] as const) {
+      client.onNotification(method, (params: unknown) => {
+        const notification = { method, params } as Notification;
+        this.notified.fire(notification);
+        if (
+          notification.method === "session/event" &&
+          notification.params.event.type === "turn.finished"
+        ) {
+          void this.buffers.finishTurn();
+        }
+      });
+    }
+  }
+
+  /** The server must hear of what a request changed before it gets the reply. */
+  private async thenFlush<Result>(work: Promise<Result>): Promise<Result> {
+    const result = await work;
+    await this.connection?.sync.flushed();
+    return result;
+  }
+
+  private recover(): void {
+    this.connection?.sync.dispose();
+    this.connection = undefined;
+    this.crashTimes = [
+      ...this.crashTimes.filter((time) => time > Date.now() - crashWindowMs),
+      Date.now(),
+    ];
+    if (this.crashTimes.length < crashLimit) void this.restart();
+    else
+      this.setState({
+        kind: "failed",
+        message: `It has exited ${crashLimit} times within a minute.`,
+      });
+  }
+}

@@ -1,0 +1,149 @@
+import * as vscode from "vscode";
+import type {
+  Notification,
+  Options,
+  SessionEvent,
+  SessionRequests,
+} from "../../web/chat/protocol.js";
+import { SessionState } from "../../web/chat/session-state.js";
+import { messageOf } from "../../web/chat/words.js";
+import type { SessionUpdate } from "./messages.js";
+import type { Server } from "./server.js";
+
+const lastSessionKey = "lockstep.lastSession";
+
+/** The session that this window shows. It outlives the server, and is resumed with the window. */
+export class Session implements vscode.Disposable {
+  id?: string;
+  state = new SessionState();
+  events: SessionEvent[] = [];
+  /** Why no session could be opened. */
+  failure?: string;
+  private readonly updated = new vscode.EventEmitter<SessionUpdate>();
+  readonly onUpdate = this.updated.event;
+
+  /** Resolves to the id once the running server has the session open. */
+  private attached?: Promise<string>;
+  private wanted = false;
+  private readonly listeners: vscode.Disposable;
+
+  constructor(
+    private readonly server: Server,
+    private readonly memory: vscode.Memento,
+  ) {
+    this.listeners = vscode.Disposable.from(
+      this.updated,
+      server.onNotification((notification) => this.receive(notification)),
+      server.onState(({ kind }) => {
+        if (kind !== "running") this.detach();
+        else if (this.wanted) this.attachInBackground();
+      }),
+    );
+  }
+
+  async request<Method extends keyof SessionRequests>(
+    method: Method,
+    params: SessionRequests[Method][0],
+  ): Promise<SessionRequests[Method][1]> {
+    const sessionId = await this.attach();
+    return this.server.request<keyof SessionRequests>(method, { ...params, sessionId });
+  }
+
+  /** A failure is kept in `failure`. */
+  attachInBackground(): void {
+    this.wanted = true;
+    if (this.server.state.kind === "running") this.attach().catch(() => undefined);
+  }
+
+  async startNew(): Promise<void> {
+    await this.attach();
+    if (this.state.empty) return;
+    const options: Options = { mode: this.state.mode, model: this.state.model };
+    await this.switchTo((await this.server.request("session/new", options)).sessionId);
+  }
+
+  /** Stays with the present session if the other cannot be opened. */
+  async switchTo(sessionId: string): Promise<void> {
+    const previous = await this.attach();
+    if (sessionId === previous) return;
+    const wasEmpty = this.state.empty;
+    await this.load(sessionId);
+    this.attached = Promise.resolve(sessionId);
+    await this.server.request(wasEmpty ? "session/delete" : "session/close", {
+      sessionId: previous,
+    });
+  }
+
+  dispose(): void {
+    this.listeners.dispose();
+  }
+
+  private attach(): Promise<string> {
+    this.wanted = true;
+    this.attached ??= this.resumeOrCreate().catch((error: unknown) => {
+      this.attached = undefined;
+      if (this.server.state.kind === "running") this.failure = messageOf(error);
+      this.add([]);
+      throw error;
+    });
+    return this.attached;
+  }
+
+  private detach(): void {
+    this.attached = this.failure = undefined;
+    this.abandonTurn("The server stopped during this turn.");
+  }
+
+  private async resumeOrCreate(): Promise<string> {
+    const last = this.id ?? this.memory.get<string>(lastSessionKey);
+    try {
+      if (last) return await this.load(last);
+    } catch (error) {
+      // It was deleted, or another window has it.
+      this.server.log.info(`Session ${last ?? ""} was not resumed: ${messageOf(error)}`);
+    }
+    return this.load((await this.server.request("session/new", {})).sessionId);
+  }
+
+  private async load(sessionId: string): Promise<string> {
+    const events: SessionEvent[] = [];
+    for (let more = true; more;) {
+      const page = await this.server.request("session/load", {
+        sessionId,
+        afterSeq: events.at(-1)?.seq ?? 0,
+      });
+      for (const { event } of page.events) events.push(event);
+      more = page.more;
+    }
+    this.id = sessionId;
+    this.failure = undefined;
+    this.state = new SessionState();
+    this.events = [];
+    this.updated.fire({ kind: "reset" });
+    this.add(events);
+    await this.memory.update(lastSessionKey, sessionId);
+    // A session that began with no model takes up one that has been set since.
+    if (!this.state.model) await this.server.request("session/configure", { sessionId });
+    return sessionId;
+  }
+
+  private receive({ method, params }: Notification): void {
+    if (params.sessionId !== this.id) return;
+    if (method === "session/delta") this.updated.fire({ kind: "delta", delta: params });
+    else if (method === "session/failed") this.abandonTurn(params.message);
+    else if (params.event.seq > this.state.lastSeq) this.add([params.event]);
+  }
+
+  private add(events: SessionEvent[]): void {
+    for (const event of events) {
+      this.events.push(event);
+      this.state.add(event);
+    }
+    this.updated.fire({ kind: "events", events });
+  }
+
+  private abandonTurn(message: string): void {
+    this.state.endTurn();
+    this.updated.fire({ kind: "abandoned", message });
+  }
+}

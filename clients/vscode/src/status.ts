@@ -1,0 +1,129 @@
+import * as vscode from "vscode";
+import type { CommandEvidence, Sandbox } from "../../web/chat/protocol.js";
+import { describeSandbox, firstLine, messageOf } from "../../web/chat/words.js";
+import { bannerFor } from "./banner.js";
+import { plainLabel } from "./plain-text.js";
+import type { Server } from "./server.js";
+import type { Session } from "./session.js";
+
+const evidenceDelayMs = 600;
+const testCommand =
+  /(?<![a-z])((c|py|unit|vi|nex)?tests?|check|jest|mocha|r?spec|tox|phpunit)(?![a-z])/i;
+
+function describeRun(run: CommandEvidence): { text: string; detail: string } {
+  const subject = testCommand.test(run.command) ? "tests" : "last run";
+  const outcome = run.exitCode === 0 ? "passed" : "failed";
+  const heading = `${firstLine(run.command)} ${outcome}`;
+  if (run.current) {
+    const icon = run.exitCode === 0 ? "$(pass)" : "$(error)";
+    return {
+      text: `${icon} ${subject} ${outcome}`,
+      detail: `${heading}, and nothing has changed since.`,
+    };
+  }
+  const why = run.reason ?? `Changed since: ${run.changedSince.slice(0, 10).join(", ")}`;
+  return { text: `$(history) ${subject} out of date`, detail: `${heading}. ${why}` };
+}
+
+/** The status bar's item: what the agent is doing, the real sandbox, and whether the last test run still holds. */
+export class StatusItem implements vscode.Disposable {
+  private readonly item = vscode.window.createStatusBarItem(
+    "status",
+    vscode.StatusBarAlignment.Right,
+    100,
+  );
+  private sandbox?: Sandbox;
+  private lastRun?: CommandEvidence;
+  private timer?: NodeJS.Timeout;
+  private readonly listeners: vscode.Disposable;
+
+  constructor(
+    private readonly server: Server,
+    private readonly session: Session,
+  ) {
+    const watcher = vscode.workspace.createFileSystemWatcher("**/*");
+    const onFileChange = ({ scheme }: vscode.Uri) =>
+      scheme === "file" && this.lastRun && this.checkEvidenceSoon();
+    this.listeners = vscode.Disposable.from(
+      this.item,
+      watcher,
+      watcher.onDidChange(onFileChange),
+      watcher.onDidCreate(onFileChange),
+      watcher.onDidDelete(onFileChange),
+      vscode.workspace.onDidChangeTextDocument(({ document }) => onFileChange(document.uri)),
+      server.onState(() => this.refresh(() => this.checkSandbox())),
+      session.onUpdate((update) => {
+        if (update.kind === "delta") return;
+        if (update.kind === "reset") this.lastRun = undefined;
+        const events = update.kind === "events" ? update.events : [];
+        if (events.some(({ type }) => type === "tool.finished" || type === "turn.finished"))
+          this.checkEvidenceSoon();
+        this.render();
+      }),
+    );
+    this.item.name = "Lockstep";
+    this.item.command = "lockstep.openChat";
+    this.render();
+    this.item.show();
+  }
+
+  dispose(): void {
+    clearTimeout(this.timer);
+    this.listeners.dispose();
+  }
+
+  private async refresh(check: () => Promise<void>): Promise<void> {
+    if (this.server.state.kind === "running") {
+      await check().catch((error: unknown) => this.server.log.warn(messageOf(error)));
+    } else {
+      this.sandbox = this.lastRun = undefined;
+    }
+    this.render();
+  }
+
+  private async checkSandbox(): Promise<void> {
+    this.sandbox = await this.server.request("sandbox/status", {});
+  }
+
+  private checkEvidenceSoon(): void {
+    this.timer ??= setTimeout(() => {
+      this.timer = undefined;
+      void this.refresh(async () => {
+        const runs = (await this.session.request("session/evidence", {})).commands.filter(
+          (run) => !run.background,
+        );
+        this.lastRun = runs.findLast((run) => testCommand.test(run.command)) ?? runs.at(-1);
+      });
+    }, evidenceDelayMs);
+  }
+
+  private render(): void {
+    const { busy, openApprovals } = this.session.state;
+    const obstacle = bannerFor(this.server.state, this.session)?.title;
+    const sandbox = this.sandbox && describeSandbox(this.sandbox);
+    const run = this.lastRun && describeRun(this.lastRun);
+    const asking = openApprovals.size > 0;
+    const working = busy || this.server.state.kind === "starting";
+    const activity = asking
+      ? "$(bell-dot) "
+      : working
+        ? "$(loading~spin) "
+        : obstacle
+          ? "$(warning) "
+          : "";
+    this.item.text = [
+      `${activity}Lockstep`,
+      sandbox && `${sandbox.confined ? "$(shield)" : "$(unlock)"} ${plainLabel(sandbox.name)}`,
+      run?.text,
+    ]
+      .filter(Boolean)
+      .join(" · ");
+    this.item.tooltip = [asking && "Approval needed", obstacle, sandbox?.detail, run?.detail]
+      .filter(Boolean)
+      .join("\n\n");
+    const alarming = asking || sandbox?.confined === false;
+    this.item.backgroundColor = alarming
+      ? new vscode.ThemeColor("statusBarItem.warningBackground")
+      : undefined;
+  }
+}

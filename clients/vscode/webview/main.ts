@@ -1,0 +1,53 @@
+import { ChatView } from "../../web/chat/chat.js";
+import type { Host, ToExtension, ToWebview } from "../src/messages.js";
+
+declare function acquireVsCodeApi(): { postMessage(message: ToExtension): void };
+
+const vscode = acquireVsCodeApi();
+const waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
+let lastId = 0;
+
+function remote<Method extends keyof Host>(method: Method): Host[Method] {
+  const call = (...args: unknown[]) =>
+    new Promise((resolve, reject) => {
+      waiting.set(++lastId, { resolve, reject });
+      vscode.postMessage({ kind: "call", id: lastId, method, args });
+    });
+  return call as Host[Method];
+}
+
+const view = new ChatView({
+  prompt: remote("prompt"),
+  cancel: remote("cancel"),
+  respond: remote("respond"),
+  readBlob: remote("readBlob"),
+  undo: remote("undo"),
+  pick: remote("pick"),
+  act: remote("act"),
+  review: remote("review"),
+  openFile: remote("openFile"),
+});
+
+window.addEventListener("message", ({ data: message }: MessageEvent<ToWebview>) => {
+  switch (message.kind) {
+    case "reset":
+      return view.reset();
+    case "events":
+      return view.addEvents(message.events);
+    case "delta":
+      return view.addDelta(message.delta);
+    case "abandoned":
+      return view.abandonTurn(message.message);
+    case "status":
+      return view.setStatus(message.status);
+    case "focus":
+      return view.focus();
+    case "reply":
+      if (message.error === undefined) waiting.get(message.id)?.resolve(message.result);
+      else waiting.get(message.id)?.reject(new Error(message.error));
+      waiting.delete(message.id);
+  }
+});
+
+document.body.append(view.node);
+vscode.postMessage({ kind: "ready" });

@@ -1,0 +1,114 @@
+import { parseDiff, renderDiff, renderFile, renderLines } from "./diff.js";
+import { button, element, icon, labelled, whenLoaded } from "./dom.js";
+import { describePermissions, firstLine, unmasked } from "./words.js";
+
+/** @import { ChatHost } from "./host.js" */
+/** @import { Approval, Decision, Hunk } from "./protocol.js" */
+
+/** @param {Decision} decision */
+const remembers = (decision) => Number(decision === "allowSession" || decision === "allowAlways");
+
+/** A question to the user. It never takes the focus, so a keystroke meant for a file cannot answer it. */
+export class ApprovalCard {
+  #approval;
+  #host;
+  /** @type {Map<string, HTMLInputElement>} */
+  #boxes = new Map();
+  /** @type {HTMLButtonElement[]} */
+  #allowButtons = [];
+  #reason = labelled(element("input", "reason"), "What to do instead, if you deny");
+
+  /**
+   * @param {Approval} approval
+   * @param {ChatHost} host
+   */
+  constructor(approval, host) {
+    this.#approval = approval;
+    this.#host = host;
+    this.callId = approval.callId;
+    const { title, reason, command, permissions } = approval;
+    // The answers that are remembered come last, apart from the everyday two.
+    const choices = approval.choices.toSorted(
+      (a, b) => remembers(a.decision) - remembers(b.decision),
+    );
+    const asked = describePermissions(permissions ?? {});
+    const repeatsCommand = command && title.includes(firstLine(command).slice(0, 40));
+    this.#reason.placeholder = "Or say what to do instead…";
+    this.#reason.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && !event.isComposing && this.#reason.value)
+        void this.#answer("deny");
+    });
+    this.node = element(
+      "section",
+      "approval card stack",
+      element("h3", "", icon("shield"), repeatsCommand ? "Run this command?" : unmasked(title)),
+      command && whenLoaded(command, host, (text) => element("pre", "command", unmasked(text))),
+      asked.length > 0 &&
+        element("ul", "permissions", ...asked.map((text) => element("li", "", text))),
+      this.#renderChange(),
+      reason && element("p", "muted", unmasked(reason)),
+      element("div", "actions drives", ...choices.map((choice) => this.#renderChoice(choice))),
+      element("div", "drives", this.#reason),
+    );
+    this.node.tabIndex = -1;
+    this.node.ariaLabel = `Approval needed: ${title}`;
+  }
+
+  #renderChange() {
+    const { diff, hunks = [] } = this.#approval;
+    if (hunks.length < 2) return diff && whenLoaded(diff, this.#host, renderDiff);
+    // A rename or a change of mode has no hunk to choose, but is part of what is asked.
+    /** @param {string} text */
+    const renderRest = (text) => {
+      const rest = parseDiff(text).map(({ path, lines }) => {
+        const firstHunk = lines.findIndex((line) => line.text.startsWith("@@"));
+        const chosen = firstHunk >= 0 && hunks.some((hunk) => hunk.path === path);
+        return { path, lines: chosen ? lines.slice(0, firstHunk) : lines };
+      });
+      return element(
+        "div",
+        "stack",
+        ...rest.filter((file) => file.lines.length > 0).map(renderFile),
+      );
+    };
+    const choices = hunks.map((hunk) => this.#renderHunk(hunk));
+    return element("div", "stack", ...choices, diff && whenLoaded(diff, this.#host, renderRest));
+  }
+
+  /** @param {Hunk} hunk */
+  #renderHunk({ id, path, diff }) {
+    const box = Object.assign(element("input"), { type: "checkbox", checked: true });
+    this.#boxes.set(id, box);
+    box.addEventListener("change", () => {
+      for (const allow of this.#allowButtons) allow.disabled = this.#chosen().length === 0;
+    });
+    const head = element("label", "diff-head", box, element("span", "path", unmasked(path)));
+    const body = whenLoaded(diff, this.#host, (text) =>
+      renderLines(parseDiff(text).flatMap((file) => file.lines)),
+    );
+    return element("div", "diff-file hunk", head, body);
+  }
+
+  /** @param {Approval["choices"][number]} choice */
+  #renderChoice({ decision, label }) {
+    const style = decision === "allow" ? "primary" : "secondary";
+    const node = button(style, () => this.#answer(decision), unmasked(label));
+    if (decision !== "deny") this.#allowButtons.push(node);
+    return node;
+  }
+
+  #chosen() {
+    return [...this.#boxes].filter(([, box]) => box.checked).map(([id]) => id);
+  }
+
+  /** @param {Decision} decision */
+  #answer(decision) {
+    const chosen = this.#chosen();
+    return this.#host.respond({
+      approvalId: this.#approval.approvalId,
+      decision,
+      reason: this.#reason.value.trim() || undefined,
+      hunks: decision !== "deny" && chosen.length < this.#boxes.size ? chosen : undefined,
+    });
+  }
+}

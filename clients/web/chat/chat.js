@@ -1,0 +1,183 @@
+import { Composer } from "./composer.js";
+import { button, element, icon, labelled } from "./dom.js";
+import { SessionState } from "./session-state.js";
+import { Transcript } from "./transcript.js";
+import { messageOf } from "./words.js";
+
+/** @import { Banner, ChatHost, ChatStatus } from "./host.js" */
+/** @import { Delta, SessionEvent } from "./protocol.js" */
+
+const followSlackPixels = 40;
+
+function renderWelcome() {
+  return element(
+    "div",
+    "welcome",
+    icon("steps"),
+    element("h2", "", "What shall we work on?"),
+    element(
+      "p",
+      "muted",
+      "Keep typing while the agent works. Its commands run in a sandbox, and its changes can be undone.",
+    ),
+  );
+}
+
+/** The chat view. It knows nothing of where it is shown, or of how the server is reached. */
+export class ChatView {
+  #host;
+  #composer;
+  #transcript;
+  #session = new SessionState();
+  #banner = element("div", "banner-slot");
+  #error = element("div", "error-slot");
+  #working = element("div", "working", icon("busy"), "Working");
+  #content = element("div", "content");
+  #scroller = element("div", "scroller", this.#content);
+  #following = true;
+  /** @type {ChatStatus["defaults"]} */
+  #defaults;
+
+  /** @param {ChatHost} host */
+  constructor(host) {
+    this.#host = this.#reporting(host);
+    this.#composer = new Composer(this.#host);
+    this.#transcript = new Transcript(this.#host);
+    this.#error.role = "alert";
+    const footer = element("div", "footer", this.#banner, this.#error, this.#composer.node);
+    this.node = element("div", "chat", this.#scroller, footer);
+    this.#followGrowth();
+    this.reset();
+    this.setStatus({});
+  }
+
+  /** Empties the view, for another session. */
+  reset() {
+    this.#session = new SessionState();
+    this.#transcript = new Transcript(this.#host);
+    this.#following = true;
+    this.#error.replaceChildren();
+    this.#content.replaceChildren(this.#transcript.node, renderWelcome(), this.#working);
+    this.#showSession();
+  }
+
+  /** @param {SessionEvent[]} events */
+  addEvents(events) {
+    const answering = this.#transcript.openApproval?.contains(document.activeElement);
+    for (const event of events) {
+      this.#session.add(event);
+      this.#transcript.addEvent(event);
+    }
+    this.#showSession();
+    if (answering && document.hasFocus() && document.activeElement === document.body)
+      this.#composer.focus();
+  }
+
+  /** @param {Delta} delta */
+  addDelta(delta) {
+    this.#transcript.addDelta(delta);
+  }
+
+  /**
+   * Ends a turn whose end will not be logged.
+   * @param {string} message
+   */
+  abandonTurn(message) {
+    if (!this.#session.busy) return;
+    this.#session.endTurn();
+    this.#transcript.abandonTurn(message);
+    this.#showSession();
+  }
+
+  /** @param {ChatStatus} status */
+  setStatus(status) {
+    this.node.classList.toggle("read-only", status.readOnly === true);
+    this.#composer.showStatus(status);
+    this.#defaults = status.defaults;
+    this.#showSession();
+    const shown = JSON.stringify(status.banner ?? null);
+    if (this.#banner.dataset.shown === shown) return;
+    this.#banner.dataset.shown = shown;
+    this.#banner.replaceChildren(...(status.banner ? [this.#renderBanner(status.banner)] : []));
+  }
+
+  /** Goes to the open question if there is one, and otherwise to the prompt. */
+  focus() {
+    (this.#transcript.openApproval ?? this.#composer).focus();
+  }
+
+  /** @param {unknown} error */
+  showError(error) {
+    const dismiss = button("quiet square", () => this.#error.replaceChildren(), icon("cross"));
+    this.#error.replaceChildren(element("p", "", messageOf(error)), labelled(dismiss, "Dismiss"));
+  }
+
+  #showSession() {
+    this.#composer.showSession(this.#session, this.#defaults);
+    this.#working.hidden = !this.#session.busy || this.#session.openApprovals.size > 0;
+    // A screen reader then reads a reply once, not piece by piece.
+    this.#transcript.node.ariaBusy = String(!this.#working.hidden);
+  }
+
+  /** @param {Banner} banner */
+  #renderBanner({ title, text, actions }) {
+    const buttons = actions.map(({ id, label }, index) =>
+      button(index === 0 ? "primary" : "secondary", () => this.#host.act(id), label),
+    );
+    return element(
+      "section",
+      "banner card stack",
+      element("h3", "", title),
+      element("p", "muted", text),
+      buttons.length > 0 && element("div", "actions", ...buttons),
+    );
+  }
+
+  /** Keeps the end in sight as the content grows, unless the user has scrolled away from it. */
+  #followGrowth() {
+    const scroller = this.#scroller;
+    let lastTop = 0;
+    scroller.addEventListener("scroll", () => {
+      const atEnd =
+        scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < followSlackPixels;
+      if (atEnd || scroller.scrollTop < lastTop) this.#following = atEnd;
+      lastTop = scroller.scrollTop;
+    });
+    const observer = new ResizeObserver(() => {
+      if (this.#following) scroller.scrollTop = scroller.scrollHeight;
+    });
+    observer.observe(this.#content);
+    observer.observe(scroller);
+  }
+
+  /**
+   * The host, with its failures shown. Only `prompt` and `readBlob` still reject.
+   * @param {ChatHost} host
+   * @returns {ChatHost}
+   */
+  #reporting(host) {
+    /** @type {<A extends unknown[]>(action: (...args: A) => Promise<void>) => (...args: A) => Promise<void>} */
+    const shown =
+      (action) =>
+      (...args) => {
+        this.#error.replaceChildren();
+        return action(...args).catch((/** @type {unknown} */ error) => this.showError(error));
+      };
+    return {
+      prompt: (text, attach) => {
+        this.#following = true;
+        const sent = host.prompt(text, attach);
+        void shown(() => sent)();
+        return sent;
+      },
+      readBlob: host.readBlob,
+      cancel: shown(host.cancel),
+      respond: shown(host.respond),
+      undo: shown(host.undo),
+      pick: shown(host.pick),
+      act: shown(host.act),
+      review: host.review && shown(host.review),
+      openFile: host.openFile && shown(host.openFile),
+    };
+  }
+}

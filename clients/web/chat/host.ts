@@ -1,0 +1,37 @@
+// What the chat view needs from the program around it. Types only: nothing loads this.
+
+import type { Answer, Options, Template } from "./protocol.js";
+
+/** The view shows the message of a promise that rejects. */
+export interface ChatHost {
+  /** `attach` says whether to send what `ChatStatus.attachment` names. */
+  prompt: (text: string, attach: boolean) => Promise<void>;
+  cancel: () => Promise<void>;
+  respond: (answer: Answer) => Promise<void>;
+  readBlob: (digest: string) => Promise<string>;
+  undo: (turnId: string) => Promise<void>;
+  pick: (what: "model" | "mode") => Promise<void>;
+  /** One of the banner's actions. */
+  act: (id: string) => Promise<void>;
+  /** Without it, the view shows a turn's diff itself. */
+  review?: (turnId: string, path?: string) => Promise<void>;
+  openFile?: (path: string, line?: number) => Promise<void>;
+}
+
+export interface Banner {
+  title: string;
+  text: string;
+  actions: { id: string; label: string }[];
+}
+
+export interface ChatStatus {
+  /** What stands in the way of a prompt, and how to mend it. */
+  banner?: Banner;
+  /** The file or selection that a prompt can carry. */
+  attachment?: string;
+  /** What to show until the session has a mode and a model of its own. */
+  defaults?: Options;
+  templates?: Template[];
+  /** The session can be watched, but not driven. */
+  readOnly?: boolean;
+}

@@ -1,0 +1,226 @@
+// The shapes of Lockstep's protocol that its JavaScript clients use. Types only: nothing loads this.
+
+/** A string that is too large for the log, and is fetched with `blob/read`. */
+export interface BlobReference {
+  $blob: string;
+  size: number;
+}
+export type LongText = string | BlobReference;
+
+export type Mode = "auto" | "ask" | "plan";
+export type Decision = "allow" | "allowSession" | "allowAlways" | "deny";
+
+export interface Position {
+  line: number;
+  character: number;
+}
+export interface Range {
+  start: Position;
+  end: Position;
+}
+
+export interface Sandbox {
+  available: boolean;
+  backend: string;
+  reason?: string;
+  fix?: string;
+  guarantees: Record<string, boolean>;
+}
+
+export interface Hunk {
+  id: string;
+  path: string;
+  diff: LongText;
+}
+
+export interface Approval {
+  approvalId: string;
+  callId: string;
+  title: string;
+  reason?: string;
+  choices: { decision: Decision; label: string }[];
+  command?: LongText;
+  permissions?: Record<string, boolean | (string | number)[]>;
+  diff?: LongText;
+  hunks?: Hunk[];
+}
+
+export interface Answer {
+  approvalId: string;
+  decision: Decision;
+  reason?: string;
+  hunks?: string[];
+}
+
+export interface Failure {
+  code: string;
+  message: string;
+}
+
+export interface ToolResult {
+  ok: boolean;
+  error?: Failure;
+  outcome?: string;
+  exitCode?: number;
+  output?: LongText;
+  content?: unknown;
+  diff?: LongText;
+  merged?: boolean;
+  unsaved?: string[];
+  files?: unknown[];
+  matches?: { path: string; line: number; text: string }[];
+}
+
+export interface Usage {
+  input: number;
+  output: number;
+  cached: number;
+}
+
+export interface Attachment {
+  uri: string;
+  path?: string;
+  startLine?: number;
+  endLine?: number;
+  error?: Failure;
+}
+
+export interface EventData {
+  "session.started": { roots: string[]; sandbox: Sandbox };
+  "session.configured": { mode: Mode; model: string | null; title: string };
+  "turn.started": object;
+  "user.message": { text: LongText; context?: Attachment[] };
+  "model.message": { text: LongText; reasoning: LongText; partial?: boolean };
+  "model.usage": Usage;
+  "tool.requested": { callId: string; name: string; arguments: unknown };
+  "policy.decided": { callId: string; decision: "allow" | "ask" | "deny"; reason: string };
+  "approval.requested": Approval;
+  "approval.resolved": { approvalId: string; decision: Decision | "cancelled"; reason?: string };
+  "files.changed": { origin: string; files: { path: string }[] };
+  "tool.finished": { callId: string; result: ToolResult };
+  "command.finished": { handle: string; outcome: string; exitCode?: number };
+  "network.decided": { host: string; port: number; allowed: boolean };
+  "review.undone": {
+    action: "undo" | "redo";
+    turnId?: string;
+    files: string[];
+    conflicts: string[];
+  };
+  notice: { level: string; message: string; retry?: boolean };
+  "context.compacted": { summary: LongText };
+  "turn.finished": { reason: string; diff: LongText; error?: Failure };
+}
+
+/** A server may also send types that are not listed here. */
+export type SessionEvent = {
+  [Type in keyof EventData]: {
+    seq: number;
+    time: string;
+    type: Type;
+    turnId?: string;
+    data: EventData[Type];
+  };
+}[keyof EventData];
+
+export interface Entry {
+  event: SessionEvent;
+  hash: string;
+}
+
+export interface Delta {
+  kind: "text" | "reasoning" | "output";
+  text: string;
+  callId?: string;
+}
+
+export interface SessionSummary {
+  sessionId: string;
+  title: string;
+  updatedAt: string;
+}
+
+export interface Page {
+  events: Entry[];
+  more: boolean;
+  damage?: { seq: number; reason: string; tornTail: boolean };
+}
+
+export interface FileChange {
+  path: string;
+  before: string | null;
+  after: string | null;
+  diff: string;
+  hunks: { id: string; range: Range; diff: string }[];
+  notKept?: string;
+}
+
+export interface UndoParams {
+  turnId?: string;
+  path?: string;
+  hunks?: string[];
+  dryRun?: boolean;
+}
+
+export interface UndoResult {
+  turnId?: string;
+  files: string[];
+  conflicts: string[];
+  reasons: Record<string, string>;
+  diff: string;
+}
+
+export interface CommandEvidence {
+  command: string;
+  exitCode: number | null;
+  current: boolean;
+  changedSince: string[];
+  background: boolean;
+  reason?: string;
+}
+
+export interface Template {
+  name: string;
+  description: string;
+}
+
+export interface Options {
+  mode?: Mode;
+  model?: string;
+  title?: string;
+}
+
+/** The requests that name a session: what else each takes, and what it returns. */
+export interface SessionRequests {
+  "session/load": [{ afterSeq?: number; limit?: number; readOnly?: boolean }, Page];
+  "session/prompt": [{ text: string; context?: { uri: string; range?: Range }[] }, object];
+  "session/configure": [Options, null];
+  "session/cancel": [object, null];
+  "session/close": [object, null];
+  "session/delete": [object, null];
+  "session/compact": [object, null];
+  "session/fork": [object, { sessionId: string }];
+  "session/diff": [{ turnId?: string }, { files: FileChange[]; uncertain: FileChange[] }];
+  "session/undo": [UndoParams, UndoResult];
+  "session/redo": [object, UndoResult];
+  "session/evidence": [object, { commands: CommandEvidence[] }];
+  "approval/respond": [Answer, null];
+}
+
+export type Requests = {
+  [Method in keyof SessionRequests]: [
+    SessionRequests[Method][0] & { sessionId: string },
+    SessionRequests[Method][1],
+  ];
+} & {
+  "session/new": [Options, { sessionId: string }];
+  "session/list": [object, { sessions: SessionSummary[] }];
+  "blob/read": [{ digest: string }, { text: string; binary?: boolean }];
+  "sandbox/status": [object, Sandbox];
+  "model/list": [object, { models: { id: string }[]; errors?: string[] }];
+  "prompt/list": [object, { prompts: Template[] }];
+};
+
+export type Notification =
+  | { method: "session/event"; params: Entry & { sessionId: string } }
+  | { method: "session/delta"; params: Delta & { sessionId: string } }
+  | { method: "session/failed"; params: { sessionId: string; message: string } };

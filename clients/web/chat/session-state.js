@@ -1,0 +1,54 @@
+/** @import { Mode, SessionEvent } from "./protocol.js" */
+
+/** What a session's events add up to. It uses no DOM, so the VS Code extension shares it. */
+export class SessionState {
+  lastSeq = 0;
+  busy = false;
+  /** No turn has run yet. */
+  empty = true;
+  /** @type {Mode | undefined} */
+  mode;
+  /** @type {string | undefined} */
+  model;
+  title = "";
+  usage = { input: 0, output: 0, cached: 0 };
+  contextTokens = 0;
+  /** @type {Set<string>} */
+  openApprovals = new Set();
+  /**
+   * The turns in which a command changed files.
+   * @type {Set<string | undefined>}
+   */
+  commandTurns = new Set();
+
+  /** @param {SessionEvent} event */
+  add({ seq, type, data, turnId }) {
+    this.lastSeq = seq;
+    if (type === "session.configured") {
+      [this.mode, this.model, this.title] = [data.mode, data.model ?? undefined, data.title];
+    } else if (type === "turn.started") {
+      [this.busy, this.empty] = [true, false];
+    } else if (type === "turn.finished") {
+      this.endTurn();
+    } else if (type === "approval.requested") {
+      this.openApprovals.add(data.approvalId);
+    } else if (type === "approval.resolved") {
+      this.openApprovals.delete(data.approvalId);
+    } else if (
+      type === "files.changed" &&
+      (data.origin === "command" || data.origin === "uncertain")
+    ) {
+      this.commandTurns.add(turnId);
+    } else if (type === "model.usage") {
+      this.usage.input += data.input;
+      this.usage.output += data.output;
+      this.usage.cached += data.cached;
+      this.contextTokens = data.input;
+    }
+  }
+
+  endTurn() {
+    this.busy = false;
+    this.openApprovals.clear();
+  }
+}

@@ -1,0 +1,176 @@
+import { ApprovalCard } from "./approval.js";
+import { renderChanges } from "./changes.js";
+import { element, folded, icon, whenLoaded } from "./dom.js";
+import { renderMarkdown } from "./markdown.js";
+import { Reply } from "./reply.js";
+import { ToolCall } from "./tool-call.js";
+import { count, unmasked } from "./words.js";
+
+/** @import { ChatHost } from "./host.js" */
+/** @import { Attachment, Delta, EventData, SessionEvent } from "./protocol.js" */
+
+/** @param {Attachment} attachment */
+function renderAttachment({ uri, path, startLine, endLine, error }) {
+  const lines = startLine === undefined ? "" : `:${startLine}–${endLine ?? startLine}`;
+  const note = error ? ` was not sent: ${error.message}` : "";
+  return element("span", "chip", icon("file"), unmasked(`${path ?? uri}${lines}${note}`));
+}
+
+/** A session's events and deltas, as a conversation. */
+export class Transcript {
+  node = element("div", "transcript");
+  #host;
+  /** @type {Reply | undefined} */
+  #reply;
+  /** @type {Map<string, ToolCall>} */
+  #calls = new Map();
+  /** @type {Map<string, ApprovalCard>} */
+  #approvals = new Map();
+  /** Whether the turn is an undo or a redo, whose own changes are not offered for review. */
+  #undoing = false;
+
+  /** @param {ChatHost} host */
+  constructor(host) {
+    this.#host = host;
+    this.node.role = "log";
+    this.node.ariaLabel = "Conversation";
+  }
+
+  /** The oldest question that is still open. */
+  get openApproval() {
+    return [...this.#approvals.values()][0]?.node;
+  }
+
+  /** @param {Delta} delta */
+  addDelta({ kind, text, callId }) {
+    if (kind === "output") this.#calls.get(callId ?? "")?.appendOutput(text);
+    else this.#currentReply().append(kind, text);
+  }
+
+  /** @param {SessionEvent} event */
+  addEvent({ type, data, turnId }) {
+    switch (type) {
+      case "user.message":
+        return this.#addPrompt(data);
+      case "model.message":
+        this.#currentReply().finish(data, this.#host);
+        this.#reply = undefined;
+        return;
+      case "tool.requested":
+        return this.#addCall(data);
+      case "tool.finished":
+        this.#calls.get(data.callId)?.finish(data.result);
+        this.#calls.delete(data.callId);
+        return;
+      case "approval.requested":
+        return this.#ask(data);
+      case "approval.resolved":
+        return this.#withdraw(data.approvalId);
+      case "command.finished":
+        return this.#note(
+          "info",
+          `Background command ${data.handle} ended: ${data.exitCode ?? data.outcome}`,
+        );
+      case "network.decided":
+        if (!data.allowed)
+          this.#note("warning", `Blocked a connection to ${data.host}:${data.port}`);
+        return;
+      case "review.undone":
+        return this.#addUndo(data);
+      case "notice":
+        if (data.retry) this.#dropReply();
+        return this.#note(data.level, data.message);
+      case "context.compacted": {
+        const summary = () => whenLoaded(data.summary, this.#host, renderMarkdown);
+        return this.node.append(folded("reasoning", ["Earlier messages were summarised"], summary));
+      }
+      case "turn.finished":
+        return this.#finishTurn(turnId ?? "", data);
+      default:
+    }
+  }
+
+  /**
+   * Ends a turn whose end will not be logged.
+   * @param {string} message
+   */
+  abandonTurn(message) {
+    for (const call of this.#calls.values())
+      call.finish({ ok: false, error: { code: "interrupted", message } });
+    this.#finishTurn("", { reason: "error", diff: "", error: { code: "interrupted", message } });
+  }
+
+  #currentReply() {
+    if (!this.#reply) this.node.append((this.#reply = new Reply()).node);
+    return this.#reply;
+  }
+
+  #dropReply() {
+    this.#reply?.node.remove();
+    this.#reply = undefined;
+  }
+
+  /**
+   * @param {string} level
+   * @param {string} message
+   */
+  #note(level, message) {
+    const node = element("p", "note", message);
+    node.dataset.level = level;
+    this.node.append(node);
+  }
+
+  /** @param {EventData["user.message"]} message */
+  #addPrompt({ text, context = [] }) {
+    const body = whenLoaded(text, this.#host, (loaded) => element("p", "", loaded));
+    this.node.append(element("div", "prompt", body, ...context.map(renderAttachment)));
+  }
+
+  /** @param {EventData["tool.requested"]} request */
+  #addCall(request) {
+    const call = new ToolCall(request, this.#host);
+    this.#calls.set(request.callId, call);
+    this.node.append(call.node);
+  }
+
+  /** @param {EventData["approval.requested"]} approval */
+  #ask(approval) {
+    const card = new ApprovalCard(approval, this.#host);
+    this.#approvals.set(approval.approvalId, card);
+    this.#calls.get(card.callId)?.setWaiting("needs approval");
+    this.node.append(card.node);
+  }
+
+  /** @param {string} approvalId */
+  #withdraw(approvalId) {
+    const card = this.#approvals.get(approvalId);
+    if (!card) return;
+    this.#approvals.delete(approvalId);
+    this.#calls.get(card.callId)?.setWaiting("");
+    card.node.remove();
+  }
+
+  /** @param {EventData["review.undone"]} undone */
+  #addUndo({ action, files, conflicts }) {
+    this.#undoing = true;
+    const verb = action === "undo" ? "Undid" : "Restored";
+    const names = files.length > 3 ? count(files.length, "file") : files.join(", ");
+    if (files.length > 0) this.#note("info", unmasked(`${verb} changes to ${names}`));
+    if (conflicts.length > 0)
+      this.#note("warning", unmasked(`Left as they are: ${conflicts.join(", ")}`));
+  }
+
+  /**
+   * @param {string} turnId
+   * @param {EventData["turn.finished"]} ending
+   */
+  #finishTurn(turnId, { reason, diff, error }) {
+    for (const approvalId of this.#approvals.keys()) this.#withdraw(approvalId);
+    this.#calls.clear();
+    this.#dropReply();
+    if (error) this.#note(reason === "limit" ? "warning" : "error", error.message);
+    else if (reason === "cancelled") this.#note("info", "Stopped");
+    if (diff && !this.#undoing) this.node.append(renderChanges(turnId, diff, this.#host));
+    this.#undoing = false;
+  }
+}

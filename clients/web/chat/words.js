@@ -1,0 +1,182 @@
+// The protocol's values in words. It uses no DOM, so the VS Code extension shares it.
+
+/** @import { Approval, LongText, Mode, Sandbox, ToolResult, UndoResult } from "./protocol.js" */
+
+/** @type {Record<Mode, string>} */
+export const modeDescriptions = {
+  auto: "Edits and sandboxed commands run; extra permissions ask",
+  ask: "Every edit and command asks first",
+  plan: "Nothing is written",
+};
+
+/** @type {Record<string, string>} */
+const guaranteeNames = {
+  writesConfined: "Writes stay in the workspace",
+  homeHidden: "The home folder is hidden",
+  secretsHidden: "Secret files are hidden",
+  gitProtected: "The git directory is protected",
+  networkBlocked: "The network is blocked",
+  buffersVisible: "Commands see unsaved text",
+  processesReaped: "No process outlives its command",
+};
+
+/** @param {unknown} error */
+export function messageOf(error) {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/**
+ * @param {number} number
+ * @param {string} noun
+ */
+export function count(number, noun, plural = `${noun}s`) {
+  return `${number} ${number === 1 ? noun : plural}`;
+}
+
+/** @param {number} number */
+export function compact(number) {
+  return number.toLocaleString("en", { notation: "compact", maximumFractionDigits: 1 });
+}
+
+/** @param {string} time */
+export function timeAgo(time) {
+  const minutes = Math.floor((Date.now() - new Date(time).getTime()) / 60_000);
+  if (minutes < 1) return "just now";
+  if (minutes < 60) return `${minutes} min ago`;
+  if (minutes < 24 * 60) return `${count(Math.floor(minutes / 60), "hour")} ago`;
+  return new Date(time).toLocaleDateString();
+}
+
+/**
+ * Spells out the characters that could make a command or a path look like another.
+ * @param {string} text
+ */
+export function unmasked(text) {
+  return text.replace(/(?![\n\t\u200d])[\p{Cc}\p{Cf}\u2028\u2029]/gu, (character) => {
+    const code = (character.codePointAt(0) ?? 0).toString(16).toUpperCase();
+    return `‹U+${code.padStart(4, "0")}›`;
+  });
+}
+
+/** @param {LongText} text */
+export function firstLine(text) {
+  if (typeof text !== "string") return `(${compact(text.size)} bytes)`;
+  const line = text.trim().slice(0, 200).split("\n", 1)[0] ?? "";
+  return unmasked(line) + (line.length < text.trim().length ? " …" : "");
+}
+
+/**
+ * A member of a value that a model wrote, which may have any shape.
+ * @param {unknown} value
+ * @param {string} key
+ * @returns {unknown}
+ */
+function member(value, key) {
+  return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
+}
+
+/**
+ * @param {unknown} value
+ * @param {string} key
+ */
+export function textMember(value, key) {
+  const text = member(value, key);
+  return typeof text === "string" ? text : "";
+}
+
+/** @param {unknown} args */
+function patchedPaths(args) {
+  const files = member(args, "files");
+  if (Array.isArray(files)) return files.map((file) => textMember(file, "path"));
+  const headers = textMember(args, "patch").matchAll(/^\*\*\* (?:Add|Update|Delete) File: (.+)$/gm);
+  return Array.from(headers, (match) => match[1] ?? "");
+}
+
+/**
+ * @param {string} name
+ * @param {unknown} args
+ * @returns {{ verb: string, subject: string }}
+ */
+export function describeCall(name, args) {
+  /** @type {(verb: string, subject: string) => { verb: string, subject: string }} */
+  const phrase = (verb, subject) => ({ verb, subject: firstLine(subject) });
+  const path = textMember(args, "path");
+  switch (name) {
+    case "read_file":
+      return phrase("Read", path);
+    case "list_files":
+      return phrase("List", textMember(args, "glob") || path || ".");
+    case "search":
+      return phrase("Search", textMember(args, "pattern"));
+    case "apply_patch":
+      return phrase("Edit", patchedPaths(args).join(", "));
+    case "diagnostics":
+      return phrase("Diagnostics", path);
+    case "run_command":
+      if (member(args, "command")) return phrase("Run", textMember(args, "command"));
+      return phrase(member(args, "signal") ? "Signal" : "Check", textMember(args, "handle"));
+    default:
+      return phrase(firstLine(name), "");
+  }
+}
+
+/**
+ * @param {ToolResult} result
+ * @returns {{ tone: "good" | "bad" | "stale", text: string }}
+ */
+export function describeResult(result) {
+  if (!result.ok) {
+    const code = result.error?.code ?? "failed";
+    if (code === "stale") return { tone: "stale", text: "stale, not applied" };
+    return { tone: "bad", text: code.replaceAll("_", " ") };
+  }
+  if (result.outcome === "running") return { tone: "good", text: "in the background" };
+  if (result.outcome === "exited") {
+    return { tone: result.exitCode === 0 ? "good" : "bad", text: `exit ${result.exitCode ?? "?"}` };
+  }
+  if (result.outcome) return { tone: "bad", text: result.outcome };
+  if (result.matches)
+    return { tone: "good", text: count(result.matches.length, "match", "matches") };
+  return { tone: "good", text: result.merged ? "merged" : "" };
+}
+
+/** @param {NonNullable<Approval["permissions"]>} permissions */
+export function describePermissions(permissions) {
+  return Object.entries(permissions).flatMap(([name, value]) => {
+    if (name === "git") return ["Write the git directory"];
+    if (name === "network" && value === true) return ["Use this machine's whole network"];
+    const verb =
+      {
+        read: "Read",
+        write: "Write",
+        save: "Save",
+        network: "Connect to",
+        publish: "Publish port",
+        hostPorts: "Reach this machine's port",
+      }[name] ?? name;
+    return Array.isArray(value) ? value.map((item) => unmasked(`${verb} ${item}`)) : [verb];
+  });
+}
+
+/** @param {Sandbox} sandbox */
+export function describeSandbox(sandbox) {
+  const confined = sandbox.available && sandbox.guarantees.writesConfined === true;
+  const guarantees = Object.entries(guaranteeNames).map(
+    ([key, name]) => `${sandbox.guarantees[key] ? "✓" : "✗"} ${name}`,
+  );
+  const lines = [
+    ...(sandbox.available ? guarantees : ["No command can run."]),
+    sandbox.reason,
+    sandbox.fix,
+  ];
+  return {
+    confined,
+    name: confined ? sandbox.backend : sandbox.available ? "unconfined" : "no sandbox",
+    detail: lines.filter(Boolean).join("\n"),
+  };
+}
+
+/** @param {UndoResult} result */
+export function describeConflicts({ conflicts, reasons }) {
+  return conflicts.map((path) => unmasked(`${path}: ${reasons[path] ?? "it has changed since"}`));
+}

@@ -1,0 +1,315 @@
+"""The VS Code extension, packaged and installed, in real code-server and Chromium."""
+
+import json
+import os
+import signal
+import subprocess
+import threading
+
+import pytest
+from browser import chromium
+from browser.chromium import REPOSITORY, screenshot, until
+from harness.provider import STALL, Call, Reply, ScriptedProvider
+from vscode import workbench
+
+CART = ["# Prices are in cents 🛒", "", "def total(items):", "    return sum(items)", "", "",
+        "def label(cents):", "    return f'${cents / 100}'", ""]
+NUMBERS = "".join(f"line {number}\n" for number in range(1, 21))
+MARKUP = '<img src=x onerror="document.title=1">'
+FILES = {
+    "cart.py": "\r\n".join(CART),
+    "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
+    "numbers.txt": NUMBERS,
+    "clean.txt": "as it was\n",
+    "doomed.txt": "precious\n",
+    "broken.json": '{"a": }\n',
+    "back.txt": "one  \ntwo\n",
+    "front.txt": "one  \ntwo\n",
+}
+
+
+@pytest.fixture(scope="module")
+def start(require_program, tmp_path_factory):
+    program = require_program("code-server")
+    with chromium.launch(require_program) as browser:
+        subprocess.run([require_program("npm"), "run", "vsix"], cwd=REPOSITORY, check=True)
+
+        def start_workbench(files, settings, **options):
+            folder = tmp_path_factory.mktemp("vscode")
+            for name, text in files.items():
+                (folder / "project" / name).parent.mkdir(parents=True, exist_ok=True)
+                (folder / "project" / name).write_bytes(text.encode())
+            vsix = REPOSITORY / "clients/vscode/lockstep.vsix"
+            return workbench.start(program, browser, vsix, folder, settings, **options)
+        yield start_workbench
+
+
+@pytest.fixture(scope="module")
+def model():
+    with ScriptedProvider(models=("qwen3-coder", "other")) as scripted:
+        yield scripted
+
+
+@pytest.fixture(scope="module")
+def window(start, binary, model):
+    settings = {"lockstep.path": str(binary), "lockstep.settings": model.settings("local"),
+                "[plaintext]": {"files.trimTrailingWhitespace": True}}
+    with start(FILES, settings) as opened:
+        opened.widen_sidebar()
+        yield opened
+
+
+@pytest.fixture
+def code(window, model, request):
+    """The shared window, with a new session in auto mode."""
+    model.clear()
+    window.run("Lockstep: New Session")
+    window.chat.locator(".welcome").waitFor()
+    set_mode(window, "auto")
+    yield window
+    screenshot(window.page, request.node.name)
+    window.keyboard.press("Escape")
+    window.run("Lockstep: Stop the Turn")
+    window.wait_until_idle()
+
+
+def set_mode(code, mode):
+    code.chat.locator("button.mode").click()
+    code.choose("Mode", mode)
+    code.chat.button(f"Mode: {mode}").waitFor()
+
+
+def read(path):
+    return Call("read_file", {"path": path})
+
+
+def patch(path, digest, *pairs):
+    edits = [{"old": old, "new": new} for old, new in pairs]
+    return Call("apply_patch", {"files": [{"path": path, "digest": digest, "edits": edits}]})
+
+
+def edit(path, *pairs):
+    return [read(path), lambda request: patch(path, request.last_result["digest"], *pairs)]
+
+
+def test_typing_survives_a_turn_and_its_undo(code, model):
+    change = ("{cents / 100}", "{cents / 100:.2f}")
+    rates = code.folder / "rates"
+    rates.mkdir()
+    in_flight, typed_again = threading.Event(), threading.Event()
+
+    def late_patch(request):
+        in_flight.set()
+        return Reply([typed_again], [patch("cart.py", request.last_result["digest"], change)])
+
+    model.add(
+        Reply(calls=[read("cart.py")], reasoning="The label drops trailing zeros."),
+        late_patch,
+        lambda stale: patch("cart.py", stale.last_result["error"]["files"][0]["digest"], change),
+        Call("run_command", {"command": "sh test_cart.sh",
+                             "permissions": {"read": [str(rates)]}}),
+        Reply("`label` now always shows **two decimals**, so 150 cents is `$1.50`.",
+              usage=(2400, 60, 0)))
+    code.open("cart.py")
+    code.type_at("Control+End", "# TODO: tax 🧾")
+    code.prompt("Show prices with two decimals")
+    until(in_flight.is_set)
+    code.type_at("Control+End", " and tips")
+    until(lambda: code.lines()[-1], "# TODO: tax 🧾 and tips")
+    # The bar follows the extension's own view of the file, so the keys have reached it.
+    code.keyboard.press("Shift+Home")
+    code.chat.button("cart.py:9–9").waitFor()
+    code.keyboard.press("End")
+    typed_again.set()
+
+    code.chat.locator(".permissions", hasText=f"Read {rates}").waitFor()
+    assert code.chat.locator(".approval .command").textContent() == "sh test_cart.sh"
+    code.keyboard.type("!")
+    until(lambda: code.lines()[-1], "# TODO: tax 🧾 and tips!")
+    screenshot(code.page, "vscode-approval")
+    code.chat.button("Allow once").click()
+    code.chat.wait_for_text("1 file changed")
+    first_read, rejected, retried, command = model.requests[-1].results
+    assert "# TODO: tax 🧾" in first_read["content"] and first_read["dirty"]
+    assert rejected["error"]["code"] == "stale" and retried["ok"]
+    assert "tax 🧾 and tips!" in command["output"]
+    assert code.chat.locator(".tool.stale").count() == 1
+    assert code.chat.locator(".markdown strong").textContent() == "two decimals"
+    assert code.chat.locator(".usage").textContent().startswith("↑")
+    assert not code.chat.getByText("The label drops trailing zeros.").isVisible()
+    code.status.wait_for_text("tests passed")
+    code.status.wait_for_text("bubblewrap")
+    screenshot(code.page, "vscode")
+
+    typed = [*CART[:-1], "# TODO: tax 🧾 and tips!"]
+    until(code.lines, [line.replace(*change) for line in typed])
+    code.chat.button("Undo").click()
+    until(code.lines, typed)
+    code.status.wait_for_text("tests out of date")
+    assert (code.project / "cart.py").read_bytes() == FILES["cart.py"].encode()
+    code.type_at("Control+s", "")
+    until((code.project / "cart.py").read_bytes, "\r\n".join(typed).encode())
+
+
+def test_hunks_are_chosen_reviewed_and_undone(code, model):
+    path = code.project / "numbers.txt"
+    first, middle, last = ("line 1\n", "FIRST\n"), ("line 10", "MIDDLE"), ("line 20", "LAST")
+    model.add(*edit("numbers.txt", first, middle, last), "Edited.")
+    code.open("numbers.txt")
+    set_mode(code, "ask")
+    code.prompt("Shout")
+    code.chat.locator(".hunk", hasText="MIDDLE").getByRole("checkbox").uncheck()
+    screenshot(code.page, "vscode-hunks")
+    code.chat.button("Allow once").click()
+    code.chat.wait_for_text("1 file changed")
+    edited = NUMBERS.replace(*first).replace(*last)
+    assert path.read_text() == edited
+
+    code.type_at("Control+z", "")
+    until(code.lines, NUMBERS.split("\n"))
+    code.type_at("Control+Shift+z", "")
+    until(code.lines, edited.split("\n"))
+
+    code.chat.button("Review").click()
+    code.page.locator(".editor.modified .view-line", hasText="LAST").click()
+    screenshot(code.page, "vscode-review")
+    code.page.getByRole("button", name="Undo This Hunk").click()
+    until(path.read_text, NUMBERS.replace(*first))
+    until(lambda: code.lines(".editor.modified"), NUMBERS.replace(*first).split("\n"))
+
+
+def test_undoing_a_command_is_previewed(code, model):
+    model.add(Call("run_command", {"command": "rm doomed.txt"}), "Removed.")
+    code.prompt("Tidy up")
+    code.chat.button("Undo").click()
+    until(lambda: "+precious" in code.lines())
+    assert not (code.project / "doomed.txt").exists()
+    code.choose("Undo as previewed?", "Undo 1 file")
+    code.chat.wait_for_text("Undid changes to doomed.txt")
+    assert (code.project / "doomed.txt").read_text() == "precious\n"
+
+
+def test_a_clean_buffer_follows_a_command(code, model):
+    model.add(Call("run_command", {"command": "echo rewritten > clean.txt"}),
+              read("clean.txt"), "Ok")
+    code.open("clean.txt")
+    code.prompt("Rewrite it")
+    code.chat.wait_for_text("1 file changed")
+    assert model.requests[-1].last_result["content"] == "rewritten\n"
+    until(code.lines, ["rewritten", ""])
+
+
+def test_saves_run_no_formatter_during_a_turn(code, model):
+    seen = {}
+
+    def look(_):
+        seen.update({name: (code.project / name).read_text() for name in ("front.txt", "back.txt")})
+        return "Saved."
+
+    model.add(*edit("front.txt", ("two", "2")), *edit("back.txt", ("two", "2")),
+              *edit("back.txt", ("one  \n2", "one  \n3")), look)
+    code.open("back.txt")
+    code.page.locator(".tab.active").dblclick()
+    code.open("front.txt")
+    code.prompt("Use digits")
+    code.chat.wait_for_text("2 files changed")
+    assert seen == {"front.txt": "one  \n2\n", "back.txt": FILES["back.txt"]}
+    assert all(result["ok"] for result in model.requests[-1].results)
+    until((code.project / "back.txt").read_text, "one\n3\n")
+
+
+def test_diagnostics_and_a_selection_reach_the_model(code, model):
+    model.add(Call("diagnostics", {"path": "broken.json"}), "Seen.")
+    code.open("broken.json")
+    code.page.locator(".squiggly-error").waitFor()
+    code.keyboard.press("Shift+End")
+    code.chat.button("broken.json:1–1").waitFor()
+    code.run("Lockstep: Ask About This Code")
+    code.answer("Ask about broken.json:1–1", "What is wrong?")
+    code.chat.wait_for_text("Seen.")
+    assert '{"a": }' in model.requests[-1].text
+    assert "Value expected" in json.dumps(model.requests[-1].last_result)
+
+
+def test_live_output_steering_and_cancelling_by_keyboard(code, model):
+    wait = f"echo '{MARKUP}'; until [ -e go ]; do sleep 0.1; done"
+    model.add(Call("run_command", {"command": wait}),
+              Reply([f"{MARKUP} [run](command:lockstep.undo)\n\n- *streamed*", STALL]))
+    code.keyboard.press("Control+Alt+l")
+    code.chat.locator("textarea:focus").waitFor()
+    code.keyboard.type("Start\n")
+    until(code.chat.locator(".output").textContent, MARKUP + "\n")
+    code.keyboard.type("Change course\n")
+    code.chat.locator(".prompt", hasText="Change course").waitFor()
+    (code.project / "go").touch()
+    code.chat.locator("li em", hasText="streamed").waitFor()
+    assert model.requests[-1].prompt.count("Change course") == 1
+    code.keyboard.press("Escape")
+    code.chat.wait_for_text("Stopped")
+    assert MARKUP in code.chat.locator(".reply").last().textContent()
+    assert code.chat.locator("img, a").count() == 0
+
+
+def test_sessions_and_models_are_picked(code, model):
+    model.add("An old answer.")
+    code.chat.locator("button.model").click()
+    code.choose("Model", "local/other")
+    code.chat.button("Model: local/other").waitFor()
+    code.prompt("An old question")
+    code.chat.wait_for_text("An old answer.")
+    assert model.requests[-1].model == "other"
+    code.wait_until_idle()
+    code.run("Lockstep: New Session")
+    code.chat.locator(".welcome").waitFor()
+    code.run("Lockstep: Switch Session")
+    code.choose("Session", "An old question")
+    code.chat.wait_for_text("An old answer.")
+
+
+def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model):
+    model.add(Reply(["Half a th", STALL]), read("test_cart.sh"), "Back.")
+    code.open("test_cart.sh")
+    code.type_at("Control+End", "# unsaved")
+    code.prompt("Before the crash")
+    code.chat.wait_for_text("Half a th")
+    killed = code.server_pid()
+    os.kill(killed, signal.SIGKILL)
+    until(lambda: code.server_pid() not in (killed, None))
+    code.wait_until_idle()
+    code.prompt("After the crash")
+    code.chat.wait_for_text("Back.")
+    assert "Before the crash" in model.requests[-1].text
+    assert model.requests[-1].last_result["content"].endswith("# unsaved")
+
+
+def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary):
+    key = "fake-key-0123456789abcdef"
+    planted = {"lockstep.path": "/bin/false", "lockstep.settings": {"sandbox": {"backend": "none"}}}
+    steps = [Call("run_command", {"command": "env"}), "Hello."]
+    with ScriptedProvider(steps, key=key) as hosted:
+        providers = {"groq": {"baseUrl": hosted.url}}
+        with start({".vscode/settings.json": json.dumps(planted)},
+                   {"lockstep.settings": {"providers": providers}}, trusted=False) as code:
+            code.status.click()
+            code.chat.button("Manage Workspace Trust").click()
+            code.page.button("Trust").click()
+            code.page.wait_for_text("You trust this folder")
+            code.run("View: Close All Editors")
+            code.chat.wait_for_text("It is not on PATH")
+            screenshot(code.page, "vscode-first-run")
+            code.chat.button("Locate the Program…").click()
+            code.choose_file(binary)
+            code.chat.button("Set Up a Model…").click()
+            code.choose("Provider", "groq")
+            code.answer("Key", key)
+            code.picker.wait_for_text("groq/model")
+            before = code.server_pid()
+            code.choose("Model", "groq/model")
+            code.chat.button("Model: groq/model").waitFor()
+            until(lambda: code.server_pid() not in (before, None))
+            code.prompt("Hi")
+            code.chat.wait_for_text("Hello.")
+            code.status.wait_for_text("bubblewrap")
+            assert "GROQ_API_KEY" not in hosted.requests[-1].last_result["output"]
+            files = [path for path in code.folder.rglob("*") if path.is_file()]
+            assert [path for path in files if key.encode() in path.read_bytes()] == []

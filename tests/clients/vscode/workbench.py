@@ -1,0 +1,151 @@
+"""VS Code, as code-server serves it to Chromium, with the packaged extension installed."""
+
+import contextlib
+import json
+import os
+import re
+import secrets
+import signal
+import subprocess
+from pathlib import Path
+
+from browser.chromium import TIMEOUT, new_page, screenshot, until
+from harness.client import scratch_environment
+
+QUIET_SETTINGS = {
+    "breadcrumbs.enabled": False,
+    "chat.disableAIFeatures": True,
+    "editor.acceptSuggestionOnEnter": "off",
+    "editor.minimap.enabled": False,
+    "editor.quickSuggestions": {"other": "off"},
+    "extensions.ignoreRecommendations": True,
+    "files.autoSave": "off",
+    "git.enabled": False,
+    "remote.autoForwardPorts": False,
+    "security.workspace.trust.startupPrompt": "never",
+    "workbench.colorTheme": "Dark Modern",
+    "workbench.secondarySideBar.defaultVisibility": "hidden",
+    "workbench.startupEditor": "none",
+}
+
+
+def code_server_command(program):
+    """conda-forge's wrapper needs its own Node.js first on PATH, and splits its arguments."""
+    prefix = Path(program).resolve().parent.parent
+    entry = prefix / "share/code-server/out/node/entry.js"
+    return [prefix / "bin/node", entry] if entry.exists() else [program]
+
+
+class Workbench:
+    def __init__(self, page, folder):
+        self.page, self.folder = page, folder
+        self.project = folder / "project"
+        self.keyboard = page.keyboard()
+        self.chat = page.frameLocator("iframe.webview.ready").frameLocator("#active-frame")
+        self.status = page.locator('[id="lockstep.lockstep.status"]')
+        self.picker = page.locator(".quick-input-widget")
+
+    def pick(self, text, label=None):
+        """Types into the open picker, and takes the row with that label."""
+        self.picker.locator(".quick-input-box input").fill(text)
+        self.picker.locator(".monaco-list-row", hasText=label or text).first().click()
+
+    def answer(self, title, text):
+        self.picker.locator(".quick-input-title").getByText(title, exact=True).waitFor()
+        self.picker.locator(".quick-input-box input").fill(text)
+        self.keyboard.press("Enter")
+
+    def choose(self, title, label):
+        self.picker.locator(".quick-input-title").getByText(title, exact=True).waitFor()
+        self.pick(label)
+
+    def choose_file(self, path):
+        """The dialog ignores Enter while it is reading a folder."""
+        def accepted():
+            self.keyboard.press("Enter")
+            return not self.picker.isVisible()
+
+        self.picker.locator(".monaco-list-row").first().waitFor()
+        self.picker.locator(".quick-input-box input").fill(str(path))
+        until(accepted)
+
+    def run(self, command):
+        self.keyboard.press("F1")
+        self.pick(f">{command}", command)
+
+    def open(self, name):
+        self.keyboard.press("F1")
+        self.pick(name)
+        self.page.locator(".tab.active", hasText=name).waitFor()
+        self.page.locator(f'.monaco-editor.focused[data-uri$="/{name}"]').waitFor()
+
+    def type_at(self, key, text):
+        self.page.locator(".tab.active").click()
+        self.page.locator(".editor-instance .monaco-editor.focused").waitFor()
+        self.keyboard.press(key)
+        self.keyboard.type(text)
+
+    def lines(self, editor=".editor-instance"):
+        """What the editor shows."""
+        return self.page.evaluate(f"""
+            [...document.querySelectorAll("{editor} .view-lines:not(.line-delete) > .view-line")]
+                .sort((a, b) => a.offsetTop - b.offsetTop)
+                .map((line) => line.textContent.replaceAll("\\u00a0", " "))""")
+
+    def widen_sidebar(self):
+        box, mouse = self.page.locator(".part.sidebar").boundingBox(), self.page.mouse()
+        mouse.move(box["x"] + box["width"], 300)
+        mouse.down()
+        mouse.move(470, 300)
+        mouse.up()
+
+    def prompt(self, text):
+        box = self.chat.getByLabel("Prompt", exact=True)
+        box.fill(text)
+        box.press("Enter")
+
+    def wait_until_idle(self):
+        self.chat.button("Stop (Esc)").waitFor(state="hidden")
+
+    def server_pid(self):
+        """Of the `lockstep serve` that runs with this workbench's home folder."""
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if (b"\0serve\0--stdio" in (process / "cmdline").read_bytes()
+                        and bytes(self.folder) in (process / "environ").read_bytes()):
+                    return int(process.name)
+        return None
+
+
+@contextlib.contextmanager
+def start(program, browser, vsix, folder, settings, *, trusted=True):
+    """Opens `folder`/project, and keeps all else that it writes in `folder` too."""
+    for scope, values in (("User", QUIET_SETTINGS), ("Machine", settings)):
+        (folder / "data" / scope).mkdir(parents=True)
+        (folder / "data" / scope / "settings.json").write_text(json.dumps(values))
+    password = secrets.token_hex()
+    env = {**scratch_environment(folder / "home"), "PATH": os.defpath, "PASSWORD": password,
+           "EXTENSIONS_GALLERY": "{}"}
+    command = [*code_server_command(program), "--user-data-dir", folder / "data",
+               "--extensions-dir", folder / "extensions"]
+    subprocess.run([*command, "--install-extension", vsix], env=env, check=True, timeout=TIMEOUT)
+    command += ["--bind-addr", "127.0.0.1:0", "--disable-telemetry", "--disable-update-check",
+                "--disable-proxy", *(["--disable-workspace-trust"] if trusted else [])]
+    log = folder / "code-server.log"
+    with log.open("w") as output:
+        server = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output,
+                                  stderr=output, start_new_session=True)
+    page = new_page(browser, viewport={"width": 1100, "height": 680})
+    try:
+        until(lambda: "listening on http" in log.read_text())
+        url = re.search(r"listening on (http://[\d.:]+)", log.read_text())[1]
+        page.request().post(f"{url}/login", form={"password": password}, maxRedirects=0)
+        page.goto(f"{url}/?folder={folder / 'project'}")
+        workbench = Workbench(page, folder)
+        workbench.status.waitFor()
+        yield workbench
+    finally:
+        screenshot(page, f"vscode-last-{folder.name}")
+        page.context().close()
+        os.killpg(server.pid, signal.SIGKILL)
+        server.wait()
