@@ -7,7 +7,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "sandbox/backends.hpp"
-#include "sandbox/bubblewrap_mounts.hpp"
+#include "sandbox/bubblewrap_stage.hpp"
 #include "sandbox/host.hpp"
 #include "sandbox/landlock.hpp"
 #include "sandbox/linux_calls.hpp"
@@ -32,34 +32,26 @@ struct BubblewrapSetup {
 class BubblewrapBox final : public Box {
  public:
   BubblewrapBox(const BubblewrapSetup& setup, BoxOptions options)
-      : setup_(setup), options_(std::move(options)) {}
+      : setup_(setup), options_(std::move(options)), stage_(setup.host.storage / "stage") {}
 
   Task<std::unique_ptr<Process>> launch(const Policy& policy, Command command,
                                         std::stop_token stop) override {
-    Supervision supervision;
-    supervision.wrapper = {
-        setup_.program,         "--unshare-user", "--unshare-pid", "--unshare-ipc",
-        "--unshare-cgroup-try", "--as-pid-1",     "--cap-drop",    "ALL",
-        "--die-with-parent"};
-    supervision.wrapperOwnsProcesses = true;
-    supervision.filter = setup_.filter.get();
-    if (policy.hostNetwork) {
-      supervision.ruleset = setup_.abstractSocketRules.get();
-    } else if (setup_.canShareNetwork) {
-      supervision.namespaces = co_await network(stop);
-    } else {
-      supervision.wrapper.emplace_back("--unshare-net");
-    }
-
-    const Mounts mounts = prepareMounts(policy, setup_.host, options_, setup_.canBindDescriptors);
-    supervision.wrapper.insert(supervision.wrapper.end(), mounts.arguments.begin(),
-                               mounts.arguments.end());
-    supervision.wrapper.insert(supervision.wrapper.end(), {"--chdir", "/", "--"});
-    for (const Fd& source : mounts.descriptors) {
-      supervision.wrapperDescriptors.push_back(source.get());
-    }
     command.environment["HOME"] = setup_.host.home;
     command.environment["TMPDIR"] = "/tmp";
+    const MountPlan plan{policy, setup_.host, setup_.canBindDescriptors,
+                         MountPlan::regionsFor(policy, setup_.host, options_)};
+    Supervision supervision = isolation();
+    if (policy.hostNetwork) {
+      supervision.ruleset = setup_.abstractSocketRules.get();
+    } else if (!setup_.canShareNetwork) {
+      supervision.wrapper.emplace_back("--unshare-net");
+    } else {
+      supervision.namespaces = co_await network(stop);
+      std::unique_ptr<Process> staged = co_await launchFromStage(plan, supervision, command, stop);
+      if (staged) co_return staged;
+    }
+    const Mounts mounts = mountAll(plan);
+    mounts.addTo(supervision);
     co_return co_await setup_.supervisor.launch(supervision, std::move(command), std::move(stop));
   }
 
@@ -72,22 +64,51 @@ class BubblewrapBox final : public Box {
   }
 
  private:
-  /// The namespaces to join for the box's loopback. Bubblewrap makes them, because some systems let
-  /// nothing else do so; two descriptors then keep them, with no process.
+  /// For a process that only makes namespaces. Bubblewrap does it, because some systems let nothing
+  /// else.
+  Supervision holder() const {
+    return {.wrapper = {setup_.program, "--unshare-user", "--die-with-parent"},
+            .wrapperOwnsProcesses = true};
+  }
+
+  Supervision isolation() const {
+    Supervision supervision = holder();
+    supervision.wrapper.insert(supervision.wrapper.end(),
+                               {"--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try",
+                                "--as-pid-1", "--cap-drop", "ALL"});
+    supervision.filter = setup_.filter.get();
+    return supervision;
+  }
+
+  /// Null if the command has not started, and needs mounts of its own.
+  Task<std::unique_ptr<Process>> launchFromStage(const MountPlan& plan, Supervision supervision,
+                                                 const Command& command, std::stop_token stop) {
+    const async::Mutex::Guard guard = co_await staging_.lock(stop);
+    Supervision builder = holder();
+    builder.namespaces = supervision.namespaces;
+    const bool ready = co_await stage_.prepare(plan, setup_.supervisor, std::move(builder), stop);
+    if (!ready) co_return nullptr;
+    for (const int joined : stage_.namespaces()) supervision.namespaces.push_back(joined);
+    const Mounts mounts = mountRest(plan, stage_.folder());
+    mounts.addTo(supervision);
+    try {
+      co_return co_await setup_.supervisor.launch(supervision, command, std::move(stop));
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::sandboxUnavailable) throw;
+    }
+    stage_.abandon();
+    co_return nullptr;
+  }
+
+  /// The namespaces to join for the box's loopback.
   Task<std::vector<int>> network(std::stop_token stop) {
     const async::Mutex::Guard guard = co_await making_.lock(stop);
     if (!owner_) {
-      Supervision holder;
-      holder.wrapper = {setup_.program,
-                        "--unshare-user",
-                        "--unshare-net",
-                        "--die-with-parent",
-                        "--dev-bind",
-                        "/",
-                        "/",
-                        "--"};
-      holder.wrapperOwnsProcesses = true;
-      network_ = co_await setup_.supervisor.captureNetwork(holder, stop);
+      Supervision maker = holder();
+      maker.wrapper.insert(maker.wrapper.end(), {"--unshare-net", "--dev-bind", "/", "/", "--"});
+      const std::vector<Path> wanted(1, "ns/net");
+      std::vector<Fd> held = co_await setup_.supervisor.hold(maker, wanted, stop);
+      network_ = std::move(held.front());
       owner_.reset(::ioctl(network_.get(), NS_GET_USERNS));
       if (!owner_) throw Failure(Fault::sandboxUnavailable, "Cannot open the session's network.");
     }
@@ -100,6 +121,8 @@ class BubblewrapBox final : public Box {
   async::Mutex making_;
   Fd owner_;
   Fd network_;
+  async::Mutex staging_;
+  MountStage stage_;
 };
 
 bool kernelSettingIs(const Path& name, std::string_view value) {

@@ -3,21 +3,42 @@
 #include <string>
 #include <vector>
 
-#include "sandbox/backend.hpp"
+#include "sandbox/layout.hpp"
+#include "sandbox/supervised.hpp"
 
 /// Linux only.
 namespace lockstep::sandbox {
 
-/// The options that have bubblewrap build a command's view of the file system.
+/// One command's view of the file system, as bubblewrap is to build it.
+struct MountPlan {
+  const Policy& policy;
+  const Host& host;
+  /// Whether this bubblewrap has `--bind-fd`.
+  bool canBindDescriptors;
+  std::vector<Region> regions;
+
+  static std::vector<Region> regionsFor(const Policy& policy, const Host& host,
+                                        const BoxOptions& options);
+  bool showsWholeHost() const { return !regions.empty() && regions.front().path == "/"; }
+};
+
+/// Options for bubblewrap.
 struct Mounts {
   std::vector<std::string> arguments;
   /// The arguments name these by number, from `Supervision::firstWrapperFd` on.
   std::vector<Fd> descriptors;
+
+  /// Ends the wrapper's options. This must outlive the launch.
+  void addTo(Supervision& supervision) const;
 };
 
-/// Also makes the mount points that lie in the box's own folders, and never any other.
-/// `canBindDescriptors` is whether this bubblewrap has `--bind-fd`.
-Mounts prepareMounts(const Policy& policy, const Host& host, const BoxOptions& options,
-                     bool canBindDescriptors);
+/// The whole view. This also makes the mount points that lie in the box's own folders, and never
+/// any other.
+Mounts mountAll(const MountPlan& plan);
+
+/// The same in two steps. The first builds what many commands can share, at `stage` in a copy of
+/// the host's view. The second, run in that copy, makes it the root and adds a command's own part.
+Mounts mountShared(const MountPlan& plan, const Path& stage);
+Mounts mountRest(const MountPlan& plan, const Path& stage);
 
 }  // namespace lockstep::sandbox

@@ -14,50 +14,74 @@
 namespace lockstep::sandbox {
 namespace {
 
-std::vector<Region> bubblewrapRegions(const Policy& policy, const Host& host,
-                                      const BoxOptions& options) {
-  std::vector<Region> regions = SystemFolders::get().regions(policy);
-  regions.push_back({Region::Kind::replaced, "/tmp", options.temporary});
-  regions.push_back({Region::Kind::replaced, host.home, options.home});
-  for (const Path& root : policy.roots) {
-    // Otherwise a write beside the workspace would seem to work, and land in the private folder.
-    // Folders like ~/.config must stay writable, though.
-    const Path parent = root.parent_path();
-    if (!parent.filename().native().starts_with('.')) {
-      regions.push_back({Region::Kind::scaffold, parent});
-    }
-  }
-  return layOut(policy, std::move(regions));
-}
-
 class MountWriter {
  public:
-  MountWriter(const Policy& policy, const Host& host, std::vector<Region> regions,
-              bool canBindDescriptors)
-      : policy_(policy),
-        host_(host),
-        regions_(std::move(regions)),
-        canBindDescriptors_(canBindDescriptors) {}
+  explicit MountWriter(const MountPlan& plan)
+      : plan_(plan), policy_(plan.policy), regions_(plan.regions) {}
 
-  Mounts write() && {
-    auto region = regions_.cbegin();
-    const bool wholeHost = region != regions_.cend() && region->path == "/";
-    if (wholeHost) {
-      mount(*region++);
+  Mounts all() && {
+    if (plan_.showsWholeHost()) {
+      mount(regions_.front());
     } else {
       addLinks();
+      sealed_.emplace_back("/");
     }
-    add({"--proc", "/proc", "--dev", "/dev"});
-    for (; region != regions_.cend(); ++region) mount(*region);
-    if (!wholeHost) sealed_.emplace_back("/");
-    // Last, since deeper mount points could not be made afterwards.
-    for (const Path& path : sealed_) add({"--remount-ro", path});
+    addShared();
+    addOwn();
+    seal();
+    return std::move(mounts_);
+  }
+
+  Mounts shared(const Path& stage) && {
+    add({"--dev-bind", "/", "/", "--tmpfs", stage});
+    prefix_ = stage;
+    addLinks();
+    add({"--dir", at("/proc")});
+    sealed_.push_back(stage);
+    addShared();
+    seal();
+    return std::move(mounts_);
+  }
+
+  Mounts rest(const Path& stage) && {
+    add({"--dev-bind", stage, "/"});
+    addOwn();
     return std::move(mounts_);
   }
 
  private:
   void add(std::initializer_list<std::string> words) {
     mounts_.arguments.insert(mounts_.arguments.end(), words);
+  }
+
+  std::string at(const Path& path) const { return prefix_ + path.native(); }
+
+  bool holdsUserFiles(const Path& folder) const {
+    return std::ranges::any_of(regions_,
+                               [&](const Region& region) { return isWithin(region.path, folder); });
+  }
+
+  void addShared() {
+    add({"--dev", at("/dev")});
+    // A workspace may lie in /dev/shm, and must not be covered by a command's own.
+    if (holdsUserFiles("/dev/shm")) add({"--tmpfs", at("/dev/shm")});
+    sealed_.emplace_back(at("/dev"));
+    for (const Region& region : regions_) {
+      if (region.kind != Region::Kind::overlaid && region.path != "/") mount(region);
+    }
+  }
+
+  void addOwn() {
+    add({"--proc", "/proc"});
+    if (!holdsUserFiles("/dev/shm")) add({"--tmpfs", "/dev/shm"});
+    for (const Region& region : regions_) {
+      if (region.kind == Region::Kind::overlaid) mount(region);
+    }
+  }
+
+  /// Comes last, since deeper mount points could not be made afterwards.
+  void seal() {
+    for (const Path& path : sealed_) add({"--remount-ro", path});
   }
 
   void addLinks() {
@@ -67,7 +91,7 @@ class MountWriter {
       const auto overlaps = [&](const Region& region) {
         return isWithin(region.path, link.path) || isWithin(link.path, region.path);
       };
-      if (std::ranges::none_of(regions_, overlaps)) add({"--symlink", link.target, link.path});
+      if (std::ranges::none_of(regions_, overlaps)) add({"--symlink", link.target, at(link.path)});
     }
   }
 
@@ -82,14 +106,14 @@ class MountWriter {
     makeMountPoint(region, folder);
 
     if (region.kind == replaced) {
-      add({"--bind", region.source, region.path});
+      add({"--bind", region.source, at(region.path)});
     } else if (region.showsHost()) {
       bindHost(region);
     } else if (folder) {
-      add({"--tmpfs", region.path});
-      sealed_.push_back(region.path);
+      add({"--tmpfs", at(region.path)});
+      sealed_.emplace_back(at(region.path));
     } else {
-      add({"--ro-bind", region.kind == overlaid ? region.source : mask(), region.path});
+      add({"--ro-bind", region.kind == overlaid ? region.source : mask(), at(region.path)});
     }
   }
 
@@ -112,10 +136,10 @@ class MountWriter {
       return folder != region.path && isWithin(region.path, folder);
     };
     constexpr size_t mostDescriptors = 256;
-    if (!canBindDescriptors_ || mounts_.descriptors.size() == mostDescriptors ||
+    if (!plan_.canBindDescriptors || mounts_.descriptors.size() == mostDescriptors ||
         (std::ranges::none_of(policy_.roots, holdsIt) &&
          std::ranges::none_of(policy_.write, holdsIt))) {
-      add({option, region.path, region.path});
+      add({option, region.path, at(region.path)});
       return;
     }
     // A background command could swap the path for a link between our look and bubblewrap's.
@@ -126,14 +150,14 @@ class MountWriter {
       throwChanged(region.path);
     }
     const size_t number = Supervision::firstWrapperFd + mounts_.descriptors.size();
-    add({option + "-fd", std::to_string(number), region.path});
+    add({option + "-fd", std::to_string(number), at(region.path)});
     mounts_.descriptors.push_back(std::move(source));
   }
 
   Path mask() const {
     // A device cannot be opened through an ordinary bind.
     if (policy_.hiddenFilesFail) return "/dev/null";
-    Path empty = host_.storage / "empty";
+    Path empty = plan_.host.storage / "empty";
     if (::access(empty.c_str(), F_OK) != 0) openFile(empty, O_WRONLY | O_CREAT);
     return empty;
   }
@@ -143,20 +167,44 @@ class MountWriter {
                   path.string() + " changed while the sandbox was being set up. Try again.");
   }
 
+  const MountPlan& plan_;
   const Policy& policy_;
-  const Host& host_;
-  std::vector<Region> regions_;
-  bool canBindDescriptors_;
+  const std::vector<Region>& regions_;
+  std::string prefix_;
   Mounts mounts_;
   std::vector<Path> sealed_;
 };
 
 }  // namespace
 
-Mounts prepareMounts(const Policy& policy, const Host& host, const BoxOptions& options,
-                     bool canBindDescriptors) {
-  return MountWriter(policy, host, bubblewrapRegions(policy, host, options), canBindDescriptors)
-      .write();
+std::vector<Region> MountPlan::regionsFor(const Policy& policy, const Host& host,
+                                          const BoxOptions& options) {
+  std::vector<Region> regions = SystemFolders::get().regions(policy);
+  regions.push_back({Region::Kind::replaced, "/tmp", options.temporary});
+  regions.push_back({Region::Kind::replaced, host.home, options.home});
+  for (const Path& root : policy.roots) {
+    // Otherwise a write beside the workspace would seem to work, and land in the private folder.
+    // Folders like ~/.config must stay writable, though.
+    const Path parent = root.parent_path();
+    if (!parent.filename().native().starts_with('.')) {
+      regions.push_back({Region::Kind::scaffold, parent});
+    }
+  }
+  return layOut(policy, std::move(regions));
 }
+
+void Mounts::addTo(Supervision& supervision) const {
+  supervision.wrapper.insert(supervision.wrapper.end(), arguments.begin(), arguments.end());
+  supervision.wrapper.insert(supervision.wrapper.end(), {"--chdir", "/", "--"});
+  for (const Fd& source : descriptors) supervision.wrapperDescriptors.push_back(source.get());
+}
+
+Mounts mountAll(const MountPlan& plan) { return MountWriter(plan).all(); }
+
+Mounts mountShared(const MountPlan& plan, const Path& stage) {
+  return MountWriter(plan).shared(stage);
+}
+
+Mounts mountRest(const MountPlan& plan, const Path& stage) { return MountWriter(plan).rest(stage); }
 
 }  // namespace lockstep::sandbox

@@ -182,13 +182,20 @@ Task<std::unique_ptr<Process>> Supervisor::launch(const Supervision& supervision
   co_return process;
 }
 
-Task<Fd> Supervisor::captureNetwork(const Supervision& supervision, std::stop_token stop) const {
+Task<std::vector<Fd>> Supervisor::hold(const Supervision& supervision,
+                                       const std::vector<Path>& entries,
+                                       std::stop_token stop) const {
   Command holder;
   holder.argv = supervision.wrapper;
   holder.argv.push_back(path_);
   SupervisedProcess process(holder, supervision, image_.get());
   const wire::Report report = co_await process.awaitSetup(std::move(stop));
-  co_return openFile(fmt::format("/proc/{}/ns/net", report.value), O_RDONLY);
+  std::vector<Fd> opened;
+  opened.reserve(entries.size());
+  for (const Path& entry : entries) {
+    opened.push_back(openFile(fmt::format("/proc/{}", report.value) / entry, O_RDONLY));
+  }
+  co_return opened;
 }
 
 std::vector<std::string> findShell(const Host& host) {

@@ -38,8 +38,10 @@ class Supervisor {
   Task<std::unique_ptr<Process>> launch(const Supervision& supervision, Command command,
                                         std::stop_token stop) const;
 
-  /// The network namespace that the wrapper makes, which lives as long as the descriptor.
-  Task<Fd> captureNetwork(const Supervision& supervision, std::stop_token stop) const;
+  /// Has the wrapper set up a process, and opens these entries of its folder in /proc. A namespace
+  /// then lives as long as its descriptor, with no process.
+  Task<std::vector<Fd>> hold(const Supervision& supervision, const std::vector<Path>& entries,
+                             std::stop_token stop) const;
 
  private:
   Fd image_;

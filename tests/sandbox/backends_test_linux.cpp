@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 #include <sys/socket.h>
 
+#include <array>
 #include <csignal>
 #include <cstdio>
 
@@ -115,6 +116,45 @@ TEST_CASE_FIXTURE(Boxed, "the server can listen on a box's own loopback") {
   REQUIRE(run("echo hello > /dev/tcp/127.0.0.1/" + port).exit.code == 0);
   const Fd connection(::accept(listener.get(), nullptr, nullptr));
   CHECK(readAll(connection.get(), "the connection") == "hello\n");
+}
+
+TEST_CASE_FIXTURE(Boxed, "mounts that were made ahead never go stale") {
+  if (!openBubblewrap("mounts made ahead")) return;
+  const Path work = policy.roots.front();
+  policy.hidden = {scratch.write("work/api/.env", "secret")};
+  policy.protectedPaths = {scratch.write("work/.vscode/tasks", "first").parent_path()};
+  const auto check = [&](const std::string& tasks) {
+    // Mounts are kept from the second command on, and used as they are from the third.
+    for (int round = 0; round < 3; ++round) {
+      CHECK(
+          run("cat api/.env; (echo lost > .vscode/tasks) 2>/dev/null; cat .vscode/tasks").output ==
+          tasks);
+    }
+    const std::string terminals =
+        "stat -c %d /dev/pts; touch /dev/shm/$RANDOM; ls /dev/shm | wc -l";
+    const std::unique_ptr<Process> other = start(commandFor(terminals + "; sleep 600"));
+    // One instance of devpts for both shows that they started from the same mounts.
+    std::array<char, 64> said{};
+    std::optional<async::Stream>& output = other->streams().output;
+    const size_t size = output ? async::run(output->readSome(said)) : 0;
+    const std::string first(said.data(), size);
+    CHECK(run(terminals).output == first.substr(0, first.find('\n')) + "\n1\n");
+  };
+  check("first");
+
+  // The same inode comes back, but the mount over it has gone.
+  create_hard_link(work / "api/.env", work / "backup");
+  remove(work / "api/.env");
+  rename(work / "backup", work / "api/.env");
+  check("first");
+
+  rename(work / "api", work / "old");
+  scratch.write("work/api/.env", "another secret");
+  check("first");
+
+  remove_all(work / ".vscode");
+  scratch.write("work/.vscode/tasks", "second");
+  check("second");
 }
 
 void checkLandlockLevel(int abi) {
