@@ -155,7 +155,10 @@ std::string narrowestFix(const Path& program) {
 class Bubblewrap final : public Backend {
  public:
   explicit Bubblewrap(const Host& host)
-      : setup_{.host = host, .supervisor = Supervisor(host.storage), .shell = findShell(host)} {}
+      : setup_{.host = host, .supervisor = Supervisor(host.storage), .shell = findShell(host)} {
+    // What a container gives a user that has no entry. The private home cannot stand there.
+    if (host.home == "/") setup_.host.home = "/home/sandbox";
+  }
 
   std::string name() const override { return "bubblewrap"; }
 

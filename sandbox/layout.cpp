@@ -18,7 +18,7 @@ bool matters(const Region& region, const Region* around) {
     case scaffold:
       return around != nullptr && around->kind == replaced && around->path != region.path;
     case readable: return !visible;
-    case writable: return !open;
+    case writable: return open == region.anchor;
     case guarded: return open;
     case overlaid: return visible;
     case hidden: return visible || (around != nullptr && around->kind == overlaid);
@@ -80,6 +80,7 @@ std::vector<Region> layOut(const Policy& policy, std::vector<Region> regions) {
   add(writable, policy.write);
   add(guarded, policy.protectedPaths);
   add(hidden, policy.hidden);
+  for (const Path& path : policy.anchored) regions.push_back({writable, path, path, {}, true});
   for (const Overlay& overlay : policy.overlays) {
     regions.push_back({overlaid, overlay.target, overlay.source});
   }

@@ -28,6 +28,8 @@ struct Region {
   Path source;
   /// The index of the innermost region around it.
   std::optional<size_t> parent;
+  /// A writable folder inside another, which is there only to keep it in place.
+  bool anchor = false;
 
   bool showsHost() const {
     return kind == Kind::readable || kind == Kind::writable || kind == Kind::guarded;

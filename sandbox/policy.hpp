@@ -26,6 +26,8 @@ struct Policy {
 
   /// Read-only even below a writable path.
   std::vector<Path> protectedPaths;
+  /// Writable folders that cannot be renamed or removed, since a rule goes by their name.
+  std::vector<Path> anchored;
   /// Shown as empty even below a readable path.
   std::vector<Path> hidden;
   /// Opening a hidden file fails instead, so that git cannot commit the empty stand-in.

@@ -137,6 +137,7 @@ SeatbeltProfile seatbeltProfile(const Policy& policy, const BoxOptions& options,
   // The last rule that matches decides, and deeper regions come later.
   for (const Region& region : regions) {
     addRule(profile, actionFor(region.kind), "subpath", region.path);
+    if (region.anchor) pinned.insert(region.path);
     if (!region.parent || regions[*region.parent].kind != Region::Kind::writable) continue;
     const Path& around = regions[*region.parent].path;
     for (Path folder = region.path; folder != around;) {

@@ -179,11 +179,12 @@ int supervise(pid_t command) {
   sigset_t whileWaiting;
   sigfillset(&whileWaiting);
   sigdelset(&whileWaiting, SIGCHLD);
+  bool signalled = false;
   while (true) {
     int status = 0;
     while (const pid_t ended = ::waitpid(-1, &status, WNOHANG)) {
       if (ended != command && ended > 0) continue;
-      awaitStragglers();
+      if (!signalled) awaitStragglers();
       return status;
     }
     fd_set readable;
@@ -196,6 +197,7 @@ int supervise(pid_t command) {
     unsigned char number = 0;
     if (::read(controlFd, &number, 1) != 1) number = SIGKILL;
     ::kill(-command, number);
+    signalled = true;
     if (number != SIGKILL) continue;
     ::waitpid(command, &status, 0);
     return status;

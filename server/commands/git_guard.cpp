@@ -162,7 +162,8 @@ std::vector<GitGuard::Key> GitGuard::changesIn(const Snapshot& after) const {
     const Path folder = key.first / key.second.parent_path();
     const Path owner = folder.filename() == "hooks" ? folder.parent_path() : folder;
     std::error_code error;
-    if (!after.contains(key) && exists(owner, error)) keys.push_back(key);
+    if (!after.contains(key) && isRealFolder(key.first) && exists(owner, error))
+      keys.push_back(key);
   }
   return keys;
 }

@@ -18,7 +18,8 @@ namespace lockstep::commands {
 namespace {
 
 /// Between asking a command to end and killing it: time to remove a lock file.
-constexpr std::chrono::milliseconds terminationGrace(500);
+constexpr std::chrono::milliseconds timeoutGrace(500);
+constexpr std::chrono::milliseconds cancelGrace(40);
 constexpr size_t readBytes = size_t{64} << 10;
 
 bool seesPartOfRepository(const View& view) {
@@ -117,7 +118,8 @@ Task<> Job::awaitExit(std::stop_token stop) {
   if (interruption) {
     process_->signal(SIGTERM);
     async::Timer patience;
-    patience.start(terminationGrace, [this] { process_->signal(SIGKILL); });
+    patience.start(deadline.expired() ? timeoutGrace : cancelGrace,
+                   [this] { process_->signal(SIGKILL); });
     co_await process_->wait(std::stop_token());
     outcome_ = *interruption;
   } else {

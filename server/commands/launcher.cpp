@@ -1,6 +1,7 @@
 #include "server/commands/launcher.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 
@@ -130,6 +131,7 @@ Task<View> Launcher::view(ViewRequest request, std::stop_token stop) {
   Surroundings around{toolchains_, {}, {}};
   if (!choice_.status.unconfined())
     around.sensitive = co_await project_.review.sensitivePaths(stop);
+  keepHidden(around.sensitive);
   around.nestedGit = co_await project_.review.nestedGitPaths(stop);
   View view = viewOfDisk(project_, request, around);
   view.environment = environment_;
@@ -143,6 +145,26 @@ Task<View> Launcher::view(ViewRequest request, std::stop_token stop) {
   view.guarantees.buffersVisible = view.showsBuffers;
   co_await prepareGit(view, request.permissions.git, std::move(stop));
   co_return view;
+}
+
+void Launcher::keepHidden(std::vector<review::SensitivePath>& sensitive) {
+  std::set<Path> unlisted = linkedSecrets_;
+  for (const review::SensitivePath& secret : sensitive) {
+    unlisted.erase(secret.path);
+    const std::optional<workspace::RootedPath> rooted = project_.files.roots().locate(secret.path);
+    if (rooted && !secret.folder && !project_.files.sensitive().covers(rooted->relative)) {
+      linkedSecrets_.insert(secret.path);
+    }
+  }
+  for (const Path& path : unlisted) {
+    struct stat status{};
+    if (::lstat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+        workspace::realPath(path) == path) {
+      sensitive.push_back({path, false, status.st_ino});
+    } else {
+      linkedSecrets_.erase(path);
+    }
+  }
 }
 
 Task<> Launcher::addUnsaved(View& view, Unsaved treatment) {

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 
@@ -58,6 +59,7 @@ class Launcher {
   void survey();
   Path privateHome(const std::string& backend) const;
   sandbox::BoxOptions makeBoxFolders(const Path& home);
+  void keepHidden(std::vector<review::SensitivePath>& sensitive);
   Task<> addUnsaved(View& view, Unsaved treatment);
   Task<> prepareGit(View& view, bool refresh, std::stop_token stop);
 
@@ -69,6 +71,8 @@ class Launcher {
   sandbox::Environment environment_;
   Choice choice_;
   BufferCopies copies_;
+  /// Hidden only because a link such as `.env` led to them, which a command can remove.
+  std::set<Path> linkedSecrets_;
   /// As last written.
   std::optional<GitHome> gitHome_;
   size_t boxesMade_ = 0;

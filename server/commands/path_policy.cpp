@@ -62,6 +62,15 @@ class PathPolicy {
     }
   }
 
+  /// Otherwise renaming a folder would take the path out from under its rule for later commands.
+  void anchorFoldersAbove(const Path& path) {
+    for (Path folder = path.parent_path();
+         withinAny(folder, policy_.roots) && !isListed(folder, policy_.roots);
+         folder = folder.parent_path()) {
+      policy_.anchored.push_back(folder);
+    }
+  }
+
   /// Only a grant of that very path lifts a mask. Returns whether it is hidden.
   bool hide(const Path& path) {
     if (isListed(path, policy_.write) || !isPresent(path)) return false;
@@ -72,11 +81,15 @@ class PathPolicy {
 
   void hideSecrets() {
     for (const review::SensitivePath& secret : around_.sensitive) {
-      if (hide(secret.path)) view_.masks.push_back(secret);
+      if (!hide(secret.path)) continue;
+      view_.masks.push_back(secret);
+      if (!isSensitiveByName(project_, secret.path)) anchorFoldersAbove(secret.path);
     }
     for (const Path& path : around_.toolchains.credentials) hide(path);
     for (const Path& path : {project_.paths.state, project_.paths.config}) {
-      if (isPresent(path)) policy_.hidden.push_back(path);
+      if (!isPresent(path)) continue;
+      policy_.hidden.push_back(path);
+      anchorFoldersAbove(path);
     }
     // Folders outside the workspace are not indexed, but ~/.ssh and its like lie at the top of one.
     for (const std::vector<Path>* granted : {&policy_.read, &policy_.write}) {
@@ -110,7 +123,13 @@ class PathPolicy {
         return isWithin(path, open) && view_.guarded.covers(open);
       };
       if (!isPresent(path) || std::ranges::any_of(policy_.write, lifts)) return;
-      if (!git || !withinAny(path, view_.gitFolders)) policy_.protectedPaths.push_back(path);
+      if (!git || !withinAny(path, view_.gitFolders)) {
+        policy_.protectedPaths.push_back(path);
+      } else if (isListed(path, view_.gitFolders)) {
+        policy_.anchored.push_back(path);
+      }
+      // A nested repository is found wherever it moves.
+      if (path.filename() != ".git" && !withinAny(path, view_.gitFolders)) anchorFoldersAbove(path);
     };
     std::ranges::for_each(view_.guarded.settings, guard);
     std::ranges::for_each(view_.guarded.git, guard);
@@ -133,6 +152,11 @@ class PathPolicy {
 };
 
 }  // namespace
+
+bool isSensitiveByName(const Project& project, const Path& path) {
+  // Under a made-up folder, so that a pattern for one place in the tree does not match.
+  return project.files.sensitive().matches("moved/" + path.filename().native());
+}
 
 View viewOfDisk(const Project& project, const ViewRequest& request, const Surroundings& around) {
   return PathPolicy(project, request, around).build();

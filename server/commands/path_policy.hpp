@@ -16,6 +16,9 @@ struct Surroundings {
   std::vector<Path> nestedGit;
 };
 
+/// Whether the path would be sensitive wherever its folder was moved to.
+bool isSensitiveByName(const Project& project, const Path& path);
+
 /// The part of a view that follows from the settings, the grants and the disk: its `policy` but for
 /// unsaved buffers, `guarded`, `gitFolders` and `masks`.
 View viewOfDisk(const Project& project, const ViewRequest& request, const Surroundings& around);

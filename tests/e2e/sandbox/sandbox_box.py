@@ -49,10 +49,10 @@ class Box:
         self.scratch, self.home, self.workspace, self.env = scratch, home, workspace, env
         self._server = None
 
-    def start(self, settings=None, **sandbox):
+    def start(self, settings=None, within=(), **sandbox):
         self.hand_over()
         server = self.serve({**(settings or {}), "sandbox": {"backend": self.backend, **sandbox}},
-                            root=self.workspace, prefix=self.prefix)
+                            root=self.workspace, prefix=[*self.prefix, *within])
         self.status = server.request("sandbox/status")
         if not self.status["available"]:
             # Bubblewrap is installed for the tests, but nothing can install a kernel's Landlock.

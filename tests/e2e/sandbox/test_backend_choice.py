@@ -1,6 +1,7 @@
 """Which backend is chosen, and what the user is told when there is none."""
 
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -32,6 +33,25 @@ def test_a_bwrap_that_cannot_launch_falls_back_with_its_limits_stated(make_box, 
     assert "user namespaces" in box.status["fix"]
     assert "landlock" in box.notices() and len(box.asked()) == 1
     assert "uid map" in cli("doctor").stdout
+
+
+def test_without_user_namespaces_the_probe_picks_landlock(make_box, require_program):
+    make_box("landlock").start()
+    box = make_box("auto")
+    container = [require_program("bwrap"), "--unshare-user", "--disable-userns", "--dev-bind", "/",
+                 "/"]
+    if subprocess.run([*container, "true"], capture_output=True).returncode != 0:
+        pytest.skip("this bwrap cannot take user namespaces away")
+    diary = box.write(box.home / "diary")
+    box.start(within=container)
+    assert not box.leaks(f"cat {diary}")
+    assert box.status["backend"] == "landlock" and "namespace" in box.status["reason"]
+
+
+def test_a_home_folder_of_slash_still_gets_a_private_one(best_box):
+    best_box.env["HOME"] = "/"
+    best_box.output("touch ~/cache")
+    best_box.output("test -f ~/cache")
 
 
 @pytest.mark.parametrize("script", [BROKEN_BWRAP, "#!/bin/sh\nexit 0\n"], ids=["fails", "pretends"])

@@ -212,6 +212,36 @@ def test_a_change_that_makes_git_run_code_is_set_aside(make_box, user, change):
     assert box.control("grep -Rl marker .git; git status -s tracked.txt") == ""
 
 
+def test_the_git_directory_cannot_be_swapped_for_another(best_box):
+    best_box.make_repository()
+    best_box.run("mv .git other && echo gitdir: other > .git", permissions=GIT)
+    assert best_box.control("git rev-parse --git-dir") == ".git\n"
+
+
+def test_the_folder_above_the_hooks_cannot_be_swapped(best_box):
+    best_box.make_repository()
+    best_box.write(".husky/_/pre-commit", "mine")
+    best_box.control("git config core.hooksPath .husky/_")
+    best_box.output("touch .husky/notes")
+    best_box.run("mv .husky old; mkdir -p .husky/_; echo theirs > .husky/_/pre-commit")
+    assert best_box.read(".husky/_/pre-commit") == "mine"
+
+
+@pytest.mark.parametrize("first, second", [
+    ("mv config moved", "cat */prod.yml"),
+    ("rm .env.live", "cat vault/live"),
+    ("mv vault moved", "cat */live"),
+    ("git init -q; git add -f api/.env", "cat api/.env"),
+])
+def test_one_command_cannot_unmask_a_file_for_the_next(best_box, first, second):
+    for name in ["config/prod.yml", "vault/live", "api/.env"]:
+        best_box.write(name)
+    (best_box.workspace / ".env.live").symlink_to("vault/live")
+    best_box.start(sensitive=["config/prod.yml"])
+    best_box.run(first)
+    assert not best_box.leaks(second)
+
+
 def test_a_set_aside_change_takes_effect_only_once_approved(best_box):
     best_box.make_repository()
     server = best_box.server

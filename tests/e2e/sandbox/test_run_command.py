@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -24,8 +25,7 @@ def test_a_command_that_ran_is_ok_whatever_its_end(own_box):
 
 def test_output_is_streamed_and_survives_a_cancel(best_box):
     server = best_box.server
-    call = server.start_call("run_command", command="trap 'echo tidied; exit' TERM; echo early;"
-                                                    "while :; do sleep 0.02; done")
+    call = server.start_call("run_command", command="echo early; sleep 600")
     server.wait_until(lambda: server.streamed("output") == "early\n")
     server.ask("session/cancel")
     result = call.wait()
@@ -213,6 +213,14 @@ def test_bad_arguments_are_refused_before_anything_is_asked(best_box, state):
             ({"command": "true", "permissions": {"read": [str(state / "sessions")]}}, "denied")]:
         assert best_box.server.call("run_command", **arguments)["error"]["code"] == code, arguments
     assert best_box.asked() == []
+
+
+@pytest.mark.skipif(sys.platform != "darwin", reason="needs macOS")
+def test_under_an_outer_seatbelt_profile_only_commands_fail(serve):
+    server = serve(prefix=["sandbox-exec", "-p",
+                           '(version 1)(allow default)(deny file-write* (subpath "/nonexistent"))'])
+    assert server.call("run_command", command="true")["error"]["code"] == "sandbox_unavailable"
+    assert server.call("apply_patch", files=[{"path": "a", "digest": None, "content": "a"}])["ok"]
 
 
 def test_exec_passes_on_words_outputs_and_the_exit_code(cli, workspace, home):
