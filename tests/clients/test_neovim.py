@@ -97,6 +97,19 @@ def test_the_chat_streams_folds_and_counts(start, provider):
     nvim.wait_for_text("/chat", "Private musing.")
 
 
+def test_a_hidden_chat_says_when_the_turn_ends_and_catches_up(start, provider):
+    go_on = threading.Event()
+    provider.add(Reply(text=["Seen ", go_on, "and unseen."]))
+    nvim = start()
+    nvim.command("Lockstep chat go")
+    nvim.wait_for_text("/chat", "Seen")
+    nvim.command("Lockstep toggle")
+    go_on.set()
+    nvim.wait_for_notification("The turn has ended")
+    nvim.command("Lockstep toggle")
+    assert "Seen and unseen." in nvim.text("/chat")
+
+
 def test_a_selection_is_attached_and_follows_later_typing(start, provider, workspace):
     (workspace / "a.txt").write_text(NUMBERS)
     provider.add("Seen.")
@@ -120,8 +133,7 @@ def test_live_output_steering_and_cancelling(start, provider, workspace):
     (workspace / "go").touch()
     nvim.wait_for_text("/chat", "Thinking on")
     assert "rather this" in provider.requests[1].prompt
-    nvim.keys("<Esc>")
-    nvim.keys("<C-c>")
+    nvim.keys("<Esc><C-x>")
     nvim.wait_for_answer("Cancelled.")
 
 
@@ -182,6 +194,7 @@ def test_undoing_a_command_is_previewed(start, provider, workspace):
     nvim = start("a.txt")
     nvim.keys(":Lockstep chat go<CR>")
     nvim.wait_for_answer("Done.")
+    nvim.wait_for_text("a.txt", "after")
     for answer, content in [("n", "after\n"), ("y", "before\n")]:
         nvim.keys(":Lockstep undo<CR>")
         assert "-after\n+before" in nvim.wait_for_dialog("undo")

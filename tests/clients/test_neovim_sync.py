@@ -53,6 +53,7 @@ def test_random_typing_and_patches(start, workspace, scratch, seed):
     (workspace / "a.txt").write_bytes(f"one\n🙂 two\nthree{last}".replace("\n", ending).encode())
     nvim = start("a.txt")
     nvim.command("set nofixendofline cpoptions-=F")
+    assert nvim.call("read_file", path="a.txt")["source"] == "buffer"
     for step in range(60):
         keys = type_at_random(nvim, rng)
         before = written(nvim, scratch)

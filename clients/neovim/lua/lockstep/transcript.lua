@@ -20,6 +20,7 @@ local max_live_output = 32 * 1024
 ---@field approvals lockstep.Block[] Those that wait for an answer, oldest first.
 ---@field usage {input: integer, output: integer, cached: integer}
 ---@field turn_id? string The running turn.
+---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
 ---@field by_command table<string, true> The turns in which a command changed files.
 ---@field mode? string
@@ -88,7 +89,7 @@ function Transcript:end_turn()
   for _, approval in ipairs(self.approvals) do
     revise(approval, { decision = 'cancelled' })
   end
-  self.approvals, self.turn_id = {}, nil
+  self.approvals, self.turn_id, self.prompted = {}, nil, false
 end
 
 ---@param delta {kind: string, text: string, callId?: string}
@@ -117,6 +118,7 @@ end
 
 on['user.message'] = function(self, data)
   self:add('user', data)
+  self.prompted = true
 end
 
 on['model.message'] = Transcript.settle

@@ -72,9 +72,10 @@ local compact = { tool = true, approval = true, reasoning = true }
 
 ---@param block lockstep.Block
 ---@param previous? lockstep.Block
+---@param width integer
 ---@return lockstep.Canvas
-function M.paint(block, previous)
-  local canvas = Canvas.new()
+function M.paint(block, previous, width)
+  local canvas = Canvas.new(width)
   local is_void = (block.kind == 'answer' or block.kind == 'reasoning')
     and not text.of(block.data.text):find('%S')
   if not is_void then

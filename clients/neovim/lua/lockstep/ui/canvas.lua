@@ -27,13 +27,15 @@ end
 
 ---@class lockstep.Canvas
 ---@field lines string[]
+---@field width integer The columns there is room for, where a line may be cut short.
 ---@field private marks {[1]: integer, [2]: integer, [3]: vim.api.keyset.set_extmark}[]
 local Canvas = {}
 Canvas.__index = Canvas
 
+---@param width? integer
 ---@return lockstep.Canvas
-function Canvas.new()
-  return setmetatable({ lines = {}, marks = {} }, Canvas)
+function Canvas.new(width)
+  return setmetatable({ lines = {}, marks = {}, width = width or vim.o.columns }, Canvas)
 end
 
 ---@param row integer From 0.

@@ -19,6 +19,7 @@ local prompt_height = 5
 ---@field project lockstep.Project
 ---@field prompt lockstep.Prompt
 ---@field buffer integer Its first line is the project's name; then come the blocks and a footer.
+---@field private was_busy? boolean
 ---@field private shown? lockstep.Transcript
 ---@field private drawn {revision: integer, height: integer}[] For each block.
 local Chat = {}
@@ -50,7 +51,8 @@ function Chat:map_common(buffer)
   windows.map(buffer, 'q', 'hide the chat', function()
     self:hide()
   end)
-  windows.map(buffer, '<C-c>', 'cancel the turn', function()
+  -- Not <C-c>: while a reply is being drawn, Neovim may take that for an interrupt.
+  windows.map(buffer, '<C-x>', 'cancel the turn', function()
     self.project:cancel()
   end)
   windows.map(buffer, 'g?', 'help', function()
@@ -76,9 +78,20 @@ function Chat:create_buffer()
     approval.open(self.project)
   end)
   windows.watch(self.project, buffer, function()
+    self:announce_end()
     self:redraw()
   end)
   vim.bo[buffer].filetype = 'lockstep-chat'
+end
+
+--- Tells a user who cannot see the chat that the turn is over.
+---@private
+function Chat:announce_end()
+  local busy = self.project.session and self.project.session.transcript.prompted
+  if self.was_busy and not busy and vim.fn.bufwinid(self.buffer) == -1 then
+    task.notify('The turn has ended. :Lockstep shows it.')
+  end
+  self.was_busy = busy
 end
 
 ---@private
@@ -126,7 +139,7 @@ function Chat:footer()
     canvas:line()
     for _, hint in ipairs({
       { '<C-s>', 'send; during a turn, steer' },
-      { '<C-c>', 'cancel the turn' },
+      { '<C-x>', 'cancel the turn' },
       { ':Lockstep ask', 'ask about a file or selection' },
       { ':Lockstep review', 'see and undo what changed' },
       { 'g?', 'all keys' },
@@ -151,11 +164,12 @@ function Chat:draw_blocks()
     header:line({ vim.fn.fnamemodify(self.project.root, ':~'), 'LockstepMuted' })
     header:draw(self.buffer)
   end
+  local width = api.nvim_win_get_width(vim.fn.win_findbuf(self.buffer)[1])
   local row, all = 1, transcript and transcript.blocks or {}
   for index, block in ipairs(all) do
     local drawn = self.drawn[index] or { revision = -1, height = 0 }
     if drawn.revision ~= block.revision then
-      local canvas = blocks.paint(block, all[index - 1])
+      local canvas = blocks.paint(block, all[index - 1], width)
       canvas:draw(self.buffer, row, row + drawn.height)
       drawn = { revision = block.revision, height = #canvas.lines }
       self.drawn[index] = drawn

@@ -61,6 +61,13 @@ local function summarise(result)
   return result.merged and 'merged with your changes' or '', true
 end
 
+--- Keeps an indented line of a folded call from wrapping.
+---@param canvas lockstep.Canvas
+---@param line string
+local function clip(canvas, line)
+  return text.cut(line, math.max(20, canvas.width - 7))
+end
+
 --- Colours and cursor movements mean nothing in a buffer; of a progress bar the last state stays.
 ---@param output string
 ---@return string[]
@@ -80,7 +87,7 @@ local function add_output(canvas, output, expanded)
     canvas:line(gutter, { '… ' .. text.count(hidden, 'earlier line'), 'LockstepMuted' })
   end
   for index = hidden + 1, #lines do
-    canvas:line(gutter, { expanded and lines[index] or text.cut(lines[index], 200) })
+    canvas:line(gutter, { expanded and lines[index] or clip(canvas, lines[index]) })
   end
 end
 
@@ -94,9 +101,13 @@ local function add_diff(canvas, diff, expanded)
   if expanded then
     canvas:diff(diff, '    ')
   elseif #changed > 0 then
-    canvas:diff(table.concat(changed, '\n', 1, math.min(#changed, folded_lines)), '    ')
+    for index = 1, math.min(#changed, folded_lines) do
+      local group = vim.startswith(changed[index], '+') and 'LockstepAdded' or 'LockstepRemoved'
+      canvas:line(gutter, { clip(canvas, changed[index]), group })
+    end
     if #changed > folded_lines then
-      canvas:line({ '    … ' .. text.count(#changed - folded_lines, 'more line'), 'LockstepMuted' })
+      local more = text.count(#changed - folded_lines, 'more line')
+      canvas:line(gutter, { '… ' .. more, 'LockstepMuted' })
     end
   end
 end
