@@ -17,15 +17,7 @@ namespace {
 constexpr std::string_view promptCommand = "lockstep.prompt";
 constexpr std::string_view cancelCommand = "lockstep.cancel";
 constexpr std::string_view undoCommand = "lockstep.undo";
-constexpr size_t actionTitleBytes = 70;
-
-Json commandOf(std::string_view title, std::string_view name, Json argument = {}) {
-  Json arguments = Json::array();
-  if (!argument.isNull()) arguments.push(std::move(argument));
-  return {{"title", "Lockstep: " + printable(firstLine(title, actionTitleBytes))},
-          {"command", name},
-          {"arguments", std::move(arguments)}};
-}
+constexpr std::string_view showAnswerCommand = "lockstep.showAnswer";
 
 /// One for each `ai:` comment in the range, or on the line above it.
 Json::Array commentCommands(const workspace::Document& document, const std::string& name,
@@ -70,7 +62,8 @@ PlainClient::PlainClient(protocol::Peer& peer, session::Host& host, const Json& 
       showsProgress_(capabilities["window"]["workDoneProgress"].boolean()),
       showsDocuments_(capabilities["window"]["showDocument"]["support"].boolean()),
       takesActionLiterals_(
-          capabilities["textDocument"]["codeAction"].contains("codeActionLiteralSupport")) {
+          capabilities["textDocument"]["codeAction"].contains("codeActionLiteralSupport")),
+      approvals_(peer, host, showsDocuments_) {
   peer.onRequest("textDocument/codeAction",
                  [this](const JsonReader& params, auto) { return codeActions(params); });
   peer.onRequest("workspace/executeCommand",
@@ -84,7 +77,8 @@ PlainClient::PlainClient(protocol::Peer& peer, session::Host& host, const Json& 
 
 void PlainClient::addCapabilities(Json& capabilities) {
   capabilities.set("codeActionProvider", true);
-  for (const std::string_view command : {promptCommand, cancelCommand, undoCommand}) {
+  for (const std::string_view command : {promptCommand, cancelCommand, undoCommand,
+                                         showAnswerCommand, PlainApprovals::answerCommand}) {
     capabilities.edit("executeCommandProvider").edit("commands").push(command);
   }
 }
@@ -103,11 +97,13 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
     co_return actions;
   }
 
-  Json::Array commands;
+  Json::Array commands = approvals_.commands();
   edits::Files& files = host_.project().files();
   if (const workspace::Document* document = files.documents().findUri(uri)) {
     const std::string name = files.roots().nameOf(document->path);
-    commands = commentCommands(*document, name, range);
+    for (Json& command : commentCommands(*document, name, range)) {
+      commands.push_back(std::move(command));
+    }
     for (const JsonReader& diagnostic : params["context"]["diagnostics"].optionalItems()) {
       commands.push_back(fixCommand(diagnostic, uri, name));
     }
@@ -117,6 +113,8 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
   } else if (undoableTurns_ > 0) {
     commands.push_back(commandOf("undo the last turn", undoCommand));
   }
+  if (!longAnswer_.empty())
+    commands.push_back(commandOf("show the whole answer", showAnswerCommand));
   for (const Json& command : commands) {
     actions.push(takesActionLiterals_
                      ? Json{{"title", command["title"]}, {"kind", "quickfix"}, {"command", command}}
@@ -135,6 +133,13 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
       co_await cancel();
     } else if (command == undoCommand) {
       co_await undo(stop);
+    } else if (command == showAnswerCommand) {
+      // Tried even if not advertised: Helix does it without saying so.
+      const bool shown = co_await openAnswer(longAnswer_);
+      if (!shown) showMessage(peer_, MessageType::info, longAnswer_);
+    } else if (command == PlainApprovals::answerCommand) {
+      const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
+      co_await approvals_.answer(argument);
     } else {
       params["command"].reject("is not one of Lockstep's commands");
     }
@@ -183,11 +188,10 @@ Task<> PlainClient::undo(std::stop_token stop) {
 }
 
 void PlainClient::onEvent(const std::string& sessionId, const journal::Event& event) {
-  const std::string question = sessionId + "/" + event.data["approvalId"].text();
   if (event.type == "approval.requested") {
-    chores_.spawn(askApproval(sessionId, event.data, questions_[question].get_token()));
+    chores_.spawn(approvals_.ask(sessionId, event, owns(sessionId)));
   } else if (event.type == "approval.resolved") {
-    if (auto open = questions_.extract(question)) open.mapped().request_stop();
+    approvals_.withdraw(sessionId, event);
   } else if (owns(sessionId)) {
     follow(event);
   }
@@ -196,9 +200,11 @@ void PlainClient::onEvent(const std::string& sessionId, const journal::Event& ev
 void PlainClient::follow(const journal::Event& event) {
   const Json& data = event.data;
   if (event.type == "user.message" && !std::exchange(prompted_, true)) {
+    activity_ = "Thinking";
     chores_.spawn(beginProgress("lockstep/" + event.turnId));
   } else if (event.type == "tool.requested") {
-    sendProgress("report", session::describeCall(data["name"].text(), data["arguments"]));
+    activity_ = session::describeCall(data["name"].text(), data["arguments"]);
+    sendProgress("report", activity_);
   } else if (event.type == "model.message") {
     answer_ = trim(session::textOf(data["text"]));
   } else if (event.type == "files.changed") {
@@ -233,8 +239,10 @@ Task<> PlainClient::beginProgress(std::string token) {
     co_return;
   }
   progressBegun_ = progressToken_ == token;
-  const Json begin{
-      {"kind", "begin"}, {"title", "Lockstep"}, {"cancellable", true}, {"message", "Thinking"}};
+  const Json begin{{"kind", "begin"},
+                   {"title", "Lockstep"},
+                   {"cancellable", true},
+                   {"message", printable(activity_)}};
   peer_.notify("$/progress", {{"token", token}, {"value", begin}});
   // The turn ended before the editor answered.
   if (!progressBegun_) peer_.notify("$/progress", {{"token", token}, {"value", {{"kind", "end"}}}});
@@ -253,70 +261,22 @@ void PlainClient::endProgress() {
   prompted_ = false;
 }
 
-Task<bool> PlainClient::showDocument(Path file, std::string text, std::stop_token stop) {
-  if (!showsDocuments_) co_return false;
-  try {
-    writePrivateFile(file, printable(text), Durability::cached);
-    Json params{{"uri", protocol::uriOfPath(file)}, {"takeFocus", false}};
-    const Json shown = co_await peer_.request("window/showDocument", std::move(params), stop);
-    co_return shown["success"].boolean();
-  } catch (const std::runtime_error&) {
-    co_return false;
-  }
+Task<bool> PlainClient::openAnswer(std::string answer) {
+  const auto session = host_.find(sessionId_);
+  if (!session) co_return false;
+  // Plain text and a new name each time: an editor would render markup, and keep an old buffer.
+  const Path file = session->recorder().folder() / "shown" /
+                    fmt::format("answer-{}.txt", session->recorder().log().lastSeq());
+  co_return co_await showDocument(peer_, file, answer + "\n", std::stop_token());
 }
 
 Task<> PlainClient::showAnswer(std::string answer) {
   constexpr size_t longestMessage = 200;
+  const bool isLong = firstLine(answer, longestMessage) != answer;
   bool shown = false;
-  if (const auto session = host_.find(sessionId_);
-      session && firstLine(answer, longestMessage) != answer) {
-    // Plain text and a new name each time: an editor would render markup, and keep an old buffer.
-    const Path file = session->recorder().folder() / "shown" /
-                      fmt::format("answer-{}.txt", session->recorder().log().lastSeq());
-    shown = co_await showDocument(file, answer + "\n", std::stop_token());
-  }
+  if (isLong && showsDocuments_) shown = co_await openAnswer(answer);
   if (!shown) showMessage(peer_, MessageType::info, answer);
-}
-
-Task<> PlainClient::askApproval(std::string sessionId, Json question, std::stop_token withdrawn) {
-  constexpr size_t longestInlineDiff = 1500;
-  const Path folder = host_.project().paths().sessions() / sessionId;
-  journal::Blobs(folder).restore(question);
-  std::string message = session::describeQuestion(question);
-  if (const std::string& diff = question["diff"].text(); !diff.empty()) {
-    bool shown = false;
-    if (diff.size() > longestInlineDiff) {
-      shown = co_await showDocument(folder / "shown" / (question["approvalId"].text() + ".diff"),
-                                    diff, withdrawn);
-    }
-    message += shown ? "\nThe diff is open in the editor." : "\n" + diff;
-  }
-  Json params = messageParams(MessageType::info, message);
-  for (const Json& choice : question["choices"].items()) {
-    params.edit("actions").push(Json::object().set("title", printable(choice["label"].text())));
-  }
-
-  session::Consent consent{.answer = session::Answer::deny};
-  try {
-    const Json picked = co_await peer_.request("window/showMessageRequest", params, withdrawn);
-    for (size_t index = 0; index < params["actions"].items().size(); ++index) {
-      if (params["actions"].item(index)["title"] != picked["title"]) continue;
-      const JsonReader choice(question["choices"].item(index));
-      consent.answer =
-          static_cast<session::Answer>(choice["decision"].oneOf(session::answerNames()));
-    }
-  } catch (const protocol::RpcError&) {
-    consent.reason = "this editor cannot show approvals";
-    showMessage(peer_, MessageType::warning,
-                fmt::format("Denied, since {}: {}", consent.reason, question["title"].text()));
-  } catch (const Failure&) {
-    // Withdrawn, or the editor has gone and the turn is being cancelled.
-    co_return;
-  }
-  const auto session = host_.find(sessionId);
-  if (session && !withdrawn.stop_requested()) {
-    session->recorder().respond(question["approvalId"].text(), std::move(consent));
-  }
+  longAnswer_ = isLong && !shown ? std::move(answer) : "";
 }
 
 }  // namespace lockstep::lsp

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -9,6 +8,7 @@
 #include "base/files.hpp"
 #include "protocol/peer.hpp"
 #include "server/journal/event.hpp"
+#include "server/lsp/plain_approvals.hpp"
 
 namespace lockstep::session {
 class Host;
@@ -44,9 +44,8 @@ class PlainClient {
   Task<> beginProgress(std::string token);
   void sendProgress(std::string_view kind, const std::string& message);
   Task<> showAnswer(std::string answer);
-  Task<> askApproval(std::string sessionId, Json question, std::stop_token withdrawn);
   /// Whether the editor opened it.
-  Task<bool> showDocument(Path file, std::string text, std::stop_token stop);
+  Task<bool> openAnswer(std::string answer);
 
   protocol::Peer& peer_;
   session::Host& host_;
@@ -59,12 +58,16 @@ class PlainClient {
   async::Mutex starting_;
   std::string progressToken_;
   bool progressBegun_ = false;
+  /// Kept for `begin`, since the turn does not wait for the editor to accept the token.
+  std::string activity_;
   std::string answer_;
+  /// The last answer, if it was too long for the message that carried it.
+  std::string longAnswer_;
   /// The turns whose changes have not been undone.
   size_t undoableTurns_ = 0;
   bool prompted_ = false;
   bool changedFiles_ = false;
-  std::map<std::string, std::stop_source> questions_;
+  PlainApprovals approvals_;
   async::TaskGroup chores_;
 };
 

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <stop_token>
+#include <string>
 #include <string_view>
 
+#include "base/files.hpp"
 #include "base/text.hpp"
 #include "protocol/peer.hpp"
 
@@ -21,5 +24,13 @@ inline void showMessage(protocol::Peer& peer, MessageType type, std::string_view
 inline void logMessage(protocol::Peer& peer, MessageType type, std::string_view message) {
   peer.notify("window/logMessage", messageParams(type, message));
 }
+
+inline constexpr size_t actionTitleBytes = 70;
+
+/// An LSP `Command`, for the editor's menu of code actions.
+Json commandOf(std::string_view title, std::string_view name, Json argument = {});
+
+/// Writes `text` to `file` for the editor to open. Returns whether it did.
+Task<bool> showDocument(protocol::Peer& peer, Path file, std::string text, std::stop_token stop);
 
 }  // namespace lockstep::lsp

@@ -1,0 +1,128 @@
+"""The mode for editors with no plugin, on the wire. tests/clients/test_plain.py has real ones."""
+
+from pathlib import Path
+from urllib.parse import unquote, urlparse
+
+import pytest
+from harness.provider import STALL, Call
+from harness.rpc import RpcError
+
+FIRST_LINE = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
+
+
+@pytest.fixture
+def plain(serve, provider, workspace):
+    def start(text="// ai: do it\n", window=None, **settings):
+        (workspace / "a.txt").write_text(text)
+        server = serve({**provider.settings(), **settings}, native=False,
+                       capabilities={"window": window or {}})
+        server.editor.open("a.txt")
+        return server
+    return start
+
+
+def actions(server, **context):
+    found = server.request("textDocument/codeAction", {
+        "textDocument": {"uri": (server.root / "a.txt").as_uri()}, "range": FIRST_LINE,
+        "context": {"diagnostics": [], **context}})
+    return {action["title"].removeprefix("Lockstep: "): action for action in found}
+
+
+def run(server, action):
+    server.request("workspace/executeCommand", action)
+
+
+def wait_for_message(server, text):
+    server.wait_until(lambda: any(
+        text in params["message"] for params in server.received("window/showMessage")))
+
+
+def shown_file(server):
+    uri = server.received("window/showDocument")[-1]["uri"]
+    return Path(unquote(urlparse(uri).path)).read_text()
+
+
+@pytest.mark.parametrize("line, titles", [
+    ("x = 1  # AI: why 🙂?\r", ["why 🙂?"]),
+    ("/* ai: shorten */", ["shorten"]),
+    ("<!-- ai: translate -->", ["translate"]),
+    (";; ai: explain", ["explain"]),
+    ("settings = {ai: true}", []),
+    ("// openai: a name", []),
+    ("// ai:", []),
+])
+def test_which_comments_are_prompts(plain, line, titles):
+    assert list(actions(plain(line + "\n"))) == titles
+
+
+def test_fixes_on_saving_start_no_turn(plain):
+    server = plain()
+    assert actions(server) and not actions(server, only=["source.fixAll"])
+
+
+def test_progress_that_is_accepted_late_starts_with_the_present_step(plain, provider):
+    provider.add(Call("read_file", {"path": "a.txt"}), STALL)
+    server = plain(window={"workDoneProgress": True})
+
+    def accept_late(_):
+        provider.wait_for_requests(2)
+
+    server.handlers["window/workDoneProgress/create"] = accept_late
+    run(server, actions(server)["do it"])
+    [begin] = server.wait_until(lambda: server.received("$/progress"))
+    assert begin["value"]["message"] == "Read a.txt"
+    server.notify("window/workDoneProgress/cancel", {"token": begin["token"]})
+    wait_for_message(server, "Cancelled.")
+    assert [params["value"]["kind"] for params in server.received("$/progress")] == ["begin", "end"]
+
+
+@pytest.mark.parametrize("picked, ran", [({"title": "Allow once"}, True), (None, False)])
+def test_an_approval_by_dialog(plain, provider, workspace, picked, ran):
+    provider.add(Call("run_command", {"command": "touch made"}), "Finished.")
+    server = plain(mode="ask")
+    server.handlers["window/showMessageRequest"] = lambda _: picked
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Finished.")
+    assert (workspace / "made").exists() is ran
+
+
+def test_with_no_dialog_a_long_command_must_be_shown_first(plain, provider, workspace):
+    command = f"echo {'long ' * 40}; touch made"
+    provider.add(Call("run_command", {"command": command}), "Finished.")
+    server = plain(mode="ask")
+    server.handlers["window/showDocument"] = lambda _: {"success": True}
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "code actions")
+    [show, *others] = actions(server)
+    assert others == ["Deny", "do it", "cancel"]
+    run(server, actions(server)[show])
+    assert command in shown_file(server)
+    run(server, actions(server)["Allow once"])
+    wait_for_message(server, "Finished.")
+    assert (workspace / "made").exists()
+
+
+def test_an_action_that_outlives_its_approval_runs_nothing(plain, provider, workspace):
+    provider.add(Call("run_command", {"command": "touch made"}))
+    server = plain(mode="ask")
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "code actions")
+    offered = actions(server)
+    run(server, offered["cancel"])
+    with pytest.raises(RpcError, match="withdrawn"):
+        run(server, offered["Allow once"])
+    assert list(actions(server)) == ["do it"] and not (workspace / "made").exists()
+
+
+def test_a_client_with_neither_dialogs_nor_actions_is_denied(plain):
+    result = plain(mode="ask").call("run_command", command="true")
+    assert result["error"]["code"] == "denied"
+
+
+def test_a_long_answer_opens_as_text(plain, provider):
+    provider.add("One\n\x1b[2Jtwo")
+    server = plain(window={"showDocument": {"support": True}})
+    server.handlers["window/showDocument"] = lambda _: {"success": True}
+    run(server, actions(server)["do it"])
+    server.wait_until(lambda: server.received("window/showDocument"))
+    assert "One\n" in shown_file(server) and "\x1b" not in shown_file(server)
