@@ -4,13 +4,10 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "protocol/schema.hpp"
+#include "server/config/caps.hpp"
 #include "server/config/decode.hpp"
+#include "server/config/schema.hpp"
 #include "server/config/trust.hpp"
-
-namespace lockstep::embedded {
-std::string_view settingsSchema();
-}
 
 namespace lockstep::config {
 namespace {
@@ -21,10 +18,16 @@ constexpr uintmax_t maxSettingsBytes = uintmax_t{1} << 20;
 void dropUnsetOptions(Json& options) {
   if (!options.isObject()) return;
   for (Json::Member& member : options.editMembers()) {
-    if (member.key != "extraBody") dropUnsetOptions(member.value);
+    if (member.key != "extraBody" && member.key != "options") dropUnsetOptions(member.value);
   }
   std::erase_if(options.editMembers(),
                 [](const Json::Member& member) { return member.value.isNull(); });
+}
+
+/// Such an entry starts afresh, so that one program never inherits another's tokens or grants.
+bool redefinesProgram(const std::string& section, const Json& entry) {
+  return (section == "mcpServers." || section == "extensions.") &&
+         (entry.contains("command") || entry.contains("url"));
 }
 
 class Layers {
@@ -58,9 +61,8 @@ class Layers {
 
   /// Null if a value is wrong: half of a layer could be looser than all or none of it.
   Json checked(Json layer, const std::string& origin) {
-    static const Json schema = Json::parse(embedded::settingsSchema());
     const size_t errorsBefore = settings.errors.size();
-    for (const protocol::SchemaIssue& issue : protocol::checkSchema(schema, layer)) {
+    for (const protocol::SchemaIssue& issue : checkSettings(layer)) {
       (issue.unknownMember ? settings.warnings : settings.errors)
           .push_back(fmt::format("{}: {}", origin, issue.message));
     }
@@ -77,6 +79,7 @@ class Layers {
       const std::string key = prefix + name;
       Json& target = into.edit(name);
       if (value.isObject()) {
+        if (redefinesProgram(prefix, value)) target = nullptr;
         target.editMembers();
         merge(target, value, key + ".", origin);
       } else if (key == "rules" || key == "sandbox.sensitive") {
@@ -125,6 +128,14 @@ Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOp
     layers.apply(layers.checked(std::move(options), origin), origin);
   }
   if (!root.empty()) applyProjectLayer(layers, paths, root);
+  for (const protocol::SchemaIssue& issue : checkPrograms(layers.settings.values)) {
+    const auto origin = layers.settings.origins.lower_bound(issue.place + ".");
+    const bool known =
+        origin != layers.settings.origins.end() && origin->first.starts_with(issue.place + ".");
+    layers.settings.errors.push_back(known ? fmt::format("{}: {}", origin->second, issue.message)
+                                           : issue.message);
+  }
+  applyTeamPolicy(layers.settings, paths.teamPolicy);
   decodeValues(layers.settings, paths, root);
   return std::move(layers.settings);
 }
