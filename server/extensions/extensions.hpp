@@ -5,32 +5,10 @@
 #include <vector>
 
 #include "server/cli/command.hpp"
+#include "server/extensions/services.hpp"
 #include "server/session/hooks.hpp"
 
-namespace lockstep::commands {
-class Commands;
-}
-namespace lockstep::edits {
-class Files;
-}
-namespace lockstep::review {
-class Review;
-}
-namespace lockstep::secrets {
-class Redactor;
-}
-
 namespace lockstep::extensions {
-
-/// The parts of a project that extensions work with. All outlive them.
-struct Services {
-  const config::Settings& settings;
-  const config::Paths& paths;
-  edits::Files& files;
-  review::Review& review;
-  commands::Commands& commands;
-  const secrets::Redactor& redactor;
-};
 
 /// A template that the user can send as `/name`.
 struct PromptSummary {

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/extensions/program.hpp"
+
+/// Tools that an MCP server or an extension carries out.
+namespace lockstep::extensions {
+
+/// The most that the model is given of one result.
+inline constexpr size_t maxForeignResultBytes = size_t{128} << 10;
+inline constexpr size_t maxForeignTools = 512;
+
+/// Carries out a call of the tool that its program knows by `ownName`.
+using Runner = std::function<Task<Json>(const std::string& ownName, const tools::Call& call)>;
+
+/// Makes tools of the `{name, description, inputSchema}` that a program lists. Each is named in a
+/// way that providers accept. One that cannot be offered adds to `warnings`.
+tools::Toolset foreignTools(const Program& program, const Json::Array& listed, const Runner& run,
+                            std::vector<std::string>& warnings);
+
+/// An action that `run` carries out. What the program changes in the workspace meanwhile is logged
+/// and can be undone, as for a command.
+std::unique_ptr<tools::Action> foreignAction(const Program& program, Runner run,
+                                             std::string ownName, const tools::Call& call);
+
+}  // namespace lockstep::extensions

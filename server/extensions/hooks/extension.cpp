@@ -1,0 +1,263 @@
+#include "server/extensions/hooks/extension.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "protocol/schema.hpp"
+#include "server/edits/files.hpp"
+#include "server/extensions/foreign_text.hpp"
+#include "server/extensions/hooks/override.hpp"
+#include "server/extensions/hooks/redaction.hpp"
+#include "server/extensions/link/launch.hpp"
+#include "server/extensions/link/stdio_link.hpp"
+
+namespace lockstep::extensions {
+namespace {
+
+constexpr int64_t extensionProtocol = 1;
+constexpr size_t longestAppendix = size_t{32} << 10;
+constexpr size_t mostRedactions = 4096;
+constexpr size_t longestBacklog = 256;
+
+bool lists(const std::vector<std::string>& names, const std::string& name) {
+  return std::find(names.begin(), names.end(), name) != names.end();
+}
+
+const std::vector<std::string>& hookNames() {
+  static const std::vector<std::string> names = {"before_turn", "tool_call", "tool_result"};
+  return names;
+}
+
+Json paramsOfCall(const tools::Call& call) {
+  return {{"callId", call.id}, {"name", call.name}, {"arguments", call.arguments}};
+}
+
+std::string_view effectName(policy::Effect effect) {
+  switch (effect) {
+    case policy::Effect::read: return "read";
+    case policy::Effect::edit: return "edit";
+    case policy::Effect::command: return "command";
+    case policy::Effect::external: break;
+  }
+  return "external";
+}
+
+Fault faultSpelled(const Json& code) {
+  for (int index = 0; index < static_cast<int>(Fault::ioError); ++index) {
+    const auto fault = static_cast<Fault>(index);
+    if (code == faultName(fault)) return fault;
+  }
+  return Fault::ioError;
+}
+
+/// Why a hook's answer cannot be used, if so. A misspelt member must not pass for consent.
+std::optional<std::string> faultOfAnswer(const std::string& hook, const Json& answer) {
+  static const Json schemas = Json::parse(R"({
+    "before_turn": {"type": ["object", "null"], "additionalProperties": false,
+      "properties": {"append": {"type": "string"}}},
+    "tool_call": {"type": ["object", "null"], "additionalProperties": false,
+      "properties": {"decision": {"enum": ["allow", "ask", "deny"]}, "reason": {"type": "string"}}},
+    "tool_result": {"type": ["object", "null"], "additionalProperties": false,
+      "properties": {"redact": {"type": "array", "items": {"type": "string"}}}}})");
+  if (answer["redact"].items().size() > mostRedactions) return "`redact` has over 4096 items.";
+  if (answer["append"].text().size() > longestAppendix) return "`append` is over 32 KiB.";
+  const std::vector<protocol::SchemaIssue> issues = protocol::checkSchema(schemas[hook], answer);
+  if (issues.empty()) return std::nullopt;
+  return plainLine(issues.front().message, 300);
+}
+
+}  // namespace
+
+Extension::Extension(const Services& services, ProgramSpec spec)
+    : Program(services, std::move(spec)), desk_(this->spec()) {}
+
+bool Extension::mayHook(const std::string& hook) const {
+  if (everStarted()) return lists(hooks_, hook);
+  return !spec().hooks || lists(*spec().hooks, hook);
+}
+
+bool Extension::guards() const {
+  return !spec().overrides.empty() ||
+         std::any_of(hookNames().begin(), hookNames().end(),
+                     [this](const std::string& hook) { return mayHook(hook); });
+}
+
+Task<std::shared_ptr<Link>> Extension::connect(const ProgramSpec& resolved, std::stop_token stop) {
+  const Link::Manners manners{"$/cancelRequest", "id", 0};
+  auto process = co_await launchProgram(resolved, services(), std::move(stop));
+  co_return linkToProcess(std::move(process), *this, manners);
+}
+
+Task<> Extension::greet(Link& link, std::stop_token stop) {
+  Json hello{
+      {"protocolVersion", extensionProtocol}, {"name", spec().name}, {"options", spec().options}};
+  for (const Path& root : services().files.roots().paths()) hello.edit("roots").push(root.string());
+  services().redactor.redact(hello);
+  const Json answer = co_await link.request("initialize", hello, std::move(stop));
+  try {
+    const JsonReader input(answer, "result");
+    if (!answer.isObject()) input.reject("must be an object");
+    input["protocolVersion"].optionalInteger(1, extensionProtocol);
+    registerTools(input);
+    registerHooks(input);
+  } catch (const Failure& failure) {
+    throw Failure(Fault::ioError, "answered initialize wrongly. " + plainLine(failure.what(), 300));
+  }
+  for (Json& event : std::exchange(backlog_, {})) {
+    if (wantsEvent(event["event"]["type"].text())) link.post("event", std::move(event));
+  }
+}
+
+void Extension::registerHooks(const JsonReader& answer) {
+  std::vector<std::string> taken;
+  for (const JsonReader& hook : answer["hooks"].optionalItems()) {
+    taken.push_back(hookNames().at(hook.oneOf(hookNames())));
+    if (spec().hooks && !lists(*spec().hooks, taken.back())) {
+      hook.reject(fmt::format("is {}, which its `hooks` setting does not allow", taken.back()));
+    }
+  }
+  events_ = answer["events"].optionalTexts();
+  hooks_ = std::move(taken);
+}
+
+void Extension::registerTools(const JsonReader& answer) {
+  Json::Array own;
+  std::map<std::string, Json> overrides;
+  for (const JsonReader& tool : answer["tools"].optionalItems()) {
+    const std::string& name = tool["name"].text();
+    if (lists(spec().overrides, name)) {
+      overrides[name] = tool["inputSchema"].json();
+    } else {
+      own.push_back(tool.json());
+    }
+  }
+  std::vector<std::string> warnings;
+  tools::Toolset offered = foreignTools(*this, own, runner(), warnings);
+  offer(std::move(offered), std::move(warnings));
+  overrides_ = std::move(overrides);
+}
+
+Runner Extension::runner() {
+  return [this](const std::string& ownName, const tools::Call& call) {
+    return runTool(ownName, call);
+  };
+}
+
+void Extension::replaceIn(tools::Toolset& builtIn) {
+  for (std::shared_ptr<tools::Tool>& tool : builtIn) {
+    const auto found = overrides_.find(tool->spec().name);
+    if (found != overrides_.end()) tool = overrideTool(tool, *this, found->second, runner());
+  }
+}
+
+Task<Json> Extension::onRequest(const std::string& method, const JsonReader& params) {
+  if (method == "ui.ask") co_return co_await desk_.ask(params);
+  desk_.handle(method, params);
+  co_return Json::object();
+}
+
+void Extension::onNotification(const std::string& method, const JsonReader& params) {
+  desk_.handle(method, params);
+}
+
+bool Extension::wantsEvent(const std::string& type) const {
+  return std::any_of(events_.begin(), events_.end(),
+                     [&](const std::string& pattern) { return matchesWildcard(pattern, type); });
+}
+
+void Extension::tell(session::Scope& session, const journal::Event& event) {
+  if (everStarted() && !wantsEvent(event.type)) return;
+  // A failed start is reported as an event, which must not be the cause of the next.
+  if (!failure()) start();
+  if (!up() && !starting()) return;
+  Json told{{"seq", event.seq}, {"time", event.time}, {"type", event.type}, {"data", event.data}};
+  if (!event.turnId.empty()) told.set("turnId", event.turnId);
+  Json params{{"sessionId", session.id()}, {"event", std::move(told)}};
+  if (Link* open = link()) {
+    open->post("event", std::move(params));
+  } else if (backlog_.size() < longestBacklog) {
+    backlog_.push_back(std::move(params));
+  }
+}
+
+Task<Json> Extension::consult(std::string method, Json params, session::Scope& session,
+                              std::stop_token stop) {
+  const async::Mutex::Guard alone = co_await oneAtATime_.lock(stop);
+  async::Deadline deadline(stop);
+  params.set("sessionId", session.id());
+  desk_.beginErrand(session, params["callId"].text(), deadline);
+  Json answer;
+  std::exception_ptr error;
+  try {
+    answer = co_await request(std::move(method), std::move(params), deadline);
+  } catch (...) {
+    error = std::current_exception();
+  }
+  co_await desk_.endErrand();
+  if (error) std::rethrow_exception(error);
+  co_return answer;
+}
+
+Task<Json> Extension::hook(std::string name, Json params, session::Scope& session,
+                           std::stop_token stop) {
+  if (guards() && !everStarted()) co_await connection(stop);
+  if (!everStarted() || !mayHook(name)) co_return Json();
+  Json answer = co_await consult(name, std::move(params), session, std::move(stop));
+  if (const std::optional<std::string> fault = faultOfAnswer(name, answer)) {
+    throw blame(Fault::ioError, fmt::format("answered {} wrongly. {}", name, *fault));
+  }
+  co_return answer;
+}
+
+Task<std::string> Extension::beforeTurn(session::Scope& session, std::stop_token stop) {
+  Json params{{"turnId", session.turnId()}, {"mode", config::modeName(session.mode())}};
+  const Json answer = co_await hook("before_turn", std::move(params), session, std::move(stop));
+  co_return plainText(answer["append"].text());
+}
+
+Task<std::optional<policy::Verdict>> Extension::judge(const tools::Call& call,
+                                                      const policy::Intent& intent) {
+  Json params = paramsOfCall(call);
+  params.set("effect", effectName(intent.effect)).set("paths", intent.paths);
+  params.set("permissions", intent.permissions.toJson());
+  if (intent.effect == policy::Effect::command) params.set("command", intent.command);
+  const Json answer = co_await hook("tool_call", std::move(params), call.session, call.stop);
+  const bool denies = answer["decision"] == "deny";
+  if (!denies && answer["decision"] != "ask") co_return std::nullopt;
+  const std::string reason = plainLine(answer["reason"].text(), 1000);
+  policy::Verdict verdict{denies ? config::Decision::deny : config::Decision::ask,
+                          fmt::format("{} {}{}{}", spec().label(), denies ? "forbids it" : "asks",
+                                      reason.empty() ? "." : ": ", reason)};
+  co_return verdict;
+}
+
+Task<> Extension::filter(const tools::Call& call, Json& result, std::stop_token stop) {
+  if (!mayHook("tool_result")) co_return;
+  Json params = paramsOfCall(call);
+  params.set("result", result);
+  const Json answer =
+      co_await hook("tool_result", std::move(params), call.session, std::move(stop));
+  const std::vector<std::string> texts = JsonReader(answer)["redact"].optionalTexts();
+  if (!texts.empty()) co_await async::offload([&] { redactResult(result, texts); });
+}
+
+Task<Json> Extension::runTool(const std::string& ownName, const tools::Call& call) {
+  Json params = paramsOfCall(call);
+  params.set("name", ownName);
+  Json result = co_await consult("tool.run", std::move(params), call.session, call.stop);
+  if (!result.isObject()) throw blame(Fault::ioError, "gave a result that is not an object.");
+  if (result.dump().size() > maxForeignResultBytes) {
+    throw blame(Fault::tooLarge, "gave a result of over 128 KiB. Ask it for less.");
+  }
+  makePlain(result);
+  if (const Json& error = result["error"]; result["ok"] == false) {
+    throw Failure(faultSpelled(error["code"]),
+                  "The tool reported an error. " + error["message"].text());
+  }
+  result.erase("ok");
+  co_return result;
+}
+
+}  // namespace lockstep::extensions

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+namespace lockstep::extensions {
+
+/// A Markdown file that may start with YAML between two lines of `---`.
+struct Page {
+  /// The top-level scalars, each on one line.
+  std::map<std::string, std::string> fields;
+  std::string body;
+
+  /// Never fails. Files in the wild are often not valid YAML, as in `description: Use when: …`, and
+  /// a strict parser would lose them.
+  static Page parse(std::string_view text);
+};
+
+/// Puts the arguments for `$ARGUMENTS`, and their words for `$1` to `$9`; quotes keep words
+/// together. If the template has none of these, the arguments follow it.
+std::string fillTemplate(std::string_view body, std::string_view arguments);
+
+}  // namespace lockstep::extensions

@@ -1,0 +1,83 @@
+#include "server/extensions/library/skill_tool.hpp"
+
+#include <fmt/core.h>
+
+#include "base/async/loop.hpp"
+#include "base/text.hpp"
+
+namespace lockstep::extensions {
+namespace {
+
+constexpr std::string_view skillToolSchema = R"json({
+  "type": "object",
+  "required": ["name"],
+  "properties": {
+    "name": {"type": "string"},
+    "path": {"type": "string", "description": "One of the skill's `files`. By default its SKILL.md."}
+  }
+})json";
+
+class ReadSkill final : public tools::Action {
+ public:
+  ReadSkill(const Skill& skill, std::string path, const Bounds& bounds)
+      : skill_(skill), path_(std::move(path)), bounds_(bounds) {
+    intent.title = fmt::format("Read {} of the skill {}", firstLine(path_, 100), skill.name);
+    intent.paths = {bounds.roots.nameOf(workspace::realPath(skill.folder / path_))};
+  }
+
+  Task<Json> execute(const session::Consent& /*consent*/) override {
+    co_return co_await async::offload([this] { return read(); });
+  }
+
+ private:
+  Json read() const {
+    Json result{{"content", readSkillFile(skill_, path_, bounds_)}};
+    result.set("files", listSkillFiles(skill_, bounds_));
+    // Only there can commands reach its scripts.
+    if (skill_.inProject) result.set("folder", bounds_.roots.nameOf(skill_.folder));
+    return result;
+  }
+
+  const Skill& skill_;
+  std::string path_;
+  const Bounds& bounds_;
+};
+
+class SkillTool final : public tools::Tool {
+ public:
+  SkillTool(std::vector<Skill> skills, Bounds bounds)
+      : skills_(std::move(skills)), bounds_(std::move(bounds)) {}
+
+  const tools::ToolSpec& spec() const override {
+    static const tools::ToolSpec described{
+        std::string(skillToolName),
+        "Reads a skill that the system prompt lists, or another file of its folder.",
+        Json::parse(skillToolSchema), true};
+    return described;
+  }
+
+  Task<std::unique_ptr<tools::Action>> prepare(const tools::Call& call) override {
+    const std::string& wanted = call.arguments["name"].text();
+    const std::string& given = call.arguments["path"].text();
+    const std::string path = given.empty() ? "SKILL.md" : given;
+    std::vector<std::string> names;
+    for (const Skill& skill : skills_) {
+      if (skill.name == wanted) co_return std::make_unique<ReadSkill>(skill, path, bounds_);
+      names.push_back(skill.name);
+    }
+    throw Failure(Fault::notFound, fmt::format("There is no skill \"{}\". Use one of: {}.",
+                                               firstLine(wanted, 80), join(names, ", ")));
+  }
+
+ private:
+  std::vector<Skill> skills_;
+  Bounds bounds_;
+};
+
+}  // namespace
+
+std::shared_ptr<tools::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds) {
+  return std::make_shared<SkillTool>(std::move(skills), std::move(bounds));
+}
+
+}  // namespace lockstep::extensions

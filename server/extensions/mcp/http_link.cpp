@@ -1,0 +1,182 @@
+#include "server/extensions/mcp/http_link.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "server/extensions/foreign_text.hpp"
+#include "server/extensions/program.hpp"
+#include "server/http/url.hpp"
+
+namespace lockstep::extensions {
+namespace {
+
+constexpr std::chrono::milliseconds shortestRetry{100};
+constexpr std::chrono::milliseconds longestListenPause = std::chrono::minutes(1);
+
+bool hasContentType(const http::Response& response, std::string_view type) {
+  return asciiLower(response.header("content-type").value_or("")).starts_with(type);
+}
+
+std::string_view adviceForStatus(int status) {
+  if (status == 401 || status == 403) return " Give it a token in `headers`.";
+  if (status == 404 || status == 405) return " `url` must be its streamable HTTP endpoint.";
+  if (status / 100 == 3) return " Redirects are not followed: put the new address in `url`.";
+  return {};
+}
+
+}  // namespace
+
+HttpLink::HttpLink(const ProgramSpec& spec, Owner& owner, Manners manners)
+    : Link(owner, std::move(manners)), url_(spec.url) {
+  for (const auto& [name, value] : spec.headers) headers_.push_back({name, value});
+}
+
+http::Request HttpLink::requestFor(std::string method) const {
+  // Each request has a deadline of its own, and the listening stream may be silent for good.
+  http::Request request{.method = std::move(method),
+                        .url = url_,
+                        .headers = headers_,
+                        .stallTimeout = std::chrono::hours(24)};
+  if (!sessionId_.empty()) request.headers.push_back({"Mcp-Session-Id", sessionId_});
+  if (!protocolVersion_.empty())
+    request.headers.push_back({"MCP-Protocol-Version", protocolVersion_});
+  return request;
+}
+
+Task<> HttpLink::send(const Json& message, std::stop_token stop) {
+  try {
+    co_await deliver(message, std::move(stop));
+  } catch (const http::TransportFailure& failure) {
+    throw Failure(Fault::ioError, fmt::format("cannot be reached at {}. {}",
+                                              http::authorityOf(url_), failure.what()));
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::tooLarge) throw;
+    throw Failure(Fault::tooLarge, fmt::format("sent too large a message. {}", failure.what()));
+  }
+}
+
+Task<> HttpLink::deliver(const Json& message, std::stop_token stop) {
+  http::Request request = requestFor("POST");
+  request.headers.push_back({"Content-Type", "application/json"});
+  request.headers.push_back({"Accept", "application/json, text/event-stream"});
+  request.body = message.dump();
+  const Json id = message.contains("method") ? message["id"] : Json();
+  http::Response response = co_await client_.send(std::move(request), stop);
+  co_await requireSuccess(response, id, stop);
+  if (message["method"] == "initialize")
+    sessionId_ = response.header("mcp-session-id").value_or("");
+  if (!awaits(id)) {
+    client_.release(std::move(response));
+    co_return;
+  }
+
+  if (hasContentType(response, "text/event-stream")) {
+    Cursor cursor;
+    co_await readEvents(std::move(response), id, cursor, stop);
+    while (awaits(id) && !cursor.lastEventId.empty()) {
+      co_await async::sleep(cursor.retry, stop);
+      http::Response resumed = co_await reopen(cursor, stop);
+      // Not `ConnectionExpired`, which would have the request run a second time.
+      if (resumed.status() != 200) break;
+      co_await readEvents(std::move(resumed), id, cursor, stop);
+    }
+  } else {
+    std::string body = co_await response.readAll(maxMessageBytes, stop);
+    co_await receive(std::move(body));
+  }
+  if (awaits(id)) throw Failure(Fault::ioError, "ended its response without an answer." + clues());
+}
+
+/// Throws for an error status, unless the body answers the request.
+Task<> HttpLink::requireSuccess(http::Response& response, const Json& id, std::stop_token stop) {
+  const int status = response.status();
+  if (status / 100 == 2) co_return;
+  if (status == 404 && !sessionId_.empty()) throw ConnectionExpired();
+  const std::string body = co_await response.readAll(maxMessageBytes, stop);
+  const Json reply = Json::tryParse(body).value_or(Json());
+  const bool answers = !id.isNull() && reply["id"] == id && reply.contains("error");
+  if (answers && status >= 500) {
+    co_await receive(body);
+    co_return;
+  }
+  const std::string& said = reply.isObject() ? reply["error"]["message"].text() : body;
+  throw Failure(Fault::ioError,
+                fmt::format("answered HTTP {}{}{}.{}", status, said.empty() ? "" : ": ",
+                            plainLine(said, 300), adviceForStatus(status)));
+}
+
+Task<http::Response> HttpLink::reopen(const Cursor& cursor, std::stop_token stop) {
+  http::Request request = requestFor("GET");
+  request.headers.push_back({"Accept", "text/event-stream"});
+  if (!cursor.lastEventId.empty()) request.headers.push_back({"Last-Event-ID", cursor.lastEventId});
+  return client_.send(std::move(request), std::move(stop));
+}
+
+/// Reads until the stream ends or breaks, or until the request of that id, if any, is answered.
+Task<> HttpLink::readEvents(http::Response response, const Json& id, Cursor& cursor,
+                            std::stop_token stop) {
+  http::SseParser parser;
+  std::vector<std::string> messages;
+  const http::SseParser::Handler collect = [&](const http::SseEvent& event) {
+    const bool isMessage = event.type.empty() || event.type == "message";
+    if (isMessage && !event.data.empty()) messages.emplace_back(event.data);
+  };
+  for (bool more = true; more && (id.isNull() || awaits(id));) {
+    std::string bytes;
+    try {
+      bytes = co_await response.read(stop);
+    } catch (const http::TransportFailure&) {
+      co_return;
+    }
+    countTraffic(0, bytes.size());
+    more = !bytes.empty();
+    if (more) {
+      parser.feed(bytes, collect);
+    } else {
+      parser.finish(collect);
+    }
+    if (!parser.lastEventId().empty()) cursor.lastEventId = parser.lastEventId();
+    cursor.retry = std::max(parser.retry().value_or(cursor.retry), shortestRetry);
+    for (std::string& message : messages) co_await receive(std::move(message));
+    messages.clear();
+  }
+  client_.release(std::move(response));
+}
+
+Task<> HttpLink::keepListening() {
+  const Json noRequest;
+  Cursor cursor;
+  std::chrono::milliseconds pause = shortestRetry;
+  try {
+    while (true) {
+      try {
+        http::Response response = co_await reopen(cursor, endToken());
+        if (response.status() != 200 || !hasContentType(response, "text/event-stream")) co_return;
+        pause = shortestRetry;
+        co_await readEvents(std::move(response), noRequest, cursor, endToken());
+      } catch (const http::TransportFailure&) {
+        pause = std::min(pause * 4, longestListenPause);
+      }
+      co_await async::sleep(std::max(pause, cursor.retry), endToken());
+    }
+  } catch (const Failure&) {
+    // The link has ended, or the stream is beyond use. Requests do not depend on it.
+    co_return;
+  }
+}
+
+Task<> HttpLink::takeLeave() {
+  if (sessionId_.empty()) co_return;
+  const async::Deadline patience(endToken(), std::chrono::seconds(2));
+  try {
+    http::Request request = requestFor("DELETE");
+    const http::Response response = co_await client_.send(std::move(request), patience.token());
+  } catch (const Failure&) {
+    // The server will expire the session by itself.
+    co_return;
+  }
+}
+
+}  // namespace lockstep::extensions

@@ -1,0 +1,164 @@
+#include "server/extensions/mcp/server.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/scope_exit.hpp"
+#include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
+#include "server/config/team.hpp"
+#include "server/edits/files.hpp"
+#include "server/extensions/foreign_text.hpp"
+#include "server/extensions/foreign_tool.hpp"
+#include "server/extensions/link/launch.hpp"
+#include "server/extensions/link/stdio_link.hpp"
+#include "server/extensions/mcp/content.hpp"
+#include "server/extensions/mcp/http_link.hpp"
+
+namespace lockstep::extensions {
+namespace {
+
+constexpr size_t mostToolPages = 1000;
+constexpr size_t mostListedBytes = size_t{16} << 20;
+constexpr std::chrono::seconds relistPatience{10};
+/// Progress restarts a call's clock, but not without end.
+constexpr int mostTimeoutsWithProgress = 10;
+
+/// The newest first.
+const std::vector<std::string>& mcpVersions() {
+  static const std::vector<std::string> versions = {"2025-11-25", "2025-06-18", "2025-03-26",
+                                                    "2024-11-05"};
+  return versions;
+}
+
+}  // namespace
+
+Task<std::shared_ptr<Link>> McpServer::connect(const ProgramSpec& resolved, std::stop_token stop) {
+  // Many servers print a banner or a log where only messages belong.
+  const Link::Manners manners{"notifications/cancelled", "requestId", 100};
+  if (!resolved.argv.empty()) {
+    auto process = co_await launchProgram(resolved, services(), std::move(stop));
+    co_return linkToProcess(std::move(process), *this, manners);
+  }
+  services().settings.requireValid();
+  if (!resolved.url.starts_with("http://") && !resolved.url.starts_with("https://")) {
+    throw Failure(Fault::invalidArguments, "Its `url` must start with http:// or https://.");
+  }
+  config::requireUrl(services().settings.team, resolved.url);
+  co_return std::make_shared<HttpLink>(resolved, *this, manners);
+}
+
+Task<> McpServer::greet(Link& link, std::stop_token stop) {
+  const Json hello{{"protocolVersion", mcpVersions().front()},
+                   {"capabilities", {{"roots", Json::object()}}},
+                   {"clientInfo", {{"name", "lockstep"}, {"version", LOCKSTEP_VERSION}}}};
+  const Json answer = co_await link.request("initialize", hello, stop);
+  const std::string& version = answer["protocolVersion"].text();
+  if (std::find(mcpVersions().begin(), mcpVersions().end(), version) == mcpVersions().end()) {
+    throw Failure(Fault::unsupported,
+                  fmt::format("speaks MCP \"{}\", and Lockstep speaks {}.", plainLine(version, 40),
+                              join(mcpVersions(), ", ")));
+  }
+  auto* overHttp = dynamic_cast<HttpLink*>(&link);
+  if (overHttp != nullptr) overHttp->setProtocolVersion(version);
+  co_await link.notify("notifications/initialized", Json::object(), stop);
+
+  const Json& toolsOffered = answer["capabilities"]["tools"];
+  if (overHttp != nullptr && toolsOffered["listChanged"].boolean()) overHttp->listen();
+  try {
+    co_await listTools(link, stop);
+  } catch (const protocol::RpcError&) {
+    // Small servers often have tools without saying so; one that has none is no fault.
+    if (!toolsOffered.isNull()) throw;
+  }
+}
+
+Task<> McpServer::listTools(Link& link, std::stop_token stop) {
+  toolsChanged_ = false;
+  Json::Array listed;
+  Json params = Json::object();
+  size_t bytes = 0;
+  for (size_t pages = 1; listed.size() <= maxForeignTools; ++pages) {
+    const Json page = co_await link.request("tools/list", params, stop);
+    for (const Json& tool : page["tools"].items()) {
+      bytes += tool.dump().size();
+      // Such a tool refuses a plain call.
+      if (tool["execution"]["taskSupport"] != "required") listed.push_back(tool);
+    }
+    const Json& cursor = page["nextCursor"];
+    if (cursor.text().empty()) break;
+    if (cursor == params["cursor"] || pages == mostToolPages || bytes > mostListedBytes) {
+      throw Failure(Fault::tooLarge, "lists its tools without end.");
+    }
+    params.set("cursor", cursor);
+  }
+  const Runner run = [this](const std::string& ownName, const tools::Call& call) {
+    return callTool(ownName, call);
+  };
+  std::vector<std::string> warnings;
+  tools::Toolset offered = foreignTools(*this, listed, run, warnings);
+  offer(std::move(offered), std::move(warnings));
+}
+
+Task<> McpServer::refreshTools(std::stop_token stop) {
+  if (!toolsChanged_ || !up()) co_return;
+  const async::Deadline patience(stop, std::min<async::Duration>(spec().timeout, relistPatience));
+  try {
+    const std::shared_ptr<Link> link = co_await connection(patience.token());
+    co_await listTools(*link, patience.token());
+  } catch (const std::runtime_error& error) {
+    if (stop.stop_requested()) {
+      toolsChanged_ = true;
+      throw Cancelled();
+    }
+    toolsChanged_ = false;
+    const std::string reason = patience.expired() ? "it did not answer in time." : error.what();
+    offer(tools(), {blame(Fault::ioError, "did not list its changed tools: " + reason).what()});
+  }
+}
+
+Task<Json> McpServer::callTool(const std::string& ownName, const tools::Call& call) {
+  async::Deadline deadline(call.stop);
+  const int64_t token = ++lastToken_;
+  running_[token] = {&call, &deadline, std::chrono::steady_clock::now()};
+  const ScopeExit forget([&] { running_.erase(token); });
+  Json params{
+      {"name", ownName}, {"arguments", call.arguments}, {"_meta", {{"progressToken", token}}}};
+  const Json answer = co_await request("tools/call", std::move(params), deadline);
+  if (!answer.isObject()) throw blame(Fault::ioError, "gave a result that is not an object.");
+  co_return co_await async::offload([&] { return resultOfMcpCall(answer); });
+}
+
+Task<Json> McpServer::onRequest(const std::string& method, const JsonReader& /*params*/) {
+  if (method == "ping") co_return Json::object();
+  if (method != "roots/list") {
+    throw protocol::RpcError(protocol::rpc::methodNotFound,
+                             fmt::format("Lockstep does not offer {}.", plainLine(method, 80)));
+  }
+  Json roots = Json::array();
+  for (const Path& root : services().files.roots().paths()) {
+    roots.push({{"uri", protocol::uriOfPath(root)}, {"name", root.filename().string()}});
+  }
+  Json result{{"roots", std::move(roots)}};
+  co_return result;
+}
+
+void McpServer::onNotification(const std::string& method, const JsonReader& params) {
+  if (method == "notifications/tools/list_changed") toolsChanged_ = true;
+  if (method == "notifications/progress") onProgress(params.json());
+}
+
+void McpServer::onProgress(const Json& params) {
+  const auto found = running_.find(params["progressToken"].integer());
+  if (found == running_.end()) return;
+  const Running& running = found->second;
+  const auto spent = std::chrono::steady_clock::now() - running.since;
+  if (spent < spec().timeout * (mostTimeoutsWithProgress - 1))
+    running.deadline->restart(spec().timeout);
+  if (params["message"].text().empty()) return;
+  running.call->session.stream(session::DeltaKind::output,
+                               plainLine(params["message"].text(), 500) + "\n", running.call->id);
+}
+
+}  // namespace lockstep::extensions

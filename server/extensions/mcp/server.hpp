@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+
+#include "server/extensions/program.hpp"
+
+namespace lockstep::extensions {
+
+/// The client's side of one MCP server, of which Lockstep uses the tools.
+class McpServer final : public Program {
+ public:
+  using Program::Program;
+
+  /// Lists its tools again, if it has said that they changed. A failure keeps the old list.
+  Task<> refreshTools(std::stop_token stop);
+
+ private:
+  /// A call that the server may report progress on.
+  struct Running {
+    const tools::Call* call;
+    async::Deadline* deadline;
+    std::chrono::steady_clock::time_point since;
+  };
+
+  Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved, std::stop_token stop) override;
+  Task<> greet(Link& link, std::stop_token stop) override;
+  Task<Json> onRequest(const std::string& method, const JsonReader& params) override;
+  void onNotification(const std::string& method, const JsonReader& params) override;
+
+  Task<> listTools(Link& link, std::stop_token stop);
+  Task<Json> callTool(const std::string& ownName, const tools::Call& call);
+  void onProgress(const Json& params);
+
+  bool toolsChanged_ = false;
+  /// By progress token.
+  std::map<int64_t, Running> running_;
+  int64_t lastToken_ = 0;
+};
+
+}  // namespace lockstep::extensions

@@ -1,0 +1,116 @@
+#include "server/extensions/roster.hpp"
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "server/edits/files.hpp"
+#include "server/extensions/packages/store.hpp"
+
+namespace lockstep::extensions {
+namespace {
+
+Task<> closeTogether(std::vector<Program*> programs) {
+  async::TaskGroup closing;
+  for (Program* program : programs) closing.spawn(program->close());
+  co_await closing.join();
+}
+
+template <typename Made>
+void addFromSettings(std::vector<std::unique_ptr<Made>>& into, Kind kind, const Json& section,
+                     const Services& services) {
+  for (ProgramSpec& spec : decodePrograms(kind, section)) {
+    spec.expandsVariables = true;
+    into.push_back(std::make_unique<Made>(services, std::move(spec)));
+  }
+}
+
+}  // namespace
+
+Roster::Roster(const Services& services) : services_(services) {
+  const config::Settings& settings = services.settings;
+  if (!settings.errors.empty()) return;
+  addFromSettings(extensions_, Kind::extension, settings.values["extensions"], services);
+  addFromSettings(servers_, Kind::mcpServer, settings.values["mcpServers"], services);
+  try {
+    if (settings.team.packages) addPackages();
+  } catch (const Failure& failure) {
+    faults_.emplace_back(failure.what());
+  }
+}
+
+void Roster::addPackages() {
+  const PackageStore store(services_.paths);
+  for (const std::string& name : store.names()) {
+    const Package package = store.load(name);
+    packageFolders_.push_back(package.folder);
+    if (!services_.settings.team.extensions) continue;
+    for (ProgramSpec& spec : package.programs()) {
+      extensions_.push_back(std::make_unique<Extension>(services_, std::move(spec)));
+    }
+  }
+}
+
+void Roster::requireWhole() const {
+  if (!faults_.empty()) throw Failure(Fault::denied, join(faults_, " "));
+}
+
+std::vector<McpServer*> Roster::servers(const session::Scope* session) const {
+  std::vector<McpServer*> all;
+  all.reserve(servers_.size());
+  for (const auto& server : servers_) all.push_back(server.get());
+  const auto own = session != nullptr ? sessionServers_.find(session->id()) : sessionServers_.end();
+  if (own == sessionServers_.end()) return all;
+  for (const auto& server : own->second) all.push_back(server.get());
+  return all;
+}
+
+std::vector<Program*> Roster::programs(const session::Scope* session) const {
+  std::vector<Program*> all;
+  all.reserve(extensions_.size() + servers_.size());
+  for (const auto& extension : extensions_) all.push_back(extension.get());
+  for (McpServer* server : servers(session)) all.push_back(server);
+  return all;
+}
+
+std::vector<Shelf> Roster::shelves() const {
+  const std::vector<Path>& roots = services_.files.roots().paths();
+  std::vector<Shelf> all = {{services_.paths.config}};
+  // If the home folder is the workspace, commands can write this one.
+  const Path shared = services_.paths.home / ".agents";
+  all.push_back({shared, services_.files.roots().locate(shared).has_value()});
+  for (const Path& folder : packageFolders_) all.push_back({folder});
+  for (const Path& root : roots) {
+    all.push_back({root / ".lockstep", true});
+    all.push_back({root / ".agents", true});
+  }
+  return all;
+}
+
+bool Roster::addServer(const session::Scope& session, ProgramSpec spec) {
+  const std::vector<McpServer*> known = servers(&session);
+  const auto sameName = [&](const McpServer* server) {
+    return server->spec().toolPrefix() == spec.toolPrefix();
+  };
+  if (std::any_of(known.begin(), known.end(), sameName)) return false;
+  sessionServers_[session.id()].push_back(std::make_unique<McpServer>(services_, std::move(spec)));
+  return true;
+}
+
+Task<> Roster::closeSession(const session::Scope& session) {
+  for (const auto& extension : extensions_) extension->desk().forget(session);
+  const auto own = sessionServers_.extract(session.id());
+  if (!own) co_return;
+  std::vector<Program*> leaving;
+  for (const auto& server : own.mapped()) leaving.push_back(server.get());
+  co_await closeTogether(std::move(leaving));
+}
+
+Task<> Roster::close() {
+  std::vector<Program*> all = programs(nullptr);
+  for (const auto& [id, own] : sessionServers_) {
+    for (const auto& server : own) all.push_back(server.get());
+  }
+  co_await closeTogether(std::move(all));
+}
+
+}  // namespace lockstep::extensions
