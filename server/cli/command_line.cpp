@@ -13,6 +13,7 @@
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
 #include "server/cli/login.hpp"
+#include "server/cli/packages.hpp"
 #include "server/cli/proxy.hpp"
 #include "server/cli/run.hpp"
 #include "server/cli/terminal.hpp"
@@ -44,6 +45,7 @@ class CommandLine {
     addFrontEnds();
     addSessionCommands();
     addSetUpCommands();
+    addPackageCommands();
   }
 
   int run(std::span<const char* const> words) {
@@ -146,6 +148,23 @@ class CommandLine {
 
     add(app_, "proxy", "Hold the keys in a separate process",
         [] { return runProxy(Context::load()); });
+  }
+
+  void addPackageCommands() {
+    CLI::App& install = add(app_, "install", "Install a package of extensions, skills and prompts",
+                            [this] { return runInstall(Context::load(), name_, confirmed_); });
+    install.add_option("GIT-URL[@ref]", name_, "The repository, and a branch, tag or commit")
+        ->required();
+    install.add_flag("-y,--yes", confirmed_, "Agree to what it will be allowed");
+
+    add(app_, "packages", "List the installed packages", [this] {
+      return runPackages(Context::load(true), json_);
+    }).add_flag("--json", json_, "Print JSON");
+
+    add(app_, "remove", "Remove a package",
+        [this] { return runRemove(Context::load(true), name_); })
+        .add_option("NAME", name_, "As `packages` lists it")
+        ->required();
   }
 
   CLI::App app_{"A coding agent that never overwrites your work.", "lockstep"};

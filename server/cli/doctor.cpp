@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "server/cli/terminal.hpp"
 #include "server/commands/commands.hpp"
+#include "server/extensions/extensions.hpp"
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/session/project.hpp"
@@ -76,7 +77,8 @@ Task<Findings> examine(const Context& context) {
   findings.checks.push_back(stateCheck(context.paths));
   const std::vector<Check> sandbox = co_await project.commands().checks();
   const std::vector<Check> model = co_await project.models().check();
-  for (const auto* more : {&sandbox, &model}) {
+  const std::vector<Check> extensions = co_await project.extensions().checks();
+  for (const auto* more : {&sandbox, &model, &extensions}) {
     findings.checks.insert(findings.checks.end(), more->begin(), more->end());
   }
   const commands::Status status = co_await project.commands().status();

@@ -2,6 +2,7 @@
 
 #include "protocol/lsp_types.hpp"
 #include "server/commands/commands.hpp"
+#include "server/extensions/extensions.hpp"
 #include "server/model/models.hpp"
 #include "server/session/host.hpp"
 
@@ -170,6 +171,15 @@ struct Methods {
     co_return Json::object().set("tools", std::move(listed));
   }
 
+  Task<Json> listPrompts() const {
+    const auto prompts = co_await host.project().extensions().prompts();
+    Json listed = Json::array();
+    for (const extensions::PromptSummary& prompt : prompts) {
+      listed.push({{"name", prompt.name}, {"description", prompt.description}});
+    }
+    co_return Json::object().set("prompts", std::move(listed));
+  }
+
   Task<Json> callTool() const {
     const std::string& name = params["name"].text();
     Json arguments = params["arguments"].present() ? params["arguments"].json() : Json::object();
@@ -200,25 +210,16 @@ Task<Json> invokeMethod(Methods request, Member member) { co_return co_await (re
 
 std::map<std::string, Method> sessionMethods(Host& host) {
   const std::initializer_list<std::pair<const char*, Member>> members = {
-      {"session/new", &Methods::create},
-      {"session/list", &Methods::list},
-      {"session/load", &Methods::load},
-      {"session/fork", &Methods::fork},
-      {"session/close", &Methods::close},
-      {"session/delete", &Methods::remove},
-      {"session/configure", &Methods::configure},
-      {"session/prompt", &Methods::prompt},
-      {"session/cancel", &Methods::cancel},
-      {"session/compact", &Methods::compact},
-      {"session/diff", &Methods::diff},
-      {"session/undo", &Methods::undo},
-      {"session/redo", &Methods::redo},
-      {"session/evidence", &Methods::evidence},
-      {"blob/read", &Methods::readBlob},
-      {"approval/respond", &Methods::respond},
-      {"tool/list", &Methods::listTools},
-      {"tool/call", &Methods::callTool},
-      {"sandbox/status", &Methods::sandboxStatus},
+      {"session/new", &Methods::create},          {"session/list", &Methods::list},
+      {"session/load", &Methods::load},           {"session/fork", &Methods::fork},
+      {"session/close", &Methods::close},         {"session/delete", &Methods::remove},
+      {"session/configure", &Methods::configure}, {"session/prompt", &Methods::prompt},
+      {"session/cancel", &Methods::cancel},       {"session/compact", &Methods::compact},
+      {"session/diff", &Methods::diff},           {"session/undo", &Methods::undo},
+      {"session/redo", &Methods::redo},           {"session/evidence", &Methods::evidence},
+      {"blob/read", &Methods::readBlob},          {"approval/respond", &Methods::respond},
+      {"tool/list", &Methods::listTools},         {"prompt/list", &Methods::listPrompts},
+      {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
       {"model/list", &Methods::listModels},
   };
   std::map<std::string, Method> methods;

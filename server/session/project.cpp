@@ -2,10 +2,10 @@
 
 #include "server/commands/commands.hpp"
 #include "server/edits/files.hpp"
+#include "server/extensions/extensions.hpp"
 #include "server/model/models.hpp"
 #include "server/review/review.hpp"
 #include "server/secrets/redactor.hpp"
-#include "server/session/hooks.hpp"
 
 namespace lockstep::session {
 namespace {
@@ -23,14 +23,15 @@ struct Project::Services {
       : models(settings, paths, redactor, writableByCommands(settings, roots)),
         files(settings, paths, roots),
         review(settings, paths, files),
-        commands(settings, paths, files, review, redactor) {}
+        commands(settings, paths, files, review, redactor),
+        extensions({settings, paths, files, review, commands, redactor}) {}
 
   secrets::Redactor redactor;
   model::Models models;
   edits::Files files;
   review::Review review;
   commands::Commands commands;
-  Hooks hooks;
+  extensions::Extensions extensions;
   tools::Toolset builtInTools;
 };
 
@@ -58,7 +59,8 @@ model::Models& Project::models() { return services_->models; }
 edits::Files& Project::files() { return services_->files; }
 review::Review& Project::review() { return services_->review; }
 commands::Commands& Project::commands() { return services_->commands; }
-Hooks& Project::hooks() { return services_->hooks; }
+extensions::Extensions& Project::extensions() { return services_->extensions; }
+Hooks& Project::hooks() { return services_->extensions; }
 
 Task<tools::Toolset> Project::tools(Scope* session, std::stop_token stop) {
   tools::Toolset& builtIn = services_->builtInTools;

@@ -13,6 +13,9 @@ class Commands;
 namespace lockstep::edits {
 class Files;
 }
+namespace lockstep::extensions {
+class Extensions;
+}
 namespace lockstep::model {
 class Models;
 }
@@ -47,6 +50,7 @@ class Project {
   edits::Files& files();
   review::Review& review();
   commands::Commands& commands();
+  extensions::Extensions& extensions();
   Hooks& hooks();
 
   /// The built-in tools and those of extensions. There is no session for `tool/list`.
