@@ -197,3 +197,36 @@ def test_diagnostics_come_from_the_editor(start, workspace):
         result = nvim.call("diagnostics", **arguments)
         assert [item["message"] for item in result["diagnostics"]] == ["two is odd"]
     assert not nvim.call("diagnostics", path="b.txt")["diagnostics"]
+
+
+def test_another_language_server_hears_of_a_save_and_is_waited_for(start, workspace):
+    (workspace / "a.txt").write_text("old\n")
+    nvim = start("a.txt")
+    nvim.lua("""
+        vim.lsp.start({ name = 'checker', cmd = function(editor)
+          local at = { line = 0, character = 0 }
+          return {
+            request = function(_, _, reply)
+              reply(nil, { capabilities = { textDocumentSync = { save = true } } })
+            end,
+            notify = function(method, params)
+              if method == 'textDocument/didSave' then
+                _G.publish = function()
+                  editor.notification('textDocument/publishDiagnostics', {
+                    uri = params.textDocument.uri,
+                    diagnostics = { { range = { start = at, ['end'] = at }, message = 'late' } },
+                  })
+                end
+              end
+            end,
+            is_closing = function() return false end,
+            terminate = function() end,
+          }
+        end })
+    """)
+    replace(nvim, "a.txt", "old", "new")
+    answer = nvim.lua("""
+        vim.schedule(publish)
+        return require('lockstep.editor')['editor/diagnostics'](...)
+    """, {"uri": (workspace / "a.txt").as_uri(), "waitMs": 600_000}, task=True)
+    assert [item["message"] for item in answer["diagnostics"]] == ["late"]
