@@ -13,10 +13,10 @@ std::string percentDecoded(std::string_view text) {
   std::string decoded;
   for (size_t at = 0; at < text.size(); ++at) {
     const std::string_view digits = text.substr(at + 1, 2);
-    const char* end = digits.data() + digits.size();
     unsigned char byte = 0;
     if (text[at] == '%' && digits.size() == 2 &&
-        std::from_chars(digits.data(), end, byte, 16).ptr == end) {
+        std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr ==
+            digits.data() + digits.size()) {
       decoded += static_cast<char>(byte);
       at += 2;
     } else {

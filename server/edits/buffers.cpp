@@ -19,6 +19,8 @@ constexpr auto confirmationPatience = 2s;
 constexpr auto refusalPatience = 600ms;
 /// For the reply to an edit whose call has been cancelled.
 constexpr auto cancelPatience = 1s;
+/// For the `didSave` that would explain a change on disk.
+constexpr auto savePatience = 200ms;
 
 bool holdsEdit(const BufferChange& change, const std::vector<workspace::Text>& texts) {
   return std::any_of(texts.begin(), texts.end(), [&](const workspace::Text& text) {
@@ -42,6 +44,32 @@ BufferChange::BufferChange(const workspace::Document& document, std::string targ
 
 Task<std::vector<workspace::FileState>> Buffers::states(std::vector<workspace::RootedPath> paths,
                                                         std::stop_token stop) {
+  std::vector<workspace::FileState> found = co_await look(paths, stop);
+  // An editor's save reaches the disk before word of it comes, and until then looks like a
+  // conflict.
+  const auto isNewConflict = [&](const workspace::FileState& state) {
+    if (!state.conflict || !state.document || state.document->outOfSync) return false;
+    const auto known = conflicts_.find(state.document->uri);
+    return known == conflicts_.end() || known->second != workspace::digestIn(state.disk.content);
+  };
+  const auto giveUp = std::chrono::steady_clock::now() + savePatience;
+  while (std::any_of(found.begin(), found.end(), isNewConflict) &&
+         std::chrono::steady_clock::now() < giveUp) {
+    co_await async::sleep(savePatience / 10, stop);
+    found = co_await look(paths, stop);
+  }
+  for (const workspace::FileState& state : found) {
+    if (state.conflict && state.document) {
+      conflicts_[state.document->uri] = workspace::digestIn(state.disk.content);
+    }
+    documents.learn(state);
+    reloadIfBehind(state);
+  }
+  co_return found;
+}
+
+Task<std::vector<workspace::FileState>> Buffers::look(
+    const std::vector<workspace::RootedPath>& paths, std::stop_token stop) {
   std::vector<Path> real;
   real.reserve(paths.size());
   for (const workspace::RootedPath& path : paths) real.push_back(path.absolute());
@@ -58,15 +86,14 @@ Task<std::vector<workspace::FileState>> Buffers::states(std::vector<workspace::R
                                          std::move(open[index])));
     }
   });
-  for (const workspace::FileState& state : found) {
-    documents.learn(state);
-    reloadIfBehind(state);
-  }
   co_return found;
 }
 
 void Buffers::note(const workspace::Document& document) {
-  if (documents.findUri(document.uri) == nullptr) reloads_.erase(document.uri);
+  if (documents.findUri(document.uri) == nullptr) {
+    reloads_.erase(document.uri);
+    conflicts_.erase(document.uri);
+  }
   const auto watched = reported_.find(document.uri);
   if (watched == reported_.end() || document.outOfSync) return;
   watched->second.push_back(document.text);
@@ -130,6 +157,7 @@ Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
 Task<std::optional<EditReply>> Buffers::ask(const Batch& batch, const std::string& label,
                                             std::stop_token stop) {
   std::vector<BufferEdit> edits;
+  edits.reserve(batch.size());
   for (const BufferChange* change : batch) edits.push_back(change->edit);
   // An edit that is sent cannot be recalled, so a cancelled call still waits a little for its fate.
   async::Deadline deadline(closing_.get_token(), editorTimeout_);

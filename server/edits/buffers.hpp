@@ -61,6 +61,8 @@ class Buffers {
  private:
   using Batch = std::vector<BufferChange*>;
 
+  Task<std::vector<workspace::FileState>> look(const std::vector<workspace::RootedPath>& paths,
+                                               std::stop_token stop);
   Task<BufferOutcome> send(const Batch& batch, const std::string& label, std::stop_token stop);
   Task<std::optional<EditReply>> ask(const Batch& batch, const std::string& label,
                                      std::stop_token stop);
@@ -75,6 +77,8 @@ class Buffers {
   async::Condition changed_;
   /// The digest that each buffer was last asked to catch up with.
   std::map<std::string, std::string> reloads_;
+  /// The disk's digest in each conflict that no save turned out to explain.
+  std::map<std::string, std::optional<std::string>> conflicts_;
   async::TaskGroup background_;
   std::stop_source closing_;
 };

@@ -113,7 +113,7 @@ void DocumentSync::noteUnreadable(std::string_view message) {
   std::string unescaped(message);
   std::erase(unescaped, '\\');
   for (const workspace::Document& document : files_.documents().all()) {
-    if (unescaped.find('"' + document.uri + '"') != std::string::npos) {
+    if (unescaped.find(Json(document.uri).dump()) != std::string::npos) {
       files_.documents().markOutOfSync(document.uri);
     }
   }

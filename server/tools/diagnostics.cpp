@@ -117,7 +117,8 @@ Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::st
 
 Task<Json::Array> ErrorWatch::newErrors(std::stop_token stop) {
   Json::Array errors;
-  if (known_.empty()) co_return errors;
+  edits::Editor* editor = files_.editor();
+  if (known_.empty() || editor == nullptr) co_return errors;
   const auto waitUntil = std::chrono::steady_clock::now() + checkerPatience;
   const async::Deadline deadline(stop, checkerPatience + replyPatience);
   try {
@@ -125,7 +126,7 @@ Task<Json::Array> ErrorWatch::newErrors(std::stop_token stop) {
       const auto wait = std::chrono::ceil<std::chrono::milliseconds>(
           waitUntil - std::chrono::steady_clock::now());
       const std::vector<edits::Diagnostic> found =
-          co_await files_.editor()->diagnostics(uri, wait, deadline.token());
+          co_await editor->diagnostics(uri, wait, deadline.token());
       const workspace::Document* open = files_.documents().findUri(uri);
       for (const edits::Diagnostic& diagnostic : found) {
         if (diagnostic.severity != errorSeverity || open == nullptr ||

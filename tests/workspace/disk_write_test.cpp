@@ -199,6 +199,19 @@ TEST_CASE("of two saves around the exchange, the later stays") {
   CHECK((bench.tree() == bench.before));
 }
 
+TEST_CASE("a displaced save that cannot be traded back is kept") {
+  const WriteBench bench;
+  DiskOptions racing;
+  racing.beforeStep = [&](std::string_view step) {
+    if (step == "exchange") bench.saveByRename("edit", "theirs");
+    if (step == "verify") std::filesystem::remove(bench.scratch / "tree/edit");
+  };
+  CHECK(testing::failureOf([&] {
+          bench.write({bench.change("edit", "ours")}, racing);
+        }).starts_with("stale"));
+  CHECK(bench.kept() == "theirs");
+}
+
 TEST_CASE("without leases, an append between the check and the exchange stays") {
   const WriteBench bench;
   const DiskOptions racing = onceAt(

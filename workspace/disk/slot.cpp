@@ -151,7 +151,12 @@ void Slot::trade(Direction direction) {
     outgoing_ = std::move(outgoing);
     return;
   }
-  tradeBack(placed, exchanging);
+  try {
+    tradeBack(placed, exchanging);
+  } catch (const Failure&) {
+    keepSpare("what another process wrote to it");
+    throw;
+  }
   outgoing = Lease();
   if (staged.file()) settleStaged(std::move(staged));
   throwStale();

@@ -128,6 +128,7 @@ class ChunkApplier {
       std::vector<std::string>& keys = keys_.at(static_cast<size_t>(looseness));
       while (keys.size() < lines_.size()) keys.push_back(matchKey(lines_[keys.size()], looseness));
       std::vector<std::string> sought;
+      sought.reserve(wanted.size());
       for (const std::string_view line : wanted) sought.push_back(matchKey(line, looseness));
       for (size_t line = from; line + sought.size() <= keys.size(); ++line) {
         if (std::equal(sought.begin(), sought.end(), keys.begin() + static_cast<ptrdiff_t>(line))) {

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from harness.rpc import frame
 from patching import code, edit, entry, patch, put, sha, state
 
 BOM = b"\xef\xbb\xbf"
@@ -108,6 +109,24 @@ def test_both_changed_is_a_conflict_until_the_user_settles_it(server, way_out):
         server.editor.type(buffer, "theirs", 2, replacing=4)
     server.editor.type(buffer, "more\n")
     edit(server, "f", "a\n", "A\n")
+
+
+def test_a_save_whose_notification_is_still_on_its_way_is_no_conflict(server):
+    path = put(server, "f", "a\n")
+    buffer = server.editor.open("f")
+    server.editor.type(buffer, "b")
+    state(server, "f")
+    path.write_text("a\nbc")
+    messages = [
+        {"id": "asked", "method": "document/digest", "params": {"uri": buffer.uri}},
+        {"method": "textDocument/didChange", "params": {
+            "textDocument": {"uri": buffer.uri, "version": 3},
+            "contentChanges": [{"text": "a\nbc"}]}},
+        {"method": "textDocument/didSave", "params": {"textDocument": {"uri": buffer.uri}}}]
+    server.send_bytes(b"".join(frame({"jsonrpc": "2.0", **message}) for message in messages))
+    reply, = server.wait_until(lambda: [m for m in server.messages if m.get("id") == "asked"])
+    assert reply["result"] == {
+        "digest": sha("a\nbc"), "source": "buffer", "dirty": False, "version": 3}
 
 
 def test_a_version_that_is_reused_after_a_reload_proves_nothing(server):

@@ -68,6 +68,24 @@ def test_mode_and_owner_are_kept(server, mode, move):
         before.st_mode, before.st_uid, before.st_gid)
 
 
+def test_another_users_file_keeps_its_owner(serve, scratch, binary, require_program):
+    if os.geteuid() != 0:
+        pytest.skip("needs root, to act as two users")
+    nobody = [require_program("setpriv"), "--reuid=65534", "--regid=65534", "--clear-groups"]
+    if subprocess.run([*nobody, "test", "-x", binary]).returncode != 0:
+        pytest.skip("another user cannot reach the binary")
+    subprocess.run(["chown", "-R", "65534:65534", scratch], check=True)
+    server = serve(prefix=nobody)
+    shared, locked = put(server, "shared", "a\n"), put(server, "locked", "a\n")
+    shared.chmod(0o666)
+    locked.chmod(0o644)
+    both = [entry(server, name, "a", "b") for name in ("shared", "locked")]
+    assert "Permission denied" in patch(server, *both)["error"]["message"]
+    assert tree(server.root) == {"shared": b"a\n", "locked": b"a\n"}
+    edit(server, "shared", "a", "b")
+    assert (shared.read_text(), shared.stat().st_uid) == ("b\n", 0)
+
+
 def test_extended_attributes_are_kept(server):
     path = put(server, "f", "a\n")
     try:
