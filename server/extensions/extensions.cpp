@@ -89,6 +89,10 @@ struct Extensions::State {
   /// A program that is slow or broken delays one turn of a session, and only for a while.
   Task<> awaitFirstStarts(session::Scope& session, std::stop_token stop) {
     std::vector<Program*> awaited = roster().programs(&session);
+    // Nothing else would try again one that only hears events.
+    for (Program* program : awaited) {
+      if (program->failure()) program->start();
+    }
     std::erase_if(awaited, [](const Program* program) { return program->everStarted(); });
     if (awaited.empty()) co_return;
     const async::Deadline grace(stop, startGrace);
@@ -287,8 +291,8 @@ Task<std::optional<policy::Verdict>> Extensions::beforeCall(const tools::Call& c
 }
 
 Task<Json> Extensions::afterCall(const tools::Call& call, Json result) {
-  if (!filtersResults()) co_return result;
-  if (state_->sessions[call.session.id()].stopped.erase(call.id) > 0) co_return result;
+  const bool stopped = state_->sessions[call.session.id()].stopped.erase(call.id) > 0;
+  if (stopped || !filtersResults()) co_return result;
   // A cancelled command still has output, which must be filtered too.
   const std::stop_token never;
   async::Deadline patience(never);

@@ -23,10 +23,13 @@ size_t startOfPath(std::string_view url) {
   return scheme == nowhere ? 0 : url.find('/', scheme + 3);
 }
 
-/// An `@` before the path belongs to a user's name, and one after a slash to a folder's.
+/// An `@` before the path belongs to a user's name, and one as in `/@scope/` to a folder's.
 size_t startOfRef(std::string_view text) {
+  const auto opensFolder = [&](size_t at) {
+    return (at == 0 || text[at - 1] == '/') && text.find('/', at) != nowhere;
+  };
   size_t at = text.find('@', startOfPath(text));
-  while (at != nowhere && (at == 0 || text[at - 1] == '/')) at = text.find('@', at + 1);
+  while (at != nowhere && opensFolder(at)) at = text.find('@', at + 1);
   return at;
 }
 

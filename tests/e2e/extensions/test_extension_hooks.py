@@ -137,6 +137,16 @@ def tool_run(p): return {"heard": [one["params"] for one in heard if one["method
         if event["type"] in ("session.started", "tool.requested", "tool.finished")][:4]
 
 
+def test_it_hears_the_last_events_before_it_is_shut_down(start, workspace):
+    server = start("""
+        EVENTS = ["turn.finished"]
+        def event(p): open("heard", "w").write(p["event"]["data"]["reason"])
+        """, permissions={"workspace": "write"})
+    server.call("read_file", path="a.txt")
+    assert server.close() == 0
+    assert (workspace / "heard").read_text() == "completed"
+
+
 def test_its_tools_ask_and_give_bounded_plain_results(start):
     server = start(PROBE + """
 def tool_run(p): return p["arguments"].get("result") or {"big": "x" * 200_000}

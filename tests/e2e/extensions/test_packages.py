@@ -103,6 +103,14 @@ def test_nothing_runs_at_install_time(cli, repository, home, scratch, state, wri
     assert ran.exists()
 
 
+def test_its_extension_also_runs_under_landlock(cli, serve, repository):
+    cli("install", "-y", repository(manifest(hooks=["tool_call"])).url)
+    server = serve({"sandbox": {"backend": "landlock"}})
+    if not server.request("sandbox/status")["available"]:
+        pytest.skip("Landlock is not available")
+    assert '"kit-gate" forbids' in server.call("run_command", command="rm -r x")["error"]["message"]
+
+
 def test_it_may_take_only_the_hooks_that_were_shown(cli, repository):
     assert "deny tool calls" not in cli("install", "-y", repository(manifest()).url).stdout
     assert "`hooks` setting does not allow" in cli("doctor").stdout
