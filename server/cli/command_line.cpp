@@ -9,6 +9,7 @@
 #include <csignal>
 #include <span>
 
+#include "server/acp/agent.hpp"
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
@@ -85,6 +86,8 @@ class CommandLine {
     add(app_, "serve", "Serve an editor on standard input and output", lsp::runServer)
         .add_flag("--stdio")
         ->description("Accepted for editors that always pass it");
+
+    add(app_, "acp", "Serve Zed or JetBrains over the Agent Client Protocol", acp::runAgent);
 
     CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
       if (mode_) run_.mode = config::modeNamed(*mode_);

@@ -56,7 +56,7 @@ Task<> killIfUnmasked(sandbox::Process& process, review::Review& review,
   tellExecUser(replaced.string() + " was replaced, and would no longer have been hidden.");
 }
 
-Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
+Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box, commands::NetworkGrant& network,
                     const std::vector<std::string>& words) {
   const commands::Status status = co_await launcher.require(std::stop_token());
   if (status.warning || status.gap) tellExecUser(status.warning.value_or(status.gap.value_or("")));
@@ -71,6 +71,9 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
   command.cwd = view.policy.roots.front();
   command.output = sandbox::Output::separate;
   box = launcher.openBox(tellExecUser);
+  const auto wants = commands::NetworkWants::of(launcher.project().settings, request.permissions);
+  const auto observer = commands::NetworkGrant::reportRefusals(words.front());
+  co_await network.open(*box.box, wants, command.environment, observer, std::stop_token());
   const std::unique_ptr<sandbox::Process> process =
       co_await box.box->launch(view.policy, std::move(command), std::stop_token());
 
@@ -96,15 +99,17 @@ Task<int> execInSandbox(Context context, std::vector<std::string> words) {
   const secrets::Redactor redactor;
   commands::Launcher launcher({context.settings, context.paths, files, review, redactor});
   commands::OpenBox box;
+  commands::NetworkGrant network(launcher.hostPortRelays());
 
   int code = cannotSetUp;
   try {
-    code = co_await runToExit(launcher, box, words);
+    code = co_await runToExit(launcher, box, network, words);
   } catch (const Failure& failure) {
     tellExecUser(fmt::format("{}: {}", faultName(failure.fault()), failure.what()));
     if (box.box && failure.fault() == Fault::notFound) code = commandMissing;
     if (box.box && failure.fault() == Fault::denied) code = cannotExecute;
   }
+  co_await network.close();
   co_await box.close();
   co_await launcher.shutdown();
   co_await review.shutdown();

@@ -1,0 +1,265 @@
+"""`lockstep acp` under the official SDK's client. All that it sends is held to ACP's schema."""
+
+import hashlib
+import json
+import os
+from pathlib import Path
+
+import jsonschema
+import pytest
+from harness.provider import STALL, Call, HttpError, Reply
+from harness.rpc import NO_ANSWER, Connection, RpcError
+
+HERE = Path(__file__).parent
+MODULES = HERE.parent / "node_modules"
+RESULTS = {"initialize": "InitializeResponse", "session/new": "NewSessionResponse",
+           "session/load": "LoadSessionResponse", "session/list": "ListSessionsResponse",
+           "session/close": "CloseSessionResponse", "session/prompt": "PromptResponse",
+           "session/set_mode": "SetSessionModeResponse"}
+CALLS = {"session/update": "SessionNotification", "$/cancel_request": "CancelRequestNotification",
+         "session/request_permission": "RequestPermissionRequest",
+         "fs/read_text_file": "ReadTextFileRequest", "fs/write_text_file": "WriteTextFileRequest"}
+
+
+class Client(Connection):
+    """`buffers` holds its unsaved texts. Like Zed, it saves what the agent writes."""
+
+    def __init__(self, command, root, env):
+        super().__init__(command, root, env)
+        self.root, self.buffers, self.methods, self.session = root, {}, [], None
+        self.handlers.update({"fs/read_text_file": self.read, "fs/write_text_file": self.write})
+
+    def start(self, method, params=None):
+        self.methods.append(method)
+        return super().start(method, params)
+
+    def read(self, params):
+        path = Path(params["path"])
+        if path not in self.buffers and not path.exists():
+            raise RpcError(-32002, "no such file")
+        return {"content": self.buffers.get(path) or path.read_text()}
+
+    def write(self, params):
+        self.buffers.pop(Path(params["path"]), None)
+        Path(params["path"]).write_text(params["content"])
+        return {}
+
+    def new_session(self, servers=()):
+        result = self.request("session/new", {"cwd": str(self.root), "mcpServers": list(servers)})
+        self.session = result["sessionId"]
+        return result
+
+    def start_prompt(self, text, *blocks):
+        return self.start("session/prompt", {
+            "sessionId": self.session, "prompt": [{"type": "text", "text": text}, *blocks]})
+
+    def prompt(self, text, *blocks):
+        return self.start_prompt(text, *blocks).wait()["stopReason"]
+
+    def wire(self):
+        return [json.loads(line) for line in self.received("wire")]
+
+    def updates(self, kind):
+        updates = [message["params"]["update"] for message in self.wire()
+                   if message.get("method") == "session/update"]
+        return [update for update in updates if update["sessionUpdate"] == kind]
+
+    def said(self, kind):
+        return "".join(update["content"]["text"] for update in self.updates(kind))
+
+    def choose(self, kind):
+        self.handlers["session/request_permission"] = lambda params: {"outcome": {
+            "outcome": "selected",
+            "optionId": next(one["optionId"] for one in params["options"] if one["kind"] == kind)}}
+
+    def check_against(self, definitions):
+        wire = self.wire()
+        answers = sorted((one for one in wire if "method" not in one), key=lambda one: one["id"])
+        assert len(answers) == len(self.methods)
+        checks = [(CALLS[one["method"]], one["params"]) for one in wire if "method" in one]
+        checks += [("Error", one["error"]) if "error" in one else (RESULTS[method], one["result"])
+                   for method, one in zip(self.methods, answers)]
+        for name, value in checks:
+            schema = {"$ref": f"#/$defs/{name}", "$defs": definitions}
+            jsonschema.Draft202012Validator(schema).validate(value)
+
+
+@pytest.fixture
+def connect(binary, workspace, env, configure, provider, require_program):
+    node = require_program("node")
+    schemas = [MODULES / "@agentclientprotocol/sdk/schema/v1/schema.json",
+               Path(os.environ.get("LOCKSTEP_TEST_DATA", "")) / "acp/schema.json"]
+    assert schemas[0].exists(), "run `npm ci` in tests/"
+    configure(provider.settings())
+    (workspace / "a.txt").write_text("one\n")
+    clients = []
+
+    def start(files=True, servers=()):
+        client = Client([node, str(HERE / "sdk_client.mjs"), str(binary)], workspace, env)
+        clients.append(client)
+        result = client.request("initialize", {"protocolVersion": 1, "clientCapabilities": {
+            "fs": {"readTextFile": files, "writeTextFile": files}, "terminal": True}})
+        assert result["protocolVersion"] == 1
+        client.new_session(servers)
+        return client
+
+    yield start
+    for client in clients:
+        assert client.close() == 0 and client.faults == [], client.stderr()
+        for schema in filter(Path.exists, schemas):
+            client.check_against(json.loads(schema.read_text())["$defs"])
+
+
+READ = Call("read_file", {"path": "a.txt"})
+
+
+def patch(digest):
+    return Call("apply_patch", {"files": [
+        {"path": "a.txt", "digest": digest, "edits": [{"old": "one", "new": "ONE"}]}]})
+
+
+def patch_what_was_read(request):
+    return patch(request.last_result["digest"])
+
+
+@pytest.mark.parametrize("files", [True, False])
+def test_a_turn_streams_thoughts_messages_and_tool_calls(connect, provider, workspace, cli, files):
+    provider.add(Reply("Looking. ", [READ], reasoning="Hm."), patch_what_was_read,
+                 Call("run_command", {"command": "cat a.txt; echo '```'; exit 3"}), "Done.")
+    client = connect(files)
+    assert client.prompt("Go") == "end_turn"
+    assert client.said("agent_message_chunk") == "Looking. Done."
+    assert client.said("agent_thought_chunk") == "Hm."
+    calls = client.updates("tool_call")
+    assert [call["kind"] for call in calls] == ["read", "edit", "execute"]
+    assert calls[1]["locations"] == [{"path": str(workspace / "a.txt")}]
+    read, edit, command = (one for one in client.updates("tool_call_update")
+                           if one["status"] != "in_progress")
+    assert [one["status"] for one in (read, edit, command)] == ["completed", "completed", "failed"]
+    assert edit["content"] == [
+        {"type": "diff", "path": str(workspace / "a.txt"), "oldText": "one\n", "newText": "ONE\n"}]
+    assert command["content"][0]["content"]["text"] == "``````\nONE\n```\n[exit 3]\n``````"
+    assert bool(client.received("fs/write_text_file")) == files
+    assert cli("audit", "verify", client.session).returncode == 0
+
+
+def test_digests_come_from_the_clients_text_and_typing_is_never_overwritten(
+        connect, provider, workspace):
+    client = connect()
+    path = workspace / "a.txt"
+    client.buffers[path] = "one\nunsaved\n"
+
+    def type_then_patch(request):
+        client.buffers[path] += "more\n"
+        return patch_what_was_read(request)
+    provider.add(READ, Call("run_command", {"command": "cat a.txt"}),
+                 READ, type_then_patch,
+                 lambda request: patch(request.last_result["error"]["files"][0]["digest"]), "Done")
+    client.prompt("Go")
+    read, command, _, stale, applied = provider.requests[-1].results
+    assert read["digest"] == hashlib.sha256(b"one\nunsaved\n").hexdigest()
+    assert command["output"] == "one\nunsaved\n"
+    assert stale["error"]["code"] == "stale" and applied["ok"]
+    assert path.read_text() == "ONE\nunsaved\nmore\n"
+
+
+def test_typing_before_any_of_a_patchs_reads_is_kept(connect, provider, workspace):
+    client = connect()
+    path = workspace / "a.txt"
+    provider.add(patch(hashlib.sha256(b"one\n").hexdigest()), "Done")
+    client.prompt("Go")
+    methods = [one.get("method") for one in client.messages if one.get("method", "")[:3] == "fs/"]
+    reads_before_the_write = methods.index("fs/write_text_file")
+    assert reads_before_the_write >= 2
+
+    for typed_at in range(reads_before_the_write):
+        path.write_text("one\n")
+        client = connect()
+        texts = iter(["one\n"] * typed_at)
+        client.handlers["fs/read_text_file"] = lambda _: {"content": next(texts, "one\ntyped\n")}
+        provider.add(patch(hashlib.sha256(b"one\n").hexdigest()), "Done")
+        client.prompt("Go")
+        assert provider.requests[-1].last_result["error"]["code"] == "stale"
+        assert client.received("fs/write_text_file") == []
+
+
+def test_a_write_that_the_client_ignores_is_no_success(connect, provider):
+    provider.add(READ, patch_what_was_read, "Done")
+    client = connect()
+    client.handlers["fs/write_text_file"] = lambda _: {}
+    client.prompt("Go")
+    assert provider.requests[-1].last_result["error"]["code"] == "edit_unconfirmed"
+
+
+@pytest.mark.parametrize("kind, text", [("allow_once", "ONE\n"), ("reject_once", "one\n")])
+def test_ask_mode_asks_with_the_diff(connect, provider, workspace, kind, text):
+    provider.add(READ, patch_what_was_read, "Done")
+    client = connect()
+    client.request("session/set_mode", {"sessionId": client.session, "modeId": "ask"})
+    client.choose(kind)
+    client.prompt("Go")
+    [request] = client.received("session/request_permission")
+    assert request["toolCall"]["content"][1]["newText"] == "ONE\n"
+    assert client.updates("current_mode_update")[0]["currentModeId"] == "ask"
+    assert (workspace / "a.txt").read_text() == text
+
+
+@pytest.mark.parametrize("step, method", [
+    (Reply(["Well", STALL]), "session/update"),
+    (Call("run_command", {"command": "touch x", "permissions": {"network": True}}),
+     "session/request_permission")])
+def test_cancel_ends_the_prompt(connect, provider, workspace, step, method):
+    provider.add(step, "Again")
+    client = connect()
+    client.handlers["session/request_permission"] = lambda _: NO_ANSWER
+    pending = client.start_prompt("Go")
+    client.wait_until(lambda: client.received(method))
+    client.notify("session/cancel", {"sessionId": client.session})
+    assert pending.wait() == {"stopReason": "cancelled"}
+    assert client.prompt("Go") == "end_turn" and not (workspace / "x").exists()
+
+
+def test_endings_and_bad_requests_are_told_apart(connect, provider):
+    provider.add(Reply("No", stop="refusal"), Reply("So", stop="length"), HttpError(400, "Broken"))
+    client = connect()
+    assert [client.prompt("Go"), client.prompt("Go")] == ["refusal", "max_tokens"]
+    with pytest.raises(RpcError, match="Broken"):
+        client.prompt("Go")
+    with pytest.raises(RpcError, match="resource_link"):
+        client.prompt("Go", {"type": "image", "data": "", "mimeType": "image/png"})
+    with pytest.raises(RpcError, match="absolute path"):
+        client.request("session/new", {"cwd": "relative", "mcpServers": []})
+
+
+def test_a_session_is_listed_and_replayed_in_a_new_process(connect, provider, workspace):
+    provider.add(Reply(calls=[READ], reasoning="Hm."), "Answer", "Later")
+    first = connect()
+    first.prompt("Question", {"type": "resource_link", "name": "a.txt",
+                              "uri": (workspace / "a.txt").as_uri()})
+    assert "one\n" in provider.requests[0].prompt
+    first.request("session/close", {"sessionId": first.session})
+
+    client = connect()
+    for params in ({}, {"cwd": str(workspace)}):
+        listed = client.request("session/list", params)["sessions"]
+        assert [one["sessionId"] for one in listed] == [client.session, first.session]
+    client.session = first.session
+    loaded = client.request("session/load", {"sessionId": first.session, "cwd": str(workspace),
+                                             "mcpServers": []})
+    assert loaded["modes"]["currentModeId"] == "auto"
+    assert client.said("user_message_chunk").startswith("Question")
+    assert client.said("agent_message_chunk") == "Answer"
+    assert [one["status"] for one in client.updates("tool_call_update")] == ["completed"]
+    client.prompt("More")
+    assert "Answer" in provider.requests[-1].text
+
+
+def test_the_clients_mcp_servers_are_offered_and_ask(connect, provider, require_program):
+    server = MODULES / "@modelcontextprotocol/server-everything/dist/index.js"
+    provider.add(Call("mcp__everything__echo", {"message": "ping"}), "Done")
+    client = connect(servers=[{"name": "everything", "command": require_program("node"),
+                               "args": [str(server)], "env": []}])
+    client.choose("allow_once")
+    client.prompt("Go")
+    assert len(client.received("session/request_permission")) == 1
+    assert "Echo: ping" in json.dumps(provider.requests[-1].last_result)
