@@ -1,5 +1,5 @@
 lockstep_layer(sandbox)
-target_link_libraries(lockstep_sandbox PUBLIC lockstep_base)
+target_link_libraries(lockstep_sandbox PUBLIC lockstep_base PRIVATE OpenSSL::Crypto)
 
 if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET GLOBAL libseccomp)

@@ -12,7 +12,15 @@ namespace {
 
 /// What a service needs until it has gone.
 struct ServiceHome {
+  explicit ServiceHome(HostPortRelays& relays) : network(relays) {}
+
+  Task<> close() {
+    co_await network.close();
+    co_await box.close();
+  }
+
   OpenBox box;
+  NetworkGrant network;
   std::unique_ptr<sandbox::Process> process;
   std::stop_source released;
 };
@@ -51,7 +59,7 @@ Task<> tendService(std::shared_ptr<ServiceHome> home, review::Review& review,
     home->process->signal(SIGKILL);
   }
   co_await home->process->wait(std::stop_token());
-  co_await home->box.close();
+  co_await home->close();
 }
 
 }  // namespace
@@ -101,16 +109,19 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
   command.pipeInput = true;
   command.output = sandbox::Output::separate;
 
-  const auto home = std::make_shared<ServiceHome>();
+  const auto home = std::make_shared<ServiceHome>(launcher.hostPortRelays());
   home->box = launcher.openBox(nullptr, service.name);
   std::exception_ptr error;
   try {
+    const NetworkWants wants = NetworkWants::of(launcher.project().settings, access.extra);
+    const NetworkGrant::Observer observer = NetworkGrant::reportRefusals(service.name);
+    co_await home->network.open(*home->box.box, wants, command.environment, observer, stop);
     home->process = co_await home->box.box->launch(view.policy, std::move(command), stop);
   } catch (...) {
     error = std::current_exception();
   }
   if (error) {
-    co_await home->box.close();
+    co_await home->close();
     std::rethrow_exception(error);
   }
   state_->services.spawn(tendService(home, launcher.project().review, std::move(view.masks)));

@@ -210,6 +210,17 @@ class Diagnosis {
 
 }  // namespace
 
+Hint explainRefusal(std::vector<std::string> hosts) {
+  Hint hint;
+  hint.permissions.hosts = std::move(hosts);
+  hint.text = fmt::format(
+      "The sandbox refused connections to {}. If the task needs them, run the command again and "
+      "add "
+      "to its \"permissions\": {}",
+      join(hint.permissions.hosts, ", "), hint.permissions.toJson().dump());
+  return hint;
+}
+
 std::optional<Hint> explain(const Attempt& attempt) {
   if (!attempt.failed && attempt.view.masks.empty()) return std::nullopt;
   Hint hint{.permissions = Diagnosis(attempt).permissions()};

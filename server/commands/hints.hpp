@@ -32,4 +32,7 @@ struct Attempt {
 /// that an ordinary failure gets no hint.
 std::optional<Hint> explain(const Attempt& attempt);
 
+/// For what the proxy has refused, which is known and so comes before any guess.
+Hint explainRefusal(std::vector<std::string> hosts);
+
 }  // namespace lockstep::commands

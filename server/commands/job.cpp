@@ -39,6 +39,7 @@ Job::Job(Launcher& launcher, session::Scope& session, JobSpec spec)
       project_(launcher.project()),
       session_(session),
       spec_(std::move(spec)),
+      network_(launcher.hostPortRelays()),
       redacting_(project_.redactor) {}
 
 Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
@@ -61,6 +62,8 @@ Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   record.sandbox = Json{{"backend", status.backend},
                         {"guarantees", guaranteesJson(view_.guarantees)},
                         {"permissions", permissions.toJson()}};
+  const std::vector<std::string> hosts = NetworkWants::of(project_.settings, permissions).hosts;
+  if (!hosts.empty()) record.sandbox.set("hosts", hosts);
   record.buffers = std::move(view_.buffers);
   reviewed_ = co_await project_.review.beginCommand(session_, std::move(record), stop);
 
@@ -83,6 +86,14 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   command.argv.push_back(spec_.command);
   command.environment = std::move(view_.environment);
   command.cwd = spec_.cwd;
+  const NetworkGrant::Observer logDecision = [this](const std::string& host, int port,
+                                                    bool allowed) {
+    session_.record(
+        "network.decided",
+        {{"callId", spec_.callId}, {"host", host}, {"port", port}, {"allowed", allowed}});
+  };
+  const NetworkWants wants = NetworkWants::of(project_.settings, spec_.permissions);
+  co_await network_.open(box, wants, command.environment, logDecision, stop);
   process_ = co_await box.launch(view_.policy, std::move(command), std::move(stop));
 }
 
@@ -170,6 +181,7 @@ Task<> Job::watchMasks(std::stop_token stop) {
 }
 
 Task<> Job::settle(std::stop_token stop) {
+  co_await network_.close();
   launcher_.commandEnded(view_);
   std::exception_ptr error;
   try {
@@ -224,7 +236,12 @@ Json Job::takeResult() {
                         .output = output.text,
                         .failed = exit_ && exit_->code != 0,
                         .offLimits = {project_.paths.state, project_.paths.config}};
-  if (const std::optional<Hint> hint = explain(attempt)) {
+  std::optional<Hint> hint = explain(attempt);
+  if (std::vector<std::string> refused = network_.takeRefused(); !refused.empty()) {
+    result.set("refusedHosts", refused);
+    hint = explainRefusal(std::move(refused));
+  }
+  if (hint) {
     result.set("hint", hint->text);
     if (!hint->permissions.empty()) result.set("suggestedPermissions", hint->permissions.toJson());
   }

@@ -66,6 +66,7 @@ class Job {
   View view_;
   std::optional<GitGuard> gitGuard_;
   review::CommandId reviewed_{};
+  NetworkGrant network_;
   std::unique_ptr<sandbox::Process> process_;
 
   secrets::RedactingStream redacting_;

@@ -114,16 +114,13 @@ OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
 }
 
 void Launcher::requireSupported(const policy::Permissions& permissions) const {
-  const config::NetworkAccess& network = project_.settings.sandbox.network;
-  if (network.all || permissions.hostNetwork) return;
-  if (network.hosts.empty() && permissions.hosts.empty() && permissions.publish.empty() &&
-      permissions.hostPorts.empty()) {
-    return;
-  }
-  throw Failure(Fault::unsupported,
-                fmt::format("The {} sandbox cannot open single hosts or ports. Ask for "
-                            "`network: true` instead.",
-                            choice_.status.backend));
+  const NetworkWants wants = NetworkWants::of(project_.settings, permissions);
+  if (wants.empty() || choice_.status.guarantees.sharedLoopback) return;
+  throw Failure(
+      Fault::unsupported,
+      fmt::format("The {} sandbox cannot hold a command to single hosts or ports here, so "
+                  "it was not run. Use `network: true`, or no network.",
+                  choice_.status.backend));
 }
 
 Task<View> Launcher::view(ViewRequest request, std::stop_token stop) {

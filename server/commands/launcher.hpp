@@ -13,6 +13,7 @@
 #include "server/commands/backend_choice.hpp"
 #include "server/commands/buffer_copies.hpp"
 #include "server/commands/git_home.hpp"
+#include "server/commands/network_grant.hpp"
 #include "server/commands/run_folder.hpp"
 #include "server/commands/view.hpp"
 
@@ -50,6 +51,8 @@ class Launcher {
   /// Throws `unsupported` for what the backend in force cannot grant without granting more.
   void requireSupported(const policy::Permissions& permissions) const;
 
+  HostPortRelays& hostPortRelays() { return hostPortRelays_; }
+
   void commandEnded(const View& view) { copies_.commandEnded(view.policy.overlays); }
   /// After every box has been closed.
   Task<> shutdown();
@@ -71,6 +74,7 @@ class Launcher {
   sandbox::Environment environment_;
   Choice choice_;
   BufferCopies copies_;
+  HostPortRelays hostPortRelays_;
   /// Hidden only because a link such as `.env` led to them, which a command can remove.
   std::set<Path> linkedSecrets_;
   /// As last written.
