@@ -120,6 +120,12 @@ class Lockstep(Connection):
         return "".join(delta["text"] for delta in self.received("session/delta")
                        if delta["kind"] == kind)
 
+    def forget(self) -> None:
+        """Drops what has been received, which a long run would otherwise search through."""
+        with self.changed:
+            self.messages.clear()
+            self._events.clear()
+
     def record(self, message: dict[str, Any]) -> None:
         super().record(message)
         if message.get("method") == "session/event":
