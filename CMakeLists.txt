@@ -20,11 +20,11 @@ target_link_libraries(lockstep_base PUBLIC fmt::fmt Threads::Threads PRIVATE asi
 lockstep_layer(protocol)
 target_link_libraries(lockstep_protocol PUBLIC lockstep_base PRIVATE nlohmann_json::nlohmann_json)
 
-foreach(layer workspace sandbox server)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${layer}/CMakeLists.txt)
-    add_subdirectory(${layer})
-  endif()
-endforeach()
+add_subdirectory(workspace)
+add_subdirectory(sandbox)
+add_subdirectory(server)
+
+include(cmake/Packaging.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

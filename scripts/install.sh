@@ -71,10 +71,19 @@ install_from_conda() {
     say "Installing from conda-forge into $prefix: $1"
     micromamba create -q -y -p "$prefix" -c conda-forge "$1" >&2 || say "Going on without $2."
   fi
-  # Only this program: the environment's own node and python must not replace the user's.
-  mkdir -p "$TOOLS/bin"
-  [[ ! -x $prefix/bin/$2 ]] || ln -sf "$prefix/bin/$2" "$TOOLS/bin/$2"
-  [[ :$PATH: == *:$TOOLS/bin:* ]] || export PATH=$TOOLS/bin:$PATH
+  # Last, so that the environment's own node and openssl do not replace the user's.
+  export PATH=$PATH:$prefix/bin
+}
+
+install_neovim() {
+  if on_macos; then
+    install_program nvim '' neovim
+  elif ! nvim --clean --headless -c 'if has("nvim-0.11") | q | else | cq | endif' 2>/dev/null; then
+    install_from_conda nvim nvim
+    # Ahead of the one that is too old.
+    mkdir -p "$TOOLS/bin" && ln -sf "$TOOLS/nvim/bin/nvim" "$TOOLS/bin/nvim"
+    export PATH=$TOOLS/bin:$PATH
+  fi
 }
 
 # install_node_modules FOLDER
@@ -120,14 +129,12 @@ install_python_modules() {
 install_editors() {
   install_program emacs emacs-nox emacs
   install_program tmux tmux tmux
+  install_neovim
   if on_macos; then
-    install_program nvim '' neovim
     install_program hx '' helix
     return
   fi
   install_program chromium 'chromium fonts-dejavu-core fonts-noto-color-emoji' ''
-  nvim --clean --headless -c 'if has("nvim-0.11") | q | else | cq | endif' 2>/dev/null ||
-    install_from_conda nvim nvim
   has hx || install_from_conda helix hx
   has code-server || install_from_conda code-server code-server
 }
@@ -135,7 +142,7 @@ install_editors() {
 install_test_tools() {
   install_python_modules 'python3-pytest python3-jsonschema python3-venv' 'pytest jsonschema'
   # What the sandbox must not break, and what the proxy must serve.
-  install_packages 'make zsh curl openssl iproute2 procps' ''
+  install_packages 'make zsh curl openssl iproute2 procps attr dpkg-dev file' ''
   install_program go golang-go go
   install_program cargo cargo rust
   on_macos || install_packages 'podman runc runsc busybox-static' '' || say "Going on without podman."
@@ -145,7 +152,7 @@ install_test_tools() {
 
 install_all_node_modules() {
   local lock
-  for lock in "$ROOT"/tests/package-lock.json "$ROOT"/clients/*/package-lock.json; do
+  for lock in "$ROOT"/package-lock.json "$ROOT"/tests/package-lock.json; do
     [[ ! -f $lock ]] || install_node_modules "$(dirname "$lock")"
   done
 }
@@ -160,10 +167,23 @@ install_lint_tools() {
     CLANG_TIDY=$(brew --prefix llvm@19)/bin/clang-tidy
   fi
   install_program emacs emacs-nox emacs
+  install_neovim
+  has lua-language-server || install_from_conda lua-language-server lua-language-server
   install_all_node_modules
 }
 
 install_bench_tools() {
   install_python
-  install_packages 'ripgrep iproute2' ripgrep
+  install_packages 'ripgrep iproute2 strace' ripgrep
+}
+
+# Sets CODEX to the native binary: npm's launcher would add Node.js to its times.
+install_codex() {
+  if [[ ! -d $TOOLS/codex/node_modules ]]; then
+    install_program npm 'nodejs npm' node
+    say "Installing with npm into $TOOLS/codex: @openai/codex"
+    npm install --prefix "$TOOLS/codex" --ignore-scripts --no-audit --no-fund @openai/codex@0.177 >&2
+  fi
+  CODEX=$(find "$TOOLS/codex/node_modules" -type f -path '*/vendor/*/bin/codex')
+  export CODEX
 }

@@ -10,11 +10,33 @@ lint_cpp() {
 
 lint_shell() { sources dev .ci/run '*.sh' '*.bash' | xargs shellcheck -x; }
 
-lint_python() { "$PYTHON" -m flake8 . && sources 'scripts/*.py' 'examples/*.py' ':!scripts/demo_project' | xargs "$PYTHON" -m mypy; }
+lint_python() {
+  "$PYTHON" -m flake8 . &&
+    sources 'scripts/*.py' 'examples/*.py' ':!scripts/demo_project' | xargs "$PYTHON" -m mypy
+}
+
+lint_guard() { "$PYTHON" -B scripts/guard.py .; }
+
+lint_typescript() { npm run --silent lint; }
+
+lint_emacs() { emacs -Q --batch -l scripts/lint-emacs.el; }
+
+lint_lua() { sources '*.lua' | xargs luacheck -q; }
+
+lint_lua_types() {
+  if ! has lua-language-server || ! has nvim; then
+    say "SKIPPED lua_types: it needs lua-language-server and nvim"
+    [[ -z ${CI:-} ]]
+    return
+  fi
+  VIMRUNTIME=$(nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q) \
+    lua-language-server --check clients/neovim --checklevel Warning \
+    --logpath build/luals --metapath build/luals/meta
+}
 
 lint_all() {
   local check failed=()
-  for check in cpp_format shell python cpp; do
+  for check in guard cpp_format shell python typescript lua lua_types emacs cpp; do
     say "Checking $check"
     "lint_$check" || failed+=("$check")
   done

@@ -90,7 +90,8 @@ std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) 
   for (const auto& entry : std::filesystem::directory_iterator(paths.sessions(), none)) {
     try {
       std::optional<Summary> summary = readSummary(entry.path());
-      if (summary && (root.empty() || summary->root == loggedRoot)) sessions.push_back(std::move(*summary));
+      if (summary && (root.empty() || summary->root == loggedRoot))
+        sessions.push_back(std::move(*summary));
     } catch (const Failure&) {
       // Deleted meanwhile, or unreadable: it must not hide the others.
       continue;
@@ -124,7 +125,7 @@ void copyEvents(const Log& source, int64_t lastSeq, const Path& folder) {
 
 void makeOwnerOnly(const config::Paths& paths, const Path& folder) {
   for (const Path& parent : {paths.state, paths.sessions()}) dropAccessOfOthers(parent);
-  // Not deeper: what a session's commands left in their temporary folder keeps its modes.
+  // Not deeper: these two folders being private shields what other parts keep below them.
   for (const Path& parent : {folder, Blobs(folder).folder()}) {
     dropAccessOfOthers(parent);
     std::error_code none;

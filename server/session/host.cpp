@@ -31,19 +31,6 @@ Task<Page> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int
   co_return page;
 }
 
-/// Also what a command left unwritable in the session's temporary folder.
-void removeTree(const Path& folder) {
-  namespace fs = std::filesystem;
-  std::error_code error;
-  fs::remove_all(folder, error);
-  if (!error) return;
-  for (const auto& entry : fs::recursive_directory_iterator(folder)) {
-    if (!fs::is_directory(entry.symlink_status())) continue;
-    fs::permissions(entry.path(), fs::perms::owner_all, fs::perm_options::add);
-  }
-  fs::remove_all(folder);
-}
-
 }  // namespace
 
 Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
@@ -62,7 +49,7 @@ Task<std::shared_ptr<Session>> Host::attach(Path folder) {
 }
 
 Task<> Host::discard(Path folder) {
-  co_await async::offload([&] { removeTree(folder); });
+  co_await async::offload([&] { std::filesystem::remove_all(folder); });
 }
 
 Task<std::shared_ptr<Session>> Host::create(Options options) {

@@ -1,5 +1,8 @@
 """Framing, lifecycle and bad input. After each fault, the server must go on."""
 
+import io
+import json
+import select
 import subprocess
 
 import pytest
@@ -136,3 +139,24 @@ def test_input_and_output_may_be_files(binary, workspace, env, scratch):
         subprocess.run([binary, "serve", "--stdio"], stdin=given, stdout=taken, env=env,
                        check=True, timeout=TIMEOUT)
     assert b'"id":"tool/list","result":{"tools"' in (scratch / "out").read_bytes()
+
+
+def test_a_client_that_stops_reading_is_no_longer_read_from(binary, workspace, env):
+    def request(method, **params):
+        return frame({"jsonrpc": "2.0", "id": 1, "method": method, "params": params})
+
+    with subprocess.Popen([binary, "serve"], env=env, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as server:
+        server.stdin.write(request("initialize", rootUri=workspace.as_uri(), capabilities={}))
+        # Each answer repeats its id. A pipe that stays full is how a refusal to read shows.
+        big = frame({"jsonrpc": "2.0", "id": "x" * 4000, "method": "none"})
+        sent = 0
+        while sent < 10_000 and select.select([], [server.stdin], [], 2)[1]:
+            server.stdin.write(big)
+            sent += 1
+        assert sent < 10_000, "40 MB of answers are being held"
+        answers = io.BufferedReader(server.stdout)
+        for _ in range(sent + 1):
+            header = answers.readline() + answers.readline()
+            last = json.loads(answers.read(int(header.split()[1])))
+        assert last["error"]["code"] == -32601

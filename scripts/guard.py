@@ -1,0 +1,116 @@
+"""Usage: guard.py ROOT
+
+Fails if the source breaks one of the rules that Lockstep's promises rest on. Each list below is the
+whole of what is allowed, so widening one is a change that a reviewer sees.
+"""
+
+from __future__ import annotations
+
+import re
+import subprocess
+import sys
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Iterator
+
+LAYERS = {
+    "base": {"base"},
+    "protocol": {"base", "protocol"},
+    "workspace": {"base", "workspace"},
+    "sandbox": {"base", "sandbox"},
+    "server": {"base", "protocol", "workspace", "sandbox", "server"},
+}
+SHIPPED = (*LAYERS, "clients", "examples", "lua", "plugin")
+
+HOSTS = {
+    "127.0.0.1", "localhost",
+    # The presets, which are contacted only once the user has chosen one or given it a key.
+    "api.anthropic.com", "api.deepseek.com", "api.groq.com", "api.mistral.ai", "api.openai.com",
+    "api.x.ai", "generativelanguage.googleapis.com", "openrouter.ai",
+    # Names that are never fetched.
+    "json-schema.org", "www.w3.org",
+}
+START_PROCESSES = ["sandbox/spawn_*.cpp", "sandbox/supervisor/main.cpp"]
+RUN_ON_HOST = {
+    "sandbox/*": "the backends' own helpers",
+    "server/model/keyring.cpp": "the user's apiKeyCommand",
+    "server/commands/git_home.cpp": "git, to read the user's name and e-mail",
+    "server/extensions/packages/*": "git, to fetch a package",
+    "server/cli/web.cpp": "the user's browser",
+}
+CREATE_FILES = {
+    "base/files.cpp": "the helpers below",
+    "workspace/disk/*": "the one write path, and its intents in the state folder",
+    "workspace/checkpoints/*": "the checkpoint store in the state folder",
+    "sandbox/*": "mount points and helpers in the folders that the server hands it",
+    "server/cli/audit.cpp": "the export that the user asked for",
+    "server/cli/command_line.cpp": "only /dev/null",
+    **dict.fromkeys([
+        "server/audit/signing.cpp", "server/cli/doctor.cpp", "server/config/trust.cpp",
+        "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",
+        "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
+        "server/extensions/packages/*", "server/lsp/plain_*", "server/model/key_proxy.cpp",
+        "server/policy/grants.cpp", "server/review/tracked_secrets.cpp",
+        "server/secrets/logins.cpp", "server/session/host.cpp", "server/web/*",
+    ], "below `Paths::state`"),
+}
+
+URL = re.compile(r"\b[a-z][a-z0-9+]*://(?:[^\s/@\"']*@)?([a-z0-9-]+(?:\.[a-z0-9-]+)+)", re.I)
+INCLUDE = re.compile(r'^#include ["<](\w+)/')
+# A session has a `fork` too, which takes arguments or is a const member.
+PROCESS = re.compile(r"\bv?fork\(\)(?! const)|SYS_(?:clone|v?fork|exec)|(?<![\w.>])"
+                     r"(?:_*clone3?|posix_spawnp?|f?exec[lv]p?e?|system|popen)\(")
+ON_HOST = re.compile(r"\b(?:run|start)OnHost\(")
+CREATE = re.compile(
+    r"O_CREAT|O_TMPFILE|ofstream|temp_directory_path|\b(?:mkdir(?:at)?|mk[ds]temp|fopen|creat"
+    r"|create_director\w+|create_symlink|copy_file|(?:sym)?link(?:at)?|rename(?:at2?)?"
+    r"|writePrivateFile|makePrivateFolders)\(")
+ACTION = re.compile(r"\buses:\s*['\"]?([^\s'\"]+)")
+
+
+def listed(name: str, patterns: list[str] | dict[str, str]) -> bool:
+    return any(fnmatch(name, pattern) for pattern in patterns)
+
+
+def faults_in_cpp(name: str, code: str) -> Iterator[str]:
+    layer = name.split("/")[0]
+    for included in INCLUDE.findall(code):
+        if included in LAYERS and included not in LAYERS[layer]:
+            yield f"{layer}/ must not include {included}/"
+    if layer == "workspace" and "base/async/" in code:
+        yield "workspace/ must not know the event loop"
+    if PROCESS.search(code) and not listed(name, START_PROCESSES):
+        yield "starts a process outside the executor"
+    if ON_HOST.search(code) and not listed(name, RUN_ON_HOST):
+        yield "runs a program outside the sandbox, and is not in RUN_ON_HOST"
+    if CREATE.search(code) and name.endswith(".cpp") and not listed(name, CREATE_FILES):
+        yield "creates files; keep them in the state folder, and list it in CREATE_FILES"
+
+
+def faults_in_line(name: str, line: str) -> Iterator[str]:
+    top = name.split("/")[0]
+    if top in SHIPPED:
+        for host in URL.findall(line):
+            if host not in HOSTS and not re.search(r"(^|\.)example\.(com|org)$", host):
+                yield f"names the host {host}, which is not in HOSTS"
+    if top in LAYERS and name.endswith((".cpp", ".hpp")):
+        yield from faults_in_cpp(name, re.sub(r"(^|\s)//.*", "", line))
+    if top == ".github":
+        for action in ACTION.findall(line):
+            if not re.search(r"@[0-9a-f]{40}$", action) and not action.startswith("./"):
+                yield f"{action} is not pinned to a commit"
+
+
+def main(root: Path) -> int:
+    names = subprocess.check_output(
+        ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], cwd=root, text=True)
+    faults = [f"{name}:{number}: {fault}"
+              for name in names.split("\0") if (root / name).is_file()
+              for number, line in enumerate((root / name).read_text(errors="replace").split("\n"), 1)
+              for fault in faults_in_line(name, line)]
+    print("\n".join(faults) or "guard: no faults")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(Path(sys.argv[1])))
