@@ -9,6 +9,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/git/index.hpp"
+#include "workspace/git/repository.hpp"
 #include "workspace/paths/git_layout.hpp"
 
 namespace lockstep::review {
@@ -93,7 +94,7 @@ std::optional<git::ObjectId> TrackedSecrets::staged(const Path& workTree, const 
   if (!open_ || open_->workTree != workTree) {
     const std::shared_ptr<git::Repository> repository = git::Repository::open(workTree);
     open_ = std::make_shared<Open>(
-        Open{workTree, repository ? git::Index::read(*repository) : std::nullopt});
+        Open{workTree, repository ? git::Index::read(repository->gitDir()) : std::nullopt});
   }
   std::optional<git::ObjectId>& answer = answers.staged[key];
   if (const std::optional<git::Index>& entries = open_->index; entries && !isFolder) {

@@ -26,6 +26,15 @@ std::vector<Change> joinedByPath(std::vector<Change> changes) {
   return joined;
 }
 
+/// Locks, auto-saves, backups and swap files, which appear when the user types or saves.
+bool isEditorsOwnFile(std::string_view name) {
+  const bool isVimSwap = name.starts_with('.') && name.size() > 5 &&
+                         name.substr(name.size() - 4, 3) == ".sw" && name.back() >= 'a' &&
+                         name.back() <= 'p';
+  return isVimSwap || name.starts_with(".#") || (name.starts_with('#') && name.ends_with('#')) ||
+         name.ends_with('~') || name.ends_with(".kate-swp");
+}
+
 void visitNodes(const std::string& path, const Baseline::Node& node,
                 const std::function<void(const std::string&, const Baseline::Node&)>& visit) {
   visit(path, node);
@@ -35,6 +44,10 @@ void visitNodes(const std::string& path, const Baseline::Node& node,
 }
 
 }  // namespace
+
+bool Baseline::Node::leavesOut(std::string_view name, bool isFolder) const {
+  return ignored || (!isFolder && isEditorsOwnFile(name)) || rules.ignores(name, isFolder);
+}
 
 Baseline::Baseline(Path root, Capturer capturer, Options options)
     : root_(std::move(root)),
@@ -52,6 +65,7 @@ void Baseline::openRootCheckout() {
     const std::string prefix =
         root_ == layout->workTree ? "" : root_.lexically_relative(layout->workTree).string();
     checkouts_[""] = std::make_shared<Checkout>(std::move(repository), "", prefix);
+    checkouts_[""]->loadIndex();
   }
 }
 
@@ -94,7 +108,11 @@ Sweep Baseline::sweep(const std::stop_token& stop) {
     // Listings come first, since they bring the ignore rules and the commits up to date.
     for (const std::string& path : relist) scan.lookAgain(path, Depth::listing);
     for (const std::string& path : stale.trees) scan.lookAgain(path, Depth::tree);
-    if (scan.sawNewHardLink() && !isFirst) scan.lookAgain("", Depth::tree);
+    if (isFirst) {
+      scan.confirmPresumed();
+    } else if (scan.sawNewHardLink()) {
+      scan.lookAgain("", Depth::tree);
+    }
   } catch (...) {
     scan.finish();
     watcher_.invalidate("");
@@ -142,7 +160,7 @@ bool Baseline::covers(std::string_view path) const {
     folder = tree::parentPath(folder);
     node = findNode(folder);
   }
-  return !node->ignored &&
+  return !node->ignored && !isEditorsOwnFile(tree::baseName(path)) &&
          !node->rules.ignoresPath(path.substr(folder.empty() ? 0 : folder.size() + 1), false);
 }
 

@@ -57,6 +57,9 @@ class Baseline {
     bool ignored = false;
     bool sensitive = false;
     bool listed = false;
+
+    /// Whether an entry is left out, unless it is committed.
+    bool leavesOut(std::string_view name, bool isFolder) const;
   };
 
   Baseline(Path root, Capturer capturer, Options options);

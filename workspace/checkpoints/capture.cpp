@@ -48,7 +48,7 @@ bool Capturer::hasRoomFor(const Sighting& file) const {
 std::optional<Version> Capturer::capture(const Sighting& file) const {
   if (file.sensitive) return lost(file.stamp, Loss::sensitive);
   if (file.stamp.size > fileLimit_) return lost(file.stamp, Loss::tooLarge);
-  if (file.committed && file.checkout->vouchesFor(file.path, file.stamp, *file.committed)) {
+  if (file.committed && file.presumeCommitted) {
     return committedVersion(file, *file.committed, file.stamp.size);
   }
   if (!file.committed && !hasRoomFor(file)) {

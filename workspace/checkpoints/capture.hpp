@@ -14,6 +14,8 @@ struct Sighting {
   bool sensitive = false;
   /// Found by the first scan, rather than changed.
   bool initial = false;
+  /// Take the file for its committed blob, unread. The caller has the index confirm that later.
+  bool presumeCommitted = false;
   /// The blob that the checkout's HEAD has at this path.
   std::optional<git::ObjectId> committed;
   Checkout* checkout = nullptr;

@@ -23,10 +23,15 @@ bool Checkout::followHead() {
   return true;
 }
 
+void Checkout::loadIndex() {
+  loading_ = std::async(std::launch::async | std::launch::deferred, git::Index::read,
+                        repository_->gitDir());
+}
+
 bool Checkout::vouchesFor(const std::string& path, const tree::Stamp& stamp,
                           const git::ObjectId& blob) {
-  if (!std::exchange(indexRead_, true)) {
-    index_ = git::Index::read(*repository_);
+  if (loading_.valid()) {
+    index_ = loading_.get();
     if (index_) conversions_.emplace(*repository_, *index_);
   }
   if (!index_ || !conversions_) return false;
@@ -41,7 +46,7 @@ bool Checkout::vouchesFor(const std::string& path, const tree::Stamp& stamp,
 }
 
 void Checkout::dropIndex() {
-  indexRead_ = true;
+  loading_ = {};
   index_.reset();
   conversions_.reset();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <memory>
 #include <optional>
 #include <string>
@@ -20,7 +21,9 @@ class Checkout {
   /// Reads HEAD again. True if it has moved, or was reset to where it stood.
   bool followHead();
 
-  /// Whether the file is known to be this blob without being read. The first call reads the index.
+  /// Starts reading the index on another thread, since that takes as long as a walk of the files.
+  void loadIndex();
+  /// Whether the index proves that the file is this blob, without the file being read.
   bool vouchesFor(const std::string& path, const tree::Stamp& stamp, const git::ObjectId& blob);
   /// From now on it vouches for nothing: the index only pays for itself in the first scan.
   void dropIndex();
@@ -32,7 +35,7 @@ class Checkout {
   std::optional<git::ObjectId> head_;
   std::optional<git::ObjectId> tree_;
   std::optional<tree::Stamp> reflog_;
-  bool indexRead_ = false;
+  std::future<std::optional<git::Index>> loading_;
   std::optional<git::Index> index_;
   std::optional<git::Conversions> conversions_;
   /// A file with mixed line endings cannot be rebuilt from its blob, and only reading it shows

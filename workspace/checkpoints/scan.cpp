@@ -44,7 +44,10 @@ bool Baseline::Scan::Place::formerlyIgnores(const std::string& name, bool isFold
 }
 
 Baseline::Scan::Scan(Baseline& baseline, std::stop_token stop)
-    : baseline_(baseline), found_(baseline.found_), stop_(std::move(stop)) {}
+    : baseline_(baseline),
+      found_(baseline.found_),
+      stop_(std::move(stop)),
+      presuming_(!baseline.sweptAt_) {}
 
 void Baseline::Scan::lookAgain(const std::string& path, Depth depth) {
   unlessDenied([&] { path.empty() ? listRoot(depth) : lookAtEntry(path, depth); });
@@ -151,8 +154,9 @@ void Baseline::Scan::openSubmodule(Place& place) {
     return;
   }
   if (auto repository = git::Repository::open(folder)) {
-    baseline_.checkouts_[place.path] =
-        std::make_shared<Checkout>(std::move(repository), place.path, "");
+    auto checkout = std::make_shared<Checkout>(std::move(repository), place.path, "");
+    if (presuming_) checkout->loadIndex();
+    baseline_.checkouts_[place.path] = std::move(checkout);
   }
 }
 
@@ -173,7 +177,7 @@ void Baseline::Scan::visitFolder(const Place& place, const std::string& name, De
   const std::string path = childPath(place.path, name);
   const auto entry = place.committed ? place.committed->find(name) : std::nullopt;
   const bool isCommitted = entry && !entry->isBlob();
-  const bool ignored = place.node.ignored || place.node.rules.ignores(name, true);
+  const bool ignored = place.node.leavesOut(name, true);
   const bool known = place.node.folders.contains(name);
   if (!known) {
     const std::vector<Path>& excluded = baseline_.options_.excluded;
@@ -208,8 +212,7 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
                                const tree::Stamp& stamp) {
   const auto entry = place.committed ? place.committed->find(name) : std::nullopt;
   const bool isCommitted = entry && entry->isBlob();
-  const bool ignored =
-      !isCommitted && (place.node.ignored || place.node.rules.ignores(name, false));
+  const bool ignored = !isCommitted && place.node.leavesOut(name, false);
   auto known = place.node.files.find(name);
   const bool isNew = known == place.node.files.end();
   if (ignored && isNew) return;
@@ -222,6 +225,7 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
       .stamp = stamp,
       .sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path),
       .initial = !baseline_.sweptAt_,
+      .presumeCommitted = isNew && presuming_,
       .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
       .checkout = place.node.checkout.get()};
   if (stamp.links > 1 && baseline_.hardLinked_.insert(path).second) sawNewHardLink_ = true;
@@ -235,6 +239,7 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
       removeFile(place.node, path);
       return;
     }
+    version->writtenAt = stamp.changed;
     if (isNew) {
       noteArrival(place, sighting, *version);
     } else {
@@ -278,8 +283,8 @@ void Baseline::Scan::noteArrival(const Place& place, const Sighting& sighting,
   if (!baseline_.sweptAt_) return;
   const int64_t lastSweep = *baseline_.sweptAt_;
   Change change{sighting.path, std::nullopt, version};
-  const bool wasIgnored = place.formerlyIgnores(sighting.name, false) || place.node.ignored ||
-                          place.node.rules.ignores(sighting.name, false);
+  const bool wasIgnored =
+      place.formerlyIgnores(sighting.name, false) || place.node.leavesOut(sighting.name, false);
   if (wasIgnored && sighting.stamp.changed < lastSweep) {
     found_.adjustments.push_back(std::move(change));
     return;
@@ -291,6 +296,24 @@ void Baseline::Scan::noteArrival(const Place& place, const Sighting& sighting,
     if (born && *born < lastSweep) arrivals_.push_back({found_.changes.size(), sighting.stamp});
   }
   found_.changes.push_back(std::move(change));
+}
+
+void Baseline::Scan::findDoubtful(Node& node, const std::string& path,
+                                  std::vector<std::string>& folders) const {
+  const size_t doubtful = std::erase_if(node.files, [&](const auto& entry) {
+    const auto& [name, file] = entry;
+    return file.version.repository &&
+           !node.checkout->vouchesFor(childPath(path, name), file.stamp, file.version.id);
+  });
+  if (doubtful > 0) folders.push_back(path);
+  for (auto& [name, child] : node.folders) findDoubtful(*child, childPath(path, name), folders);
+}
+
+void Baseline::Scan::confirmPresumed() {
+  presuming_ = false;
+  std::vector<std::string> folders;
+  findDoubtful(*baseline_.top_, "", folders);
+  for (const std::string& folder : folders) lookAgain(folder, Depth::listing);
 }
 
 void Baseline::Scan::finish() {

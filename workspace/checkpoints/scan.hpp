@@ -18,6 +18,8 @@ class Baseline::Scan {
   Scan(Baseline& baseline, std::stop_token stop);
 
   void lookAgain(const std::string& path, Depth depth);
+  /// Ends the first scan: reads the committed files that the index does not vouch for.
+  void confirmPresumed();
   /// Sorts out the files that were moved rather than made.
   void finish();
   /// Whether a file has gained a name, which sends no notice about its others.
@@ -52,6 +54,7 @@ class Baseline::Scan {
   void visitFile(const Place& place, const std::string& name, const tree::Stamp& stamp);
   void keepSecured(File& file, const Sighting& sighting) const;
   void noteArrival(const Place& place, const Sighting& sighting, const Version& version);
+  void findDoubtful(Node& node, const std::string& path, std::vector<std::string>& folders) const;
   void removeFile(Node& node, const std::string& path);
   void removeFolder(Node& parent, const std::string& path);
 
@@ -63,6 +66,7 @@ class Baseline::Scan {
   /// New paths of inodes that are older than the last sweep.
   std::vector<Arrival> arrivals_;
   bool sawNewHardLink_ = false;
+  bool presuming_;
 };
 
 }  // namespace lockstep::checkpoints

@@ -42,6 +42,8 @@ struct Version {
   /// Set if `id` is a blob that this repository has committed.
   std::shared_ptr<git::Repository> repository;
   Loss loss = Loss::none;
+  /// When the file came to hold it, as its stamp says.
+  int64_t writtenAt = 0;
 
   std::optional<std::string> read() const;
   bool sameAs(const Version& other) const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "workspace/git/index.hpp"
+#include "workspace/git/repository.hpp"
 
 namespace lockstep::git {
 

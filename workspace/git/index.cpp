@@ -25,8 +25,8 @@ std::optional<ObjectId> contentOf(const git_index_entry* entry) {
 Index::Index(git_index* index, int64_t writtenAt)
     : index_(index, library().git_index_free), writtenAt_(writtenAt) {}
 
-std::optional<Index> Index::read(const Repository& repository) {
-  const Path file = repository.gitDir() / "index";
+std::optional<Index> Index::read(const Path& gitDir) {
+  const Path file = gitDir / "index";
   const std::optional<tree::Stamp> stamp = tree::Stamp::of(file);
   git_index* raw = nullptr;
   if (!stamp || stamp->kind() != tree::Kind::file ||

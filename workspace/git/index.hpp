@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "workspace/git/repository.hpp"
+#include "workspace/git/object_id.hpp"
 #include "workspace/tree/folder.hpp"
 
 struct git_index;
@@ -16,7 +16,8 @@ namespace lockstep::git {
 class Index {
  public:
   /// Nothing if there is none, or libgit2 cannot read it, as with a sparse or split one.
-  static std::optional<Index> read(const Repository& repository);
+  /// Call it only once a repository has been opened, which loads the library.
+  static std::optional<Index> read(const Path& gitDir);
 
   /// The staged content, unless the path is only marked to be added.
   std::optional<ObjectId> staged(const std::string& path) const;
