@@ -57,6 +57,12 @@ void History::addUndo(const Json& data) {
     appendTo(target, entry.steps);
     target.undoneBefore = true;
   }
+  // A step that needed no write is in no `files.changed`, yet the change is gone all the same.
+  std::set<std::string> written;
+  for (const Json& path : data["files"].items()) written.insert(path.text());
+  for (const LoggedChange& step : entry.steps) {
+    if (!written.contains(step.path)) appendTo(entry.uncertain ? wholeUncertain : whole, {step});
+  }
   if (data["action"].text() == "undo") {
     if (!entry.steps.empty()) undone.push_back(std::move(entry));
   } else if (!undone.empty()) {

@@ -38,18 +38,31 @@ std::string asEditorsSeeIt(std::string_view bytes) {
 }
 
 /// Whether the file now holds text that its buffer had first. A reload is the other way round.
-bool isSaveOf(const workspace::Document& document, const Change& change, const tree::Stamp& stamp) {
-  // Files are stamped by a clock that lags by up to a tick.
-  constexpr std::chrono::milliseconds tick(4);
-  if (!document.touched() ||
-      document.changedAt.time_since_epoch() > std::chrono::nanoseconds(stamp.changed) + tick) {
-    return false;
-  }
-  const std::optional<std::string> after = change.after ? change.after->read() : std::nullopt;
+bool isSaveOf(const workspace::Document& document, const Change& change) {
+  const auto changedAfter = [&](const std::optional<Version>& version) {
+    // Files are stamped by a clock that lags by up to a tick.
+    constexpr std::chrono::milliseconds tick(4);
+    return !version || document.changedAt.time_since_epoch() >
+                           std::chrono::nanoseconds(version->writtenAt) + tick;
+  };
+  // A buffer that is merely behind the disk also has the text first, if a command goes back to it.
+  const bool typedIn = document.touched() || (change.before && changedAfter(change.before));
+  if (!change.after || !typedIn || changedAfter(change.after)) return false;
+  const std::optional<std::string> after = change.after->read();
   const std::string text = asEditorsSeeIt(document.text.toString());
   if (!after || asEditorsSeeIt(*after) != text) return false;
   const std::optional<std::string> before = change.before ? change.before->read() : std::nullopt;
   return !before || asEditorsSeeIt(*before) != text;
+}
+
+/// Whether a sweep may have caught the save half done: the file moved aside, emptied, or written up
+/// to the end of a block.
+bool isUnfinishedSave(const std::optional<Version>& seen, std::string_view saved) {
+  constexpr uint64_t block = 4096;
+  if (!seen) return true;
+  if (seen->size % block != 0 || seen->size >= saved.size()) return false;
+  const std::optional<std::string> bytes = seen->read();
+  return bytes && saved.starts_with(*bytes);
 }
 
 }  // namespace
@@ -95,15 +108,11 @@ std::vector<Observation> Observed::sweep(const workspace::Roots& roots, const Ot
 Observation Observed::observe(Root& root, const OtherWriters& others,
                               const std::stop_token& stop) const {
   Baseline& baseline = root.baseline;
-  struct Save {
-    const std::string& bytes;
-    std::optional<Baseline::File> earlier;
-  };
   std::map<std::string, Save> saves;
   for (const auto& [absolute, bytes] : others.saves) {
     const std::optional<std::string> path = relativeIn(baseline.root(), absolute);
     const Baseline::File* file = path ? baseline.find(*path) : nullptr;
-    if (path) saves.emplace(*path, Save{*bytes, file ? std::optional(*file) : std::nullopt});
+    if (path) saves.emplace(*path, Save{bytes, file ? std::optional(*file) : std::nullopt});
   }
 
   Observation seen{baseline.root(), baseline.sweep(stop)};
@@ -114,32 +123,40 @@ Observation Observed::observe(Root& root, const OtherWriters& others,
     if (saves.contains(change.path)) return true;
     const Path absolute = baseline.root() / change.path;
     const auto document = open.find(absolute);
-    const Baseline::File* file = baseline.find(change.path);
-    const bool byOthers =
-        others.patched.contains(absolute) || (document != open.end() && file != nullptr &&
-                                              isSaveOf(*document->second, change, file->stamp));
+    const bool byOthers = others.patched.contains(absolute) ||
+                          (document != open.end() && isSaveOf(*document->second, change));
     if (byOthers) seen.byOthers.push_back(change);
     return byOthers;
   });
 
-  // A save splits a file's change in two: the user's part, and what happened to it afterwards.
   for (const auto& [path, save] : saves) {
-    if (!baseline.covers(path) || others.patched.contains(baseline.root() / path)) continue;
-    const Baseline::File* file = baseline.find(path);
-    const auto earlier = save.earlier ? std::optional(save.earlier->version) : std::nullopt;
-    const auto now = file != nullptr ? std::optional(file->version) : std::nullopt;
-    const std::optional<Version>& model = earlier ? earlier : now;
-    const bool stands = now && (now->loss != Loss::none || now->read() == save.bytes);
-    const std::optional<Version> saved =
-        stands || !model || model->loss == Loss::sensitive
-            ? now
-            : std::optional(capturer_.copyOf(save.bytes, model->mode));
-    if (stands && save.earlier && save.earlier->stamp == file->stamp)
-      seen.retracted.push_back(path);
-    if (Change first{path, earlier, saved}; !first.isEmpty()) seen.byOthers.push_back(first);
-    if (Change rest{path, saved, now}; !rest.isEmpty()) seen.sweep.changes.push_back(rest);
+    if (baseline.covers(path) && !others.patched.contains(baseline.root() / path)) {
+      splitAtSave(seen, path, save, baseline.find(path));
+    }
   }
   return seen;
+}
+
+/// A save splits a file's change in two: the user's part, and what happened to it afterwards.
+void Observed::splitAtSave(Observation& seen, const std::string& path, const Save& save,
+                           const Baseline::File* file) const {
+  const auto earlier = save.earlier ? std::optional(save.earlier->version) : std::nullopt;
+  const auto now = file != nullptr ? std::optional(file->version) : std::nullopt;
+  const std::optional<Version>& model = earlier ? earlier : now;
+  const bool stands = now && (now->loss != Loss::none || now->read() == *save.bytes);
+  const std::optional<Version> saved =
+      stands || !model || model->loss == Loss::sensitive
+          ? now
+          : std::optional(capturer_.copyOf(*save.bytes, model->mode));
+
+  const bool seenAlready =
+      stands && file != nullptr && save.earlier && save.earlier->stamp == file->stamp;
+  if (seenAlready || isUnfinishedSave(earlier, *save.bytes)) {
+    seen.retracted.emplace_back(path, earlier);
+  }
+  if (Change first{path, earlier, saved}; !first.isEmpty())
+    seen.byOthers.push_back(std::move(first));
+  if (Change rest{path, saved, now}; !rest.isEmpty()) seen.sweep.changes.push_back(std::move(rest));
 }
 
 std::optional<LoggedChange> Observed::keep(const Path& root, const Change& change) {

@@ -5,6 +5,7 @@
 #include <set>
 #include <stop_token>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "server/config/paths.hpp"
@@ -31,8 +32,8 @@ struct Observation {
   Path root;
   checkpoints::Sweep sweep;
   std::vector<checkpoints::Change> byOthers;
-  /// Files whose last change, which an earlier sweep found, has turned out to be a save.
-  std::vector<std::string> retracted;
+  /// Versions that an earlier sweep found, and that have turned out to be the editor's writing.
+  std::vector<std::pair<std::string, std::optional<checkpoints::Version>>> retracted;
 };
 
 /// The state of the files that a command saw, by root.
@@ -65,6 +66,14 @@ class Observed {
     checkpoints::States states;
   };
 
+  struct Save {
+    std::shared_ptr<const std::string> bytes;
+    /// The file as the last sweep found it.
+    std::optional<checkpoints::Baseline::File> earlier;
+  };
+
+  void splitAtSave(Observation& seen, const std::string& path, const Save& save,
+                   const checkpoints::Baseline::File* file) const;
   void followRoots(const workspace::Roots& roots);
   Observation observe(Root& root, const OtherWriters& others, const std::stop_token& stop) const;
 

@@ -5,39 +5,56 @@ namespace lockstep::review {
 using checkpoints::Change;
 using checkpoints::Mark;
 
-void RunningCommand::markUnknown(const Path& root, const std::string& path) {
-  if (const auto seen = seen_.find(root); seen != seen_.end()) seen->second.marks[path] = Mark{};
+/// It may have read the file before or after the write, so no version is the one that it saw,
+/// unless it was shown that very text as a buffer.
+void RunningCommand::noteForeignWrite(const Path& root, const Change& change) {
+  const auto seen = seen_.find(root);
+  if (seen == seen_.end()) return;
+  const auto [shown, isNew] = seen->second.marks.try_emplace(change.path);
+  if (isNew || shown->second != Mark::of(change.after)) shown->second = Mark{};
+}
+
+void RunningCommand::retract(const Path& root, const std::string& path,
+                             const std::optional<checkpoints::Version>& version) {
+  std::vector<Run>& runs = changes_[{root, path}];
+  // Before it had written anything, the same save may have been caught with the file gone or empty.
+  while (!runs.empty()) {
+    const Change& last = runs.back().change;
+    if (last.after && last.after->size > 0 && !Change{"", last.after, version}.isEmpty()) break;
+    if (last.after && last.after->size > 0) noteForeignWrite(root, last);
+    runs.pop_back();
+  }
+}
+
+/// Joins those of the first `count` runs that follow on from each other.
+void RunningCommand::joinRuns(std::vector<Run>& runs, size_t count) {
+  std::vector<Run> joined;
+  for (size_t i = 0; i < runs.size(); ++i) {
+    Run& run = runs[i];
+    if (i == 0 || i >= count ||
+        !Change{"", joined.back().change.after, run.change.before}.isEmpty()) {
+      joined.push_back(std::move(run));
+    } else {
+      joined.back().change.after = std::move(run.change.after);
+      joined.back().uncertain = joined.back().uncertain || run.uncertain;
+    }
+  }
+  runs = std::move(joined);
 }
 
 void RunningCommand::witness(const Observation& observation) {
   if (observation.sweep.headMoved && !start_.canWriteGit) headMoved_.insert(observation.root);
-  for (const std::string& path : observation.retracted) {
-    const auto runs = changes_.find({observation.root, path});
-    if (runs == changes_.end()) continue;
-    runs->second.pop_back();
-    if (runs->second.empty()) changes_.erase(runs);
-  }
-
-  // It may have read such a file before or after the write, so no version is the one that it saw.
-  const auto seen = seen_.find(observation.root);
-  if (seen == seen_.end()) return;
-  for (const Change& change : observation.byOthers) {
-    const auto shown = seen->second.marks.find(change.path);
-    if (shown == seen->second.marks.end() || shown->second != Mark::of(change.after)) {
-      markUnknown(observation.root, change.path);
-    }
-  }
+  for (const auto& [path, version] : observation.retracted)
+    retract(observation.root, path, version);
+  for (const Change& change : observation.byOthers) noteForeignWrite(observation.root, change);
 }
 
 void RunningCommand::takeChanges(const Observation& observation, bool uncertain) {
   for (const Change& change : observation.sweep.changes) {
     std::vector<Run>& runs = changes_[{observation.root, change.path}];
-    if (!runs.empty() && Change{"", runs.back().change.after, change.before}.isEmpty()) {
-      runs.back().change.after = change.after;
-      runs.back().uncertain = runs.back().uncertain || uncertain;
-    } else {
-      runs.push_back({change, uncertain});
-    }
+    // The last few stay apart, since they may yet be retracted.
+    if (runs.size() > 2) joinRuns(runs, runs.size() - 1);
+    runs.push_back({change, uncertain});
   }
   for (const std::string& folder : observation.sweep.createdFolders) {
     createdFolders_.push_back(observation.root / folder);
@@ -46,8 +63,9 @@ void RunningCommand::takeChanges(const Observation& observation, bool uncertain)
 
 std::vector<RunningCommand::Batch> RunningCommand::keepChanges(Observed& observed) {
   std::map<std::pair<size_t, bool>, Batch> batches;
-  for (const auto& [place, runs] : std::exchange(changes_, {})) {
+  for (auto& [place, runs] : std::exchange(changes_, {})) {
     const auto& [root, path] = place;
+    joinRuns(runs, runs.size());
     for (size_t i = 0; i < runs.size(); ++i) {
       const Change& change = runs[i].change;
       std::optional<LoggedChange> logged =

@@ -43,7 +43,10 @@ class RunningCommand {
     bool uncertain = false;
   };
 
-  void markUnknown(const Path& root, const std::string& path);
+  static void joinRuns(std::vector<Run>& runs, size_t count);
+  void retract(const Path& root, const std::string& path,
+               const std::optional<checkpoints::Version>& version);
+  void noteForeignWrite(const Path& root, const checkpoints::Change& change);
 
   session::Scope* session_;
   CommandStart start_;

@@ -71,7 +71,10 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
   const bool undo = direction == Direction::undo;
   std::string text = undo ? "The user undid some of your changes."
                           : "The user restored changes of yours that they had undone.";
-  if (!result.files.empty()) {
+  if (result.files.empty()) {
+    text = fmt::format("The user asked to {} changes of yours, but no file changed.",
+                       undo ? "undo" : "restore");
+  } else {
     text += fmt::format(" These files changed, so read them again before editing them: {}.",
                         listForModel(result.files));
   }
@@ -112,6 +115,7 @@ Undo::Undo(edits::Files& files, checkpoints::Store& store, session::Scope& sessi
 
 Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
   Plan plan;
+  std::set<std::pair<uint64_t, std::string>> writtenInPlace;
   for (const NetChange* step : steps) {
     try {
       const workspace::RootedPath path = files_.resolve(step->path, workspace::LastLink::keep);
@@ -120,6 +124,11 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
       const auto target = co_await async::offload([&] { return carryOver(*step, file); });
       plan.done.push_back(step);
       if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content)) continue;
+      if (const auto stamp = tree::Stamp::of(path.absolute());
+          target && stamp && stamp->links > 1) {
+        // Writing one of a file's names restores them all.
+        if (!writtenInPlace.emplace(stamp->inode, target->digest()).second) continue;
+      }
       plan.writes.push_back({path, file.digest(), target});
       plan.effects.push_back({step->path, file.content, target});
     } catch (const Failure& failure) {

@@ -224,21 +224,28 @@ def test_a_save_during_a_command_is_the_users(serve, workspace):
     assert (workspace / "b.txt").read_text() == TEN + "mine\n"
 
 
-@pytest.mark.parametrize("order", ["change, write", "write, change, didSave"])
-def test_a_save_is_the_users_however_late_the_editor_reports_it(serve, workspace, order):
+@pytest.mark.parametrize("order", ["change, write", "write, change, didSave",
+                                   "change, truncate, write, didSave",
+                                   "change, move aside, write, didSave"])
+def test_a_save_is_the_users_at_whatever_step_it_is_caught(serve, workspace, order):
     write(workspace, {"a.txt": TEN})
     server = serve()
     buffer = server.editor.open("a.txt")
+    steps = {
+        "change": lambda: server.editor.type(buffer, "mine\n"),
+        "truncate": lambda: write(workspace, {"a.txt": ""}),
+        "move aside": lambda: buffer.path.rename(workspace / "a.txt~"),
+        "write": lambda: write(workspace, {"a.txt": TEN + "mine\n"}),
+        "didSave": lambda: server.notify("textDocument/didSave",
+                                         {"textDocument": {"uri": buffer.uri}})}
+    run(server, "true")
     with during(server):
         for step in order.split(", "):
-            if step == "write":
-                write(workspace, {"a.txt": TEN + "mine\n"})
-            elif step == "change":
-                server.editor.type(buffer, "mine\n")
-            else:
-                server.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
-            server.ask("session/evidence")
+            steps[step]()
+            server.ask("session/evidence")  # which looks at the disk
     assert changed(server) == []
+    server.editor.type(buffer, "", len(TEN), 5)
+    assert server.ask("session/evidence")["commands"][-1]["changedSince"] == ["a.txt"]
 
 
 def test_a_change_that_the_user_reloads_and_saves_over_stays_the_commands(serve, workspace):
@@ -272,6 +279,29 @@ def test_going_back_to_what_an_outdated_buffer_shows_is_not_a_save(serve, worksp
     run(server, "echo new > a.txt")
     run(server, "echo old > a.txt")
     assert changed(server) == ["a.txt", "a.txt"]
+
+
+def test_the_editors_locks_and_backups_are_nobodys_change(serve, workspace):
+    write(workspace, {"a.txt": TEN})
+    server = serve()
+    with during(server):
+        (workspace / ".#a.txt").symlink_to("user@host.1")
+        write(workspace, {name: TEN for name in ("#a.txt#", "a.txt~", ".a.txt.swp")})
+    assert changed(server) == []
+    assert server.ask("session/evidence")["commands"][-1]["current"]
+
+
+def test_uncommitted_work_comes_back_rather_than_the_commit(serve, workspace):
+    write(workspace, {"edited.txt": "old\n", "staged.txt": "old\n", "hidden.txt": "old\n"})
+    commit(workspace)
+    git(workspace, "update-index", "--assume-unchanged", "hidden.txt")
+    write(workspace, {"edited.txt": "new\n", "staged.txt": "new\n", "hidden.txt": "new\n"})
+    git(workspace, "add", "staged.txt")
+    before = snapshot(workspace)
+    server = serve()
+    run(server, "rm *.txt")
+    undo(server)
+    assert snapshot(workspace) == before
 
 
 def test_another_sessions_patch_is_not_the_commands(serve, workspace):
@@ -378,3 +408,21 @@ def test_the_state_folder_is_not_tracked_when_it_lies_in_the_workspace(serve, ho
     run(server, "true")
     assert changed(server) == ["a.txt"]
     assert server.ask("session/evidence")["commands"][-1]["current"]
+
+
+@pytest.mark.parametrize("kind", ["worktree", "sha256", "split index", "sparse index"])
+def test_unusual_repositories_are_tracked_too(serve, scratch, workspace, kind):
+    write(workspace, {"in/a.txt": "a\n", "out/b.txt": "b\n"})
+    git(workspace, "init", "-q", *(["--object-format=sha256"] if kind == "sha256" else []))
+    commit(workspace)
+    root = scratch / "linked" if kind == "worktree" else workspace
+    git(workspace, *{"worktree": ["worktree", "add", "-q", str(root)], "sha256": ["status"],
+                     "split index": ["update-index", "--split-index"],
+                     "sparse index": ["sparse-checkout", "set", "--sparse-index", "in"]}[kind])
+    before = snapshot(root)
+    server = serve(root=root)
+    run(server, "true")
+    run(server, "rm -r in")
+    assert undo(server) == (["in/a.txt"], [])
+    assert snapshot(root) == before
+    assert server.ask("session/evidence")["commands"][0]["current"]

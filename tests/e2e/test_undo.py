@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from harness.provider import Call
 from harness.rpc import RpcError
-from review_support import (LONG, TEN, commit, diffs, during, edit, redo,
-                            run, snapshot, undo, write)
+from review_support import (LONG, TEN, changed_lines, commit, diffs, during, edit, redo, run,
+                            snapshot, undo, write)
 
 FORMATTER = """import pathlib
 for path in pathlib.Path("src").rglob("*.c"):
@@ -163,6 +163,43 @@ def test_a_created_file_that_is_being_typed_in_is_not_deleted(serve, workspace):
     server.editor.type(server.editor.open("new.txt"), "mine")
     assert undo(server) == ([], ["new.txt"])
     assert (workspace / "new.txt").exists()
+
+
+def test_a_change_under_two_names_is_undone_once(serve, workspace):
+    write(workspace, {"a.txt": "1\n"})
+    (workspace / "b.txt").hardlink_to(workspace / "a.txt")
+    server = serve()
+    run(server, "echo 2 >> a.txt")
+    assert list(diffs(server)) == ["a.txt", "b.txt"]
+    assert undo(server)[1] == []
+    assert (workspace / "b.txt").read_text() == "1\n"
+    assert diffs(server) == {}
+
+
+def test_a_turn_that_the_user_has_reverted_by_hand_is_used_up_by_one_undo(serve, workspace):
+    write(workspace, {"a.txt": "0\n", "b.txt": "0\n"})
+    server = serve()
+    run(server, "echo 1 > a.txt")
+    run(server, "echo 1 > b.txt")
+    write(workspace, {"b.txt": "0\n"})
+    assert undo(server) == ([], [])
+    assert list(diffs(server)) == ["a.txt"]
+    assert undo(server) == (["a.txt"], [])
+
+
+def test_edits_that_overlap_between_two_changes_are_not_lost(serve, workspace, provider):
+    def user_edits_then(old, new, command):
+        def step(request):
+            write(workspace, {"a.txt": (workspace / "a.txt").read_text().replace(old, new)})
+            return Call("run_command", {"command": command})
+        return step
+    write(workspace, {"a.txt": LONG})
+    provider.add(Call("run_command", {"command": "sed -i 's/line 2$/two/; s/line 30/x/' a.txt"}),
+                 user_edits_then("two", "mine", "sed -i s/mine/again/ a.txt"), "Done.")
+    server = serve(provider.settings())
+    assert changed_lines(server.prompt("Edit")["diff"]) == ["-mine", "+again", "-line 30", "+x"]
+    assert undo(server) == (["a.txt"], [])
+    assert (workspace / "a.txt").read_text() == LONG.replace("line 2\n", "mine\n")
 
 
 def test_only_folders_that_the_agent_made_are_removed(serve, workspace):
