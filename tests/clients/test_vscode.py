@@ -20,6 +20,7 @@ FILES = {
     "cart.py": "\r\n".join(CART),
     "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
     "numbers.txt": NUMBERS,
+    "race.txt": "marks:\n",
     "clean.txt": "as it was\n",
     "doomed.txt": "precious\n",
     "broken.json": '{"a": }\n',
@@ -149,6 +150,43 @@ def test_typing_survives_a_turn_and_its_undo(code, model):
     assert (code.project / "cart.py").read_bytes() == FILES["cart.py"].encode()
     code.type_at("Control+s", "")
     until((code.project / "cart.py").read_bytes, "\r\n".join(typed).encode())
+
+
+def test_steady_typing_races_patches_and_loses_nothing(code, model):
+    text, typing_done = "pack my box with five dozen liquor jugs", threading.Event()
+
+    def add_a_mark(request):
+        if typing_done.is_set():
+            return "Raced."
+        if not request.results or "content" not in request.last_result:
+            return read("race.txt")
+        return patch("race.txt", request.last_result["digest"], ("marks:", "marks:+"))
+
+    def finished():
+        # After three stale patches in a row, the user is offered a merge.
+        if code.chat.button("Allow once").isVisible():
+            code.chat.button("Allow once").click()
+        return code.chat.getByText("Raced.").isVisible()
+
+    model.add(*[add_a_mark] * 40, "Raced.")
+    code.open("race.txt")
+    code.type_at("Control+End", "!")
+    code.prompt("Race me")
+    code.type_at("End", "")
+    code.keyboard.type(text, delay=120)
+    typing_done.set()
+    until(finished)
+    applied = sum(result["ok"] and "diff" in result for result in model.requests[-1].results)
+    until(code.lines, ["marks:" + "+" * applied, "!" + text])
+
+
+def test_the_view_follows_the_theme(code):
+    def colour():
+        return code.chat.locator(".welcome h2").evaluate("getComputedStyle(document.body).color")
+
+    dark = colour()
+    code.run("Preferences: Toggle between Light/Dark Themes")
+    until(lambda: colour() != dark)
 
 
 def test_hunks_are_chosen_reviewed_and_undone(code, model):

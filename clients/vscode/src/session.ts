@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import { ResponseError } from "vscode-languageclient/node";
 import type {
   Notification,
   Options,
@@ -99,7 +100,8 @@ export class Session implements vscode.Disposable {
     try {
       if (last) return await this.load(last);
     } catch (error) {
-      // It was deleted, or another window has it.
+      // Only the server's own refusals carry data: it was deleted, or another window has it.
+      if (!(error instanceof ResponseError && error.data)) throw error;
       this.server.log.info(`Session ${last ?? ""} was not resumed: ${messageOf(error)}`);
     }
     return this.load((await this.server.request("session/new", {})).sessionId);
