@@ -18,6 +18,7 @@
 #include "server/cli/proxy.hpp"
 #include "server/cli/run.hpp"
 #include "server/cli/terminal.hpp"
+#include "server/cli/web.hpp"
 #include "server/cli/workspace_commands.hpp"
 #include "server/config/decode.hpp"
 #include "server/lsp/server.hpp"
@@ -151,6 +152,10 @@ class CommandLine {
 
     add(app_, "proxy", "Hold the keys in a separate process",
         [] { return runProxy(Context::load()); });
+
+    add(app_, "web", "Chat and inspect this folder's sessions in a browser", [this] {
+      return runWeb(Context::load(), noOpen_);
+    }).add_flag("--no-open", noOpen_, "Print the link instead of opening it");
   }
 
   void addPackageCommands() {
@@ -179,6 +184,7 @@ class CommandLine {
   /// The subcommand's session, provider or package.
   std::string name_;
   bool json_ = false;
+  bool noOpen_ = false;
   bool remove_ = false;
   bool confirmed_ = false;
 };

@@ -1,0 +1,376 @@
+"""`lockstep web`: its server over plain HTTP, and its page in real Chromium."""
+
+import contextlib
+import http.client
+import http.server
+import json
+import os
+import socket
+import subprocess
+import threading
+from urllib.parse import urlsplit
+
+import pytest
+from browser import chromium
+from browser.chromium import new_page, screenshot, until
+from harness.provider import STALL, Call, Reply
+from harness.rpc import TIMEOUT
+
+KEY = "fake-provider-key-0123456789"
+MARKUP = "<img src=x onerror=alert(1)>"
+
+
+class Site:
+    """A running `lockstep web`."""
+
+    def __init__(self, process, state):
+        self.process = process
+        self.link = process.stdout.readline().strip()
+        self.origin, self.bootstrap = self.link.split("/#")
+        self.port = urlsplit(self.origin).port
+        [self.file] = state.rglob("web.json")
+        self.token = json.loads(self.file.read_text())["token"]
+
+    def send(self, method, path, body=None, **headers):
+        headers = {name.replace("_", "-"): value for name, value in headers.items() if value}
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
+        with contextlib.closing(connection):
+            connection.request(method, path, body, headers)
+            response = connection.getresponse()
+            response.text = response.read().decode()
+        return response
+
+    def log_in(self, **headers):
+        body = json.dumps({"bootstrap": self.bootstrap})
+        return self.send("POST", "/login", body, **{"Origin": self.origin, **headers})
+
+    def credentials(self):
+        login = self.log_in()
+        return {"Origin": self.origin, "Cookie": login.getheader("Set-Cookie").split(";")[0],
+                "X_Lockstep_CSRF": json.loads(login.text)["csrfToken"]}
+
+
+@pytest.fixture
+def site(binary, workspace, env, state, provider, configure):
+    env["SCRIPTED_KEY"] = provider.key = KEY
+    templates = configure(provider.settings(apiKeyEnv="SCRIPTED_KEY")).with_name("prompts")
+    templates.mkdir()
+    (templates / "tidy.md").write_text("Tidy the repository.\n")
+    with subprocess.Popen([binary, "web", "--no-open"], cwd=workspace, env=env, text=True,
+                          stdout=subprocess.PIPE) as process:
+        try:
+            yield Site(process, state)
+        finally:
+            process.terminate()
+        assert process.wait(TIMEOUT) == 0
+    assert list(state.rglob("web.json")) == []
+
+
+@pytest.fixture(scope="module")
+def browser(require_program):
+    with chromium.launch(require_program) as launched:
+        yield launched
+
+
+@pytest.fixture
+def blank_page(browser, request):
+    opened = new_page(browser, viewport={"width": 1180, "height": 760})
+    yield opened
+    screenshot(opened, request.node.name)
+    opened.context().close()
+
+
+@pytest.fixture
+def page(site, blank_page):
+    blank_page.goto(site.link)
+    blank_page.button("New session").waitFor()
+    yield blank_page
+    assert blank_page.evaluate("document.querySelector('.error-slot')?.textContent ?? ''") == ""
+
+
+def prompt(page, text):
+    page.getByLabel("Prompt", exact=True).fill(text)
+    page.keyboard().press("Enter")
+
+
+def pictures(page, name):
+    for scheme in ("dark", "light"):
+        page.emulateMedia(colorScheme=scheme)
+        screenshot(page, f"{name}-{scheme}")
+
+
+def test_the_api_needs_cookie_token_origin_and_host_together(site):
+    good = site.credentials()
+    assert site.send("POST", "/api/session/list", "{}", **good).status == 200
+    for change, status in [
+        ({"Cookie": None}, 401), ({"X_Lockstep_CSRF": None}, 401), ({"Origin": None}, 401),
+        ({"X_Lockstep_CSRF": "0" * 64}, 401), ({"Origin": "null"}, 403),
+        ({"Origin": "http://127.0.0.1"}, 403), ({"Host": f"localhost:{site.port}"}, 403),
+        ({"Cookie": None, "Authorization": f"Bearer {site.token}"}, 401),
+    ]:
+        refused = site.send("POST", "/api/session/list", "{}", **{**good, **change})
+        assert refused.status == status, change
+    assert site.send("GET", "/api/session/list", **good).status == 404
+    assert site.send("OPTIONS", "/api/session/list", **good).status == 405
+    assert site.send("POST", "/api/nothing", "{}", **good).status == 404
+    broken = json.loads(site.send("POST", "/api/session/load", "{", **good).text)
+    assert broken["error"]["code"] == "invalid_arguments"
+
+
+def test_a_bootstrap_needs_the_token_and_works_once(site):
+    assert site.send("POST", "/launch").status == 401
+    assert site.send("POST", "/launch", Authorization=f"Bearer {site.bootstrap}").status == 401
+    assert site.send("POST", "/login", "{}", Origin=site.origin).status == 401
+    assert site.log_in(Origin=None).status == 401
+    cookie = site.log_in().getheader("Set-Cookie")
+    assert "; HttpOnly" in cookie and "; SameSite=Strict" in cookie
+    assert site.log_in().status == 401
+
+
+def test_every_response_forbids_framing_caching_and_outside_resources(site):
+    responses = [site.send("GET", path) for path in ("/", "/chat/chat.js", "/../README.md")]
+    assert [response.status for response in responses] == [200, 200, 404]
+    for response in responses:
+        policy = response.getheader("Content-Security-Policy")
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy
+        assert "unsafe" not in policy
+        assert response.getheader("Cache-Control") == "no-store"
+
+
+def test_request_size_and_connections_are_limited(site):
+    assert site.send("POST", "/login", Content_Length=str(2**20 + 1)).status == 413
+    with pytest.raises(ConnectionError):
+        site.send("POST", "/login", iter([b" " * 2**20, b" "]))
+
+    def is_served():
+        with contextlib.suppress(ConnectionError):
+            return site.send("GET", "/").status == 200
+        return False
+
+    with contextlib.ExitStack() as idle:
+        for _ in range(80):
+            idle.enter_context(socket.create_connection(("127.0.0.1", site.port)))
+        assert not is_served()
+    until(is_served)
+
+
+def test_only_its_owner_reads_the_connection_file(site, cli):
+    assert site.file.stat().st_mode & 0o777 == 0o600
+    tried = cli("exec", "--", "sh", "-c", f"echo ran; cat {site.file}")
+    assert tried.stdout.startswith("ran") and tried.returncode != 0
+    assert site.token not in tried.stdout
+
+
+def test_a_second_launcher_opens_the_running_server(site, cli, env, home):
+    opener = home / "bin/xdg-open"
+    opener.parent.mkdir()
+    opener.write_text(f'#!/bin/sh\necho "$1" > {home}/opened\n')
+    opener.chmod(0o755)
+    env["PATH"] = f"{opener.parent}{os.pathsep}{env['PATH']}"
+    assert cli("web").returncode == 0
+    origin, site.bootstrap = (home / "opened").read_text().strip().split("/#")
+    assert origin == site.origin and site.log_in().status == 200
+
+
+def test_no_response_holds_a_key_or_the_token(site, workspace):
+    (workspace / "notes.txt").write_text(f"kept {KEY} {site.token}\n")
+    credentials = site.credentials()
+
+    def call(method, **params):
+        text = site.send("POST", f"/api/{method}", json.dumps(params), **credentials).text
+        assert KEY not in text and site.token not in text
+        return json.loads(text)["result"]
+
+    session = call("session/new")
+    call("tool/call", **session, name="run_command", arguments={"command": "cat *; rm notes.txt"})
+    [changed] = call("session/diff", **session)["files"]
+    assert call("blob/read", digest=changed["before"])["text"] == "kept [redacted] [redacted]\n"
+    assert "kept [redacted]" in json.dumps(call("session/load", **session))
+    assert call("web/poll", cursor=0)["notifications"]
+
+
+def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
+    source = "def label(cents):\n    return f'${cents / 100}'\n"
+    (workspace / "cart.py").write_text(source)
+    edits = [{"old": "100}", "new": "100:.2f}"}]
+    provider.add(
+        Reply(calls=[Call("read_file", {"path": "cart.py"})], reasoning="Look first."),
+        lambda request: Call("apply_patch", {"files": [
+            {"path": "cart.py", "digest": request.last_result["digest"], "edits": edits}]}),
+        Call("run_command", {"command": "grep -c '.2f' cart.py"}),
+        "`label` now shows **two decimals**:\n\n| Cents | Label |\n|---|---|\n| 150 | $1.50 |")
+    assert page.url() == site.origin + "/"
+    page.button("Mode: auto").click()
+    page.getByRole("dialog").getByText("ask", exact=True).click()
+    page.button("Mode: ask").waitFor()
+    prompt(page, "Show prices with two decimals")
+    page.locator(".approval .added", hasText=":.2f").waitFor()
+    pictures(page, "web-approval")
+    page.button("Allow once").click()
+    page.locator(".approval .command").waitFor()
+    page.button("Allow once").click()
+    page.wait_for_text("1 file changed")
+    assert ":.2f" in (workspace / "cart.py").read_text()
+
+    page.reload()
+    page.locator("td", hasText="$1.50").waitFor()
+    [log] = state.glob("sessions/*/events.jsonl")
+    page.wait_for_text(f"Chain verified: {len(log.read_text().splitlines())} events")
+    pictures(page, "web-chat")
+    page.button("Timeline").click()
+    page.locator(".entry", hasText="turn.finished").click()
+    page.locator(".entry .added", hasText=":.2f").waitFor()
+    pictures(page, "web-timeline")
+    for name, rows in [("Tools", 6), ("Decisions", 3), ("Approvals", 4), ("Usage", 4)]:
+        page.button(name).click()
+        assert page.locator(".entry").count() == rows
+
+    page.button("Chat").click()
+    page.button("Undo").click()
+    page.button("Undo 1 file").click()
+    page.wait_for_text("Undid changes to cart.py")
+    assert (workspace / "cart.py").read_text() == source
+
+    assert page.evaluate("document.cookie") == ""
+    held = json.dumps([page.context().storageState(), page.content()])
+    assert not any(secret in held for secret in (KEY, site.token, site.bootstrap))
+    loaded = page.evaluate("performance.getEntriesByType('resource').map(({name}) => name)")
+    assert loaded and all(url.startswith(site.origin + "/") for url in loaded)
+
+    log.write_bytes(log.read_bytes().replace(b"Show prices", b"Hide prices"))
+    seq = next(number for number, line in enumerate(log.read_text().splitlines(), 1)
+               if "Hide prices" in line)
+    page.locator(".chain").click()
+    page.wait_for_text(f"Chain broken at event {seq}")
+
+
+def test_following_a_session_that_an_editor_runs(page, serve, provider):
+    provider.add(Call("run_command", {"command": "echo hello"}), "Greeted.", "Mine now.")
+    editor = serve({"mode": "ask"})
+    turn = editor.start_turn("From the editor")
+    approval = editor.open_approval()
+    page.getByRole("button", name="From the editor").click()
+    page.locator(".approval .command", hasText="echo hello").waitFor()
+    page.wait_for_text("Following")
+    assert not page.button("Allow once").isVisible()
+    editor.respond(approval, "allow")
+    editor.finish(turn)
+    page.wait_for_text("Greeted.")
+
+    prompt(page, "From the page")
+    page.getByRole("alert").wait_for_text("another Lockstep has it open")
+    until(page.getByLabel("Prompt", exact=True).inputValue, "From the page")
+    editor.ask("session/close")
+    page.keyboard().press("Enter")
+    page.wait_for_text("Mine now.")
+
+
+def test_the_port_alone_and_a_replayed_link_grant_nothing(page, site, browser):
+    stranger = new_page(browser)
+    stranger.goto(site.origin)
+    stranger.wait_for_text("This browser is not logged in.")
+    stranger.goto(site.link)
+    stranger.wait_for_text("This link has been used already")
+    assert stranger.context().cookies() == []
+    stranger.context().close()
+
+
+def test_another_loopback_origin_gets_nowhere(page, site, state):
+    class Neighbour(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            cookies.append(self.headers["Cookie"])
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html")
+            self.end_headers()
+            self.wfile.write(f'<iframe src="{site.origin}/"></iframe>'.encode())
+
+    cookies = []
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Neighbour) as neighbour:
+        threading.Thread(target=neighbour.serve_forever, daemon=True).start()
+        page.goto(f"http://127.0.0.1:{neighbour.server_port}/api/")
+        neighbour.shutdown()
+    outcomes = page.evaluate("""Promise.all([
+        { mode: "no-cors" }, { mode: "cors" }, { headers: { "X-Lockstep-CSRF": "guess" } },
+    ].map((options) => fetch("%s/api/session/new", {
+        method: "POST", body: "{}", credentials: "include", ...options,
+    }).then((response) => response.text(), () => "")))""" % site.origin)
+    assert outcomes == ["", "", ""]
+    assert page.frameLocator("iframe").locator("script[src='/page/main.js']").count() == 0
+    # Cookies know nothing of ports, so the neighbour has this one. Alone, it is worth nothing.
+    assert cookies[0].startswith("lockstep-")
+    replayed = site.send("POST", "/api/session/new", "{}", Origin=site.origin, Cookie=cookies[0])
+    assert replayed.status == 401
+    assert list(state.glob("sessions/*")) == []
+
+
+def test_markup_stays_text(page, provider):
+    command = f"echo '{MARKUP}' | tee '{MARKUP}' # \u202e"
+    provider.add(Call("run_command", {"command": command, "permissions": {"git": True}}),
+                 f"{MARKUP}\n\n[a](javascript:alert(1)) ![b]({provider.url}/b.png)")
+    prompt(page, MARKUP)
+    assert page.locator(".approval .command").textContent().endswith("# ‹U+202E›")
+    page.button("Allow once").click()
+    page.locator(".changed", hasText=MARKUP).click()
+    for place in (".prompt", ".output", ".reply", ".changes .added", "h1", "nav .name"):
+        page.locator(place, hasText=MARKUP).waitFor()
+    assert page.evaluate("[...document.links].map(({href}) => href)") == [f"{provider.url}/b.png"]
+    page.button("Timeline").click()
+    page.locator(".entry", hasText="files.changed").wait_for_text(MARKUP)
+    assert page.locator("img").count() == 0
+
+
+def test_a_reply_streams_and_is_stopped(page, provider):
+    provider.add(Reply(["Half a **thought**", STALL]))
+    prompt(page, "Think")
+    page.locator(".reply strong", hasText="thought").waitFor()
+    page.keyboard().press("Escape")
+    page.wait_for_text("Stopped")
+    assert page.locator(".reply").allInnerTexts() == ["Half a thought"]
+
+
+def test_templates_complete_and_an_approval_is_denied_by_keyboard(page, provider):
+    provider.add(Call("run_command", {"command": "git gc", "permissions": {"git": True}}), "Fine.")
+    page.getByLabel("Prompt", exact=True).fill("/ti")
+    page.getByRole("option", name="/tidy").waitFor()
+    page.keyboard().press("Tab")
+    page.keyboard().press("Enter")
+    page.getByLabel("What to do instead").fill("Leave git alone")
+    page.keyboard().press("Enter")
+    page.wait_for_text("Fine.")
+    assert "Tidy the repository." in provider.requests[0].prompt
+    assert "Leave git alone" in provider.requests[1].last_result["error"]["message"]
+
+
+def test_a_reply_too_large_for_the_log_is_fetched(page, provider):
+    provider.add("word " * 60_000 + "**end**")
+    prompt(page, "Go on")
+    page.locator(".usage", hasText="↑").waitFor()
+    page.reload()
+    page.locator(".reply strong", hasText="end").waitFor()
+
+
+def test_the_page_says_when_the_server_has_stopped(page, site):
+    site.process.terminate()
+    page.wait_for_text("The server has stopped.")
+    site.process.wait(TIMEOUT)
+
+
+def test_markdown_and_diffs_are_parsed(page):
+    def html(text):
+        return page.evaluate(f"""import("/chat/markdown.js").then(
+            ({{renderMarkdown}}) => renderMarkdown({json.dumps(text)}).innerHTML)""")
+
+    assert html("snake_case_name, 2 * 3 * 4, \\*a\\*") == "<p>snake_case_name, 2 * 3 * 4, *a*</p>"
+    assert html("**a `*b*`** _c_") == "<p><strong>a <code>*b*</code></strong> <em>c</em></p>"
+    assert html("2. a\n  - b\n\n3. c\n\nd") == (
+        '<ol start="2"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol><p>d</p>')
+    assert html("# a\n> b\n---") == "<h3>a</h3><blockquote><p>b</p></blockquote><hr>"
+    assert "<pre>```\n# a</pre>" in html("````md\n```\n# a\n````")
+    assert "<pre>unfinished</pre>" in html("```\nunfinished")
+    assert html(">" * 5000 + " deep").count("<blockquote>") < 20
+
+    diff = ("--- a/x\n+++ b/x\n@@ -1 +1 @@\n--- a/y\n+++ b/y\n--- /dev/null\n+++ b/empty\n"
+            'Binary files a/z and /dev/null differ\n--- "a/t\\tab"\n+++ /dev/null\n')
+    paths = page.evaluate(f"""import("/chat/diff.js").then(
+        ({{parseDiff}}) => parseDiff({json.dumps(diff)}).map(({{path}}) => path))""")
+    assert paths == ["x", "empty", "z", "t\tab"]
