@@ -22,6 +22,13 @@ Fd openChildFolder(int parent, const char* name) {
   return folder;
 }
 
+void makeWritable(const Fd& folder) {
+  struct stat status{};
+  if (::fstat(folder.get(), &status) == 0 && (status.st_mode & S_IRWXU) != S_IRWXU) {
+    ::fchmod(folder.get(), status.st_mode | S_IRWXU);
+  }
+}
+
 std::vector<std::string> namesIn(const Fd& folder) {
   std::vector<std::string> names;
   const auto close = [](DIR* open) { ::closedir(open); };
@@ -37,7 +44,7 @@ std::vector<std::string> namesIn(const Fd& folder) {
 void removeEntry(int parent, const char* name, int depthLeft = 256) {
   if (::unlinkat(parent, name, 0) == 0 || errno == ENOENT || depthLeft == 0) return;
   if (const Fd folder = openChildFolder(parent, name)) {
-    ::fchmod(folder.get(), S_IRWXU);
+    makeWritable(folder);
     for (const std::string& child : namesIn(folder)) {
       removeEntry(folder.get(), child.c_str(), depthLeft - 1);
     }
@@ -53,7 +60,7 @@ Fd makeFolderBeneath(const Path& base, const Path& relative) {
     if (!folder) break;
     Fd next = openChildFolder(folder.get(), name.c_str());
     if (!next) {
-      ::fchmod(folder.get(), S_IRWXU);
+      makeWritable(folder);
       ::unlinkat(folder.get(), name.c_str(), 0);
       ::mkdirat(folder.get(), name.c_str(), S_IRWXU);
       next = openChildFolder(folder.get(), name.c_str());
@@ -64,6 +71,7 @@ Fd makeFolderBeneath(const Path& base, const Path& relative) {
     const int error = errno;
     throwSystemError("Cannot make the folder " + (base / relative).string(), error);
   }
+  makeWritable(folder);
   return folder;
 }
 
@@ -71,7 +79,6 @@ void writeBeneath(const Path& base, const Path& relative, std::string_view bytes
   const Fd folder = makeFolderBeneath(base, relative.parent_path());
   const std::string name = relative.filename();
   const std::string staged = name + "." + randomHex(6);
-  ::fchmod(folder.get(), S_IRWXU);
   const Fd file(::openat(folder.get(), staged.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                          S_IRUSR | S_IWUSR));
   if (!file) throwSystemError("Cannot write in the sandbox's home");

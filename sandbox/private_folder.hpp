@@ -8,7 +8,7 @@
 /// below `base`, since a command could have aimed one at the user's files.
 namespace lockstep::sandbox {
 
-/// Makes the folder and its parents, replacing whatever else is in their way.
+/// Makes the folder, writable, and its parents, replacing whatever else is in their way.
 Fd makeFolderBeneath(const Path& base, const Path& relative);
 
 /// Replaces the file.

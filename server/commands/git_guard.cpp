@@ -48,6 +48,22 @@ bool isRealFolder(const Path& path) {
   return ::lstat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode);
 }
 
+bool controlsGit(const Path& name) {
+  const std::string lower = asciiLower(name.native());
+  return lower == "config" || lower == "config.worktree" || lower == "commondir" ||
+         lower == "hooks";
+}
+
+/// `depth` is how far below the outermost git directory its folder lies.
+bool mayHoldGitDirectories(const Path& entry, int depth) {
+  const std::string name = asciiLower(entry.filename().native());
+  if (depth == 0) return name == "modules" || name == "worktrees";
+  // A submodule can have any name, slashes included, so only a repository's bulk is passed over.
+  std::error_code error;
+  const bool bulk = name == "objects" || name == "refs" || name == "logs" || name == "lfs";
+  return !bulk || !exists(entry.parent_path() / "HEAD", error) || exists(entry / "config", error);
+}
+
 /// Git can use a folder that cannot be listed, so that must not hide anything.
 std::vector<Path> childNames(const Path& folder) {
   std::error_code error;
@@ -107,20 +123,13 @@ GitGuard::Snapshot GitGuard::look() const {
 
 void GitGuard::lookAtGitDirectory(const Path& base, const Path& relative, int depth,
                                   Snapshot& into) const {
-  // A submodule's name may have slashes, so a folder without HEAD only leads to git directories.
   std::error_code error;
-  const bool isGitDirectory = depth == 0 || exists(base / relative / "HEAD", error);
   for (const Path& name : childNames(base / relative)) {
-    const std::string lower = asciiLower(name.native());
     const Path child = relative / name;
-    const bool controls =
-        lower == "config" || lower == "config.worktree" || lower == "commondir" || lower == "hooks";
-    const bool bulk = lower == "objects" || lower == "refs" || lower == "logs" || lower == "lfs";
-    const bool holdsOthers =
-        lower == "modules" || lower == "worktrees" ||
-        (depth > 0 && (!isGitDirectory || !bulk || exists(base / child / "config", error)));
-    if (controls || (holdsOthers && is_symlink(base / child, error))) record(base, child, 0, into);
-    if (holdsOthers && depth < deepestGitFolder && isRealFolder(base / child)) {
+    const bool leadsOn = mayHoldGitDirectories(base / child, depth);
+    if (controlsGit(name) || (leadsOn && is_symlink(base / child, error)))
+      record(base, child, 0, into);
+    if (leadsOn && depth < deepestGitFolder && isRealFolder(base / child)) {
       lookAtGitDirectory(base, child, depth + 1, into);
     }
   }
@@ -172,8 +181,6 @@ void GitGuard::restore(const Snapshot& snapshot, const std::vector<Key>& keys) {
   for (const auto& [base, relative] : keys) {
     // Making the folder first turns any link on the way into a folder.
     sandbox::makeFolderBeneath(base, relative.parent_path());
-    ::chmod((base / relative.parent_path()).c_str(),
-            S_IRWXU | static_cast<mode_t>(status(base).permissions()));
     sandbox::removeTree(base / relative);
   }
   for (const Key& key : keys) {

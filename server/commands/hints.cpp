@@ -27,8 +27,8 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> phr
 std::vector<std::string_view> pathLikeParts(std::string_view line) {
   std::vector<std::string_view> parts;
   while (!line.empty()) {
-    // The last three are the bytes of typographic quotes.
-    size_t end = std::min(line.find_first_of("'\"`:()<>=;|&,"), line.find("\xE2\x80"));
+    // Typographic quotes are three bytes that start with these two.
+    const size_t end = std::min(line.find_first_of("'\"`:()<>=;|&,"), line.find("\xE2\x80"));
     const std::string_view run = trim(line.substr(0, end));
     if (!run.empty()) parts.push_back(run);
     if (run.find(' ') != std::string_view::npos) {
@@ -37,8 +37,7 @@ std::vector<std::string_view> pathLikeParts(std::string_view line) {
       }
     }
     if (end == std::string_view::npos) break;
-    end += line[end] == '\xE2' ? 3 : 1;
-    line.remove_prefix(std::min(end, line.size()));
+    line.remove_prefix(std::min(end + (line[end] == '\xE2' ? 3 : 1), line.size()));
   }
   return parts;
 }
@@ -55,11 +54,7 @@ std::string_view leadingHost(std::string_view text) {
 
 class Diagnosis {
  public:
-  explicit Diagnosis(const Attempt& attempt)
-      : attempt_(attempt),
-        view_(attempt.view),
-        regions_(
-            sandbox::layOut(view_.policy, sandbox::SystemFolders::get().regions(view_.policy))) {}
+  explicit Diagnosis(const Attempt& attempt) : attempt_(attempt), view_(attempt.view) {}
 
   policy::Permissions permissions() {
     // A hidden file reads as empty, so there is no error to go by.
@@ -72,6 +67,7 @@ class Diagnosis {
     }
     if (!attempt_.failed || !view_.guarantees.writesConfined) return wanted_;
 
+    regions_ = sandbox::layOut(view_.policy, sandbox::SystemFolders::get().regions(view_.policy));
     size_t errors = 0;
     for (const std::string_view line : split(attempt_.output, '\n')) {
       if (examineLine(line) && ++errors == mostErrorLines) break;
@@ -124,27 +120,34 @@ class Diagnosis {
     using enum sandbox::Region::Kind;
     if (withinAny(path, attempt_.offLimits) || withinAny(path, {"/proc", "/dev", "/sys"})) return;
     const sandbox::Region* region = regionOf(path);
-    const bool inside = attempt_.roots.locate(path).has_value();
-    if (region != nullptr && region->kind == writable) return;
-    if (region != nullptr && region->kind == hidden) {
+    if (region == nullptr) {
+      examineUnseen(path, error);
+    } else if (region->kind == hidden) {
       suggest(error == Error::write ? wanted_.write : wanted_.read, nameOf(region->path));
-    } else if (error == Error::missing || (error == Error::refusal && region == nullptr)) {
-      if (region == nullptr && ::access(path.c_str(), R_OK) == 0) {
-        suggest(wanted_.read, path);
-      } else if (region == nullptr &&
-                 attempt_.command.find(path.native()) != std::string_view::npos &&
-                 regionOf(path.parent_path()) == nullptr && path.parent_path() != "/tmp" &&
-                 mentions(attempt_.command, {">", "touch ", "mkdir ", "tee "})) {
-        suggestWriting(path);
-      }
-    } else if (!view_.policy.rootsWritable) {
+    } else if (region->kind != writable && error != Error::missing && view_.policy.rootsWritable) {
+      examineReadOnly(path, *region);
+    }
+  }
+
+  void examineUnseen(const Path& path, Error error) {
+    if (error != Error::write && ::access(path.c_str(), R_OK) == 0) {
+      suggest(wanted_.read, path);
       return;
-    } else if (std::ranges::find(view_.unsaved, path) != view_.unsaved.end()) {
+    }
+    // Making a file in a folder that cannot be seen fails as if the file were missing.
+    const bool creating = mentions(attempt_.command, {path.native()}) &&
+                          path.parent_path() != "/tmp" &&
+                          mentions(attempt_.command, {">", "touch ", "mkdir ", "tee "});
+    if (view_.policy.rootsWritable && (error == Error::write || creating)) suggestWriting(path);
+  }
+
+  void examineReadOnly(const Path& path, const sandbox::Region& region) {
+    if (std::ranges::find(view_.unsaved, path) != view_.unsaved.end()) {
       suggest(wanted_.save, nameOf(path));
     } else if (withinAny(path, view_.gitFolders)) {
       wanted_.git = true;
-    } else if (inside && region != nullptr) {
-      suggest(wanted_.write, nameOf(region->path));
+    } else if (attempt_.roots.locate(path)) {
+      suggest(wanted_.write, nameOf(region.path));
     } else {
       suggestWriting(path);
     }

@@ -197,17 +197,20 @@ def test_switching_to_a_branch_with_other_editor_settings_takes_one_approval(bes
     "git config core.pager marker",
     "echo marker > .git/hooks/pre-commit; chmod 111 .git/hooks",
     "mkdir h; echo marker > h/pre-commit; rm -r .git/hooks; ln -s ../h .git/hooks",
-    "echo marker > .git/commondir",
+    "echo marker > .git/commondir; chmod 555 .git",
     "mkdir -p .git/modules/a/b; echo marker > .git/modules/a/b/config",
     "mkdir -p .git/worktrees/w; echo marker > .git/worktrees/w/config.worktree",
 ])
 def test_a_change_that_makes_git_run_code_is_set_aside(make_box, user, change):
     box = make_box("auto", user)
     box.make_repository()
+    mode = 0o755
+    (box.workspace / ".git").chmod(mode)
     deny_after_first(box)
     result = box.run(change, permissions=GIT)
 
     assert "taken back" in " ".join(result["notes"]) and "set aside" in box.notices()
+    assert (box.workspace / ".git").stat().st_mode & 0o777 == mode
     assert len(box.asked()) == 2 and box.asked()[1]["diff"]
     assert box.control("grep -Rl marker .git; git status -s tracked.txt") == ""
 
