@@ -2,31 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "base/text.hpp"
+#include "base/url.hpp"
 
 namespace lockstep::protocol {
-namespace {
-
-std::string percentDecoded(std::string_view text) {
-  std::string decoded;
-  for (size_t at = 0; at < text.size(); ++at) {
-    const std::string_view digits = text.substr(at + 1, 2);
-    unsigned char byte = 0;
-    if (text[at] == '%' && digits.size() == 2 &&
-        std::from_chars(digits.data(), digits.data() + digits.size(), byte, 16).ptr ==
-            digits.data() + digits.size()) {
-      decoded += static_cast<char>(byte);
-      at += 2;
-    } else {
-      decoded += text[at];
-    }
-  }
-  return decoded;
-}
-
-}  // namespace
 
 std::optional<Path> pathOfUri(std::string_view uri) {
   constexpr std::string_view scheme = "file:";

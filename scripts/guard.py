@@ -49,7 +49,7 @@ CREATE_FILES = {
         "server/audit/signing.cpp", "server/cli/doctor.cpp", "server/config/trust.cpp",
         "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
-        "server/extensions/packages/*", "server/lsp/plain_*", "server/model/key_proxy.cpp",
+        "server/extensions/packages/*", "server/lsp/window.cpp", "server/model/key_proxy.cpp",
         "server/policy/grants.cpp", "server/review/tracked_secrets.cpp",
         "server/secrets/logins.cpp", "server/session/host.cpp", "server/web/*",
     ], "below `Paths::state`"),
@@ -62,8 +62,9 @@ PROCESS = re.compile(r"\bv?fork\(\)(?! const)|SYS_(?:clone|v?fork|exec)|(?<![\w.
                      r"(?:_*clone3?|posix_spawnp?|f?exec[lv]p?e?|system|popen)\(")
 ON_HOST = re.compile(r"\b(?:run|start)OnHost\(")
 CREATE = re.compile(
-    r"O_CREAT|O_TMPFILE|ofstream|temp_directory_path|\b(?:mkdir(?:at)?|mk[ds]temp|fopen|creat"
-    r"|create_director\w+|create_symlink|copy_file|(?:sym)?link(?:at)?|rename(?:at2?)?"
+    r"O_CREAT|O_TMPFILE|ofstream|temp_directory_path|::link\(|"
+    r"\b(?:mkdir(?:at)?|mk[ds]temp|fopen|creat"
+    r"|create_director\w+|create_symlink|copy_file|symlink(?:at)?|linkat|rename(?:at2?)?"
     r"|writePrivateFile|makePrivateFolders)\(")
 ACTION = re.compile(r"\buses:\s*['\"]?([^\s'\"]+)")
 

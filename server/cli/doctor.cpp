@@ -64,7 +64,8 @@ void listOrigins(const Json& values, const std::string& prefix, const config::Se
     // People paste this output into bug reports, and these hold credentials.
     const bool secret = key.find(".headers.") != std::string::npos ||
                         key.find(".env.") != std::string::npos || name == "apiKey" ||
-                        name == "apiKeyCommand" || name == "httpProxy";
+                        name == "apiKeyCommand" || name == "httpProxy" || name == "url" ||
+                        name == "args";
     into.push_back(
         {{"key", key}, {"value", secret ? Json("[hidden]") : value}, {"origin", origin->second}});
   }

@@ -6,31 +6,11 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "sandbox/network/hosts.hpp"
 #include "server/http/url.hpp"
 
 namespace lockstep::config {
 namespace {
-
-struct HostAndPort {
-  std::string host;
-  std::string port;
-};
-
-HostAndPort splitHost(std::string_view text) {
-  const size_t colon = text.rfind(':');
-  const bool hasPort = colon != std::string_view::npos &&
-                       (text.starts_with('[') ? text[colon - 1] == ']' : text.find(':') == colon);
-  HostAndPort parts{asciiLower(hasPort ? text.substr(0, colon) : text),
-                    std::string(hasPort ? text.substr(colon + 1) : "")};
-  if (parts.host.ends_with('.')) parts.host.pop_back();
-  return parts;
-}
-
-bool hostCovers(const HostAndPort& allowed, const HostAndPort& wanted) {
-  if (!allowed.port.empty() && allowed.port != wanted.port) return false;
-  if (!allowed.host.starts_with("*.")) return allowed.host == wanted.host;
-  return wanted.host.ends_with(std::string_view(allowed.host).substr(1));
-}
 
 std::string_view withoutLastSlashes(std::string_view url) {
   while (url.ends_with('/')) url.remove_suffix(1);
@@ -62,12 +42,13 @@ Mode capMode(const TeamPolicy& team, Mode mode) {
 
 bool allowsHost(const TeamPolicy& team, std::string_view host) {
   if (!team.hosts) return true;
-  const HostAndPort wanted = splitHost(host);
-  // Others might read such a name as ending earlier than we do.
-  if (wanted.host.find_first_of("/\\@#?%, \t\r\n") != std::string::npos) return false;
-  return std::any_of(team.hosts->begin(), team.hosts->end(), [&](const std::string& allowed) {
-    return hostCovers(splitHost(allowed), wanted);
-  });
+  // Read as the egress proxy reads it, which is what enforces a list.
+  const std::optional<sandbox::Endpoint> wanted = sandbox::Endpoint::parsePattern(host);
+  return wanted &&
+         std::any_of(team.hosts->begin(), team.hosts->end(), [&](const std::string& text) {
+           const std::optional<sandbox::Endpoint> allowed = sandbox::Endpoint::parsePattern(text);
+           return allowed && allowed->covers(*wanted);
+         });
 }
 
 void requireMode(const TeamPolicy& team, Mode mode) {
@@ -77,7 +58,7 @@ void requireMode(const TeamPolicy& team, Mode mode) {
 
 void requireUrl(const TeamPolicy& team, std::string_view url) {
   std::string host(http::authorityOf(url));
-  if (splitHost(host).port.empty()) {
+  if (sandbox::Endpoint::parse(host).value_or(sandbox::Endpoint()).port == 0) {
     if (url.starts_with("https:")) host += ":443";
     if (url.starts_with("http:")) host += ":80";
     if (url.starts_with("ssh:")) host += ":22";
