@@ -47,7 +47,7 @@ workspace::Range decodeRange(const JsonReader& input) {
 
 DocumentSync::DocumentSync(protocol::Peer& peer, edits::Files& files,
                            const JsonReader& initializeParams)
-    : files_(files), editor_(peer, isNative(initializeParams.json())) {
+    : files_(files), editor_(peer, isNative(initializeParams.json())), saves_(files.documents()) {
   workspace::Documents& documents = files.documents();
   documents.setCounting(countingOf(initializeParams.json()));
   files.setEditor(&editor_);
@@ -56,10 +56,10 @@ DocumentSync::DocumentSync(protocol::Peer& peer, edits::Files& files,
                       [this](const JsonReader& params) { didOpen(params); });
   peer.onNotification("textDocument/didChange",
                       [this](const JsonReader& params) { didChange(params); });
-  peer.onNotification("textDocument/didSave", [&documents](const JsonReader& params) {
-    if (documents.findUri(documentUri(params)) != nullptr) documents.saved(documentUri(params));
-  });
-  peer.onNotification("textDocument/didClose", [&documents](const JsonReader& params) {
+  peer.onNotification("textDocument/didSave",
+                      [this](const JsonReader& params) { saves_.saved(documentUri(params)); });
+  peer.onNotification("textDocument/didClose", [this, &documents](const JsonReader& params) {
+    saves_.forget(documentUri(params));
     documents.close(documentUri(params));
   });
   peer.onNotification("document/state", [&documents](const JsonReader& params) {
@@ -103,6 +103,7 @@ void DocumentSync::didChange(const JsonReader& params) {
     documents.markOutOfSync(uri);
     throw;
   }
+  saves_.beforeChange(uri);
   documents.change(uri, version, changes);
 }
 

@@ -3,6 +3,7 @@
 #include "protocol/peer.hpp"
 #include "server/edits/files.hpp"
 #include "server/lsp/lsp_editor.hpp"
+#include "workspace/documents/save_order.hpp"
 
 namespace lockstep::lsp {
 
@@ -30,6 +31,7 @@ class DocumentSync {
 
   edits::Files& files_;
   LspEditor editor_;
+  workspace::SaveOrder saves_;
 };
 
 }  // namespace lockstep::lsp

@@ -50,6 +50,44 @@ void checkClaims(const PatchRequest& request, const std::vector<PlannedFile>& fi
   }
 }
 
+/// Operations run in order, so one could replace, unnoticed, what another writes or is yet to use.
+void checkOverwrites(const PatchRequest& request, const std::vector<PlannedFile>& files) {
+  enum class Holds { nothing, original, result };
+  std::vector<Holds> holds;
+  holds.reserve(files.size());
+  for (const PlannedFile& file : files) {
+    holds.push_back(file.state.content ? Holds::original : Holds::nothing);
+  }
+  const std::vector<PatchRequest::Operation>& operations = request.operations;
+  for (auto operation = operations.begin(); operation != operations.end(); ++operation) {
+    const auto& change = operation->patch.change;
+    if (std::holds_alternative<FilePatch::Whole>(change) &&
+        holds[operation->file] == Holds::result) {
+      throw Failure(Fault::invalidArguments,
+                    fmt::format("The patch changes {} and then replaces all of it. Put all of a "
+                                "file's changes in one entry.",
+                                request.named[operation->file].path.name));
+    }
+    const bool leaves = operation->destination || std::holds_alternative<FilePatch::Delete>(change);
+    holds[operation->file] = leaves ? Holds::nothing : Holds::result;
+    if (!operation->destination) continue;
+
+    const size_t destination = *operation->destination;
+    const std::string& name = request.named[destination].path.name;
+    if (holds[destination] == Holds::result) {
+      throw Failure(Fault::exists, fmt::format("The patch puts two files at {}.", name));
+    }
+    const auto usesIt = [&](const auto& later) { return later.file == destination; };
+    if (holds[destination] == Holds::original && std::any_of(operation, operations.end(), usesIt)) {
+      throw Failure(Fault::exists,
+                    fmt::format("The patch moves a file over {0} before it has dealt with {0}. "
+                                "Entries run in order: move or delete {0} first.",
+                                name));
+    }
+    holds[destination] = Holds::result;
+  }
+}
+
 std::string editedBytes(const FilePatch& patch, std::string bytes, const std::string& name) {
   if (std::holds_alternative<FilePatch::Keep>(patch.change)) return bytes;
   workspace::requireText(bytes, name);
@@ -83,6 +121,7 @@ workspace::FileDiff diffOf(const PlannedFile& file) {
 PatchPlan::PatchPlan(const PatchRequest& request, std::vector<PlannedFile> files, bool merge)
     : files_(std::move(files)) {
   checkClaims(request, files_);
+  checkOverwrites(request, files_);
   std::vector<std::optional<std::string>> bytes;
   for (const PlannedFile& file : files_) {
     if (file.stale && (!merge || !file.seen)) throwStale("");
@@ -129,10 +168,6 @@ void PatchPlan::apply(const PatchRequest::Operation& operation,
   }
   if (!operation.destination) return;
   edits::requireRemovable(files_[operation.file].state);
-  if (bytes[*operation.destination] && !files_[*operation.destination].state.content) {
-    throw Failure(Fault::exists, fmt::format("The patch puts two files at {}.",
-                                             files_[*operation.destination].state.path.name));
-  }
   bytes[*operation.destination] = std::exchange(content, std::nullopt);
   tie(operation.file, *operation.destination);
 }

@@ -47,7 +47,7 @@ std::string applyReplacement(std::string_view bytes, const Replacement& replacem
                                   ? asView(replacement.newText)
                                   : withEndings(replacement.newText, "\n");
   if (oldText.empty()) {
-    if (withoutBom(bytes).empty()) return std::string(bytes) + newText;
+    if (withoutBom(bytes).empty()) return applyWhole(bytes, newText);
     throw Failure(Fault::invalidArguments,
                   fmt::format("{} has an empty `old`. To insert, quote a neighbouring line in both "
                               "`old` and `new`; to replace the whole file, use `content`.",

@@ -79,7 +79,13 @@ void Splicer::replace(size_t offset, size_t length, std::string_view text) {
   }
 }
 
-std::string Splicer::finish() { return std::move(result_.append(bytes_.substr(copied_))); }
+std::string Splicer::finish() {
+  result_ += bytes_.substr(copied_);
+  // A model that saw the BOM in a diff may write it again.
+  const auto hasTwo = [](std::string_view text) { return withoutBom(text).starts_with(utf8Bom); };
+  if (hasTwo(result_) && !hasTwo(bytes_)) result_.erase(0, utf8Bom.size());
+  return std::move(result_);
+}
 
 std::string asView(std::string_view text) { return withEndings(withoutBom(text), "\n"); }
 

@@ -82,6 +82,32 @@ def test_a_plain_clients_buffer_that_is_behind_is_patched_on_disk(serve):
     assert server.received("document/reload") == server.received("workspace/applyEdit") == []
 
 
+@pytest.mark.parametrize("typed", ["y", "yzw"])
+def test_what_is_typed_while_a_save_is_under_way_stays_unsaved(server, typed):
+    path = put(server, "f", "a\n")
+    buffer = server.editor.open("f")
+    server.editor.type(buffer, "x")
+    for key in typed:
+        server.editor.type(buffer, key)
+    state(server, "f")
+    path.write_text("a\nx")
+    server.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
+    assert state(server, "f") == (sha(f"a\nx{typed}"), "buffer", True)
+    edit(server, "f", "a", "A")
+    assert (buffer.text, path.read_text()) == (f"A\nx{typed}", "a\nx")
+    assert server.received("document/reload") == []
+
+
+def test_a_file_rewritten_just_after_a_save_is_the_current_one(server):
+    path = put(server, "f", "a\n")
+    buffer = server.editor.open("f")
+    server.editor.type(buffer, "x=1\n")
+    state(server, "f")
+    path.write_text("a\nx = 1\n")
+    server.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
+    assert state(server, "f") == (sha("a\nx = 1\n"), "disk", False)
+
+
 def test_typing_after_a_reload_is_no_conflict(server):
     put(server, "f", "old\n")
     buffer = server.editor.open("f")

@@ -17,6 +17,7 @@ BOM = b"\xef\xbb\xbf"
     (b"a\r\nb\r\n", "a\n", "a\nx\n", b"a\r\nx\r\nb\r\n"),
     (b"a\r\nb\nc\r\nd\n", "c", "C", b"a\r\nb\nC\r\nd\n"),
     (BOM + b"k=1\n", "k=1", "k=2", BOM + b"k=2\n"),
+    (BOM + b"k=1\n", "k=1", "\ufeffk=2", BOM + b"k=2\n"),
     (b"a\nb", "a", "A", b"A\nb"),
     (b"a\nb\n", "a", "A", b"A\nb\n"),
     (b"a\nb\n\n", "a", "A", b"A\nb\n\n"),
@@ -146,6 +147,36 @@ def test_one_bad_part_stops_the_whole_patch(server):
         assert code(patch(server, *good, bad)) == expected
         assert tree(server.root) == before
     assert server.data("files.changed") == []
+
+
+def test_an_envelope_that_repeats_the_bom_leaves_one(server):
+    path = put(server, "f", BOM + b"a\n")
+    envelope = "*** Begin Patch\n*** Update File: f\n-a\n+\ufeffb\n*** End Patch"
+    assert server.call("apply_patch", patch=envelope, digests={"f": sha(BOM + b"a\n")})["ok"]
+    assert path.read_bytes() == BOM + b"b\n"
+
+
+def test_a_chain_of_moves_loses_no_file(server):
+    put(server, "a", "A")
+    put(server, "b", "B")
+    first, second = entry(server, "a", moveTo="b"), entry(server, "b", moveTo="c")
+    assert code(patch(server, first, second)) == "exists"
+    assert code(patch(server, first, entry(server, "b", moveTo="a"))) == "exists"
+    assert tree(server.root) == {"a": b"A", "b": b"B"}
+    assert patch(server, second, first)["ok"]
+    assert tree(server.root) == {"b": b"A", "c": b"B"}
+
+
+def test_one_entry_does_not_replace_what_another_wrote(server):
+    put(server, "a", "A")
+    put(server, "b", "B")
+    change = entry(server, "b", "B", "changed")
+    assert code(patch(server, change, entry(server, "a", moveTo="b"))) == "exists"
+    assert code(patch(server, change, entry(server, "b", content="x"))) == "invalid_arguments"
+    twice = [entry(server, name, content=name) for name in ("new", "./new")]
+    assert code(patch(server, *twice)) == "invalid_arguments"
+    assert tree(server.root) == {"a": b"A", "b": b"B"}
+    assert patch(server, entry(server, "b", delete=True), entry(server, "b", content="x"))["ok"]
 
 
 def test_a_move_overwrites_only_a_file_whose_digest_is_given(server):
