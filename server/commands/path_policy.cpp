@@ -7,6 +7,9 @@
 #include "base/failure.hpp"
 #include "server/commands/access.hpp"
 #include "server/edits/files.hpp"
+#include "workspace/git/index.hpp"
+#include "workspace/git/repository.hpp"
+#include "workspace/paths/small_file.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -19,6 +22,17 @@ bool isPresent(const Path& path) {
 
 bool isListed(const Path& path, const std::vector<Path>& paths) {
   return std::ranges::find(paths, path) != paths.end();
+}
+
+/// For a file at the top of a working tree. Being listed is not enough: a command can edit the
+/// index.
+bool gitHoldsContentOf(const Path& file) {
+  if (!isPresent(file.parent_path() / ".git")) return false;
+  const std::shared_ptr<git::Repository> repository = git::Repository::open(file.parent_path());
+  const std::optional<git::Index> index =
+      repository ? git::Index::read(repository->gitDir()) : std::nullopt;
+  const std::optional<std::string> bytes = workspace::readSmallFile(file);
+  return index && bytes && index->staged(file.filename()) == git::ObjectId::ofBlob(*bytes);
 }
 
 class PathPolicy {
@@ -105,7 +119,8 @@ class PathPolicy {
     if (withinAny(folder, policy_.roots) || sensitive.matches(folder.filename().native())) return;
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-      if (sensitive.matches(entry.path().filename().native())) hide(entry.path());
+      if (!sensitive.matches(entry.path().filename().native())) continue;
+      if (!request_.permissions.git || !gitHoldsContentOf(entry.path())) hide(entry.path());
     }
   }
 
@@ -140,7 +155,10 @@ class PathPolicy {
       // A repository of the whole home folder holds what the sandbox is there to hide.
       const bool holdsHome = isWithin(project_.paths.home, layout.workTree);
       if (git) policy_.write.push_back(layout.commonDir);
-      if (!git && !holdsHome) policy_.read.push_back(layout.commonDir);
+      if (git || holdsHome) continue;
+      policy_.read.push_back(layout.commonDir);
+      // The file that leads there from a linked worktree or a submodule may lie above the root.
+      if (isPresent(layout.workTree / ".git")) policy_.read.push_back(layout.workTree / ".git");
     }
   }
 

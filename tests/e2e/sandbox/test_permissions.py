@@ -183,6 +183,21 @@ def test_git_in_a_subfolder_does_not_commit_the_rest_as_deleted(best_box):
     assert best_box.control("git show --format= --name-only") == "part/file\n"
 
 
+def test_git_works_in_a_subfolder_of_a_worktree_with_secrets_at_its_top(best_box):
+    best_box.make_repository()
+    best_box.write(".env", "DEFAULT=1\n")
+    best_box.write("part/file", "one\n")
+    best_box.control("git add -A && git commit -qm Part && git worktree add -q ../linked")
+    best_box.workspace = best_box.scratch / "linked/part"
+    best_box.write("../.env.local")
+    best_box.write("file", "two\n")
+
+    assert best_box.output("git log -1 --format=%s") == "Part\n"
+    best_box.output("git add -A && git commit -qm Change", permissions=GIT)
+    assert best_box.control("git show --format= --name-only") == "part/file\n"
+    assert not best_box.leaks("cat ../.env.local", permissions=GIT)
+
+
 def test_switching_to_a_branch_with_other_editor_settings_takes_one_approval(best_box):
     best_box.make_repository()
     best_box.control("mkdir .vscode .idea; for branch in a b; do git switch -qc $branch;"
