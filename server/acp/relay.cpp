@@ -145,18 +145,24 @@ Task<std::optional<std::string>> Relay::shownText(const Json& digest) {
 }
 
 Task<> Relay::collectDiffs(const Json& changed) {
-  const auto call = calls_.find(changed["callId"].text());
-  if (call == calls_.end()) co_return;
+  // Looked up after each wait: a replay and the running turn may both be finishing this call.
+  const auto diffsWithRoom = [&]() -> Json::Array* {
+    const auto call = calls_.find(changed["callId"].text());
+    const bool room = call != calls_.end() && call->second.diffs.size() < shownFiles;
+    return room ? &call->second.diffs : nullptr;
+  };
   for (const Json& file : changed["files"].items()) {
-    if (call->second.diffs.size() == shownFiles) break;
+    if (diffsWithRoom() == nullptr) break;
     const Path path = host_.project().root() / file["path"].text();
     std::optional<std::string> before;
     std::optional<std::string> after = "";
     if (!file["before"].isNull()) before = co_await shownText(file["before"]);
     if (!file["after"].isNull()) after = co_await shownText(file["after"]);
     const bool whole = after && (before || file["before"].isNull());
-    call->second.diffs.push_back(whole ? diffContent(path, before, std::move(*after))
-                                       : verbatimContent("Changed: " + path.string()));
+    if (Json::Array* diffs = diffsWithRoom()) {
+      diffs->push_back(whole ? diffContent(path, before, std::move(*after))
+                             : verbatimContent("Changed: " + path.string()));
+    }
   }
 }
 

@@ -18,7 +18,8 @@ constexpr int overflowRecoveries = 2;
 constexpr int compactionsInARow = 4;
 constexpr int64_t leastUsefulRoomTokens = 400;
 
-Task<> runInto(tools::CallOutcome& outcome, std::exception_ptr& error, Task<tools::CallOutcome> call) {
+Task<> runInto(tools::CallOutcome& outcome, std::exception_ptr& error,
+               Task<tools::CallOutcome> call) {
   try {
     outcome = co_await call;
   } catch (...) {
@@ -70,7 +71,8 @@ Task<> Agent::answer(std::vector<std::string> attachedPaths, std::stop_token sto
     }
   }
   throw LimitReached(fmt::format(
-      "Stopped after {} model requests. Send another prompt to go on, or raise `maxSteps`.", maxSteps));
+      "Stopped after {} model requests. Send another prompt to go on, or raise `maxSteps`.",
+      maxSteps));
 }
 
 Task<> Agent::compactNow(std::stop_token stop) {
@@ -169,6 +171,9 @@ Task<std::vector<tools::CallRequest>> Agent::requestReplyThatFits(const Step& st
     if (attempt < overflowRecoveries) {
       session_.notice(Level::warning, "The context is too long for the model. Compacting it.");
       const int64_t room = std::max(conversation_.tokens() / 2, leastUsefulRoomTokens);
+      // Compaction drops what it has not seen, such as steering that came during the request.
+      co_await catchUp();
+      conversation_.settle();
       compacted = co_await compact(session_, conversation_, step.model, room, stop);
     }
     if (!compacted) {
@@ -207,7 +212,8 @@ Task<std::vector<tools::CallRequest>> Agent::requestReply(const Step& step, std:
   } catch (const Failure&) {
     // The user has read this much, so the log and the model keep it.
     if (!partial.text.empty()) {
-      session_.record("model.message", partial.toJson().set("seenSeq", seenSeq).set("partial", true));
+      session_.record("model.message",
+                      partial.toJson().set("seenSeq", seenSeq).set("partial", true));
     }
     throw;
   }
@@ -251,7 +257,8 @@ Task<std::vector<tools::CallOutcome>> Agent::runCalls(const std::vector<tools::C
     std::exception_ptr error;
     const size_t first = next;
     do {
-      batch.spawn(runInto(outcomes[next], error, tools::runCall(session_, toolset, calls[next], stop)));
+      batch.spawn(
+          runInto(outcomes[next], error, tools::runCall(session_, toolset, calls[next], stop)));
       ++next;
     } while (next < calls.size() && next - first < mostAtOnce &&
              changesNothing(toolset, calls[first]) && changesNothing(toolset, calls[next]));

@@ -49,25 +49,29 @@ std::string transcriptOf(std::span<const model::Message> messages) {
 }
 
 /// The index of the first message to keep as it is. A call is never parted from its results, and
-/// what the user said last is always kept. At least one reply goes, if there is one.
-size_t firstKept(std::span<const model::Message> messages, int64_t budgetTokens) {
-  const auto isReply = [](const model::Message& message) {
+/// what the user said last in this turn is always kept. What an earlier turn left unanswered may
+/// go, or one prompt that is too long would block all later ones. At least one reply goes, if there
+/// is one.
+size_t firstKept(const Conversation& conversation, int64_t turnStartSeq, int64_t budgetTokens) {
+  const std::span<const model::Message> messages = conversation.messages();
+  const auto firstReply = std::ranges::find_if(messages, [](const model::Message& message) {
     return std::holds_alternative<model::AssistantMessage>(message);
-  };
-  const auto firstReply = static_cast<size_t>(
-      std::find_if(messages.begin(), messages.end(), isReply) - messages.begin());
-  if (firstReply == messages.size()) return 0;
+  });
+  const bool answered = firstReply != messages.end();
+  const size_t oldest = answered ? static_cast<size_t>(firstReply - messages.begin()) + 1 : 0;
   size_t kept = messages.size();
   int64_t tokens = 0;
   bool unanswered = true;
-  for (size_t index = messages.size() - 1; index > firstReply; --index) {
+  for (size_t index = messages.size(); index-- > oldest;) {
     const model::Message& message = messages[index];
-    unanswered = unanswered && std::holds_alternative<model::UserMessage>(message);
+    unanswered = unanswered && std::holds_alternative<model::UserMessage>(message) &&
+                 conversation.seqs()[index] > turnStartSeq;
     tokens += estimateTokens(message);
     if (tokens > budgetTokens && !unanswered) break;
     if (!std::holds_alternative<model::ToolResult>(message)) kept = index;
   }
-  return kept;
+  const bool onlyTheSummaryGoes = kept == 1 && conversation.seqs().front() == 0;
+  return onlyTheSummaryGoes ? 0 : kept;
 }
 
 /// The first prompt, which usually is the task, and as many of the latest as fit.
@@ -101,10 +105,12 @@ Task<std::string> summarise(session::Recorder& session, std::string transcript,
     const model::Message message = model::UserMessage{withoutMiddle(transcript, limit)};
     const model::Request request{
         .model = model.name,
-        .system = fmt::format(summaryInstructions, std::min(summaryBytes / bytesPerWord, mostWords)),
+        .system =
+            fmt::format(summaryInstructions, std::min(summaryBytes / bytesPerWord, mostWords)),
         .messages = std::span(&message, 1)};
     try {
-      const model::Reply reply = co_await session.project().models().complete(request, observer, stop);
+      const model::Reply reply =
+          co_await session.project().models().complete(request, observer, stop);
       recordUsage(session, reply.usage);
       const std::string_view summary = trim(reply.message.text);
       if (!summary.empty() && reply.stopReason != model::StopReason::refusal) {
@@ -114,10 +120,10 @@ Task<std::string> summarise(session::Recorder& session, std::string transcript,
       limit = std::min(limit, transcript.size()) / 2;
     }
   }
-  throw LimitReached(
-      fmt::format("The context could not be compacted: {} gave no summary in {} attempts. Check its "
-                  "`contextWindow`, choose another model, or start a new session.",
-                  model.name, summaryAttempts));
+  throw LimitReached(fmt::format(
+      "The context could not be compacted: {} gave no summary in {} attempts. Check its "
+      "`contextWindow`, choose another model, or start a new session.",
+      model.name, summaryAttempts));
 }
 
 }  // namespace
@@ -132,11 +138,12 @@ Task<bool> compact(session::Recorder& session, const Conversation& conversation,
                    model::ModelInfo model, int64_t roomTokens, std::stop_token stop) {
   const int64_t shareTokens = roomTokens / 4;
   const size_t shareBytes = static_cast<size_t>(shareTokens) * bytesPerToken;
-  const size_t kept = firstKept(conversation.messages(), shareTokens);
+  const size_t kept = firstKept(conversation, session.log().lastSeqOf("turn.started"), shareTokens);
   if (kept == 0) co_return false;
 
   int64_t keptFromSeq = session.log().lastSeq() + 1;
-  for (const int64_t seq : conversation.seqs().subspan(kept)) keptFromSeq = std::min(keptFromSeq, seq);
+  for (const int64_t seq : conversation.seqs().subspan(kept))
+    keptFromSeq = std::min(keptFromSeq, seq);
   // Steering is logged before the reply that it follows, so one seq cannot say what is kept.
   const auto gone = conversation.seqs().first(kept);
   const int64_t lastGoneSeq = *std::max_element(gone.begin(), gone.end());

@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <system_error>
 #include <tuple>
 
@@ -18,12 +20,25 @@ namespace {
 
 constexpr uint64_t reserveBytes = uint64_t{16} << 10;
 constexpr uint64_t allocationStepBytes = uint64_t{64} << 10;
+// An event must still parse inside a line, a page or an export, or the session could not be read.
+constexpr size_t deepestEventData = Json::maxDepth - 8;
 
 [[noreturn]] void throwUnwritable(const Path& folder, int error) {
   throw Failure(Fault::ioError,
                 fmt::format("Cannot write the session's log in {}: {}. Nothing runs unlogged; free "
                             "some disk space and try again.",
                             folder.string(), std::generic_category().message(error)));
+}
+
+/// Turns what is nested deeper than `levels` into its JSON text.
+void flattenBelow(Json& value, size_t levels) {
+  if (levels == 0 && (value.isArray() || value.isObject())) {
+    value = value.dump();
+  } else if (value.isArray()) {
+    for (Json& item : value.editItems()) flattenBelow(item, levels - 1);
+  } else if (value.isObject()) {
+    for (Json::Member& member : value.editMembers()) flattenBelow(member.value, levels - 1);
+  }
 }
 
 }  // namespace
@@ -54,8 +69,17 @@ Journal::Journal(const Path& folder) : folder_(folder), log_(folder, lockLog(fol
 }
 
 Journal::~Journal() {
+  struct stat status{};
+  if (allocated_ == 0 || ::fstat(log_.fd(), &status) != 0) return;
   // Gives the reserve back. If this fails, it only stays allocated.
-  if (allocated_ > 0) std::ignore = ::ftruncate(log_.fd(), ::lseek(log_.fd(), 0, SEEK_END));
+  std::ignore = ::ftruncate(log_.fd(), status.st_size);
+  // Sessions are listed by this time, which closing one must not change.
+#ifdef __APPLE__
+  const std::array<timespec, 2> times = {status.st_atimespec, status.st_mtimespec};
+#else
+  const std::array<timespec, 2> times = {status.st_atim, status.st_mtim};
+#endif
+  ::futimens(log_.fd(), times.data());
 }
 
 void Journal::mendTail() {
@@ -80,6 +104,7 @@ void Journal::mendTail() {
 Entry Journal::append(Event& event, Room room) {
   event.seq = log_.lastSeq() + 1;
   event.time = formatTime(std::chrono::system_clock::now());
+  flattenBelow(event.data, deepestEventData);
   const size_t unsyncedBefore = unsynced_.size();
   log_.blobs().extract(event.data, unsynced_);
   if (unsynced_.size() > unsyncedBefore) {

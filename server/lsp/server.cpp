@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <csignal>
 
-#include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
 #include "protocol/peer.hpp"
 #include "server/cli/standard_streams.hpp"
@@ -156,10 +155,11 @@ class Server final : public session::Listener {
       showMessage(peer_, MessageType::warning, warning);
   }
 
+  /// Not to standard error: a client that never reads that would stall the server once it is full.
   void reportProblem(const std::string& method, const std::string& message) {
-    const std::string text = method.empty() ? message : fmt::format("{}: {}", method, message);
-    fmt::print(stderr, "lockstep: {}\n", printable(text));
-    if (host_) logMessage(peer_, MessageType::error, text);
+    if (!host_) return;
+    logMessage(peer_, MessageType::error,
+               method.empty() ? message : fmt::format("{}: {}", method, message));
   }
 
   void changeRoots(const JsonReader& event) {

@@ -21,13 +21,6 @@ struct Subject {
   std::vector<std::string> spellings;
 };
 
-bool runsItsArguments(std::string_view program) {
-  constexpr std::string_view wrappers =
-      " builtin command do doas elif else env exec find if ionice nice nohup setsid stdbuf sudo "
-      "then time timeout until watch while xargs ! { ";
-  return wrappers.find(fmt::format(" {} ", program)) != std::string_view::npos;
-}
-
 /// `FOO=1 env /bin/rm x` is also spelled `rm x`.
 Subject subjectOf(const SimpleCommand& command, bool understood) {
   constexpr size_t wordsSearched = 32;
@@ -67,17 +60,19 @@ std::optional<Verdict> applyRules(const std::vector<config::Rule>& rules, const 
                [&](const config::Rule& rule) { return matchesWildcard(rule.tool, tool); });
   if (relevant.empty()) return std::nullopt;
 
-  const Script script = parseShell(intent.command);
+  // A check on a background command starts nothing: the command was ruled on when it started.
+  const std::string line = intent.effect == Effect::read ? "" : intent.command;
+  const Script script = parseShell(line);
   std::vector<Subject> subjects;
   for (const SimpleCommand& command : script.commands) {
     subjects.push_back(subjectOf(command, script.understood));
   }
-  if (intent.command.empty()) {
+  if (line.empty()) {
     for (const std::string& path : intent.paths) subjects.push_back({path, {path}});
   }
   if (subjects.empty()) subjects.emplace_back();
   // So that a rule such as "curl * | sh" can match.
-  subjects.front().spellings.push_back(intent.command);
+  subjects.front().spellings.push_back(line);
 
   const auto firstMatch = [&](Decision decision, const Subject& subject) {
     return std::find_if(relevant.begin(), relevant.end(), [&](const config::Rule& rule) {

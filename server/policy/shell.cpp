@@ -1,5 +1,7 @@
 #include "server/policy/shell.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <optional>
@@ -148,9 +150,11 @@ class ShellParser {
       return true;
     }
     // A shell is understood only when it is given a script's name, as any other program might be.
+    const auto nameOf = [](const std::string& word) { return word.substr(word.rfind('/') + 1); };
     for (auto at = program; at != words.end(); ++at) {
-      if (!isAmong(at->substr(at->rfind('/') + 1), shellNames)) continue;
-      if (at + 1 == words.end() ? at == program : at[1].starts_with('-')) return true;
+      if (!isAmong(nameOf(*at), shellNames)) continue;
+      if (at + 1 == words.end()) return at == program || runsItsArguments(nameOf(*program));
+      if (at[1].starts_with('-') || at[1].starts_with("/dev/")) return true;
     }
     return false;
   }
@@ -163,6 +167,13 @@ class ShellParser {
 };
 
 }  // namespace
+
+bool runsItsArguments(std::string_view program) {
+  constexpr std::string_view wrappers =
+      " builtin command do doas elif else env exec find if ionice nice nohup setsid stdbuf sudo "
+      "then time timeout until watch while xargs ! { ";
+  return wrappers.find(fmt::format(" {} ", program)) != std::string_view::npos;
+}
 
 Script parseShell(std::string_view text) { return ShellParser(text).parse(); }
 

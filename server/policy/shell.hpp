@@ -20,6 +20,9 @@ struct Script {
   bool understood = true;
 };
 
+/// Whether it is a wrapper such as `env` or `sudo`.
+bool runsItsArguments(std::string_view program);
+
 /// Reads words, quotes, redirections, comments and `| && || ; &`. Expansions, subshells, here
 /// documents, compound commands and nested shells are not understood.
 Script parseShell(std::string_view text);

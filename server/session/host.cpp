@@ -142,7 +142,8 @@ Task<> Host::close(std::string sessionId) {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   if (!isOpen(sessionId)) journal::sessionFolder(project_.paths(), sessionId);
   co_await closeIfOpen(sessionId);
-  // Lets the requests that it ended give up their hold on it, and so on its lock.
+  // Lets a read of its log, and the requests that it ended, give up their hold on it and its lock.
+  co_await following_.lock();
   co_await async::yield();
 }
 
@@ -160,10 +161,10 @@ Task<std::vector<journal::Summary>> Host::list() {
 }
 
 Task<Page> Host::read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit) {
+  const async::Mutex::Guard alone = co_await following_.lock();
   if (const std::shared_ptr<Session> session = find(sessionId)) {
     co_return co_await readPage(session->recorder().log(), afterSeq, limit);
   }
-  const async::Mutex::Guard alone = co_await following_.lock();
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
   if (followedId_ != sessionId || afterSeq == 0) {
     followed_ = std::make_unique<journal::Log>(folder);

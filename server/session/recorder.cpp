@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
@@ -111,8 +112,9 @@ void Recorder::notice(Level level, std::string_view message) {
   try {
     record("notice", {{"level", levelName(level)}, {"message", message}});
   } catch (const Failure&) {
-    fmt::print(stderr, "lockstep: {}\n",
-               printable(project_.redactor().redacted(std::string(message))));
+    // Not fmt::print, which throws when standard error is on the same full disk.
+    const std::string text = printable(project_.redactor().redacted(std::string(message)));
+    std::fprintf(stderr, "lockstep: %s\n", text.c_str());
   }
 }
 

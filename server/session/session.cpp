@@ -261,9 +261,10 @@ Task<> Session::finishTurn(std::exception_ptr error, bool cancelled) {
 
 Task<> Session::cancel() {
   steerable_.reset();
-  const std::string last = busy() ? turns_.back() : "";
+  // All of them, since a queued turn leaves at once, before the running one has ended.
+  const std::deque<std::string> ending = turns_;
   std::exchange(cancellation_, {}).request_stop();
-  while (std::find(turns_.begin(), turns_.end(), last) != turns_.end()) co_await changed_.wait();
+  while (std::ranges::find_first_of(turns_, ending) != turns_.end()) co_await changed_.wait();
 }
 
 Task<> Session::close() {

@@ -66,6 +66,12 @@ session::Question questionFor(const Call& call, const policy::Intent& intent,
   session::Question question{.callId = call.id, .title = intent.title, .details = intent.preview};
   question.details.set("reason", verdict.reason);
   if (!intent.command.empty()) question.details.set("command", intent.command);
+  // What is approved must be seen whole, and `command` is what every client shows whole.
+  if (intent.effect == policy::Effect::external) {
+    const std::string arguments = call.arguments.dump();
+    if (!intent.title.ends_with(arguments))
+      question.details.set("command", call.name + " " + arguments);
+  }
   if (!intent.permissions.empty()) question.details.set("permissions", intent.permissions.toJson());
 
   question.choices = {{Answer::allow, "Allow once"}};
@@ -95,7 +101,9 @@ Task<session::Consent> authorise(session::Recorder& session, const Call& call,
       co_await session.project().hooks().beforeCall(call, intent);
   policy::Verdict verdict = co_await policyVerdict(session, call, intent);
   if (hooked && hooked->decision != Decision::allow && hooked->decision >= verdict.decision) {
-    verdict = {hooked->decision, hooked->reason};
+    // A hook's question must not hide policy's own, such as that a path is protected.
+    const bool both = hooked->decision == verdict.decision;
+    verdict = {hooked->decision, both ? verdict.reason + " " + hooked->reason : hooked->reason};
   }
   session.record("policy.decided", {{"callId", call.id},
                                     {"decision", config::decisionName(verdict.decision)},

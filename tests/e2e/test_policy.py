@@ -184,3 +184,19 @@ def test_a_project_only_tightens_until_its_digest_is_trusted(configure, cli, wor
     assert effective() == tightened
     write_project_settings(workspace, project)
     assert cli("trust", "--revoke").returncode == 0 and effective() == tightened
+
+
+def test_a_shell_that_reads_its_commands_from_a_pipe_asks_however_it_is_started(serve):
+    server = serve({"rules": [{"tool": "run_command", "match": "touch *", "decision": "deny"}]})
+    for shell in ("env sh", "timeout 5 /bin/bash", "bash /dev/stdin"):
+        assert decision(server, f"echo 'touch a' | {shell}") == "ask", shell
+    assert decision(server, "echo a | grep bash") == "allow"
+
+
+def test_a_background_command_is_ruled_on_once_and_not_at_each_check(serve):
+    server = serve({"rules": [{"tool": "run_command", "match": "sleep *", "decision": "ask"}]})
+    server.approve = "allow"
+    handle = server.call("run_command", command="sleep 60", background=True)["handle"]
+    assert server.call("run_command", handle=handle)["outcome"] == "running"
+    assert server.call("run_command", handle=handle, signal="SIGKILL")["ok"]
+    assert len(server.data("approval.requested")) == 1

@@ -56,6 +56,14 @@ def test_a_gate_tightens_and_never_widens(start, workspace):
     assert sorted(path.name for path in workspace.iterdir()) == ["a.txt", "allow"]
 
 
+def test_a_gates_question_does_not_hide_a_caution(start):
+    server = start("def tool_call(p): return {'decision': 'ask', 'reason': 'Just checking'}")
+    server.approve = "deny"
+    server.call("apply_patch", files=[{"path": ".envrc", "digest": None, "content": "x"}])
+    reason = server.data("approval.requested")[0]["reason"]
+    assert "Just checking" in reason and "protected" in reason
+
+
 @pytest.mark.parametrize("body, complaint", [
     ("time.sleep(600)", "did not answer tool_call in time"),
     ("os._exit(3)", "exited with code 3"),

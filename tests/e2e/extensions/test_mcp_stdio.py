@@ -43,6 +43,21 @@ def test_a_tool_asks_by_default_and_shows_its_arguments(serve, mcp_server):
     assert server.call("mcp__s__greet", who="you")["error"]["code"] == "denied"
 
 
+def test_a_plain_editor_is_shown_all_of_the_arguments(serve, mcp_server):
+    server = serve({"mcpServers": {"s": mcp_server()}}, native=False)
+    server.handlers["window/showMessageRequest"] = lambda _: {"title": "Deny"}
+    assert not server.call("mcp__s__pid", text="x" * 1000 + "the end")["ok"]
+    assert "the end" in server.received("window/showMessageRequest")[0]["message"]
+
+
+def test_the_deepest_values_that_a_frame_can_carry_leave_the_log_readable(start, cli):
+    server = start("def tool_echo(a): return {'content': [], 'structuredContent': a}")
+    assert server.call("mcp__s__echo", deep=json.loads("[" * 125 + "]" * 125))["ok"]
+    assert server.load(server.session) == server.events()
+    for command in ("verify", "show"):
+        assert cli("audit", command, server.session).returncode == 0
+
+
 def test_nothing_starts_until_a_tool_of_it_is_wanted(start, workspace):
     (workspace / "a.txt").write_text("a")
     server = start("open('started', 'w').close()")
