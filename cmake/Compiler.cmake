@@ -10,6 +10,10 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # These misfire inside std::optional and std::string once g++ 12 optimises.
   add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+  if(LOCKSTEP_UNITY)
+    # It takes each source that a unit includes for a header.
+    add_compile_options(-Wno-subobject-linkage)
+  endif()
 endif()
 
 if(APPLE)

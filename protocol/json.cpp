@@ -69,6 +69,8 @@ void dumpIndentedTo(std::string& out, const Json& value, size_t depth) {
 
 Json::Json() = default;
 Json::Json(std::nullptr_t) {}
+Json::Json(Truth value) : value_(static_cast<bool>(value)) {}
+Json::Json(Whole value) : value_(static_cast<int64_t>(value)) {}
 Json::Json(double value) : value_(value) {}
 Json::Json(std::string value) : value_(std::move(value)) {}
 Json::Json(std::string_view value) : value_(std::string(value)) {}

@@ -29,14 +29,10 @@ class Json {
   Json();
   Json(std::nullptr_t);
   template <std::same_as<bool> Bool>
-  Json(Bool value) : Json() {
-    value_.emplace<bool>(value);
-  }
+  Json(Bool value) : Json(Truth{value}) {}
   template <std::integral Integer>
     requires(!std::same_as<Integer, bool>)
-  Json(Integer value) : Json() {
-    value_.emplace<int64_t>(static_cast<int64_t>(value));
-  }
+  Json(Integer value) : Json(Whole{static_cast<int64_t>(value)}) {}
   Json(double value);
   Json(std::string value);
   Json(std::string_view value);
@@ -111,6 +107,12 @@ class Json {
   bool operator==(const Json& other) const;
 
  private:
+  // The templates above cannot touch `value_` themselves while `Member` is incomplete.
+  enum class Truth : bool { no, yes };
+  enum class Whole : int64_t {};
+  explicit Json(Truth value);
+  explicit Json(Whole value);
+
   std::variant<std::monostate, bool, int64_t, double, std::string, Array, Object> value_;
 };
 

@@ -72,9 +72,11 @@ class SchemaChecker {
  private:
   const Json& resolve(const Json& schema) const {
     const std::string_view reference = schema["$ref"].text();
-    if (!reference.starts_with("#/")) return schema;
-    const Json* target = &root_;
-    for (const std::string_view key : split(reference.substr(2), '/')) target = &(*target)[key];
+    const Json* target = &schema;
+    if (reference.starts_with("#/")) {
+      target = &root_;
+      for (const std::string_view key : split(reference.substr(2), '/')) target = &(*target)[key];
+    }
     return *target;
   }
 

@@ -103,11 +103,12 @@ def faults_in_line(name: str, line: str) -> Iterator[str]:
 
 
 def main(root: Path) -> int:
-    names = subprocess.check_output(
-        ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"], cwd=root, text=True)
-    faults = [f"{name}:{number}: {fault}"
-              for name in names.split("\0") if (root / name).is_file()
-              for number, line in enumerate((root / name).read_text(errors="replace").split("\n"), 1)
+    listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+    names = subprocess.check_output(listing, cwd=root, text=True).split("\0")
+    texts = {name: (root / name).read_text(errors="replace")
+             for name in names if (root / name).is_file()}
+    faults = [f"{name}:{number}: {fault}" for name, text in texts.items()
+              for number, line in enumerate(text.split("\n"), 1)
               for fault in faults_in_line(name, line)]
     print("\n".join(faults) or "guard: no faults")
     return 1 if faults else 0

@@ -163,9 +163,9 @@ SignalWatch::SignalWatch(const std::vector<int>& signals, std::function<void(int
 
 SignalWatch::~SignalWatch() {
   state_->watching = false;
-  std::error_code ignored;
-  state_->signals.clear(ignored);
-  state_->signals.cancel(ignored);
+  // Neither can fail for signals that were added.
+  state_->signals.clear();
+  state_->signals.cancel();
 }
 
 }  // namespace lockstep::async

@@ -23,6 +23,7 @@ struct Curl {
   using EasyInfo = CURLcode(CURL*, CURLINFO, ...);
   using MultiOption = CURLMcode(CURLM*, CURLMoption, ...);
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define LOCKSTEP_CURL_FUNCTION(member, name) decltype(name)* member = find<decltype(name)>(#name)
   LOCKSTEP_CURL_FUNCTION(globalInit, curl_global_init);
   LOCKSTEP_CURL_FUNCTION(version, curl_version_info);

@@ -48,7 +48,8 @@ def soak(bench, turns):
         text = (server.root / "a.txt").read_bytes()
         return [Call("apply_patch", {"files": [{
             "path": "a.txt", "digest": hashlib.sha256(text).hexdigest(),
-            "content": f"{(int(text) + 1) % 10}\n"}]}), Call("run_command", {"command": "cat a.txt"})]
+            "content": f"{(int(text) + 1) % 10}\n"}]}),
+            Call("run_command", {"command": "cat a.txt"})]
     with ScriptedProvider(default=step) as provider, \
             bench.serve(provider.settings(contextWindow=16_000), env=env) as server:
         (server.root / "a.txt").write_text("0\n")

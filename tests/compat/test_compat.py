@@ -1,4 +1,4 @@
-"""Programs keep working and stored data keeps opening: each folder here is a release's recording."""
+"""Programs keep working and stored data keeps opening: each folder here is one recording."""
 
 import hashlib
 import json

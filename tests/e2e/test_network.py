@@ -263,7 +263,8 @@ def test_the_proxy_chains_to_the_users_own_for_listed_hosts_only(start, env, sit
 
 def test_exec_gets_the_listed_hosts(cli, configure, site, other):
     configure({"sandbox": {"network": [f"127.0.0.1:{site.port}"]}})
-    ran = cli("exec", "--", "curl", "-fs", *(f"127.0.0.1:{one.port}/hello" for one in (site, other)))
+    urls = [f"127.0.0.1:{one.port}/hello" for one in (site, other)]
+    ran = cli("exec", "--", "curl", "-fs", *urls)
     assert ran.stdout == "hello" and f"port {other.port}" in ran.stderr
 
 
