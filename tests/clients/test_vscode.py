@@ -21,6 +21,7 @@ FILES = {
     "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
     "numbers.txt": NUMBERS,
     "race.txt": "marks:\n",
+    "saving.txt": "being saved: ",
     "clean.txt": "as it was\n",
     "doomed.txt": "precious\n",
     "broken.json": '{"a": }\n',
@@ -164,8 +165,8 @@ def test_steady_typing_races_patches_and_loses_nothing(code, model):
 
     def finished():
         # After three stale patches in a row, the user is offered a merge.
-        if code.chat.button("Allow once").isVisible():
-            code.chat.button("Allow once").click()
+        if code.chat.button("Allow").isVisible():
+            code.chat.button("Allow").click()
         return code.chat.getByText("Raced.").isVisible()
 
     model.add(*[add_a_mark] * 40, "Raced.")
@@ -225,6 +226,32 @@ def test_undoing_a_command_is_previewed(code, model):
     code.choose("Undo as previewed?", "Undo 1 file")
     code.chat.wait_for_text("Undid changes to doomed.txt")
     assert (code.project / "doomed.txt").read_text() == "precious\n"
+
+
+def test_a_key_pressed_during_a_save_is_still_unsaved(code, model):
+    model.add(read("saving.txt"), "Read.")
+    code.open("saving.txt")
+    code.type_at("Control+End", "a")
+    code.page.evaluate("""(() => {
+        // Once the write is on its way, and before its reply can have come.
+        const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (bytes) {
+            send.call(this, bytes);
+            if (!new TextDecoder().decode(bytes).includes("being saved: a")) return;
+            WebSocket.prototype.send = send;
+            const clipboardData = new DataTransfer();
+            clipboardData.setData("text/plain", "b");
+            const paste = new ClipboardEvent("paste", { clipboardData, bubbles: true });
+            document.activeElement.dispatchEvent(paste);
+        };
+    })()""")
+    code.keyboard.press("Control+s")
+    until(code.lines, ["being saved: ab"])
+    until((code.project / "saving.txt").read_text, "being saved: a")
+    code.prompt("Read it")
+    code.chat.wait_for_text("Read.")
+    result = model.requests[-1].last_result
+    assert (result["content"], result["dirty"]) == ("being saved: ab", True)
 
 
 def test_a_clean_buffer_follows_a_command(code, model):

@@ -17,6 +17,7 @@ QUIET_SETTINGS = {
     "chat.disableAIFeatures": True,
     "editor.acceptSuggestionOnEnter": "off",
     "editor.minimap.enabled": False,
+    "editor.pasteAs.enabled": False,
     "editor.quickSuggestions": {"other": "off"},
     "extensions.ignoreRecommendations": True,
     "files.autoSave": "off",
