@@ -5,6 +5,11 @@ import typescript from "typescript-eslint";
 export default defineConfig(
   { ignores: ["build/", "**/dist/"] },
   {
+    files: ["tests/acp/*.mjs"],
+    extends: [js.configs.recommended],
+    languageOptions: { globals: { Buffer: "readonly", process: "readonly" } },
+  },
+  {
     files: ["clients/**/*.{js,mjs,ts}", "tests/clients/**/*.mjs"],
     extends: [js.configs.recommended, typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },

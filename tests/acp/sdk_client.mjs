@@ -51,7 +51,7 @@ function hear({ id, method, params, result, error }) {
 let unread = "";
 for await (const chunk of process.stdin) {
   unread += chunk;
-  for (let header; (header = /^Content-Length: (\d+)\r\n\r\n/.exec(unread)); ) {
+  for (let header; (header = /^Content-Length: (\d+)\r\n\r\n/.exec(unread));) {
     const end = header[0].length + Number(header[1]);
     if (unread.length < end) break;
     hear(JSON.parse(unread.slice(header[0].length, end)));
