@@ -221,7 +221,7 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     page.locator(".entry", hasText="turn.finished").click()
     page.locator(".entry .added", hasText=":.2f").waitFor()
     pictures(page, "web-timeline")
-    for name, rows in [("Tools", 6), ("Decisions", 3), ("Approvals", 4), ("Usage", 4)]:
+    for name, rows in [("Tools", 7), ("Decisions", 3), ("Approvals", 4), ("Usage", 4)]:
         page.button(name).click()
         assert page.locator(".entry").count() == rows
 

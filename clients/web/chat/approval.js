@@ -31,6 +31,7 @@ export class ApprovalCard {
     const choices = approval.choices.toSorted(
       (a, b) => remembers(a.decision) - remembers(b.decision),
     );
+    const [heading = "", ...more] = title.split(/(?<=\.) (?=[A-Z])/);
     const asked = describePermissions(permissions ?? {});
     const repeatsCommand = command && title.includes(firstLine(command).slice(0, 40));
     this.#reason.placeholder = "Or say what to do instead…";
@@ -41,7 +42,8 @@ export class ApprovalCard {
     this.node = element(
       "section",
       "approval card stack",
-      element("h3", "", icon("shield"), repeatsCommand ? "Run this command?" : unmasked(title)),
+      element("h3", "", icon("shield"), repeatsCommand ? "Run this command?" : unmasked(heading)),
+      !repeatsCommand && more.length > 0 && element("p", "", unmasked(more.join(" "))),
       command && whenLoaded(command, host, (text) => element("pre", "command", unmasked(text))),
       asked.length > 0 &&
         element("ul", "permissions", ...asked.map((text) => element("li", "", text))),

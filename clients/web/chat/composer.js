@@ -62,7 +62,9 @@ export class Composer {
 
   /** @param {ChatStatus} status */
   showStatus({ attachment, templates = [] }) {
+    const changed = templates.length !== this.#templates.length;
     this.#templates = templates;
+    if (changed) this.#refresh();
     this.#attachment.hidden = !attachment;
     this.#attachment.replaceChildren(icon("file"), attachment ?? "");
   }

@@ -90,7 +90,7 @@ export interface EventData {
   "session.configured": { mode: Mode; model: string | null; title: string };
   "turn.started": object;
   "user.message": { text: LongText; context?: Attachment[] };
-  "model.message": { text: LongText; reasoning: LongText; partial?: boolean };
+  "model.message": { text: LongText; reasoning: LongText; toolCalls: { name: string }[] };
   "model.usage": Usage;
   "tool.requested": { callId: string; name: string; arguments: unknown };
   "policy.decided": { callId: string; decision: "allow" | "ask" | "deny"; reason: string };
@@ -98,6 +98,7 @@ export interface EventData {
   "approval.resolved": { approvalId: string; decision: Decision | "cancelled"; reason?: string };
   "files.changed": { origin: string; files: { path: string }[] };
   "tool.finished": { callId: string; result: ToolResult };
+  "command.recorded": { command: LongText };
   "command.finished": { handle: string; outcome: string; exitCode?: number };
   "network.decided": { host: string; port: number; allowed: boolean };
   "review.undone": {

@@ -114,6 +114,7 @@ export class App {
 
   async #loadTemplates() {
     this.#templates = (await request("prompt/list", {})).prompts;
+    this.#render();
   }
 
   /** @param {ShownSession} session */

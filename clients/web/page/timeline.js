@@ -33,8 +33,11 @@ function summarise({ type, data }) {
     case "session.configured":
       return { text: `${data.mode} mode, ${data.model ?? "no model"}` };
     case "user.message":
-    case "model.message":
       return { text: firstLine(data.text) };
+    case "model.message":
+      return { text: firstLine(data.text) || count(data.toolCalls.length, "tool call") };
+    case "command.recorded":
+      return { text: firstLine(data.command) };
     case "model.usage":
       return { text: `${data.input} tokens in (${data.cached} cached), ${data.output} out` };
     case "tool.requested":
