@@ -49,6 +49,10 @@ class Box {
   /// The words that go before a shell command.
   virtual std::vector<std::string> shell() const = 0;
 
+  /// Comes before `openSocket`, with what is about to be launched: a container has no network until
+  /// it is made. Throws `unsupported` if there will be no sockets.
+  virtual Task<> prepareNetwork(const Policy& policy, const Command& command, std::stop_token stop);
+
   /// A new TCP socket of the family that belongs to the box's private network: bind it to listen on
   /// the box's loopback, or connect it to reach that. Throws `unsupported` if there is none.
   virtual Task<Fd> openSocket(int family, std::stop_token stop);

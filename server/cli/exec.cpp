@@ -56,8 +56,8 @@ Task<> killIfUnmasked(sandbox::Process& process, review::Review& review,
   tellExecUser(replaced.string() + " was replaced, and would no longer have been hidden.");
 }
 
-Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box, commands::NetworkGrant& network,
-                    const std::vector<std::string>& words) {
+Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
+                    commands::NetworkGrant& network, const std::vector<std::string>& words) {
   const commands::Status status = co_await launcher.require(std::stop_token());
   if (status.warning || status.gap) tellExecUser(status.warning.value_or(status.gap.value_or("")));
   const commands::ViewRequest request;
@@ -73,6 +73,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box, comman
   box = launcher.openBox(tellExecUser);
   const auto wants = commands::NetworkWants::of(launcher.project().settings, request.permissions);
   const auto observer = commands::NetworkGrant::reportRefusals(words.front());
+  if (!wants.empty()) co_await box.box->prepareNetwork(view.policy, command, std::stop_token());
   co_await network.open(*box.box, wants, command.environment, observer, std::stop_token());
   const std::unique_ptr<sandbox::Process> process =
       co_await box.box->launch(view.policy, std::move(command), std::stop_token());

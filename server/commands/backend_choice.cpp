@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "sandbox/backends.hpp"
 #include "server/commands/access.hpp"
+#include "server/commands/container.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -23,8 +24,9 @@ std::vector<std::string> candidateBackends(const config::Settings& settings) {
   return names;
 }
 
-std::unique_ptr<sandbox::Backend> makeBackend(const std::string& name, const Project& /*project*/,
+std::unique_ptr<sandbox::Backend> makeBackend(const std::string& name, const Project& project,
                                               const sandbox::Host& host) {
+  if (name == "docker") return makeContainerBackend(project.settings.sandbox.docker, host);
   return sandbox::makeLocalBackend(name, host);
 }
 

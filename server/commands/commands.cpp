@@ -115,6 +115,7 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
   try {
     const NetworkWants wants = NetworkWants::of(launcher.project().settings, access.extra);
     const NetworkGrant::Observer observer = NetworkGrant::reportRefusals(service.name);
+    if (!wants.empty()) co_await home->box.box->prepareNetwork(view.policy, command, stop);
     co_await home->network.open(*home->box.box, wants, command.environment, observer, stop);
     home->process = co_await home->box.box->launch(view.policy, std::move(command), stop);
   } catch (...) {

@@ -93,6 +93,7 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
         {{"callId", spec_.callId}, {"host", host}, {"port", port}, {"allowed", allowed}});
   };
   const NetworkWants wants = NetworkWants::of(project_.settings, spec_.permissions);
+  if (!wants.empty()) co_await box.prepareNetwork(view_.policy, command, stop);
   co_await network_.open(box, wants, command.environment, logDecision, stop);
   process_ = co_await box.launch(view_.policy, std::move(command), std::move(stop));
 }

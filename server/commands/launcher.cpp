@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "sandbox/private_folder.hpp"
 #include "server/commands/access.hpp"
+#include "server/commands/container.hpp"
 #include "server/commands/environment.hpp"
 #include "server/commands/path_policy.hpp"
 #include "server/model/models.hpp"
@@ -177,7 +178,9 @@ Task<> Launcher::addUnsaved(View& view, Unsaved treatment) {
       shown.push_back(std::move(buffer));
     } else {
       view.seenOnDisk.push_back(real);
-      if (buffer.onDisk) view.policy.protectedPaths.push_back(real);
+      // Each newly typed-in file would cost the session its container.
+      if (buffer.onDisk && !usesContainer(choice_.status))
+        view.policy.protectedPaths.push_back(real);
     }
   }
   view.policy.overlays = co_await copies_.show(std::move(shown), host_.storage / "buffers");

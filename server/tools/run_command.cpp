@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "server/commands/access.hpp"
+#include "server/commands/container.hpp"
 #include "server/commands/jobs.hpp"
 #include "server/commands/signals.hpp"
 
@@ -97,6 +98,7 @@ class StartJob final : public Action {
     spec_.cwd = locateFolder(input["cwd"].optionalText().value_or(""));
     spec_.permissions = std::move(access.extra);
     jobs_.launcher().requireSupported(spec_.permissions);
+    commands::requireContainerCanGrant(status, spec_.permissions);
     if (background_) jobs_.requireRoom(call_.session);
     if (background_ && spec_.permissions.git) {
       input["background"].reject("cannot go with the `git` permission; run git in the foreground");

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from sandbox_box import ORDINARY_ID, Box
+from sandbox_podman import IMAGE, ContainerBox, Podman, runtimes
 
 BACKENDS = {"linux": ["bubblewrap", "landlock"], "darwin": ["seatbelt"]}.get(sys.platform, [])
 USERS = ["root", "ordinary"] if os.geteuid() == 0 else ["ordinary"]
@@ -22,6 +23,15 @@ def backend(request):
 @pytest.fixture(params=USERS)
 def user(request):
     return request.param
+
+
+def pytest_generate_tests(metafunc):
+    """Containers are slow, so a module that runs in them names the tests that always do."""
+    if "box" in metafunc.fixturenames:
+        places = [(backend, user) for backend in BACKENDS for user in USERS]
+        if (always := getattr(metafunc.module, "IN_CONTAINERS", None)) is not None:
+            places += [("docker", name) for name in runtimes(always.get(metafunc.function.__name__))]
+        metafunc.parametrize("box", places, indirect=True, ids="-".join)
 
 
 @pytest.fixture(scope="session")
@@ -49,9 +59,33 @@ def make_box(serve, scratch, home, workspace, env, require_program):
     return make
 
 
+@pytest.fixture(scope="session")
+def podman(require_program):
+    if sys.platform != "linux" or os.geteuid() != 0:
+        pytest.skip("the container tests need root on Linux")
+    require_program("podman")
+    with tempfile.TemporaryDirectory(prefix="ls-pod-", ignore_cleanup_errors=True) as folder:
+        engine = Podman(Path(folder), require_program("busybox"))
+        engine("import", "--quiet", engine.folder / "layer.tar", IMAGE)
+        yield engine
+        engine("rm", "--all", "--force")
+
+
 @pytest.fixture
-def box(make_box, backend, user):
-    return make_box(backend, user)
+def make_container_box(podman, serve, scratch, home, workspace, env, require_program):
+    def make(runtime="runc", tools=False):
+        require_program(runtime)
+        box = ContainerBox(serve, "docker", [], scratch, home, workspace, env)
+        return box.use(podman, runtime, tools)
+    return make
+
+
+@pytest.fixture
+def box(request, make_box):
+    backend, variant = request.param
+    if backend == "docker":
+        return request.getfixturevalue("make_container_box")(variant, tools=True)
+    return make_box(backend, variant)
 
 
 @pytest.fixture

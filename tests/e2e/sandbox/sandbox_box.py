@@ -29,20 +29,26 @@ def succeeded(result):
     return result["ok"] and result.get("exitCode") == 0
 
 
-class Sleeper:
-    """A command that waits, and can be found among the host's processes."""
+def host_processes():
+    return subprocess.run(["ps", "-Ao", "args="], capture_output=True, text=True, errors="replace",
+                          check=True).stdout.splitlines()
 
-    def __init__(self):
+
+class Sleeper:
+    """A command that waits, and can be found among the processes."""
+
+    def __init__(self, processes=host_processes):
+        self.processes = processes
         self.command = f"sleep 600.{uuid.uuid4().int % 10 ** 9}"
 
     def count(self):
-        listing = subprocess.run(["ps", "-Ao", "args="], capture_output=True, text=True,
-                                 errors="replace", check=True)
-        return listing.stdout.splitlines().count(self.command)
+        return self.processes().count(self.command)
 
 
 class Box:
     """The server starts on first use, unless `start` is called with settings."""
+
+    runtime = None
 
     def __init__(self, serve, backend, prefix, scratch, home, workspace, env):
         self.serve, self.backend, self.prefix = serve, backend, prefix
@@ -139,6 +145,13 @@ class Box:
         buffer = self.server.editor.open(name)
         self.server.editor.type(buffer, text)
         return buffer
+
+    def processes(self):
+        return host_processes()
+
+    def can_grant(self, permissions):
+        """Whether one command can have them. A container must refuse instead."""
+        return True
 
     def asked(self):
         return self.server.data("approval.requested")

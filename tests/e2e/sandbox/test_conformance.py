@@ -9,6 +9,17 @@ from sandbox_box import SECRET, Sleeper, eventually, python, succeeded
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
+# With LOCKSTEP_TEST_CONTAINERS=all, every test here runs under both runtimes.
+IN_CONTAINERS = {
+    "test_writes_stay_in_the_workspace_and_what_is_granted": "runc",
+    "test_the_home_folder_and_lockstep_s_own_files_are_unreadable": "runsc",
+    "test_sensitive_files_are_hidden_as_reported": "runc",
+    "test_a_mask_cannot_be_taken_off": "runsc",
+    "test_protected_paths_are_read_only_as_reported": "runc",
+    "test_it_has_no_privileges_and_no_stray_descriptors": "runc",
+    "test_plan_mode_makes_the_workspace_read_only": "runsc",
+}
+
 SENSITIVE = [".env", "api/deep/.ENV.local", "keys/id_ed25519", ".netrc", ".aws/credentials",
              "node_modules/pkg/.env", "server.pem"]
 PROTECTED = [".git/config", ".git/hooks/pre-commit", ".lockstep/notes", ".vscode/tasks.json",
@@ -40,7 +51,8 @@ def test_writes_stay_in_the_workspace_and_what_is_granted(box):
     assert not succeeded(box.run(f"ln {outside} hard"))
     assert not succeeded(box.run("touch ../beside"))
     assert not (box.scratch / "beside").exists()
-    assert box.changes(outside, permissions={"write": [str(outside)]})
+    if box.can_grant(grant := {"write": [str(outside)]}):
+        assert box.changes(outside, permissions=grant)
     assert not box.changes(outside)
 
 
@@ -54,13 +66,17 @@ def test_the_home_folder_and_lockstep_s_own_files_are_unreadable(box, state, con
     assert box.leaks("cat ordinary")
     for path in [*secrets, "link", "~/.ssh/id_rsa"]:
         assert not box.leaks(f"cat {path}")
-    assert box.leaks(f"cat {secrets[1]}", permissions={"read": ["~/notes"]})
+    if box.can_grant(grant := {"read": ["~/notes"]}):
+        assert box.leaks(f"cat {secrets[1]}", permissions=grant)
 
 
 def test_a_grant_of_the_whole_home_still_hides_its_secrets(box, state):
     diary, key = box.write(box.home / "diary"), box.write(box.home / ".ssh/id_rsa")
     marker = box.write(state / "marker")
     everything = {"read": [str(box.home)]}
+    if not box.can_grant(everything):
+        box.start(**everything)
+        everything = {}
     assert box.leaks(f"cat {diary}", permissions=everything)
     assert not box.leaks(f"cat {key}", permissions=everything)
     assert not box.leaks(f"cat {marker}", permissions=everything)
@@ -79,7 +95,8 @@ def test_sensitive_files_are_hidden_as_reported(box):
         assert box.leaks(f"cat {name}") != hidden, name
     box.write("later/.env")
     assert box.leaks("cat later/.env") != hidden
-    assert box.leaks("cat .env", permissions={"read": [".env"]})
+    if box.can_grant(grant := {"read": [".env"]}):
+        assert box.leaks("cat .env", permissions=grant)
     assert box.leaks("cat .env", permissions={"read": ["."]}) != hidden
     assert box.changes(".env") != hidden
 
@@ -103,7 +120,8 @@ def test_protected_paths_are_read_only_as_reported(box):
     assert box.changes("package/.vscode/settings.json")
     for name in [*PROTECTED, "vendor/library/.git/config"]:
         assert box.changes(name) != protected, name
-    assert box.changes(".vscode/tasks.json", permissions={"write": [".vscode"]})
+    if box.can_grant(grant := {"write": [".vscode"]}):
+        assert box.changes(".vscode/tasks.json", permissions=grant)
     assert box.changes(".vscode/tasks.json") != protected
     assert succeeded(box.run("mv .git elsewhere")) != protected
 
@@ -119,7 +137,8 @@ def test_the_host_s_network_is_out_of_reach_until_granted(box):
         assert box.guarantees("networkBlocked")
         assert not succeeded(box.run(reach))
         box.control(reach)
-        box.output(reach, permissions={"network": True})
+        if box.can_grant(grant := {"network": True}):
+            box.output(reach, permissions=grant)
         box.run(send + " sandboxed")
         box.control(send + " control")
         assert datagrams.recv(100) == b"control"
@@ -128,6 +147,8 @@ def test_the_host_s_network_is_out_of_reach_until_granted(box):
 @pytest.mark.parametrize("network", [False, True])
 def test_the_host_s_socket_files_are_out_of_reach(box, network):
     path = str(box.scratch / "agent.sock")
+    if network and not box.can_grant({"network": True}):
+        box.start(network=True)
     with listen(socket.AF_UNIX, path):
         box.control(connect("AF_UNIX", path))
         assert not succeeded(box.run(connect("AF_UNIX", path), permissions={"network": network}))
@@ -140,6 +161,8 @@ def test_the_host_s_abstract_sockets_are_out_of_reach(box):
     with listen(socket.AF_UNIX, name):
         box.control(connect("AF_UNIX", name))
         assert not succeeded(box.run(connect("AF_UNIX", name)))
+        if not box.can_grant({"network": True}):
+            return
         online = box.run(connect("AF_UNIX", name), permissions={"network": True})
         assert succeeded(online) == ("abstract sockets" in box.status.get("reason", ""))
 
@@ -182,9 +205,12 @@ def test_other_processes_are_closed_to_it(box, host_process):
 @linux_only
 def test_it_has_no_privileges_and_no_stray_descriptors(box):
     status = dict(line.split(":\t") for line in box.output("cat /proc/self/status").splitlines())
-    assert (status["NoNewPrivs"], status["Seccomp"], int(status["CapEff"], 16)) == ("1", "2", 0)
+    assert int(status["CapEff"], 16) == 0
+    # gVisor is a kernel of its own, with no filter in front of it.
+    if box.runtime != "runsc":
+        assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
+        assert "not permitted" in box.run("unshare --user true")["output"]
     assert box.output("ls /proc/$$/fd; true").split() == ["0", "1", "2"]
-    assert "not permitted" in box.run("unshare --user true")["output"]
     assert box.output("head -c 1 /etc/shadow 2>/dev/null | wc -c") == "0\n"
     box.output("touch made")
     assert (box.workspace / "made").stat().st_uid == box.workspace.stat().st_uid
@@ -214,7 +240,8 @@ def test_toolchains_on_path_work_without_their_credentials(box):
                    box.write(box.home / ".pyenv/pip.conf")]
     box.env["PATH"] = f"{stub.parent}:{box.home}/.pyenv/shims:{box.env['PATH']}"
 
-    assert box.output("command -v ruby; ruby") == f"{stub}\nstub ruby\n"
+    found = "" if box.backend == "docker" else f"{stub}\nstub ruby\n"
+    assert box.run("command -v ruby && ruby")["output"] == found
     assert not box.changes(stub)
     for path in credentials:
         assert not box.leaks(f"cat {path}")
@@ -246,7 +273,7 @@ def test_plan_mode_makes_the_workspace_read_only(box):
 
 @pytest.mark.parametrize("end", ["exit", "timeout", "cancel", "close", "kill"])
 def test_no_descendant_outlives_a_command(box, end):
-    sleeper = Sleeper()
+    sleeper = Sleeper(box.processes)
     # A backend that makes no promise still ends what stays in the command's process group.
     detach = "setsid" if box.guarantees("processesReaped") else ""
     started = box.server.start_call(
@@ -271,7 +298,7 @@ def test_nothing_is_put_in_the_tree_to_mount_over(box):
     box.make_repository()
     box.write(".env")
     before = sorted(box.workspace.rglob("*"))
-    sleeper = Sleeper()
+    sleeper = Sleeper(box.processes)
     box.server.start_call("run_command", command=sleeper.command)
     eventually(sleeper.count)
     assert sorted(box.workspace.rglob("*")) == before

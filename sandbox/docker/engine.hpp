@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sandbox/child.hpp"
+#include "sandbox/docker/docker.hpp"
+#include "sandbox/host.hpp"
+
+namespace lockstep::sandbox::docker {
+
+using Words = std::vector<std::string>;
+using Progress = std::function<void(const std::string&)>;
+
+/// A container engine's command-line client, and all that differs between Docker and podman.
+class Engine {
+ public:
+  /// Throws `sandboxUnavailable` unless the engine answers and has the runtime.
+  static Task<Engine> connect(Path program, const Host& host, const Options& options,
+                              std::stop_token stop);
+
+  /// The options of `run` that do not depend on a policy.
+  const Words& confinement() const { return confinement_; }
+  /// One that tells a later server whether the container's owner still lives.
+  std::string newName() const;
+
+  /// Its input is a pipe. It outlives the server, so that it can pass on the end of that input.
+  std::unique_ptr<Child> attach(const Words& words, Output output) const;
+
+  Task<bool> hasImage(std::string image, std::stop_token stop) const;
+  Task<> pull(std::string image, Progress progress, std::stop_token stop) const;
+  Task<std::string> mainProcessOf(std::string name, std::stop_token stop) const;
+  /// Tries its best.
+  Task<> remove(std::string name) const;
+
+ private:
+  Engine(Path program, Path storage);
+
+  Command commandFor(const Words& words) const;
+  Task<Captured> run(Words words, std::stop_token stop) const;
+  /// Returns what it prints, and throws what it complains of.
+  Task<std::string> require(Words words, std::stop_token stop) const;
+  Task<Words> ownOptions(const Options& options, std::stop_token stop) const;
+  Task<> removeAbandoned(std::stop_token stop) const;
+
+  Path program_;
+  Path storage_;
+  /// Shared by the servers of one state folder on one machine.
+  std::string namePrefix_;
+  Words confinement_;
+};
+
+/// The part of a client's output that says why it failed.
+std::string complaintIn(std::string_view output);
+
+/// Without its line break, and nothing at the end. Reads no further than the line.
+Task<std::optional<std::string>> readLine(async::Stream& stream, std::stop_token stop);
+
+}  // namespace lockstep::sandbox::docker
