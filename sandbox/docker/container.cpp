@@ -43,6 +43,7 @@ Task<std::shared_ptr<Container>> Container::start(Engine engine, std::string ima
                  "--pull=never",
                  "--log-driver=none",
                  "--no-healthcheck",
+                 "--init=false",
                  "--stop-timeout=0",
                  "--workdir=/",
                  "--entrypoint=/bin/sh",

@@ -30,7 +30,8 @@ def pytest_generate_tests(metafunc):
     if "box" in metafunc.fixturenames:
         places = [(backend, user) for backend in BACKENDS for user in USERS]
         if (always := getattr(metafunc.module, "IN_CONTAINERS", None)) is not None:
-            places += [("docker", name) for name in runtimes(always.get(metafunc.function.__name__))]
+            usual = always.get(metafunc.function.__name__)
+            places += [("docker", runtime) for runtime in runtimes(usual)]
         metafunc.parametrize("box", places, indirect=True, ids="-".join)
 
 

@@ -45,6 +45,8 @@ def make_layer(busybox):
         for name, target in links.items():
             link = tarfile.TarInfo(name)
             link.type, link.linkname = tarfile.SYMTYPE, target
+            if name == "bin/sh":  # A file, so that another shell can be mounted over it alone.
+                link.type, link.linkname, link.mode = tarfile.LNKTYPE, "bin/busybox", 0o755
             archive.addfile(link)
     return data.getvalue()
 
@@ -58,12 +60,12 @@ class Podman:
         self.command = self.wrapper("runc", tools=False)
 
     def wrapper(self, runtime, tools):
-        """With `tools`, the host's /usr gives the image bash, Python, git and curl."""
+        """With `tools`, the image borrows the host's sh, bash, Python, git and curl."""
         run = "--ulimit nofile=4096:4096 --ulimit nproc=4096:4096"
         path = self.folder / f"podman-{runtime}-{tools}"
         path.write_text(WRAPPER.format(
             path=shlex.quote(os.environ["PATH"]), folder=self.folder,
-            run=run + (" --volume /usr:/usr:ro" if tools else ""),
+            run=run + (f" -v /usr:/usr:ro -v {os.path.realpath('/bin/sh')}:/bin/sh:ro" * tools),
             flags="--runtime-flag network=none" if runtime == "runsc" else ""))
         path.chmod(0o755)
         return path

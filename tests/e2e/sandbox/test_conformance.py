@@ -12,12 +12,10 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 # With LOCKSTEP_TEST_CONTAINERS=all, every test here runs under both runtimes.
 IN_CONTAINERS = {
     "test_writes_stay_in_the_workspace_and_what_is_granted": "runc",
-    "test_the_home_folder_and_lockstep_s_own_files_are_unreadable": "runsc",
     "test_sensitive_files_are_hidden_as_reported": "runc",
     "test_a_mask_cannot_be_taken_off": "runsc",
     "test_protected_paths_are_read_only_as_reported": "runc",
     "test_it_has_no_privileges_and_no_stray_descriptors": "runc",
-    "test_plan_mode_makes_the_workspace_read_only": "runsc",
 }
 
 SENSITIVE = [".env", "api/deep/.ENV.local", "keys/id_ed25519", ".netrc", ".aws/credentials",
@@ -210,7 +208,7 @@ def test_it_has_no_privileges_and_no_stray_descriptors(box):
     if box.runtime != "runsc":
         assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
         assert "not permitted" in box.run("unshare --user true")["output"]
-    assert box.output("ls /proc/$$/fd; true").split() == ["0", "1", "2"]
+    assert box.output("/bin/ls /proc/$$/fd; true").split() == ["0", "1", "2"]
     assert box.output("head -c 1 /etc/shadow 2>/dev/null | wc -c") == "0\n"
     box.output("touch made")
     assert (box.workspace / "made").stat().st_uid == box.workspace.stat().st_uid

@@ -27,8 +27,8 @@ def test_a_session_keeps_one_container_made_as_the_settings_say(make_container_b
     box = make_container_box(runtime)
     box.workspace = box.write(box.scratch / 'a, "b":c/src/file').parent.parent
     box.env.update(JAVA_HOME="/opt/host-java", AWKWARD="it's\n$(two) lines")
-    box.start(docker={"setupCommands": ["echo $MODE >> /bin/count"], "workDir": "/code/", "cpus": 0.5,
-                      "memoryMb": 256, "env": {"MODE": "test"}})
+    box.start(docker={"setupCommands": ["echo $MODE >> /bin/count"], "workDir": "/code/",
+                      "cpus": 0.5, "memoryMb": 256, "env": {"MODE": "test"}})
 
     assert box.status["backend"] == "docker"
     assert box.output('echo "$MODE,$JAVA_HOME,$AWKWARD"; touch /bin/kept made') == \
@@ -82,7 +82,7 @@ def test_only_a_crashed_server_s_container_is_removed(make_container_box, podman
 
 @pytest.mark.parametrize("runtime", runtimes("runc"))
 def test_ending_one_command_spares_the_others(make_container_box, runtime):
-    box = make_container_box(runtime)
+    box = make_container_box(runtime, tools=runtime == "runc")
     kept, lost = Sleeper(box.processes), Sleeper(box.processes)
     handle = box.run(f"(setsid {kept.command} &); trap 'echo bye; exit 3' INT; sleep 600 & wait",
                      background=True)["handle"]
@@ -94,10 +94,10 @@ def test_ending_one_command_spares_the_others(make_container_box, runtime):
     assert (result["exitCode"], result["output"], kept.count()) == (3, "bye\n", 0)
 
 
-@pytest.mark.parametrize("runtime, tools", [("runc", True), ("runsc", False)])
-def test_a_published_port_leads_in_from_loopback_and_nothing_leads_out(make_container_box, runtime,
-                                                                       tools):
-    box = make_container_box(runtime, tools)
+@pytest.mark.parametrize("runtime", runtimes("runsc"))
+def test_a_published_port_leads_in_from_loopback_and_nothing_leads_out(make_container_box, runtime):
+    # One relays with bash, and the other with nc.
+    box = make_container_box(runtime, tools=runtime == "runc")
     page = box.write("page", "served\n" * 50_000).read_text()
     port = free_port()
     with socket.create_server(("127.0.0.1", 0)) as ours:
@@ -219,3 +219,13 @@ def test_an_mcp_server_runs_in_a_container_with_the_host_s_paths(make_container_
     [tool] = eventually(lambda: [tool["name"] for tool in box.server.request("tool/list")["tools"]
                                  if "where" in tool["name"]])
     assert f"{box.workspace}True" in json.dumps(box.server.call(tool))
+
+
+def test_a_docker_daemon_must_list_the_runtime(make_container_box, serve):
+    """Only the answer to `docker info` is scripted, as there is no daemon to ask."""
+    box = make_container_box()
+    stub = box.write(box.scratch / "docker", "#!/bin/sh\necho '[name=seccomp]<runc>'\n", 0o755)
+    server = serve({"sandbox": {"backend": "docker",
+                                "docker": {"command": str(stub), "runtime": "runsc"}}})
+    status = server.request("sandbox/status")
+    assert not status["available"] and "no runtime called runsc" in status["reason"]
