@@ -7,6 +7,7 @@ project(
 
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_UNITY "Compile each folder as one unit: a faster cold build, a slower edit" OFF)
+option(LOCKSTEP_FUZZ "Build the libFuzzer program; needs clang" OFF)
 set(LOCKSTEP_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 include(GNUInstallDirs)

@@ -14,6 +14,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # It takes each source that a unit includes for a header.
     add_compile_options(-Wno-subobject-linkage)
   endif()
+else()
+  # dtl 1.20 has a member that clang rejects though nothing calls it.
+  add_compile_options(-fdelayed-template-parsing -Wno-delayed-template-parsing-in-cxx20
+                      -Wno-unknown-warning-option)
 endif()
 
 if(APPLE)

@@ -102,6 +102,12 @@ install_build_tools() {
      libseccomp-dev libre2-dev libgit2-dev libmicrohttpd-dev' \
     'cmake ninja ccache pkgconf nlohmann-json asio curl openssl@3 doctest cli11 fmt re2 libgit2
      libmicrohttpd'
+  on_macos || return 0
+  if [[ ! -d $TOOLS/dtl ]]; then
+    say "Homebrew has no dtl; cloning it into $TOOLS/dtl"
+    git clone -q --depth 1 --branch v1.20 https://github.com/cubicdaiya/dtl "$TOOLS/dtl"
+  fi
+  export CMAKE_INCLUDE_PATH=$TOOLS/dtl
 }
 
 install_python() {

@@ -17,6 +17,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 CONFIG = ROOT / ".clang-tidy"
+# The commands are g++'s; and dtl 1.20 has a member that clang rejects though nothing calls it.
+FLAGS = ["-Wno-unknown-warning-option", "-fdelayed-template-parsing"]
 INCLUDE = re.compile(r'^#include "([^"]+)"', re.MULTILINE)
 
 
@@ -45,7 +47,7 @@ def main(clang_tidy: str, build: Path, cache: Path) -> int:
         if verdict.exists():
             return True
         run = subprocess.run([clang_tidy, "--quiet", f"--config-file={CONFIG}", "-p", build,
-                              "--extra-arg=-Wno-unknown-warning-option", unit["file"]],
+                              *(f"--extra-arg={flag}" for flag in FLAGS), unit["file"]],
                              capture_output=True, text=True)
         if run.returncode == 0:
             verdict.touch()

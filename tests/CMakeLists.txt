@@ -13,3 +13,7 @@ foreach(layer base protocol workspace sandbox server)
   target_link_libraries(${layer}_tests PRIVATE lockstep_${layer} lockstep_test_support)
   add_test(NAME ${layer} COMMAND ${layer}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  add_subdirectory(fuzz)
+endif()

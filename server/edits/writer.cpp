@@ -105,6 +105,7 @@ Task<std::vector<WrittenFile>> Writer::write(session::Scope& session, WriteReque
   co_await recover(&session);
   const async::Mutex::Guard alone = co_await writing_.lock(stop);
   std::vector<workspace::RootedPath> paths;
+  paths.reserve(request.changes.size());
   for (const FileChange& change : request.changes) paths.push_back(change.path);
   std::vector<FileState> found = co_await buffers_.states(std::move(paths), stop);
   WritePlan plan =

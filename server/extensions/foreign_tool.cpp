@@ -81,7 +81,7 @@ class ForeignTool final : public tools::Tool {
 /// A name that had to be changed gets a mark of the original, so that a rule or a grant for one
 /// tool never falls to another.
 std::string offeredName(const std::string& prefix, const std::string& ownName) {
-  const std::string name = prefix + identifierFrom(ownName);
+  std::string name = prefix + identifierFrom(ownName);
   if (name.size() <= longestToolName && name == prefix + ownName) return name;
   const std::string mark = "_" + digestOf(ownName).substr(0, 6);
   return name.substr(0, longestToolName - mark.size()) + mark;
