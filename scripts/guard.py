@@ -36,7 +36,7 @@ RUN_ON_HOST = {
     "server/model/keyring.cpp": "the user's apiKeyCommand",
     "server/commands/git_home.cpp": "git, to read the user's name and e-mail",
     "server/extensions/packages/*": "git, to fetch a package",
-    "server/cli/web.cpp": "the user's browser",
+    "server/web/launcher.cpp": "the user's browser",
 }
 CREATE_FILES = {
     "base/files.cpp": "the helpers below",

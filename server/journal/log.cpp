@@ -48,14 +48,14 @@ int64_t Log::lastSeqOf(std::string_view type) const {
 }
 
 std::vector<Line> Log::linesAfter(int64_t seq, std::span<const std::string> types) const {
-  std::vector<char> wanted;
+  std::vector<bool> wanted;
   wanted.reserve(types_.size());
   for (const std::string& type : types_) {
     wanted.push_back(types.empty() || std::find(types.begin(), types.end(), type) != types.end());
   }
   std::vector<Line> lines;
   for (; seq < lastSeq(); ++seq) {
-    if (wanted[line(seq + 1).typeIndex] != 0) lines.push_back(line(seq + 1));
+    if (wanted[line(seq + 1).typeIndex]) lines.push_back(line(seq + 1));
   }
   return lines;
 }

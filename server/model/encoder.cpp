@@ -66,7 +66,7 @@ const std::string& Replay::callId(const ToolCall& call, bool own) {
   const bool mustStay = own && (provider_->api != Api::anthropic || !taken_.contains(call.id));
   std::string id = call.id;
   while (!mustStay && !accepts(id)) {
-    id = digestOf(id + std::to_string(taken_.size())).substr(0, standInIdLength);
+    id = Sha256().add(id).add(std::to_string(taken_.size())).finish().substr(0, standInIdLength);
   }
   taken_.insert(id);
   return latest_[call.id] = std::move(id);

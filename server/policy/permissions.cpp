@@ -42,6 +42,7 @@ Json Permissions::toJson() const {
 
 std::vector<std::string> Permissions::phrases() const {
   std::vector<std::string> all;
+  all.reserve(read.size() + write.size() + save.size() + hosts.size());
   for (const std::string& path : read) all.push_back("read " + path);
   for (const std::string& path : write) all.push_back("write " + path);
   if (git) all.emplace_back("write the git directory");

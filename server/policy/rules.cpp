@@ -64,6 +64,7 @@ std::optional<Verdict> applyRules(const std::vector<config::Rule>& rules, const 
   const std::string line = intent.effect == Effect::read ? "" : intent.command;
   const Script script = parseShell(line);
   std::vector<Subject> subjects;
+  subjects.reserve(script.commands.size() + intent.paths.size());
   for (const SimpleCommand& command : script.commands) {
     subjects.push_back(subjectOf(command, script.understood));
   }

@@ -33,8 +33,10 @@ constexpr std::pair<const char*, const char*> guardHeaders[] = {
 struct Microhttpd {
   DynamicLibrary library{{"libmicrohttpd.so.12", "libmicrohttpd.12.dylib"}, "libmicrohttpd12"};
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
 #define LOCKSTEP_MHD_FUNCTION(member, name) \
   decltype(name)* member = library.function<decltype(name)>(#name)
+  // NOLINTEND(bugprone-macro-parentheses)
   LOCKSTEP_MHD_FUNCTION(start, MHD_start_daemon);
   LOCKSTEP_MHD_FUNCTION(stop, MHD_stop_daemon);
   LOCKSTEP_MHD_FUNCTION(info, MHD_get_daemon_info);

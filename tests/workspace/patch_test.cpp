@@ -32,7 +32,7 @@ TEST_CASE("bytes outside an edit never change") {
     const std::string bom(round % 3 == 0 ? utf8Bom : "");
     const std::string lead = dice.text(junk, 12) + "<";
     const std::string trail = ">" + dice.text(junk, 12);
-    const std::string head = bom + dice.text(junk, 30) + "\n" + lead;
+    const std::string head = (bom + dice.text(junk, 30)).append("\n").append(lead);
     const std::string tail = trail + (round % 2 == 0 ? "" : "\n" + dice.text(junk, 30));
     const std::string before = std::string(head).append("OLD").append(tail);
     const std::string expected = std::string(head).append("new").append(tail);
