@@ -37,11 +37,13 @@ class Agent {
   Task<Step> prepareStep(const std::string& instructions, std::stop_token stop);
   int64_t roomTokens(const Step& step) const;
   Task<bool> makeRoom(const Step& step, std::stop_token stop);
-  Task<std::vector<tools::CallRequest>> requestReplyThatFits(const Step& step, std::stop_token stop);
+  Task<std::vector<tools::CallRequest>> requestReplyThatFits(const Step& step,
+                                                             std::stop_token stop);
   Task<std::vector<tools::CallRequest>> requestReply(const Step& step, std::stop_token stop);
   std::vector<tools::CallRequest> recordReply(const model::Reply& reply, int64_t seenSeq);
   Task<std::vector<tools::CallOutcome>> runCalls(const std::vector<tools::CallRequest>& calls,
-                                                 const tools::Toolset& toolset, std::stop_token stop);
+                                                 const tools::Toolset& toolset,
+                                                 std::stop_token stop);
   void checkForRepeats(size_t repeats);
 
   session::Recorder& session_;

@@ -18,9 +18,11 @@ std::string promptWithContext(const Json& data) {
                           item["error"]["message"].text());
       continue;
     }
-    text += fmt::format("\n\n<attached path={} digest={}", item["path"].dump(), item["digest"].dump());
+    text +=
+        fmt::format("\n\n<attached path={} digest={}", item["path"].dump(), item["digest"].dump());
     if (item.contains("startLine")) {
-      text += fmt::format(" lines=\"{}-{}\"", item["startLine"].integer(), item["endLine"].integer());
+      text +=
+          fmt::format(" lines=\"{}-{}\"", item["startLine"].integer(), item["endLine"].integer());
     }
     if (item["truncated"].boolean()) text += " truncated";
     text += fmt::format(">\n{}\n</attached>", item["text"].text());
@@ -93,9 +95,10 @@ Conversation::Conversation(const Json& compacted)
     prompts_.push_back({0, prompt.text()});
     text += fmt::format("\nThe user wrote:\n{}\n", prompt.text());
   }
-  text += fmt::format("\nYour notes on the work so far:\n{}\n\nCarry on from there. Read a file "
-                      "again before you edit it.",
-                      compacted["summary"].text());
+  text += fmt::format(
+      "\nYour notes on the work so far:\n{}\n\nCarry on from there. Read a file "
+      "again before you edit it.",
+      compacted["summary"].text());
   add(0, model::UserMessage{std::move(text)});
 }
 
@@ -138,7 +141,8 @@ void Conversation::addResult(const journal::Event& event) {
 }
 
 bool Conversation::awaitsReply() const {
-  return std::any_of(waiting_.begin(), waiting_.end(), [](const Waiting& one) { return one.fromUser; });
+  return std::any_of(waiting_.begin(), waiting_.end(),
+                     [](const Waiting& one) { return one.fromUser; });
 }
 
 void Conversation::settle() { settleUpTo(std::numeric_limits<int64_t>::max()); }

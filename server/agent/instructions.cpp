@@ -56,7 +56,8 @@ Task<std::string> turnInstructions(session::Recorder& session, std::stop_token s
     const Path file = root / instructionsName;
     const std::string instructions = co_await readInstructions(session, file, stop);
     if (instructions.empty()) continue;
-    text += fmt::format("\nThe project's instructions, from {}:\n\n{}\n", file.string(), instructions);
+    text +=
+        fmt::format("\nThe project's instructions, from {}:\n\n{}\n", file.string(), instructions);
   }
   const std::string added = co_await project.hooks().beforeTurn(session, stop);
   if (!added.empty()) text += "\n" + added + "\n";

@@ -28,7 +28,8 @@ struct OpenWork {
       for (const Json& call : data["toolCalls"].items()) {
         const std::string& callId = agent::callIdOf(call);
         calls.push_back(
-            {callId, {{"callId", callId}, {"name", call["name"]}, {"arguments", call["arguments"]}}});
+            {callId,
+             {{"callId", callId}, {"name", call["name"]}, {"arguments", call["arguments"]}}});
       }
     } else if (event.type == "tool.requested") {
       if (known == calls.end()) {

@@ -38,7 +38,7 @@ constexpr std::string_view runCommandSchema = R"json({
         "write": {"type": "array", "items": {"type": "string"}, "description": "Existing paths outside the workspace, or protected ones."},
         "git": {"type": "boolean", "description": "Write the git directory, to add, commit, switch or branch. Not needed for status, diff or log."},
         "save": {"type": "array", "items": {"type": "string"}, "description": "Files with unsaved edits to save first, so that it can write them."},
-        "network": {"type": ["array", "boolean"], "items": {"type": "string"}, "description": "Hosts to reach over HTTP(S), such as [\"registry.npmjs.org\"], or true for the whole network."},
+        "network": {"type": ["array", "boolean"], "items": {"type": "string"}, "description": "Hosts to reach over HTTP(S), such as [\"registry.example.com\"], or true for the whole network."},
         "publish": {"type": "array", "items": {"type": "integer"}, "description": "Its ports that the user's browser may open."},
         "hostPorts": {"type": "array", "items": {"type": "integer"}, "description": "Ports of the user's machine that it may reach."}
       }

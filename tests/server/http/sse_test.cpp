@@ -57,9 +57,10 @@ TEST_CASE("sse: an endless event is refused") {
   for (const std::string& piece :
        {std::string(1 << 20, 'x'), "data: " + std::string(1 << 20, 'x') + "\n"}) {
     SseParser parser;
-    CHECK(testing::failureOf([&] {
-            for (int count = 0; count < 33; ++count) parser.feed(piece, [](const SseEvent&) {});
-          }) == "too_large: An event in the stream is over 32 MiB.");
+    const auto overfill = [&] {
+      for (int count = 0; count < 33; ++count) parser.feed(piece, [](const SseEvent&) {});
+    };
+    CHECK(testing::failureOf(overfill) == "too_large: An event in the stream is over 32 MiB.");
   }
 }
 
