@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -12,6 +13,7 @@
 #include "server/config/settings.hpp"
 #include "server/review/commands.hpp"
 #include "server/review/logged_change.hpp"
+#include "server/review/unfinished_command.hpp"
 #include "workspace/checkpoints/states.hpp"
 #include "workspace/documents/document.hpp"
 
@@ -56,6 +58,12 @@ class Observed {
   std::vector<std::optional<std::vector<std::string>>> changedSince(
       const std::vector<StoredState>& states, const std::vector<ShownBuffer>& buffers);
 
+  bool tracks(const Path& root) const;
+  /// The digests that the log has for a file, by its name.
+  using KnownDigests = std::function<std::set<std::string>(const std::string&)>;
+  /// Keeps what has changed since a command of an earlier server began. Throws if it cannot tell.
+  std::vector<LoggedChange> keepSince(const UnfinishedCommand& command, const KnownDigests& known);
+
  private:
   struct Root {
     Root(const Path& path, const checkpoints::Capturer& capturer,
@@ -74,6 +82,8 @@ class Observed {
 
   void splitAtSave(Observation& seen, const std::string& path, const Save& save,
                    const checkpoints::Baseline::File* file) const;
+  checkpoints::Version rebuild(const checkpoints::Baseline& baseline, const std::string& path,
+                               const checkpoints::Mark& mark, const KnownDigests& known);
   void followRoots(const workspace::Roots& roots);
   Observation observe(Root& root, const OtherWriters& others, const std::stop_token& stop) const;
 

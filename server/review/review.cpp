@@ -170,6 +170,7 @@ Task<std::string> Review::finishTurn(session::Scope& session) {
   const ChangesByPath turn = parts_->tracker.takeTurn(session);
   std::string diff;
   try {
+    co_await parts_->tracker.recover(session);
     co_await parts_->tracker.catchUp(session);
     if (turn.empty() && !store.needsSync()) co_return diff;
     co_await async::offload([&] {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/scope_exit.hpp"
+#include "server/review/history.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -34,6 +35,19 @@ std::vector<Path> missingFoldersOf(const std::vector<edits::WrittenFile>& files)
     }
   }
   return {missing.begin(), missing.end()};
+}
+
+std::set<std::string> digestsIn(const History& history, const std::string& path) {
+  std::set<std::string> digests;
+  for (const History::Track* track : {&history.whole, &history.wholeUncertain}) {
+    const auto changes = track->changes.find(path);
+    if (changes == track->changes.end()) continue;
+    for (const LoggedChange& change : changes->second) {
+      if (change.before.digest) digests.insert(*change.before.digest);
+      if (change.after.digest) digests.insert(*change.after.digest);
+    }
+  }
+  return digests;
 }
 
 }  // namespace
@@ -111,11 +125,19 @@ Task<CommandId> Tracker::begin(session::Scope& session, CommandStart start, std:
   Seen seen;
   try {
     if (!start.background) {
-      seen = co_await async::offload([&] { return observed_.present(start.buffers); });
+      UnfinishedCommand note{start.callId, sweptAt_};
+      const Path& folder = session.folder();
+      co_await async::offload([&] {
+        seen = observed_.present({});
+        for (const auto& [root, manifest] : seen) note.manifests[root] = manifest.encode();
+        if (!start.buffers.empty()) seen = observed_.present(start.buffers);
+        note.write(folder);
+      });
     }
   } catch (const Failure& failure) {
     // On a full disk, the command may be the one that makes room.
     if (failure.fault() != Fault::ioError) throw;
+    seen.clear();
     session.notice(session::Level::warning,
                    fmt::format("This command leaves no evidence. {}", failure.what()));
   }
@@ -130,8 +152,13 @@ Task<CommandReport> Tracker::end(CommandId id, CommandEnd end) {
   RunningCommand& command = running_.at(id);
   CommandReport report;
   try {
-    co_await sweep();
-    report = co_await flush(command);
+    {
+      const ScopeExit logged([&] {
+        if (!command.start().background) UnfinishedCommand::remove(command.session().folder());
+      });
+      co_await sweep();
+      report = co_await flush(command);
+    }
     if (!end.outcome.empty()) co_await recordEvidence(command, end);
   } catch (const Failure& failure) {
     // The command has run, and its result must not be lost along with its changes.
@@ -161,6 +188,51 @@ Task<> Tracker::catchUp(const session::Scope& session) {
   if (std::none_of(running_.begin(), running_.end(), isItsBackground)) co_return;
   const async::Mutex::Guard guard = co_await mutex_.lock();
   co_await sweep();
+}
+
+Task<> Tracker::recover(session::Scope& session) {
+  if (!UnfinishedCommand::isIn(session.folder())) co_return;
+  const async::Mutex::Guard guard = co_await mutex_.lock();
+  const auto isItsForeground = [&](const auto& command) {
+    return &command.second.session() == &session && !command.second.start().background;
+  };
+  if (std::any_of(running_.begin(), running_.end(), isItsForeground)) co_return;
+  try {
+    const UnfinishedCommand command = UnfinishedCommand::read(session.folder());
+    co_await logChangesSince(session, command);
+  } catch (const Failure& failure) {
+    session.notice(
+        session::Level::warning,
+        fmt::format("The interrupted command's changes are missing from review and undo. {}",
+                    failure.what()));
+  }
+  UnfinishedCommand::remove(session.folder());
+}
+
+Task<> Tracker::logChangesSince(session::Scope& session, const UnfinishedCommand& command) {
+  const History history = co_await History::load(session);
+  co_await sweep();
+  const Observed::KnownDigests known = [&](const std::string& path) {
+    return digestsIn(history, path);
+  };
+  const std::vector<LoggedChange> changes =
+      co_await async::offload([&] { return observed_.keepSince(command, known); });
+  if (!changes.empty()) {
+    session.record(
+        "files.changed",
+        {{"callId", command.callId}, {"origin", "uncertain"}, {"files", encodeChanges(changes)}});
+    session.notice(session::Level::warning,
+                   "Files have changed since the interrupted command began. The session's diff "
+                   "lists them as uncertain, since some of the changes may be yours.");
+    warnNotKept(session, changes);
+  }
+  for (const auto& [root, manifest] : command.manifests) {
+    if (observed_.tracks(root)) continue;
+    session.notice(session::Level::warning,
+                   fmt::format("{} is not open, so what the interrupted command changed there is "
+                               "missing from review and undo.",
+                               root.native()));
+  }
 }
 
 bool Tracker::fits(const std::optional<workspace::Content>& content) const {

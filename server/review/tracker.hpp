@@ -26,6 +26,8 @@ class Tracker final : public edits::WriteObserver {
   Task<CommandReport> end(CommandId id, CommandEnd end);
   /// Logs what the session's background commands have changed so far.
   Task<> catchUp(const session::Scope& session);
+  /// If a server was killed during one of the session's commands, logs what has changed since.
+  Task<> recover(session::Scope& session);
 
   Task<> beforeWrite(session::Scope& session, const edits::WriteRequest& request,
                      const std::vector<edits::WrittenFile>& planned) override;
@@ -46,6 +48,7 @@ class Tracker final : public edits::WriteObserver {
   void attribute(const Observation& observation);
   Task<CommandReport> flush(RunningCommand& command);
   Task<> recordEvidence(const RunningCommand& command, const CommandEnd& end);
+  Task<> logChangesSince(session::Scope& session, const UnfinishedCommand& command);
   Task<> keepContents(const std::vector<edits::WrittenFile>& files);
 
   Task<> sweepAfterReload();

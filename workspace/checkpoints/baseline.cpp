@@ -176,4 +176,12 @@ std::optional<git::Tree> Baseline::committedFolder(const git::ObjectId& id) cons
   return std::nullopt;
 }
 
+std::shared_ptr<git::Repository> Baseline::repositoryWith(const git::ObjectId& blob,
+                                                          uint64_t size) const {
+  for (const auto& [folder, checkout] : checkouts_) {
+    if (checkout->repository()->checkedOut(blob, size)) return checkout->repository();
+  }
+  return nullptr;
+}
+
 }  // namespace lockstep::checkpoints

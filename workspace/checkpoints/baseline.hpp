@@ -75,6 +75,8 @@ class Baseline {
   void forEachFolder(const std::function<void(const std::string& path, const Node&)>& visit) const;
   /// A committed folder, from whichever of the root's repositories has it.
   std::optional<git::Tree> committedFolder(const git::ObjectId& id) const;
+  /// Whichever of them can rebuild a file of this size from the blob, or null.
+  std::shared_ptr<git::Repository> repositoryWith(const git::ObjectId& blob, uint64_t size) const;
 
  private:
   class Scan;

@@ -16,6 +16,7 @@
 ///   t TREE FOLDER  the files that git's tree has directly in the folder
 ///   f MARK PATH    a file
 ///   x PATH         no file
+///   s SIZE MODE …  a pair for each file that the record before lists
 namespace lockstep::checkpoints {
 
 /// As much of a version as it takes to compare it.
@@ -24,10 +25,13 @@ struct Mark {
 
   git::ObjectId id;
   Kind kind = Kind::file;
+  /// Not compared: with these, the file can be rebuilt from git. The mode is 0 if they are unknown.
+  uint32_t mode = 0;
+  uint64_t size = 0;
 
   static Mark of(const git::ObjectId& id, uint32_t mode);
   static std::optional<Mark> of(const std::optional<Version>& version);
-  bool operator==(const Mark&) const = default;
+  bool operator==(const Mark& other) const { return id == other.id && kind == other.kind; }
 };
 
 /// By path. No mark means no file.
@@ -42,6 +46,7 @@ struct Manifest {
   /// Nothing if it, or a tree that it names, is no longer there.
   static std::optional<Manifest> load(Store& store, const std::string& digest,
                                       const Baseline& baseline);
+  static std::optional<Manifest> decode(std::string_view text, const Baseline& baseline);
 };
 
 /// The manifest of all that the baseline holds. It has no base.

@@ -31,7 +31,7 @@ std::optional<Mark> States::markNow(const std::string& path, const Buffers& buff
   if (const auto buffer = buffers.find(path); buffer != buffers.end()) {
     return Mark::of(git::ObjectId::ofBlob(*buffer->second), file ? file->version.mode : fileType);
   }
-  return file ? std::optional(Mark::of(file->version.id, file->version.mode)) : std::nullopt;
+  return file ? Mark::of(file->version) : std::nullopt;
 }
 
 Manifest States::present(const Buffers& buffers) {
@@ -83,21 +83,29 @@ bool States::stillHolds(const std::string& path, const std::optional<Mark>& then
   }
 }
 
-std::optional<std::vector<std::string>> States::changedSince(const std::string& state,
-                                                             const Buffers& buffers) {
-  std::optional<Manifest> manifest = Manifest::load(store_, state, baseline_);
-  const Marks* drift = manifest ? driftFrom(manifest->base) : nullptr;
-  if (!manifest || drift == nullptr) return std::nullopt;
+std::optional<Marks> States::differences(Manifest state, const Buffers& buffers) {
+  const Marks* drift = driftFrom(state.base);
+  if (drift == nullptr) return std::nullopt;
 
-  Marks& suspects = manifest->marks;
+  Marks suspects = std::move(state.marks);
   suspects.insert(drift->begin(), drift->end());
   for (const auto& [path, bytes] : buffers) {
     if (baseline_.covers(path)) suspects.try_emplace(path, markNow(path, {}));
   }
+  std::erase_if(suspects,
+                [&](const auto& file) { return stillHolds(file.first, file.second, buffers); });
+  return suspects;
+}
+
+std::optional<std::vector<std::string>> States::changedSince(const std::string& state,
+                                                             const Buffers& buffers) {
+  std::optional<Manifest> manifest = Manifest::load(store_, state, baseline_);
+  const std::optional<Marks> differing =
+      manifest ? differences(std::move(*manifest), buffers) : std::nullopt;
+  if (!differing) return std::nullopt;
   std::vector<std::string> changed;
-  for (const auto& [path, then] : suspects) {
-    if (!stillHolds(path, then, buffers)) changed.push_back(path);
-  }
+  changed.reserve(differing->size());
+  for (const auto& [path, then] : *differing) changed.push_back(path);
   return changed;
 }
 

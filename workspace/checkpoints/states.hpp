@@ -28,6 +28,8 @@ class States {
   /// For each state, the paths that differ now. Nothing for one that is no longer stored.
   std::vector<std::optional<std::vector<std::string>>> changedSince(
       const std::vector<std::string>& states, const Buffers& buffers);
+  /// What the manifest lists for the files that differ now. Nothing if its base is gone.
+  std::optional<Marks> differences(Manifest state, const Buffers& buffers);
 
  private:
   const Marks* driftFrom(const std::string& base);

@@ -26,6 +26,7 @@ enum class Loss : uint8_t {
   notInGit,
   pruned,
   badName,
+  interrupted,
 };
 
 /// A clause for people, such as "it is too large".
