@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 
 #include "base/failure.hpp"
 #include "sandbox/bubblewrap_mounts.hpp"
@@ -69,6 +70,12 @@ class MountWriter {
     for (const Region& region : regions_) {
       if (region.kind != Region::Kind::overlaid && region.path != "/") mount(region);
     }
+    for (const auto& [name, root] : aliases()) {
+      const Region* around = regionAround(name);
+      if (around == nullptr || around->kind == Region::Kind::scaffold) {
+        add({"--symlink", root, at(name)});
+      }
+    }
   }
 
   void addOwn() {
@@ -77,6 +84,13 @@ class MountWriter {
     for (const Region& region : regions_) {
       if (region.kind == Region::Kind::overlaid) mount(region);
     }
+    // The box's own folders outlast a command, which may have removed the link.
+    for (const auto& [name, root] : aliases()) {
+      const Region* around = regionAround(name);
+      if (around != nullptr && around->kind == Region::Kind::replaced) {
+        relink(around->source, name.lexically_relative(around->path), root);
+      }
+    }
   }
 
   /// Comes last, since deeper mount points could not be made afterwards.
@@ -84,15 +98,63 @@ class MountWriter {
     for (const Path& path : sealed_) add({"--remount-ro", path});
   }
 
-  void addLinks() {
+  std::vector<SystemFolders::Link> systemLinks() const {
     std::vector<SystemFolders::Link> links = SystemFolders::get().links;
     links.push_back({"/var/tmp", "../tmp"});
-    for (const SystemFolders::Link& link : links) {
-      const auto overlaps = [&](const Region& region) {
-        return isWithin(region.path, link.path) || isWithin(link.path, region.path);
-      };
-      if (std::ranges::none_of(regions_, overlaps)) add({"--symlink", link.target, at(link.path)});
+    std::erase_if(links, [&](const SystemFolders::Link& link) {
+      return holdsUserFiles(link.path) || regionAround(link.path) != nullptr;
+    });
+    return links;
+  }
+
+  void addLinks() {
+    for (const SystemFolders::Link& link : systemLinks()) {
+      add({"--symlink", link.target, at(link.path)});
     }
+  }
+
+  /// The innermost one.
+  const Region* regionAround(const Path& path) const {
+    const Region* around = nullptr;
+    for (const Region& region : regions_) {
+      if (isWithin(path, region.path)) around = &region;
+    }
+    return around;
+  }
+
+  /// Where a link may stand for each of the roots' other names, without being in anything's way.
+  std::map<Path, Path> aliases() const {
+    std::map<Path, Path> placed;
+    if (policy_.rootAliases.empty()) return placed;
+    const std::vector<SystemFolders::Link> links = systemLinks();
+    for (const auto& [given, root] : policy_.rootAliases) {
+      Path name = given;
+      for (const SystemFolders::Link& link : links) {
+        if (!isWithin(name, link.path)) continue;
+        name = (link.path.parent_path() / link.target / name.lexically_relative(link.path))
+                   .lexically_normal();
+      }
+      const auto meets = [&](const Path& other) {
+        return isWithin(name, other) || isWithin(other, name);
+      };
+      if (name.has_filename() && !holdsUserFiles(name) && !meets("/proc") && !meets("/dev") &&
+          std::ranges::none_of(links, meets, &SystemFolders::Link::path) &&
+          std::ranges::none_of(placed, [&](const auto& other) { return meets(other.first); })) {
+        placed[name] = root;
+      }
+    }
+    return placed;
+  }
+
+  /// Replaces a stale link or an old mount point, but no folder that a command has filled.
+  static void relink(const Path& base, const Path& relative, const Path& target) {
+    const Fd folder = makeFolderBeneath(base, relative.parent_path());
+    const Path name = relative.filename();
+    std::string found(target.native().size() + 1, '\0');
+    const ssize_t size = ::readlinkat(folder.get(), name.c_str(), found.data(), found.size());
+    if (size >= 0 && found.substr(0, static_cast<size_t>(size)) == target.native()) return;
+    ::unlinkat(folder.get(), name.c_str(), size >= 0 ? 0 : AT_REMOVEDIR);
+    linkBeneath(base, relative, target);
   }
 
   void mount(const Region& region) {

@@ -23,6 +23,9 @@ std::string describePlan(const MountPlan& plan) {
     text += fmt::format("{}{} {} {} {}", '\0', static_cast<int>(region.kind), source.st_dev,
                         source.st_ino, region.path.native());
   }
+  for (const auto& [name, root] : plan.policy.rootAliases) {
+    text += fmt::format("{0}{1}{0}{2}", '\0', name.native(), root.native());
+  }
   return text;
 }
 

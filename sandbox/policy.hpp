@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "base/files.hpp"
@@ -18,6 +19,8 @@ struct Policy {
   /// The workspace's roots.
   std::vector<Path> roots;
   bool rootsWritable = true;
+  /// The root behind each name that reaches one through a link on the host. They open nothing.
+  std::map<Path, Path> rootAliases;
   /// What the host's `PATH` needs to work. A container brings its own.
   std::vector<Path> toolchains;
   /// Granted by the settings or by an approval.

@@ -121,7 +121,9 @@ class Connection {
 
   Folder& folderAt(const JsonReader& cwd) {
     const Path root = rootIn(cwd);
-    return folders_.try_emplace(root, peer_, paths_, root, fileAccess_).first->second;
+    Folder& folder = folders_.try_emplace(root, peer_, paths_, root, fileAccess_).first->second;
+    if (cwd.text() != root.native()) folder.host().project().files().setRoots({root, cwd.text()});
+    return folder;
   }
 
   Folder& folderOf(const std::string& sessionId) {

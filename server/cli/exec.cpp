@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "server/cli/command.hpp"
+#include "server/cli/root_names.hpp"
 #include "server/commands/launcher.hpp"
 #include "server/review/review.hpp"
 #include "server/secrets/redactor.hpp"
@@ -94,7 +95,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
 }
 
 Task<int> execInSandbox(Context context, std::vector<std::string> words) {
-  const std::vector<Path> roots(1, context.root);
+  const std::vector<Path> roots = namesOfRoot(context.root);
   edits::Files files(context.settings, context.paths, roots);
   review::Review review(context.settings, context.paths, files);
   const secrets::Redactor redactor;

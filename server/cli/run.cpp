@@ -5,6 +5,7 @@
 #include <csignal>
 
 #include "server/cli/asker.hpp"
+#include "server/cli/root_names.hpp"
 #include "server/cli/turn_view.hpp"
 #include "server/model/models.hpp"
 #include "server/session/describe.hpp"
@@ -19,7 +20,7 @@ class Run final : public session::Listener {
  public:
   Run(const Context& context, RunOptions options)
       : options_(std::move(options)),
-        host_(context.paths, context.settings, {context.root}, *this) {}
+        host_(context.paths, context.settings, namesOfRoot(context.root), *this) {}
 
   Task<int> main() {
     const async::SignalWatch signals(stopSignals_, [this](int /*signal*/) { interrupt(); });

@@ -43,6 +43,7 @@ class PathPolicy {
   View build() && {
     const config::SandboxSettings& settings = project_.settings.sandbox;
     policy_.roots = project_.files.roots().paths();
+    policy_.rootAliases = project_.files.rootAliases();
     policy_.rootsWritable = request_.workspaceWritable;
     policy_.toolchains = around_.toolchains.folders;
     policy_.hostNetwork = settings.network.all || request_.permissions.hostNetwork;

@@ -45,6 +45,7 @@ struct Files::State {
   const config::Settings& settings;
   config::Paths paths;
   workspace::Roots roots;
+  std::map<Path, Path> rootAliases;
   workspace::SensitivePaths sensitive;
   Buffers buffers;
   Writer writer{buffers};
@@ -70,6 +71,7 @@ Files::~Files() = default;
 
 const config::Settings& Files::settings() const { return state_->settings; }
 const workspace::Roots& Files::roots() const { return state_->roots; }
+const std::map<Path, Path>& Files::rootAliases() const { return state_->rootAliases; }
 const workspace::SensitivePaths& Files::sensitive() const { return state_->sensitive; }
 Documents& Files::documents() { return state_->buffers.documents; }
 Editor* Files::editor() const { return state_->buffers.editor; }
@@ -86,6 +88,16 @@ void Files::setEditor(Editor* editor) {
 
 void Files::setRoots(const std::vector<Path>& roots) {
   state_->roots = workspace::Roots(roots);
+  for (const Path& root : roots) {
+    const Path name = (std::filesystem::absolute(root) / "").lexically_normal().parent_path();
+    if (Path real = workspace::realPath(name); real != name) {
+      state_->rootAliases[name] = std::move(real);
+    }
+  }
+  const std::vector<Path>& kept = state_->roots.paths();
+  std::erase_if(state_->rootAliases, [&](const auto& alias) {
+    return std::find(kept.begin(), kept.end(), alias.second) == kept.end();
+  });
   if (roots.empty()) return;
   state_->writer.setIntentPath(state_->paths.workspaceState(state_->roots.paths().front()) /
                                "write.intent");

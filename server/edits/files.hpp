@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -43,6 +44,8 @@ class Files {
   const config::Settings& settings() const;
   const workspace::Roots& roots() const;
   void setRoots(const std::vector<Path>& roots);
+  /// The root behind each name that one was given by, if a link lies on the way.
+  const std::map<Path, Path>& rootAliases() const;
   const workspace::SensitivePaths& sensitive() const;
   /// For the front end to report buffers to.
   workspace::Documents& documents();
