@@ -16,7 +16,7 @@
 namespace lockstep::cli {
 namespace {
 
-struct Findings {
+struct Diagnosis {
   std::vector<Check> checks;
   Json sandbox;
   /// `{key, value, origin}` for each setting that is not at its default.
@@ -71,23 +71,23 @@ void listOrigins(const Json& values, const std::string& prefix, const config::Se
   }
 }
 
-Task<Findings> examine(const Context& context) {
+Task<Diagnosis> examine(const Context& context) {
   const std::vector<Path> roots = {context.root};
   session::Project project(context.paths, context.settings, roots);
-  Findings findings{.checks = settingsChecks(context)};
-  findings.checks.push_back(stateCheck(context.paths));
+  Diagnosis diagnosis{.checks = settingsChecks(context)};
+  diagnosis.checks.push_back(stateCheck(context.paths));
   const std::vector<Check> sandbox = co_await project.commands().checks();
   const std::vector<Check> model = co_await project.models().check();
   const std::vector<Check> extensions = co_await project.extensions().checks();
   for (const auto* more : {&sandbox, &model, &extensions}) {
-    findings.checks.insert(findings.checks.end(), more->begin(), more->end());
+    diagnosis.checks.insert(diagnosis.checks.end(), more->begin(), more->end());
   }
   const commands::Status status = co_await project.commands().status();
-  findings.sandbox = status.toJson();
-  listOrigins(context.settings.values, {}, context.settings, findings.settings);
-  for (Json& setting : findings.settings) project.redactor().redact(setting);
+  diagnosis.sandbox = status.toJson();
+  listOrigins(context.settings.values, {}, context.settings, diagnosis.settings);
+  for (Json& setting : diagnosis.settings) project.redactor().redact(setting);
   co_await project.shutdown();
-  co_return findings;
+  co_return diagnosis;
 }
 
 std::string_view statusName(Check::Status status) {
@@ -95,9 +95,9 @@ std::string_view statusName(Check::Status status) {
   return status == Check::Status::warning ? "warning" : "fault";
 }
 
-void printFindings(const Findings& findings) {
+void printDiagnosis(const Diagnosis& diagnosis) {
   Terminal out(stdout);
-  for (const Check& check : findings.checks) {
+  for (const Check& check : diagnosis.checks) {
     Style style = check.status == Check::Status::ok ? Style::green : Style::yellow;
     if (check.status == Check::Status::fault) style = Style::red;
     out.write(fmt::format("{:<9}", statusName(check.status)), style);
@@ -105,9 +105,9 @@ void printFindings(const Findings& findings) {
     out.write(check.detail + "\n");
     if (!check.fix.empty()) out.line(fmt::format("{:<9}fix: {}", "", check.fix), Style::cyan);
   }
-  if (!findings.settings.empty())
+  if (!diagnosis.settings.empty())
     out.line("\nSettings that are not at their defaults:", Style::bold);
-  for (const Json& setting : findings.settings) {
+  for (const Json& setting : diagnosis.settings) {
     out.write(
         fmt::format("  {} = {}", setting["key"].text(), firstLine(setting["value"].dump(), 200)));
     out.write(fmt::format("  from {}\n", setting["origin"].text()), Style::dim);
@@ -117,22 +117,22 @@ void printFindings(const Findings& findings) {
 }  // namespace
 
 int runDoctor(const Context& context, bool json) {
-  const Findings findings = async::run(examine(context));
+  const Diagnosis diagnosis = async::run(examine(context));
   const bool healthy =
-      std::none_of(findings.checks.begin(), findings.checks.end(),
+      std::none_of(diagnosis.checks.begin(), diagnosis.checks.end(),
                    [](const Check& check) { return check.status == Check::Status::fault; });
   if (!json) {
-    printFindings(findings);
+    printDiagnosis(diagnosis);
     return healthy ? 0 : 1;
   }
   Json report{{"ok", healthy}, {"version", LOCKSTEP_VERSION}};
-  for (const Check& check : findings.checks) {
+  for (const Check& check : diagnosis.checks) {
     Json entry{
         {"name", check.name}, {"status", statusName(check.status)}, {"detail", check.detail}};
     if (!check.fix.empty()) entry.set("fix", check.fix);
     report.edit("checks").push(std::move(entry));
   }
-  report.set("sandbox", findings.sandbox).set("settings", findings.settings);
+  report.set("sandbox", diagnosis.sandbox).set("settings", diagnosis.settings);
   fmt::print("{}\n", report.dumpIndented());
   return healthy ? 0 : 1;
 }
