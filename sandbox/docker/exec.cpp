@@ -198,7 +198,7 @@ Task<std::unique_ptr<Process>> execIn(std::shared_ptr<Container> container, Exec
   const std::string go = redirectionLine(command);
   co_await input.value().writeAll(go);
   started = run->id;
-  if (command.pipeInput) run->streams.input = std::move(input);
+  if (command.pipeInput) run->streams.input.swap(input);
   input.reset();
   async::detach(follow(run, command.output, std::move(exec.outward)));
   co_return std::make_unique<ContainerProcess>(run);

@@ -58,6 +58,24 @@ std::string resultText(const Json& result) {
   return shorter.dump();
 }
 
+/// Calls that run side by side finish in any order, but some providers match results by position.
+void sortLastResults(std::vector<model::Message>& messages) {
+  const auto isResult = [](const model::Message& message) {
+    return std::holds_alternative<model::ToolResult>(message);
+  };
+  const auto reply = std::find_if_not(messages.rbegin(), messages.rend(), isResult);
+  const std::vector<model::ToolCall>& calls = std::get<model::AssistantMessage>(*reply).toolCalls;
+  const auto callOf = [&](const model::Message& message) {
+    const std::string& id = std::get<model::ToolResult>(message).callId;
+    return std::find_if(calls.begin(), calls.end(),
+                        [&](const auto& call) { return call.id == id; });
+  };
+  for (auto last = messages.rbegin(); last + 1 != reply && callOf(*last) < callOf(last[1]);
+       ++last) {
+    std::swap(*last, last[1]);
+  }
+}
+
 }  // namespace
 
 const std::string& callIdOf(const Json& toolCall) {
@@ -138,6 +156,7 @@ void Conversation::addResult(const journal::Event& event) {
   const Json& result = event.data["result"];
   add(event.seq, model::ToolResult{call->second, resultText(result), !result["ok"].boolean()});
   openCalls_.erase(call);
+  sortLastResults(messages_);
 }
 
 bool Conversation::awaitsReply() const {

@@ -25,6 +25,7 @@ struct Diagnosis {
 
 std::vector<Check> settingsChecks(const Context& context) {
   std::vector<Check> checks;
+  checks.reserve(context.settings.errors.size() + context.settings.warnings.size());
   for (const std::string& error : context.settings.errors) {
     checks.push_back(
         {"settings", Check::Status::fault, error, "Mend it. Until then nothing runs."});

@@ -79,6 +79,7 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
                         listForModel(result.files));
   }
   std::vector<std::string> conflicts;
+  conflicts.reserve(result.conflicts.size());
   for (const UndoResult::Conflict& conflict : result.conflicts) conflicts.push_back(conflict.path);
   if (!conflicts.empty()) {
     text += fmt::format(" These could not be {} and were left as they are: {}.",

@@ -215,6 +215,7 @@ class Patch final : public Action {
 
   Task<std::vector<FileState>> currentStates() {
     std::vector<workspace::RootedPath> paths;
+    paths.reserve(request_.named.size());
     for (const PatchRequest::File& file : request_.named) paths.push_back(file.path);
     std::vector<FileState> states = co_await files_.states(std::move(paths), call_.stop);
     for (size_t index = 0; index < states.size(); ++index) {

@@ -58,7 +58,7 @@ def test_the_user_types_through_a_turn_and_loses_nothing(start, provider, worksp
     nvim.wait_for_status("needs approval")
     nvim.keys(" yes")
     assert provider.requests[2].last_result["error"]["code"] == "stale"
-    assert "rejected: the file had changed" in nvim.text("/chat")
+    nvim.wait_for_text("/chat", "rejected: the file had changed")
 
     nvim.keys("<Esc>:Lockstep approve<CR>")
     dialog = nvim.wait_for_dialog("approval")

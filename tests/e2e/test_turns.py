@@ -106,6 +106,14 @@ def test_reads_run_side_by_side_and_a_write_waits_for_them(serve, provider):
         "requested", "requested", "finished", "finished", *["requested", "finished"] * 2]
 
 
+def test_results_reach_the_model_in_the_order_of_their_calls(serve, provider, workspace):
+    (workspace / "slow.txt").write_text("line\n" * 2_000_000)
+    provider.add([Call("search", {"pattern": "(?i)absent"}), READ, Call("read_file")], "Done")
+    serve(provider.settings()).prompt("Go")
+    searched, read, refused = provider.requests[1].results
+    assert (searched["matches"], read["content"], refused["ok"]) == ([], "one\n", False)
+
+
 def test_a_call_id_that_the_provider_reuses_is_made_unique(serve, provider):
     provider.add(*[Call("list_files", id="call_0")] * 2, "Done")
     server = serve(provider.settings())

@@ -25,6 +25,8 @@ QUIET_SETTINGS = {
     "remote.autoForwardPorts": False,
     "security.workspace.trust.startupPrompt": "never",
     "workbench.colorTheme": "Dark Modern",
+    # The chat takes the focus a moment after a command, which would close the next picker.
+    "workbench.quickOpen.closeOnFocusLost": False,
     "workbench.secondarySideBar.defaultVisibility": "hidden",
     "workbench.startupEditor": "none",
 }
