@@ -51,7 +51,8 @@ CREATE_FILES = {
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
         "server/extensions/packages/*", "server/lsp/window.cpp", "server/model/key_proxy.cpp",
         "server/policy/grants.cpp", "server/review/tracked_secrets.cpp",
-        "server/secrets/logins.cpp", "server/session/host.cpp", "server/web/*",
+        "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
+        "server/session/host.cpp", "server/web/*",
     ], "below `Paths::state`"),
 }
 
