@@ -4,7 +4,7 @@ _lockstep() {
   local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} words path=()
   ((COMP_CWORD < 2)) || path=("${COMP_WORDS[1]}")
   [[ ${path[0]:-} != audit ]] || ((COMP_CWORD < 3)) || path+=("${COMP_WORDS[2]}")
-  if [[ ${path[0]:-} == exec ]]; then
+  if [[ ${path[0]:-} == exec || $previous =~ ^(--key|--against|--output|-o)$ ]]; then
     return
   elif [[ $previous == --mode ]]; then
     words="auto ask plan"
