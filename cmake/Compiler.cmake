@@ -5,7 +5,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -fstack-protector-strong)
+add_compile_options(-Wall -Wextra -Wshadow -Werror=format-security -Wno-missing-field-initializers
+                    -fstack-protector-strong)
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # These misfire inside std::optional and std::string once g++ 12 optimises.
@@ -31,6 +32,19 @@ if(LOCKSTEP_SANITIZERS)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZERS})
 else()
   add_compile_options("$<$<CONFIG:Release>:-U_FORTIFY_SOURCE;-D_FORTIFY_SOURCE=2>")
+  # Each is for some processors or compilers only.
+  include(CheckCXXCompilerFlag)
+  foreach(flag -fstack-clash-protection -fcf-protection -mbranch-protection=standard)
+    string(MAKE_C_IDENTIFIER "has${flag}" supported)
+    check_cxx_compiler_flag("-Werror ${flag}" ${supported})
+    if(${supported})
+      add_compile_options(${flag})
+    endif()
+  endforeach()
+endif()
+
+if(LOCKSTEP_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_program(CCACHE ccache)

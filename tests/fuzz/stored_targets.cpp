@@ -1,0 +1,89 @@
+// What Lockstep has stored, or is handed as an export. The targets supply each hash, since the
+// fuzzer could never guess one.
+
+#include <fmt/core.h>
+#include <sys/mman.h>
+
+#include "base/digest.hpp"
+#include "base/text.hpp"
+#include "server/agent/conversation.hpp"
+#include "server/audit/account.hpp"
+#include "server/audit/trail.hpp"
+#include "server/model/encoder.hpp"
+#include "server/review/evidence.hpp"
+#include "server/review/history.hpp"
+#include "tests/fuzz/targets.hpp"
+#include "workspace/checkpoints/manifest.hpp"
+#include "workspace/disk/intent.hpp"
+
+namespace lockstep::fuzz {
+namespace {
+
+struct MemoryFile {
+  explicit MemoryFile(std::string_view bytes) { writeAll(fd.get(), bytes, "the input"); }
+  Path path() const { return fmt::format("/proc/self/fd/{}", fd.get()); }
+
+  Fd fd{::memfd_create("input", MFD_CLOEXEC)};
+};
+
+std::string logOf(std::string_view event, std::string_view rest) {
+  return journal::formatLine(journal::Chain().hashOfNext(event), event).append(rest);
+}
+
+void readLog(const std::string& bytes) {
+  journal::Progress progress;
+  journal::scanLog(MemoryFile(bytes).fd.get(), progress, [](const journal::Record&, uint64_t) {});
+  require(progress.damage.has_value() == (progress.offset < bytes.size()));
+}
+
+void readExport(const std::string& bytes) {
+  audit::Trail::ofExport(MemoryFile(bytes).path()).check([](const journal::Event&, auto) {});
+}
+
+void readManifest(std::string_view text) {
+  static const checkpoints::Baseline empty("/nonexistent", {nullptr, 0}, {.watchLimit = 0});
+  if (const auto manifest = checkpoints::Manifest::decode(text, empty)) {
+    const auto again = checkpoints::Manifest::decode(manifest->encode(), empty);
+    require(again && again->marks == manifest->marks);
+  }
+}
+
+void readIntent(std::string_view body) {
+  const MemoryFile file(
+      fmt::format("lockstep-write 1\nO64:{}{}:{}", digestOf(body), body.size(), body));
+  if (const auto intent = workspace::IntentFile::tryLock(file.path())) intent->unfinished();
+}
+
+}  // namespace
+
+void log(std::string_view input) {
+  const auto [format, first, second, third] = parts<4>(input);
+  if (format == "log") readLog(logOf(first, second));
+  if (format == "export") readExport(std::string(first) + logOf(second, third));
+  if (format == "manifest") readManifest(first);
+  if (format == "intent") readIntent(first);
+}
+
+void events(std::string_view input) {
+  agent::Conversation conversation;
+  review::History history;
+  audit::Account account;
+  int64_t seq = 0;
+  for (const std::string_view line : split(input, '\n')) {
+    journal::Event event = journal::Event::decode(line);
+    event.seq = ++seq;
+    const std::string told = account.tell(event);
+    require(printable(told) == told);
+    if (event.type == "context.compacted") conversation = agent::Conversation(event.data);
+    if (event.type == "command.recorded") review::CommandRecord::decode(event.data);
+    conversation.apply(event);
+    history.add(event);
+  }
+  account.totals();
+  conversation.settle();
+  for (const auto api : {model::Api::chat, model::Api::responses, model::Api::anthropic}) {
+    model::encodeRequest({{.api = api}, "m"}, {.messages = conversation.messages()});
+  }
+}
+
+}  // namespace lockstep::fuzz

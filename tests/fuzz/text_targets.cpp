@@ -1,0 +1,133 @@
+// What a model or a user writes: patches, buffers, commands and the small languages.
+
+#include <re2/re2.h>
+
+#include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
+#include "sandbox/network/hosts.hpp"
+#include "server/extensions/library/page.hpp"
+#include "server/extensions/packages/source.hpp"
+#include "server/lsp/ai_comment.hpp"
+#include "server/policy/rules.hpp"
+#include "server/policy/shell.hpp"
+#include "tests/fuzz/targets.hpp"
+#include "workspace/documents/text.hpp"
+#include "workspace/documents/translation.hpp"
+#include "workspace/patch/file_patch.hpp"
+#include "workspace/paths/git_config.hpp"
+#include "workspace/paths/glob.hpp"
+#include "workspace/scan/matcher.hpp"
+#include "workspace/text/diff.hpp"
+#include "workspace/text/merge.hpp"
+
+namespace lockstep::fuzz {
+namespace {
+
+using namespace workspace;
+
+void requireEditsToArrive(const std::string& from, const std::string& to, const Counting& how) {
+  const std::vector<TextEdit> edits = editsBetween(from, to, how);
+  Text text(from, how);
+  require(accepts([&] {
+    for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) text = text.edited(*edit);
+  }));
+  require(text.toString() == to);
+}
+
+/// The short cuts of a search must lose no line that RE2 alone would find.
+void searchLike(std::string_view pattern, std::string_view text) {
+  // RE2 spends seconds on a counted repeat inside another, which is no finding.
+  if (std::count(pattern.begin(), pattern.end(), '{') > 1 || pattern.size() > 40) return;
+  size_t found = 0;
+  LineMatcher(std::string(pattern)).scan(text, [&](std::string_view, size_t) {
+    ++found;
+    return true;
+  });
+  RE2::Options options(RE2::Quiet);
+  options.set_never_nl(true);
+  const RE2 plain("(?m)" + std::string(pattern), options);
+  for (const std::string_view line : splitLines(text)) {
+    if (RE2::PartialMatch(std::string(withoutEnding(line)), plain)) --found;
+  }
+  require(found == 0);
+}
+
+void parseHost(std::string_view text) {
+  if (const auto endpoint = sandbox::Endpoint::parsePattern(text)) {
+    require(sandbox::Endpoint::parsePattern(endpoint->toString()) == endpoint);
+  }
+}
+
+void parseUri(std::string_view text) {
+  if (const auto path = protocol::pathOfUri(text)) {
+    require(protocol::pathOfUri(protocol::uriOfPath(*path)) == path);
+  }
+}
+
+void parseSource(std::string_view text) {
+  const auto source = extensions::Source::parse(text);
+  require(!source.url.starts_with('-') && !source.ref.starts_with('-'));
+  source.remote();
+  source.shown();
+  source.stem();
+}
+
+}  // namespace
+
+void patch(std::string_view input) {
+  const auto [text, file] = parts<2>(input);
+  if (!text.starts_with('*')) {
+    require(applyWhole(file, text).starts_with(utf8Bom) || !file.starts_with(utf8Bom));
+    const size_t middle = text.size() / 2;
+    const Replacement edit{std::string(text.substr(0, middle)), std::string(text.substr(middle))};
+    applyReplacements(std::string(file), {edit}, "file");
+  }
+  for (const FilePatch& part : parseEnvelope(text)) {
+    if (const auto* chunks = std::get_if<std::vector<Chunk>>(&part.change)) {
+      applyChunks(file, *chunks, part.path);
+    }
+  }
+}
+
+void buffer(std::string_view input) {
+  const auto [before, after, current] = parts<3>(input);
+  require(applyHunks(before, after, diffFile("file", before, after).hunks) == after);
+  mergeThreeWay(before, after, current);
+  containsChange(before, after, current);
+
+  const std::string shown = toValidUtf8(before);
+  require(agrees(shown, before, FinalNewline::exact));
+  const std::string wanted = bufferTextFor(after, before, shown);
+  require(isValidUtf8(wanted));
+  for (const Encoding encoding : {Encoding::utf8, Encoding::utf16, Encoding::utf32}) {
+    requireEditsToArrive(shown, wanted, {encoding, current.size() % 2 == 0});
+  }
+}
+
+void shell(std::string_view input) {
+  // Whatever comes before it, a command on a line of its own is seen, or nothing is understood.
+  const std::string command = std::string(input) + " \n\nlast";
+  const policy::Script script = policy::parseShell(command);
+  require(!script.understood || script.commands.back().words == std::vector<std::string>{"last"});
+  const auto verdict =
+      policy::applyRules({{.tool = "*", .match = "last", .decision = config::Decision::deny}},
+                         "run_command", {.effect = policy::Effect::command, .command = command});
+  require(verdict && verdict->decision != config::Decision::allow);
+}
+
+void snippets(std::string_view input) {
+  const auto [language, first, second] = parts<3>(input);
+  if (language == "glob") {
+    for (const Glob& glob : Glob::expand(first)) glob.matches(second);
+    matchesWildcard(first, second);
+  }
+  if (language == "search") searchLike(first, second);
+  if (language == "git") parseGitConfig(first);
+  if (language == "page") extensions::fillTemplate(extensions::Page::parse(first).body, second);
+  if (language == "comment") lsp::requestInComment(first);
+  if (language == "host") parseHost(first);
+  if (language == "uri") parseUri(first);
+  if (language == "source") parseSource(first);
+}
+
+}  // namespace lockstep::fuzz

@@ -1,0 +1,106 @@
+// What arrives from a client, a provider or a command's connection.
+
+#include "base/text.hpp"
+#include "protocol/framing.hpp"
+#include "protocol/schema.hpp"
+#include "sandbox/network/egress_request.hpp"
+#include "server/config/decode.hpp"
+#include "server/config/schema.hpp"
+#include "server/extensions/mcp/content.hpp"
+#include "server/http/sse.hpp"
+#include "server/model/decoder.hpp"
+#include "server/model/encoder.hpp"
+#include "server/model/proxy_request.hpp"
+#include "tests/fuzz/targets.hpp"
+
+namespace lockstep::fuzz {
+namespace {
+
+std::string framesOf(std::string_view input, protocol::Framing framing, size_t chunk) {
+  protocol::FrameDecoder decoder(framing, 500);
+  std::string seen;
+  for (size_t at = 0; at < input.size(); at += chunk) {
+    decoder.feed(input.substr(at, chunk));
+    while (const auto frame = decoder.next()) seen += frame->problem ? "!" : frame->body + "|";
+  }
+  return seen;
+}
+
+std::string eventsOf(std::string_view input, size_t chunk) {
+  http::SseParser parser;
+  std::string seen;
+  const auto keep = [&](const http::SseEvent& event) {
+    seen.append(event.type).append("|").append(event.data).append("|");
+  };
+  for (size_t at = 0; at < input.size(); at += chunk) parser.feed(input.substr(at, chunk), keep);
+  parser.finish(keep);
+  return seen;
+}
+
+/// Whatever a provider sends must survive the log, and go back to it in the next request.
+void decodeAndReplay(model::Api api, std::string_view input) {
+  const auto decoder = model::makeDecoder(api);
+  decoder->feed(input);
+  decoder->close();
+  if (decoder->error() || !decoder->ended()) return;
+  const model::Target target{{.name = "p", .api = api}, "m"};
+  const std::string logged = decoder->reply(target).message.toJson().dump();
+  require(accepts([&] {
+    const auto message = model::AssistantMessage::fromJson(Json::parse(logged));
+    std::vector<model::Message> messages = {model::UserMessage{"Go"}, message};
+    for (const model::ToolCall& call : message.toolCalls) {
+      require(!call.id.empty() && call.arguments.isObject());
+      messages.emplace_back(model::ToolResult{call.id, "{}"});
+    }
+    Json::parse(model::encodeRequest(target, {.messages = messages}).dump());
+  }));
+}
+
+void decodeAsSettings(const Json& value) {
+  for (const protocol::SchemaIssue& issue : config::checkSettings(value)) {
+    if (!issue.unknownMember) return;
+  }
+  config::Settings settings;
+  settings.values = value;
+  config::decodeValues(settings, {.home = "/home/user"}, "/project");
+}
+
+}  // namespace
+
+void frames(std::string_view input) {
+  for (const auto framing : {protocol::Framing::headers, protocol::Framing::lines}) {
+    require(framesOf(input, framing, 3) == framesOf(input, framing, input.size()));
+  }
+}
+
+void json(std::string_view input) {
+  const auto [first, second] = parts<2>(input);
+  const Json value = Json::parse(first, Json::Dialect::relaxed);
+  const std::optional<Json> again = Json::tryParse(value.dump());
+  require(again && again->dump() == value.dump());
+  accepts([&] { extensions::resultOfMcpCall(value); });
+  accepts([&] { decodeAsSettings(value); });
+  protocol::checkSchema(value, Json::parse(second));
+}
+
+void sse(std::string_view input) { require(eventsOf(input, 1) == eventsOf(input, input.size())); }
+
+void reply(std::string_view input) {
+  for (const auto api : {model::Api::chat, model::Api::responses, model::Api::anthropic}) {
+    accepts([&] { decodeAndReplay(api, input); });
+  }
+}
+
+void proxy(std::string_view input) {
+  accepts([&] { model::ProxyRequest::parse(input); });
+  const auto request = sandbox::EgressRequest::parse(input);
+  const std::string passedOn = request.forwarded(true, {});
+  require(accepts([&] {
+    const auto next = sandbox::EgressRequest::parse(passedOn.substr(0, passedOn.find("\r\n\r\n")));
+    require(next.target == request.target && next.authorization.empty());
+    require(request.tunnel ||
+            (next.bodyBytes == request.bodyBytes && next.chunked == request.chunked));
+  }));
+}
+
+}  // namespace lockstep::fuzz
