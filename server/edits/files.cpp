@@ -48,7 +48,7 @@ struct Files::State {
   std::map<Path, Path> rootAliases;
   workspace::SensitivePaths sensitive;
   Buffers buffers;
-  Writer writer{buffers};
+  Writer writer{buffers, paths};
   async::Timer recoveryTimer;
   async::TaskGroup recovery;
   RecentVersions versions;
@@ -98,9 +98,7 @@ void Files::setRoots(const std::vector<Path>& roots) {
   std::erase_if(state_->rootAliases, [&](const auto& alias) {
     return std::find(kept.begin(), kept.end(), alias.second) == kept.end();
   });
-  if (roots.empty()) return;
-  state_->writer.setIntentPath(state_->paths.workspaceState(state_->roots.paths().front()) /
-                               "write.intent");
+  if (!roots.empty()) state_->writer.setWorkspace(kept.front());
 }
 
 void Files::onDocument(Documents::Listener listener) {

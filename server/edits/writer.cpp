@@ -95,10 +95,13 @@ void observeBuffer(WrittenFile& file, const WritePlan& plan, const WritePlan::Pa
 
 }  // namespace
 
-void Writer::setIntentPath(Path path) {
-  if (path != intentPath_) recovered_ = false;
-  intentPath_ = std::move(path);
+void Writer::setWorkspace(Path root) {
+  if (root != root_) recovered_ = false;
+  root_ = std::move(root);
 }
+
+/// Not worked out ahead: the first digest starts OpenSSL, which would be a third of start-up.
+Path Writer::intentPath() const { return paths_.workspaceState(root_) / "write.intent"; }
 
 Task<std::vector<WrittenFile>> Writer::write(session::Scope& session, WriteRequest request,
                                              std::stop_token stop) {
@@ -236,7 +239,7 @@ Task<std::vector<WrittenFile>> Writer::outcomeOf(const WritePlan& plan) {
 Task<workspace::IntentFile> Writer::lock(std::stop_token stop) {
   using namespace std::chrono_literals;
   const auto giveUp = std::chrono::steady_clock::now() + 60s;
-  const Path path = intentPath_;
+  const Path path = intentPath();
   while (std::chrono::steady_clock::now() < giveUp) {
     std::optional<workspace::IntentFile> file =
         co_await async::offload([&] { return workspace::IntentFile::tryLock(path); });
@@ -251,7 +254,7 @@ Task<workspace::IntentFile> Writer::lock(std::stop_token stop) {
 Task<> Writer::recover(session::Scope* session) {
   if (!recovered_) {
     const async::Mutex::Guard alone = co_await writing_.lock();
-    const Path path = intentPath_;
+    const Path path = intentPath();
     try {
       if (!recovered_ && ::access(path.c_str(), F_OK) == 0) {
         // A server that holds the lock is alive, and settled any such write when it took it.
@@ -261,7 +264,7 @@ Task<> Writer::recover(session::Scope* session) {
     } catch (const Failure& failure) {
       notes_.emplace_back(failure.what());
     }
-    recovered_ = path == intentPath_;
+    recovered_ = path == intentPath();
   }
   if (session != nullptr && !writing_.locked()) tell(*session);
 }

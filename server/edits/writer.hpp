@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "server/config/paths.hpp"
 #include "server/edits/write_plan.hpp"
 
 namespace lockstep::edits {
@@ -12,18 +13,19 @@ namespace lockstep::edits {
 /// back without the editor's help.
 class Writer {
  public:
-  explicit Writer(Buffers& buffers) : buffers_(buffers) {}
+  Writer(Buffers& buffers, const config::Paths& paths) : buffers_(buffers), paths_(paths) {}
 
   WriteObserver* observer = nullptr;
 
-  /// Where this workspace's writes are recorded while they are under way.
-  void setIntentPath(Path path);
+  /// The first root, in whose state folder writes are recorded while they are under way.
+  void setWorkspace(Path root);
 
   Task<std::vector<WrittenFile>> write(session::Scope& session, WriteRequest request,
                                        std::stop_token stop);
   Task<> recover(session::Scope* session);
 
  private:
+  Path intentPath() const;
   Task<workspace::IntentFile> lock(std::stop_token stop);
   Task<> settle(workspace::IntentFile& lock);
   Task<bool> editorMadeItsPart(const workspace::WriteIntent& intent);
@@ -34,7 +36,8 @@ class Writer {
   void tell(session::Scope& session);
 
   Buffers& buffers_;
-  Path intentPath_;
+  const config::Paths& paths_;
+  Path root_;
   async::Mutex writing_;
   bool recovered_ = false;
   /// For the user, as soon as there is a session to tell.
