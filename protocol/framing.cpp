@@ -76,7 +76,7 @@ std::optional<Frame> FrameDecoder::nextWithHeaders() {
   }
   const size_t length = length_.value_or(0);
   if (unread().size() < length) return std::nullopt;
-  Frame frame{std::string(unread().substr(0, length)), {}};
+  Frame frame{std::string(unread().substr(0, length)), {}, std::exchange(dropped_, {})};
   position_ += length;
   inBody_ = inHeaders_ = false;
   length_.reset();
@@ -118,17 +118,27 @@ bool FrameDecoder::skipToNextHeader() {
     const size_t stop = std::min(end, input.size());
     const size_t start = stop - std::min(stop, longestLengthLine);
     if (end == std::string_view::npos) {
-      position_ += start;
+      drop(start);
       return false;
     }
     const std::string tail = asciiLower(input.substr(start, stop - start));
     const size_t header = tail.rfind(lengthHeader);
     if (header != std::string::npos && tail.find('"', header) == std::string::npos) {
-      position_ += start + header;
+      drop(start + header);
       skipping_ = false;
       return true;
     }
-    position_ += end + 1;
+    drop(end + 1);
+  }
+}
+
+void FrameDecoder::drop(size_t count) {
+  // Room for a method and the longest URI, whichever end of the message they are at.
+  constexpr size_t keptEndBytes = size_t{16} << 10;
+  dropped_ += unread().substr(0, count);
+  position_ += count;
+  if (dropped_.size() > 2 * keptEndBytes) {
+    dropped_.erase(keptEndBytes, dropped_.size() - (2 * keptEndBytes));
   }
 }
 

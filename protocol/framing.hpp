@@ -19,6 +19,8 @@ inline constexpr size_t maxFrameBytes = size_t{64} << 20;
 struct Frame {
   std::string body;
   std::optional<std::string> problem;
+  /// The start and the end of the input that was dropped before it, with `headers` framing.
+  std::string dropped;
 };
 
 /// Cuts a byte stream into frames. After a problem it drops input up to the next frame, so one bad
@@ -37,6 +39,7 @@ class FrameDecoder {
   std::optional<Frame> nextWithHeaders();
   std::optional<Frame> readHeader(std::string_view line);
   bool skipToNextHeader();
+  void drop(size_t count);
   Frame reject(std::string problem);
   std::string_view unread() const { return std::string_view(buffer_).substr(position_); }
 
@@ -46,6 +49,7 @@ class FrameDecoder {
   size_t position_ = 0;
   /// How much of the unread input is known to hold no newline.
   size_t searched_ = 0;
+  std::string dropped_;
   std::optional<size_t> length_;
   bool inHeaders_ = false;
   bool inBody_ = false;

@@ -107,7 +107,7 @@ void DocumentSync::didChange(const JsonReader& params) {
   documents.change(uri, version, changes);
 }
 
-/// A stray byte or half a surrogate pair makes a `didChange` unreadable, and its change is lost.
+/// A `didChange` that is too large, or has a stray byte or half a surrogate pair, is lost.
 void DocumentSync::noteUnreadable(std::string_view message) {
   if (message.find("didChange") == std::string_view::npos) return;
   // Some encoders escape every slash.

@@ -4,6 +4,8 @@
 
 #include <string>
 
+#include "base/text.hpp"
+
 namespace lockstep::protocol {
 namespace {
 
@@ -44,6 +46,19 @@ TEST_CASE("a bad frame gives one problem, and the next frame is read") {
 TEST_CASE("a header quoted in an oversized body is not taken for a frame") {
   CHECK(decoded("Content-Length: 101\r\n\r\n[\"Content-Length: 1\"\n,\n\n1]"
                 "Content-Length: 2\r\n\r\n[]") == "!|[]|");
+}
+
+TEST_CASE("both ends of a dropped frame come with the next one") {
+  FrameDecoder decoder(Framing::headers, 100);
+  decoder.feed("Content-Length: 100009\r\n\r\nstart" + std::string(100'000, '.') + "end!");
+  REQUIRE(decoder.next().value_or(Frame{}).problem);
+  CHECK_FALSE(decoder.next());
+  decoder.feed("Content-Length: 2\r\n\r\n[]");
+  const Frame next = decoder.next().value_or(Frame{});
+  CHECK(next.body == "[]");
+  CHECK(trim(next.dropped).starts_with("start."));
+  CHECK(next.dropped.ends_with(".end!"));
+  CHECK(next.dropped.size() < 40'000);
 }
 
 TEST_CASE("lines skip blanks and drop one that is too long") {

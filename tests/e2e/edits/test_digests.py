@@ -246,6 +246,7 @@ def test_several_roots_that_come_and_go(serve, workspace, scratch):
      "text": "x"},
     {"text": 5},
     {"text": "\ud83d"},
+    pytest.param({"text": "x" * (64 << 20)}, id="over-the-frame-limit"),
 ])
 def test_a_change_that_does_not_fit_stops_edits_until_the_text_is_known_again(server, change):
     put(server, "f", "a\n")
