@@ -4,7 +4,7 @@ import shutil
 import statistics
 import subprocess
 
-from measure import timed
+from measure import command, timed
 
 RUNS = 200
 
@@ -21,13 +21,9 @@ def compare(bench, name, root):
     bare = [shutil.which("bwrap"), "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev",
             "--proc", "/proc", "true"]
     with bench.serve({"sandbox": {"backend": "bubblewrap"}}, root) as server:
-        def sandboxed():
-            result = server.call("run_command", command="true")
-            assert result.get("exitCode") == 0, result
-
-        sandboxed()
-        pairs = [(timed(sandboxed), timed(lambda: subprocess.run(bare, check=True)))
-                 for _ in range(RUNS)]
+        command(server, "true")
+        pairs = [(timed(lambda: command(server, "true")),
+                  timed(lambda: subprocess.run(bare, check=True))) for _ in range(RUNS)]
     ours, theirs = map(statistics.median, zip(*pairs))
     bench.report(f"run_command of true, {name}", ours, "ms")
     bench.report("bare bwrap --unshare-all, in the same run", theirs, "ms")

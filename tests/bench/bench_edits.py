@@ -8,7 +8,7 @@ import statistics
 import subprocess
 
 from harness.rpc import frame
-from measure import median_ms, timed
+from measure import median_ms, median_patch_ms, timed
 
 
 def keystrokes(bench):
@@ -39,14 +39,8 @@ def small_patches(bench):
             (server.root / "a.c").write_text("int a = 0;\n" + "int other(void);\n" * 200)
             if where != "on disk":
                 server.editor.open("a.c")
-            digest, times = server.call("read_file", path="a.c")["digest"], []
-            for step in range(200):
-                edit = {"old": f"a = {step};", "new": f"a = {step + 1};"}
-                results = []
-                times.append(timed(lambda: results.append(server.call(
-                    "apply_patch", files=[{"path": "a.c", "digest": digest, "edits": [edit]}]))))
-                digest = results[0]["files"][0]["digest"]
-        bench.report(f"apply_patch of one line, {where}", statistics.median(times), "ms")
+            bench.report(f"apply_patch of one line, {where}", median_patch_ms(server, "a.c", 200),
+                         "ms")
 
     with (bench.folder() / "synced").open("wb", buffering=0) as file:
         sync = median_ms(lambda: (file.write(b"x"), os.fsync(file.fileno())), 100)

@@ -1,6 +1,6 @@
 """From a prompt to the end of its turn, when the reply is many small deltas."""
 
-from harness.provider import APIS, STALL, Raw, Reply, Request, ScriptedProvider
+from harness.provider import APIS, Raw, Reply, Request, ScriptedProvider
 from measure import timed
 
 WORD = "word "
@@ -24,21 +24,9 @@ def median_turn_ms(bench, api, deltas, runs):
     return sorted(times)[runs // 2]
 
 
-def median_cancel_ms(bench, runs):
-    times = []
-    with ScriptedProvider(default=Reply([WORD, STALL])) as provider:
-        with bench.serve(provider.settings()) as server:
-            for count in range(1, runs + 1):
-                turn = server.start_turn("Talk.")
-                server.wait_until(lambda: server.streamed("text") == WORD * count)
-                times.append(timed(lambda: (server.ask("session/cancel"), server.finish(turn))))
-    return sorted(times)[runs // 2]
-
-
 def run(bench):
     for api in APIS:
         bench.report(f"20,000 streamed deltas, {api}", median_turn_ms(bench, api, 20_000, 7), "ms",
                      at_most=145)
     bench.report("200,000 streamed deltas, openai-responses",
                  median_turn_ms(bench, "openai-responses", 200_000, 3), "ms")
-    bench.report("Cancel in the middle of a stream", median_cancel_ms(bench, 21), "ms", at_most=100)

@@ -5,24 +5,12 @@ folder. The whole time of the call, which bounds it from above, is reported besi
 """
 
 import statistics
-import subprocess
 from pathlib import Path
 
 from harness.client import scratch_environment
-from measure import median_ms, memory_mib, timed
+from measure import command, median_ms, memory_mib, ready, timed
 
 RUNS = 60
-
-
-def command(server, text):
-    result = server.call("run_command", command=text)
-    assert result["exitCode"] == 0, result
-
-
-def ready(server):
-    """So that neither the session nor the sandbox's probe counts as the first command."""
-    server.new_session()
-    assert server.request("sandbox/status")["available"]
 
 
 def first_command(bench, root):
@@ -47,9 +35,6 @@ def stored_bytes(server, state):
 def run(bench):
     root = bench.large_workspace()
     env = scratch_environment(bench.folder())
-    # As in any checkout that is in use, the index is newer than the files.
-    subprocess.run(["git", "status", "--short"], cwd=root, env=env, check=True)
-
     first, first_empty = (statistics.median(first_command(bench, folder) for _ in range(5))
                           for folder in (root, bench.folder()))
     bench.report("First command in 100,000 files: whole call", first, "ms")

@@ -1,6 +1,7 @@
 """What the benchmarks share. Each `bench_NAME.py` has `run(bench)`, which reports its figures."""
 
 import contextlib
+import os
 import statistics
 import subprocess
 import tempfile
@@ -29,33 +30,61 @@ def memory_mib(pid, field="VmRSS"):
     raise KeyError(field)
 
 
+def committed_sources(root, files, home):
+    for folder in range(files // 100):
+        parent = root / f"pkg{folder // 50}" / f"mod{folder}"
+        parent.mkdir(parents=True)
+        for file in range(100):
+            (parent / f"file{file}.c").write_text("".join(
+                f"int value_{folder}_{file}_{line}(void) {{ return {line}; }}\n"
+                for line in range(20)))
+    git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com",
+           "-c", "gc.auto=0", "-c", "core.compression=0"]
+    # As one pack: a file for each object would take far longer to write. After `status` the index
+    # is newer than the files, as in any checkout that is in use.
+    for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "."],
+                  ["commit", "-qm", "Files"], ["status", "--short"]):
+        subprocess.run([*git, *words], cwd=root, check=True, env=scratch_environment(home))
+    os.sync()
+    return root
+
+
+def command(server, text):
+    result = server.call("run_command", command=text)
+    assert result.get("exitCode") == 0, result
+
+
+def ready(server):
+    """So that neither the session nor the sandbox's probe counts as the first command."""
+    server.new_session()
+    assert server.request("sandbox/status")["available"]
+
+
+def median_patch_ms(server, path, runs):
+    """Counts up the `a = 0;` in the file."""
+    digest, times = server.call("read_file", path=path)["digest"], []
+    for step in range(runs):
+        edit = {"old": f"a = {step};", "new": f"a = {step + 1};"}
+        results = []
+        times.append(timed(lambda: results.append(server.call(
+            "apply_patch", files=[{"path": path, "digest": digest, "edits": [edit]}]))))
+        digest = results[0]["files"][0]["digest"]
+    return statistics.median(times)
+
+
 class Bench:
     def __init__(self, binary, scratch):
         self.binary, self.scratch = binary, scratch
-        self._large = None
+        self._large = {}
 
     def folder(self):
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
-    def large_workspace(self):
-        """100,000 small source files in 1,000 folders, committed to git. Leave it as it is."""
-        if not self._large:
-            self._large = self.folder()
-            for folder in range(1000):
-                parent = self._large / f"pkg{folder // 50}" / f"mod{folder}"
-                parent.mkdir(parents=True)
-                for file in range(100):
-                    (parent / f"file{file}.c").write_text("".join(
-                        f"int value_{folder}_{file}_{line}(void) {{ return {line}; }}\n"
-                        for line in range(20)))
-            git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com",
-                   "-c", "gc.auto=0", "-c", "core.compression=0"]
-            # As one pack: a file for each object would take far longer to write.
-            for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "."],
-                          ["commit", "-qm", "Files"]):
-                subprocess.run([*git, *words], cwd=self._large, check=True,
-                               env=scratch_environment(self.folder()))
-        return self._large
+    def large_workspace(self, files=100_000):
+        """Small source files, 100 to a folder, committed to git. Leave it as it is."""
+        if files not in self._large:
+            self._large[files] = committed_sources(self.folder(), files, self.folder())
+        return self._large[files]
 
     @contextlib.contextmanager
     def serve(self, settings=None, root=None, env=None, **options):
