@@ -6,48 +6,17 @@ import http.server
 import json
 import os
 import socket
-import subprocess
 import threading
-from urllib.parse import urlsplit
 
 import pytest
 from browser import chromium
 from browser.chromium import new_page, screenshot, until
+from browser.site import prompt, running_site
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT
 
 KEY = "fake-provider-key-0123456789"
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-class Site:
-    """A running `lockstep web`."""
-
-    def __init__(self, process, state):
-        self.process = process
-        self.link = process.stdout.readline().strip()
-        self.origin, self.bootstrap = self.link.split("/#")
-        self.port = urlsplit(self.origin).port
-        [self.file] = state.rglob("web.json")
-        self.token = json.loads(self.file.read_text())["token"]
-
-    def send(self, method, path, body=None, **headers):
-        headers = {name.replace("_", "-"): value for name, value in headers.items() if value}
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
-        with contextlib.closing(connection):
-            connection.request(method, path, body, headers)
-            response = connection.getresponse()
-            response.text = response.read().decode()
-        return response
-
-    def log_in(self, **headers):
-        body = json.dumps({"bootstrap": self.bootstrap})
-        return self.send("POST", "/login", body, **{"Origin": self.origin, **headers})
-
-    def credentials(self):
-        login = self.log_in()
-        return {"Origin": self.origin, "Cookie": login.getheader("Set-Cookie").split(";")[0],
-                "X_Lockstep_CSRF": json.loads(login.text)["csrfToken"]}
 
 
 @pytest.fixture
@@ -56,14 +25,8 @@ def site(binary, workspace, env, state, provider, configure):
     templates = configure(provider.settings(apiKeyEnv="SCRIPTED_KEY")).with_name("prompts")
     templates.mkdir()
     (templates / "tidy.md").write_text("Tidy the repository.\n")
-    with subprocess.Popen([binary, "web", "--no-open"], cwd=workspace, env=env, text=True,
-                          stdout=subprocess.PIPE) as process:
-        try:
-            yield Site(process, state)
-        finally:
-            process.terminate()
-        assert process.wait(TIMEOUT) == 0
-    assert list(state.rglob("web.json")) == []
+    with running_site(binary, workspace, env, state) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -86,11 +49,6 @@ def page(site, blank_page):
     blank_page.button("New session").waitFor()
     yield blank_page
     assert blank_page.evaluate("document.querySelector('.error-slot')?.textContent ?? ''") == ""
-
-
-def prompt(page, text):
-    page.getByLabel("Prompt", exact=True).fill(text)
-    page.keyboard().press("Enter")
 
 
 def pictures(page, name):
