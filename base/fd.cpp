@@ -1,6 +1,7 @@
 #include "base/fd.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -74,6 +75,18 @@ void syncToDisk(int fd, std::string_view name) {
   if (const int error = errno; error != EINVAL) {
     throwSystemError("Cannot sync " + std::string(name), error);
   }
+}
+
+size_t descriptorLimit() {
+  static const size_t limit = [] {
+    constexpr rlim_t wanted = 10'240;  // The most that macOS gives.
+    rlimit now{};
+    if (::getrlimit(RLIMIT_NOFILE, &now) != 0) throwSystemError("Cannot read the limit on files");
+    const rlimit raised{std::max(now.rlim_cur, std::min(wanted, now.rlim_max)), now.rlim_max};
+    return static_cast<size_t>(::setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur
+                                                                        : now.rlim_cur);
+  }();
+  return limit;
 }
 
 }  // namespace lockstep

@@ -47,4 +47,8 @@ std::string readAll(int fd, std::string_view name);
 /// Returns once the file's or folder's content would survive a power cut.
 void syncToDisk(int fd, std::string_view name);
 
+/// How many descriptors the process may have. The first call raises the usual 256 or 1,024, which a
+/// long day's sessions would use up, as far as 10,240.
+size_t descriptorLimit();
+
 }  // namespace lockstep

@@ -36,6 +36,7 @@ void prepareProcess() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
+  descriptorLimit();
 }
 
 class CommandLine {
@@ -58,10 +59,19 @@ class CommandLine {
         return runExec({words.begin() + static_cast<ptrdiff_t>(start), words.end()});
       }
     }
+    if (words.size() == 2 && std::string_view(words[1]) == "help") {
+      Terminal(stdout).write(app_.help());
+      return 0;
+    }
     try {
       app_.parse(static_cast<int>(words.size()), words.data());
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : exitUsage;
+      if (app_.exit(error) == 0) return 0;
+      if (error.get_exit_code() == static_cast<int>(CLI::ExitCodes::ExtrasError) &&
+          app_.got_subcommand("run")) {
+        Terminal(stderr).line("A prompt of several words goes in quotes: lockstep run \"Fix it\"");
+      }
+      return exitUsage;
     }
     if (action_) return action_();
     Terminal(stderr).write(app_.help());

@@ -100,6 +100,11 @@ class Run final : public session::Listener {
     if (asker_) {
       session_->recorder().log().blobs().restore(question);
       consent = co_await asker_->ask(question, withdrawn);
+    } else {
+      errors_.line(fmt::format("Denied, as there is no terminal to ask at: {}. Run this at a "
+                               "terminal, or allow it in the settings.",
+                               session::textOf(question["title"])),
+                   Style::yellow);
     }
     session_->recorder().respond(question["approvalId"].text(), std::move(consent));
   }

@@ -65,8 +65,10 @@ void TurnView::showOutput(ShownCall& call, std::string_view text) {
 }
 
 void TurnView::showResult(const std::string& callId, const Json& result) {
-  const ShownCall call = std::move(calls_[callId]);
+  ShownCall call = std::move(calls_[callId]);
   calls_.erase(callId);
+  // Output that an extension filters is not streamed.
+  if (call.outputBytes == 0) showOutput(call, result["output"].text());
   if (call.outputCut) {
     const auto lines = split(trim(utf8Suffix(result["output"].text(), liveOutputBytes)), '\n');
     out_.line("  │ …", Style::dim);

@@ -34,7 +34,7 @@ void addSentence(std::string& text, std::string_view sentence) {
   if (sentence.empty()) return;
   if (!text.empty()) text += ' ';
   text += sentence;
-  if (!text.ends_with('.')) text += '.';
+  if (!text.ends_with('.') && !text.ends_with('?')) text += '.';
 }
 
 std::optional<std::string> gapIn(const std::string& backend, const sandbox::Guarantees& enforced) {

@@ -21,15 +21,20 @@ constexpr std::chrono::seconds startGrace{10};
 /// How long a filter may still take once its call has been cancelled.
 constexpr std::chrono::seconds cancelGrace{2};
 
+std::string fixForProgram(const ProgramSpec& spec, Fault fault) {
+  if (fault == Fault::notFound)
+    return "Supply what is missing, or correct its entry in the settings.";
+  if (spec.argv.empty()) return "Check its `url` and `headers`.";
+  return "It runs in the sandbox: grant the files and hosts that it needs in its `permissions`.";
+}
+
 cli::Check checkOfProgram(const Program& program) {
   const ProgramSpec& spec = program.spec();
   cli::Check check{.name = spec.kind == Kind::mcpServer ? "mcp" : "extension"};
   if (const std::optional<Failure>& failure = program.failure()) {
     check.status = cli::Check::Status::fault;
     check.detail = failure->what();
-    check.fix = spec.argv.empty() ? "Check its `url` and `headers`."
-                                  : "It runs in the sandbox: grant the files and hosts that it "
-                                    "needs in its `permissions`.";
+    check.fix = fixForProgram(spec, failure->fault());
   } else {
     check.detail =
         fmt::format("{} answers, with {} tool(s).", spec.label(), program.tools().size());

@@ -60,7 +60,8 @@ std::string describeResult(const Json& result) {
   }
   if (result.contains("matches"))
     return counted(result["matches"].items().size(), "match", "matches");
-  if (result.contains("files")) return counted(result["files"].items().size(), "file", "files");
+  if (result.contains("files") && !result.contains("content"))
+    return counted(result["files"].items().size(), "file", "files");
   return "done";
 }
 

@@ -75,7 +75,8 @@ def test_json_prints_the_logged_events_and_resume_goes_on(cli, provider):
 
 def test_with_no_terminal_approvals_are_denied(cli, provider, workspace):
     provider.add(CREATE, "Done")
-    assert cli("run", "--mode", "ask", "Go", input="y\n").returncode == 0
+    run = cli("run", "--mode", "ask", "Go", input="y\n")
+    assert run.returncode == 0 and "allow it in the settings" in run.stderr
     assert provider.requests[1].last_result["error"]["code"] == "denied"
     assert not (workspace / "a.txt").exists()
 
@@ -86,6 +87,7 @@ def test_failures_have_an_exit_code_and_a_cause(cli, provider, configure):
                                (["run", "--resume", "nope", "Go"], 1, "no session"),
                                (["run", "--mode", "fast", "Go"], 2, "--mode"),
                                (["run"], 2, "prompt is required"), (["exec"], 2, "required"),
+                               (["run", "Fix", "it"], 2, "in quotes"),
                                (["fly"], 2, "fly"), ([], 2, "doctor")]:
         run = cli(*words)
         assert (run.returncode, run.stdout) == (code, "") and cause in run.stderr
@@ -138,3 +140,14 @@ def test_doctor_gives_the_fix_for_each_fault(cli, configure):
     [fault] = [check for check in json.loads(run.stdout)["checks"] if check["status"] == "fault"]
     assert run.returncode == 1 and "config.json" in fault["fix"]
     assert fault["fix"] in cli("doctor").stdout
+
+
+def test_doctor_does_not_blame_the_sandbox_for_an_unset_variable(cli, configure, provider):
+    configure({**provider.settings(), "mcpServers": {"a": {"command": "${UNSET_PROGRAM}"}}})
+    [fault] = [check for check in json.loads(cli("doctor", "--json").stdout)["checks"]
+               if check["status"] == "fault"]
+    assert "UNSET_PROGRAM" in fault["detail"] and "missing" in fault["fix"]
+
+
+def test_help_is_also_a_word(cli):
+    assert cli("help").stdout == cli("--help").stdout != ""

@@ -15,6 +15,13 @@ constexpr std::chrono::minutes gitPatience{5};
 constexpr size_t mostPackageFiles = 5000;
 constexpr uint64_t mostPackageBytes = uint64_t{256} << 20;
 
+bool isPlainFolder(const Path& path) {
+  std::error_code error;
+  return std::filesystem::is_directory(path, error) &&
+         !std::filesystem::exists(path / ".git", error) &&
+         !std::filesystem::exists(path / "HEAD", error);
+}
+
 /// A bare repository of our own making, so that no configuration comes with the package.
 class ScratchRepository {
  public:
@@ -44,6 +51,12 @@ class ScratchRepository {
                                  "+refs/tags/*:refs/all/tags/*"});
       fetched = co_await run(whole, Setup::users);
       revision = wanted;
+    }
+    if (!fetched.succeeded() && isPlainFolder(source.url)) {
+      throw Failure(Fault::ioError,
+                    fmt::format("{} is not a git repository. A package is installed from a commit: "
+                                "run `git init` there, and commit its files.",
+                                source.shown()));
     }
     if (!fetched.succeeded()) {
       throw Failure(

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from harness.provider import Call
 
 EXAMPLES = Path(__file__).resolve().parents[3] / "examples/extensions"
 
@@ -16,8 +17,8 @@ FAKE_KEY = "\n".join(["-----BEGIN " + "PRIVATE KEY-----", "ZmFrZQ==", "-----END 
 @pytest.fixture
 def example(serve, configure):
     """Sets it up as the manual says: copied beside the user's settings."""
-    def start(name):
-        folder = configure({"extensions": {"example": {
+    def start(name, settings=()):
+        folder = configure({**dict(settings), "extensions": {"example": {
             "command": sys.executable, "args": [f"~/.config/lockstep/{name}"], "timeout": 60}}})
         shutil.copy(EXAMPLES / name, folder.parent)
         return serve()
@@ -64,3 +65,10 @@ def test_credentials_are_denied_and_redacted(example, workspace, state, write_fi
     assert not any(secret in log for secret in (FAKE_TOKEN, "correct-horse", "ZmFrZQ"))
 
     assert server.call("run_command", command=f"echo {FAKE_TOKEN}")["error"]["code"] == "denied"
+
+
+def test_the_terminal_shows_output_once_it_has_been_filtered(example, cli, provider, workspace):
+    example("guard_credentials.py", provider.settings())
+    (workspace / "notes.txt").write_text(f"mine is {FAKE_TOKEN}\n")
+    provider.add(Call("run_command", {"command": "cat notes.txt"}), "Done")
+    assert "  │ mine is [redacted]" in cli("run", "Go").stdout.splitlines()

@@ -135,6 +135,11 @@ def test_a_wrong_source_is_refused_before_git_runs(cli, state, source):
     assert done.returncode == 1 and "ive a " in done.stderr and not (state / "packages").exists()
 
 
+def test_a_folder_that_is_no_repository_is_named_as_such(cli, workspace):
+    done = cli("install", "-y", workspace)
+    assert done.returncode == 1 and "git init" in done.stderr
+
+
 def test_another_source_cannot_take_its_name(cli, repository):
     cli("install", "-y", repository(manifest()).url)
     done = cli("install", "-y", repository(manifest(), name="impostor").url)
