@@ -99,6 +99,7 @@ Task<> Peer::finish() {
 }
 
 void Peer::receive(const Frame& frame) {
+  if (!frame.dropped.empty() && onUnreadable) onUnreadable(frame.dropped);
   if (frame.problem) {
     refuseFrame(rpc::parseError, *frame.problem);
     return;
@@ -152,7 +153,7 @@ Task<> Peer::handleRequest(Json message) {
     if (handler == requestHandlers_.end()) {
       throw RpcError(rpc::methodNotFound, fmt::format("Unknown method {}.", firstLine(method, 80)));
     }
-    if (running_.size() > maxRunningRequests) {
+    if (running_.size() > maxRunningRequests && !urgentMethods.contains(method)) {
       throw RpcError(rpc::requestFailed,
                      fmt::format("{} requests are running. Wait for some.", maxRunningRequests));
     }

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 
@@ -41,8 +42,11 @@ class Peer {
   /// Told of what has no request to answer to: a bad frame (`method` is empty), or a notification
   /// whose handler threw.
   std::function<void(const std::string& method, const std::string& message)> onProblem;
-  /// Also given the text of a frame that is not JSON.
+  /// Also given the text of a frame that is not JSON, and the two ends of one that was dropped.
   std::function<void(std::string_view body)> onUnreadable;
+
+  /// Requests that end others, and so are taken however many are running.
+  std::set<std::string, std::less<>> urgentMethods;
 
   /// Handles input until it ends, the output breaks, or `close` is called.
   Task<> serve();

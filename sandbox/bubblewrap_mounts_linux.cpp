@@ -256,6 +256,13 @@ std::vector<Region> MountPlan::regionsFor(const Policy& policy, const Host& host
 }
 
 void Mounts::addTo(Supervision& supervision) const {
+  // Bubblewrap takes 9,000 arguments, and a bind is three.
+  if (constexpr size_t mostArguments = 8900; arguments.size() > mostArguments) {
+    throw Failure(
+        Fault::tooLarge,
+        "A command's sandbox can hold about 2,900 unsaved, sensitive and protected files. "
+        "Save the unsaved ones, or hide whole folders.");
+  }
   supervision.wrapper.insert(supervision.wrapper.end(), arguments.begin(), arguments.end());
   supervision.wrapper.insert(supervision.wrapper.end(), {"--chdir", "/", "--"});
   for (const Fd& source : descriptors) supervision.wrapperDescriptors.push_back(source.get());

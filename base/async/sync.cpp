@@ -41,14 +41,22 @@ void Condition::notify() {
 }
 
 Task<Mutex::Guard> Mutex::lock(std::stop_token stop) {
-  while (locked_) co_await released_.wait(stop);
-  locked_ = true;
-  co_return Guard(this);
+  if (!std::exchange(locked_, true)) co_return Guard(this);
+  // If the guard arrives as the wait is stopped, it is dropped with this, and so passed on.
+  const auto turn = std::make_shared<Deferred<Guard>>();
+  waiting_.push_back(turn);
+  co_return co_await turn->take(stop);
 }
 
 void Mutex::Unlock::operator()(Mutex* mutex) const {
+  while (!mutex->waiting_.empty()) {
+    const std::shared_ptr<Deferred<Guard>> next = mutex->waiting_.front().lock();
+    mutex->waiting_.pop_front();
+    if (!next) continue;
+    next->set(Guard(mutex));
+    return;
+  }
   mutex->locked_ = false;
-  mutex->released_.notify();
 }
 
 void TaskGroup::spawn(Task<> task) { detach(track(std::move(task))); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -45,7 +46,7 @@ class Deferred {
   Condition arrived_;
 };
 
-/// Keeps coroutines out of a section that spans waits.
+/// Keeps coroutines out of a section that spans waits. They get in by the order of their coming.
 class Mutex {
   struct Unlock {
     void operator()(Mutex* mutex) const;
@@ -59,7 +60,8 @@ class Mutex {
 
  private:
   bool locked_ = false;
-  Condition released_;
+  /// A waiter that was stopped has let go of its entry.
+  std::deque<std::weak_ptr<Deferred<Guard>>> waiting_;
 };
 
 /// Tasks that run side by side and may use their owner: the owner awaits `join` before it dies.

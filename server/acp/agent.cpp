@@ -82,6 +82,7 @@ class Connection {
   explicit Connection(cli::ProtocolStreams streams)
       : peer_(std::move(streams.input), std::move(streams.output),
               {protocol::Framing::lines, "$/cancel_request", "requestId"}) {
+    peer_.urgentMethods = {"session/close"};
     bind("initialize", &Connection::initialize);
     bind("session/new", &Connection::create);
     bind("session/load", &Connection::load);

@@ -55,7 +55,7 @@ std::string askForKey(const std::string& provider) {
       trim(std::string_view(input).substr(input.starts_with(utf8Bom) ? utf8Bom.size() : 0));
   if (!secrets::isWellFormedKey(key)) {
     throw Failure(Fault::invalidArguments,
-                  "Nothing was stored: a key is one word of printable ASCII.");
+                  "Nothing was stored: a key is one word of printable ASCII, of at most 16 KiB.");
   }
   return std::string(key);
 }

@@ -251,7 +251,12 @@ Json Job::takeResult() {
 
 void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
   std::vector<std::string> notes = std::exchange(notes_, {});
-  const auto listed = [&](std::string_view start, const std::vector<std::string>& names) {
+  constexpr size_t mostListed = 50;
+  const auto listed = [&](std::string_view start, std::vector<std::string> names) {
+    if (const size_t count = names.size(); count > mostListed) {
+      names.resize(mostListed);
+      names.push_back(fmt::format("and {} more", count - mostListed));
+    }
     if (!names.empty()) notes.push_back(fmt::format("{}: {}.", start, join(names, ", ")));
   };
   if (output.repaired) notes.emplace_back("Bytes that are not UTF-8 were replaced with U+FFFD.");
@@ -274,7 +279,6 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
   listed("Its changes to these files cannot be undone", report.notKept);
 
   if (!report.changed.empty()) {
-    constexpr size_t mostListed = 50;
     std::vector<std::string> first = report.changed;
     first.resize(std::min(first.size(), mostListed));
     result.set("changed", first);

@@ -129,7 +129,7 @@ size_t Transfer::onHeader(char* bytes, size_t size, size_t count, void* self) {
   Transfer& transfer = *static_cast<Transfer*>(self);
   transfer.headerBytes_ += size * count;
   if (transfer.headerBytes_ > maxHeaderBytes) {
-    transfer.abort("its headers are too long");
+    transfer.abort(fmt::format("its headers are over {} KiB", maxHeaderBytes >> 10));
     return 0;
   }
   if (!transfer.hasHeaders_) transfer.takeHeaderLine(trim({bytes, size * count}));

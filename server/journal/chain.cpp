@@ -14,7 +14,6 @@ constexpr std::string_view lineStart = R"({"hash":")";
 constexpr std::string_view lineMiddle = R"(","event":)";
 constexpr size_t hashDigits = 64;
 constexpr size_t scanChunkBytes = size_t{256} << 10;
-constexpr size_t longestLineBytes = size_t{256} << 20;
 
 /// Fills in `seq` and `type`. Our own lines start with them, which spares parsing the rest.
 void readEventHeader(Record& record, int64_t expectedSeq) {

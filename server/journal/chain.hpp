@@ -10,6 +10,9 @@
 /// previous line's H (nothing, for the first) followed by the bytes of E.
 namespace lockstep::journal {
 
+/// A longer line counts as damage, so none is written.
+inline constexpr size_t longestLineBytes = size_t{256} << 20;
+
 /// One line, as views of its bytes.
 struct Record {
   int64_t seq = 0;

@@ -113,6 +113,12 @@ Entry Journal::append(Event& event, Room room) {
   Entry entry{.event = event.encode()};
   entry.hash = log_.progress().chain.hashOfNext(entry.event);
   const std::string line = formatLine(entry.hash, entry.event);
+  if (line.size() >= longestLineBytes) {
+    throw Failure(Fault::tooLarge,
+                  fmt::format("A {} event is over {} MiB, the most that the log takes, and was not "
+                              "recorded. Ask for less at a time.",
+                              event.type, longestLineBytes >> 20));
+  }
   if (room == Room::ordinary) makeRoom(log_.progress().offset + line.size() + reserveBytes);
   write(line);
   log_.extend(event.type, entry.hash, line.size());

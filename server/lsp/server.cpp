@@ -47,6 +47,7 @@ class Server final : public session::Listener {
   explicit Server(cli::ProtocolStreams streams)
       : peer_(std::move(streams.input), std::move(streams.output)) {
     peer_.admit = [this](const std::string& method) { admit(method); };
+    peer_.urgentMethods = {"approval/respond", "session/cancel", "session/close", "shutdown"};
     peer_.onProblem = [this](const std::string& method, const std::string& message) {
       reportProblem(method, message);
     };

@@ -14,6 +14,8 @@ namespace {
 
 /// Leaves room for the event and the frame around a value, which must still be readable.
 constexpr size_t deepestValue = Json::maxDepth / 2;
+constexpr std::string_view runawayAdvice =
+    "None of it ran. Send the prompt again, or choose another model.";
 
 size_t nestingOf(const Json& value) {
   size_t inner = 0;
@@ -60,8 +62,8 @@ std::unique_ptr<Decoder> makeDecoder(Api api) {
 void Decoder::feed(std::string_view bytes) {
   streamBytes_ += bytes.size();
   if (streamBytes_ > maxStreamBytes) {
-    throw Failure(Fault::tooLarge,
-                  fmt::format("The model's reply is over {} MiB.", maxStreamBytes >> 20));
+    throw Failure(Fault::tooLarge, fmt::format("The model's reply is over {} MiB. {}",
+                                               maxStreamBytes >> 20, runawayAdvice));
   }
   parser_.feed(bytes, [this](const http::SseEvent& event) { take(event, false); });
 }
@@ -102,8 +104,8 @@ void Decoder::fail(ProviderError error) {
 
 size_t Decoder::addCall(PartialCall call) {
   if (calls_.size() == maxCalls) {
-    throw Failure(Fault::tooLarge,
-                  fmt::format("The model made over {} tool calls in one reply.", maxCalls));
+    throw Failure(Fault::tooLarge, fmt::format("The model made over {} tool calls in one reply. {}",
+                                               maxCalls, runawayAdvice));
   }
   calls_.push_back(std::move(call));
   return calls_.size() - 1;

@@ -89,6 +89,12 @@ Task<std::vector<std::string>> Exchange::list(std::stop_token stop) {
     body = co_await response.readAll(longestModelList, stop);
   } catch (const http::TransportFailure& failure) {
     rejectTransport(failure);
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::tooLarge) throw;
+    throw Failure(Fault::tooLarge,
+                  fmt::format("The list of models of {} is over {} MiB. Name the model in the "
+                              "settings.",
+                              provider_->name, longestModelList >> 20));
   }
   const auto parse = [&] { return Json::tryParse(body).value_or(Json()); };
   const Json answer = co_await async::offload(parse);

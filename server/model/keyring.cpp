@@ -101,9 +101,11 @@ Task<std::string> Keyring::keyFor(const Provider& provider, std::stop_token stop
     co_return key;
   }
   if (!secrets::isWellFormedKey(key)) {
-    throw Failure(Fault::invalidArguments,
-                  fmt::format("The key for {} from {} must be one word of printable ASCII.",
-                              provider.name, describe(source, provider)));
+    throw Failure(
+        Fault::invalidArguments,
+        fmt::format(
+            "The key for {} from {} must be one word of printable ASCII, of at most 16 KiB.",
+            provider.name, describe(source, provider)));
   }
   co_return key;
 }

@@ -19,6 +19,8 @@ struct Subject {
   std::optional<std::string> exact;
   /// Every spelling that a deny or ask rule is tried against.
   std::vector<std::string> spellings;
+  /// False if the program may lie beyond the words that were searched.
+  bool seenWhole = true;
 };
 
 /// `FOO=1 env /bin/rm x` is also spelled `rm x`.
@@ -34,8 +36,9 @@ Subject subjectOf(const SimpleCommand& command, bool understood) {
     subject.spellings.push_back(text);
     if (nameStart > 0) subject.spellings.push_back(text.substr(nameStart));
     wrapped = wrapped || runsItsArguments(word.substr(nameStart));
-    if (!wrapped && word.find('=') == std::string::npos) break;
+    if (!wrapped && word.find('=') == std::string::npos) return subject;
   }
+  subject.seenWhole = command.words.size() <= wordsSearched;
   return subject;
 }
 
@@ -89,7 +92,8 @@ std::optional<Verdict> applyRules(const std::vector<config::Rule>& rules, const 
     }
   }
   const auto restricts = [](const config::Rule& rule) { return rule.decision != Decision::allow; };
-  if (!script.understood && std::any_of(relevant.begin(), relevant.end(), restricts)) {
+  const bool understood = script.understood && std::ranges::all_of(subjects, &Subject::seenWhole);
+  if (!understood && std::any_of(relevant.begin(), relevant.end(), restricts)) {
     return Verdict{Decision::ask, "It uses shell syntax that the rules cannot see into."};
   }
   const bool allAllowed = std::all_of(subjects.begin(), subjects.end(), [&](const Subject& one) {

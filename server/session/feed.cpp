@@ -56,6 +56,11 @@ void Feed::deliverDeltasWhenCalm() {
 void Feed::resume() {
   paused_ = false;
   deliver();
+  resumed_.notify();
+}
+
+Task<> Feed::caughtUp() {
+  if (paused_) co_await resumed_.wait();
 }
 
 void Feed::deliver() {

@@ -4,7 +4,7 @@
 #include <string>
 #include <variant>
 
-#include "base/async/loop.hpp"
+#include "base/async/sync.hpp"
 #include "server/session/listener.hpp"
 
 namespace lockstep::session {
@@ -21,6 +21,8 @@ class Feed {
   /// Nothing is delivered in between, so that a turn's end is shown only once it is durable.
   void pause() { paused_ = true; }
   void resume();
+  /// Ends once the events so far have been delivered.
+  Task<> caughtUp();
 
  private:
   struct Logged {
@@ -42,6 +44,7 @@ class Feed {
   Listener& listener_;
   std::deque<std::variant<Logged, Delta>> waiting_;
   async::Timer throttle_;
+  async::Condition resumed_;
   bool paused_ = false;
   bool delivering_ = false;
 };

@@ -37,7 +37,18 @@ Host::Host(config::Paths paths, config::Settings settings, const std::vector<Pat
            Listener& listener)
     : project_(std::move(paths), std::move(settings), roots), listener_(listener) {}
 
+void Host::requireRoom() const {
+  // A session holds up to six descriptors, and the rest are for the work itself.
+  const size_t most = descriptorLimit() / 8;
+  if (sessions_.size() < most) return;
+  throw Failure(Fault::tooLarge,
+                fmt::format("{} sessions are open, an eighth of the limit on open files. Close one "
+                            "with session/close, or restart Lockstep.",
+                            most));
+}
+
 Task<std::shared_ptr<Session>> Host::attach(Path folder) {
+  requireRoom();
   std::unique_ptr<journal::Journal> journal =
       co_await async::offload([&] { return std::make_unique<journal::Journal>(folder); });
   const std::optional<std::string> repair = journal->repair();
@@ -108,6 +119,7 @@ Task<std::shared_ptr<Session>> Host::get(std::string sessionId) {
 
 Task<std::shared_ptr<Session>> Host::fork(std::string sessionId, std::optional<int64_t> afterSeq) {
   project_.settings().requireValid();
+  requireRoom();
   const Path source = journal::sessionFolder(project_.paths(), sessionId);
   const std::string forkId = journal::newSessionId();
   const Path folder = project_.paths().sessions() / forkId;

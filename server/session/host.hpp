@@ -52,6 +52,7 @@ class Host {
   Task<> shutdown();
 
  private:
+  void requireRoom() const;
   Task<std::shared_ptr<Session>> attach(Path folder);
   Task<> closeIfOpen(std::string sessionId);
   Task<> discard(Path folder);

@@ -97,6 +97,7 @@ struct Methods {
     const Options options = decodeOptions(params);
     const SessionPtr target = co_await session();
     target->configure(options);
+    co_await target->recorder().eventsShown();
     co_return nullptr;
   }
 

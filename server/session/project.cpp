@@ -24,7 +24,7 @@ struct Project::Services {
         files(settings, paths, roots),
         review(settings, paths, files),
         commands(settings, paths, files, review, redactor),
-        extensions({settings, paths, files, review, commands, redactor}) {}
+        extensions({{settings, paths, files, review, redactor}, commands}) {}
 
   secrets::Redactor redactor;
   model::Models models;

@@ -52,6 +52,7 @@ class Recorder final : public Scope {
   /// For an event that ends something already begun: it may use the room kept for a full disk.
   void recordClosing(std::string_view type, Json data);
   Task<> sync() { return journal_->sync(); }
+  Task<> eventsShown() { return feed_.caughtUp(); }
 
   void startTurn(std::string turnId);
   /// Logs `turn.finished`, and shows it once it is durable. Never throws.

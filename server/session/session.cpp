@@ -1,5 +1,7 @@
 #include "server/session/session.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "base/digest.hpp"
@@ -22,6 +24,32 @@ namespace {
 constexpr size_t derivedTitleBytes = 80;
 
 std::string newTurnId() { return "turn-" + randomHex(6); }
+
+void requireShort(std::string_view name, const std::optional<std::string>& value) {
+  constexpr size_t mostBytes = 1024;
+  if (!value || value->size() <= mostBytes) return;
+  throw Failure(Fault::invalidArguments,
+                fmt::format("`{}` may have {} bytes. Shorten it.", name, mostBytes));
+}
+
+void requireWithinLimits(const Prompt& prompt) {
+  constexpr size_t mostAttachments = 200;
+  constexpr size_t mostBytes = size_t{64} << 20;
+  if (trim(prompt.text).empty()) {
+    throw Failure(Fault::invalidArguments, "The prompt is empty. Say what the agent should do.");
+  }
+  if (prompt.text.size() > mostBytes) {
+    throw Failure(Fault::tooLarge,
+                  fmt::format("The prompt is over {} MiB. Put the text in a file, and name that.",
+                              mostBytes >> 20));
+  }
+  if (prompt.context.size() > mostAttachments) {
+    throw Failure(Fault::tooLarge,
+                  fmt::format("A prompt may have {} attachments, and this has {}. Attach fewer, or "
+                              "name their folder in the prompt.",
+                              mostAttachments, prompt.context.size()));
+  }
+}
 
 /// The data of `turn.finished`, without its diff.
 Json endingOf(const std::exception_ptr& error, bool cancelled) {
@@ -46,6 +74,8 @@ Session::Session(Project& project, Listener& listener, Path folder,
 
 void Session::requireAllowed(const Options& options) const {
   Project& project = recorder_.project();
+  requireShort("title", options.title);
+  requireShort("model", options.model);
   if (options.mode) config::requireMode(project.settings().team, *options.mode);
   if (options.model) project.models().resolve(options.model);
 }
@@ -105,9 +135,7 @@ Task<Json> Session::messageFor(Prompt prompt) {
 Task<std::string> Session::prompt(Prompt prompt) {
   const std::shared_ptr<void> inUse = use();
   Project& project = recorder_.project();
-  if (trim(prompt.text).empty()) {
-    throw Failure(Fault::invalidArguments, "The prompt is empty. Say what the agent should do.");
-  }
+  requireWithinLimits(prompt);
   project.models().resolve(recorder_.model());
   // Taken before any wait, so that a cancel sent right after this prompt covers it.
   const std::stop_token stop = cancellation_.get_token();
@@ -233,7 +261,7 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
     std::erase(turns_, turnId);
     changed_.notify();
   });
-  while (turns_.front() != turnId) co_await changed_.wait(whileQueued);
+  const async::Mutex::Guard alone = co_await running_.lock(whileQueued);
 
   std::exception_ptr error;
   try {

@@ -86,6 +86,7 @@ class Session {
   std::deque<std::string> turns_;
   std::shared_ptr<Steerable> steerable_;
   async::Mutex prompting_;
+  async::Mutex running_;
   async::TaskGroup answering_;
   size_t users_ = 0;
   async::Condition changed_;

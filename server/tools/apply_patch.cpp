@@ -11,6 +11,7 @@
 #include "server/tools/file_tools.hpp"
 #include "server/tools/patch_plan.hpp"
 #include "workspace/paths/protected.hpp"
+#include "workspace/text/decoding.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -161,6 +162,18 @@ std::vector<std::string> cautionsFor(const PatchPlan& plan, const workspace::Roo
   return cautions;
 }
 
+/// An editor encodes a buffer as it saves, but the file's encoding is not known here.
+std::optional<std::string> encodingWarning(const PlannedFile& file) {
+  if (file.state.source != workspace::Source::disk || !file.state.content || !file.after ||
+      !workspace::mixesEncodings(file.state.content->bytes(), file.after->bytes())) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "{} is not in UTF-8, but the characters beyond ASCII that were just added to it are. Replace "
+      "them with ASCII, or undo this and make the change with the file open in the editor.",
+      file.state.path.name);
+}
+
 class Patch final : public Action {
  public:
   Patch(edits::Files& files, StaleRuns& staleRuns, const Call& call)
@@ -199,6 +212,10 @@ class Patch final : public Action {
         if (file.current) files_.remember(file.path, *file.current);
       }
       Json result = co_await async::offload([&] { return report(written); });
+      for (const Json& file : result["files"].items()) {
+        const std::string& warning = file["warning"].text();
+        if (!warning.empty()) call_.session.notice(session::Level::warning, warning);
+      }
       Json::Array introduced = co_await errors.newErrors(call_.stop);
       if (!introduced.empty()) result.set("diagnostics", std::move(introduced));
       co_return result;
@@ -334,6 +351,7 @@ class Patch final : public Action {
                                   .text));
       }
       if (!unseen.empty()) entry.set("extraDiff", toValidUtf8(unseen));
+      entry.setIfPresent("warning", encodingWarning(file));
       result.edit("files").push(std::move(entry));
     }
     if (plan_->merged()) result.set("merged", true);

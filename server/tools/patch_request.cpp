@@ -2,9 +2,8 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "base/text.hpp"
+#include "workspace/tree/folder.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -13,6 +12,15 @@ using workspace::FilePatch;
 
 constexpr size_t shortestDigest = 12;
 constexpr size_t wholeDigest = 64;
+constexpr size_t mostPatchedFiles = 10'000;
+constexpr size_t mostEditsOfFile = 1000;
+
+void requireCreatable(const workspace::RootedPath& path) {
+  if (tree::depthOf(path.relative) <= tree::deepestFolder) return;
+  throw Failure(
+      Fault::invalidArguments,
+      fmt::format("A path may be {} folders deep. Use a shorter one.", tree::deepestFolder));
+}
 
 FilePatch decodeFilePatch(const JsonReader& entry) {
   FilePatch patch{.path = entry["path"].text(), .moveTo = entry["moveTo"].optionalText()};
@@ -20,6 +28,11 @@ FilePatch decodeFilePatch(const JsonReader& entry) {
   std::vector<workspace::Replacement> replacements;
   for (const JsonReader& edit : entry["edits"].optionalItems()) {
     replacements.push_back({edit["old"].text(), edit["new"].text(), edit["all"].booleanOr(false)});
+  }
+  if (replacements.size() > mostEditsOfFile) {
+    throw Failure(Fault::tooLarge,
+                  fmt::format("A file may have {} edits in one patch. Split it, or use `content`.",
+                              mostEditsOfFile));
   }
   const bool deletes = entry["delete"].booleanOr(false);
   const int kinds =
@@ -57,15 +70,21 @@ PatchRequest::PatchRequest(const Json& arguments, const edits::Files& files) {
   if (!envelope.empty()) {
     for (FilePatch& patch : workspace::parseEnvelope(envelope)) add(std::move(patch), files);
   }
+  std::multimap<Path, size_t> shownBy;
+  for (size_t index = 0; index < named.size(); ++index) {
+    shownBy.emplace(named[index].target.value_or(named[index].path).absolute(), index);
+  }
   for (const auto& [spelled, digest] : input["digests"].optionalMembers()) {
-    const Path real = files.roots().resolve(spelled).absolute();
-    for (size_t index = 0; index < named.size(); ++index) {
-      if (named[index].target.value_or(named[index].path).absolute() == real) claim(index, digest);
-    }
+    const auto [first, last] = shownBy.equal_range(files.roots().resolve(spelled).absolute());
+    for (auto file = first; file != last; ++file) claim(file->second, digest);
   }
 }
 
 void PatchRequest::add(FilePatch patch, const edits::Files& files) {
+  if (operations.size() == mostPatchedFiles) {
+    throw Failure(Fault::tooLarge,
+                  fmt::format("A patch may have {} files. Split it.", mostPatchedFiles));
+  }
   const workspace::RootedPath path = files.resolve(patch.path);
   const bool deletes = std::holds_alternative<FilePatch::Delete>(patch.change);
   const workspace::RootedPath itself =
@@ -88,16 +107,15 @@ void PatchRequest::add(FilePatch patch, const edits::Files& files) {
                   "A path that ends in a slash is a folder's. Give the file's whole path; its "
                   "folders are made as needed.");
   }
+  if (!deletes) requireCreatable(named[operation.destination.value_or(operation.file)].path);
   operation.patch = std::move(patch);
   operations.push_back(std::move(operation));
 }
 
 size_t PatchRequest::indexOf(const workspace::RootedPath& path) {
-  const auto known = std::find_if(named.begin(), named.end(),
-                                  [&](const File& file) { return file.path.name == path.name; });
-  if (known != named.end()) return static_cast<size_t>(known - named.begin());
-  named.push_back({path});
-  return named.size() - 1;
+  const auto [known, isNew] = indexByName_.emplace(path.name, named.size());
+  if (isNew) named.push_back({path});
+  return known->second;
 }
 
 void PatchRequest::claim(size_t file, const JsonReader& digest) {

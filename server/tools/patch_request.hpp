@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,7 +12,7 @@ namespace lockstep::tools {
 
 /// The arguments of `apply_patch`, in either form, with their paths resolved.
 struct PatchRequest {
-  /// Throws `invalidArguments`, `outsideWorkspace` or `sensitivePath`.
+  /// Throws `invalidArguments`, `tooLarge`, `outsideWorkspace` or `sensitivePath`.
   PatchRequest(const Json& arguments, const edits::Files& files);
 
   /// A file that the patch names, once however often and by whatever names it does.
@@ -39,6 +40,8 @@ struct PatchRequest {
   void add(workspace::FilePatch patch, const edits::Files& files);
   size_t indexOf(const workspace::RootedPath& path);
   void claim(size_t file, const JsonReader& digest);
+
+  std::map<std::string, size_t> indexByName_;
 };
 
 }  // namespace lockstep::tools

@@ -11,6 +11,8 @@ namespace {
 constexpr int64_t defaultListed = 500;
 constexpr int64_t defaultMatches = 100;
 constexpr int64_t mostHits = 200'000;
+/// More would not fit a context window, and would only force a compaction.
+constexpr int64_t mostHitsForModel = 5000;
 
 constexpr const char* listFilesDescription =
     "List the files below a folder, in order. Files that .gitignore or .ignore exclude, and files "
@@ -62,8 +64,9 @@ Task<workspace::ScanScope> scanScope(edits::Files& files, const Call& call,
   if (scope.glob && scope.glob->empty()) scope.glob.reset();
   scope.sensitive = files.sensitive();
   scope.hidden = files.privateFolders();
-  scope.limit = static_cast<size_t>(
-      std::min(arguments["limit"].optionalInteger(1).value_or(usualLimit), mostHits));
+  scope.limit =
+      static_cast<size_t>(std::min(arguments["limit"].optionalInteger(1).value_or(usualLimit),
+                                   call.fromModel ? mostHitsForModel : mostHits));
   scope.unsaved = co_await files.unsavedStates();
   std::erase_if(scope.unsaved, [&](const workspace::FileState& file) {
     return files.isSensitive(file.path.absolute());

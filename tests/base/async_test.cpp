@@ -14,11 +14,15 @@ using namespace std::chrono_literals;
 
 Task<int> one() { co_return 1; }
 
-Task<> appendUnderLock(Mutex& mutex, std::string& log, char name) {
-  const Mutex::Guard guard = co_await mutex.lock();
-  log += name;
-  co_await yield();
-  log += name;
+Task<> appendUnderLock(Mutex& mutex, std::string& log, char name, std::stop_token stop = {}) {
+  try {
+    const Mutex::Guard guard = co_await mutex.lock(stop);
+    log += name;
+    co_await yield();
+    log += name;
+  } catch (const Cancelled&) {
+    log += '-';
+  }
 }
 
 Task<> writeThenClose(Fd fd, std::string bytes) {
@@ -60,6 +64,22 @@ TEST_CASE("a mutex admits one coroutine at a time, in order") {
   for (const char name : {'a', 'b', 'c'}) group.spawn(appendUnderLock(mutex, log, name));
   run(group.join());
   CHECK(log == "aabbcc");
+}
+
+TEST_CASE("a mutex lets no latecomer in first, and passes by a waiter that was stopped") {
+  Mutex mutex;
+  std::string log;
+  TaskGroup group;
+  std::stop_source impatient;
+  Mutex::Guard first = run(mutex.lock());
+  group.spawn(appendUnderLock(mutex, log, 'a', impatient.get_token()));
+  group.spawn(appendUnderLock(mutex, log, 'b'));
+  impatient.request_stop();
+  first.reset();
+  group.spawn(appendUnderLock(mutex, log, 'c'));
+  run(group.join());
+  CHECK(log == "-bbcc");
+  CHECK_FALSE(mutex.locked());
 }
 
 TEST_CASE("a stream carries more than a pipe holds, also after a cancelled read") {

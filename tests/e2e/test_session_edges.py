@@ -23,6 +23,15 @@ def test_cancel_is_answered_after_every_turn_that_it_ends(serve, provider):
     assert "turn.finished" in order[:order.index(cancel.id)]
 
 
+def test_configure_is_answered_after_its_event_even_as_a_turn_ends(serve):
+    server = serve()
+    for _ in range(200):
+        server.start_call("list_files")
+    for step in range(200):
+        server.ask("session/configure", title=f"Title {step}")
+        assert server.data("session.configured")[-1]["title"] == f"Title {step}"
+
+
 def test_a_session_can_be_deleted_while_it_is_being_read(serve, state):
     server = serve()
     for _ in range(10):

@@ -82,6 +82,7 @@ void Baseline::Scan::lookAtEntry(const std::string& path, Depth depth) {
 
 void Baseline::Scan::list(Place& place, const Place* parent, Depth depth) {
   if (stop_.stop_requested()) throw Cancelled();
+  tree::requireWalkable(place.path);
   Node& node = place.node;
   baseline_.watcher_.add(place.path);
   const std::vector<tree::Folder::Item> items = place.folder.list();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <system_error>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/disk/folder.hpp"
 #include "workspace/paths/glob.hpp"
@@ -17,6 +18,15 @@ struct EditorConfig {
   bool isRoot = false;
 };
 
+bool sectionCovers(std::string_view pattern, std::string_view relative) {
+  try {
+    return std::ranges::any_of(Glob::expand(pattern),
+                               [&](const Glob& glob) { return glob.matches(relative); });
+  } catch (const Failure&) {
+    return false;  // A section past a glob's limits is no reason to refuse every new file.
+  }
+}
+
 EditorConfig readEditorConfig(const Path& file, std::string_view relative) {
   const std::string text = readSmallFile(file, LastLink::keep).value_or("");
   EditorConfig config;
@@ -24,9 +34,7 @@ EditorConfig readEditorConfig(const Path& file, std::string_view relative) {
   for (std::string_view line : splitLines(withoutBom(text))) {
     line = trim(line);
     if (line.starts_with('[') && line.ends_with(']')) {
-      const std::vector<Glob> globs = Glob::expand(line.substr(1, line.size() - 2));
-      applies = std::any_of(globs.begin(), globs.end(),
-                            [&](const Glob& glob) { return glob.matches(relative); });
+      applies = sectionCovers(line.substr(1, line.size() - 2), relative);
     } else if (const size_t equals = line.find('='); equals != std::string_view::npos) {
       const std::string key = asciiLower(trim(line.substr(0, equals)));
       const std::string value = asciiLower(trim(line.substr(equals + 1)));

@@ -1,5 +1,7 @@
 #include "workspace/paths/glob.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <optional>
 
@@ -11,6 +13,7 @@ namespace {
 
 constexpr std::string_view globSpecials = "*?[\\";
 constexpr size_t maxGlobChoices = 256;
+constexpr size_t maxGlobBytes = 4096;
 
 bool inNamedClass(std::string_view name, char c) {
   const bool digit = c >= '0' && c <= '9';
@@ -127,6 +130,10 @@ Glob::Glob(std::string_view pattern) : foldersOnly_(pattern.ends_with('/')) {
 }
 
 std::vector<Glob> Glob::expand(std::string_view pattern) {
+  if (pattern.size() > maxGlobBytes) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("A glob may have {} bytes. Use a shorter one.", maxGlobBytes));
+  }
   std::vector<Glob> globs;
   std::vector<std::string> pending = {std::string(pattern)};
   while (!pending.empty()) {
@@ -143,7 +150,8 @@ std::vector<Glob> Glob::expand(std::string_view pattern) {
       pending.push_back(next.substr(0, open).append(choice).append(next, close + 1));
     }
     if (globs.size() + pending.size() > maxGlobChoices) {
-      throw Failure(Fault::invalidArguments, "The glob has too many choices. Use fewer braces.");
+      throw Failure(Fault::invalidArguments,
+                    fmt::format("The glob has over {} choices. Use fewer braces.", maxGlobChoices));
     }
   }
   return globs;

@@ -55,6 +55,21 @@ Token nextToken(std::string_view pattern) {
   return {length, pattern.substr(0, length)};
 }
 
+std::string faultOf(const RE2& expression) {
+  if (expression.error_code() == RE2::ErrorPatternTooLarge) {
+    return fmt::format(
+        "`pattern` is too large: it must compile to under {} MiB. Use a shorter one.",
+        expression.options().max_mem() >> 20);
+  }
+  if (expression.error_code() == RE2::ErrorRepeatSize) {
+    return "`pattern` may repeat a part 1000 times at most, and a range must rise, as in {2,5}.";
+  }
+  return fmt::format(
+      "`pattern` is not a valid RE2 regular expression: {}. Put a backslash before punctuation "
+      "that is meant literally.",
+      firstLine(expression.error(), 200));
+}
+
 }  // namespace
 
 std::string requiredLiteral(std::string_view pattern) {
@@ -84,12 +99,7 @@ LineMatcher::LineMatcher(const std::string& pattern) {
   options.set_never_capture(true);
   options.set_never_nl(true);
   expression_ = std::make_unique<RE2>("(?m)" + pattern, options);
-  if (!expression_->ok()) {
-    throw Failure(Fault::invalidArguments,
-                  fmt::format("`pattern` is not a valid RE2 regular expression: {}. Put a "
-                              "backslash before punctuation that is meant literally.",
-                              RE2(pattern, options).error()));
-  }
+  if (!expression_->ok()) throw Failure(Fault::invalidArguments, faultOf(RE2(pattern, options)));
   literal_ = requiredLiteral(pattern);
   mentionsEnds_ =
       pattern.find('$') != none || pattern.find("\\A") != none || pattern.find("\\z") != none;

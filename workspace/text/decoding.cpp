@@ -18,7 +18,18 @@ bool canCutAt(std::string_view text, size_t at) {
   return (static_cast<unsigned char>(text[at]) & 0xC0U) != 0x80U;
 }
 
+bool hasWideCharacter(std::string_view bytes) {
+  for (; !bytes.empty(); bytes.remove_prefix(1)) {
+    if (utf8CharacterLength(bytes) > 1) return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+bool mixesEncodings(std::string_view before, std::string_view after) {
+  return !isValidUtf8(after) && !hasWideCharacter(before) && hasWideCharacter(after);
+}
 
 std::string decodeByte(char byte, StrayBytes stray) {
   const auto code = static_cast<unsigned char>(byte);

@@ -13,6 +13,9 @@ std::string decodeByte(char byte, StrayBytes stray);
 /// Keeps what is UTF-8 already.
 std::string decodeStrays(std::string_view bytes, StrayBytes stray);
 
+/// Whether a change has put the first UTF-8 characters beside bytes of some older encoding.
+bool mixesEncodings(std::string_view before, std::string_view after);
+
 /// "UTF-16LE" and the like, if the bytes have such a BOM or that pattern of NULs.
 std::optional<std::string_view> wideEncodingOf(std::string_view bytes);
 

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fmt/core.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -97,6 +98,16 @@ bool isAtOrBelow(std::string_view path, std::string_view folder) {
 
 Path absolutePath(const Path& root, std::string_view path) {
   return path.empty() ? root : root / path;
+}
+
+size_t depthOf(std::string_view path) { return static_cast<size_t>(std::ranges::count(path, '/')); }
+
+void requireWalkable(std::string_view folder) {
+  if (depthOf(folder) < deepestFolder) return;
+  throw Failure(Fault::tooLarge,
+                fmt::format("Folders are nested more than {} deep in {}. Commands cannot run until "
+                            "you remove them.",
+                            deepestFolder, firstLine(folder, 80)));
 }
 
 int64_t fileClockNow() {

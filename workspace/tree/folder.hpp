@@ -19,6 +19,13 @@ std::string_view baseName(std::string_view path);
 bool isAtOrBelow(std::string_view path, std::string_view folder);
 Path absolutePath(const Path& root, std::string_view path);
 
+/// A walk holds a descriptor and a stack frame for each level.
+inline constexpr size_t deepestFolder = 200;
+/// How many folders lie between the root and the path.
+size_t depthOf(std::string_view path);
+/// For a walk that must see everything. Throws `tooLarge` for a folder past `deepestFolder`.
+void requireWalkable(std::string_view folder);
+
 /// Nanoseconds since 1970, by the clock that stamps files. No later change gets an earlier stamp.
 int64_t fileClockNow();
 

@@ -81,6 +81,7 @@ void NameIndex::visit(const Folder& parent, const std::string& path, Kind kind, 
 
 void NameIndex::list(const Folder& folder, const std::string& path, Depth depth) {
   if (stop_.stop_requested()) throw Cancelled();
+  requireWalkable(path);
   watcher_.add(path);
   const std::vector<Folder::Item> items = folder.list();
   unreadable_.erase(path);

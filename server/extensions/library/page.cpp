@@ -1,8 +1,11 @@
 #include "server/extensions/library/page.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <vector>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "protocol/json.hpp"
 
@@ -88,6 +91,7 @@ Page Page::parse(std::string_view text) {
 
 std::string fillTemplate(std::string_view body, std::string_view arguments) {
   constexpr std::string_view allOfThem = "$ARGUMENTS";
+  constexpr size_t mostBytes = size_t{64} << 20;
   const std::vector<std::string> words = wordsOfArguments(arguments);
   const auto digitAt = [&](size_t at) {
     return at < body.size() && body[at] >= '0' && body[at] <= '9';
@@ -105,6 +109,11 @@ std::string fillTemplate(std::string_view body, std::string_view arguments) {
       used = true;
     } else {
       text += body[at];
+    }
+    if (text.size() > mostBytes) {
+      throw Failure(Fault::tooLarge,
+                    fmt::format("The template expands to over {} MiB. Give it shorter arguments.",
+                                mostBytes >> 20));
     }
   }
   if (!used && !arguments.empty()) text.append("\n\n").append(arguments);

@@ -37,7 +37,10 @@ class StdioLink final : public Link {
 
  private:
   Task<> send(const Json& message, std::stop_token /*stop*/) override {
-    if (queued_.size() > mostQueuedBytes) end("was stopped, as it does not read its input.");
+    if (queued_.size() > mostQueuedBytes) {
+      end(fmt::format("was stopped, as it left over {} MiB of its input unread.",
+                      mostQueuedBytes >> 20));
+    }
     if (ended()) co_return;
     protocol::appendFrame(queued_, protocol::Framing::lines, message.dump());
     changed_.notify();

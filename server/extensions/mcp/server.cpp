@@ -89,7 +89,11 @@ Task<> McpServer::listTools(Link& link, std::stop_token stop) {
     const Json& cursor = page["nextCursor"];
     if (cursor.text().empty()) break;
     if (cursor == params["cursor"] || pages == mostToolPages || bytes > mostListedBytes) {
-      throw Failure(Fault::tooLarge, "lists its tools without end.");
+      throw Failure(
+          Fault::tooLarge,
+          fmt::format(
+              "lists its tools without end: over {} pages or {} MiB, or a cursor that repeats.",
+              mostToolPages, mostListedBytes >> 20));
     }
     params.set("cursor", cursor);
   }

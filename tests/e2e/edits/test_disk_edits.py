@@ -32,6 +32,16 @@ def test_only_the_edited_bytes_change(server, before, old, new, after):
     assert (logged["before"], logged["after"]) == (sha(before), sha(after))
 
 
+@pytest.mark.parametrize("before, warned", [
+    (b"caf\xe9 a", True), ("café a".encode(), False), (b"\xff \xc3\xa9 a", False)])
+def test_utf_8_added_to_a_file_in_an_older_encoding_is_pointed_out(server, before, warned):
+    put(server, "f", before)
+    [file] = edit(server, "f", " a", " ü")["files"]
+    assert tree(server.root) == {"f": before[:-1] + "ü".encode()}
+    assert ("not in UTF-8" in file.get("warning", "")) == warned
+    assert [one["message"] for one in server.data("notice")] == [file.get("warning")] * warned
+
+
 def test_the_diff_describes_the_bytes_that_were_written(server, scratch):
     put(server, "mixed", b"a\r\nb\nc\r\nd")
     put(server, "gone", "x\n")
@@ -49,7 +59,8 @@ def test_a_new_file_follows_the_projects_line_endings(server):
     put(server, "unix/a.c", "a\n")
     put(server, "dos/a.c", "a\r\n")
     put(server, "dos/set/a.c", "a\r\n")
-    put(server, ".editorconfig", "[*.{bat,cmd}]\nend_of_line = crlf\n[dos/set/**]\nend_of_line=lf")
+    put(server, ".editorconfig", "[" + "{a,b}" * 9 + "]\n[*.{bat,cmd}]\nend_of_line = crlf\n"
+                                 "[dos/set/**]\nend_of_line=lf")
     expected = {"unix/b.c": b"b\n", "dos/b.c": b"b\r\n", "dos/b.md": b"b\n", "dos/set/b.c": b"b\n",
                 "unix/b.bat": b"b\r\n"}
     assert patch(server, *(entry(server, name, content="b\n") for name in expected))["ok"]

@@ -50,6 +50,10 @@ TEST_CASE("a deny rule sees through quoting, paths and wrappers, and asks where 
     CAPTURE(command);
     CHECK(ruling(rules, command) == "ask");
   }
+  std::string assignments;
+  for (int count = 0; count < 40; ++count) assignments += "A=1 ";
+  CHECK(ruling(rules, assignments + "git push") == "ask");
+  CHECK(ruling(rules, "echo " + assignments) == "allow");
   CHECK(ruling(rules, "echo git push; bash build.sh; find . -exec ls {} +") == "allow");
 }
 
