@@ -6,6 +6,7 @@
 #include <asio/steady_timer.hpp>
 #include <asio/thread_pool.hpp>
 #include <cstdio>
+#include <optional>
 
 #include "base/async/context.hpp"
 #include "base/async/sync.hpp"
@@ -17,10 +18,15 @@ namespace {
 // Enough that a long search and an fsync leave room for hashing.
 constexpr size_t poolThreads = 4;
 
+std::optional<asio::thread_pool>& startedPool() {
+  static std::optional<asio::thread_pool> threads;
+  return threads;
+}
+
 asio::thread_pool& pool() {
   // Made on first use, to keep threads off the start-up path.
-  static asio::thread_pool threads(poolThreads);
-  return threads;
+  std::optional<asio::thread_pool>& threads = startedPool();
+  return threads ? *threads : threads.emplace(poolThreads);
 }
 
 struct Detached {
@@ -88,6 +94,8 @@ void run(Task<> main) {
   context().run();
   if (error) std::rethrow_exception(error);
 }
+
+void stopPool() { startedPool().reset(); }
 
 void detach(Task<> task) { runAlone(std::move(task)); }
 

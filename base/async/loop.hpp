@@ -27,6 +27,10 @@ T run(Task<T> main) {
   return std::move(result).value();
 }
 
+/// Ends the threads behind `offload`. Call it before `main` returns: after that, OpenSSL and other
+/// libraries that those threads use are torn down.
+void stopPool();
+
 /// Starts the task now and lets it run on alone; what it throws goes to stderr. It must own all
 /// that it uses. Prefer a `TaskGroup`, which can be waited for.
 void detach(Task<> task);

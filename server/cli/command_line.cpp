@@ -9,6 +9,8 @@
 #include <csignal>
 #include <span>
 
+#include "base/async/loop.hpp"
+#include "base/scope_exit.hpp"
 #include "server/acp/agent.hpp"
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
@@ -202,6 +204,7 @@ class CommandLine {
 }  // namespace
 
 int runCommandLine(int argc, const char* const* argv) noexcept {
+  const ScopeExit stopThreads(&async::stopPool);
   try {
     prepareProcess();
     return CommandLine().run({argv, static_cast<size_t>(argc)});

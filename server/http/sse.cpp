@@ -74,8 +74,9 @@ void SseParser::takeLine(std::string_view line, const Handler& handler) {
 
 void SseParser::requireRoom(size_t more) const {
   if (data_.size() + partialLine_.size() + more > maxEventBytes) {
-    throw Failure(Fault::tooLarge,
-                  fmt::format("An event in the stream is over {} MiB.", maxEventBytes >> 20));
+    throw Failure(Fault::tooLarge, fmt::format("An event in the stream is over {} MiB, so none of "
+                                               "it was used. Ask for less at a time.",
+                                               maxEventBytes >> 20));
   }
 }
 

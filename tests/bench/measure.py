@@ -30,22 +30,28 @@ def memory_mib(pid, field="VmRSS"):
     raise KeyError(field)
 
 
-def committed_sources(root, files, home):
+def sources(files):
     for folder in range(files // 100):
-        parent = root / f"pkg{folder // 50}" / f"mod{folder}"
-        parent.mkdir(parents=True)
         for file in range(100):
-            (parent / f"file{file}.c").write_text("".join(
+            yield f"pkg{folder // 50}/mod{folder}/file{file}.c", "".join(
                 f"int value_{folder}_{file}_{line}(void) {{ return {line}; }}\n"
-                for line in range(20)))
-    git = ["git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com",
-           "-c", "gc.auto=0", "-c", "core.compression=0"]
-    # As one pack: a file for each object would take far longer to write. After `status` the index
-    # is newer than the files, as in any checkout that is in use.
-    for words in (["init", "-q"], ["-c", "core.bigFileThreshold=1", "add", "."],
-                  ["commit", "-qm", "Files"], ["status", "--short"]):
-        subprocess.run([*git, *words], cwd=root, check=True, env=scratch_environment(home))
+                for line in range(20))
+
+
+def committed_sources(root, files, home):
+    where = {"cwd": root, "env": scratch_environment(home)}
+    subprocess.run(["git", "init", "-q", "--initial-branch=main"], check=True, **where)
+    # `git add` would take many minutes over a million files.
+    with subprocess.Popen(["git", "-c", "core.compression=0", "fast-import", "--quiet", "--depth=0"],
+                          stdin=subprocess.PIPE, text=True, **where) as git:
+        git.stdin.write("commit refs/heads/main\ncommitter Bench <bench@example.com> 0 +0000\n"
+                        "data 5\nFiles\n")
+        for path, text in sources(files):
+            git.stdin.write(f"M 644 inline {path}\ndata {len(text)}\n{text}\n")
+    subprocess.run(["git", "reset", "-q", "--hard"], check=True, **where)
     os.sync()
+    # Afterwards the index is newer than the files, as in any checkout that is in use.
+    subprocess.run(["git", "status", "--short"], check=True, **where)
     return root
 
 

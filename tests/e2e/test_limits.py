@@ -3,6 +3,7 @@ request. Limits that belong to one feature's story are tested with that feature.
 
 import json
 import os
+import subprocess
 import sys
 
 import pytest
@@ -160,6 +161,22 @@ def test_the_depth_of_folders_under_a_command(server, workspace):
                   "too_large", "200 deep", "runaway/d", "remove")
     assert not (workspace / "ran").exists()
     deepest.rmdir()
+    assert server.call("run_command", command="touch ran")["exitCode"] == 0
+
+
+@pytest.mark.parametrize("excess, words", [
+    ("#" * 4 * MIB, "4 MiB"),
+    ("[include]\n" + "".join(f"path = more{n}\n" for n in range(101)), "100 includes"),
+], ids=["size", "includes"])
+def test_the_size_of_git_s_configuration(server, workspace, env, excess, words):
+    subprocess.run(["git", "init", "-q"], cwd=workspace, env=env, check=True)
+    config = workspace / ".git/config"
+    usual = config.read_text()
+    config.write_text(usual + excess)
+    assert_failed(server.call("run_command", command="touch ran"), "too_large", words, "Trim")
+    assert_failed(server.call("apply_patch", files=[new_file("ran")]), "too_large", words)
+    assert not (workspace / "ran").exists()
+    config.write_text(usual)
     assert server.call("run_command", command="touch ran")["exitCode"] == 0
 
 

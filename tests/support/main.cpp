@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "base/async/loop.hpp"
 #include "tests/support/scratch.hpp"
 
 int main(int argc, char** argv) {
@@ -11,5 +12,7 @@ int main(int argc, char** argv) {
   const lockstep::testing::Scratch home;
   ::setenv("HOME", home.path().c_str(), 1);
   for (const char* name : {"LOCKSTEP_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME"}) ::unsetenv(name);
-  return doctest::Context(argc, argv).run();
+  const int failed = doctest::Context(argc, argv).run();
+  lockstep::async::stopPool();
+  return failed;
 }

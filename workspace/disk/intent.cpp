@@ -5,6 +5,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/digest.hpp"
@@ -60,6 +61,11 @@ class FieldReader {
     return value;
   }
   uint64_t number() { return numberIn(text()); }
+  /// Of the records that follow, each of which takes some bytes.
+  size_t count() {
+    const uint64_t claimed = number();
+    return std::min<uint64_t>(claimed, rest_.size());
+  }
   RootedPath path() { return {text(), text(), text()}; }
   std::optional<std::string> digest() {
     std::string value = text();
@@ -89,13 +95,13 @@ std::string encodeIntent(const WriteIntent& intent) {
 WriteIntent decodeIntent(std::string_view body) {
   FieldReader in(body);
   WriteIntent intent;
-  intent.files.resize(in.number());
+  intent.files.resize(in.count());
   for (WriteIntent::File& file : intent.files) {
     file = {in.path(), in.text(), in.digest(), in.digest(), in.number(), in.number() != 0};
   }
-  intent.folders.resize(in.number());
+  intent.folders.resize(in.count());
   for (RootedPath& folder : intent.folders) folder = in.path();
-  intent.buffers.resize(in.number());
+  intent.buffers.resize(in.count());
   for (WriteIntent::Buffer& buffer : intent.buffers) buffer = {in.path(), in.text(), in.text()};
   return intent;
 }

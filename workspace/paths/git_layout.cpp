@@ -1,5 +1,7 @@
 #include "workspace/paths/git_layout.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <system_error>
 
@@ -12,6 +14,7 @@ namespace lockstep::workspace {
 namespace {
 
 constexpr size_t maxIncludedConfigs = 100;
+constexpr size_t maxConfigBytes = size_t{4} << 20;
 
 bool isFolder(const Path& path) {
   std::error_code ignored;
@@ -61,18 +64,32 @@ bool addOnce(std::vector<Path>& paths, const std::optional<Path>& path) {
   return true;
 }
 
+/// To go on would leave unprotected whatever hooks the unread part names.
+[[noreturn]] void refuseConfig(const Path& file, std::string_view excess) {
+  throw Failure(Fault::tooLarge,
+                fmt::format("Git's configuration passes {} at {}, so Lockstep cannot tell which "
+                            "folders hold hooks. Trim it.",
+                            excess, file.string()));
+}
+
 void readConfig(GitLayout& layout, const Path& file, bool conditional) {
-  for (const auto& [key, value] : parseGitConfig(readSmallFile(file).value_or(""))) {
+  std::error_code missing;
+  if (std::filesystem::file_size(file, missing) > maxConfigBytes && !missing) {
+    refuseConfig(file, fmt::format("{} MiB", maxConfigBytes >> 20));
+  }
+  const std::string text = readSmallFile(file, LastLink::follow, maxConfigBytes).value_or("");
+  for (const auto& [key, value] : parseGitConfig(text)) {
     if (key == "core.hookspath") {
       addOnce(layout.hookFolders, configuredPath(value, layout.workTree));
     } else if (key == "core.excludesfile" && !conditional) {
       layout.excludesFile = configuredPath(value, layout.workTree);
     } else if (key == "include.path" || key == "includeif.path") {
       const std::optional<Path> included = configuredPath(value, file.parent_path());
-      if (included && layout.includedConfigs.size() < maxIncludedConfigs &&
-          addOnce(layout.includedConfigs, included)) {
-        readConfig(layout, *included, conditional || key == "includeif.path");
+      if (!included || !addOnce(layout.includedConfigs, included)) continue;
+      if (layout.includedConfigs.size() > maxIncludedConfigs) {
+        refuseConfig(file, fmt::format("{} includes", maxIncludedConfigs));
       }
+      readConfig(layout, *included, conditional || key == "includeif.path");
     }
   }
 }

@@ -47,7 +47,10 @@ Path realPath(const Path& path, LastLink last) {
     std::error_code notLink;
     const Path target = std::filesystem::read_symlink(real, notLink);
     if (notLink) continue;
-    if (++links > maxLinksInPath) throwSystemError("Cannot resolve " + path.string(), ELOOP);
+    if (++links > maxLinksInPath) {
+      throwSystemError(
+          fmt::format("Cannot resolve {} within {} links", path.string(), maxLinksInPath), ELOOP);
+    }
     real = target.is_absolute() ? Path("/") : real.parent_path();
     pushParts(pending, target.native());
   }

@@ -60,7 +60,8 @@ TEST_CASE("sse: an endless event is refused") {
     const auto overfill = [&] {
       for (int count = 0; count < 33; ++count) parser.feed(piece, [](const SseEvent&) {});
     };
-    CHECK(testing::failureOf(overfill) == "too_large: An event in the stream is over 32 MiB.");
+    CHECK(testing::failureOf(overfill).starts_with(
+        "too_large: An event in the stream is over 32 MiB"));
   }
 }
 
