@@ -172,6 +172,7 @@ def test_the_size_of_git_s_configuration(server, workspace, env, excess, words):
     subprocess.run(["git", "init", "-q"], cwd=workspace, env=env, check=True)
     config = workspace / ".git/config"
     usual = config.read_text()
+    assert server.request("sandbox/status")["available"]
     config.write_text(usual + excess)
     assert_failed(server.call("run_command", command="touch ran"), "too_large", words, "Trim")
     assert_failed(server.call("apply_patch", files=[new_file("ran")]), "too_large", words)
