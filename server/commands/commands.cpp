@@ -73,9 +73,7 @@ struct Commands::State {
   std::stop_source stopping;
 };
 
-Commands::Commands(const config::Settings& settings, const config::Paths& paths,
-                   edits::Files& files, review::Review& review, const secrets::Redactor& redactor)
-    : state_(std::make_unique<State>(Project{settings, paths, files, review, redactor})) {}
+Commands::Commands(const Project& project) : state_(std::make_unique<State>(project)) {}
 
 Commands::~Commands() = default;
 

@@ -6,21 +6,10 @@
 #include <vector>
 
 #include "sandbox/process.hpp"
+#include "server/commands/project.hpp"
 #include "server/commands/status.hpp"
-#include "server/config/paths.hpp"
 #include "server/policy/permissions.hpp"
 #include "server/tools/tool.hpp"
-
-namespace lockstep::edits {
-class Files;
-}
-namespace lockstep::review {
-class Review;
-}
-
-namespace lockstep::secrets {
-class Redactor;
-}
 
 namespace lockstep::commands {
 
@@ -45,8 +34,7 @@ struct Service {
 /// Runs every session's commands in the sandbox. Making one costs nothing.
 class Commands {
  public:
-  Commands(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-           review::Review& review, const secrets::Redactor& redactor);
+  explicit Commands(const Project& project);
   Commands(const Commands&) = delete;
   Commands& operator=(const Commands&) = delete;
   ~Commands();

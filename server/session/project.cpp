@@ -23,7 +23,7 @@ struct Project::Services {
       : models(settings, paths, redactor, writableByCommands(settings, roots)),
         files(settings, paths, roots),
         review(settings, paths, files),
-        commands(settings, paths, files, review, redactor),
+        commands({settings, paths, files, review, redactor}),
         extensions({{settings, paths, files, review, redactor}, commands}) {}
 
   secrets::Redactor redactor;
