@@ -3,7 +3,15 @@
 bench_sessions does so for events and sessions. The million files take 6 GB of disk.
 """
 
+import subprocess
+
 from measure import command, median_ms, median_patch_ms, ready, timed
+
+PATTERN = "value_777_7_7\\("
+
+
+def search(server):
+    assert len(server.call("search", pattern=PATTERN)["matches"]) == 1
 
 
 def among_files(bench, files):
@@ -16,10 +24,10 @@ def among_files(bench, files):
         (root / "a.c").write_text("int a = 0;\n")
         bench.report("  apply_patch", median_patch_ms(server, "a.c", 41), "ms")
         (root / "a.c").unlink()
-
-        def search():
-            assert len(server.call("search", pattern="value_777_7_7\\(")["matches"]) == 1
-        bench.report("  search", median_ms(search, 3), "ms")
+        # Once each: a million files may not stay in the page cache, and then take a minute to read.
+        bench.report("  search", timed(lambda: search(server)), "ms")
+        bench.report("  ripgrep, right after", timed(lambda: subprocess.run(
+            ["rg", "--no-config", PATTERN, "."], cwd=root, check=True, capture_output=True)), "ms")
         bench.report("  list_files",
                      median_ms(lambda: server.call("list_files", glob="*.none"), 3), "ms")
         bench.report("  memory", server.memory_mib(), "MiB")
