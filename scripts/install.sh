@@ -75,20 +75,34 @@ install_from_conda() {
   export PATH=$PATH:$prefix/bin
 }
 
+# put_first PACKAGE PROGRAM...: from conda-forge, ahead of the system's, which is too old.
+put_first() {
+  local program
+  install_from_conda "$1" "$2"
+  mkdir -p "$TOOLS/bin"
+  for program in "${@:2}"; do ln -sf "$TOOLS/$1/bin/$program" "$TOOLS/bin/$program"; done
+  export PATH=$TOOLS/bin:$PATH
+}
+
 install_neovim() {
   if on_macos; then
     install_program nvim '' neovim
   elif ! nvim --clean --headless -c 'if has("nvim-0.11") | q | else | cq | endif' 2>/dev/null; then
-    install_from_conda nvim nvim
-    # Ahead of the one that is too old.
-    mkdir -p "$TOOLS/bin" && ln -sf "$TOOLS/nvim/bin/nvim" "$TOOLS/bin/nvim"
-    export PATH=$TOOLS/bin:$PATH
+    put_first nvim nvim
   fi
+}
+
+# ESLint and VS Code's packager need 20.19. The other tests get by with Debian 12's 18.
+node_is_recent() { has node && printf 'v20.19\n%s\n' "$(node --version)" | sort -C -V; }
+
+install_node() {
+  if ! node_is_recent && ! on_macos && has micromamba; then put_first nodejs node npm; fi
+  install_program npm 'nodejs npm' node
 }
 
 # install_node_modules FOLDER
 install_node_modules() {
-  install_program npm 'nodejs npm' node
+  install_node
   has npm || return 0
   [[ $1/package-lock.json -nt $1/node_modules/.package-lock.json ]] || return 0
   say "Installing with npm into $1/node_modules"
@@ -148,7 +162,8 @@ install_editors() {
 install_test_tools() {
   install_python_modules 'python3-pytest python3-jsonschema python3-venv' 'pytest jsonschema'
   # What the sandbox must not break, and what the proxy must serve.
-  install_packages 'make zsh curl openssl iproute2 procps attr dpkg-dev file' ''
+  install_packages 'make zsh curl openssl iproute2 procps attr dpkg-dev file groff-base' ''
+  install_program clang-format clang-format clang-format
   install_program go golang-go go
   install_program cargo cargo rust
   on_macos || install_packages 'podman runc runsc busybox-static' '' || say "Going on without podman."
@@ -186,7 +201,7 @@ install_bench_tools() {
 # Sets CODEX to the native binary: npm's launcher would add Node.js to its times.
 install_codex() {
   if [[ ! -d $TOOLS/codex/node_modules ]]; then
-    install_program npm 'nodejs npm' node
+    install_node
     say "Installing with npm into $TOOLS/codex: @openai/codex"
     npm install --prefix "$TOOLS/codex" --ignore-scripts --no-audit --no-fund @openai/codex@0.177 >&2
   fi

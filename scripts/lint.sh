@@ -17,7 +17,19 @@ lint_python() {
 
 lint_guard() { "$PYTHON" -B scripts/guard.py .; }
 
-lint_typescript() { npm run --silent lint; }
+# skip_check NAME NEED: in CI, a failure.
+skip_check() {
+  say "SKIPPED $1: it needs $2"
+  [[ -z ${CI:-} ]]
+}
+
+lint_typescript() {
+  if node_is_recent; then
+    npm run --silent lint
+  else
+    skip_check typescript 'Node.js 20.19, or micromamba to install it'
+  fi
+}
 
 lint_emacs() { emacs -Q --batch -l scripts/lint-emacs.el; }
 
@@ -25,8 +37,7 @@ lint_lua() { sources '*.lua' | xargs luacheck -q; }
 
 lint_lua_types() {
   if ! has lua-language-server || ! has nvim; then
-    say "SKIPPED lua_types: it needs lua-language-server and nvim"
-    [[ -z ${CI:-} ]]
+    skip_check lua_types 'lua-language-server and nvim'
     return
   fi
   VIMRUNTIME=$(nvim --clean --headless -c 'lua io.write(vim.env.VIMRUNTIME)' -c q) \

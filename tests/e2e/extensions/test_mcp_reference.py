@@ -10,8 +10,10 @@ from harness.provider import Call
 EVERYTHING = (Path(__file__).resolve().parents[2] / "node_modules"
               / "@modelcontextprotocol/server-everything/dist/index.js")
 
-# Left alone, it would listen on every interface, at a fixed port.
+# Left alone, it would listen on every interface, at a fixed port. Node.js 18, which Debian 12 has,
+# lacks the global `crypto`.
 ON_LOOPBACK = """
+globalThis.crypto ??= require("node:crypto").webcrypto;
 const { Server } = require("node:net");
 const listen = Server.prototype.listen;
 Server.prototype.listen = function () {
