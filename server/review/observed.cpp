@@ -109,10 +109,10 @@ Observation Observed::observe(Root& root, const OtherWriters& others,
                               const std::stop_token& stop) const {
   Baseline& baseline = root.baseline;
   std::map<std::string, Save> saves;
-  for (const auto& [absolute, bytes] : others.saves) {
+  for (const auto& [absolute, save] : others.saves) {
     const std::optional<std::string> path = relativeIn(baseline.root(), absolute);
     const Baseline::File* file = path ? baseline.find(*path) : nullptr;
-    if (path) saves.emplace(*path, Save{bytes, file ? std::optional(*file) : std::nullopt});
+    if (path) saves.emplace(*path, Save{save, file ? std::optional(*file) : std::nullopt});
   }
 
   Observation seen{baseline.root(), baseline.sweep(stop)};
@@ -149,11 +149,13 @@ void Observed::splitAtSave(Observation& seen, const std::string& path, const Sav
           ? now
           : std::optional(capturer_.copyOf(*save.bytes, model->mode));
 
+  // A file that is unwritten since the last sweep was saved before it, too.
   const bool seenAlready =
-      stands && file != nullptr && save.earlier && save.earlier->stamp == file->stamp;
+      save.wasSwept() || (file != nullptr && save.earlier && save.earlier->stamp == file->stamp);
   if (seenAlready || isUnfinishedSave(earlier, *save.bytes)) {
     seen.retracted.emplace_back(path, earlier);
   }
+  if (seenAlready) seen.retracted.emplace_back(path, saved);
   if (Change first{path, earlier, saved}; !first.isEmpty())
     seen.byOthers.push_back(std::move(first));
   if (Change rest{path, saved, now}; !rest.isEmpty()) seen.sweep.changes.push_back(std::move(rest));

@@ -21,8 +21,14 @@ namespace lockstep::review {
 
 /// What is known of who else has been writing since the last sweep. Paths are absolute.
 struct OtherWriters {
+  struct Save {
+    std::shared_ptr<const std::string> bytes;
+    /// The file's, when word of the save came.
+    std::optional<tree::Stamp> stamp;
+  };
+
   /// What the editor last saved.
-  std::map<Path, std::shared_ptr<const std::string>> saves;
+  std::map<Path, Save> saves;
   /// Written through the write path, which logs them itself.
   std::set<Path> patched;
   /// The open buffers, whose save may not have been announced yet.
@@ -74,10 +80,15 @@ class Observed {
     checkpoints::States states;
   };
 
-  struct Save {
-    std::shared_ptr<const std::string> bytes;
+  struct Save : OtherWriters::Save {
     /// The file as the last sweep found it.
     std::optional<checkpoints::Baseline::File> earlier;
+
+    /// Whether that sweep looked after the save, and so took it for a command's work.
+    bool wasSwept() const {
+      return earlier && stamp &&
+             (earlier->stamp == *stamp || earlier->stamp.changed > stamp->changed);
+    }
   };
 
   void splitAtSave(Observation& seen, const std::string& path, const Save& save,

@@ -290,7 +290,7 @@ void Tracker::onDocument(workspace::Documents::Event event, const workspace::Doc
   using Event = workspace::Documents::Event;
   // While the lock is held, a command may be about to start.
   if (event == Event::saved && document.baseline.disk && (!running_.empty() || mutex_.locked())) {
-    others_.saves[document.path] = document.baseline.disk;
+    others_.saves[document.path] = {document.baseline.disk, tree::Stamp::of(document.path)};
   }
   if (running_.empty() || sweepQueued_ || (event != Event::changed && event != Event::opened))
     return;

@@ -248,6 +248,31 @@ def test_a_save_is_the_users_at_whatever_step_it_is_caught(serve, workspace, ord
     assert server.ask("session/evidence")["commands"][-1]["changedSince"] == ["a.txt"]
 
 
+@pytest.mark.parametrize("order", ["write, look, change, didSave, rewrite",
+                                   "change, write, rewrite, look, didSave",
+                                   "write, look, rewrite, look, change, didSave"])
+def test_a_save_stays_the_users_when_the_command_rewrites_the_file(serve, workspace, order):
+    write(workspace, {"a.txt": TEN})
+    server = serve()
+    buffer = server.editor.open("a.txt")
+    steps = {
+        "change": lambda: server.editor.type(buffer, "mine\n"),
+        "write": lambda: write(workspace, {"a.txt": TEN + "mine\n"}),
+        "look": lambda: server.ask("session/evidence"),
+        "didSave": lambda: server.notify("textDocument/didSave",
+                                         {"textDocument": {"uri": buffer.uri}}),
+        "rewrite": lambda: write(workspace, {"a.txt": "agent" + TEN[len("line 1"):] + "mine\n"})}
+    run(server, "true")
+    with during(server):
+        for step in order.split(", "):
+            steps[step]()
+            server.request("sandbox/status")
+        server.editor.close(buffer)
+    assert changed_lines(diffs(server)["a.txt"]["diff"]) == ["-line 1", "+agent"]
+    assert undo(server) == (["a.txt"], [])
+    assert (workspace / "a.txt").read_text() == TEN + "mine\n"
+
+
 def test_a_change_that_the_user_reloads_and_saves_over_stays_the_commands(serve, workspace):
     write(workspace, {"a.txt": TEN})
     server = serve()
