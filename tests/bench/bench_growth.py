@@ -25,7 +25,8 @@ def among_files(bench, files):
         bench.report("  apply_patch", median_patch_ms(server, "a.c", 41), "ms")
         (root / "a.c").unlink()
         # Once each: a million files may not stay in the page cache, and then take a minute to read.
-        bench.report("  search", timed(lambda: search(server)), "ms")
+        bench.report("  search, the first", timed(lambda: search(server)), "ms")
+        bench.report("  search, the second", timed(lambda: search(server)), "ms")
         bench.report("  ripgrep, right after", timed(lambda: subprocess.run(
             ["rg", "--no-config", PATTERN, "."], cwd=root, check=True, capture_output=True)), "ms")
         bench.report("  list_files",
