@@ -38,7 +38,7 @@ void prepareProcess() {
   for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
-  descriptorLimit();
+  descriptorLimit();  // Raises it, before anything is opened.
 }
 
 class CommandLine {

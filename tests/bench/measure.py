@@ -42,8 +42,8 @@ def committed_sources(root, files, home):
     where = {"cwd": root, "env": scratch_environment(home)}
     subprocess.run(["git", "init", "-q", "--initial-branch=main"], check=True, **where)
     # `git add` would take many minutes over a million files.
-    with subprocess.Popen(["git", "-c", "core.compression=0", "fast-import", "--quiet", "--depth=0"],
-                          stdin=subprocess.PIPE, text=True, **where) as git:
+    importer = ["git", "-c", "core.compression=0", "fast-import", "--quiet", "--depth=0"]
+    with subprocess.Popen(importer, stdin=subprocess.PIPE, text=True, **where) as git:
         git.stdin.write("commit refs/heads/main\ncommitter Bench <bench@example.com> 0 +0000\n"
                         "data 5\nFiles\n")
         for path, text in sources(files):

@@ -29,7 +29,7 @@ def test_there_is_a_recording():
     assert RECORDINGS
 
 
-def test_the_schema_describes_real_traffic(binary, workspace, env):
+def test_the_schemas_describe_real_traffic(binary, workspace, env):
     schema = json.loads((HERE.parents[1] / "docs/protocol.schema.json").read_text())
     validator = jsonschema.Draft7Validator(schema)
     transcript, _ = story.play(binary, workspace, env)
@@ -38,6 +38,12 @@ def test_the_schema_describes_real_traffic(binary, workspace, env):
     assert set(schema["properties"]) - {entry["method"] for entry in transcript} == {
         "document/reload", "document/state", "session/failed"}
     assert not validator.is_valid({"session/new": {"result": {"session": "renamed"}}})
+
+    settings = json.loads((HERE.parents[1] / "server/config/settings.schema.json").read_text())
+    [options] = [entry["params"]["initializationOptions"] for entry in transcript
+                 if entry["method"] == "initialize"]
+    assert options["providers"]
+    jsonschema.validate(options, settings)
 
 
 @each_recording
