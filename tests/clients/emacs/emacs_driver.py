@@ -26,6 +26,8 @@ class Emacs:
             [program, "-Q", "--batch", "-L", CLIENT, "-L", HERE, "-l", "lockstep-driver",
              "-l", "lockstep-random", "-f", "lockstep-driver-serve"],
             cwd=folder, env={**env, "LC_ALL": "C.UTF-8"},
+            # Keeps SIGPIPE ignored, as Emacs itself does unless it runs in batch mode.
+            restore_signals=False,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.messages)
 
     def __call__(self, form):
