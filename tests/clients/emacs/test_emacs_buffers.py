@@ -197,10 +197,12 @@ def test_flymake_diagnostics_reach_the_model(emacs, opened, provider):
       (setq-local flymake-diagnostic-functions
         (list (lambda (report &rest _)
                 (goto-char 1)
-                (run-at-time 0.1 nil report
+                ;; Flymake requires that a new check drops the report of the last.
+                (when (get 'checker 'timer) (cancel-timer (get 'checker 'timer)))
+                (put 'checker 'timer (run-at-time 0.1 nil report
                   (when (search-forward "bad" nil t)
                     (list (flymake-make-diagnostic (current-buffer) (match-beginning 0) (point)
-                                                   :warning "a wrong word")))))))
+                                                   :warning "a wrong word"))))))))
       (flymake-mode)""")
     provider.add(
         Call("apply_patch", {"files": [{"path": "a.txt", "digest": digest(file.read_bytes()),
