@@ -326,6 +326,7 @@ def test_sessions_and_models_are_picked(code, model):
     code.wait_until_idle()
     code.run("Lockstep: New Session")
     code.chat.locator(".welcome").waitFor()
+    code.chat.locator("[aria-label=Prompt]:focus").waitFor()
     code.run("Lockstep: Switch Session")
     code.choose("Session", "An old question")
     code.chat.wait_for_text("An old answer.")

@@ -50,7 +50,14 @@ class Workbench:
 
     def pick(self, text, label=None):
         """Types into the open picker, and takes the row with that label."""
-        self.picker.locator(".quick-input-box input").fill(text)
+        box = self.picker.locator(".quick-input-box input")
+
+        def typed():
+            # The chat may take the focus, and with it the text, between the two steps of a fill.
+            box.fill(text)
+            return box.inputValue()
+
+        until(typed, text)
         self.picker.locator(".monaco-list-row", hasText=label or text).first().click()
 
     def answer(self, title, text):
