@@ -224,6 +224,19 @@ def test_a_save_during_a_command_is_the_users(serve, workspace):
     assert (workspace / "b.txt").read_text() == TEN + "mine\n"
 
 
+def steps_of_a_save(server, buffer):
+    path = buffer.path
+    return {
+        "change": lambda: server.editor.type(buffer, "mine\n"),
+        "truncate": lambda: path.write_text(""),
+        "move aside": lambda: path.rename(f"{path}~"),
+        "write": lambda: path.write_text(TEN + "mine\n"),
+        "didSave": lambda: server.notify("textDocument/didSave",
+                                         {"textDocument": {"uri": buffer.uri}}),
+        "look": lambda: server.ask("session/evidence"),  # which looks at the disk
+        "rewrite": lambda: path.write_text("agent" + TEN[len("line 1"):] + "mine\n")}
+
+
 @pytest.mark.parametrize("order", ["change, write", "write, change, didSave",
                                    "change, truncate, write, didSave",
                                    "change, move aside, write, didSave"])
@@ -231,18 +244,12 @@ def test_a_save_is_the_users_at_whatever_step_it_is_caught(serve, workspace, ord
     write(workspace, {"a.txt": TEN})
     server = serve()
     buffer = server.editor.open("a.txt")
-    steps = {
-        "change": lambda: server.editor.type(buffer, "mine\n"),
-        "truncate": lambda: write(workspace, {"a.txt": ""}),
-        "move aside": lambda: buffer.path.rename(workspace / "a.txt~"),
-        "write": lambda: write(workspace, {"a.txt": TEN + "mine\n"}),
-        "didSave": lambda: server.notify("textDocument/didSave",
-                                         {"textDocument": {"uri": buffer.uri}})}
+    steps = steps_of_a_save(server, buffer)
     run(server, "true")
     with during(server):
         for step in order.split(", "):
             steps[step]()
-            server.ask("session/evidence")  # which looks at the disk
+            steps["look"]()
     assert changed(server) == []
     server.editor.type(buffer, "", len(TEN), 5)
     assert server.ask("session/evidence")["commands"][-1]["changedSince"] == ["a.txt"]
@@ -255,13 +262,7 @@ def test_a_save_stays_the_users_when_the_command_rewrites_the_file(serve, worksp
     write(workspace, {"a.txt": TEN})
     server = serve()
     buffer = server.editor.open("a.txt")
-    steps = {
-        "change": lambda: server.editor.type(buffer, "mine\n"),
-        "write": lambda: write(workspace, {"a.txt": TEN + "mine\n"}),
-        "look": lambda: server.ask("session/evidence"),
-        "didSave": lambda: server.notify("textDocument/didSave",
-                                         {"textDocument": {"uri": buffer.uri}}),
-        "rewrite": lambda: write(workspace, {"a.txt": "agent" + TEN[len("line 1"):] + "mine\n"})}
+    steps = steps_of_a_save(server, buffer)
     run(server, "true")
     with during(server):
         for step in order.split(", "):
