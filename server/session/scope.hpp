@@ -23,7 +23,7 @@ struct Question {
 
   std::string callId;
   std::string title;
-  std::vector<Choice> choices = {{Answer::allow, "Allow"}, {Answer::deny, "Deny"}};
+  std::vector<Choice> choices = {{Answer::allow, "Allow once"}, {Answer::deny, "Deny"}};
   /// More members for the event: `diff`, `hunks`, `command`, `permissions`.
   Json details;
 };

@@ -314,11 +314,12 @@ class Patch final : public Action {
            });
   }
 
+  /// The question that `prepare` would have raised, had the file changed a moment sooner.
   Task<> offerMerge() {
     session::Question question;
     question.callId = call_.id;
-    question.title = intent.title + ". " + std::string(mergeOffer);
-    question.details = previewOf(*plan_);
+    question.title = intent.title;
+    question.details = previewOf(*plan_).set("reason", mergeOffer);
     const session::Consent consent = co_await call_.session.ask(std::move(question), call_.stop);
     if (!consent.allowed()) plan_->throwStale("The user chose not to merge.");
     merge_ = true;

@@ -74,16 +74,13 @@ session::Question questionFor(const Call& call, const policy::Intent& intent,
   }
   if (!intent.permissions.empty()) question.details.set("permissions", intent.permissions.toJson());
 
-  question.choices = {{Answer::allow, "Allow once"}};
-  const std::string remembered = join(verdict.grants, ", ");
-  if (!remembered.empty()) {
-    question.choices.push_back({Answer::allowSession, "Allow for this session: " + remembered});
-  }
-  if (!remembered.empty() && verdict.lasting) {
-    question.choices.push_back(
-        {Answer::allowAlways, "Always allow in this workspace: " + remembered});
-  }
-  question.choices.push_back({Answer::deny, "Deny"});
+  if (verdict.grants.empty()) return question;
+  const auto offerBeforeDeny = [&](Answer answer, const std::string& label) {
+    question.choices.insert(question.choices.end() - 1,
+                            {answer, label + join(verdict.grants, ", ")});
+  };
+  offerBeforeDeny(Answer::allowSession, "Allow for this session: ");
+  if (verdict.lasting) offerBeforeDeny(Answer::allowAlways, "Always allow in this workspace: ");
   return question;
 }
 

@@ -21,6 +21,7 @@ FILES = {
     "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
     "numbers.txt": NUMBERS,
     "race.txt": "marks:\n",
+    "merge.txt": "theirs\n\nmine",
     "saving.txt": "being saved: ",
     "clean.txt": "as it was\n",
     "doomed.txt": "precious\n",
@@ -65,11 +66,13 @@ def window(start, binary, model):
 def code(window, model, request):
     """The shared window, with a new session in auto mode."""
     model.clear()
-    window.run("Lockstep: New Session")
-    window.chat.locator(".welcome").waitFor()
-    set_mode(window, "auto")
+    window.new_session()
+    if not window.chat.button("Mode: auto").isVisible():
+        set_mode(window, "auto")
     yield window
     screenshot(window.page, request.node.name)
+    # Pytest shows this only for a failure, where it tells what the turn was waiting for.
+    print(window.chat.locator(".chat").innerText())
     window.keyboard.press("Escape")
     window.run("Lockstep: Stop the Turn")
     window.wait_until_idle()
@@ -163,12 +166,6 @@ def test_steady_typing_races_patches_and_loses_nothing(code, model):
             return read("race.txt")
         return patch("race.txt", request.last_result["digest"], ("marks:", "marks:+"))
 
-    def finished():
-        # After three stale patches in a row, the user is offered a merge.
-        if code.chat.button("Allow").isVisible():
-            code.chat.button("Allow").click()
-        return code.chat.getByText("Raced.").isVisible()
-
     model.add(*[add_a_mark] * 40, "Raced.")
     code.open("race.txt")
     code.type_at("Control+End", "!")
@@ -176,9 +173,35 @@ def test_steady_typing_races_patches_and_loses_nothing(code, model):
     code.type_at("End", "")
     code.keyboard.type(text, delay=120)
     typing_done.set()
-    until(finished)
+    # After three stale patches in a row, the turn waits for the user to accept a merge.
+    merge, end = code.chat.button("Allow once"), code.chat.getByText("Raced.")
+    until(lambda: merge.isVisible() or end.isVisible())
+    if merge.isVisible():
+        merge.click()
+    end.waitFor()
     applied = sum(result["ok"] and "diff" in result for result in model.requests[-1].results)
     until(code.lines, ["marks:" + "+" * applied, "!" + text])
+
+
+def test_a_patch_that_keeps_losing_the_race_is_offered_as_a_merge(code, model):
+    was_read, typed = threading.Event(), threading.Event()
+
+    def late_patch(request):
+        was_read.set()
+        digest = request.results[0]["digest"]
+        return Reply([typed], [patch("merge.txt", digest, ("theirs", "THEIRS"))])
+
+    model.add(read("merge.txt"), *[late_patch] * 3, "Merged.")
+    code.open("merge.txt")
+    code.prompt("Race me")
+    until(was_read.is_set)
+    code.type_at("Control+End", "!")
+    until(lambda: code.lines()[-1], "mine!")
+    typed.set()
+    code.chat.wait_for_text("can be merged")
+    code.chat.button("Allow once").click()
+    code.chat.wait_for_text("Merged.")
+    until(code.lines, ["THEIRS", "", "mine!"])
 
 
 def test_the_view_follows_the_theme(code):
@@ -237,7 +260,8 @@ def test_a_key_pressed_during_a_save_is_still_unsaved(code, model):
         const send = WebSocket.prototype.send;
         WebSocket.prototype.send = function (bytes) {
             send.call(this, bytes);
-            if (!new TextDecoder().decode(bytes).includes("being saved: a")) return;
+            // A backup of the buffer goes the same way, but has a line before the text.
+            if (!/(?<!\\n)being saved: a/.test(new TextDecoder().decode(bytes))) return;
             WebSocket.prototype.send = send;
             const clipboardData = new DataTransfer();
             clipboardData.setData("text/plain", "b");
@@ -300,8 +324,9 @@ def test_live_output_steering_and_cancelling_by_keyboard(code, model):
     wait = f"echo '{MARKUP}'; until [ -e go ]; do sleep 0.1; done"
     model.add(Call("run_command", {"command": wait}),
               Reply([f"{MARKUP} [run](command:lockstep.undo)\n\n- *streamed*", STALL]))
+    code.leave_chat()
     code.keyboard.press("Control+Alt+l")
-    code.chat.locator("textarea:focus").waitFor()
+    code.focused_prompt.waitFor()
     code.keyboard.type("Start\n")
     until(code.chat.locator(".output").textContent, MARKUP + "\n")
     code.keyboard.type("Change course\n")
@@ -324,9 +349,7 @@ def test_sessions_and_models_are_picked(code, model):
     code.chat.wait_for_text("An old answer.")
     assert model.requests[-1].model == "other"
     code.wait_until_idle()
-    code.run("Lockstep: New Session")
-    code.chat.locator(".welcome").waitFor()
-    code.chat.locator("[aria-label=Prompt]:focus").waitFor()
+    code.new_session()
     code.run("Lockstep: Switch Session")
     code.choose("Session", "An old question")
     code.chat.wait_for_text("An old answer.")
@@ -377,5 +400,6 @@ def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary):
             code.chat.wait_for_text("Hello.")
             code.status.wait_for_text("bubblewrap")
             assert "GROQ_API_KEY" not in hosted.requests[-1].last_result["output"]
-            files = [path for path in code.folder.rglob("*") if path.is_file()]
-            assert [path for path in files if key.encode() in path.read_bytes()] == []
+        # Only now has everything been written that ever will be.
+        files = [path for path in code.folder.rglob("*") if path.is_file()]
+        assert [path for path in files if key.encode() in path.read_bytes()] == []

@@ -47,23 +47,26 @@ class Workbench:
         self.chat = page.frameLocator("iframe.webview.ready").frameLocator("#active-frame")
         self.status = page.locator('[id="lockstep.lockstep.status"]')
         self.picker = page.locator(".quick-input-widget")
+        self.picker_box = self.picker.locator(".quick-input-box input")
+        self.focused_prompt = self.chat.locator("[aria-label=Prompt]:focus")
+
+    def fill_picker(self, text):
+        def typed():
+            # The chat may take the focus, and with it the text, between the two steps of a fill.
+            self.picker_box.fill(text)
+            return self.picker_box.inputValue()
+
+        until(typed, text)
 
     def pick(self, text, label=None):
         """Types into the open picker, and takes the row with that label."""
-        box = self.picker.locator(".quick-input-box input")
-
-        def typed():
-            # The chat may take the focus, and with it the text, between the two steps of a fill.
-            box.fill(text)
-            return box.inputValue()
-
-        until(typed, text)
+        self.fill_picker(text)
         self.picker.locator(".monaco-list-row", hasText=label or text).first().click()
 
     def answer(self, title, text):
         self.picker.locator(".quick-input-title").getByText(title, exact=True).waitFor()
-        self.picker.locator(".quick-input-box input").fill(text)
-        self.keyboard.press("Enter")
+        self.fill_picker(text)
+        self.picker_box.press("Enter")
 
     def choose(self, title, label):
         self.picker.locator(".quick-input-title").getByText(title, exact=True).waitFor()
@@ -76,12 +79,23 @@ class Workbench:
             return not self.picker.isVisible()
 
         self.picker.locator(".monaco-list-row").first().waitFor()
-        self.picker.locator(".quick-input-box input").fill(str(path))
+        self.fill_picker(str(path))
         until(accepted)
 
     def run(self, command):
         self.keyboard.press("F1")
         self.pick(f">{command}", command)
+
+    def leave_chat(self):
+        self.run("View: Focus Active Editor Group")
+        self.focused_prompt.waitFor(state="hidden")
+
+    def new_session(self):
+        """The command's last step is to focus the prompt, which would take later keystrokes."""
+        self.leave_chat()
+        self.run("Lockstep: New Session")
+        self.focused_prompt.waitFor()
+        self.chat.locator(".welcome").waitFor()
 
     def open(self, name):
         self.keyboard.press("F1")

@@ -87,7 +87,10 @@ def test_a_models_third_stale_patch_is_offered_as_a_merge(serve, moment):
         results = provider.requests[-1].results[1:]
     assert [code(result) for result in results] == ["stale", "stale", "ok"]
     assert (results[-1]["merged"], buffer.text) == (True, "A\n\nkkk!")
-    assert len(server.data("approval.requested")) == 1
+    # Only timing decides between the two moments, so the question must not differ.
+    [asked] = server.data("approval.requested")
+    assert asked["title"] == "Edit f" and "can be merged" in asked["reason"]
+    assert [choice["label"] for choice in asked["choices"]] == ["Allow once", "Deny"]
 
 
 @pytest.mark.parametrize("where", ["disk", "buffer"])
