@@ -265,6 +265,22 @@ def test_a_killed_server_comes_back_with_its_session_and_buffers(start, provider
     assert nvim.call("read_file", path="a.txt")["dirty"]
 
 
+def test_a_prompt_waits_for_a_server_that_is_slow_to_stop(start, provider):
+    provider.add("Heard.")
+    nvim = start()
+    nvim.command("Lockstep")
+    nvim.wait_for_status("ready")
+    slow = server_pid(nvim)
+    os.kill(slow, signal.SIGSTOP)
+    try:
+        nvim.command("Lockstep stop")
+        assert "stopping" in nvim.status()
+        nvim.command("Lockstep chat hello")
+    finally:
+        os.kill(slow, signal.SIGCONT)
+    nvim.wait_for_answer("Heard.")
+
+
 def test_a_server_that_keeps_dying_is_left_stopped(start):
     nvim = start()
     nvim.command("Lockstep")

@@ -14,7 +14,7 @@ local max_crashes, crash_window_seconds = 4, 60
 
 ---@class lockstep.Project
 ---@field root string
----@field state 'stopped'|'starting'|'running'
+---@field state 'stopped'|'starting'|'running'|'stopping'
 ---@field problem? string Why there is no server.
 ---@field session? lockstep.Session
 ---@field sandbox? table The result of `sandbox/status`.
@@ -181,7 +181,7 @@ end
 ---@private
 function Project:forget_server()
   self.server, self.sandbox = nil, nil
-  self.state = self.state == 'running' and 'stopped' or self.state
+  self.state = self.state == 'starting' and self.state or 'stopped'
   if self.session then
     self.session.transcript:end_turn()
   end
@@ -211,12 +211,17 @@ end
 
 ---@async
 function Project:stop()
-  local server = self.state ~= 'stopped' and self:connect()
+  local server = (self.state == 'starting' or self.state == 'running') and self:connect()
   self.crashes = {}
-  if server then
-    self.server = nil
-    server:stop()
-    self:forget_server()
+  if not server then
+    return
+  end
+  self.server, self.state = nil, 'stopping'
+  self.changed()
+  server:stop()
+  self:forget_server()
+  if #self.waiting > 0 then
+    self:start()
   end
 end
 
