@@ -223,6 +223,27 @@ def test_following_a_session_that_an_editor_runs(page, serve, provider):
     page.wait_for_text("Mine now.")
 
 
+def test_a_late_list_of_sessions_does_not_hide_a_newer_session(page, provider):
+    provider.add("Still here.")
+    page.evaluate("""new Promise((held) => {
+        const send = fetch;
+        window.nextList = (onList) => window.fetch = (path, options) => {
+            if (path !== "/api/web/workspace") return send(path, options);
+            window.fetch = send;
+            return send(path, options).then(onList);
+        };
+        nextList((list) => new Promise((resolve) => {
+            window.deliver = () => resolve(list);
+            held();
+        }));
+    })""")
+    prompt(page, "Hello")
+    page.wait_for_text("Still here.")
+    # The page asks for the next list only once it has dealt with this one.
+    page.evaluate("new Promise((done) => { nextList((list) => (done(), list)); deliver(); })")
+    assert page.getByText("Still here.").isVisible()
+
+
 def test_the_port_alone_and_a_replayed_link_grant_nothing(page, site, browser):
     stranger = new_page(browser)
     stranger.goto(site.origin)

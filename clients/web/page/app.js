@@ -31,6 +31,8 @@ const noModelBanner = {
 
 export class App {
   #workspace;
+  /** How many requests for the workspace have been sent, and which of them gave the one above. */
+  #workspaceRequests = { sent: 0, shown: 0 };
   /**
    * Nothing while a new session has not been used: it is made only then.
    * @type {ShownSession | undefined}
@@ -91,8 +93,17 @@ export class App {
     }
   }
 
+  /** Replies can overtake each other, and an older one would lack a session that was just made. */
+  async #loadWorkspace() {
+    const number = ++this.#workspaceRequests.sent;
+    const workspace = await request("web/workspace", {});
+    if (number < this.#workspaceRequests.shown) return;
+    this.#workspaceRequests.shown = number;
+    this.#workspace = workspace;
+  }
+
   async #refresh() {
-    this.#workspace = await request("web/workspace", {});
+    await this.#loadWorkspace();
     this.#render();
     const session = this.#session;
     if (!session) return;
@@ -152,7 +163,7 @@ export class App {
 
   /** @param {string} sessionId One that the server has just opened. */
   async #showOpened(sessionId) {
-    this.#workspace = await request("web/workspace", {});
+    await this.#loadWorkspace();
     await this.#select(sessionId);
     this.#render();
     return sessionId;
