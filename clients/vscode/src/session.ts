@@ -68,8 +68,10 @@ export class Session implements vscode.Disposable {
     const previous = await this.attach();
     if (sessionId === previous) return;
     const wasEmpty = this.state.empty;
-    await this.load(sessionId);
-    this.attached = Promise.resolve(sessionId);
+    const loaded = this.load(sessionId);
+    // What the user does in the meantime goes to whichever session they end up seeing.
+    this.attached = loaded.catch(() => this.id ?? previous);
+    await loaded;
     await this.server.request(wasEmpty ? "session/delete" : "session/close", {
       sessionId: previous,
     });
