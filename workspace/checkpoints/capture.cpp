@@ -68,4 +68,16 @@ std::optional<Version> Capturer::capture(const Sighting& file) const {
   return hasRoomFor(file) ? copyOf(*bytes, modeOf(file.stamp)) : lost(file.stamp, Loss::storeFull);
 }
 
+std::optional<Version> Capturer::captureLatest(Sighting& file) const {
+  // A file that is written without pause, such as a log, would never hold still.
+  constexpr int mostReads = 3;
+  for (int reads = 1;; ++reads) {
+    std::optional<Version> version = capture(file);
+    if (file.initial || reads == mostReads) return version;
+    const std::optional<tree::Stamp> now = file.folder.stamp(file.name);
+    if (!now || *now == file.stamp || now->kind() != file.stamp.kind()) return version;
+    file.stamp = *now;
+  }
+}
+
 }  // namespace lockstep::checkpoints

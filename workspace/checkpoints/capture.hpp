@@ -29,6 +29,9 @@ class Capturer {
 
   /// Nothing if the file has gone meanwhile.
   std::optional<Version> capture(const Sighting& file) const;
+  /// The same, but if the file was written since its stamp was taken, renews that and reads again.
+  /// A save is known by its stamp, so the saved bytes must not go with that of the emptied file.
+  std::optional<Version> captureLatest(Sighting& file) const;
   /// For bytes that are already in hand.
   Version copyOf(std::string_view bytes, uint32_t mode) const;
 

@@ -210,7 +210,7 @@ void Baseline::Scan::visitFolder(const Place& place, const std::string& name, De
 }
 
 void Baseline::Scan::visitFile(const Place& place, const std::string& name,
-                               const tree::Stamp& stamp) {
+                               const tree::Stamp& listed) {
   const auto entry = place.committed ? place.committed->find(name) : std::nullopt;
   const bool isCommitted = entry && entry->isBlob();
   const bool ignored = !isCommitted && place.node.leavesOut(name, false);
@@ -219,23 +219,24 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
   if (ignored && isNew) return;
 
   const std::string path = childPath(place.path, name);
-  const Sighting sighting{
-      .folder = place.folder,
-      .name = name,
-      .path = path,
-      .stamp = stamp,
-      .sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path),
-      .initial = !baseline_.sweptAt_,
-      .presumeCommitted = isNew && presuming_,
-      .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
-      .checkout = place.node.checkout.get()};
+  Sighting sighting{.folder = place.folder,
+                    .name = name,
+                    .path = path,
+                    .stamp = listed,
+                    .sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path),
+                    .initial = !baseline_.sweptAt_,
+                    .presumeCommitted = isNew && presuming_,
+                    .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
+                    .checkout = place.node.checkout.get()};
+  const tree::Stamp& stamp = sighting.stamp;
   if (stamp.links > 1 && baseline_.hardLinked_.insert(path).second) sawNewHardLink_ = true;
 
   if (!isNew && known->second.stamp == stamp && !known->second.racy) {
     keepSecured(known->second, sighting);
   } else {
-    const bool racy = stamp.isRacy(tree::fileClockNow());
-    std::optional<Version> version = baseline_.capturer_.capture(sighting);
+    const int64_t beforeReading = tree::fileClockNow();
+    std::optional<Version> version = baseline_.capturer_.captureLatest(sighting);
+    const bool racy = stamp.isRacy(beforeReading);
     if (!version) {
       removeFile(place.node, path);
       return;

@@ -51,7 +51,7 @@ class Baseline::Scan {
   void openSubmodule(Place& place);
   void visit(const Place& place, const std::string& name, Depth depth);
   void visitFolder(const Place& place, const std::string& name, Depth depth);
-  void visitFile(const Place& place, const std::string& name, const tree::Stamp& stamp);
+  void visitFile(const Place& place, const std::string& name, const tree::Stamp& listed);
   void keepSecured(File& file, const Sighting& sighting) const;
   void noteArrival(const Place& place, const Sighting& sighting, const Version& version);
   void findDoubtful(Node& node, const std::string& path, std::vector<std::string>& folders) const;

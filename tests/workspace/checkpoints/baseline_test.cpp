@@ -247,5 +247,18 @@ TEST_CASE("a state is compared by content, also by a later process") {
   CHECK(changed(later, {}) == "(unknown)");
 }
 
+TEST_CASE("bytes that were written after the look at a file get their own stamp") {
+  const TrackedRoot tracked;
+  const std::string name = "saved.txt";
+  const tree::Folder folder = tree::Folder::open(tracked.root.path(), "").value();
+  tracked.root.write(name, "");
+  Sighting emptied{
+      .folder = folder, .name = name, .path = name, .stamp = folder.stamp(name).value()};
+  tracked.root.write(name, "mine");
+
+  CHECK(Capturer(tracked.spool, 100).captureLatest(emptied).value().read() == "mine");
+  CHECK(emptied.stamp == folder.stamp(name));
+}
+
 }  // namespace
 }  // namespace lockstep::checkpoints
