@@ -265,6 +265,8 @@ Task<> Writer::recover(session::Scope* session) {
       notes_.emplace_back(failure.what());
     }
     recovered_ = path == intentPath();
+    // Below, the lock may already be the next caller's.
+    if (session != nullptr) tell(*session);
   }
   if (session != nullptr && !writing_.locked()) tell(*session);
 }

@@ -39,7 +39,9 @@ std::optional<std::chrono::milliseconds> parseRetryAfter(const std::string& valu
   if (end == value.c_str() || *end != '\0') {
     const time_t date = Curl::get().parseDate(value.c_str(), nullptr);
     if (date < 0) return std::nullopt;
-    seconds = std::max(0.0, std::difftime(date, std::time(nullptr)));
+    // Not `std::time`, which lags by up to a tick and so would add a second now and then.
+    const time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
+    seconds = std::max(0.0, std::difftime(date, now));
   }
   if (std::isnan(seconds) || seconds < 0) return std::nullopt;
   constexpr double aYear = 365.0 * 24 * 60 * 60;

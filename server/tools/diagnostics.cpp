@@ -121,12 +121,13 @@ Task<Json::Array> ErrorWatch::newErrors(std::stop_token stop) {
   if (known_.empty() || editor == nullptr) co_return errors;
   const auto waitUntil = std::chrono::steady_clock::now() + checkerPatience;
   const async::Deadline deadline(stop, checkerPatience + replyPatience);
+  std::chrono::milliseconds wait = checkerPatience;
   try {
     for (auto& [uri, messages] : known_) {
-      const auto wait = std::chrono::ceil<std::chrono::milliseconds>(
-          waitUntil - std::chrono::steady_clock::now());
       const std::vector<edits::Diagnostic> found =
           co_await editor->diagnostics(uri, wait, deadline.token());
+      wait = std::chrono::ceil<std::chrono::milliseconds>(waitUntil -
+                                                          std::chrono::steady_clock::now());
       const workspace::Document* open = files_.documents().findUri(uri);
       for (const edits::Diagnostic& diagnostic : found) {
         if (diagnostic.severity != errorSeverity || open == nullptr ||
