@@ -256,9 +256,15 @@ def test_a_session_is_listed_and_replayed_in_a_new_process(connect, provider, wo
 
 def test_the_clients_mcp_servers_are_offered_and_ask(connect, provider, require_program):
     server = MODULES / "@modelcontextprotocol/server-everything/dist/index.js"
-    provider.add(Call("mcp__everything__echo", {"message": "ping"}), "Done")
+    provider.default = "Done"
     client = connect(servers=[{"name": "everything", "command": require_program("node"),
                                "args": [str(server)], "env": []}])
+    # A turn waits only 10 s for a server that is starting.
+    for _ in range(10):
+        client.prompt("Ready?")
+        if "mcp__everything__echo" in provider.requests[-1].tools:
+            break
+    provider.add(Call("mcp__everything__echo", {"message": "ping"}))
     client.choose("allow_once")
     client.prompt("Go")
     assert len(client.received("session/request_permission")) == 1

@@ -87,7 +87,7 @@ class Helix:
         log = config / "log"
         subprocess.run([*self.command, "new-session", "-d", "-x", "160", "-y", "50",
                         helix, "-v", "--log", log, "a.py"], cwd=workspace, env=env, check=True)
-        wait_for(lambda: log.exists() and '"initialized"' in log.read_text(), self.screen)
+        wait_for(lambda: log.exists() and "textDocument/didOpen" in log.read_text(), self.screen)
 
     def tmux(self, *words):
         return subprocess.run([*self.command, *words], check=True, capture_output=True,
@@ -195,9 +195,9 @@ def test_helix_is_asked_for_approval_through_code_actions(open_in, provider, wor
                  Call("read_file", {"path": "a.py"}), rename, "First line.\n\nLast line.")
     editor = open_in(Helix, mode="ask")
     editor.act("Lockstep: rename it")
-    wait_to_show(editor, "touch denied")
+    wait_to_show(editor, "code actions: Run touch denied")
     editor.act("Lockstep: Deny")
-    wait_to_show(editor, "touch made")
+    wait_to_show(editor, "code actions: Run touch made")
     editor.act("Lockstep: Allow once")
     wait_to_show(editor, "code actions: Edit a.py")
     assert (workspace / "made").exists() and not (workspace / "denied").exists()

@@ -1,5 +1,6 @@
 """Listing, loading, forking and closing sessions, and what is left after a crash."""
 
+import fcntl
 import itertools
 import random
 import resource
@@ -205,7 +206,7 @@ def test_a_full_disk_stops_the_turn_before_any_unlogged_action(
     fill_the_disk_and_prompt(server, provider, workspace, fill)
 
 
-def test_a_server_killed_at_200_points_resumes_and_reruns_nothing(serve, workspace, cli):
+def test_a_server_killed_at_200_points_resumes_and_reruns_nothing(serve, workspace, state, cli):
     """Each kill comes a seeded moment after a seeded event, so they fall all over a turn."""
     names = itertools.count()
 
@@ -229,6 +230,9 @@ def test_a_server_killed_at_200_points_resumes_and_reruns_nothing(serve, workspa
             sum(range(spins))
             server.kill()
             told = server.events()
+            # A child that had not yet reached exec shares the lock for a moment longer.
+            with log_of(state, session).open() as log:
+                fcntl.flock(log, fcntl.LOCK_EX)
 
             server = serve(provider.settings())
             events = server.load(session)

@@ -87,10 +87,10 @@ def test_ending_one_command_spares_the_others(make_container_box, runtime):
     handle = box.run(f"(setsid {kept.command} &); trap 'echo bye; exit 3' INT; sleep 600 & wait",
                      background=True)["handle"]
     eventually(kept.count)
-    result = box.run(f"(setsid env -i {lost.command} &); echo early; {lost.command}", timeout=1)
+    result = box.run(f"(setsid env -i {lost.command} &); echo early; {lost.command}", timeout=3)
     assert (result["outcome"], result["output"]) == ("timeout", "early\n")
     assert (kept.count(), lost.count()) == (1, 0)
-    result = box.server.call("run_command", handle=handle, signal="SIGINT")
+    result = box.server.call("run_command", handle=handle, signal="SIGINT", timeout=60)
     assert (result["exitCode"], result["output"], kept.count()) == (3, "bye\n", 0)
 
 
@@ -99,9 +99,8 @@ def test_a_published_port_leads_in_from_loopback_and_nothing_leads_out(make_cont
     # One relays with bash, and the other with nc.
     box = make_container_box(runtime, tools=runtime == "runc")
     page = box.write("page", "served\n" * 50_000).read_text()
-    port = free_port()
     with socket.create_server(("127.0.0.1", 0)) as ours:
-        taken = ours.getsockname()[1]
+        port, taken = free_port(), ours.getsockname()[1]
         box.start(docker={"publishPorts": [port, taken]})
         box.run(f"/bin/httpd -f -p 127.0.0.1:{port}", background=True)
         assert eventually(lambda: fetch(port)).endswith("\r\n\r\n" + page)
