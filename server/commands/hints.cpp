@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "sandbox/layout.hpp"
+#include "sandbox/network/hosts.hpp"
 #include "server/commands/access.hpp"
 
 namespace lockstep::commands {
@@ -25,10 +26,11 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> phr
 
 /// Every run between quotes, colons and the like, and also each word of those.
 std::vector<std::string_view> pathLikeParts(std::string_view line) {
+  using namespace std::string_view_literals;
   std::vector<std::string_view> parts;
   while (!line.empty()) {
     // Typographic quotes are three bytes that start with these two.
-    const size_t end = std::min(line.find_first_of("'\"`:()<>=;|&,"), line.find("\xE2\x80"));
+    const size_t end = std::min(line.find_first_of("'\"`:()<>=;|&,\0"sv), line.find("\xE2\x80"));
     const std::string_view run = trim(line.substr(0, end));
     if (!run.empty()) parts.push_back(run);
     if (run.find(' ') != std::string_view::npos) {
@@ -48,8 +50,9 @@ void suggest(std::vector<std::string>& list, const std::string& item) {
   }
 }
 
-std::string_view leadingHost(std::string_view text) {
-  return text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789.-"));
+std::optional<sandbox::Endpoint> leadingHost(std::string_view text) {
+  return sandbox::Endpoint::parse(
+      text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-")));
 }
 
 class Diagnosis {
@@ -191,8 +194,8 @@ class Diagnosis {
   void suggestHostsAfter(std::string_view marker, std::string_view text) {
     for (size_t at = text.find(marker); at != std::string_view::npos; at = text.find(marker)) {
       text.remove_prefix(at + marker.size());
-      const std::string_view host = leadingHost(text);
-      if (host.find('.') != std::string_view::npos) suggest(wanted_.hosts, std::string(host));
+      const std::optional<sandbox::Endpoint> found = leadingHost(text);
+      if (found && found->host.find('.') != std::string::npos) suggest(wanted_.hosts, found->host);
     }
   }
 
