@@ -21,6 +21,10 @@ void buffer(std::string_view input);
 void shell(std::string_view input);
 void snippets(std::string_view input);
 
+void ignore(std::string_view input);
+void editorconfig(std::string_view input);
+void hints(std::string_view input);
+
 void log(std::string_view input);
 void events(std::string_view input);
 

@@ -1,26 +1,14 @@
 #include "workspace/scan/ignore.hpp"
 
-#include <algorithm>
-#include <vector>
-
-#include "base/text.hpp"
 #include "workspace/disk/content.hpp"
 #include "workspace/paths/git_layout.hpp"
-#include "workspace/paths/glob.hpp"
 #include "workspace/paths/small_file.hpp"
-#include "workspace/text/lines.hpp"
+#include "workspace/scan/ignore_file.hpp"
 
 namespace lockstep::workspace {
 
-/// The rules of one file.
 struct IgnoreRules::Layer {
-  struct Rule {
-    Glob glob;
-    bool negated = false;
-  };
-
-  /// The last line first, since it decides.
-  std::vector<Rule> rules;
+  IgnoreFile file;
   /// The length of the path of the folder that the patterns start from.
   size_t baseLength = 0;
   std::shared_ptr<const Layer> outer;
@@ -68,11 +56,8 @@ bool IgnoreRules::ignores(std::string_view name, bool isFolder) const {
   const std::string path = std::string(folder_).append(name);
   for (const Layer* layer = innermost_.get(); layer != nullptr; layer = layer->outer.get()) {
     const std::string_view relative = std::string_view(path).substr(layer->baseLength);
-    for (const Layer::Rule& rule : layer->rules) {
-      if ((isFolder || !rule.glob.foldersOnly()) && rule.glob.matches(relative)) {
-        return !rule.negated;
-      }
-    }
+    if (const std::optional<bool> ignored = layer->file.ignores(relative, isFolder))
+      return *ignored;
   }
   return false;
 }
@@ -90,17 +75,8 @@ bool IgnoreRules::isIgnoreFile(std::string_view name) {
 
 void IgnoreRules::load(const std::optional<std::string>& text) {
   if (!text) return;
-  Layer layer{.baseLength = folder_.size(), .outer = innermost_};
-  for (std::string_view line : splitLines(withoutBom(*text))) {
-    line = withoutEnding(line);
-    while (line.ends_with(' ') && !line.ends_with("\\ ")) line.remove_suffix(1);
-    if (line.empty() || line.starts_with('#')) continue;
-    const bool negated = line.starts_with('!');
-    layer.rules.push_back({Glob(line.substr(negated ? 1 : 0)), negated});
-  }
-  if (layer.rules.empty()) return;
-  std::reverse(layer.rules.begin(), layer.rules.end());
-  innermost_ = std::make_shared<const Layer>(std::move(layer));
+  Layer layer{.file = IgnoreFile(*text), .baseLength = folder_.size(), .outer = innermost_};
+  if (!layer.file.empty()) innermost_ = std::make_shared<const Layer>(std::move(layer));
 }
 
 void IgnoreRules::loadFolder() {

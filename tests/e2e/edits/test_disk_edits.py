@@ -60,9 +60,12 @@ def test_a_new_file_follows_the_projects_line_endings(server):
     put(server, "dos/a.c", "a\r\n")
     put(server, "dos/set/a.c", "a\r\n")
     put(server, ".editorconfig", "[" + "{a,b}" * 9 + "]\n[*.{bat,cmd}]\nend_of_line = crlf\n"
-                                 "[dos/set/**]\nend_of_line=lf")
+                                 "[dos/set/**]\nend_of_line=lf\n[unix/**.ini]\nend_of_line=crlf\n")
+    put(server, "dos/set/free/a.c", "a\r\n")
+    put(server, "dos/set/free/.editorconfig", "[*.c]\nend_of_line = unset\n")
+    put(server, "unix/inner/.editorconfig", "[*.md]\nroot = true\n")
     expected = {"unix/b.c": b"b\n", "dos/b.c": b"b\r\n", "dos/b.md": b"b\n", "dos/set/b.c": b"b\n",
-                "unix/b.bat": b"b\r\n"}
+                "unix/b.bat": b"b\r\n", "unix/inner/b.ini": b"b\r\n", "dos/set/free/b.c": b"b\r\n"}
     assert patch(server, *(entry(server, name, content="b\n") for name in expected))["ok"]
     assert {name: (server.root / name).read_bytes() for name in expected} == expected
 

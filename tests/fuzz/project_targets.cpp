@@ -1,0 +1,88 @@
+// What a repository brings along: its own settings files, and what its commands print.
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "sandbox/network/hosts.hpp"
+#include "server/commands/access.hpp"
+#include "server/commands/hints.hpp"
+#include "tests/fuzz/targets.hpp"
+#include "workspace/patch/editor_config.hpp"
+#include "workspace/scan/ignore_file.hpp"
+#include "workspace/text/lines.hpp"
+
+namespace lockstep::fuzz {
+namespace {
+
+std::string asSavedOnWindows(std::string_view text) {
+  return std::string(utf8Bom) + workspace::withEndings(workspace::withoutBom(text), "\r\n");
+}
+
+/// A project with one of everything that a hint can name. None of it need exist.
+commands::View viewOfProject(const Path& root, bool sharedLoopback) {
+  commands::View view;
+  view.policy.roots = {root};
+  view.policy.protectedPaths = {root / ".git", root / ".vscode", root / "typed.c"};
+  view.policy.hidden = {root / ".env"};
+  view.guarantees = {.writesConfined = true,
+                     .gitProtected = true,
+                     .networkBlocked = true,
+                     .sharedLoopback = sharedLoopback};
+  view.gitFolders = {root / ".git"};
+  view.masks = {{root / ".env"}};
+  view.unsaved = {root / "typed.c"};
+  return view;
+}
+
+}  // namespace
+
+void ignore(std::string_view input) {
+  using workspace::IgnoreFile;
+  const auto [first, second, path] = parts<3>(input);
+  const std::string earlier = std::string(first) + "\n";
+  const std::string later = "\n" + std::string(second);
+  for (const bool isFolder : {false, true}) {
+    const std::optional<bool> ignored = IgnoreFile(earlier).ignores(path, isFolder);
+    const std::optional<bool> overruled = IgnoreFile(later).ignores(path, isFolder);
+    require(IgnoreFile(asSavedOnWindows(earlier)).ignores(path, isFolder) == ignored);
+    require(IgnoreFile(earlier + later).ignores(path, isFolder) ==
+            (overruled ? overruled : ignored));
+  }
+}
+
+void editorconfig(std::string_view input) {
+  using workspace::EditorConfig;
+  const auto [text, path] = parts<2>(input);
+  const EditorConfig config = EditorConfig::parse(text, path);
+  const EditorConfig resaved = EditorConfig::parse(asSavedOnWindows(text), path);
+  require(resaved.endOfLine == config.endOfLine && resaved.isRoot == config.isRoot);
+  const EditorConfig overruled =
+      EditorConfig::parse(std::string(text) + "\n[*]\nend_of_line = cr\nroot = true", path);
+  require(overruled.endOfLine == "cr" && overruled.isRoot == config.isRoot);
+}
+
+void hints(std::string_view input) {
+  const Path root = "/nonexistent/project";
+  static const workspace::Roots roots({root});
+  // It exists everywhere, so only being off limits keeps it out of a hint.
+  const std::vector<Path> offLimits = {"/var"};
+  const auto [command, output] = parts<2>(input);
+  const std::string valid = toValidUtf8(output);
+  for (const bool sharedLoopback : {false, true}) {
+    const commands::View view = viewOfProject(root, sharedLoopback);
+    const std::optional<commands::Hint> hint =
+        commands::explain({view, roots, command, root, valid, /*failed=*/true, offLimits});
+    if (!hint) continue;
+    // A model will ask for just what is suggested, so that must not be refused.
+    const policy::Permissions& wanted = hint->permissions;
+    require(accepts([&] { const sandbox::HostList hosts(wanted.hosts); }));
+    for (const auto* names : {&wanted.read, &wanted.write, &wanted.save}) {
+      require(std::ranges::none_of(*names, [&](const std::string& name) {
+        return name.empty() || name.find('\0') != std::string::npos ||
+               commands::withinAny(root / name, offLimits);
+      }));
+    }
+  }
+}
+
+}  // namespace lockstep::fuzz
