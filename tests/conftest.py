@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -13,6 +14,13 @@ from harness.provider import ScriptedProvider
 from harness.rpc import TIMEOUT
 
 REPOSITORY = Path(__file__).resolve().parent.parent
+
+
+def pytest_sessionstart():
+    # `nohup` and `&` start us with these ignored. A child inherits that, but not a handler.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(scope="session")
