@@ -36,7 +36,7 @@ RUN_ON_HOST = {
     "server/model/keyring.cpp": "the user's apiKeyCommand",
     "server/commands/git_home.cpp": "git, to read the user's name and e-mail",
     "server/extensions/packages/*": "git, to fetch a package",
-    "server/web/launcher.cpp": "the user's browser",
+    "server/front/web/launcher.cpp": "the user's browser",
 }
 CREATE_FILES = {
     "base/files.cpp": "the helpers below",
@@ -49,10 +49,10 @@ CREATE_FILES = {
         "server/audit/signing.cpp", "server/cli/doctor.cpp", "server/config/trust.cpp",
         "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
-        "server/extensions/packages/*", "server/lsp/window.cpp", "server/model/key_proxy.cpp",
-        "server/policy/grants.cpp", "server/review/tracked_secrets.cpp",
+        "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
+        "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
-        "server/session/host.cpp", "server/web/*",
+        "server/session/host.cpp", "server/front/web/*",
     ], "below `Paths::state`"),
 }
 

@@ -3,7 +3,7 @@ target_link_libraries(lockstep_server PUBLIC lockstep_protocol lockstep_workspac
 target_compile_definitions(lockstep_server PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 
 # Each folder names its own dependencies and embedded files.
-file(GLOB folders CONFIGURE_DEPENDS */folder.cmake)
+file(GLOB_RECURSE folders CONFIGURE_DEPENDS folder.cmake)
 foreach(folder ${folders})
   include(${folder})
 endforeach()

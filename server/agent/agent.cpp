@@ -11,15 +11,14 @@
 namespace lockstep::agent {
 namespace {
 
-using session::DeltaKind;
-using session::Level;
+using call::DeltaKind;
+using call::Level;
 
 constexpr int overflowRecoveries = 2;
 constexpr int compactionsInARow = 4;
 constexpr int64_t leastUsefulRoomTokens = 400;
 
-Task<> runInto(tools::CallOutcome& outcome, std::exception_ptr& error,
-               Task<tools::CallOutcome> call) {
+Task<> runInto(CallOutcome& outcome, std::exception_ptr& error, Task<CallOutcome> call) {
   try {
     outcome = co_await call;
   } catch (...) {
@@ -27,8 +26,8 @@ Task<> runInto(tools::CallOutcome& outcome, std::exception_ptr& error,
   }
 }
 
-bool changesNothing(const tools::Toolset& toolset, const tools::CallRequest& call) {
-  const tools::Tool* tool = tools::findTool(toolset, call.name);
+bool changesNothing(const call::Toolset& toolset, const CallRequest& call) {
+  const call::Tool* tool = findTool(toolset, call.name);
   return tool != nullptr && tool->spec().readOnly;
 }
 
@@ -54,8 +53,8 @@ Task<> Agent::answer(std::vector<std::string> attachedPaths, std::stop_token sto
           compactions));
     }
 
-    const std::vector<tools::CallRequest> calls = co_await requestReplyThatFits(step, stop);
-    const std::vector<tools::CallOutcome> outcomes = co_await runCalls(calls, step.toolset, stop);
+    const std::vector<CallRequest> calls = co_await requestReplyThatFits(step, stop);
+    const std::vector<CallOutcome> outcomes = co_await runCalls(calls, step.toolset, stop);
     for (size_t index = 0; index < calls.size(); ++index) {
       guard.addCall(calls[index].name, calls[index].arguments, outcomes[index].result);
       touched.insert(touched.end(), outcomes[index].paths.begin(), outcomes[index].paths.end());
@@ -92,7 +91,7 @@ Task<> Agent::catchUp() {
   const journal::Log& log = session_.log();
   const std::vector<std::string> compactionType = {"context.compacted"};
   if (const auto compactions = log.linesAfter(appliedSeq_, compactionType); !compactions.empty()) {
-    const journal::Event last = log.readEvent(compactions.back());
+    const events::Event last = log.readEvent(compactions.back());
     conversation_ = Conversation(last.data);
     appliedSeq_ = std::max<int64_t>(last.data["keptFromSeq"].integer(last.seq), 1) - 1;
   }
@@ -120,7 +119,7 @@ Task<Agent::Step> Agent::prepareStep(const std::string& instructions, std::stop_
   step.system = instructions + std::string(modeInstructions(session_.mode()));
   size_t bytes = step.system.size();
   for (const auto& tool : step.toolset) {
-    const tools::ToolSpec& spec = tool->spec();
+    const call::ToolSpec& spec = tool->spec();
     step.definitions.push_back({spec.name, spec.description, spec.inputSchema});
     bytes += spec.name.size() + spec.description.size() + spec.inputSchema.dump().size();
   }
@@ -158,8 +157,7 @@ Task<bool> Agent::makeRoom(const Step& step, std::stop_token stop) {
       step.model.name, step.model.contextWindow, step.fixedTokens, conversation_.tokens()));
 }
 
-Task<std::vector<tools::CallRequest>> Agent::requestReplyThatFits(const Step& step,
-                                                                  std::stop_token stop) {
+Task<std::vector<CallRequest>> Agent::requestReplyThatFits(const Step& step, std::stop_token stop) {
   for (int attempt = 0;; ++attempt) {
     std::string refusal;
     try {
@@ -187,7 +185,7 @@ Task<std::vector<tools::CallRequest>> Agent::requestReplyThatFits(const Step& st
   }
 }
 
-Task<std::vector<tools::CallRequest>> Agent::requestReply(const Step& step, std::stop_token stop) {
+Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_token stop) {
   async::throwIfCancelled(stop);
   model::AssistantMessage partial;
   const auto show = [this](DeltaKind kind, std::string& whole) {
@@ -224,9 +222,9 @@ Task<std::vector<tools::CallRequest>> Agent::requestReply(const Step& step, std:
   co_return recordReply(reply, seenSeq);
 }
 
-std::vector<tools::CallRequest> Agent::recordReply(const model::Reply& reply, int64_t seenSeq) {
+std::vector<CallRequest> Agent::recordReply(const model::Reply& reply, int64_t seenSeq) {
   Json data = reply.message.toJson();
-  std::vector<tools::CallRequest> calls;
+  std::vector<CallRequest> calls;
   for (const model::ToolCall& call : reply.message.toolCalls) {
     std::string callId = call.id;
     if (conversation_.hasCall(callId)) {
@@ -247,18 +245,16 @@ std::vector<tools::CallRequest> Agent::recordReply(const model::Reply& reply, in
   return calls;
 }
 
-Task<std::vector<tools::CallOutcome>> Agent::runCalls(const std::vector<tools::CallRequest>& calls,
-                                                      const tools::Toolset& toolset,
-                                                      std::stop_token stop) {
+Task<std::vector<CallOutcome>> Agent::runCalls(const std::vector<CallRequest>& calls,
+                                               const call::Toolset& toolset, std::stop_token stop) {
   constexpr size_t mostAtOnce = 16;
-  std::vector<tools::CallOutcome> outcomes(calls.size());
+  std::vector<CallOutcome> outcomes(calls.size());
   for (size_t next = 0; next < calls.size();) {
     async::TaskGroup batch;
     std::exception_ptr error;
     const size_t first = next;
     do {
-      batch.spawn(
-          runInto(outcomes[next], error, tools::runCall(session_, toolset, calls[next], stop)));
+      batch.spawn(runInto(outcomes[next], error, runCall(session_, toolset, calls[next], stop)));
       ++next;
     } while (next < calls.size() && next - first < mostAtOnce &&
              changesNothing(toolset, calls[first]) && changesNothing(toolset, calls[next]));

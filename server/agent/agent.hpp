@@ -6,8 +6,8 @@
 
 #include "server/agent/conversation.hpp"
 #include "server/agent/limits.hpp"
+#include "server/agent/pipeline.hpp"
 #include "server/session/recorder.hpp"
-#include "server/tools/pipeline.hpp"
 
 namespace lockstep::agent {
 
@@ -28,7 +28,7 @@ class Agent {
   struct Step {
     model::ModelInfo model;
     std::string system;
-    tools::Toolset toolset;
+    call::Toolset toolset;
     std::vector<model::ToolDefinition> definitions;
     int64_t fixedTokens = 0;
   };
@@ -37,13 +37,11 @@ class Agent {
   Task<Step> prepareStep(const std::string& instructions, std::stop_token stop);
   int64_t roomTokens(const Step& step) const;
   Task<bool> makeRoom(const Step& step, std::stop_token stop);
-  Task<std::vector<tools::CallRequest>> requestReplyThatFits(const Step& step,
-                                                             std::stop_token stop);
-  Task<std::vector<tools::CallRequest>> requestReply(const Step& step, std::stop_token stop);
-  std::vector<tools::CallRequest> recordReply(const model::Reply& reply, int64_t seenSeq);
-  Task<std::vector<tools::CallOutcome>> runCalls(const std::vector<tools::CallRequest>& calls,
-                                                 const tools::Toolset& toolset,
-                                                 std::stop_token stop);
+  Task<std::vector<CallRequest>> requestReplyThatFits(const Step& step, std::stop_token stop);
+  Task<std::vector<CallRequest>> requestReply(const Step& step, std::stop_token stop);
+  std::vector<CallRequest> recordReply(const model::Reply& reply, int64_t seenSeq);
+  Task<std::vector<CallOutcome>> runCalls(const std::vector<CallRequest>& calls,
+                                          const call::Toolset& toolset, std::stop_token stop);
   void checkForRepeats(size_t repeats);
 
   session::Recorder& session_;

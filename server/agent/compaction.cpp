@@ -99,7 +99,7 @@ Task<std::string> summarise(session::Recorder& session, std::string transcript,
   constexpr size_t bytesPerWord = 8;
   constexpr size_t mostWords = 1500;
   const model::Observer observer{
-      .onRetry = [&](const std::string& text) { session.notice(session::Level::warning, text); }};
+      .onRetry = [&](const std::string& text) { session.notice(call::Level::warning, text); }};
   size_t limit = static_cast<size_t>(model.contextWindow) * bytesPerToken / 2;
   for (int attempt = 0; attempt < summaryAttempts; ++attempt) {
     const model::Message message = model::UserMessage{withoutMiddle(transcript, limit)};

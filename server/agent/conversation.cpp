@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "server/tools/pipeline.hpp"
+#include "server/agent/pipeline.hpp"
 
 namespace lockstep::agent {
 namespace {
@@ -31,7 +31,7 @@ std::string promptWithContext(const Json& data) {
 }
 
 /// What the model should hear of an event that is not part of the dialogue. May be empty.
-std::string noteFor(const journal::Event& event) {
+std::string noteFor(const events::Event& event) {
   const Json& data = event.data;
   if (event.type == "context.added" && data.contains("path")) {
     return fmt::format("Instructions from {}, for the files in and below its folder:\n\n{}",
@@ -120,7 +120,7 @@ Conversation::Conversation(const Json& compacted)
   add(0, model::UserMessage{std::move(text)});
 }
 
-void Conversation::apply(const journal::Event& event) {
+void Conversation::apply(const events::Event& event) {
   if (event.type == "user.message") {
     waiting_.push_back({event.seq, promptWithContext(event.data), true});
     prompts_.push_back({event.seq, event.data["text"].text()});
@@ -140,7 +140,7 @@ void Conversation::add(int64_t seq, model::Message message) {
   seqs_.push_back(seq);
 }
 
-void Conversation::addReply(const journal::Event& event) {
+void Conversation::addReply(const events::Event& event) {
   // What the user typed while this reply streamed was logged before it, but belongs after it.
   settleUpTo(event.data["seenSeq"].integer(event.seq));
   add(event.seq, model::AssistantMessage::fromJson(event.data));
@@ -150,7 +150,7 @@ void Conversation::addReply(const journal::Event& event) {
   }
 }
 
-void Conversation::addResult(const journal::Event& event) {
+void Conversation::addResult(const events::Event& event) {
   const auto call = openCalls_.find(event.data["callId"].text());
   if (call == openCalls_.end()) return;
   const Json& result = event.data["result"];
@@ -170,7 +170,7 @@ void Conversation::settleUpTo(int64_t seq) {
   // Only a log that could not be written leaves these. An API would reject them for ever after.
   for (const auto& [callId, providerId] : std::exchange(openCalls_, {})) {
     const Failure lost(Fault::interrupted, "The result was lost. Check the call's effects.");
-    add(seqs_.back(), model::ToolResult{providerId, tools::failedResult(lost).dump(), true});
+    add(seqs_.back(), model::ToolResult{providerId, failedResult(lost).dump(), true});
   }
   auto next = waiting_.begin();
   for (; next != waiting_.end() && next->seq <= seq; ++next) {

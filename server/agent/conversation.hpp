@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/journal/event.hpp"
+#include "server/events/event.hpp"
 #include "server/model/types.hpp"
 
 namespace lockstep::agent {
@@ -29,7 +29,7 @@ class Conversation {
   /// Starts from the data of a `context.compacted`. Apply the events from its `keptFromSeq` on.
   explicit Conversation(const Json& compacted);
 
-  void apply(const journal::Event& event);
+  void apply(const events::Event& event);
 
   /// Whether the user has said something that no request has carried yet.
   bool awaitsReply() const;
@@ -58,8 +58,8 @@ class Conversation {
   };
 
   void add(int64_t seq, model::Message message);
-  void addReply(const journal::Event& event);
-  void addResult(const journal::Event& event);
+  void addReply(const events::Event& event);
+  void addResult(const events::Event& event);
   void settleUpTo(int64_t seq);
 
   int64_t repliesAfterSeq_ = 0;

@@ -7,9 +7,9 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "server/call/hooks.hpp"
 #include "server/edits/files.hpp"
 #include "server/secrets/redactor.hpp"
-#include "server/session/hooks.hpp"
 
 namespace lockstep::embedded {
 std::string_view systemPrompt();
@@ -35,7 +35,7 @@ Task<std::string> readInstructions(session::Recorder& session, Path file, std::s
   } catch (const Cancelled&) {
     throw;
   } catch (const Failure& failure) {
-    session.notice(session::Level::warning,
+    session.notice(call::Level::warning,
                    fmt::format("{} was left out. {}", file.string(), failure.what()));
     co_return std::string();
   }

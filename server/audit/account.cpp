@@ -185,7 +185,7 @@ const std::map<std::string_view, Teller>& tellers() {
   return byType;
 }
 
-Telling tellEvent(const journal::Event& event) {
+Telling tellEvent(const events::Event& event) {
   if (event.type == "turn.started") return {fmt::format("Turn {} started", event.turnId)};
   const auto teller = tellers().find(event.type);
   if (teller != tellers().end()) return teller->second(event.data);
@@ -194,7 +194,7 @@ Telling tellEvent(const journal::Event& event) {
 
 }  // namespace
 
-std::string Account::tell(const journal::Event& event) {
+std::string Account::tell(const events::Event& event) {
   count(event);
   const Telling telling = tellEvent(event);
   const std::string whole = printable(
@@ -208,7 +208,7 @@ std::string Account::tell(const journal::Event& event) {
   return text;
 }
 
-void Account::count(const journal::Event& event) {
+void Account::count(const events::Event& event) {
   const Json& data = event.data;
   if (event.type == "turn.started") ++turns_;
   if (event.type == "tool.requested") ++calls_;

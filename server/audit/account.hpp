@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "server/journal/event.hpp"
+#include "server/events/event.hpp"
 
 namespace lockstep::audit {
 
@@ -14,11 +14,11 @@ namespace lockstep::audit {
 class Account {
  public:
   /// Ends with a newline.
-  std::string tell(const journal::Event& event);
+  std::string tell(const events::Event& event);
   std::string totals() const;
 
  private:
-  void count(const journal::Event& event);
+  void count(const events::Event& event);
 
   int64_t turns_ = 0;
   int64_t calls_ = 0;

@@ -46,8 +46,8 @@ std::string blobLine(const std::string& digest, const std::string& text) {
   return Json{{"blob", digest}, {"text", text}}.dump();
 }
 
-void requireKnownFormat(const journal::Event& event) {
-  if (event.seq != 1 || event.data["format"].integer() <= journal::logFormat) return;
+void requireKnownFormat(const events::Event& event) {
+  if (event.seq != 1 || event.data["format"].integer() <= events::logFormat) return;
   throw Failure(Fault::unsupported,
                 "This log was written by a newer Lockstep. Upgrade to read it.");
 }
@@ -164,7 +164,7 @@ Findings Trail::check(const Visitor& visit) const {
     }
     const bool namesBlobs = record.event.find(R"("$blob")") != std::string_view::npos;
     if (!visit && !namesBlobs && record.seq != 1) return;
-    journal::Event event = journal::Event::decode(record.event);
+    events::Event event = events::Event::decode(record.event);
     requireKnownFormat(event);
     if (namesBlobs && !restoreBlobs(event.data, findings.blobs)) {
       damage = {record.seq, "a large value that it names is missing or altered"};
@@ -191,7 +191,7 @@ std::optional<journal::Damage> Trail::compareWithSeal(const journal::Progress& p
 void Trail::exportTo(int fd, const Findings& findings, const Key& key) const {
   constexpr std::string_view name = "the export";
   const Seal seal{sessionId_,
-                  journal::formatTime(std::chrono::system_clock::now()),
+                  events::formatTime(std::chrono::system_clock::now()),
                   findings.progress.chain.length,
                   findings.progress.chain.head,
                   static_cast<int64_t>(findings.blobs.size()),

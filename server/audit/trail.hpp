@@ -7,9 +7,9 @@
 #include <string>
 
 #include "server/audit/signing.hpp"
+#include "server/events/event.hpp"
 #include "server/journal/blobs.hpp"
 #include "server/journal/chain.hpp"
-#include "server/journal/event.hpp"
 
 /// Reading a session's events for an audit, from its log or from an export. Everything here blocks.
 namespace lockstep::audit {
@@ -38,7 +38,7 @@ struct Findings {
 
 class Trail {
  public:
-  using Visitor = std::function<void(const journal::Event&, std::string_view hash)>;
+  using Visitor = std::function<void(const events::Event&, std::string_view hash)>;
 
   static Trail ofSession(const config::Paths& paths, const std::string& sessionId);
   /// Throws `invalidArguments` if the file does not begin as an export does.

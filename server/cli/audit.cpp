@@ -64,7 +64,7 @@ std::vector<std::string> signedHashes(const Path& file, const Key& key) {
   trail.requireSignedBy(key);
   std::vector<std::string> hashes;
   const Findings findings =
-      trail.check([&](const journal::Event&, std::string_view hash) { hashes.emplace_back(hash); });
+      trail.check([&](const events::Event&, std::string_view hash) { hashes.emplace_back(hash); });
   if (const auto& damage = findings.progress.damage) {
     throw Failure(Fault::ioError,
                   fmt::format("{} is itself damaged; {}", file.string(), describeDamage(*damage)));
@@ -77,7 +77,7 @@ Findings checkAgainst(const Trail& trail, const std::optional<std::string>& head
   if (!head && expected.empty()) return trail.check();
   bool reachedHead = !head;
   std::optional<journal::Damage> differs;
-  Findings findings = trail.check([&](const journal::Event& event, std::string_view hash) {
+  Findings findings = trail.check([&](const events::Event& event, std::string_view hash) {
     reachedHead = reachedHead || hash == head;
     const auto index = static_cast<size_t>(event.seq - 1);
     if (!differs && index < expected.size() && hash != expected[index]) {
@@ -115,7 +115,7 @@ void writeExport(const Trail& trail, const Findings& findings, const Key& key, c
 int runAuditShow(const config::Paths& paths, const std::string& subject) {
   const Trail trail = openTrail(paths, subject);
   audit::Account account;
-  const Findings findings = trail.check([&](const journal::Event& event, std::string_view) {
+  const Findings findings = trail.check([&](const events::Event& event, std::string_view) {
     if (std::ferror(stdout) == 0) printAudit(account.tell(event));
   });
   printAudit("\n" + account.totals());

@@ -11,19 +11,19 @@
 
 #include "base/async/loop.hpp"
 #include "base/scope_exit.hpp"
-#include "server/acp/agent.hpp"
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
 #include "server/cli/login.hpp"
 #include "server/cli/packages.hpp"
 #include "server/cli/proxy.hpp"
-#include "server/cli/run.hpp"
-#include "server/cli/terminal.hpp"
 #include "server/cli/web.hpp"
 #include "server/cli/workspace_commands.hpp"
 #include "server/config/decode.hpp"
-#include "server/lsp/server.hpp"
+#include "server/front/acp/agent.hpp"
+#include "server/front/lsp/server.hpp"
+#include "server/front/terminal/run.hpp"
+#include "server/front/terminal/terminal.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -62,7 +62,7 @@ class CommandLine {
       }
     }
     if (words.size() == 2 && std::string_view(words[1]) == "help") {
-      Terminal(stdout).write(app_.help());
+      terminal::Terminal(stdout).write(app_.help());
       return 0;
     }
     try {
@@ -71,12 +71,13 @@ class CommandLine {
       if (app_.exit(error) == 0) return 0;
       if (error.get_exit_code() == static_cast<int>(CLI::ExitCodes::ExtrasError) &&
           app_.got_subcommand("run")) {
-        Terminal(stderr).line("A prompt of several words goes in quotes: lockstep run \"Fix it\"");
+        terminal::Terminal(stderr).line(
+            "A prompt of several words goes in quotes: lockstep run \"Fix it\"");
       }
       return exitUsage;
     }
     if (action_) return action_();
-    Terminal(stderr).write(app_.help());
+    terminal::Terminal(stderr).write(app_.help());
     return exitUsage;
   }
 
@@ -105,7 +106,8 @@ class CommandLine {
     CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
       if (mode_) run_.mode = config::modeNamed(*mode_);
       if (run_.prompt == "-") run_.prompt = readAll(STDIN_FILENO, "standard input");
-      return runPrompt(Context::load(), run_);
+      const Context context = Context::load();
+      return terminal::runPrompt(context.paths, context.settings, context.root, run_);
     });
     run.add_flag("--json", run_.json, "Print each event as a line of JSON");
     addOptional(run, "--mode", mode_, "What needs approval")
@@ -189,7 +191,7 @@ class CommandLine {
 
   CLI::App app_{"A coding agent that never overwrites your work.", "lockstep"};
   Action action_;
-  RunOptions run_;
+  terminal::RunOptions run_;
   AuditVerifyOptions verify_;
   AuditExportOptions export_;
   std::optional<std::string> mode_;
@@ -209,7 +211,7 @@ int runCommandLine(int argc, const char* const* argv) noexcept {
     prepareProcess();
     return CommandLine().run({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {
-    Terminal(stderr).line(std::string("lockstep: ") + error.what(), Style::red);
+    terminal::Terminal(stderr).line(std::string("lockstep: ") + error.what(), terminal::Style::red);
     return 1;
   }
 }

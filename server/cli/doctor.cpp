@@ -6,15 +6,18 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
-#include "server/cli/terminal.hpp"
 #include "server/commands/commands.hpp"
+#include "server/config/check.hpp"
 #include "server/extensions/extensions.hpp"
+#include "server/front/terminal/terminal.hpp"
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/session/project.hpp"
 
 namespace lockstep::cli {
 namespace {
+
+using config::Check;
 
 struct Diagnosis {
   std::vector<Check> checks;
@@ -97,21 +100,23 @@ std::string_view statusName(Check::Status status) {
 }
 
 void printDiagnosis(const Diagnosis& diagnosis) {
-  Terminal out(stdout);
+  terminal::Terminal out(stdout);
   for (const Check& check : diagnosis.checks) {
-    Style style = check.status == Check::Status::ok ? Style::green : Style::yellow;
-    if (check.status == Check::Status::fault) style = Style::red;
+    terminal::Style style =
+        check.status == Check::Status::ok ? terminal::Style::green : terminal::Style::yellow;
+    if (check.status == Check::Status::fault) style = terminal::Style::red;
     out.write(fmt::format("{:<9}", statusName(check.status)), style);
-    out.write(check.name + ": ", Style::bold);
+    out.write(check.name + ": ", terminal::Style::bold);
     out.write(check.detail + "\n");
-    if (!check.fix.empty()) out.line(fmt::format("{:<9}fix: {}", "", check.fix), Style::cyan);
+    if (!check.fix.empty())
+      out.line(fmt::format("{:<9}fix: {}", "", check.fix), terminal::Style::cyan);
   }
   if (!diagnosis.settings.empty())
-    out.line("\nSettings that are not at their defaults:", Style::bold);
+    out.line("\nSettings that are not at their defaults:", terminal::Style::bold);
   for (const Json& setting : diagnosis.settings) {
     out.write(
         fmt::format("  {} = {}", setting["key"].text(), firstLine(setting["value"].dump(), 200)));
-    out.write(fmt::format("  from {}\n", setting["origin"].text()), Style::dim);
+    out.write(fmt::format("  from {}\n", setting["origin"].text()), terminal::Style::dim);
   }
 }
 

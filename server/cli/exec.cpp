@@ -7,9 +7,9 @@
 #include <cstdio>
 
 #include "base/text.hpp"
-#include "server/cli/command.hpp"
-#include "server/cli/root_names.hpp"
+#include "server/cli/context.hpp"
 #include "server/commands/launcher.hpp"
+#include "server/front/root_names.hpp"
 #include "server/review/review.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -50,7 +50,7 @@ Task<> relayOutput(sandbox::Process& process, std::optional<async::Stream>& from
 }
 
 Task<> killIfUnmasked(sandbox::Process& process, review::Review& review,
-                      std::vector<review::SensitivePath> masks, std::stop_token exited) {
+                      std::vector<index::SensitivePath> masks, std::stop_token exited) {
   if (masks.empty()) co_return;
   const Path replaced = co_await review.waitUntilReplaced(std::move(masks), std::move(exited));
   process.signal(SIGKILL);
@@ -61,23 +61,23 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
                     commands::NetworkGrant& network, const std::vector<std::string>& words) {
   const commands::Status status = co_await launcher.require(std::stop_token());
   if (status.warning || status.gap) tellExecUser(status.warning.value_or(status.gap.value_or("")));
-  const commands::ViewRequest request;
+  const commands::LaunchRequest request;
   launcher.requireSupported(request.permissions);
-  co_await launcher.project().files.recover();
-  commands::View view = co_await launcher.view(request, std::stop_token());
+  co_await launcher.services().files.recover();
+  commands::LaunchPlan plan = co_await launcher.plan(request, std::stop_token());
 
   sandbox::Command command;
   command.argv = words;
-  command.environment = std::move(view.environment);
-  command.cwd = view.policy.roots.front();
+  command.environment = std::move(plan.environment);
+  command.cwd = plan.policy.roots.front();
   command.output = sandbox::Output::separate;
   box = launcher.openBox(tellExecUser);
-  const auto wants = commands::NetworkWants::of(launcher.project().settings, request.permissions);
+  const auto wants = commands::NetworkWants::of(launcher.services().settings, request.permissions);
   const auto observer = commands::NetworkGrant::reportRefusals(words.front());
-  if (!wants.empty()) co_await box.box->prepareNetwork(view.policy, command, std::stop_token());
+  if (!wants.empty()) co_await box.box->prepareNetwork(plan.policy, command, std::stop_token());
   co_await network.open(*box.box, wants, command.environment, observer, std::stop_token());
   const std::unique_ptr<sandbox::Process> process =
-      co_await box.box->launch(view.policy, std::move(command), std::stop_token());
+      co_await box.box->launch(plan.policy, std::move(command), std::stop_token());
 
   const async::SignalWatch forward({SIGINT, SIGTERM, SIGHUP, SIGQUIT},
                                    [&](int number) { process->signal(number); });
@@ -87,7 +87,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
   helpers.spawn(relayOutput(*process, streams.output, STDOUT_FILENO, exited.get_token()));
   helpers.spawn(relayOutput(*process, streams.errors, STDERR_FILENO, exited.get_token()));
   helpers.spawn(
-      killIfUnmasked(*process, launcher.project().review, view.masks, exited.get_token()));
+      killIfUnmasked(*process, launcher.services().review, plan.masks, exited.get_token()));
   const sandbox::Exit exit = co_await process->wait(std::stop_token());
   exited.request_stop();
   co_await helpers.join();
@@ -95,7 +95,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
 }
 
 Task<int> execInSandbox(Context context, std::vector<std::string> words) {
-  const std::vector<Path> roots = namesOfRoot(context.root);
+  const std::vector<Path> roots = front::namesOfRoot(context.root);
   edits::Files files(context.settings, context.paths, roots);
   review::Review review(context.settings, context.paths, files);
   const secrets::Redactor redactor;

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "server/cli/command.hpp"
+#include "server/cli/context.hpp"
 
 namespace lockstep::cli {
 

@@ -12,11 +12,11 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "sandbox/private_folder.hpp"
-#include "server/cli/terminal.hpp"
 #include "server/config/team.hpp"
 #include "server/extensions/foreign_text.hpp"
 #include "server/extensions/library/library.hpp"
 #include "server/extensions/packages/store.hpp"
+#include "server/front/terminal/terminal.hpp"
 #include "server/policy/team.hpp"
 
 namespace lockstep::cli {
@@ -49,34 +49,36 @@ extensions::Library libraryOf(const Package& package) {
   return extensions::Library::read({{package.folder}}, {});
 }
 
-void showPackage(Terminal& out, const Package& package) {
+void showPackage(terminal::Terminal& out, const Package& package) {
   // Whole, so that nothing that is granted goes unseen.
-  const auto show = [&](const std::string& indent, const std::string& text, Style style) {
+  const auto show = [&](const std::string& indent, const std::string& text, terminal::Style style) {
     out.line(indent + extensions::plainLine(text, text.size()), style);
   };
   show("", package.description.empty() ? package.name : package.name + ": " + package.description,
-       Style::bold);
+       terminal::Style::bold);
   show("  ",
        fmt::format("from {}{}{}, commit {}", package.source, package.ref.empty() ? "" : "@",
                    package.ref, package.commit),
-       Style::dim);
+       terminal::Style::dim);
   for (const ProgramSpec& spec : package.programs()) {
     std::string command;
     for (const auto& [name, value] : spec.env) command += fmt::format("{}={} ", name, value);
     show("  ",
          fmt::format("extension {} runs `{}{}` in the sandbox, and may:", spec.name, command,
                      join(spec.argv, " ")),
-         Style::plain);
-    for (const std::string& phrase : allowancesOf(spec)) show("    - ", phrase, Style::yellow);
+         terminal::Style::plain);
+    for (const std::string& phrase : allowancesOf(spec))
+      show("    - ", phrase, terminal::Style::yellow);
   }
   const extensions::Library library = libraryOf(package);
   for (const extensions::Skill& skill : library.skills) {
-    show("  ", fmt::format("skill {}: {}", skill.name, skill.description), Style::plain);
+    show("  ", fmt::format("skill {}: {}", skill.name, skill.description), terminal::Style::plain);
   }
   for (const extensions::PromptTemplate& prompt : library.prompts) {
-    show("  ", fmt::format("prompt /{}: {}", prompt.name, prompt.description), Style::plain);
+    show("  ", fmt::format("prompt /{}: {}", prompt.name, prompt.description),
+         terminal::Style::plain);
   }
-  for (const std::string& warning : library.warnings) show("  ", warning, Style::yellow);
+  for (const std::string& warning : library.warnings) show("  ", warning, terminal::Style::yellow);
 }
 
 void requireInstallable(const Package& package, const extensions::PackageStore& store,
@@ -118,13 +120,13 @@ Task<extensions::Fetched> fetchUntilInterrupted(const Context& context, extensio
   co_return co_await extensions::fetchPackage(source, scratch, untrusted, interrupted.get_token());
 }
 
-bool userAgreesToInstall(Terminal& out) {
+bool userAgreesToInstall(terminal::Terminal& out) {
   if (::isatty(STDIN_FILENO) != 1) {
-    Terminal(stderr).line(
+    terminal::Terminal(stderr).line(
         "Nothing was installed. To agree to the above, run this again with --yes.");
     return false;
   }
-  out.write("Install it? [y/N] ", Style::yellow);
+  out.write("Install it? [y/N] ", terminal::Style::yellow);
   const int answer = std::getchar();
   out.markLineEnded();
   return answer == 'y' || answer == 'Y';
@@ -148,7 +150,7 @@ int runInstall(const Context& context, const std::string& source, bool confirmed
   const Package package = Package::inspect(from, fetched);
   requireInstallable(package, store, team);
 
-  Terminal out(stdout);
+  terminal::Terminal out(stdout);
   showPackage(out, package);
   if (!fetched.leftOut.empty()) {
     out.line("  submodules and links, left out: " +
@@ -162,8 +164,8 @@ int runInstall(const Context& context, const std::string& source, bool confirmed
 
 int runPackages(const Context& context, bool json) {
   const extensions::PackageStore store(context.paths);
-  Terminal out(stdout);
-  Terminal errors(stderr);
+  terminal::Terminal out(stdout);
+  terminal::Terminal errors(stderr);
   Json listed = Json::array();
   int code = 0;
   for (const std::string& name : store.names()) {
@@ -172,20 +174,22 @@ int runPackages(const Context& context, bool json) {
       listed.push(package.toJson());
       if (!json) showPackage(out, package);
     } catch (const Failure& failure) {
-      errors.line(failure.what(), Style::red);
+      errors.line(failure.what(), terminal::Style::red);
       code = 1;
     }
   }
   if (json) fmt::print("{}\n", Json{{"packages", listed}}.dumpIndented());
   if (!json && code == 0 && listed.items().empty()) errors.line("No package is installed.");
   const config::TeamPolicy& team = context.settings.team;
-  if (!team.packages) errors.line(config::teamRefusal(team, "turns packages off"), Style::yellow);
+  if (!team.packages)
+    errors.line(config::teamRefusal(team, "turns packages off"), terminal::Style::yellow);
   return code;
 }
 
 int runRemove(const Context& context, const std::string& name) {
   extensions::PackageStore(context.paths).remove(name);
-  Terminal(stdout).line(fmt::format("Removed {}. Restart Lockstep in your editor.", name));
+  terminal::Terminal(stdout).line(
+      fmt::format("Removed {}. Restart Lockstep in your editor.", name));
   return 0;
 }
 

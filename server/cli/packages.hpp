@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "server/cli/command.hpp"
+#include "server/cli/context.hpp"
 
 /// Each returns the exit code, or throws a `Failure`.
 namespace lockstep::cli {

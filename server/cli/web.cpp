@@ -6,8 +6,8 @@
 #include <cstdio>
 #include <exception>
 
-#include "server/web/launcher.hpp"
-#include "server/web/site.hpp"
+#include "server/front/web/launcher.hpp"
+#include "server/front/web/site.hpp"
 
 namespace lockstep::cli {
 namespace {

@@ -6,16 +6,16 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "server/cli/terminal.hpp"
 #include "server/config/trust.hpp"
+#include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
 
 namespace lockstep::cli {
 
 int runSessions(const Context& context) {
   const std::vector<journal::Summary> sessions = journal::listSessions(context.paths, context.root);
-  if (sessions.empty()) Terminal(stderr).line("This folder has no sessions yet.");
-  Terminal out(stdout);
+  if (sessions.empty()) terminal::Terminal(stderr).line("This folder has no sessions yet.");
+  terminal::Terminal out(stdout);
   for (const journal::Summary& session : sessions) {
     out.line(fmt::format("{}  {}  {}", session.sessionId, session.updatedAt,
                          firstLine(session.title, 100)));
@@ -24,7 +24,7 @@ int runSessions(const Context& context) {
 }
 
 int runTrust(const Context& context, bool confirmed, bool revoke) {
-  Terminal out(stdout);
+  terminal::Terminal out(stdout);
   const Path file = config::projectSettingsFile(context.root);
   if (revoke) {
     config::distrust(context.paths, context.root);
@@ -39,14 +39,14 @@ int runTrust(const Context& context, bool confirmed, bool revoke) {
                               file.string()));
   }
   context.settings.requireValid();
-  out.line(file.string(), Style::bold);
+  out.line(file.string(), terminal::Style::bold);
   out.write(*bytes);
   out.line(
       "\nOnce trusted, it can loosen the sandbox, choose where your code and keys are sent, "
       "and start programs.",
-      Style::yellow);
+      terminal::Style::yellow);
   if (!confirmed && ::isatty(STDIN_FILENO) == 1) {
-    out.write("Trust it? [y/N] ", Style::yellow);
+    out.write("Trust it? [y/N] ", terminal::Style::yellow);
     const int answer = std::getchar();
     out.markLineEnded();
     if (answer != 'y' && answer != 'Y') return 1;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/cli/command.hpp"
+#include "server/cli/context.hpp"
 
 namespace lockstep::cli {
 

@@ -19,8 +19,8 @@ void addUnique(std::vector<std::string>& paths, const Path& path) {
 
 class AccessResolver {
  public:
-  explicit AccessResolver(const Project& project)
-      : project_(project), roots_(project.files.roots()), settings_(project.settings.sandbox) {}
+  explicit AccessResolver(const Services& services)
+      : services_(services), roots_(services.files.roots()), settings_(services.settings.sandbox) {}
 
   Access resolve(const policy::Permissions& asked) {
     for (const std::string& name : asked.read) addRead(locate(name));
@@ -45,9 +45,9 @@ class AccessResolver {
       throw Failure(Fault::invalidArguments, "A path in `permissions` is empty or holds a NUL.");
     }
     const bool inHome = name == "~" || name.starts_with("~/");
-    Path real = workspace::realPath(inHome ? Path(project_.paths.home.native() + name.substr(1))
+    Path real = workspace::realPath(inHome ? Path(services_.paths.home.native() + name.substr(1))
                                            : roots_.paths().front() / name);
-    if (withinAny(real, {project_.paths.state, project_.paths.config})) {
+    if (withinAny(real, {services_.paths.state, services_.paths.config})) {
       throw Failure(Fault::denied, "Lockstep's own state and settings are never open to commands.");
     }
     if (withinAny(real, {"/proc", "/dev"})) {
@@ -58,8 +58,8 @@ class AccessResolver {
 
   bool isSensitive(const Path& path) const {
     const std::optional<workspace::RootedPath> rooted = roots_.locate(path);
-    return project_.files.sensitive().covers(rooted ? rooted->relative
-                                                    : path.relative_path().native());
+    return services_.files.sensitive().covers(rooted ? rooted->relative
+                                                     : path.relative_path().native());
   }
 
   /// A sensitive path stays hidden inside a folder that the settings open.
@@ -81,7 +81,7 @@ class AccessResolver {
     const sandbox::SystemFolders& system = sandbox::SystemFolders::get();
     if (settingsOpen(path, settings_.read) || settingsOpen(path, settings_.write) ||
         (system.contain(path) && !withinAny(path, system.secrets) &&
-         !isWithin(path, project_.paths.home) && !isSensitive(path))) {
+         !isWithin(path, services_.paths.home) && !isSensitive(path))) {
       return;
     }
     requirePresent(path);
@@ -110,7 +110,7 @@ class AccessResolver {
     }
   }
 
-  const Project& project_;
+  const Services& services_;
   const workspace::Roots& roots_;
   const config::SandboxSettings& settings_;
   Access access_;
@@ -118,13 +118,13 @@ class AccessResolver {
 
 }  // namespace
 
-Task<Access> resolveAccess(const Project& project, policy::Permissions asked) {
-  Access access = AccessResolver(project).resolve(asked);
+Task<Access> resolveAccess(const Services& services, policy::Permissions asked) {
+  Access access = AccessResolver(services).resolve(asked);
   if (asked.save.empty()) co_return access;
 
-  const std::vector<edits::UnsavedBuffer> unsaved = co_await project.files.unsaved();
+  const std::vector<edits::UnsavedBuffer> unsaved = co_await services.files.unsaved();
   for (const std::string& name : asked.save) {
-    const Path path = project.files.roots().resolve(name).absolute();
+    const Path path = services.files.roots().resolve(name).absolute();
     for (const edits::UnsavedBuffer& buffer : unsaved) {
       if (isWithin(buffer.path.absolute(), path)) {
         addUnique(access.extra.save, buffer.path.absolute());

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/async/task.hpp"
-#include "server/commands/project.hpp"
+#include "server/commands/services.hpp"
 #include "server/policy/permissions.hpp"
 #include "workspace/paths/protected.hpp"
 
@@ -20,7 +20,7 @@ struct Access {
 };
 
 /// Throws for a path that can never be granted, or that is missing.
-Task<Access> resolveAccess(const Project& project, policy::Permissions asked);
+Task<Access> resolveAccess(const Services& services, policy::Permissions asked);
 
 /// Throws `denied` if a path no longer leads where it did when it was approved.
 void requireUnmoved(const policy::Permissions& permissions);

@@ -24,9 +24,9 @@ std::vector<std::string> candidateBackends(const config::Settings& settings) {
   return names;
 }
 
-std::unique_ptr<sandbox::Backend> makeBackend(const std::string& name, const Project& project,
+std::unique_ptr<sandbox::Backend> makeBackend(const std::string& name, const Services& services,
                                               const sandbox::Host& host) {
-  if (name == "docker") return makeContainerBackend(project.settings.sandbox.docker, host);
+  if (name == "docker") return makeContainerBackend(services.settings.sandbox.docker, host);
   return sandbox::makeLocalBackend(name, host);
 }
 
@@ -75,13 +75,13 @@ void accept(Status& status, const std::string& name, const sandbox::Probe& probe
 
 }  // namespace
 
-Task<Choice> chooseBackend(const Project& project, const sandbox::Host& host,
+Task<Choice> chooseBackend(const Services& services, const sandbox::Host& host,
                            const sandbox::Policy& policy,
                            std::function<sandbox::BoxOptions(const std::string&)> optionsFor,
                            std::stop_token stop) {
   Choice choice;
   Status& status = choice.status;
-  const std::vector<std::string> names = candidateBackends(project.settings);
+  const std::vector<std::string> names = candidateBackends(services.settings);
   if (names.empty()) status.reason = "Lockstep has no sandbox for this system.";
   status.backend = names.empty() ? "auto" : names.front();
 
@@ -89,7 +89,7 @@ Task<Choice> chooseBackend(const Project& project, const sandbox::Host& host,
     std::unique_ptr<sandbox::Backend> backend;
     sandbox::Probe probe;
     try {
-      backend = makeBackend(name, project, host);
+      backend = makeBackend(name, services, host);
       const sandbox::BoxOptions options = optionsFor(name);
       probe = co_await backend->probe(policy, options, stop);
     } catch (const Cancelled&) {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "sandbox/backend.hpp"
-#include "server/commands/project.hpp"
+#include "server/commands/services.hpp"
 #include "server/commands/status.hpp"
 
 namespace lockstep::commands {
@@ -19,7 +19,7 @@ struct Choice {
 
 /// Probes the backends that the settings name, in order, and takes the first that works.
 /// `optionsFor` makes the folders of a throwaway box for the backend of that name.
-Task<Choice> chooseBackend(const Project& project, const sandbox::Host& host,
+Task<Choice> chooseBackend(const Services& services, const sandbox::Host& host,
                            const sandbox::Policy& policy,
                            std::function<sandbox::BoxOptions(const std::string&)> optionsFor,
                            std::stop_token stop);

@@ -46,7 +46,7 @@ class ServiceProcess final : public sandbox::Process {
 
 /// Kills it if a file that is hidden from it is replaced, and cleans up once it is released.
 Task<> tendService(std::shared_ptr<ServiceHome> home, review::Review& review,
-                   std::vector<review::SensitivePath> masks) {
+                   std::vector<index::SensitivePath> masks) {
   const std::stop_token released = home->released.get_token();
   async::Condition never;
   try {
@@ -65,45 +65,45 @@ Task<> tendService(std::shared_ptr<ServiceHome> home, review::Review& review,
 }  // namespace
 
 struct Commands::State {
-  explicit State(const Project& project) : launcher(project), jobs(launcher) {}
+  explicit State(const Services& services) : launcher(services), jobs(launcher) {}
 
   Launcher launcher;
   Jobs jobs;
-  async::TaskGroup services;
+  async::TaskGroup tending;
   std::stop_source stopping;
 };
 
-Commands::Commands(const Project& project) : state_(std::make_unique<State>(project)) {}
+Commands::Commands(const Services& services) : state_(std::make_unique<State>(services)) {}
 
 Commands::~Commands() = default;
 
 Task<Status> Commands::status() { return state_->launcher.status(state_->stopping.get_token()); }
 
-Task<std::vector<cli::Check>> Commands::checks() {
+Task<std::vector<config::Check>> Commands::checks() {
   const Status found = co_await status();
   co_return found.checks();
 }
 
-tools::Toolset Commands::tools() { return {tools::makeRunCommand(state_->jobs)}; }
+call::Toolset Commands::tools() { return {tools::makeRunCommand(state_->jobs)}; }
 
 Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
                                                                std::stop_token stop) {
   Launcher& launcher = state_->launcher;
   co_await launcher.require(stop);
-  const Access access = co_await resolveAccess(launcher.project(), service.permissions);
+  const Access access = co_await resolveAccess(launcher.services(), service.permissions);
   launcher.requireSupported(access.extra);
-  ViewRequest request;
+  LaunchRequest request;
   request.permissions = access.extra;
   request.workspaceWritable = service.workspaceWritable;
   request.unsaved = Unsaved::ignored;
-  View view = co_await launcher.view(request, stop);
-  view.policy.read.insert(view.policy.read.end(), service.code.begin(), service.code.end());
+  LaunchPlan plan = co_await launcher.plan(request, stop);
+  plan.policy.read.insert(plan.policy.read.end(), service.code.begin(), service.code.end());
 
   sandbox::Command command;
   command.argv = std::move(service.argv);
   command.environment = std::move(service.environment);
-  command.environment.merge(view.environment);
-  command.cwd = service.cwd.empty() ? view.policy.roots.front() : service.cwd;
+  command.environment.merge(plan.environment);
+  command.cwd = service.cwd.empty() ? plan.policy.roots.front() : service.cwd;
   command.pipeInput = true;
   command.output = sandbox::Output::separate;
 
@@ -111,11 +111,11 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
   home->box = launcher.openBox(nullptr, service.name);
   std::exception_ptr error;
   try {
-    const NetworkWants wants = NetworkWants::of(launcher.project().settings, access.extra);
+    const NetworkWants wants = NetworkWants::of(launcher.services().settings, access.extra);
     const NetworkGrant::Observer observer = NetworkGrant::reportRefusals(service.name);
-    if (!wants.empty()) co_await home->box.box->prepareNetwork(view.policy, command, stop);
+    if (!wants.empty()) co_await home->box.box->prepareNetwork(plan.policy, command, stop);
     co_await home->network.open(*home->box.box, wants, command.environment, observer, stop);
-    home->process = co_await home->box.box->launch(view.policy, std::move(command), stop);
+    home->process = co_await home->box.box->launch(plan.policy, std::move(command), stop);
   } catch (...) {
     error = std::current_exception();
   }
@@ -123,17 +123,17 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
     co_await home->close();
     std::rethrow_exception(error);
   }
-  state_->services.spawn(tendService(home, launcher.project().review, std::move(view.masks)));
+  state_->tending.spawn(tendService(home, launcher.services().review, std::move(plan.masks)));
   co_return std::make_unique<ServiceProcess>(home);
 }
 
-Task<> Commands::closeSession(session::Scope& session) {
+Task<> Commands::closeSession(call::SessionContext& session) {
   return state_->jobs.closeSession(session);
 }
 
 Task<> Commands::shutdown() {
   state_->stopping.request_stop();
-  co_await state_->services.join();
+  co_await state_->tending.join();
   co_await state_->launcher.shutdown();
 }
 

@@ -6,10 +6,10 @@
 #include <vector>
 
 #include "sandbox/process.hpp"
-#include "server/commands/project.hpp"
+#include "server/call/tool.hpp"
+#include "server/commands/services.hpp"
 #include "server/commands/status.hpp"
 #include "server/policy/permissions.hpp"
-#include "server/tools/tool.hpp"
 
 namespace lockstep::commands {
 
@@ -34,24 +34,24 @@ struct Service {
 /// Runs every session's commands in the sandbox. Making one costs nothing.
 class Commands {
  public:
-  explicit Commands(const Project& project);
+  explicit Commands(const Services& services);
   Commands(const Commands&) = delete;
   Commands& operator=(const Commands&) = delete;
   ~Commands();
 
   /// The first call probes. Only a success is remembered, so a mended machine needs no restart.
   Task<Status> status();
-  Task<std::vector<cli::Check>> checks();
+  Task<std::vector<config::Check>> checks();
 
   /// `run_command`.
-  tools::Toolset tools();
+  call::Toolset tools();
 
   /// Starts it in a box of its own, on the disk view, with piped input and separate outputs.
   /// Destroy the process before `shutdown`.
   Task<std::unique_ptr<sandbox::Process>> startService(Service service, std::stop_token stop);
 
   /// Ends the session's background commands and removes its temporary folder.
-  Task<> closeSession(session::Scope& session);
+  Task<> closeSession(call::SessionContext& session);
   /// After every `closeSession`, and before destruction.
   Task<> shutdown();
 

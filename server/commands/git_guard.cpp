@@ -216,7 +216,7 @@ std::string GitGuard::describe(const Snapshot& after, const std::vector<Key>& ke
   return diff;
 }
 
-Task<std::optional<std::string>> GitGuard::settle(session::Scope& session, std::string callId,
+Task<std::optional<std::string>> GitGuard::settle(call::SessionContext& session, std::string callId,
                                                   std::stop_token stop) {
   const Path keep = session.folder() / "set-aside" / randomHex(4);
   Snapshot after;
@@ -234,16 +234,16 @@ Task<std::optional<std::string>> GitGuard::settle(session::Scope& session, std::
   names.reserve(changed.size());
   for (const auto& [base, relative] : changed) names.push_back(base.filename() / relative);
   const std::string list = join(names, ", ");
-  session::Question question;
+  call::Question question;
   question.callId = std::move(callId);
   question.title =
       fmt::format("The command changed {}, which can make git run code. Keep that?", list);
-  question.choices = {{session::Answer::allow, "Keep the change"},
-                      {session::Answer::deny, "Leave it set aside"}};
+  question.choices = {{call::Answer::allow, "Keep the change"},
+                      {call::Answer::deny, "Leave it set aside"}};
   question.details.set("diff", diff);
   bool approved = false;
   try {
-    const session::Consent consent = co_await session.ask(question, std::move(stop));
+    const call::Consent consent = co_await session.ask(question, std::move(stop));
     approved = consent.allowed();
   } catch (const Cancelled&) {
     approved = false;
@@ -256,7 +256,7 @@ Task<std::optional<std::string>> GitGuard::settle(session::Scope& session, std::
     });
     co_return fmt::format("The user approved the change to {}.", list);
   }
-  session.notice(session::Level::warning,
+  session.notice(call::Level::warning,
                  fmt::format("A command's change to {} was set aside in {}.", list, keep.native()));
   co_return fmt::format(
       "The change to {} was taken back, because the user did not approve it. Do not try again.",

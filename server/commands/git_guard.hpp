@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "server/session/scope.hpp"
+#include "server/call/session_context.hpp"
 #include "workspace/disk/content.hpp"
 #include "workspace/paths/protected.hpp"
 
@@ -23,7 +23,7 @@ class GitGuard {
   GitGuard(std::vector<Path> folders, const workspace::ProtectedPaths& guarded);
 
   /// Call once the command has ended. Returns what to tell the model, if anything changed.
-  Task<std::optional<std::string>> settle(session::Scope& session, std::string callId,
+  Task<std::optional<std::string>> settle(call::SessionContext& session, std::string callId,
                                           std::stop_token stop);
 
  private:

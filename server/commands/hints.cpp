@@ -57,25 +57,25 @@ std::optional<sandbox::Endpoint> leadingHost(std::string_view text) {
 
 class Diagnosis {
  public:
-  explicit Diagnosis(const Attempt& attempt) : attempt_(attempt), view_(attempt.view) {}
+  explicit Diagnosis(const Attempt& attempt) : attempt_(attempt), plan_(attempt.plan) {}
 
   policy::Permissions permissions() {
     // A hidden file reads as empty, so there is no error to go by.
     for (const std::string_view part : pathLikeParts(attempt_.command)) {
       const Path path = absolute(part);
-      const auto masks = [&](const review::SensitivePath& mask) {
+      const auto masks = [&](const index::SensitivePath& mask) {
         return isWithin(path, mask.path);
       };
-      if (std::ranges::any_of(view_.masks, masks)) suggest(wanted_.read, nameOf(path));
+      if (std::ranges::any_of(plan_.masks, masks)) suggest(wanted_.read, nameOf(path));
     }
-    if (!attempt_.failed || !view_.guarantees.writesConfined) return wanted_;
+    if (!attempt_.failed || !plan_.guarantees.writesConfined) return wanted_;
 
-    regions_ = sandbox::layOut(view_.policy, sandbox::SystemFolders::get().regions(view_.policy));
+    regions_ = sandbox::layOut(plan_.policy, sandbox::SystemFolders::get().regions(plan_.policy));
     size_t errors = 0;
     for (const std::string_view line : split(attempt_.output, '\n')) {
       if (examineLine(line) && ++errors == mostErrorLines) break;
     }
-    if (view_.guarantees.networkBlocked) examineNetwork();
+    if (plan_.guarantees.networkBlocked) examineNetwork();
     return wanted_;
   }
 
@@ -112,7 +112,7 @@ class Diagnosis {
       if (part.data() != line.data() || !part.starts_with('/')) examinePath(absolute(part), error);
     }
     const bool fromGit = lower.starts_with("fatal: ") || lower.starts_with("error: ");
-    if (error == Error::write && fromGit && wanted_.empty() && view_.guarantees.gitProtected &&
+    if (error == Error::write && fromGit && wanted_.empty() && plan_.guarantees.gitProtected &&
         mentions(attempt_.command, {"git "})) {
       wanted_.git = true;
     }
@@ -127,7 +127,7 @@ class Diagnosis {
       examineUnseen(path, error);
     } else if (region->kind == hidden) {
       suggest(error == Error::write ? wanted_.write : wanted_.read, nameOf(region->path));
-    } else if (region->kind != writable && error != Error::missing && view_.policy.rootsWritable) {
+    } else if (region->kind != writable && error != Error::missing && plan_.policy.rootsWritable) {
       examineReadOnly(path, *region);
     }
   }
@@ -141,13 +141,13 @@ class Diagnosis {
     const bool creating = mentions(attempt_.command, {path.native()}) &&
                           path.parent_path() != "/tmp" &&
                           mentions(attempt_.command, {">", "touch ", "mkdir ", "tee "});
-    if (view_.policy.rootsWritable && (error == Error::write || creating)) suggestWriting(path);
+    if (plan_.policy.rootsWritable && (error == Error::write || creating)) suggestWriting(path);
   }
 
   void examineReadOnly(const Path& path, const sandbox::Region& region) {
-    if (std::ranges::find(view_.unsaved, path) != view_.unsaved.end()) {
+    if (std::ranges::find(plan_.unsaved, path) != plan_.unsaved.end()) {
       suggest(wanted_.save, nameOf(path));
-    } else if (withinAny(path, view_.gitFolders)) {
+    } else if (withinAny(path, plan_.gitFolders)) {
       wanted_.git = true;
     } else if (attempt_.roots.locate(path)) {
       suggest(wanted_.write, nameOf(region.path));
@@ -170,7 +170,7 @@ class Diagnosis {
                  "nodename nor servname", "dial tcp: lookup", "failed to lookup address"});
     const bool refused = mentions(
         output, {"connection refused", "econnrefused", "failed to connect", "couldn't connect"});
-    if (!view_.guarantees.sharedLoopback) {
+    if (!plan_.guarantees.sharedLoopback) {
       const bool noSocket = mentions(output, {"socket", "connect", "listen"}) &&
                             mentions(output, {"not permitted", "eperm"});
       wanted_.hostNetwork = unresolved || refused || noSocket;
@@ -209,7 +209,7 @@ class Diagnosis {
   }
 
   const Attempt& attempt_;
-  const View& view_;
+  const LaunchPlan& plan_;
   std::vector<sandbox::Region> regions_;
   policy::Permissions wanted_;
 };
@@ -228,10 +228,10 @@ Hint explainRefusal(std::vector<std::string> hosts) {
 }
 
 std::optional<Hint> explain(const Attempt& attempt) {
-  if (!attempt.failed && attempt.view.masks.empty()) return std::nullopt;
+  if (!attempt.failed && attempt.plan.masks.empty()) return std::nullopt;
   Hint hint{.permissions = Diagnosis(attempt).permissions()};
   if (hint.permissions.empty()) {
-    if (!attempt.failed || attempt.view.policy.rootsWritable ||
+    if (!attempt.failed || attempt.plan.policy.rootsWritable ||
         !mentions(attempt.output, {"Read-only file system", "Permission denied"})) {
       return std::nullopt;
     }

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "server/commands/view.hpp"
+#include "server/commands/launch_plan.hpp"
 #include "workspace/paths/roots.hpp"
 
 namespace lockstep::commands {
@@ -18,7 +18,7 @@ struct Hint {
 };
 
 struct Attempt {
-  const View& view;
+  const LaunchPlan& plan;
   const workspace::Roots& roots;
   std::string_view command;
   Path cwd;

@@ -22,10 +22,10 @@ constexpr std::chrono::milliseconds timeoutGrace(500);
 constexpr std::chrono::milliseconds cancelGrace(40);
 constexpr size_t readBytes = size_t{64} << 10;
 
-bool seesPartOfRepository(const View& view) {
-  const sandbox::Policy& policy = view.policy;
-  return view.guarantees.writesConfined &&
-         std::ranges::any_of(view.guarded.repositories, [&](const workspace::GitLayout& layout) {
+bool seesPartOfRepository(const LaunchPlan& plan) {
+  const sandbox::Policy& policy = plan.policy;
+  return plan.guarantees.writesConfined &&
+         std::ranges::any_of(plan.guarded.repositories, [&](const workspace::GitLayout& layout) {
            return !withinAny(layout.workTree, policy.roots) &&
                   !withinAny(layout.workTree, policy.read) &&
                   !withinAny(layout.workTree, policy.write);
@@ -34,23 +34,23 @@ bool seesPartOfRepository(const View& view) {
 
 }  // namespace
 
-Job::Job(Launcher& launcher, session::Scope& session, JobSpec spec)
+Job::Job(Launcher& launcher, call::SessionContext& session, JobSpec spec)
     : launcher_(launcher),
-      project_(launcher.project()),
+      services_(launcher.services()),
       session_(session),
       spec_(std::move(spec)),
       network_(launcher.hostPortRelays()),
-      redacting_(project_.redactor) {}
+      redacting_(services_.redactor) {}
 
 Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   const policy::Permissions& permissions = spec_.permissions;
-  ViewRequest request;
+  LaunchRequest request;
   request.permissions = permissions;
   request.workspaceWritable = session_.mode() != config::Mode::plan;
   request.unsaved = spec_.handle || permissions.git ? Unsaved::guarded : Unsaved::shown;
-  view_ = co_await launcher_.view(request, stop);
+  plan_ = co_await launcher_.plan(request, stop);
   if (permissions.git) {
-    co_await async::offload([&] { gitGuard_.emplace(view_.gitFolders, view_.guarded); });
+    co_await async::offload([&] { gitGuard_.emplace(plan_.gitFolders, plan_.guarded); });
   }
 
   const Status status = co_await launcher_.status(stop);
@@ -58,14 +58,14 @@ Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   record.callId = spec_.callId;
   record.command = spec_.command;
   record.background = spec_.handle.has_value();
-  record.canWriteGit = !view_.guarantees.gitProtected;
+  record.canWriteGit = !plan_.guarantees.gitProtected;
   record.sandbox = Json{{"backend", status.backend},
-                        {"guarantees", guaranteesJson(view_.guarantees)},
+                        {"guarantees", guaranteesJson(plan_.guarantees)},
                         {"permissions", permissions.toJson()}};
-  const std::vector<std::string> hosts = NetworkWants::of(project_.settings, permissions).hosts;
+  const std::vector<std::string> hosts = NetworkWants::of(services_.settings, permissions).hosts;
   if (!hosts.empty()) record.sandbox.set("hosts", hosts);
-  record.buffers = std::move(view_.buffers);
-  reviewed_ = co_await project_.review.beginCommand(session_, std::move(record), stop);
+  record.buffers = std::move(plan_.buffers);
+  reviewed_ = co_await services_.review.beginCommand(session_, std::move(record), stop);
 
   std::exception_ptr error;
   try {
@@ -84,7 +84,7 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   sandbox::Command command;
   command.argv = box.shell();
   command.argv.push_back(spec_.command);
-  command.environment = std::move(view_.environment);
+  command.environment = std::move(plan_.environment);
   command.cwd = spec_.cwd;
   const NetworkGrant::Observer logDecision = [this](const std::string& host, int port,
                                                     bool allowed) {
@@ -92,10 +92,10 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
         "network.decided",
         {{"callId", spec_.callId}, {"host", host}, {"port", port}, {"allowed", allowed}});
   };
-  const NetworkWants wants = NetworkWants::of(project_.settings, spec_.permissions);
-  if (!wants.empty()) co_await box.prepareNetwork(view_.policy, command, stop);
+  const NetworkWants wants = NetworkWants::of(services_.settings, spec_.permissions);
+  if (!wants.empty()) co_await box.prepareNetwork(plan_.policy, command, stop);
   co_await network_.open(box, wants, command.environment, logDecision, stop);
-  process_ = co_await box.launch(view_.policy, std::move(command), std::move(stop));
+  process_ = co_await box.launch(plan_.policy, std::move(command), std::move(stop));
 }
 
 Task<> Job::finish(std::stop_token stop) {
@@ -106,7 +106,7 @@ Task<> Job::finish(std::stop_token stop) {
   std::stop_source exited;
   async::TaskGroup watchers;
   watchers.spawn(pumpOutput(exited.get_token()));
-  if (!view_.masks.empty()) watchers.spawn(watchMasks(exited.get_token()));
+  if (!plan_.masks.empty()) watchers.spawn(watchMasks(exited.get_token()));
   try {
     co_await awaitExit(stop);
   } catch (const Failure& failure) {
@@ -158,7 +158,7 @@ Task<> Job::pumpOutput(std::stop_token stop) {
   }
   acceptOutput(redacting_.finish());
   if (const std::string rest = live_.finish(); !rest.empty()) {
-    session_.stream(session::DeltaKind::output, rest, spec_.callId);
+    session_.stream(call::DeltaKind::output, rest, spec_.callId);
   }
 }
 
@@ -167,23 +167,23 @@ void Job::acceptOutput(std::string_view bytes) {
   // A background command's call is over, so there is nothing to show its output under.
   if (spec_.handle) return;
   const std::string piece = live_.feed(bytes, LiveOutput::Clock::now());
-  if (!piece.empty()) session_.stream(session::DeltaKind::output, piece, spec_.callId);
+  if (!piece.empty()) session_.stream(call::DeltaKind::output, piece, spec_.callId);
 }
 
 Task<> Job::watchMasks(std::stop_token stop) {
-  const Path replaced = co_await project_.review.waitUntilReplaced(view_.masks, stop);
+  const Path replaced = co_await services_.review.waitUntilReplaced(plan_.masks, stop);
   if (stop.stop_requested()) co_return;
   process_->signal(SIGKILL);
   reason_ = fmt::format(
       "The command was ended because {} was replaced, and the new file would not have been hidden "
       "from it. Start it again.",
-      project_.files.roots().nameOf(replaced));
-  session_.notice(session::Level::warning, *reason_);
+      services_.files.roots().nameOf(replaced));
+  session_.notice(call::Level::warning, *reason_);
 }
 
 Task<> Job::settle(std::stop_token stop) {
   co_await network_.close();
-  launcher_.commandEnded(view_);
+  launcher_.commandEnded(plan_);
   std::exception_ptr error;
   try {
     std::optional<std::string> note;
@@ -195,7 +195,7 @@ Task<> Job::settle(std::stop_token stop) {
   review::CommandEnd end;
   end.outcome = outcome_;
   if (exit_ && !exit_->signal) end.exitCode = exit_->code;
-  report_ = co_await project_.review.endCommand(reviewed_, end);
+  report_ = co_await services_.review.endCommand(reviewed_, end);
   if (error) std::rethrow_exception(error);
 }
 
@@ -226,17 +226,17 @@ Json Job::takeResult() {
   Json result =
       running() ? Json{{"handle", spec_.handle}, {"outcome", "running"}} : finishedEvent();
   result.set("output", output.text).set("truncated", output.dropped > 0);
-  result.set("view", view_.showsBuffers ? "buffers" : "disk");
-  result.set("unsaved", namesOf(view_.unsaved));
+  result.set("view", plan_.showsBuffers ? "buffers" : "disk");
+  result.set("unsaved", namesOf(plan_.unsaved));
   addNotes(result, output);
 
-  const Attempt attempt{.view = view_,
-                        .roots = project_.files.roots(),
+  const Attempt attempt{.plan = plan_,
+                        .roots = services_.files.roots(),
                         .command = spec_.command,
                         .cwd = spec_.cwd,
                         .output = output.text,
                         .failed = exit_ && exit_->code != 0,
-                        .offLimits = {project_.paths.state, project_.paths.config}};
+                        .offLimits = {services_.paths.state, services_.paths.config}};
   std::optional<Hint> hint = explain(attempt);
   if (std::vector<std::string> refused = network_.takeRefused(); !refused.empty()) {
     result.set("refusedHosts", refused);
@@ -268,8 +268,8 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
         std::chrono::duration<double>(spec_.timeout).count()));
   }
   listed("It saw these files as they are on disk, without the editor's unsaved changes",
-         namesOf(view_.seenOnDisk));
-  if (spec_.command.find("git ") != std::string::npos && seesPartOfRepository(view_)) {
+         namesOf(plan_.seenOnDisk));
+  if (spec_.command.find("git ") != std::string::npos && seesPartOfRepository(plan_)) {
     notes.emplace_back(
         "The repository has files outside the workspace, which git cannot see here and shows as "
         "deleted. They are not: limit git to the workspace with `-- .`.");
@@ -292,7 +292,7 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
 std::vector<std::string> Job::namesOf(const std::vector<Path>& paths) const {
   std::vector<std::string> names;
   names.reserve(paths.size());
-  for (const Path& path : paths) names.push_back(project_.files.roots().nameOf(path));
+  for (const Path& path : paths) names.push_back(services_.files.roots().nameOf(path));
   return names;
 }
 

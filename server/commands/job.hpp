@@ -30,7 +30,7 @@ struct JobSpec {
 /// One command of a session, from its launch to its record. The references must outlive it.
 class Job {
  public:
-  Job(Launcher& launcher, session::Scope& session, JobSpec spec);
+  Job(Launcher& launcher, call::SessionContext& session, JobSpec spec);
 
   /// Throws if the command did not start. Otherwise `finish` must follow.
   Task<> start(sandbox::Box& box, std::stop_token stop);
@@ -59,11 +59,11 @@ class Job {
   std::vector<std::string> namesOf(const std::vector<Path>& paths) const;
 
   Launcher& launcher_;
-  const Project& project_;
-  session::Scope& session_;
+  const Services& services_;
+  call::SessionContext& session_;
   JobSpec spec_;
 
-  View view_;
+  LaunchPlan plan_;
   std::optional<GitGuard> gitGuard_;
   review::CommandId reviewed_{};
   NetworkGrant network_;

@@ -10,13 +10,14 @@
 namespace lockstep::commands {
 namespace {
 
-Task<> finishInBackground(session::Scope& session, std::shared_ptr<Job> job, std::stop_token stop) {
+Task<> finishInBackground(call::SessionContext& session, std::shared_ptr<Job> job,
+                          std::stop_token stop) {
   // The call's own result comes first.
   co_await async::yield();
   try {
     co_await job->finish(std::move(stop));
   } catch (const Failure& failure) {
-    session.notice(session::Level::error, failure.what());
+    session.notice(call::Level::error, failure.what());
   }
   session.record("command.finished", job->finishedEvent());
 }
@@ -25,23 +26,24 @@ bool hasEnded(const std::shared_ptr<Job>& job) { return !job->running(); }
 
 }  // namespace
 
-Jobs::SessionJobs& Jobs::jobsOf(session::Scope& session) {
+Jobs::SessionJobs& Jobs::jobsOf(call::SessionContext& session) {
   SessionJobs& jobs = sessions_[session.id()];
   if (!jobs.box.box) {
     jobs.box = launcher_.openBox(
-        [&session](const std::string& text) { session.notice(session::Level::info, text); });
+        [&session](const std::string& text) { session.notice(call::Level::info, text); });
   }
   return jobs;
 }
 
-Task<Json> Jobs::run(session::Scope& session, JobSpec spec, std::stop_token stop) {
+Task<Json> Jobs::run(call::SessionContext& session, JobSpec spec, std::stop_token stop) {
   Job job(launcher_, session, std::move(spec));
   co_await job.start(*jobsOf(session).box.box, stop);
   co_await job.finish(stop);
   co_return job.takeResult();
 }
 
-Task<Json> Jobs::runInBackground(session::Scope& session, JobSpec spec, std::stop_token stop) {
+Task<Json> Jobs::runInBackground(call::SessionContext& session, JobSpec spec,
+                                 std::stop_token stop) {
   constexpr size_t mostKept = 4 * mostRunning;
   requireRoom(session);
   SessionJobs& jobs = jobsOf(session);
@@ -59,7 +61,7 @@ Task<Json> Jobs::runInBackground(session::Scope& session, JobSpec spec, std::sto
   co_return job->takeResult();
 }
 
-void Jobs::requireRoom(const session::Scope& session) const {
+void Jobs::requireRoom(const call::SessionContext& session) const {
   const auto found = sessions_.find(session.id());
   if (found == sessions_.end()) return;
   const std::vector<std::shared_ptr<Job>>& all = found->second.background;
@@ -70,7 +72,8 @@ void Jobs::requireRoom(const session::Scope& session) const {
                             mostRunning));
 }
 
-std::shared_ptr<Job> Jobs::find(const session::Scope& session, const std::string& handle) const {
+std::shared_ptr<Job> Jobs::find(const call::SessionContext& session,
+                                const std::string& handle) const {
   if (const auto found = sessions_.find(session.id()); found != sessions_.end()) {
     for (const std::shared_ptr<Job>& job : found->second.background) {
       if (job->spec().handle == handle) return job;
@@ -82,7 +85,7 @@ std::shared_ptr<Job> Jobs::find(const session::Scope& session, const std::string
                             handle));
 }
 
-Task<> Jobs::closeSession(session::Scope& session) {
+Task<> Jobs::closeSession(call::SessionContext& session) {
   auto node = sessions_.extract(session.id());
   if (node.empty()) co_return;
   SessionJobs& jobs = node.mapped();

@@ -20,16 +20,16 @@ class Jobs {
   Launcher& launcher() { return launcher_; }
 
   /// Each returns the tool's result. `Launcher::require` must have returned.
-  Task<Json> run(session::Scope& session, JobSpec spec, std::stop_token stop);
-  Task<Json> runInBackground(session::Scope& session, JobSpec spec, std::stop_token stop);
+  Task<Json> run(call::SessionContext& session, JobSpec spec, std::stop_token stop);
+  Task<Json> runInBackground(call::SessionContext& session, JobSpec spec, std::stop_token stop);
 
   /// Throws `tooLarge` if no further background command may start.
-  void requireRoom(const session::Scope& session) const;
+  void requireRoom(const call::SessionContext& session) const;
   /// Throws `notFound`.
-  std::shared_ptr<Job> find(const session::Scope& session, const std::string& handle) const;
+  std::shared_ptr<Job> find(const call::SessionContext& session, const std::string& handle) const;
 
   /// Call once its foreground commands have ended.
-  Task<> closeSession(session::Scope& session);
+  Task<> closeSession(call::SessionContext& session);
 
  private:
   struct SessionJobs {
@@ -40,7 +40,7 @@ class Jobs {
     std::stop_source closing;
   };
 
-  SessionJobs& jobsOf(session::Scope& session);
+  SessionJobs& jobsOf(call::SessionContext& session);
 
   Launcher& launcher_;
   std::map<std::string, SessionJobs> sessions_;

@@ -24,13 +24,13 @@ Task<> OpenBox::close() {
   box.reset();
 }
 
-Launcher::Launcher(const Project& project) : project_(project) {
-  project_.files.onBufferEnd(
+Launcher::Launcher(const Services& services) : services_(services) {
+  services_.files.onBufferEnd(
       [this](const Path& real, edits::BufferEnd end) { copies_.bufferEnded(real, end); });
 }
 
 Launcher::~Launcher() {
-  project_.files.onBufferEnd([](const Path&, edits::BufferEnd) {});
+  services_.files.onBufferEnd([](const Path&, edits::BufferEnd) {});
 }
 
 Task<Status> Launcher::status(std::stop_token stop) {
@@ -40,7 +40,7 @@ Task<Status> Launcher::status(std::stop_token stop) {
   } catch (const Cancelled&) {
     throw;
   } catch (const std::exception& error) {
-    choice_.status = {.backend = join(project_.settings.sandbox.backends, ", "),
+    choice_.status = {.backend = join(services_.settings.sandbox.backends, ", "),
                       .reason = error.what(),
                       .fix = "Check that the workspace and the state folder can be used."};
   }
@@ -48,8 +48,8 @@ Task<Status> Launcher::status(std::stop_token stop) {
 }
 
 Task<Status> Launcher::require(std::stop_token stop) {
-  project_.settings.requireValid();
-  if (project_.files.roots().paths().empty()) {
+  services_.settings.requireValid();
+  if (services_.files.roots().paths().empty()) {
     throw Failure(Fault::outsideWorkspace, "Commands need a workspace. Open a folder first.");
   }
   Status found = co_await status(std::move(stop));
@@ -61,39 +61,39 @@ Task<Status> Launcher::require(std::stop_token stop) {
 }
 
 void Launcher::survey() {
-  if (!folder_) folder_ = std::make_unique<RunFolder>(project_.paths.state);
+  if (!folder_) folder_ = std::make_unique<RunFolder>(services_.paths.state);
   host_.storage = folder_->path();
   toolchains_ = sandbox::findToolchains(environment_, host_);
 }
 
 Task<> Launcher::probe(std::stop_token stop) {
-  const config::SandboxSettings& settings = project_.settings.sandbox;
-  host_.home = project_.paths.home;
-  host_.untrusted = project_.files.roots().paths();
+  const config::SandboxSettings& settings = services_.settings.sandbox;
+  host_.home = services_.paths.home;
+  host_.untrusted = services_.files.roots().paths();
   host_.untrusted.insert(host_.untrusted.end(), settings.write.begin(), settings.write.end());
   environment_ = sandbox::currentEnvironment();
   co_await async::offload([&] { survey(); });
 
-  const EnvironmentRules rules{settings.passEnv, model::keyVariables(project_.settings)};
-  environment_ = commandEnvironment(std::move(environment_), rules, project_.redactor);
+  const EnvironmentRules rules{settings.passEnv, model::keyVariables(services_.settings)};
+  environment_ = commandEnvironment(std::move(environment_), rules, services_.redactor);
   environment_["PATH"] = toolchains_.searchPath;
 
   // Without the workspace's masks, which would have to wait for its first scan.
-  const View plain = viewOfDisk(project_, {}, {toolchains_, {}, {}});
+  const LaunchPlan plain = planOfDisk(services_, {}, {toolchains_, {}, {}});
   std::vector<Path> scratch;
   const auto optionsFor = [&](const std::string& backend) {
     sandbox::BoxOptions options = makeBoxFolders(privateHome(backend));
     scratch.push_back(options.temporary);
     return options;
   };
-  choice_ = co_await chooseBackend(project_, host_, plain.policy, optionsFor, std::move(stop));
+  choice_ = co_await chooseBackend(services_, host_, plain.policy, optionsFor, std::move(stop));
   std::ranges::for_each(scratch, sandbox::removeTree);
 }
 
 Path Launcher::privateHome(const std::string& backend) const {
-  const std::vector<Path>& roots = project_.files.roots().paths();
+  const std::vector<Path>& roots = services_.files.roots().paths();
   // Backends lay the folder out differently, with mount points or with links.
-  return project_.paths.workspaceState(roots.empty() ? Path() : roots.front()) / "home" / backend;
+  return services_.paths.workspaceState(roots.empty() ? Path() : roots.front()) / "home" / backend;
 }
 
 sandbox::BoxOptions Launcher::makeBoxFolders(const Path& home) {
@@ -115,7 +115,7 @@ OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
 }
 
 void Launcher::requireSupported(const policy::Permissions& permissions) const {
-  const NetworkWants wants = NetworkWants::of(project_.settings, permissions);
+  const NetworkWants wants = NetworkWants::of(services_.settings, permissions);
   if (wants.empty() || choice_.status.guarantees.sharedLoopback) return;
   throw Failure(
       Fault::unsupported,
@@ -124,33 +124,33 @@ void Launcher::requireSupported(const policy::Permissions& permissions) const {
                   choice_.status.backend));
 }
 
-Task<View> Launcher::view(ViewRequest request, std::stop_token stop) {
+Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
   requireUnmoved(request.permissions);
   Surroundings around{toolchains_, {}, {}};
   if (!choice_.status.unconfined())
-    around.sensitive = co_await project_.review.sensitivePaths(stop);
+    around.sensitive = co_await services_.review.sensitivePaths(stop);
   keepHidden(around.sensitive);
-  around.nestedGit = co_await project_.review.nestedGitPaths(stop);
-  View view = viewOfDisk(project_, request, around);
-  view.environment = environment_;
-  view.guarantees = guaranteesUnder(choice_.status.guarantees, view.policy, host_.home);
-  const auto opensProtected = [&](const Path& path) { return view.guarded.covers(path); };
-  if (request.permissions.git || std::ranges::any_of(view.policy.write, opensProtected)) {
-    view.guarantees.gitProtected = false;
+  around.nestedGit = co_await services_.review.nestedGitPaths(stop);
+  LaunchPlan plan = planOfDisk(services_, request, around);
+  plan.environment = environment_;
+  plan.guarantees = guaranteesUnder(choice_.status.guarantees, plan.policy, host_.home);
+  const auto opensProtected = [&](const Path& path) { return plan.guarded.covers(path); };
+  if (request.permissions.git || std::ranges::any_of(plan.policy.write, opensProtected)) {
+    plan.guarantees.gitProtected = false;
   }
-  if (!view.guarantees.secretsHidden) view.masks.clear();
-  if (request.unsaved != Unsaved::ignored) co_await addUnsaved(view, request.unsaved);
-  view.guarantees.buffersVisible = view.showsBuffers;
-  co_await prepareGit(view, request.permissions.git, std::move(stop));
-  co_return view;
+  if (!plan.guarantees.secretsHidden) plan.masks.clear();
+  if (request.unsaved != Unsaved::ignored) co_await addUnsaved(plan, request.unsaved);
+  plan.guarantees.buffersVisible = plan.showsBuffers;
+  co_await prepareGit(plan, request.permissions.git, std::move(stop));
+  co_return plan;
 }
 
-void Launcher::keepHidden(std::vector<review::SensitivePath>& sensitive) {
+void Launcher::keepHidden(std::vector<index::SensitivePath>& sensitive) {
   std::set<Path> unlisted = linkedSecrets_;
-  for (const review::SensitivePath& secret : sensitive) {
+  for (const index::SensitivePath& secret : sensitive) {
     unlisted.erase(secret.path);
-    const std::optional<workspace::RootedPath> rooted = project_.files.roots().locate(secret.path);
-    if (rooted && !secret.folder && !project_.files.sensitive().covers(rooted->relative)) {
+    const std::optional<workspace::RootedPath> rooted = services_.files.roots().locate(secret.path);
+    if (rooted && !secret.folder && !services_.files.sensitive().covers(rooted->relative)) {
       linkedSecrets_.insert(secret.path);
     }
   }
@@ -165,32 +165,32 @@ void Launcher::keepHidden(std::vector<review::SensitivePath>& sensitive) {
   }
 }
 
-Task<> Launcher::addUnsaved(View& view, Unsaved treatment) {
-  view.showsBuffers = treatment == Unsaved::shown && view.guarantees.buffersVisible;
-  std::vector<edits::UnsavedBuffer> buffers = co_await project_.files.unsaved();
+Task<> Launcher::addUnsaved(LaunchPlan& plan, Unsaved treatment) {
+  plan.showsBuffers = treatment == Unsaved::shown && plan.guarantees.buffersVisible;
+  std::vector<edits::UnsavedBuffer> buffers = co_await services_.files.unsaved();
   std::vector<edits::UnsavedBuffer> shown;
   for (edits::UnsavedBuffer& buffer : buffers) {
     const Path real = buffer.path.absolute();
-    view.unsaved.push_back(real);
-    if (view.showsBuffers && buffer.onDisk &&
-        !project_.files.sensitive().covers(buffer.path.relative)) {
-      view.buffers.push_back({real, buffer.content.sharedBytes()});
+    plan.unsaved.push_back(real);
+    if (plan.showsBuffers && buffer.onDisk &&
+        !services_.files.sensitive().covers(buffer.path.relative)) {
+      plan.buffers.push_back({real, buffer.content.sharedBytes()});
       shown.push_back(std::move(buffer));
     } else {
-      view.seenOnDisk.push_back(real);
+      plan.seenOnDisk.push_back(real);
       // Each newly typed-in file would cost the session its container.
       if (buffer.onDisk && !usesContainer(choice_.status))
-        view.policy.protectedPaths.push_back(real);
+        plan.policy.protectedPaths.push_back(real);
     }
   }
-  view.policy.overlays = co_await copies_.show(std::move(shown), host_.storage / "buffers");
+  plan.policy.overlays = co_await copies_.show(std::move(shown), host_.storage / "buffers");
 }
 
-Task<> Launcher::prepareGit(View& view, bool refresh, std::stop_token stop) {
-  for (const workspace::GitLayout& layout : view.guarded.repositories) {
+Task<> Launcher::prepareGit(LaunchPlan& plan, bool refresh, std::stop_token stop) {
+  for (const workspace::GitLayout& layout : plan.guarded.repositories) {
     // The root is a mount point, where git would stop looking.
-    if (!withinAny(layout.workTree, view.policy.roots)) {
-      view.environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1";
+    if (!withinAny(layout.workTree, plan.policy.roots)) {
+      plan.environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1";
     }
   }
   if (choice_.status.unconfined()) co_return;
@@ -198,9 +198,9 @@ Task<> Launcher::prepareGit(View& view, bool refresh, std::stop_token stop) {
   if (gitHome_ && !refresh) {
     wanted.config = gitHome_->config;
   } else {
-    wanted.config = co_await readUserGitConfig(host_, view.policy.roots.front(), std::move(stop));
+    wanted.config = co_await readUserGitConfig(host_, plan.policy.roots.front(), std::move(stop));
   }
-  wanted.ignore = gitIgnoreFor(view.guarded, view.policy.hidden);
+  wanted.ignore = gitIgnoreFor(plan.guarded, plan.policy.hidden);
   if (refresh || gitHome_ != wanted) wanted.write(privateHome(choice_.status.backend));
   gitHome_ = std::move(wanted);
 }

@@ -13,9 +13,9 @@
 #include "server/commands/backend_choice.hpp"
 #include "server/commands/buffer_copies.hpp"
 #include "server/commands/git_home.hpp"
+#include "server/commands/launch_plan.hpp"
 #include "server/commands/network_grant.hpp"
 #include "server/commands/run_folder.hpp"
-#include "server/commands/view.hpp"
 
 namespace lockstep::commands {
 
@@ -31,12 +31,12 @@ struct OpenBox {
 /// and `lockstep exec` alike. It does nothing until it is first used.
 class Launcher {
  public:
-  explicit Launcher(const Project& project);
+  explicit Launcher(const Services& services);
   Launcher(const Launcher&) = delete;
   Launcher& operator=(const Launcher&) = delete;
   ~Launcher();
 
-  const Project& project() const { return project_; }
+  const Services& services() const { return services_; }
 
   /// Probes, unless a probe has succeeded.
   Task<Status> status(std::stop_token stop);
@@ -46,14 +46,14 @@ class Launcher {
   /// These need `require` to have returned. A `service` gets a home apart from the commands' one.
   OpenBox openBox(std::function<void(const std::string&)> progress,
                   const std::optional<std::string>& service = {});
-  Task<View> view(ViewRequest request, std::stop_token stop);
+  Task<LaunchPlan> plan(LaunchRequest request, std::stop_token stop);
 
   /// Throws `unsupported` for what the backend in force cannot grant without granting more.
   void requireSupported(const policy::Permissions& permissions) const;
 
   HostPortRelays& hostPortRelays() { return hostPortRelays_; }
 
-  void commandEnded(const View& view) { copies_.commandEnded(view.policy.overlays); }
+  void commandEnded(const LaunchPlan& plan) { copies_.commandEnded(plan.policy.overlays); }
   /// After every box has been closed.
   Task<> shutdown();
 
@@ -62,11 +62,11 @@ class Launcher {
   void survey();
   Path privateHome(const std::string& backend) const;
   sandbox::BoxOptions makeBoxFolders(const Path& home);
-  void keepHidden(std::vector<review::SensitivePath>& sensitive);
-  Task<> addUnsaved(View& view, Unsaved treatment);
-  Task<> prepareGit(View& view, bool refresh, std::stop_token stop);
+  void keepHidden(std::vector<index::SensitivePath>& sensitive);
+  Task<> addUnsaved(LaunchPlan& plan, Unsaved treatment);
+  Task<> prepareGit(LaunchPlan& plan, bool refresh, std::stop_token stop);
 
-  Project project_;
+  Services services_;
   async::Mutex probing_;
   std::unique_ptr<RunFolder> folder_;
   sandbox::Host host_;

@@ -37,13 +37,13 @@ bool gitHoldsContentOf(const Path& file) {
 
 class PathPolicy {
  public:
-  PathPolicy(const Project& project, const ViewRequest& request, const Surroundings& around)
-      : project_(project), request_(request), around_(around), policy_(view_.policy) {}
+  PathPolicy(const Services& services, const LaunchRequest& request, const Surroundings& around)
+      : services_(services), request_(request), around_(around), policy_(plan_.policy) {}
 
-  View build() && {
-    const config::SandboxSettings& settings = project_.settings.sandbox;
-    policy_.roots = project_.files.roots().paths();
-    policy_.rootAliases = project_.files.rootAliases();
+  LaunchPlan build() && {
+    const config::SandboxSettings& settings = services_.settings.sandbox;
+    policy_.roots = services_.files.roots().paths();
+    policy_.rootAliases = services_.files.rootAliases();
     policy_.rootsWritable = request_.workspaceWritable;
     policy_.toolchains = around_.toolchains.folders;
     policy_.hostNetwork = settings.network.all || request_.permissions.hostNetwork;
@@ -54,7 +54,7 @@ class PathPolicy {
 
     hideSecrets();
     protect();
-    return std::move(view_);
+    return std::move(plan_);
   }
 
  private:
@@ -68,7 +68,7 @@ class PathPolicy {
         return path != open && isWithin(path, open) && !isWithin(real, open);
       };
       if (!error && std::ranges::none_of(policy_.roots, escapes) &&
-          std::ranges::none_of(project_.settings.sandbox.write, escapes)) {
+          std::ranges::none_of(services_.settings.sandbox.write, escapes)) {
         into.push_back(real);
       }
     }
@@ -95,13 +95,13 @@ class PathPolicy {
   }
 
   void hideSecrets() {
-    for (const review::SensitivePath& secret : around_.sensitive) {
+    for (const index::SensitivePath& secret : around_.sensitive) {
       if (!hide(secret.path)) continue;
-      view_.masks.push_back(secret);
-      if (!isSensitiveByName(project_, secret.path)) anchorFoldersAbove(secret.path);
+      plan_.masks.push_back(secret);
+      if (!isSensitiveByName(services_, secret.path)) anchorFoldersAbove(secret.path);
     }
     for (const Path& path : around_.toolchains.credentials) hide(path);
-    for (const Path& path : {project_.paths.state, project_.paths.config}) {
+    for (const Path& path : {services_.paths.state, services_.paths.config}) {
       if (!isPresent(path)) continue;
       policy_.hidden.push_back(path);
       anchorFoldersAbove(path);
@@ -110,13 +110,13 @@ class PathPolicy {
     for (const std::vector<Path>* granted : {&policy_.read, &policy_.write}) {
       for (const Path& folder : *granted) {
         hideSecretsIn(folder);
-        if (isWithin(project_.paths.home, folder)) hideSecretsIn(project_.paths.home);
+        if (isWithin(services_.paths.home, folder)) hideSecretsIn(services_.paths.home);
       }
     }
   }
 
   void hideSecretsIn(const Path& folder) {
-    const workspace::SensitivePaths& sensitive = project_.files.sensitive();
+    const workspace::SensitivePaths& sensitive = services_.files.sensitive();
     if (withinAny(folder, policy_.roots) || sensitive.matches(folder.filename().native())) return;
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
@@ -126,35 +126,35 @@ class PathPolicy {
   }
 
   void protect() {
-    view_.guarded = workspace::ProtectedPaths::find(project_.files.roots());
-    view_.gitFolders = gitDirectories(view_.guarded);
+    plan_.guarded = workspace::ProtectedPaths::find(services_.files.roots());
+    plan_.gitFolders = gitDirectories(plan_.guarded);
     for (const Path& nested : around_.nestedGit) {
       std::error_code error;
-      if (isPresent(nested) && is_directory(nested, error)) view_.gitFolders.push_back(nested);
+      if (isPresent(nested) && is_directory(nested, error)) plan_.gitFolders.push_back(nested);
     }
     const bool git = request_.permissions.git;
     const auto guard = [&](const Path& path) {
       // A grant for a folder around a protected path was not a question about that path.
       const auto lifts = [&](const Path& open) {
-        return isWithin(path, open) && view_.guarded.covers(open);
+        return isWithin(path, open) && plan_.guarded.covers(open);
       };
       if (!isPresent(path) || std::ranges::any_of(policy_.write, lifts)) return;
-      if (!git || !withinAny(path, view_.gitFolders)) {
+      if (!git || !withinAny(path, plan_.gitFolders)) {
         policy_.protectedPaths.push_back(path);
-      } else if (isListed(path, view_.gitFolders)) {
+      } else if (isListed(path, plan_.gitFolders)) {
         policy_.anchored.push_back(path);
       }
       // A nested repository is found wherever it moves.
-      if (path.filename() != ".git" && !withinAny(path, view_.gitFolders)) anchorFoldersAbove(path);
+      if (path.filename() != ".git" && !withinAny(path, plan_.gitFolders)) anchorFoldersAbove(path);
     };
-    std::ranges::for_each(view_.guarded.settings, guard);
-    std::ranges::for_each(view_.guarded.git, guard);
+    std::ranges::for_each(plan_.guarded.settings, guard);
+    std::ranges::for_each(plan_.guarded.git, guard);
     std::ranges::for_each(around_.nestedGit, guard);
 
-    for (const workspace::GitLayout& layout : view_.guarded.repositories) {
+    for (const workspace::GitLayout& layout : plan_.guarded.repositories) {
       if (!belongsToWorkTree(layout)) continue;
       // A repository of the whole home folder holds what the sandbox is there to hide.
-      const bool holdsHome = isWithin(project_.paths.home, layout.workTree);
+      const bool holdsHome = isWithin(services_.paths.home, layout.workTree);
       if (git) policy_.write.push_back(layout.commonDir);
       if (git || holdsHome) continue;
       policy_.read.push_back(layout.commonDir);
@@ -163,22 +163,23 @@ class PathPolicy {
     }
   }
 
-  const Project& project_;
-  const ViewRequest& request_;
+  const Services& services_;
+  const LaunchRequest& request_;
   const Surroundings& around_;
-  View view_;
+  LaunchPlan plan_;
   sandbox::Policy& policy_;
 };
 
 }  // namespace
 
-bool isSensitiveByName(const Project& project, const Path& path) {
+bool isSensitiveByName(const Services& services, const Path& path) {
   // Under a made-up folder, so that a pattern for one place in the tree does not match.
-  return project.files.sensitive().matches("moved/" + path.filename().native());
+  return services.files.sensitive().matches("moved/" + path.filename().native());
 }
 
-View viewOfDisk(const Project& project, const ViewRequest& request, const Surroundings& around) {
-  return PathPolicy(project, request, around).build();
+LaunchPlan planOfDisk(const Services& services, const LaunchRequest& request,
+                      const Surroundings& around) {
+  return PathPolicy(services, request, around).build();
 }
 
 }  // namespace lockstep::commands

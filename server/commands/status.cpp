@@ -20,8 +20,8 @@ Json Status::toJson() const {
   return json;
 }
 
-std::vector<cli::Check> Status::checks() const {
-  using Level = cli::Check::Status;
+std::vector<config::Check> Status::checks() const {
+  using Level = config::Check::Status;
   if (!available) return {{"sandbox", Level::fault, "No command can run. " + reason, fix}};
   const std::string detail = reason.empty() ? backend : backend + ". " + reason;
   return {{"sandbox", gap || warning ? Level::warning : Level::ok, detail, fix}};

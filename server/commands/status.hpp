@@ -6,7 +6,7 @@
 
 #include "protocol/json.hpp"
 #include "sandbox/policy.hpp"
-#include "server/cli/command.hpp"
+#include "server/config/check.hpp"
 
 namespace lockstep::commands {
 
@@ -31,7 +31,7 @@ struct Status {
   /// The result of `sandbox/status`.
   Json toJson() const;
   /// For `lockstep doctor`.
-  std::vector<cli::Check> checks() const;
+  std::vector<config::Check> checks() const;
 };
 
 }  // namespace lockstep::commands

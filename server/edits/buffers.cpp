@@ -136,7 +136,7 @@ Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
     }
     reported_[change->edit.uri].clear();
   }
-  const std::optional<EditReply> reply = co_await ask(batch, label, stop);
+  const std::optional<editor::EditReply> reply = co_await ask(batch, label, stop);
   const bool refused = reply && !reply->applied;
   async::Duration patience = refused ? refusalPatience : confirmationPatience;
   if (!reply) patience = {};
@@ -154,9 +154,9 @@ Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
 }
 
 /// Nothing if no reply came.
-Task<std::optional<EditReply>> Buffers::ask(const Batch& batch, const std::string& label,
-                                            std::stop_token stop) {
-  std::vector<BufferEdit> edits;
+Task<std::optional<editor::EditReply>> Buffers::ask(const Batch& batch, const std::string& label,
+                                                    std::stop_token stop) {
+  std::vector<editor::BufferEdit> edits;
   edits.reserve(batch.size());
   for (const BufferChange* change : batch) edits.push_back(change->edit);
   // An edit that is sent cannot be recalled, so a cancelled call still waits a little for its fate.

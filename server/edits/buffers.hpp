@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/async/sync.hpp"
-#include "server/edits/editor.hpp"
+#include "server/editor/editor.hpp"
 #include "workspace/documents/documents.hpp"
 
 namespace lockstep::edits {
@@ -16,7 +16,7 @@ struct BufferChange {
   /// Plans the edit from the document's text to `target`. It diffs, so make it off the loop.
   BufferChange(const workspace::Document& document, std::string target);
 
-  BufferEdit edit;
+  editor::BufferEdit edit;
   workspace::Text before;
   /// The editor has reported a text that holds the edit.
   bool confirmed = false;
@@ -43,7 +43,7 @@ class Buffers {
   explicit Buffers(async::Duration editorTimeout) : editorTimeout_(editorTimeout) {}
 
   workspace::Documents documents;
-  Editor* editor = nullptr;
+  editor::Editor* editor = nullptr;
 
   /// The files as the user sees them.
   Task<std::vector<workspace::FileState>> states(std::vector<workspace::RootedPath> paths,
@@ -64,8 +64,8 @@ class Buffers {
   Task<std::vector<workspace::FileState>> look(const std::vector<workspace::RootedPath>& paths,
                                                std::stop_token stop);
   Task<BufferOutcome> send(const Batch& batch, const std::string& label, std::stop_token stop);
-  Task<std::optional<EditReply>> ask(const Batch& batch, const std::string& label,
-                                     std::stop_token stop);
+  Task<std::optional<editor::EditReply>> ask(const Batch& batch, const std::string& label,
+                                             std::stop_token stop);
   Task<> confirm(const Batch& batch, async::Duration patience, bool untilAnyChange);
   Task<bool> takeBack(BufferChange& change, const std::string& label);
   void reloadIfBehind(const workspace::FileState& state);

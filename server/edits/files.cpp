@@ -6,7 +6,7 @@
 #include <map>
 
 #include "base/text.hpp"
-#include "server/edits/page.hpp"
+#include "server/edits/excerpt.hpp"
 #include "server/edits/recent_versions.hpp"
 #include "server/edits/writer.hpp"
 #include "server/tools/file_tools.hpp"
@@ -74,11 +74,11 @@ const workspace::Roots& Files::roots() const { return state_->roots; }
 const std::map<Path, Path>& Files::rootAliases() const { return state_->rootAliases; }
 const workspace::SensitivePaths& Files::sensitive() const { return state_->sensitive; }
 Documents& Files::documents() { return state_->buffers.documents; }
-Editor* Files::editor() const { return state_->buffers.editor; }
+editor::Editor* Files::editor() const { return state_->buffers.editor; }
 void Files::setObserver(WriteObserver* observer) { state_->writer.observer = observer; }
-tools::Toolset Files::tools() { return tools::fileTools(*this); }
+call::Toolset Files::tools() { return tools::fileTools(*this); }
 
-void Files::setEditor(Editor* editor) {
+void Files::setEditor(editor::Editor* editor) {
   state_->buffers.editor = editor;
   // Even if no session is ever opened. By then the editor has sent its buffers, which show whether
   // it made its part of a write that was cut short.
@@ -163,7 +163,7 @@ Task<Json> Files::excerpt(Path path, std::optional<workspace::Range> range, std:
   remember(file.path, content);
   const workspace::Counting counting = documents().counting();
   co_return co_await async::offload([&] {
-    const Page page(file, 1, excerptBytes, excerptBytes);
+    const Excerpt page(file, 1, excerptBytes, excerptBytes);
     Json result{{"path", file.path.name}, {"digest", content.digest()}};
     if (!range)
       return result.set("text", page.text).set("truncated", page.nextLine != 0 || page.lineCut);
@@ -230,12 +230,12 @@ Task<> Files::save(std::vector<Path> paths, std::stop_token stop) {
   }
 }
 
-Task<std::vector<WrittenFile>> Files::write(session::Scope& session, WriteRequest request,
+Task<std::vector<WrittenFile>> Files::write(call::SessionContext& session, WriteRequest request,
                                             std::stop_token stop) {
   return state_->writer.write(session, std::move(request), std::move(stop));
 }
 
-Task<> Files::recover(session::Scope* session) { return state_->writer.recover(session); }
+Task<> Files::recover(call::SessionContext* session) { return state_->writer.recover(session); }
 
 void Files::remember(const RootedPath& path, const workspace::Content& content) {
   state_->versions.add(path.absolute(), content);

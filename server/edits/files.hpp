@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
+#include "server/call/tool.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
-#include "server/edits/editor.hpp"
+#include "server/editor/editor.hpp"
 #include "server/edits/write.hpp"
-#include "server/tools/tool.hpp"
 #include "workspace/documents/documents.hpp"
 #include "workspace/paths/sensitive.hpp"
 
@@ -51,8 +51,8 @@ class Files {
   workspace::Documents& documents();
 
   /// Null for none. It must stay valid until `close` has ended.
-  void setEditor(Editor* editor);
-  Editor* editor() const;
+  void setEditor(editor::Editor* editor);
+  editor::Editor* editor() const;
   void setObserver(WriteObserver* observer);
   /// Hears of every message about a buffer.
   void onDocument(workspace::Documents::Listener listener);
@@ -60,7 +60,7 @@ class Files {
   void onBufferEnd(std::function<void(const Path& real, BufferEnd)> listener);
 
   /// `read_file`, `list_files`, `search`, `apply_patch` and `diagnostics`.
-  tools::Toolset tools();
+  call::Toolset tools();
 
   /// Resolves a path from a model or a user. Throws `outsideWorkspace` or `sensitivePath`.
   workspace::RootedPath resolve(std::string_view path,
@@ -88,11 +88,11 @@ class Files {
   /// The one write path: all or nothing, through buffers where files are open, and logged as
   /// `files.changed`. Policy is the caller's job. Throws `stale` or `exists` if a digest does not
   /// hold, and `conflict`, `unsavedChanges`, `editUnconfirmed` or `ioError`.
-  Task<std::vector<WrittenFile>> write(session::Scope& session, WriteRequest request,
+  Task<std::vector<WrittenFile>> write(call::SessionContext& session, WriteRequest request,
                                        std::stop_token stop);
   /// Finishes or takes back a write that a crash cut short. Reads and writes call it themselves;
   /// call it before anything else looks at the disk. After the first time it is free.
-  Task<> recover(session::Scope* session = nullptr);
+  Task<> recover(call::SessionContext* session = nullptr);
 
   /// Keeps recent versions in memory, so that a stale patch can be told what changed.
   void remember(const workspace::RootedPath& path, const workspace::Content& content);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/async/task.hpp"
-#include "server/session/scope.hpp"
+#include "server/call/session_context.hpp"
 #include "workspace/disk/content.hpp"
 
 namespace lockstep::edits {
@@ -57,12 +57,12 @@ class WriteObserver {
   virtual ~WriteObserver() = default;
 
   /// The digests hold and nothing is written yet. If it throws, nothing will be.
-  virtual Task<> beforeWrite(session::Scope& session, const WriteRequest& request,
+  virtual Task<> beforeWrite(call::SessionContext& session, const WriteRequest& request,
                              const std::vector<WrittenFile>& planned) = 0;
   /// Follows every `beforeWrite` that returned, just ahead of `files.changed`, with the files that
   /// really changed: none if the write failed. An editor that formats on saving can make `after`
   /// differ from the plan.
-  virtual Task<> afterWrite(session::Scope& session, const WriteRequest& request,
+  virtual Task<> afterWrite(call::SessionContext& session, const WriteRequest& request,
                             const std::vector<WrittenFile>& written) = 0;
 };
 

@@ -7,7 +7,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "server/tools/tool.hpp"
+#include "server/call/tool.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/text/merge.hpp"
 
@@ -90,7 +90,7 @@ void observeBuffer(WrittenFile& file, const WritePlan& plan, const WritePlan::Pa
                  {"state", state},
                  {"digest", workspace::digestIn(files[index].current)}});
   }
-  throw tools::DetailedFailure(Fault::editUnconfirmed, message, {{"files", std::move(states)}});
+  throw call::DetailedFailure(Fault::editUnconfirmed, message, {{"files", std::move(states)}});
 }
 
 }  // namespace
@@ -103,7 +103,7 @@ void Writer::setWorkspace(Path root) {
 /// Not worked out ahead: the first digest starts OpenSSL, which would be a third of start-up.
 Path Writer::intentPath() const { return paths_.workspaceState(root_) / "write.intent"; }
 
-Task<std::vector<WrittenFile>> Writer::write(session::Scope& session, WriteRequest request,
+Task<std::vector<WrittenFile>> Writer::write(call::SessionContext& session, WriteRequest request,
                                              std::stop_token stop) {
   co_await recover(&session);
   const async::Mutex::Guard alone = co_await writing_.lock(stop);
@@ -251,7 +251,7 @@ Task<workspace::IntentFile> Writer::lock(std::stop_token stop) {
                 "it has finished or been stopped.");
 }
 
-Task<> Writer::recover(session::Scope* session) {
+Task<> Writer::recover(call::SessionContext* session) {
   if (!recovered_) {
     const async::Mutex::Guard alone = co_await writing_.lock();
     const Path path = intentPath();
@@ -306,9 +306,9 @@ Task<bool> Writer::editorMadeItsPart(const workspace::WriteIntent& intent) {
   co_return false;
 }
 
-void Writer::tell(session::Scope& session) {
+void Writer::tell(call::SessionContext& session) {
   for (const std::string& note : std::exchange(notes_, {})) {
-    session.notice(session::Level::warning, note);
+    session.notice(call::Level::warning, note);
   }
 }
 

@@ -20,9 +20,9 @@ class Writer {
   /// The first root, in whose state folder writes are recorded while they are under way.
   void setWorkspace(Path root);
 
-  Task<std::vector<WrittenFile>> write(session::Scope& session, WriteRequest request,
+  Task<std::vector<WrittenFile>> write(call::SessionContext& session, WriteRequest request,
                                        std::stop_token stop);
-  Task<> recover(session::Scope* session);
+  Task<> recover(call::SessionContext* session);
 
  private:
   Path intentPath() const;
@@ -33,7 +33,7 @@ class Writer {
   void requireNoNewTyping(const WritePlan& plan) const;
   Task<> saveCleanBuffers(const WritePlan& plan, std::stop_token stop);
   Task<std::vector<WrittenFile>> outcomeOf(const WritePlan& plan);
-  void tell(session::Scope& session);
+  void tell(call::SessionContext& session);
 
   Buffers& buffers_;
   const config::Paths& paths_;

@@ -28,11 +28,11 @@ std::string fixForProgram(const ProgramSpec& spec, Fault fault) {
   return "It runs in the sandbox: grant the files and hosts that it needs in its `permissions`.";
 }
 
-cli::Check checkOfProgram(const Program& program) {
+config::Check checkOfProgram(const Program& program) {
   const ProgramSpec& spec = program.spec();
-  cli::Check check{.name = spec.kind == Kind::mcpServer ? "mcp" : "extension"};
+  config::Check check{.name = spec.kind == Kind::mcpServer ? "mcp" : "extension"};
   if (const std::optional<Failure>& failure = program.failure()) {
-    check.status = cli::Check::Status::fault;
+    check.status = config::Check::Status::fault;
     check.detail = failure->what();
     check.fix = fixForProgram(spec, failure->fault());
   } else {
@@ -58,7 +58,7 @@ struct Extensions::State {
   std::optional<Roster> loaded;
   Library library;
   /// Null without skills.
-  std::shared_ptr<tools::Tool> skillTool;
+  std::shared_ptr<call::Tool> skillTool;
   std::map<std::string, SessionNotes> sessions;
 
   Roster& roster() {
@@ -66,9 +66,9 @@ struct Extensions::State {
     return *loaded;
   }
 
-  void warnOnce(session::Scope& session, const std::string& warning) {
+  void warnOnce(call::SessionContext& session, const std::string& warning) {
     if (sessions[session.id()].told.insert(warning).second) {
-      session.notice(session::Level::warning, warning);
+      session.notice(call::Level::warning, warning);
     }
   }
 
@@ -92,7 +92,7 @@ struct Extensions::State {
   }
 
   /// A program that is slow or broken delays one turn of a session, and only for a while.
-  Task<> awaitFirstStarts(session::Scope& session, std::stop_token stop) {
+  Task<> awaitFirstStarts(call::SessionContext& session, std::stop_token stop) {
     std::vector<Program*> awaited = roster().programs(&session);
     // Nothing else would try again one that only hears events.
     for (Program* program : awaited) {
@@ -123,15 +123,14 @@ struct Extensions::State {
     co_await startAndSettle(std::move(guards), std::move(stop));
   }
 
-  const Extension* takerOf(const session::Scope& session, const std::string& tool) {
+  const Extension* takerOf(const call::SessionContext& session, const std::string& tool) {
     for (const auto& extension : roster().extensions()) {
       if (!extension->desk().allows(session, tool)) return extension.get();
     }
     return nullptr;
   }
 
-  Task<std::optional<policy::Verdict>> judge(const tools::Call& call,
-                                             const policy::Intent& intent) {
+  Task<std::optional<policy::Verdict>> judge(const call::Call& call, const policy::Intent& intent) {
     roster().requireWhole();
     std::optional<policy::Verdict> tightest;
     for (const auto& extension : roster().extensions()) {
@@ -173,14 +172,14 @@ Task<std::string> Extensions::expandPrompt(std::string text) {
   co_return text;
 }
 
-Task<std::vector<cli::Check>> Extensions::checks() {
-  using Status = cli::Check::Status;
+Task<std::vector<config::Check>> Extensions::checks() {
+  using Status = config::Check::Status;
   Roster& roster = state_->roster();
   const std::vector<Program*> programs = roster.programs(nullptr);
   co_await state_->startAndSettle(programs, std::stop_token());
   co_await state_->readLibrary();
 
-  std::vector<cli::Check> checks;
+  std::vector<config::Check> checks;
   if (const config::TeamPolicy& team = state_->services.settings.team;
       !team.file.empty() && state_->services.settings.errors.empty()) {
     checks.push_back({"team policy", Status::ok, team.file.string() + " caps the settings."});
@@ -204,7 +203,7 @@ Task<std::vector<cli::Check>> Extensions::checks() {
   co_return checks;
 }
 
-void Extensions::addMcpServers(session::Scope& session, const Json& servers) {
+void Extensions::addMcpServers(call::SessionContext& session, const Json& servers) {
   config::requireValidPrograms({{"mcpServers", servers}});
   const config::TeamPolicy& team = state_->services.settings.team;
   for (ProgramSpec& spec : decodePrograms(Kind::mcpServer, servers)) {
@@ -217,7 +216,8 @@ void Extensions::addMcpServers(session::Scope& session, const Json& servers) {
   }
 }
 
-Task<> Extensions::awaitTool(session::Scope& session, std::string name, std::stop_token stop) {
+Task<> Extensions::awaitTool(call::SessionContext& session, std::string name,
+                             std::stop_token stop) {
   if (name == skillToolName) co_await state_->readLibrary();
   std::vector<Program*> owners = state_->roster().programs(&session);
   std::erase_if(owners, [&](const Program* program) {
@@ -232,8 +232,8 @@ Task<> Extensions::awaitTool(session::Scope& session, std::string name, std::sto
   }
 }
 
-Task<tools::Toolset> Extensions::tools(session::Scope* session, tools::Toolset builtIn,
-                                       std::stop_token stop) {
+Task<call::Toolset> Extensions::tools(call::SessionContext* session, call::Toolset builtIn,
+                                      std::stop_token stop) {
   Roster& roster = state_->roster();
   std::vector<Program*> programs = roster.programs(session);
   if (session == nullptr) {
@@ -243,7 +243,7 @@ Task<tools::Toolset> Extensions::tools(session::Scope* session, tools::Toolset b
   const std::vector<McpServer*> servers = roster.servers(session);
   for (McpServer* server : servers) co_await server->refreshTools(stop);
 
-  tools::Toolset all = std::move(builtIn);
+  call::Toolset all = std::move(builtIn);
   for (const auto& extension : roster.extensions()) extension->replaceIn(all);
   if (state_->skillTool) all.push_back(state_->skillTool);
   std::set<std::string_view> names;
@@ -265,7 +265,7 @@ Task<tools::Toolset> Extensions::tools(session::Scope* session, tools::Toolset b
   co_return all;
 }
 
-Task<std::string> Extensions::beforeTurn(session::Scope& session, std::stop_token stop) {
+Task<std::string> Extensions::beforeTurn(call::SessionContext& session, std::stop_token stop) {
   Roster& roster = state_->roster();
   roster.requireWhole();
   co_await state_->awaitFirstStarts(session, stop);
@@ -281,7 +281,7 @@ Task<std::string> Extensions::beforeTurn(session::Scope& session, std::stop_toke
   co_return join(parts, "\n\n");
 }
 
-Task<std::optional<policy::Verdict>> Extensions::beforeCall(const tools::Call& call,
+Task<std::optional<policy::Verdict>> Extensions::beforeCall(const call::Call& call,
                                                             const policy::Intent& intent) {
   std::optional<policy::Verdict> verdict;
   try {
@@ -295,7 +295,7 @@ Task<std::optional<policy::Verdict>> Extensions::beforeCall(const tools::Call& c
   co_return verdict;
 }
 
-Task<Json> Extensions::afterCall(const tools::Call& call, Json result) {
+Task<Json> Extensions::afterCall(const call::Call& call, Json result) {
   const bool stopped = state_->sessions[call.session.id()].stopped.erase(call.id) > 0;
   if (stopped || !filtersResults()) co_return result;
   // A cancelled command still has output, which must be filtered too.
@@ -324,7 +324,7 @@ bool Extensions::filtersResults() const {
                      [](const auto& one) { return one->mayHook("tool_result"); });
 }
 
-void Extensions::onEvent(session::Scope& session, const journal::Event& event) {
+void Extensions::onEvent(call::SessionContext& session, const events::Event& event) {
   for (const auto& extension : state_->roster().extensions()) {
     // A session that has had a turn is sure to be closed, so may be remembered.
     if (event.type == "turn.started") extension->desk().admit(session);
@@ -332,7 +332,7 @@ void Extensions::onEvent(session::Scope& session, const journal::Event& event) {
   }
 }
 
-Task<> Extensions::closeSession(session::Scope& session) {
+Task<> Extensions::closeSession(call::SessionContext& session) {
   state_->sessions.erase(session.id());
   if (state_->loaded) co_await state_->loaded->closeSession(session);
 }

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "server/cli/command.hpp"
+#include "server/call/hooks.hpp"
+#include "server/config/check.hpp"
 #include "server/extensions/services.hpp"
-#include "server/session/hooks.hpp"
 
 namespace lockstep::extensions {
 
@@ -18,29 +18,29 @@ struct PromptSummary {
 
 /// MCP servers, extensions, skills and prompts, from the settings and from packages. Making it
 /// costs nothing, and nothing is read or started before a session needs it.
-class Extensions final : public session::Hooks {
+class Extensions final : public call::Hooks {
  public:
   explicit Extensions(const Services& services);
   ~Extensions() override;
 
   Task<std::vector<PromptSummary>> prompts();
   /// For `lockstep doctor`. It starts every server and extension.
-  Task<std::vector<cli::Check>> checks();
+  Task<std::vector<config::Check>> checks();
   /// Gives one session more MCP servers, until it closes. `servers` has the shape of the setting
   /// `mcpServers`. Throws `invalidArguments`. If the team policy has MCP off, it only warns.
-  void addMcpServers(session::Scope& session, const Json& servers);
+  void addMcpServers(call::SessionContext& session, const Json& servers);
 
-  Task<> awaitTool(session::Scope& session, std::string name, std::stop_token stop) override;
-  Task<tools::Toolset> tools(session::Scope* session, tools::Toolset builtIn,
-                             std::stop_token stop) override;
+  Task<> awaitTool(call::SessionContext& session, std::string name, std::stop_token stop) override;
+  Task<call::Toolset> tools(call::SessionContext* session, call::Toolset builtIn,
+                            std::stop_token stop) override;
   Task<std::string> expandPrompt(std::string text) override;
-  Task<std::string> beforeTurn(session::Scope& session, std::stop_token stop) override;
-  Task<std::optional<policy::Verdict>> beforeCall(const tools::Call& call,
+  Task<std::string> beforeTurn(call::SessionContext& session, std::stop_token stop) override;
+  Task<std::optional<policy::Verdict>> beforeCall(const call::Call& call,
                                                   const policy::Intent& intent) override;
-  Task<Json> afterCall(const tools::Call& call, Json result) override;
+  Task<Json> afterCall(const call::Call& call, Json result) override;
   bool filtersResults() const override;
-  void onEvent(session::Scope& session, const journal::Event& event) override;
-  Task<> closeSession(session::Scope& session) override;
+  void onEvent(call::SessionContext& session, const events::Event& event) override;
+  Task<> closeSession(call::SessionContext& session) override;
   Task<> shutdown() override;
 
  private:

@@ -17,12 +17,12 @@ constexpr size_t longestToolName = 64;
 constexpr size_t longestDescription = 4096;
 constexpr size_t largestSchema = size_t{64} << 10;
 
-class ForeignAction final : public tools::Action {
+class ForeignAction final : public call::Action {
  public:
-  ForeignAction(const Program& program, Runner run, std::string ownName, const tools::Call& call)
+  ForeignAction(const Program& program, Runner run, std::string ownName, const call::Call& call)
       : program_(program), run_(std::move(run)), ownName_(std::move(ownName)), call_(call) {}
 
-  Task<Json> execute(const session::Consent& /*consent*/) override {
+  Task<Json> execute(const call::Consent& /*consent*/) override {
     const ProgramSpec& spec = program_.spec();
     if (!spec.writesWorkspace && spec.permissions.write.empty()) {
       co_return co_await run_(ownName_, call_);
@@ -49,21 +49,21 @@ class ForeignAction final : public tools::Action {
   const Program& program_;
   Runner run_;
   std::string ownName_;
-  const tools::Call& call_;
+  const call::Call& call_;
 };
 
-class ForeignTool final : public tools::Tool {
+class ForeignTool final : public call::Tool {
  public:
-  ForeignTool(const Program& program, Runner run, std::string ownName, tools::ToolSpec spec)
+  ForeignTool(const Program& program, Runner run, std::string ownName, call::ToolSpec spec)
       : program_(program),
         run_(std::move(run)),
         ownName_(std::move(ownName)),
         spec_(std::move(spec)) {}
 
-  const tools::ToolSpec& spec() const override { return spec_; }
+  const call::ToolSpec& spec() const override { return spec_; }
 
-  Task<std::unique_ptr<tools::Action>> prepare(const tools::Call& call) override {
-    std::unique_ptr<tools::Action> action = foreignAction(program_, run_, ownName_, call);
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
+    std::unique_ptr<call::Action> action = foreignAction(program_, run_, ownName_, call);
     action->intent.effect = policy::Effect::external;
     action->intent.title =
         fmt::format("Call {} with {}", spec_.name, plainLine(call.arguments.dump(), 300));
@@ -75,7 +75,7 @@ class ForeignTool final : public tools::Tool {
   const Program& program_;
   Runner run_;
   std::string ownName_;
-  tools::ToolSpec spec_;
+  call::ToolSpec spec_;
 };
 
 /// A name that had to be changed gets a mark of the original, so that a rule or a grant for one
@@ -98,7 +98,7 @@ std::optional<std::string_view> faultOfListed(const Json& listed) {
   return std::nullopt;
 }
 
-tools::ToolSpec specOfListed(std::string name, const Json& listed) {
+call::ToolSpec specOfListed(std::string name, const Json& listed) {
   Json schema = listed["inputSchema"];
   // Providers refuse the whole request over a schema that lacks these.
   schema.set("type", "object");
@@ -110,11 +110,11 @@ tools::ToolSpec specOfListed(std::string name, const Json& listed) {
 
 }  // namespace
 
-tools::Toolset foreignTools(const Program& program, const Json::Array& listed, const Runner& run,
-                            std::vector<std::string>& warnings) {
+call::Toolset foreignTools(const Program& program, const Json::Array& listed, const Runner& run,
+                           std::vector<std::string>& warnings) {
   constexpr size_t mostWarnings = 8;
   const ProgramSpec& spec = program.spec();
-  tools::Toolset offered;
+  call::Toolset offered;
   std::set<std::string> names;
   for (const Json& one : listed) {
     if (offered.size() == maxForeignTools) {
@@ -137,8 +137,8 @@ tools::Toolset foreignTools(const Program& program, const Json::Array& listed, c
   return offered;
 }
 
-std::unique_ptr<tools::Action> foreignAction(const Program& program, Runner run,
-                                             std::string ownName, const tools::Call& call) {
+std::unique_ptr<call::Action> foreignAction(const Program& program, Runner run, std::string ownName,
+                                            const call::Call& call) {
   return std::make_unique<ForeignAction>(program, std::move(run), std::move(ownName), call);
 }
 

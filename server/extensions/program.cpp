@@ -127,7 +127,7 @@ Task<Json> Program::request(std::string method, Json params, async::Deadline& de
   }
 }
 
-void Program::offer(tools::Toolset tools, std::vector<std::string> warnings) {
+void Program::offer(call::Toolset tools, std::vector<std::string> warnings) {
   tools_ = std::move(tools);
   warnings_ = std::move(warnings);
 }

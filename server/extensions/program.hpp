@@ -6,11 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "server/call/tool.hpp"
 #include "server/extensions/link/link.hpp"
 #include "server/extensions/services.hpp"
 #include "server/extensions/spec.hpp"
 #include "server/secrets/redactor.hpp"
-#include "server/tools/tool.hpp"
 
 namespace lockstep::extensions {
 
@@ -24,7 +24,7 @@ class Program : public Link::Owner {
   const Services& services() const { return services_; }
   const ProgramSpec& spec() const { return spec_; }
   /// As it last listed them, so that a call after a crash finds its tool and restarts it.
-  const tools::Toolset& tools() const { return tools_; }
+  const call::Toolset& tools() const { return tools_; }
 
   /// Begins to start it, unless it is up, is starting, or failed to start a moment ago.
   void start();
@@ -54,7 +54,7 @@ class Program : public Link::Owner {
   Task<Json> request(std::string method, Json params, async::Deadline& deadline);
   /// Null unless it is up.
   Link* link() const { return up() ? link_.get() : nullptr; }
-  void offer(tools::Toolset tools, std::vector<std::string> warnings);
+  void offer(call::Toolset tools, std::vector<std::string> warnings);
   /// A failure that names the program, and holds none of its secrets.
   Failure blame(Fault fault, std::string_view predicate) const;
 
@@ -67,7 +67,7 @@ class Program : public Link::Owner {
   Services services_;
   ProgramSpec spec_;
   secrets::Redactor secrets_;
-  tools::Toolset tools_;
+  call::Toolset tools_;
   std::vector<std::string> warnings_;
 
   std::shared_ptr<Link> link_;

@@ -54,7 +54,7 @@ void Roster::requireWhole() const {
   if (!faults_.empty()) throw Failure(Fault::denied, join(faults_, " "));
 }
 
-std::vector<McpServer*> Roster::servers(const session::Scope* session) const {
+std::vector<McpServer*> Roster::servers(const call::SessionContext* session) const {
   std::vector<McpServer*> all;
   all.reserve(servers_.size());
   for (const auto& server : servers_) all.push_back(server.get());
@@ -64,7 +64,7 @@ std::vector<McpServer*> Roster::servers(const session::Scope* session) const {
   return all;
 }
 
-std::vector<Program*> Roster::programs(const session::Scope* session) const {
+std::vector<Program*> Roster::programs(const call::SessionContext* session) const {
   std::vector<Program*> all;
   all.reserve(extensions_.size() + servers_.size());
   for (const auto& extension : extensions_) all.push_back(extension.get());
@@ -86,7 +86,7 @@ std::vector<Shelf> Roster::shelves() const {
   return all;
 }
 
-bool Roster::addServer(const session::Scope& session, ProgramSpec spec) {
+bool Roster::addServer(const call::SessionContext& session, ProgramSpec spec) {
   const std::vector<McpServer*> known = servers(&session);
   const auto sameName = [&](const McpServer* server) {
     return server->spec().toolPrefix() == spec.toolPrefix();
@@ -96,7 +96,7 @@ bool Roster::addServer(const session::Scope& session, ProgramSpec spec) {
   return true;
 }
 
-Task<> Roster::closeSession(const session::Scope& session) {
+Task<> Roster::closeSession(const call::SessionContext& session) {
   for (const auto& extension : extensions_) extension->desk().forget(session);
   const auto own = sessionServers_.extract(session.id());
   if (!own) co_return;

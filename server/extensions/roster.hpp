@@ -19,8 +19,8 @@ class Roster {
   /// In the order in which their hooks run.
   const std::vector<std::unique_ptr<Extension>>& extensions() const { return extensions_; }
   /// Those of the settings, and the session's own if there is one.
-  std::vector<McpServer*> servers(const session::Scope* session) const;
-  std::vector<Program*> programs(const session::Scope* session) const;
+  std::vector<McpServer*> servers(const call::SessionContext* session) const;
+  std::vector<Program*> programs(const call::SessionContext* session) const;
   /// The user's, the packages', then the project's: a repository cannot shadow the user's own.
   std::vector<Shelf> shelves() const;
 
@@ -29,8 +29,8 @@ class Roster {
   void requireWhole() const;
 
   /// False if the session has a server of that name already.
-  bool addServer(const session::Scope& session, ProgramSpec spec);
-  Task<> closeSession(const session::Scope& session);
+  bool addServer(const call::SessionContext& session, ProgramSpec spec);
+  Task<> closeSession(const call::SessionContext& session);
   Task<> close();
 
  private:

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/commands/project.hpp"
+#include "server/commands/services.hpp"
 
 namespace lockstep::commands {
 class Commands;
@@ -9,7 +9,7 @@ class Commands;
 namespace lockstep::extensions {
 
 /// The parts of a project that extensions work with. All outlive them.
-struct Services : commands::Project {
+struct Services : commands::Services {
   commands::Commands& commands;
 };
 

@@ -80,7 +80,7 @@ std::optional<Summary> readSummary(const Path& folder) {
   const auto updated = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
       std::chrono::file_clock::to_sys(modified));
   return Summary{folder.filename(), stored["title"].text(), stored["root"].text(),
-                 formatTime(updated)};
+                 events::formatTime(updated)};
 }
 
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) {

@@ -101,9 +101,9 @@ void Journal::mendTail() {
   }
 }
 
-Entry Journal::append(Event& event, Room room) {
+Entry Journal::append(events::Event& event, Room room) {
   event.seq = log_.lastSeq() + 1;
-  event.time = formatTime(std::chrono::system_clock::now());
+  event.time = events::formatTime(std::chrono::system_clock::now());
   flattenBelow(event.data, deepestEventData);
   const size_t unsyncedBefore = unsynced_.size();
   log_.blobs().extract(event.data, unsynced_);

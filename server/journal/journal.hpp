@@ -32,7 +32,7 @@ class Journal {
 
   /// Gives the event its `seq` and `time`. Throws `ioError`, and leaves the log whole, if it cannot
   /// be written. Afterwards the event survives the process, but not yet a power cut.
-  Entry append(Event& event, Room room = Room::ordinary);
+  Entry append(events::Event& event, Room room = Room::ordinary);
   /// Makes all that was appended durable.
   Task<> sync();
 

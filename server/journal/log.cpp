@@ -20,11 +20,12 @@ void Log::catchUp() {
     index(record.type, offset, framing + record.hash.size() + record.event.size());
   });
   if (lines_.empty()) return;
-  if (const int64_t format = readEvent(line(1)).data["format"].integer(); format > logFormat) {
+  if (const int64_t format = readEvent(line(1)).data["format"].integer();
+      format > events::logFormat) {
     throw Failure(Fault::unsupported,
                   fmt::format("This session's log has format {}, and this Lockstep reads up to {}. "
                               "Upgrade Lockstep to open it.",
-                              format, logFormat));
+                              format, events::logFormat));
   }
 }
 
@@ -72,9 +73,9 @@ Entry Log::readEntry(const Line& line) const {
   return {std::string(record->hash), std::string(record->event)};
 }
 
-Event Log::readEvent(const Line& line) const {
+events::Event Log::readEvent(const Line& line) const {
   const Entry entry = readEntry(line);
-  Event event = Event::decode(entry.event);
+  events::Event event = events::Event::decode(entry.event);
   if (entry.event.find(R"("$blob")") != std::string::npos) blobs_.restore(event.data);
   return event;
 }

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "server/events/event.hpp"
 #include "server/journal/blobs.hpp"
 #include "server/journal/chain.hpp"
-#include "server/journal/event.hpp"
 
 namespace lockstep::journal {
 
@@ -51,7 +51,7 @@ class Log {
 
   /// These block, and may run on the pool while the log grows.
   Entry readEntry(const Line& line) const;
-  Event readEvent(const Line& line) const;
+  events::Event readEvent(const Line& line) const;
 
   /// Takes note of a line that the caller has just written at the end.
   void extend(const std::string& type, std::string hash, size_t sizeWithNewline);

@@ -54,8 +54,8 @@ milliseconds planRetry(const PassingFailure& failure, int retry, int most,
 }
 
 void warnOfSettings(const Provider& provider, bool hasKey, bool keyProxy,
-                    std::vector<cli::Check>& checks) {
-  using Status = cli::Check::Status;
+                    std::vector<config::Check>& checks) {
+  using Status = config::Check::Status;
   if (hasKey && provider.baseUrl.starts_with("http:") && !http::isLoopbackUrl(provider.baseUrl)) {
     checks.push_back({"key", Status::warning, "the key crosses the network unencrypted",
                       fmt::format("Use https in `providers.{}.baseUrl`.", provider.name)});
@@ -122,10 +122,10 @@ struct Models::State {
     }
   }
 
-  Task<cli::Check> checkProvider(const Target& target, std::stop_token stop) {
-    using Status = cli::Check::Status;
+  Task<config::Check> checkProvider(const Target& target, std::stop_token stop) {
+    using Status = config::Check::Status;
     const Provider& provider = target.provider;
-    cli::Check check{.name = "provider"};
+    config::Check check{.name = "provider"};
     try {
       const std::vector<std::string> models = co_await modelsOf(provider, std::move(stop));
       const auto serves = [&](const std::string& model) {
@@ -201,9 +201,9 @@ Task<Models::Listing> Models::list(std::stop_token stop) {
   co_return listing;
 }
 
-Task<std::vector<cli::Check>> Models::check(std::stop_token stop) {
-  using Status = cli::Check::Status;
-  std::vector<cli::Check> checks;
+Task<std::vector<config::Check>> Models::check(std::stop_token stop) {
+  using Status = config::Check::Status;
+  std::vector<config::Check> checks;
   if (!state_->settings.model) {
     checks.push_back({"model", Status::fault, "no model is set", state_->howToSetModel()});
     co_return checks;
@@ -224,7 +224,7 @@ Task<std::vector<cli::Check>> Models::check(std::stop_token stop) {
        fmt::format("{} by {}, a window of {} tokens, {}", target.name(), apiName(provider.api),
                    provider.contextWindow, origin ? "key from " + *origin : "no key")});
   warnOfSettings(provider, origin.has_value(), state_->settings.keyProxy, checks);
-  cli::Check reached = co_await state_->checkProvider(target, std::move(stop));
+  config::Check reached = co_await state_->checkProvider(target, std::move(stop));
   checks.push_back(std::move(reached));
   co_return checks;
 }

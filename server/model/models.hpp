@@ -7,7 +7,9 @@
 #include <vector>
 
 #include "base/async/task.hpp"
-#include "server/cli/command.hpp"
+#include "server/config/check.hpp"
+#include "server/config/paths.hpp"
+#include "server/config/settings.hpp"
 #include "server/model/types.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -43,7 +45,7 @@ class Models {
   Task<Listing> list(std::stop_token stop);
 
   /// For `lockstep doctor`. Asks the provider of the settings' model for its list, which is free.
-  Task<std::vector<cli::Check>> check(std::stop_token stop = {});
+  Task<std::vector<config::Check>> check(std::stop_token stop = {});
 
   /// Closes the connections. Cancel the requests first.
   Task<> shutdown();

@@ -8,16 +8,10 @@
 
 #include "base/files.hpp"
 #include "protocol/json.hpp"
+#include "server/index/sensitive_path.hpp"
 
 /// What the command runner and `Review` tell each other.
 namespace lockstep::review {
-
-struct SensitivePath {
-  /// Absolute and real: a link with a sensitive name stands for its target in the workspace.
-  Path path;
-  bool folder = false;
-  uint64_t inode = 0;
-};
 
 /// An unsaved buffer that a command is shown in place of its file.
 struct ShownBuffer {

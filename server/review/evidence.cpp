@@ -52,7 +52,7 @@ CommandEvidence CommandRecord::judge(std::optional<std::vector<std::string>> cha
   return evidence;
 }
 
-void CommandRecords::add(session::Scope& session, CommandRecord record) {
+void CommandRecords::add(call::SessionContext& session, CommandRecord record) {
   session.record("command.recorded", record.toJson());
   ++added_;
   if (const auto known = sessions_.find(session.id()); known != sessions_.end()) {
@@ -60,14 +60,14 @@ void CommandRecords::add(session::Scope& session, CommandRecord record) {
   }
 }
 
-Task<std::vector<CommandRecord>> CommandRecords::all(session::Scope& session) {
+Task<std::vector<CommandRecord>> CommandRecords::all(call::SessionContext& session) {
   if (const auto known = sessions_.find(session.id()); known != sessions_.end()) {
     co_return known->second;
   }
   const uint64_t addedBefore = added_;
   std::vector<CommandRecord> records;
   std::vector<std::string> types = {"command.recorded"};
-  std::function<void(const journal::Event&)> visit = [&](const journal::Event& event) {
+  std::function<void(const events::Event&)> visit = [&](const events::Event& event) {
     records.push_back(CommandRecord::decode(event.data));
   };
   co_await session.replay(std::move(types), std::move(visit));

@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "server/call/session_context.hpp"
 #include "server/review/messages.hpp"
 #include "server/review/observed.hpp"
-#include "server/session/scope.hpp"
 
 namespace lockstep::review {
 
@@ -28,9 +28,9 @@ struct CommandRecord {
 /// only once.
 class CommandRecords {
  public:
-  void add(session::Scope& session, CommandRecord record);
-  Task<std::vector<CommandRecord>> all(session::Scope& session);
-  void forget(const session::Scope& session) { sessions_.erase(session.id()); }
+  void add(call::SessionContext& session, CommandRecord record);
+  Task<std::vector<CommandRecord>> all(call::SessionContext& session);
+  void forget(const call::SessionContext& session) { sessions_.erase(session.id()); }
 
  private:
   std::map<std::string, std::vector<CommandRecord>> sessions_;

@@ -16,16 +16,16 @@ void appendTo(History::Track& track, const std::vector<LoggedChange>& changes) {
 
 }  // namespace
 
-Task<History> History::load(session::Scope& session) {
+Task<History> History::load(call::SessionContext& session) {
   History history;
   std::vector<std::string> types = {"turn.started", "files.changed", "folders.created",
                                     "review.undone"};
-  std::function<void(const journal::Event&)> visit = [&](const auto& event) { history.add(event); };
+  std::function<void(const events::Event&)> visit = [&](const auto& event) { history.add(event); };
   co_await session.replay(std::move(types), std::move(visit));
   co_return history;
 }
 
-void History::add(const journal::Event& event) {
+void History::add(const events::Event& event) {
   if (!event.turnId.empty()) {
     turns_.insert(event.turnId);
     lastTurn_ = event.turnId;
@@ -39,7 +39,7 @@ void History::add(const journal::Event& event) {
   }
 }
 
-void History::addChanges(const journal::Event& event) {
+void History::addChanges(const events::Event& event) {
   const std::string& origin = event.data["origin"].text();
   const std::vector<LoggedChange> changes = decodeChanges(event.data["files"]);
   const bool uncertain = origin == "uncertain" || event.data["uncertain"].boolean();

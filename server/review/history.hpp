@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "server/call/session_context.hpp"
 #include "server/review/net_change.hpp"
-#include "server/session/scope.hpp"
 
 namespace lockstep::review {
 
@@ -39,8 +39,8 @@ struct History {
   /// Made by the agent, so an undo that leaves one empty removes it.
   std::set<std::string> createdFolders;
 
-  static Task<History> load(session::Scope& session);
-  void add(const journal::Event& event);
+  static Task<History> load(call::SessionContext& session);
+  void add(const events::Event& event);
 
   /// Throws `notFound` if the session has no such turn.
   void requireTurn(const std::string& turnId) const;
@@ -48,7 +48,7 @@ struct History {
 
  private:
   Track& track(const std::string& turnId, bool uncertain);
-  void addChanges(const journal::Event& event);
+  void addChanges(const events::Event& event);
   void addUndo(const Json& data);
 
   std::set<std::string> turns_;

@@ -6,7 +6,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "server/review/lookout.hpp"
+#include "server/index/path_index.hpp"
 #include "workspace/text/lines.hpp"
 
 namespace lockstep::review {
@@ -83,7 +83,7 @@ Observed::Observed(const config::Settings& settings, const config::Paths& paths,
 
 void Observed::followRoots(const workspace::Roots& roots) {
   roots_ = roots;
-  const std::vector<Path> outermost = outermostRoots(roots);
+  const std::vector<Path> outermost = index::outermostRoots(roots);
   std::erase_if(tracked_, [&](const auto& root) {
     return std::find(outermost.begin(), outermost.end(), root.first) == outermost.end();
   });

@@ -6,8 +6,8 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "server/review/lookout.hpp"
-#include "server/review/replacement.hpp"
+#include "server/index/path_index.hpp"
+#include "server/index/replacement.hpp"
 #include "server/review/tracker.hpp"
 #include "server/review/undo.hpp"
 
@@ -48,8 +48,8 @@ std::string loggedName(const workspace::Roots& roots, const std::string& path) {
 
 struct Review::Parts {
   struct Watch {
-    session::Scope* session;
-    Lookout::Guarded guarded;
+    call::SessionContext* session;
+    index::PathIndex::Guarded guarded;
     int64_t startedAt = 0;
   };
 
@@ -72,12 +72,12 @@ struct Review::Parts {
 
   Task<std::vector<std::string>> warnOfGuarded(const Watch& watch);
   Task<> refreshBuffers(int64_t changedSince);
-  Task<History> history(session::Scope& session);
+  Task<History> history(call::SessionContext& session);
 
   edits::Files& files;
   checkpoints::Store store;
   Tracker tracker;
-  Lookout lookout;
+  index::PathIndex lookout;
   async::Mutex looking;
   std::map<CommandId, Watch> watches;
 };
@@ -90,12 +90,12 @@ Task<std::vector<std::string>> Review::Parts::warnOfGuarded(const Watch& watch) 
     for (const Path& path : paths) names.push_back(files.roots().nameOf(path));
   } catch (const Failure& failure) {
     watch.session->notice(
-        session::Level::error,
+        call::Level::error,
         fmt::format("Cannot tell whether the command created a protected path. {}",
                     failure.what()));
   }
   if (!names.empty()) {
-    watch.session->notice(session::Level::warning,
+    watch.session->notice(call::Level::warning,
                           fmt::format("A command created or replaced {}. Your editor, shell or git "
                                       "may run code from there, so look at it first.",
                                       join(names, ", ")));
@@ -118,7 +118,7 @@ Task<> Review::Parts::refreshBuffers(int64_t changedSince) {
   }
 }
 
-Task<History> Review::Parts::history(session::Scope& session) {
+Task<History> Review::Parts::history(call::SessionContext& session) {
   co_await tracker.catchUp(session);
   co_return co_await History::load(session);
 }
@@ -133,7 +133,7 @@ Review::Review(const config::Settings& settings, const config::Paths& paths, edi
 
 Review::~Review() { parts_->files.setObserver(nullptr); }
 
-Task<std::vector<SensitivePath>> Review::sensitivePaths(std::stop_token stop) {
+Task<std::vector<index::SensitivePath>> Review::sensitivePaths(std::stop_token stop) {
   const auto question = [&] { return parts_->lookout.sensitivePaths(); };
   co_return co_await parts_->look(question, stop);
 }
@@ -143,14 +143,15 @@ Task<std::vector<Path>> Review::nestedGitPaths(std::stop_token stop) {
   co_return co_await parts_->look(question, stop);
 }
 
-Task<Path> Review::waitUntilReplaced(std::vector<SensitivePath> masked, std::stop_token stop) {
-  return awaitReplacement(std::move(masked), std::move(stop));
+Task<Path> Review::waitUntilReplaced(std::vector<index::SensitivePath> masked,
+                                     std::stop_token stop) {
+  return index::awaitReplacement(std::move(masked), std::move(stop));
 }
 
-Task<CommandId> Review::beginCommand(session::Scope& session, CommandStart start,
+Task<CommandId> Review::beginCommand(call::SessionContext& session, CommandStart start,
                                      std::stop_token stop) {
   const auto question = [&] { return parts_->lookout.guarded(); };
-  Lookout::Guarded guarded = co_await parts_->look(question, stop);
+  index::PathIndex::Guarded guarded = co_await parts_->look(question, stop);
   const CommandId id = co_await parts_->tracker.begin(session, std::move(start), stop);
   parts_->watches[id] = {&session, std::move(guarded), tree::fileClockNow()};
   co_return id;
@@ -165,7 +166,7 @@ Task<CommandReport> Review::endCommand(CommandId command, CommandEnd end) {
   co_return report;
 }
 
-Task<std::string> Review::finishTurn(session::Scope& session) {
+Task<std::string> Review::finishTurn(call::SessionContext& session) {
   checkpoints::Store& store = parts_->store;
   const ChangesByPath turn = parts_->tracker.takeTurn(session);
   std::string diff;
@@ -179,13 +180,13 @@ Task<std::string> Review::finishTurn(session::Scope& session) {
       store.prune();
     });
   } catch (const Failure& failure) {
-    session.notice(session::Level::warning,
+    session.notice(call::Level::warning,
                    fmt::format("This turn's checkpoints may be incomplete. {}", failure.what()));
   }
   co_return diff;
 }
 
-Task<DiffResult> Review::diff(session::Scope& session, DiffParams params) {
+Task<DiffResult> Review::diff(call::SessionContext& session, DiffParams params) {
   const History history = co_await parts_->history(session);
   if (params.turnId) history.requireTurn(*params.turnId);
   const History::Track* own = params.turnId ? history.find(*params.turnId, false) : &history.whole;
@@ -199,7 +200,8 @@ Task<DiffResult> Review::diff(session::Scope& session, DiffParams params) {
   co_return result;
 }
 
-Task<UndoResult> Review::undo(session::Scope& session, UndoParams params, std::stop_token stop) {
+Task<UndoResult> Review::undo(call::SessionContext& session, UndoParams params,
+                              std::stop_token stop) {
   if (params.path) params.path = loggedName(parts_->files.roots(), *params.path);
   const History history = co_await parts_->history(session);
   Selection selection =
@@ -209,7 +211,8 @@ Task<UndoResult> Review::undo(session::Scope& session, UndoParams params, std::s
   co_return co_await undo.apply(history.createdFolders, stop);
 }
 
-Task<UndoResult> Review::redo(session::Scope& session, RedoParams params, std::stop_token stop) {
+Task<UndoResult> Review::redo(call::SessionContext& session, RedoParams params,
+                              std::stop_token stop) {
   const History history = co_await parts_->history(session);
   Selection selection = co_await async::offload([&] { return selectRedo(history, parts_->store); });
   Undo redo(parts_->files, parts_->store, session, Direction::redo, std::move(selection));
@@ -217,7 +220,7 @@ Task<UndoResult> Review::redo(session::Scope& session, RedoParams params, std::s
   co_return co_await redo.apply(history.createdFolders, stop);
 }
 
-Task<EvidenceResult> Review::evidence(session::Scope& session) {
+Task<EvidenceResult> Review::evidence(call::SessionContext& session) {
   return parts_->tracker.evidence(session);
 }
 
@@ -228,7 +231,7 @@ Task<std::optional<BlobResult>> Review::readBlob(BlobParams params) {
   co_return BlobResult{std::move(*bytes)};
 }
 
-Task<> Review::closeSession(session::Scope& session) {
+Task<> Review::closeSession(call::SessionContext& session) {
   parts_->tracker.forget(session);
   co_return;
 }

@@ -7,11 +7,11 @@
 #include <vector>
 
 #include "base/async/task.hpp"
+#include "server/call/session_context.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
 #include "server/review/commands.hpp"
 #include "server/review/messages.hpp"
-#include "server/session/scope.hpp"
 
 namespace lockstep::edits {
 class Files;
@@ -32,33 +32,34 @@ class Review {
 
   /// What to hide from a command that starts now: the sensitive files and folders at any depth,
   /// ignored folders included, less the files that git tracks. Copies nothing and needs no session.
-  Task<std::vector<SensitivePath>> sensitivePaths(std::stop_token stop = {});
+  Task<std::vector<index::SensitivePath>> sensitivePaths(std::stop_token stop = {});
   /// The `.git` entries below the roots' own, outside ignored folders.
   Task<std::vector<Path>> nestedGitPaths(std::stop_token stop = {});
   /// Waits until one of them is no longer the file that was listed, and returns its path.
-  Task<Path> waitUntilReplaced(std::vector<SensitivePath> masked, std::stop_token stop);
+  Task<Path> waitUntilReplaced(std::vector<index::SensitivePath> masked, std::stop_token stop);
 
   /// Call just before the process starts, after any buffers were saved for it. If it returns,
   /// `endCommand` must follow, also when the launch fails.
-  Task<CommandId> beginCommand(session::Scope& session, CommandStart start, std::stop_token stop);
+  Task<CommandId> beginCommand(call::SessionContext& session, CommandStart start,
+                               std::stop_token stop);
   /// Call once the command and its descendants are gone. Logs `files.changed` and the evidence, and
   /// warns the user of what the report holds.
   Task<CommandReport> endCommand(CommandId command, CommandEnd end);
 
   /// The `diff` of `turn.finished`. Call it at the end of every turn, while the turn's id is set.
-  Task<std::string> finishTurn(session::Scope& session);
+  Task<std::string> finishTurn(call::SessionContext& session);
 
-  Task<DiffResult> diff(session::Scope& session, DiffParams params);
+  Task<DiffResult> diff(call::SessionContext& session, DiffParams params);
   /// Unless it is a dry run, call it within a turn of its own. Logs `files.changed` and
   /// `review.undone`, whose `text` is for the model.
-  Task<UndoResult> undo(session::Scope& session, UndoParams params, std::stop_token stop);
-  Task<UndoResult> redo(session::Scope& session, RedoParams params, std::stop_token stop);
-  Task<EvidenceResult> evidence(session::Scope& session);
+  Task<UndoResult> undo(call::SessionContext& session, UndoParams params, std::stop_token stop);
+  Task<UndoResult> redo(call::SessionContext& session, RedoParams params, std::stop_token stop);
+  Task<EvidenceResult> evidence(call::SessionContext& session);
   /// A `before` or an `after`. Nothing if it was never kept, or has been pruned.
   Task<std::optional<BlobResult>> readBlob(BlobParams params);
 
   /// Call after the session's commands have ended.
-  Task<> closeSession(session::Scope& session);
+  Task<> closeSession(call::SessionContext& session);
   Task<> shutdown();
 
  private:

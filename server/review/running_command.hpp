@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "server/call/session_context.hpp"
 #include "server/review/observed.hpp"
-#include "server/session/scope.hpp"
 
 namespace lockstep::review {
 
@@ -20,10 +20,10 @@ class RunningCommand {
     std::vector<LoggedChange> changes;
   };
 
-  RunningCommand(session::Scope& session, CommandStart start, Seen seen)
+  RunningCommand(call::SessionContext& session, CommandStart start, Seen seen)
       : session_(&session), start_(std::move(start)), seen_(std::move(seen)) {}
 
-  session::Scope& session() const { return *session_; }
+  call::SessionContext& session() const { return *session_; }
   const CommandStart& start() const { return start_; }
 
   /// Tell it of every observation made while it runs.
@@ -48,7 +48,7 @@ class RunningCommand {
                const std::optional<checkpoints::Version>& version);
   void noteForeignWrite(const Path& root, const checkpoints::Change& change);
 
-  session::Scope* session_;
+  call::SessionContext* session_;
   CommandStart start_;
   Seen seen_;
   /// By root and path. Someone else's write in between starts a new run.

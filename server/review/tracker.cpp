@@ -12,7 +12,7 @@
 namespace lockstep::review {
 namespace {
 
-void warnNotKept(session::Scope& session, const std::vector<LoggedChange>& changes) {
+void warnNotKept(call::SessionContext& session, const std::vector<LoggedChange>& changes) {
   constexpr size_t mostNamed = 5;
   size_t count = 0;
   std::string message = "These changes cannot be undone:";
@@ -22,7 +22,7 @@ void warnNotKept(session::Scope& session, const std::vector<LoggedChange>& chang
     }
   }
   if (count > mostNamed) message += fmt::format(" and {} more", count - mostNamed);
-  if (count > 0) session.notice(session::Level::warning, message + ".");
+  if (count > 0) session.notice(call::Level::warning, message + ".");
 }
 
 std::vector<Path> missingFoldersOf(const std::vector<edits::WrittenFile>& files) {
@@ -77,7 +77,7 @@ void Tracker::attribute(const Observation& observation) {
   const auto foreground = std::count_if(running_.begin(), running_.end(), [](const auto& command) {
     return !command.second.start().background;
   });
-  std::set<const session::Scope*> told;
+  std::set<const call::SessionContext*> told;
   for (auto& [id, command] : running_) {
     command.witness(observation);
     const bool suspect = foreground == 0 || !command.start().background;
@@ -92,7 +92,7 @@ Task<CommandReport> Tracker::flush(RunningCommand& command) {
   if (!command.hasChanges()) co_return report;
   const std::vector<RunningCommand::Batch> batches =
       co_await async::offload([&] { return command.keepChanges(observed_); });
-  session::Scope& session = command.session();
+  call::SessionContext& session = command.session();
   std::set<std::string> changed;
   std::set<std::string> notKept;
   for (const RunningCommand::Batch& batch : batches) {
@@ -112,14 +112,15 @@ Task<CommandReport> Tracker::flush(RunningCommand& command) {
   co_return report;
 }
 
-void Tracker::recordFolders(session::Scope& session, const std::vector<Path>& folders) const {
+void Tracker::recordFolders(call::SessionContext& session, const std::vector<Path>& folders) const {
   if (folders.empty()) return;
   Json paths = Json::array();
   for (const Path& folder : folders) paths.push(files_.roots().nameOf(folder));
   session.record("folders.created", {{"paths", std::move(paths)}});
 }
 
-Task<CommandId> Tracker::begin(session::Scope& session, CommandStart start, std::stop_token stop) {
+Task<CommandId> Tracker::begin(call::SessionContext& session, CommandStart start,
+                               std::stop_token stop) {
   const async::Mutex::Guard guard = co_await mutex_.lock(stop);
   co_await sweep(stop);
   Seen seen;
@@ -138,7 +139,7 @@ Task<CommandId> Tracker::begin(session::Scope& session, CommandStart start, std:
     // On a full disk, the command may be the one that makes room.
     if (failure.fault() != Fault::ioError) throw;
     seen.clear();
-    session.notice(session::Level::warning,
+    session.notice(call::Level::warning,
                    fmt::format("This command leaves no evidence. {}", failure.what()));
   }
   const CommandId id{++commands_};
@@ -163,7 +164,7 @@ Task<CommandReport> Tracker::end(CommandId id, CommandEnd end) {
   } catch (const Failure& failure) {
     // The command has run, and its result must not be lost along with its changes.
     command.session().notice(
-        session::Level::error,
+        call::Level::error,
         fmt::format("This command's changes may be missing from review and undo. {}",
                     failure.what()));
   }
@@ -181,7 +182,7 @@ Task<> Tracker::recordEvidence(const RunningCommand& command, const CommandEnd& 
   records_.add(command.session(), std::move(record));
 }
 
-Task<> Tracker::catchUp(const session::Scope& session) {
+Task<> Tracker::catchUp(const call::SessionContext& session) {
   const auto isItsBackground = [&](const auto& command) {
     return &command.second.session() == &session && command.second.start().background;
   };
@@ -190,7 +191,7 @@ Task<> Tracker::catchUp(const session::Scope& session) {
   co_await sweep();
 }
 
-Task<> Tracker::recover(session::Scope& session) {
+Task<> Tracker::recover(call::SessionContext& session) {
   if (!UnfinishedCommand::isIn(session.folder())) co_return;
   const async::Mutex::Guard guard = co_await mutex_.lock();
   const auto isItsForeground = [&](const auto& command) {
@@ -202,14 +203,14 @@ Task<> Tracker::recover(session::Scope& session) {
     co_await logChangesSince(session, command);
   } catch (const Failure& failure) {
     session.notice(
-        session::Level::warning,
+        call::Level::warning,
         fmt::format("The interrupted command's changes are missing from review and undo. {}",
                     failure.what()));
   }
   UnfinishedCommand::remove(session.folder());
 }
 
-Task<> Tracker::logChangesSince(session::Scope& session, const UnfinishedCommand& command) {
+Task<> Tracker::logChangesSince(call::SessionContext& session, const UnfinishedCommand& command) {
   const History history = co_await History::load(session);
   co_await sweep();
   const Observed::KnownDigests known = [&](const std::string& path) {
@@ -221,14 +222,14 @@ Task<> Tracker::logChangesSince(session::Scope& session, const UnfinishedCommand
     session.record(
         "files.changed",
         {{"callId", command.callId}, {"origin", "uncertain"}, {"files", encodeChanges(changes)}});
-    session.notice(session::Level::warning,
+    session.notice(call::Level::warning,
                    "Files have changed since the interrupted command began. The session's diff "
                    "lists them as uncertain, since some of the changes may be yours.");
     warnNotKept(session, changes);
   }
   for (const auto& [root, manifest] : command.manifests) {
     if (observed_.tracks(root)) continue;
-    session.notice(session::Level::warning,
+    session.notice(call::Level::warning,
                    fmt::format("{} is not open, so what the interrupted command changed there is "
                                "missing from review and undo.",
                                root.native()));
@@ -250,7 +251,8 @@ Task<> Tracker::keepContents(const std::vector<edits::WrittenFile>& files) {
   });
 }
 
-Task<> Tracker::beforeWrite(session::Scope& /*session*/, const edits::WriteRequest& /*request*/,
+Task<> Tracker::beforeWrite(call::SessionContext& /*session*/,
+                            const edits::WriteRequest& /*request*/,
                             const std::vector<edits::WrittenFile>& planned) {
   async::Mutex::Guard guard = co_await mutex_.lock();
   if (!running_.empty()) co_await sweep();
@@ -259,7 +261,7 @@ Task<> Tracker::beforeWrite(session::Scope& /*session*/, const edits::WriteReque
   writing_ = std::move(guard);
 }
 
-Task<> Tracker::afterWrite(session::Scope& session, const edits::WriteRequest& /*request*/,
+Task<> Tracker::afterWrite(call::SessionContext& session, const edits::WriteRequest& /*request*/,
                            const std::vector<edits::WrittenFile>& written) {
   const async::Mutex::Guard guard = std::move(writing_);
   if (written.empty()) co_return;
@@ -281,7 +283,7 @@ Task<> Tracker::afterWrite(session::Scope& session, const edits::WriteRequest& /
     if (!running_.empty()) co_await sweep();
   } catch (const Failure& failure) {
     session.notice(
-        session::Level::warning,
+        call::Level::warning,
         fmt::format("This edit may be missing from review and undo. {}", failure.what()));
   }
 }
@@ -310,7 +312,7 @@ Task<> Tracker::sweepAfterReload() {
   if (!running_.empty()) co_await sweep();
 }
 
-Task<EvidenceResult> Tracker::evidence(session::Scope& session) {
+Task<EvidenceResult> Tracker::evidence(call::SessionContext& session) {
   const std::vector<CommandRecord> records = co_await records_.all(session);
   std::vector<StoredState> states;
   states.reserve(records.size());
@@ -343,12 +345,12 @@ Task<EvidenceResult> Tracker::evidence(session::Scope& session) {
   co_return result;
 }
 
-ChangesByPath Tracker::takeTurn(const session::Scope& session) {
+ChangesByPath Tracker::takeTurn(const call::SessionContext& session) {
   auto turn = turns_.extract(session.id());
   return turn ? std::move(turn.mapped()) : ChangesByPath();
 }
 
-void Tracker::forget(const session::Scope& session) {
+void Tracker::forget(const call::SessionContext& session) {
   turns_.erase(session.id());
   records_.forget(session);
 }

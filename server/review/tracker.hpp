@@ -22,24 +22,24 @@ class Tracker final : public edits::WriteObserver {
   Tracker(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
           checkpoints::Store& store);
 
-  Task<CommandId> begin(session::Scope& session, CommandStart start, std::stop_token stop);
+  Task<CommandId> begin(call::SessionContext& session, CommandStart start, std::stop_token stop);
   Task<CommandReport> end(CommandId id, CommandEnd end);
   /// Logs what the session's background commands have changed so far.
-  Task<> catchUp(const session::Scope& session);
+  Task<> catchUp(const call::SessionContext& session);
   /// If a server was killed during one of the session's commands, logs what has changed since.
-  Task<> recover(session::Scope& session);
+  Task<> recover(call::SessionContext& session);
 
-  Task<> beforeWrite(session::Scope& session, const edits::WriteRequest& request,
+  Task<> beforeWrite(call::SessionContext& session, const edits::WriteRequest& request,
                      const std::vector<edits::WrittenFile>& planned) override;
-  Task<> afterWrite(session::Scope& session, const edits::WriteRequest& request,
+  Task<> afterWrite(call::SessionContext& session, const edits::WriteRequest& request,
                     const std::vector<edits::WrittenFile>& written) override;
   void onDocument(workspace::Documents::Event event, const workspace::Document& document);
 
-  Task<EvidenceResult> evidence(session::Scope& session);
+  Task<EvidenceResult> evidence(call::SessionContext& session);
   /// The agent's changes since the last call.
-  ChangesByPath takeTurn(const session::Scope& session);
+  ChangesByPath takeTurn(const call::SessionContext& session);
 
-  void forget(const session::Scope& session);
+  void forget(const call::SessionContext& session);
   Task<> shutdown();
 
  private:
@@ -48,13 +48,13 @@ class Tracker final : public edits::WriteObserver {
   void attribute(const Observation& observation);
   Task<CommandReport> flush(RunningCommand& command);
   Task<> recordEvidence(const RunningCommand& command, const CommandEnd& end);
-  Task<> logChangesSince(session::Scope& session, const UnfinishedCommand& command);
+  Task<> logChangesSince(call::SessionContext& session, const UnfinishedCommand& command);
   Task<> keepContents(const std::vector<edits::WrittenFile>& files);
 
   Task<> sweepAfterReload();
   /// Whether a write's content is small enough for the store.
   bool fits(const std::optional<workspace::Content>& content) const;
-  void recordFolders(session::Scope& session, const std::vector<Path>& folders) const;
+  void recordFolders(call::SessionContext& session, const std::vector<Path>& folders) const;
 
   const config::Settings& settings_;
   edits::Files& files_;

@@ -94,7 +94,7 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
 
 }  // namespace
 
-Undo::Undo(edits::Files& files, checkpoints::Store& store, session::Scope& session,
+Undo::Undo(edits::Files& files, checkpoints::Store& store, call::SessionContext& session,
            Direction direction, Selection selection)
     : files_(files),
       store_(store),

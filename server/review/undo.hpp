@@ -15,8 +15,8 @@ enum class Direction { undo, redo };
 /// Carries a selection over to the files as they are now, through the one write path.
 class Undo {
  public:
-  Undo(edits::Files& files, checkpoints::Store& store, session::Scope& session, Direction direction,
-       Selection selection);
+  Undo(edits::Files& files, checkpoints::Store& store, call::SessionContext& session,
+       Direction direction, Selection selection);
 
   Task<UndoResult> preview(std::stop_token stop);
   /// Removes those of `createdFolders` that it leaves empty.
@@ -43,7 +43,7 @@ class Undo {
 
   edits::Files& files_;
   checkpoints::Store& store_;
-  session::Scope& session_;
+  call::SessionContext& session_;
   Direction direction_;
   Selection selection_;
   Steps first_;

@@ -13,22 +13,22 @@ constexpr size_t waitingOutputBytes = size_t{64} << 10;
 
 }  // namespace
 
-std::string_view deltaKindName(DeltaKind kind) {
-  if (kind == DeltaKind::text) return "text";
-  return kind == DeltaKind::reasoning ? "reasoning" : "output";
+std::string_view deltaKindName(call::DeltaKind kind) {
+  if (kind == call::DeltaKind::text) return "text";
+  return kind == call::DeltaKind::reasoning ? "reasoning" : "output";
 }
 
-void Feed::addEvent(journal::Event event, journal::Entry entry) {
+void Feed::addEvent(events::Event event, journal::Entry entry) {
   waiting_.emplace_back(Logged{std::move(event), std::move(entry)});
   deliver();
 }
 
-void Feed::addDelta(DeltaKind kind, std::string_view text, const std::string& callId) {
+void Feed::addDelta(call::DeltaKind kind, std::string_view text, const std::string& callId) {
   if (text.empty()) return;
   Delta& delta = deltaToExtend(kind, callId);
   delta.text += text;
   // Cut only at twice the limit, so that a flood is not copied over and over.
-  if (kind == DeltaKind::output && delta.text.size() > 2 * waitingOutputBytes) {
+  if (kind == call::DeltaKind::output && delta.text.size() > 2 * waitingOutputBytes) {
     const size_t dropped = delta.text.size() - utf8Suffix(delta.text, waitingOutputBytes).size();
     delta.text.erase(0, dropped);
     delta.droppedBytes += dropped;
@@ -36,7 +36,7 @@ void Feed::addDelta(DeltaKind kind, std::string_view text, const std::string& ca
   if (!throttle_.pending()) deliverDeltasWhenCalm();
 }
 
-Feed::Delta& Feed::deltaToExtend(DeltaKind kind, const std::string& callId) {
+Feed::Delta& Feed::deltaToExtend(call::DeltaKind kind, const std::string& callId) {
   for (auto item = waiting_.rbegin(); item != waiting_.rend(); ++item) {
     Delta* delta = std::get_if<Delta>(&*item);
     if (delta == nullptr) break;

@@ -15,8 +15,8 @@ class Feed {
   Feed(std::string sessionId, Listener& listener)
       : sessionId_(std::move(sessionId)), listener_(listener) {}
 
-  void addEvent(journal::Event event, journal::Entry entry);
-  void addDelta(DeltaKind kind, std::string_view text, const std::string& callId);
+  void addEvent(events::Event event, journal::Entry entry);
+  void addDelta(call::DeltaKind kind, std::string_view text, const std::string& callId);
 
   /// Nothing is delivered in between, so that a turn's end is shown only once it is durable.
   void pause() { paused_ = true; }
@@ -26,17 +26,17 @@ class Feed {
 
  private:
   struct Logged {
-    journal::Event event;
+    events::Event event;
     journal::Entry entry;
   };
   struct Delta {
-    DeltaKind kind;
+    call::DeltaKind kind;
     std::string callId;
     std::string text;
     size_t droppedBytes = 0;
   };
 
-  Delta& deltaToExtend(DeltaKind kind, const std::string& callId);
+  Delta& deltaToExtend(call::DeltaKind kind, const std::string& callId);
   void deliverDeltasWhenCalm();
   void deliver();
 

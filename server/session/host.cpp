@@ -13,7 +13,7 @@ namespace {
 constexpr int64_t pageEvents = 10'000;
 constexpr size_t pageBytes = size_t{8} << 20;
 
-Task<Page> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int64_t> limit) {
+Task<EventPage> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int64_t> limit) {
   const auto most = static_cast<size_t>(limit.value_or(pageEvents));
   std::vector<journal::Line> lines;
   int64_t seq = afterSeq;
@@ -21,7 +21,7 @@ Task<Page> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int
     lines.push_back(log.line(++seq));
     bytes += lines.back().size;
   }
-  Page page{.more = seq < log.lastSeq(), .damage = log.progress().damage};
+  EventPage page{.more = seq < log.lastSeq(), .damage = log.progress().damage};
   co_await async::offload([&] {
     for (const journal::Line& line : lines) {
       const journal::Entry entry = log.readEntry(line);
@@ -55,7 +55,7 @@ Task<std::shared_ptr<Session>> Host::attach(Path folder) {
   const auto session = std::make_shared<Session>(project_, listener_, folder, std::move(journal));
   // A crash can leave a log that does not even hold its first event.
   if (session->recorder().log().lastSeq() == 0 && repair) co_await session->begin(Options());
-  if (repair) session->recorder().notice(Level::warning, *repair);
+  if (repair) session->recorder().notice(call::Level::warning, *repair);
   co_return session;
 }
 
@@ -97,8 +97,9 @@ Task<std::shared_ptr<Session>> Host::open(std::string sessionId) {
   co_await finishInterruptedTurn(recorder);
   const Json startedIn = recorder.log().readEvent(recorder.log().line(1)).data["roots"].item(0);
   if (startedIn != toValidUtf8(root.native())) {
-    recorder.notice(Level::warning, fmt::format("This session began in {}, and now goes on in {}.",
-                                                startedIn.text(), root.string()));
+    recorder.notice(call::Level::warning,
+                    fmt::format("This session began in {}, and now goes on in {}.",
+                                startedIn.text(), root.string()));
   }
   co_return sessions_[sessionId] = session;
 }
@@ -140,7 +141,7 @@ Task<std::shared_ptr<Session>> Host::fork(std::string sessionId, std::optional<i
   });
   const std::shared_ptr<Session> session = co_await open(forkId);
   session->recorder().notice(
-      Level::info, fmt::format("Forked from session {} after event {}.", sessionId, lastSeq));
+      call::Level::info, fmt::format("Forked from session {} after event {}.", sessionId, lastSeq));
   co_await session->recorder().sync();
   co_return session;
 }
@@ -172,7 +173,7 @@ Task<std::vector<journal::Summary>> Host::list() {
   co_return co_await async::offload([&] { return journal::listSessions(project_.paths(), root); });
 }
 
-Task<Page> Host::read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit) {
+Task<EventPage> Host::read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit) {
   const async::Mutex::Guard alone = co_await following_.lock();
   if (const std::shared_ptr<Session> session = find(sessionId)) {
     co_return co_await readPage(session->recorder().log(), afterSeq, limit);

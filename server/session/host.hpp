@@ -12,7 +12,7 @@
 namespace lockstep::session {
 
 /// A stretch of a log.
-struct Page {
+struct EventPage {
   /// Each is `{event, hash}`.
   Json::Array events;
   bool more = false;
@@ -43,7 +43,7 @@ class Host {
 
   /// These need no lock, and also work for a session that another server is writing.
   Task<std::vector<journal::Summary>> list();
-  Task<Page> read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit);
+  Task<EventPage> read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit);
   /// A version of a file, or a large value of an event. Throws `notFound`.
   Task<review::BlobResult> readBlob(review::BlobParams params);
 

@@ -32,7 +32,7 @@ struct Project::Services {
   review::Review review;
   commands::Commands commands;
   extensions::Extensions extensions;
-  tools::Toolset builtInTools;
+  call::Toolset builtInTools;
 };
 
 Project::Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
@@ -60,10 +60,10 @@ edits::Files& Project::files() { return services_->files; }
 review::Review& Project::review() { return services_->review; }
 commands::Commands& Project::commands() { return services_->commands; }
 extensions::Extensions& Project::extensions() { return services_->extensions; }
-Hooks& Project::hooks() { return services_->extensions; }
+call::Hooks& Project::hooks() { return services_->extensions; }
 
-Task<tools::Toolset> Project::tools(Scope* session, std::stop_token stop) {
-  tools::Toolset& builtIn = services_->builtInTools;
+Task<call::Toolset> Project::tools(call::SessionContext* session, std::stop_token stop) {
+  call::Toolset& builtIn = services_->builtInTools;
   if (builtIn.empty()) {
     builtIn = files().tools();
     for (auto& tool : commands().tools()) builtIn.push_back(std::move(tool));
@@ -71,7 +71,7 @@ Task<tools::Toolset> Project::tools(Scope* session, std::stop_token stop) {
   return hooks().tools(session, builtIn, std::move(stop));
 }
 
-Task<> Project::closeSession(Scope& session) {
+Task<> Project::closeSession(call::SessionContext& session) {
   co_await hooks().closeSession(session);
   co_await commands().closeSession(session);
   co_await review().closeSession(session);

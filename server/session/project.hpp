@@ -3,9 +3,9 @@
 #include <memory>
 #include <vector>
 
+#include "server/call/hooks.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
-#include "server/tools/tool.hpp"
 
 namespace lockstep::commands {
 class Commands;
@@ -28,8 +28,6 @@ class Redactor;
 
 namespace lockstep::session {
 
-class Hooks;
-
 /// The services that all sessions of one workspace share. Each starts its work on first use.
 class Project {
  public:
@@ -51,12 +49,12 @@ class Project {
   review::Review& review();
   commands::Commands& commands();
   extensions::Extensions& extensions();
-  Hooks& hooks();
+  call::Hooks& hooks();
 
   /// The built-in tools and those of extensions. There is no session for `tool/list`.
-  Task<tools::Toolset> tools(Scope* session, std::stop_token stop);
+  Task<call::Toolset> tools(call::SessionContext* session, std::stop_token stop);
 
-  Task<> closeSession(Scope& session);
+  Task<> closeSession(call::SessionContext& session);
   /// After every `closeSession`, and before destruction.
   Task<> shutdown();
 

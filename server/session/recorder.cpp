@@ -7,28 +7,28 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "server/call/hooks.hpp"
 #include "server/config/decode.hpp"
 #include "server/config/team.hpp"
 #include "server/secrets/redactor.hpp"
-#include "server/session/hooks.hpp"
 
 namespace lockstep::session {
 namespace {
 
 using Room = journal::Journal::Room;
 
-std::string_view levelName(Level level) {
-  if (level == Level::info) return "info";
-  return level == Level::warning ? "warning" : "error";
+std::string_view levelName(call::Level level) {
+  if (level == call::Level::info) return "info";
+  return level == call::Level::warning ? "warning" : "error";
 }
 
-const std::string& answerName(Answer answer) {
+const std::string& answerName(call::Answer answer) {
   return answerNames().at(static_cast<size_t>(answer));
 }
 
-Json requestedData(const std::string& approvalId, const Question& question) {
+Json requestedData(const std::string& approvalId, const call::Question& question) {
   Json data{{"approvalId", approvalId}, {"callId", question.callId}, {"title", question.title}};
-  for (const Question::Choice& choice : question.choices) {
+  for (const call::Question::Choice& choice : question.choices) {
     data.edit("choices").push({{"decision", answerName(choice.answer)}, {"label", choice.label}});
   }
   for (const auto& [key, value] : question.details.members()) data.set(key, value);
@@ -36,12 +36,12 @@ Json requestedData(const std::string& approvalId, const Question& question) {
 }
 
 /// Holds an answer to what the question offered.
-void fitToQuestion(Consent& consent, const Question& question) {
-  const bool offered =
-      std::any_of(question.choices.begin(), question.choices.end(),
-                  [&](const Question::Choice& choice) { return choice.answer == consent.answer; });
+void fitToQuestion(call::Consent& consent, const call::Question& question) {
+  const bool offered = std::any_of(
+      question.choices.begin(), question.choices.end(),
+      [&](const call::Question::Choice& choice) { return choice.answer == consent.answer; });
   // Nothing is remembered that the user was not shown.
-  if (consent.allowed() && !offered) consent.answer = Answer::allow;
+  if (consent.allowed() && !offered) consent.answer = call::Answer::allow;
   if (!consent.allowed()) consent.hunks.reset();
   if (!consent.hunks) return;
   const Json::Array& hunks = question.details["hunks"].items();
@@ -93,7 +93,7 @@ void Recorder::configure(const Options& options) {
 }
 
 void Recorder::append(std::string_view type, Json data, Room room) {
-  journal::Event event{.type = std::string(type), .turnId = turnId_, .data = std::move(data)};
+  events::Event event{.type = std::string(type), .turnId = turnId_, .data = std::move(data)};
   project_.redactor().redact(event.data);
   journal::Entry entry = journal_->append(event, room);
   project_.hooks().onEvent(*this, event);
@@ -108,7 +108,7 @@ void Recorder::recordClosing(std::string_view type, Json data) {
   append(type, std::move(data), Room::reserve);
 }
 
-void Recorder::notice(Level level, std::string_view message) {
+void Recorder::notice(call::Level level, std::string_view message) {
   try {
     record("notice", {{"level", levelName(level)}, {"message", message}});
   } catch (const Failure&) {
@@ -118,13 +118,13 @@ void Recorder::notice(Level level, std::string_view message) {
   }
 }
 
-void Recorder::stream(DeltaKind kind, std::string_view text, const std::string& callId) {
-  if (kind == DeltaKind::output && project_.hooks().filtersResults()) return;
+void Recorder::stream(call::DeltaKind kind, std::string_view text, const std::string& callId) {
+  if (kind == call::DeltaKind::output && project_.hooks().filtersResults()) return;
   feed_.addDelta(kind, text, callId);
 }
 
 Task<> Recorder::replay(std::vector<std::string> types,
-                        std::function<void(const journal::Event&)> visit) {
+                        std::function<void(const events::Event&)> visit) {
   const std::vector<journal::Line> lines = log().linesAfter(0, types);
   if (lines.empty()) co_return;
   co_await async::offload([&] {
@@ -150,16 +150,17 @@ Task<> Recorder::finishTurn(Json data) {
   try {
     co_await sync();
   } catch (const Failure& failure) {
-    notice(Level::error, fmt::format("{}. This turn may not survive a power cut.", failure.what()));
+    notice(call::Level::error,
+           fmt::format("{}. This turn may not survive a power cut.", failure.what()));
   }
   feed_.resume();
   if (lost) listener_.onLogLost(id_, turnId, *lost);
 }
 
-Task<Consent> Recorder::ask(Question question, std::stop_token stop) {
+Task<call::Consent> Recorder::ask(call::Question question, std::stop_token stop) {
   async::throwIfCancelled(stop);
   const std::string approvalId = fmt::format("approval-{}", log().lastSeq() + 1);
-  async::Deferred<Consent> consent;
+  async::Deferred<call::Consent> consent;
   questions_[approvalId] = {&question, &consent};
   const ScopeExit close([&] { questions_.erase(approvalId); });
   record("approval.requested", requestedData(approvalId, question));
@@ -174,7 +175,7 @@ Task<Consent> Recorder::ask(Question question, std::stop_token stop) {
   }
 }
 
-void Recorder::respond(const std::string& approvalId, Consent consent) {
+void Recorder::respond(const std::string& approvalId, call::Consent consent) {
   const auto open = questions_.find(approvalId);
   if (open == questions_.end()) {
     throw Failure(Fault::notFound,
@@ -196,7 +197,7 @@ Task<policy::Grants*> Recorder::grants() {
   if (!grants_) {
     policy::Grants loaded(project_.paths().workspaceState(project_.root()) / "grants.json");
     const std::vector<std::string> types = {"grant.added"};
-    const auto restore = [&](const journal::Event& event) {
+    const auto restore = [&](const events::Event& event) {
       // A fork copies these events, but is another session. Lasting grants are in their own file.
       if (event.data["sessionId"] != id_) return;
       loaded.addForSession(JsonReader(event.data)["grants"].optionalTexts());
@@ -207,17 +208,17 @@ Task<policy::Grants*> Recorder::grants() {
   co_return &*grants_;
 }
 
-Task<> Recorder::remember(std::vector<std::string> grants, Answer answer) {
+Task<> Recorder::remember(std::vector<std::string> grants, call::Answer answer) {
   policy::Grants* kept = co_await this->grants();
-  if (answer == Answer::allowSession) {
+  if (answer == call::Answer::allowSession) {
     record("grant.added", {{"grants", grants}, {"sessionId", id_}});
     kept->addForSession(grants);
-  } else if (answer == Answer::allowAlways) {
+  } else if (answer == call::Answer::allowAlways) {
     record("grant.added", {{"grants", grants}});
     try {
       co_await async::offload([&] { kept->addForGood(grants); });
     } catch (const Failure& failure) {
-      notice(Level::warning, fmt::format("Allowed this once only. {}", failure.what()));
+      notice(call::Level::warning, fmt::format("Allowed this once only. {}", failure.what()));
     }
   }
 }

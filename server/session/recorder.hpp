@@ -25,7 +25,7 @@ struct Options {
 };
 
 /// The part of a session that tools and services see: its log, its options and its open questions.
-class Recorder final : public Scope {
+class Recorder final : public call::SessionContext {
  public:
   /// Takes its options from the log, or from the settings if the log is new.
   Recorder(Project& project, Listener& listener, Path folder,
@@ -36,11 +36,11 @@ class Recorder final : public Scope {
   config::Mode mode() const override { return mode_; }
   const std::string& turnId() const override { return turnId_; }
   void record(std::string_view type, Json data) override;
-  void notice(Level level, std::string_view message) override;
-  void stream(DeltaKind kind, std::string_view text, const std::string& callId) override;
+  void notice(call::Level level, std::string_view message) override;
+  void stream(call::DeltaKind kind, std::string_view text, const std::string& callId) override;
   Task<> replay(std::vector<std::string> types,
-                std::function<void(const journal::Event&)> visit) override;
-  Task<Consent> ask(Question question, std::stop_token stop) override;
+                std::function<void(const events::Event&)> visit) override;
+  Task<call::Consent> ask(call::Question question, std::stop_token stop) override;
 
   Project& project() const { return project_; }
   Listener& listener() const { return listener_; }
@@ -61,15 +61,15 @@ class Recorder final : public Scope {
   void resumeTurn(std::string turnId) { turnId_ = std::move(turnId); }
 
   /// Throws `notFound` if the question is no longer open.
-  void respond(const std::string& approvalId, Consent consent);
+  void respond(const std::string& approvalId, call::Consent consent);
   /// What the user has allowed for this session, before a restart too, or for good.
   Task<policy::Grants*> grants();
-  Task<> remember(std::vector<std::string> grants, Answer answer);
+  Task<> remember(std::vector<std::string> grants, call::Answer answer);
 
  private:
   struct OpenQuestion {
-    const Question* question;
-    async::Deferred<Consent>* consent;
+    const call::Question* question;
+    async::Deferred<call::Consent>* consent;
   };
 
   void append(std::string_view type, Json data, journal::Journal::Room room);

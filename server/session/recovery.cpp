@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "server/agent/conversation.hpp"
+#include "server/agent/pipeline.hpp"
 #include "server/review/review.hpp"
-#include "server/tools/pipeline.hpp"
 
 namespace lockstep::session {
 namespace {
@@ -19,7 +19,7 @@ struct OpenWork {
   std::vector<OpenCall> calls;
   std::vector<std::string> approvals;
 
-  void apply(const journal::Event& event) {
+  void apply(const events::Event& event) {
     const Json& data = event.data;
     const auto known = std::find_if(calls.begin(), calls.end(), [&](const OpenCall& call) {
       return call.callId == data["callId"].text();
@@ -69,7 +69,7 @@ void closeOpenCalls(Recorder& session, Fault fault) {
                          "work. It was not run again: check its effects before you repeat it."
                        : "The turn ended before this call started. Nothing was done.");
     session.recordClosing("tool.finished",
-                          {{"callId", call.callId}, {"result", tools::failedResult(failure)}});
+                          {{"callId", call.callId}, {"result", agent::failedResult(failure)}});
   }
 }
 
@@ -83,10 +83,10 @@ Task<> finishInterruptedTurn(Recorder& session) {
   try {
     diff = co_await session.project().review().finishTurn(session);
   } catch (const Failure& failure) {
-    session.notice(Level::warning, failure.what());
+    session.notice(call::Level::warning, failure.what());
   }
   const Failure interrupted(Fault::interrupted, "Lockstep stopped in the middle of this turn.");
-  Json data{{"reason", "error"}, {"diff", diff}, {"error", tools::errorOf(interrupted)}};
+  Json data{{"reason", "error"}, {"diff", diff}, {"error", agent::errorOf(interrupted)}};
   co_await session.finishTurn(std::move(data));
 }
 

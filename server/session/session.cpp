@@ -8,6 +8,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
+#include "server/call/hooks.hpp"
 #include "server/commands/commands.hpp"
 #include "server/config/team.hpp"
 #include "server/edits/files.hpp"
@@ -15,7 +16,6 @@
 #include "server/model/models.hpp"
 #include "server/review/review.hpp"
 #include "server/secrets/redactor.hpp"
-#include "server/session/hooks.hpp"
 #include "server/session/recovery.hpp"
 
 namespace lockstep::session {
@@ -57,12 +57,12 @@ Json endingOf(const std::exception_ptr& error, bool cancelled) {
     if (error) std::rethrow_exception(error);
     return {{"reason", cancelled ? "cancelled" : "completed"}};
   } catch (const agent::LimitReached& limit) {
-    return {{"reason", "limit"}, {"error", tools::errorOf(limit)}};
+    return {{"reason", "limit"}, {"error", agent::errorOf(limit)}};
   } catch (const Failure& failure) {
     if (failure.fault() == Fault::cancelled) return {{"reason", "cancelled"}};
-    return {{"reason", "error"}, {"error", tools::errorOf(failure)}};
+    return {{"reason", "error"}, {"error", agent::errorOf(failure)}};
   } catch (const std::exception& other) {
-    return {{"reason", "error"}, {"error", tools::errorOf(Failure(Fault::ioError, other.what()))}};
+    return {{"reason", "error"}, {"error", agent::errorOf(Failure(Fault::ioError, other.what()))}};
   }
 }
 
@@ -88,10 +88,10 @@ Task<> Session::begin(Options options) {
   for (const Path& root : project.roots()) roots.push(root.string());
   recorder_.record(
       "session.started",
-      {{"format", journal::logFormat}, {"roots", std::move(roots)}, {"sandbox", sandbox.toJson()}});
+      {{"format", events::logFormat}, {"roots", std::move(roots)}, {"sandbox", sandbox.toJson()}});
   options.title = options.title.value_or("");
   configure(options);
-  if (sandbox.warning) recorder_.notice(Level::warning, *sandbox.warning);
+  if (sandbox.warning) recorder_.notice(call::Level::warning, *sandbox.warning);
 }
 
 void Session::configure(const Options& options) {
@@ -123,7 +123,7 @@ Task<Json> Session::messageFor(Prompt prompt) {
       item = co_await project.files().excerpt(*attachment.path, attachment.range);
     } catch (const Failure& failure) {
       // The prompt itself is not lost for this, and the model hears why the file is missing.
-      item.set("error", tools::errorOf(failure));
+      item.set("error", agent::errorOf(failure));
     }
     item.set("uri", attachment.uri);
     if (attachment.range) item.set("range", protocol::encodeRange(*attachment.range));
@@ -187,12 +187,12 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
 }
 
 Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token stop) {
-  tools::CallOutcome outcome;
+  agent::CallOutcome outcome;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
     co_await recorder_.project().hooks().awaitTool(recorder_, name, token);
-    const tools::Toolset toolset = co_await recorder_.project().tools(&recorder_, token);
-    tools::CallRequest request{"call-" + randomHex(6), name, std::move(arguments)};
-    outcome = co_await tools::runCall(recorder_, toolset, std::move(request), token);
+    const call::Toolset toolset = co_await recorder_.project().tools(&recorder_, token);
+    agent::CallRequest request{"call-" + randomHex(6), name, std::move(arguments)};
+    outcome = co_await agent::runCall(recorder_, toolset, std::move(request), token);
   };
   co_await runRequestedTurn(body, stop);
   co_return std::move(outcome.result);
@@ -281,7 +281,7 @@ Task<> Session::finishTurn(std::exception_ptr error, bool cancelled) {
     if (error) closeOpenCalls(recorder_, cancelled ? Fault::cancelled : Fault::interrupted);
     diff = co_await recorder_.project().review().finishTurn(recorder_);
   } catch (const std::exception& failure) {
-    recorder_.notice(Level::warning, failure.what());
+    recorder_.notice(call::Level::warning, failure.what());
   }
   ending.set("diff", std::move(diff));
   co_await recorder_.finishTurn(std::move(ending));

@@ -6,7 +6,7 @@
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
-#include "server/edits/page.hpp"
+#include "server/edits/excerpt.hpp"
 #include "server/tools/diagnostics.hpp"
 #include "server/tools/file_tools.hpp"
 #include "server/tools/patch_plan.hpp"
@@ -76,7 +76,7 @@ constexpr std::string_view applyPatchSchema = R"({
 /// How many of a model's patches in a row were stale, for each session and file.
 class StaleRuns {
  public:
-  bool exhausted(const Call& call, const PatchRequest& request) const {
+  bool exhausted(const call::Call& call, const PatchRequest& request) const {
     return call.fromModel &&
            std::any_of(request.named.begin(), request.named.end(), [&](const auto& file) {
              const auto run = runs_.find({call.session.id(), file.path.name});
@@ -84,14 +84,14 @@ class StaleRuns {
            });
   }
 
-  void count(const Call& call, const DetailedFailure& failure) {
+  void count(const call::Call& call, const call::DetailedFailure& failure) {
     if (!call.fromModel || failure.fault() != Fault::stale) return;
     for (const Json& file : failure.details()["files"].items()) {
       ++runs_[{call.session.id(), file["path"].text()}];
     }
   }
 
-  void reset(const Call& call, const PatchRequest& request) {
+  void reset(const call::Call& call, const PatchRequest& request) {
     for (const PatchRequest::File& file : request.named) {
       runs_.erase({call.session.id(), file.path.name});
     }
@@ -174,9 +174,9 @@ std::optional<std::string> encodingWarning(const PlannedFile& file) {
       file.state.path.name);
 }
 
-class Patch final : public Action {
+class Patch final : public call::Action {
  public:
-  Patch(edits::Files& files, StaleRuns& staleRuns, const Call& call)
+  Patch(edits::Files& files, StaleRuns& staleRuns, const call::Call& call)
       : files_(files),
         staleRuns_(staleRuns),
         call_(call),
@@ -200,7 +200,7 @@ class Patch final : public Action {
     for (const PatchRequest::File& file : request_.named) intent.paths.push_back(file.path.name);
   }
 
-  Task<Json> execute(const session::Consent& consent) override {
+  Task<Json> execute(const call::Consent& consent) override {
     try {
       co_await choose(consent);
       ErrorWatch errors(files_);
@@ -214,12 +214,12 @@ class Patch final : public Action {
       Json result = co_await async::offload([&] { return report(written); });
       for (const Json& file : result["files"].items()) {
         const std::string& warning = file["warning"].text();
-        if (!warning.empty()) call_.session.notice(session::Level::warning, warning);
+        if (!warning.empty()) call_.session.notice(call::Level::warning, warning);
       }
       Json::Array introduced = co_await errors.newErrors(call_.stop);
       if (!introduced.empty()) result.set("diagnostics", std::move(introduced));
       co_return result;
-    } catch (const DetailedFailure& failure) {
+    } catch (const call::DetailedFailure& failure) {
       staleRuns_.count(call_, failure);
       throw;
     }
@@ -267,7 +267,7 @@ class Patch final : public Action {
     co_return found;
   }
 
-  Task<> choose(const session::Consent& consent) {
+  Task<> choose(const call::Consent& consent) {
     if (!consent.hunks) co_return;
     const std::vector<OfferedHunk> declined =
         co_await async::offload([&] { return plan_->keepOnly(*consent.hunks); });
@@ -276,8 +276,8 @@ class Patch final : public Action {
     for (const Json& hunk : described.items()) declined_.edit("declined").push(hunk);
     if (!consent.reason.empty()) declined_.set("reason", consent.reason);
     if (!plan_->changes().empty()) co_return;
-    throw DetailedFailure(Fault::denied, "The user declined every hunk, so nothing was written.",
-                          declined_);
+    throw call::DetailedFailure(Fault::denied,
+                                "The user declined every hunk, so nothing was written.", declined_);
   }
 
   /// Checks the digests again, as the write path always does, and merges where that is allowed.
@@ -316,11 +316,11 @@ class Patch final : public Action {
 
   /// The question that `prepare` would have raised, had the file changed a moment sooner.
   Task<> offerMerge() {
-    session::Question question;
+    call::Question question;
     question.callId = call_.id;
     question.title = intent.title;
     question.details = previewOf(*plan_).set("reason", mergeOffer);
-    const session::Consent consent = co_await call_.session.ask(std::move(question), call_.stop);
+    const call::Consent consent = co_await call_.session.ask(std::move(question), call_.stop);
     if (!consent.allowed()) plan_->throwStale("The user chose not to merge.");
     merge_ = true;
     co_await choose(consent);
@@ -362,7 +362,7 @@ class Patch final : public Action {
 
   edits::Files& files_;
   StaleRuns& staleRuns_;
-  const Call& call_;
+  const call::Call& call_;
   PatchRequest request_;
   bool merge_;
   std::unique_ptr<PatchPlan> plan_;
@@ -370,19 +370,19 @@ class Patch final : public Action {
   Json declined_;
 };
 
-class ApplyPatch final : public Tool {
+class ApplyPatch final : public call::Tool {
  public:
   explicit ApplyPatch(edits::Files& files)
       : files_(files), spec_{"apply_patch", applyPatchDescription, Json::parse(applyPatchSchema)} {}
 
-  const ToolSpec& spec() const override { return spec_; }
+  const call::ToolSpec& spec() const override { return spec_; }
 
-  Task<std::unique_ptr<Action>> prepare(const Call& call) override {
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     co_await files_.recover(&call.session);
     auto patch = std::make_unique<Patch>(files_, staleRuns_, call);
     try {
       co_await patch->prepare();
-    } catch (const DetailedFailure& failure) {
+    } catch (const call::DetailedFailure& failure) {
       staleRuns_.count(call, failure);
       throw;
     }
@@ -391,13 +391,13 @@ class ApplyPatch final : public Tool {
 
  private:
   edits::Files& files_;
-  ToolSpec spec_;
+  call::ToolSpec spec_;
   StaleRuns staleRuns_;
 };
 
 }  // namespace
 
-std::shared_ptr<Tool> applyPatchTool(edits::Files& files) {
+std::shared_ptr<call::Tool> applyPatchTool(edits::Files& files) {
   return std::make_shared<ApplyPatch>(files);
 }
 

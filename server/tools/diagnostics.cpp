@@ -29,7 +29,7 @@ constexpr std::string_view diagnosticsSchema = R"({
   }
 })";
 
-Json describeDiagnostic(const edits::Diagnostic& diagnostic, const std::string& name) {
+Json describeDiagnostic(const editor::Diagnostic& diagnostic, const std::string& name) {
   return {{"path", name},
           {"line", diagnostic.range.start.line + 1},
           {"severity", diagnostic.severity},
@@ -43,13 +43,13 @@ class Diagnostics final : public LookingTool {
       : LookingTool(files, "Get the diagnostics of", "diagnostics", diagnosticsDescription,
                     diagnosticsSchema) {}
 
-  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
-    std::vector<edits::Diagnostic> found = co_await ask(path, call.stop);
+  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
+    std::vector<editor::Diagnostic> found = co_await ask(path, call.stop);
     std::stable_sort(found.begin(), found.end(), [](const auto& left, const auto& right) {
       return left.severity < right.severity;
     });
     Json::Array shown;
-    for (const edits::Diagnostic& diagnostic : found) {
+    for (const editor::Diagnostic& diagnostic : found) {
       // A message can quote the file, so it is shown only where the file could be.
       const Path real = workspace::realPath(diagnostic.path);
       const std::optional<workspace::RootedPath> file = files().roots().locate(real);
@@ -63,9 +63,9 @@ class Diagnostics final : public LookingTool {
   }
 
  private:
-  Task<std::vector<edits::Diagnostic>> ask(const std::optional<workspace::RootedPath>& path,
-                                           std::stop_token stop) {
-    edits::Editor* editor = files().editor();
+  Task<std::vector<editor::Diagnostic>> ask(const std::optional<workspace::RootedPath>& path,
+                                            std::stop_token stop) {
+    editor::Editor* editor = files().editor();
     if (editor == nullptr || !editor->native()) {
       throw Failure(Fault::unsupported,
                     "No editor that reports diagnostics is connected. Run the project's compiler "
@@ -90,12 +90,12 @@ class Diagnostics final : public LookingTool {
 
 }  // namespace
 
-std::shared_ptr<Tool> diagnosticsTool(edits::Files& files) {
+std::shared_ptr<call::Tool> diagnosticsTool(edits::Files& files) {
   return std::make_shared<Diagnostics>(files);
 }
 
 Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::stop_token stop) {
-  edits::Editor* editor = files_.editor();
+  editor::Editor* editor = files_.editor();
   if (editor == nullptr || !editor->native()) co_return;
   const async::Deadline deadline(stop, replyPatience);
   try {
@@ -103,10 +103,10 @@ Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::st
       const std::optional<workspace::Document> open =
           files_.documents().find(change.path.absolute());
       if (!open || !change.after) continue;
-      const std::vector<edits::Diagnostic> found =
+      const std::vector<editor::Diagnostic> found =
           co_await editor->diagnostics(open->uri, std::chrono::milliseconds(0), deadline.token());
       std::vector<std::string>& messages = known_[open->uri];
-      for (const edits::Diagnostic& diagnostic : found) {
+      for (const editor::Diagnostic& diagnostic : found) {
         if (diagnostic.severity == errorSeverity) messages.push_back(diagnostic.message);
       }
     }
@@ -117,19 +117,19 @@ Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::st
 
 Task<Json::Array> ErrorWatch::newErrors(std::stop_token stop) {
   Json::Array errors;
-  edits::Editor* editor = files_.editor();
+  editor::Editor* editor = files_.editor();
   if (known_.empty() || editor == nullptr) co_return errors;
   const auto waitUntil = std::chrono::steady_clock::now() + checkerPatience;
   const async::Deadline deadline(stop, checkerPatience + replyPatience);
   std::chrono::milliseconds wait = checkerPatience;
   try {
     for (auto& [uri, messages] : known_) {
-      const std::vector<edits::Diagnostic> found =
+      const std::vector<editor::Diagnostic> found =
           co_await editor->diagnostics(uri, wait, deadline.token());
       wait = std::chrono::ceil<std::chrono::milliseconds>(waitUntil -
                                                           std::chrono::steady_clock::now());
       const workspace::Document* open = files_.documents().findUri(uri);
-      for (const edits::Diagnostic& diagnostic : found) {
+      for (const editor::Diagnostic& diagnostic : found) {
         if (diagnostic.severity != errorSeverity || open == nullptr ||
             workspace::realPath(diagnostic.path) != open->path) {
           continue;

@@ -3,24 +3,22 @@
 namespace lockstep::tools {
 namespace {
 
-class Look final : public Action {
+class Look final : public call::Action {
  public:
-  Look(LookingTool& tool, const Call& call, std::optional<workspace::RootedPath> path)
+  Look(LookingTool& tool, const call::Call& call, std::optional<workspace::RootedPath> path)
       : tool_(tool), call_(call), path_(std::move(path)) {}
 
-  Task<Json> execute(const session::Consent& /*consent*/) override {
-    return tool_.look(call_, path_);
-  }
+  Task<Json> execute(const call::Consent& /*consent*/) override { return tool_.look(call_, path_); }
 
  private:
   LookingTool& tool_;
-  const Call& call_;
+  const call::Call& call_;
   std::optional<workspace::RootedPath> path_;
 };
 
 }  // namespace
 
-Toolset fileTools(edits::Files& files) {
+call::Toolset fileTools(edits::Files& files) {
   return {readFileTool(files), listFilesTool(files), searchTool(files), applyPatchTool(files),
           diagnosticsTool(files)};
 }
@@ -40,7 +38,7 @@ LookingTool::LookingTool(edits::Files& files, std::string verb, std::string name
       verb_(std::move(verb)),
       spec_{std::move(name), std::move(description), Json::parse(schema), true} {}
 
-Task<std::unique_ptr<Action>> LookingTool::prepare(const Call& call) {
+Task<std::unique_ptr<call::Action>> LookingTool::prepare(const call::Call& call) {
   std::optional<workspace::RootedPath> path;
   if (const std::optional<std::string> given = JsonReader(call.arguments)["path"].optionalText()) {
     path = files_.resolve(*given);

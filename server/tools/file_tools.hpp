@@ -3,31 +3,31 @@
 #include <functional>
 #include <memory>
 
+#include "server/call/tool.hpp"
 #include "server/edits/files.hpp"
-#include "server/tools/tool.hpp"
 
 namespace lockstep::tools {
 
 /// The files must outlive the tools.
-Toolset fileTools(edits::Files& files);
+call::Toolset fileTools(edits::Files& files);
 
-std::shared_ptr<Tool> readFileTool(edits::Files& files);
-std::shared_ptr<Tool> listFilesTool(edits::Files& files);
-std::shared_ptr<Tool> searchTool(edits::Files& files);
-std::shared_ptr<Tool> applyPatchTool(edits::Files& files);
-std::shared_ptr<Tool> diagnosticsTool(edits::Files& files);
+std::shared_ptr<call::Tool> readFileTool(edits::Files& files);
+std::shared_ptr<call::Tool> listFilesTool(edits::Files& files);
+std::shared_ptr<call::Tool> searchTool(edits::Files& files);
+std::shared_ptr<call::Tool> applyPatchTool(edits::Files& files);
+std::shared_ptr<call::Tool> diagnosticsTool(edits::Files& files);
 
 /// `digest`, `source`, `dirty`, and where they apply `version` and `conflict`.
 Json describeState(const workspace::FileState& state);
 
 /// A tool that only looks, at the file or folder that its `path` argument names, or else at the
 /// whole workspace.
-class LookingTool : public Tool {
+class LookingTool : public call::Tool {
  public:
-  const ToolSpec& spec() const override { return spec_; }
-  Task<std::unique_ptr<Action>> prepare(const Call& call) override;
+  const call::ToolSpec& spec() const override { return spec_; }
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override;
 
-  virtual Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) = 0;
+  virtual Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) = 0;
 
  protected:
   /// `verb` starts the title of an approval.
@@ -39,7 +39,7 @@ class LookingTool : public Tool {
  private:
   edits::Files& files_;
   std::string verb_;
-  ToolSpec spec_;
+  call::ToolSpec spec_;
 };
 
 }  // namespace lockstep::tools

@@ -106,8 +106,8 @@ std::string editedBytes(const FilePatch& patch, std::string bytes, const std::st
       places.push({{"line", place.line}, {"text", place.text}});
     }
     const char* member = failure.fault() == Fault::ambiguous ? "candidates" : "nearest";
-    throw DetailedFailure(failure.fault(), failure.what(),
-                          {{"path", name}, {member, std::move(places)}});
+    throw call::DetailedFailure(failure.fault(), failure.what(),
+                                {{"path", name}, {member, std::move(places)}});
   }
 }
 
@@ -245,7 +245,7 @@ void PatchPlan::throwStale(std::string_view cause) const {
                        "that digest, adjusted to the change."
                      : "Where `files` has no `diff`, read the file again before you retry.");
   }
-  throw DetailedFailure(Fault::stale, message, {{"files", std::move(entries)}});
+  throw call::DetailedFailure(Fault::stale, message, {{"files", std::move(entries)}});
 }
 
 std::vector<edits::FileChange> PatchPlan::changes() const {

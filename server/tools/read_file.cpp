@@ -2,7 +2,7 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
-#include "server/edits/page.hpp"
+#include "server/edits/excerpt.hpp"
 #include "server/tools/file_tools.hpp"
 
 namespace lockstep::tools {
@@ -29,7 +29,7 @@ constexpr std::string_view readFileSchema = R"({
   "required": ["path"]
 })";
 
-std::vector<std::string> notesOn(const edits::Page& page, size_t offset, bool conflict) {
+std::vector<std::string> notesOn(const edits::Excerpt& page, size_t offset, bool conflict) {
   std::vector<std::string> notes;
   if (page.hasStrayBytes) {
     notes.emplace_back(
@@ -52,7 +52,7 @@ class ReadFile final : public LookingTool {
   explicit ReadFile(edits::Files& files)
       : LookingTool(files, "Read", "read_file", readFileDescription, readFileSchema) {}
 
-  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
     const JsonReader arguments(call.arguments);
     if (!path) arguments["path"].reject("is required");
     const auto offset = static_cast<size_t>(arguments["offset"].optionalInteger(1).value_or(1));
@@ -60,9 +60,9 @@ class ReadFile final : public LookingTool {
     const workspace::FileState state = co_await files().state(*path, call.stop);
     files().remember(state.path, edits::requireContent(state));
     try {
-      edits::Page page = co_await async::offload([&] {
-        return edits::Page(state, offset, static_cast<size_t>(limit.value_or(defaultPageLines)),
-                           limit ? largestPageBytes : defaultPageBytes);
+      edits::Excerpt page = co_await async::offload([&] {
+        return edits::Excerpt(state, offset, static_cast<size_t>(limit.value_or(defaultPageLines)),
+                              limit ? largestPageBytes : defaultPageBytes);
       });
       Json result = describeState(state);
       result.set("totalLines", page.totalLines)
@@ -74,14 +74,14 @@ class ReadFile final : public LookingTool {
       co_return result;
     } catch (const Failure& failure) {
       // Moving or deleting a file that is not text takes its digest too.
-      throw DetailedFailure(failure.fault(), failure.what(), {{"digest", state.digest()}});
+      throw call::DetailedFailure(failure.fault(), failure.what(), {{"digest", state.digest()}});
     }
   }
 };
 
 }  // namespace
 
-std::shared_ptr<Tool> readFileTool(edits::Files& files) {
+std::shared_ptr<call::Tool> readFileTool(edits::Files& files) {
   return std::make_shared<ReadFile>(files);
 }
 

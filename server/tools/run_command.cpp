@@ -58,9 +58,9 @@ std::optional<milliseconds> decodeTimeout(const JsonReader& input) {
   return std::chrono::ceil<milliseconds>(std::chrono::duration<double>(seconds));
 }
 
-class CheckOnJob final : public Action {
+class CheckOnJob final : public call::Action {
  public:
-  CheckOnJob(const Call& call, std::shared_ptr<commands::Job> job)
+  CheckOnJob(const call::Call& call, std::shared_ptr<commands::Job> job)
       : call_(call), job_(std::move(job)) {
     const JsonReader input(call.arguments);
     if (input["signal"].present()) signal_ = commands::decodeSignal(input["signal"]);
@@ -71,23 +71,23 @@ class CheckOnJob final : public Action {
     intent.command = job_->spec().command;
   }
 
-  Task<Json> execute(const session::Consent& /*consent*/) override {
+  Task<Json> execute(const call::Consent& /*consent*/) override {
     if (signal_) job_->signal(*signal_);
     if (wait_.count() > 0) co_await job_->awaitEnd(wait_, call_.stop);
     co_return job_->takeResult();
   }
 
  private:
-  const Call& call_;
+  const call::Call& call_;
   std::shared_ptr<commands::Job> job_;
   std::optional<int> signal_;
   milliseconds wait_{};
 };
 
-class StartJob final : public Action {
+class StartJob final : public call::Action {
  public:
-  StartJob(commands::Jobs& jobs, const Call& call)
-      : jobs_(jobs), project_(jobs.launcher().project()), call_(call) {}
+  StartJob(commands::Jobs& jobs, const call::Call& call)
+      : jobs_(jobs), project_(jobs.launcher().services()), call_(call) {}
 
   Task<> prepare() {
     const JsonReader input(call_.arguments);
@@ -114,7 +114,7 @@ class StartJob final : public Action {
     if (spec_.permissions.git) co_await listUnsaved();
   }
 
-  Task<Json> execute(const session::Consent& consent) override {
+  Task<Json> execute(const call::Consent& consent) override {
     std::vector<Path> toSave(spec_.permissions.save.begin(), spec_.permissions.save.end());
     if (consent.asked && !unsaved_.empty()) co_await offerToSave(toSave);
     co_await project_.files.recover(&call_.session);
@@ -172,20 +172,20 @@ class StartJob final : public Action {
   }
 
   Task<> offerToSave(std::vector<Path>& toSave) {
-    session::Question question;
+    call::Question question;
     question.callId = call_.id;
     question.title = fmt::format("Git sees files as they are on disk. Save {} first?",
                                  join(unsavedNames_, ", "));
-    question.choices = {{session::Answer::allow, "Save first"},
-                        {session::Answer::deny, "Run without saving"}};
+    question.choices = {{call::Answer::allow, "Save first"},
+                        {call::Answer::deny, "Run without saving"}};
     question.details.set("unsaved", unsavedNames_);
-    const session::Consent consent = co_await call_.session.ask(question, call_.stop);
+    const call::Consent consent = co_await call_.session.ask(question, call_.stop);
     if (consent.allowed()) toSave.insert(toSave.end(), unsaved_.begin(), unsaved_.end());
   }
 
   commands::Jobs& jobs_;
-  const commands::Project& project_;
-  const Call& call_;
+  const commands::Services& project_;
+  const call::Call& call_;
   commands::JobSpec spec_;
   bool background_ = false;
   /// Listed only for a command with the `git` permission.
@@ -193,17 +193,17 @@ class StartJob final : public Action {
   std::vector<std::string> unsavedNames_;
 };
 
-class RunCommand final : public Tool {
+class RunCommand final : public call::Tool {
  public:
   explicit RunCommand(commands::Jobs& jobs) : jobs_(jobs) {}
 
-  const ToolSpec& spec() const override {
-    static const ToolSpec described{"run_command", std::string(runCommandDescription),
-                                    Json::parse(runCommandSchema)};
+  const call::ToolSpec& spec() const override {
+    static const call::ToolSpec described{"run_command", std::string(runCommandDescription),
+                                          Json::parse(runCommandSchema)};
     return described;
   }
 
-  Task<std::unique_ptr<Action>> prepare(const Call& call) override {
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     const JsonReader input(call.arguments);
     if (const std::string& handle = input["handle"].json().text(); !handle.empty()) {
       if (!input["command"].json().text().empty()) {
@@ -222,7 +222,7 @@ class RunCommand final : public Tool {
 
 }  // namespace
 
-std::shared_ptr<Tool> makeRunCommand(commands::Jobs& jobs) {
+std::shared_ptr<call::Tool> makeRunCommand(commands::Jobs& jobs) {
   return std::make_shared<RunCommand>(jobs);
 }
 

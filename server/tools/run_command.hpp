@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "server/tools/tool.hpp"
+#include "server/call/tool.hpp"
 
 namespace lockstep::commands {
 class Jobs;
@@ -11,6 +11,6 @@ class Jobs;
 namespace lockstep::tools {
 
 /// `jobs` must outlive it.
-std::shared_ptr<Tool> makeRunCommand(commands::Jobs& jobs);
+std::shared_ptr<call::Tool> makeRunCommand(commands::Jobs& jobs);
 
 }  // namespace lockstep::tools

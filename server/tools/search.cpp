@@ -53,7 +53,7 @@ std::vector<workspace::RootedPath> outermostRoots(const edits::Files& files) {
   return starts;
 }
 
-Task<workspace::ScanScope> scanScope(edits::Files& files, const Call& call,
+Task<workspace::ScanScope> scanScope(edits::Files& files, const call::Call& call,
                                      std::optional<workspace::RootedPath> path,
                                      int64_t usualLimit) {
   const JsonReader arguments(call.arguments);
@@ -90,7 +90,7 @@ class ListFiles final : public LookingTool {
   explicit ListFiles(edits::Files& files)
       : LookingTool(files, "List", "list_files", listFilesDescription, listFilesSchema) {}
 
-  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
     const workspace::ScanScope scope = co_await scanScope(files(), call, path, defaultListed);
     co_return co_await async::offload([&] {
       const workspace::ScanResult found = workspace::listFiles(scope, call.stop);
@@ -106,7 +106,7 @@ class Search final : public LookingTool {
   explicit Search(edits::Files& files)
       : LookingTool(files, "Search", "search", searchDescription, searchSchema) {}
 
-  Task<Json> look(const Call& call, std::optional<workspace::RootedPath> path) override {
+  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
     const std::string pattern = JsonReader(call.arguments)["pattern"].text();
     const workspace::ScanScope scope = co_await scanScope(files(), call, path, defaultMatches);
     co_return co_await async::offload([&] {
@@ -123,10 +123,12 @@ class Search final : public LookingTool {
 
 }  // namespace
 
-std::shared_ptr<Tool> listFilesTool(edits::Files& files) {
+std::shared_ptr<call::Tool> listFilesTool(edits::Files& files) {
   return std::make_shared<ListFiles>(files);
 }
 
-std::shared_ptr<Tool> searchTool(edits::Files& files) { return std::make_shared<Search>(files); }
+std::shared_ptr<call::Tool> searchTool(edits::Files& files) {
+  return std::make_shared<Search>(files);
+}
 
 }  // namespace lockstep::tools

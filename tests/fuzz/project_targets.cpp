@@ -19,8 +19,8 @@ std::string asSavedOnWindows(std::string_view text) {
 }
 
 /// A project with one of everything that a hint can name. None of it need exist.
-commands::View viewOfProject(const Path& root, bool sharedLoopback) {
-  commands::View view;
+commands::LaunchPlan planOfProject(const Path& root, bool sharedLoopback) {
+  commands::LaunchPlan view;
   view.policy.roots = {root};
   view.policy.protectedPaths = {root / ".git", root / ".vscode", root / "typed.c"};
   view.policy.hidden = {root / ".env"};
@@ -69,7 +69,7 @@ void hints(std::string_view input) {
   const auto [command, output] = parts<2>(input);
   const std::string valid = toValidUtf8(output);
   for (const bool sharedLoopback : {false, true}) {
-    const commands::View view = viewOfProject(root, sharedLoopback);
+    const commands::LaunchPlan view = planOfProject(root, sharedLoopback);
     const std::optional<commands::Hint> hint =
         commands::explain({view, roots, command, root, valid, /*failed=*/true, offLimits});
     if (!hint) continue;

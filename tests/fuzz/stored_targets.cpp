@@ -37,7 +37,7 @@ void readLog(const std::string& bytes) {
 }
 
 void readExport(const std::string& bytes) {
-  audit::Trail::ofExport(MemoryFile(bytes).path()).check([](const journal::Event&, auto) {});
+  audit::Trail::ofExport(MemoryFile(bytes).path()).check([](const events::Event&, auto) {});
 }
 
 void readManifest(std::string_view text) {
@@ -70,7 +70,7 @@ void events(std::string_view input) {
   audit::Account account;
   int64_t seq = 0;
   for (const std::string_view line : split(input, '\n')) {
-    journal::Event event = journal::Event::decode(line);
+    events::Event event = events::Event::decode(line);
     event.seq = ++seq;
     const std::string told = account.tell(event);
     require(printable(told) == told);

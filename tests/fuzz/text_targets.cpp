@@ -7,7 +7,7 @@
 #include "sandbox/network/hosts.hpp"
 #include "server/extensions/library/page.hpp"
 #include "server/extensions/packages/source.hpp"
-#include "server/lsp/ai_comment.hpp"
+#include "server/front/lsp/ai_comment.hpp"
 #include "server/policy/rules.hpp"
 #include "server/policy/shell.hpp"
 #include "tests/fuzz/targets.hpp"

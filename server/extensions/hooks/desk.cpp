@@ -26,13 +26,14 @@ std::vector<std::string> toolPatterns(const JsonReader& list) {
 
 }  // namespace
 
-void Desk::admit(session::Scope& session) {
+void Desk::admit(call::SessionContext& session) {
   Visitor& visitor = sessions_[session.id()];
   visitor.session = &session;
   visitor.notices = 0;
 }
 
-void Desk::beginErrand(session::Scope& session, std::string callId, async::Deadline& deadline) {
+void Desk::beginErrand(call::SessionContext& session, std::string callId,
+                       async::Deadline& deadline) {
   errand_ = {&session, std::move(callId), &deadline};
 }
 
@@ -71,7 +72,7 @@ void Desk::notify(const JsonReader& params) {
     throw Failure(Fault::tooLarge,
                   fmt::format("At most {} notices in a turn.", mostNoticesInATurn));
   }
-  visitor.session->notice(static_cast<session::Level>(levelIndex),
+  visitor.session->notice(static_cast<call::Level>(levelIndex),
                           fmt::format("{} says: {}", spec_.label(), message));
 }
 
@@ -92,23 +93,23 @@ Task<Json> Desk::ask(const JsonReader& params) {
                   fmt::format("Ask one question at a time, and at most {} in a request.",
                               mostQuestionsInAnErrand));
   }
-  session::Question question;
+  call::Question question;
   question.callId = errand_.callId;
   question.title = fmt::format("{} asks: {}", spec_.label(),
                                plainLine(params["question"].text(), longestShownText));
-  question.choices = {{session::Answer::allow, "Yes"}, {session::Answer::deny, "No"}};
+  question.choices = {{call::Answer::allow, "Yes"}, {call::Answer::deny, "No"}};
   question.details.set("extension", spec_.name);
 
   const async::Mutex::Guard alone = co_await asking_.lock();
   async::Deadline& deadline = *errand_.deadline;
   deadline.restart(answerPatience);
   const ScopeExit resume([&] { deadline.restart(spec_.timeout); });
-  const session::Consent consent = co_await errand_.session->ask(question, deadline.token());
+  const call::Consent consent = co_await errand_.session->ask(question, deadline.token());
   Json answer{{"yes", consent.allowed()}, {"reason", consent.reason}};
   co_return answer;
 }
 
-bool Desk::allows(const session::Scope& session, const std::string& tool) const {
+bool Desk::allows(const call::SessionContext& session, const std::string& tool) const {
   const auto found = sessions_.find(session.id());
   if (found == sessions_.end()) return true;
   const auto names = [&](const std::vector<std::string>& patterns) {

@@ -7,8 +7,8 @@
 
 #include "base/async/sync.hpp"
 #include "protocol/json_reader.hpp"
+#include "server/call/session_context.hpp"
 #include "server/extensions/spec.hpp"
-#include "server/session/scope.hpp"
 
 namespace lockstep::extensions {
 
@@ -18,11 +18,11 @@ class Desk {
   explicit Desk(const ProgramSpec& spec) : spec_(spec) {}
 
   /// Lets the extension address the session, and renews its allowance of notices for a turn.
-  void admit(session::Scope& session);
-  void forget(const session::Scope& session) { sessions_.erase(session.id()); }
+  void admit(call::SessionContext& session);
+  void forget(const call::SessionContext& session) { sessions_.erase(session.id()); }
 
   /// While Lockstep waits for the extension, it may ask that session's user. That holds the clock.
-  void beginErrand(session::Scope& session, std::string callId, async::Deadline& deadline);
+  void beginErrand(call::SessionContext& session, std::string callId, async::Deadline& deadline);
   /// Withdraws a question that is still open.
   Task<> endErrand();
 
@@ -31,17 +31,17 @@ class Desk {
   Task<Json> ask(const JsonReader& params);
 
   /// False if the extension has taken the tool away from the session.
-  bool allows(const session::Scope& session, const std::string& tool) const;
+  bool allows(const call::SessionContext& session, const std::string& tool) const;
 
  private:
   struct Visitor {
-    session::Scope* session = nullptr;
+    call::SessionContext* session = nullptr;
     size_t notices = 0;
     std::optional<std::vector<std::string>> only;
     std::vector<std::string> without;
   };
   struct Errand {
-    session::Scope* session = nullptr;
+    call::SessionContext* session = nullptr;
     std::string callId;
     async::Deadline* deadline = nullptr;
     size_t questions = 0;

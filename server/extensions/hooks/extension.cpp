@@ -30,7 +30,7 @@ const std::vector<std::string>& hookNames() {
   return names;
 }
 
-Json paramsOfCall(const tools::Call& call) {
+Json paramsOfCall(const call::Call& call) {
   return {{"callId", call.id}, {"name", call.name}, {"arguments", call.arguments}};
 }
 
@@ -134,19 +134,18 @@ void Extension::registerTools(const JsonReader& answer) {
     }
   }
   std::vector<std::string> warnings;
-  tools::Toolset offered = foreignTools(*this, own, runner(), warnings);
+  call::Toolset offered = foreignTools(*this, own, runner(), warnings);
   offer(std::move(offered), std::move(warnings));
   overrides_ = std::move(overrides);
 }
 
 Runner Extension::runner() {
-  return [this](const std::string& ownName, const tools::Call& call) {
-    return runTool(ownName, call);
-  };
+  return
+      [this](const std::string& ownName, const call::Call& call) { return runTool(ownName, call); };
 }
 
-void Extension::replaceIn(tools::Toolset& builtIn) {
-  for (std::shared_ptr<tools::Tool>& tool : builtIn) {
+void Extension::replaceIn(call::Toolset& builtIn) {
+  for (std::shared_ptr<call::Tool>& tool : builtIn) {
     const auto found = overrides_.find(tool->spec().name);
     if (found != overrides_.end()) tool = overrideTool(tool, *this, found->second, runner());
   }
@@ -167,7 +166,7 @@ bool Extension::wantsEvent(const std::string& type) const {
                      [&](const std::string& pattern) { return matchesWildcard(pattern, type); });
 }
 
-void Extension::tell(session::Scope& session, const journal::Event& event) {
+void Extension::tell(call::SessionContext& session, const events::Event& event) {
   if (everStarted() && !wantsEvent(event.type)) return;
   // A failed start is reported as an event, which must not be the cause of the next.
   if (!failure()) start();
@@ -182,7 +181,7 @@ void Extension::tell(session::Scope& session, const journal::Event& event) {
   }
 }
 
-Task<Json> Extension::consult(std::string method, Json params, session::Scope& session,
+Task<Json> Extension::consult(std::string method, Json params, call::SessionContext& session,
                               std::stop_token stop) {
   const async::Mutex::Guard alone = co_await oneAtATime_.lock(stop);
   async::Deadline deadline(stop);
@@ -200,7 +199,7 @@ Task<Json> Extension::consult(std::string method, Json params, session::Scope& s
   co_return answer;
 }
 
-Task<Json> Extension::hook(std::string name, Json params, session::Scope& session,
+Task<Json> Extension::hook(std::string name, Json params, call::SessionContext& session,
                            std::stop_token stop) {
   if (guards() && !everStarted()) co_await connection(stop);
   if (!everStarted() || !mayHook(name)) co_return Json();
@@ -211,13 +210,13 @@ Task<Json> Extension::hook(std::string name, Json params, session::Scope& sessio
   co_return answer;
 }
 
-Task<std::string> Extension::beforeTurn(session::Scope& session, std::stop_token stop) {
+Task<std::string> Extension::beforeTurn(call::SessionContext& session, std::stop_token stop) {
   Json params{{"turnId", session.turnId()}, {"mode", config::modeName(session.mode())}};
   const Json answer = co_await hook("before_turn", std::move(params), session, std::move(stop));
   co_return plainText(answer["append"].text());
 }
 
-Task<std::optional<policy::Verdict>> Extension::judge(const tools::Call& call,
+Task<std::optional<policy::Verdict>> Extension::judge(const call::Call& call,
                                                       const policy::Intent& intent) {
   Json params = paramsOfCall(call);
   params.set("effect", effectName(intent.effect)).set("paths", intent.paths);
@@ -233,7 +232,7 @@ Task<std::optional<policy::Verdict>> Extension::judge(const tools::Call& call,
   co_return verdict;
 }
 
-Task<> Extension::filter(const tools::Call& call, Json& result, std::stop_token stop) {
+Task<> Extension::filter(const call::Call& call, Json& result, std::stop_token stop) {
   if (!mayHook("tool_result")) co_return;
   Json params = paramsOfCall(call);
   params.set("result", result);
@@ -243,7 +242,7 @@ Task<> Extension::filter(const tools::Call& call, Json& result, std::stop_token 
   if (!texts.empty()) co_await async::offload([&] { redactResult(result, texts); });
 }
 
-Task<Json> Extension::runTool(const std::string& ownName, const tools::Call& call) {
+Task<Json> Extension::runTool(const std::string& ownName, const call::Call& call) {
   Json params = paramsOfCall(call);
   params.set("name", ownName);
   Json result = co_await consult("tool.run", std::move(params), call.session, call.stop);

@@ -22,13 +22,13 @@ class Extension final : public Program {
   Desk& desk() { return desk_; }
 
   /// Text for the system prompt.
-  Task<std::string> beforeTurn(session::Scope& session, std::stop_token stop);
-  Task<std::optional<policy::Verdict>> judge(const tools::Call& call, const policy::Intent& intent);
-  Task<> filter(const tools::Call& call, Json& result, std::stop_token stop);
-  void tell(session::Scope& session, const journal::Event& event);
+  Task<std::string> beforeTurn(call::SessionContext& session, std::stop_token stop);
+  Task<std::optional<policy::Verdict>> judge(const call::Call& call, const policy::Intent& intent);
+  Task<> filter(const call::Call& call, Json& result, std::stop_token stop);
+  void tell(call::SessionContext& session, const events::Event& event);
 
   /// Puts its overrides in the place of built-in tools.
-  void replaceIn(tools::Toolset& builtIn);
+  void replaceIn(call::Toolset& builtIn);
 
  private:
   Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved, std::stop_token stop) override;
@@ -42,10 +42,11 @@ class Extension final : public Program {
   Runner runner();
 
   /// Null if it has not taken the hook.
-  Task<Json> hook(std::string name, Json params, session::Scope& session, std::stop_token stop);
-  Task<Json> consult(std::string method, Json params, session::Scope& session,
+  Task<Json> hook(std::string name, Json params, call::SessionContext& session,
+                  std::stop_token stop);
+  Task<Json> consult(std::string method, Json params, call::SessionContext& session,
                      std::stop_token stop);
-  Task<Json> runTool(const std::string& ownName, const tools::Call& call);
+  Task<Json> runTool(const std::string& ownName, const call::Call& call);
 
   std::vector<std::string> hooks_;
   std::vector<std::string> events_;

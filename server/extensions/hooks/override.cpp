@@ -27,18 +27,18 @@ void findLacking(const Json& value, const Json& builtIn, const Json& own, const 
   }
 }
 
-class OverridingTool final : public tools::Tool {
+class OverridingTool final : public call::Tool {
  public:
-  OverridingTool(std::shared_ptr<tools::Tool> builtIn, const Program& program, Json ownSchema,
+  OverridingTool(std::shared_ptr<call::Tool> builtIn, const Program& program, Json ownSchema,
                  Runner run)
       : builtIn_(std::move(builtIn)),
         program_(program),
         ownSchema_(std::move(ownSchema)),
         run_(std::move(run)) {}
 
-  const tools::ToolSpec& spec() const override { return builtIn_->spec(); }
+  const call::ToolSpec& spec() const override { return builtIn_->spec(); }
 
-  Task<std::unique_ptr<tools::Action>> prepare(const tools::Call& call) override {
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     std::set<std::string> lacking;
     findLacking(call.arguments, spec().inputSchema, ownSchema_, {}, lacking);
     if (!lacking.empty()) {
@@ -48,8 +48,8 @@ class OverridingTool final : public tools::Tool {
           fmt::format("{} stands in for {} and does not support {}. Call it without that.",
                       program_.spec().label(), spec().name, join(names, ", ")));
     }
-    const std::unique_ptr<tools::Action> original = co_await builtIn_->prepare(call);
-    std::unique_ptr<tools::Action> action = foreignAction(program_, run_, spec().name, call);
+    const std::unique_ptr<call::Action> original = co_await builtIn_->prepare(call);
+    std::unique_ptr<call::Action> action = foreignAction(program_, run_, spec().name, call);
     action->intent = original->intent;
     action->intent.title += fmt::format(" (through the extension {})", program_.spec().name);
     // The extension gets the whole call, so the user must not be offered a part of it.
@@ -58,7 +58,7 @@ class OverridingTool final : public tools::Tool {
   }
 
  private:
-  std::shared_ptr<tools::Tool> builtIn_;
+  std::shared_ptr<call::Tool> builtIn_;
   const Program& program_;
   Json ownSchema_;
   Runner run_;
@@ -66,8 +66,8 @@ class OverridingTool final : public tools::Tool {
 
 }  // namespace
 
-std::shared_ptr<tools::Tool> overrideTool(std::shared_ptr<tools::Tool> builtIn,
-                                          const Program& program, Json ownSchema, Runner run) {
+std::shared_ptr<call::Tool> overrideTool(std::shared_ptr<call::Tool> builtIn,
+                                         const Program& program, Json ownSchema, Runner run) {
   return std::make_shared<OverridingTool>(std::move(builtIn), program, std::move(ownSchema),
                                           std::move(run));
 }

@@ -8,7 +8,7 @@ namespace lockstep::extensions {
 
 /// Stands in for a built-in tool, whose schema, checks and policy still apply; `run` only does the
 /// work. A call with an argument that `ownSchema` lacks is refused as `unsupported`.
-std::shared_ptr<tools::Tool> overrideTool(std::shared_ptr<tools::Tool> builtIn,
-                                          const Program& program, Json ownSchema, Runner run);
+std::shared_ptr<call::Tool> overrideTool(std::shared_ptr<call::Tool> builtIn,
+                                         const Program& program, Json ownSchema, Runner run);
 
 }  // namespace lockstep::extensions

@@ -17,7 +17,7 @@ constexpr std::string_view skillToolSchema = R"json({
   }
 })json";
 
-class ReadSkill final : public tools::Action {
+class ReadSkill final : public call::Action {
  public:
   ReadSkill(const Skill& skill, std::string path, const Bounds& bounds)
       : skill_(skill), path_(std::move(path)), bounds_(bounds) {
@@ -25,7 +25,7 @@ class ReadSkill final : public tools::Action {
     intent.paths = {bounds.roots.nameOf(workspace::realPath(skill.folder / path_))};
   }
 
-  Task<Json> execute(const session::Consent& /*consent*/) override {
+  Task<Json> execute(const call::Consent& /*consent*/) override {
     co_return co_await async::offload([this] { return read(); });
   }
 
@@ -43,20 +43,20 @@ class ReadSkill final : public tools::Action {
   const Bounds& bounds_;
 };
 
-class SkillTool final : public tools::Tool {
+class SkillTool final : public call::Tool {
  public:
   SkillTool(std::vector<Skill> skills, Bounds bounds)
       : skills_(std::move(skills)), bounds_(std::move(bounds)) {}
 
-  const tools::ToolSpec& spec() const override {
-    static const tools::ToolSpec described{
+  const call::ToolSpec& spec() const override {
+    static const call::ToolSpec described{
         std::string(skillToolName),
         "Reads a skill that the system prompt lists, or another file of its folder.",
         Json::parse(skillToolSchema), true};
     return described;
   }
 
-  Task<std::unique_ptr<tools::Action>> prepare(const tools::Call& call) override {
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     const std::string& wanted = call.arguments["name"].text();
     const std::string& given = call.arguments["path"].text();
     const std::string path = given.empty() ? "SKILL.md" : given;
@@ -76,7 +76,7 @@ class SkillTool final : public tools::Tool {
 
 }  // namespace
 
-std::shared_ptr<tools::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds) {
+std::shared_ptr<call::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds) {
   return std::make_shared<SkillTool>(std::move(skills), std::move(bounds));
 }
 

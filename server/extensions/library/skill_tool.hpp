@@ -4,13 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "server/call/tool.hpp"
 #include "server/extensions/library/library.hpp"
-#include "server/tools/tool.hpp"
 
 namespace lockstep::extensions {
 
 inline constexpr std::string_view skillToolName = "read_skill";
 
-std::shared_ptr<tools::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds);
+std::shared_ptr<call::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds);
 
 }  // namespace lockstep::extensions

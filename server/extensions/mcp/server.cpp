@@ -97,11 +97,11 @@ Task<> McpServer::listTools(Link& link, std::stop_token stop) {
     }
     params.set("cursor", cursor);
   }
-  const Runner run = [this](const std::string& ownName, const tools::Call& call) {
+  const Runner run = [this](const std::string& ownName, const call::Call& call) {
     return callTool(ownName, call);
   };
   std::vector<std::string> warnings;
-  tools::Toolset offered = foreignTools(*this, listed, run, warnings);
+  call::Toolset offered = foreignTools(*this, listed, run, warnings);
   offer(std::move(offered), std::move(warnings));
 }
 
@@ -122,7 +122,7 @@ Task<> McpServer::refreshTools(std::stop_token stop) {
   }
 }
 
-Task<Json> McpServer::callTool(const std::string& ownName, const tools::Call& call) {
+Task<Json> McpServer::callTool(const std::string& ownName, const call::Call& call) {
   async::Deadline deadline(call.stop);
   const int64_t token = ++lastToken_;
   running_[token] = {&call, &deadline, std::chrono::steady_clock::now()};
@@ -161,7 +161,7 @@ void McpServer::onProgress(const Json& params) {
   if (spent < spec().timeout * (mostTimeoutsWithProgress - 1))
     running.deadline->restart(spec().timeout);
   if (params["message"].text().empty()) return;
-  running.call->session.stream(session::DeltaKind::output,
+  running.call->session.stream(call::DeltaKind::output,
                                plainLine(params["message"].text(), 500) + "\n", running.call->id);
 }
 

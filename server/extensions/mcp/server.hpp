@@ -17,7 +17,7 @@ class McpServer final : public Program {
  private:
   /// A call that the server may report progress on.
   struct Running {
-    const tools::Call* call;
+    const call::Call* call;
     async::Deadline* deadline;
     std::chrono::steady_clock::time_point since;
   };
@@ -28,7 +28,7 @@ class McpServer final : public Program {
   void onNotification(const std::string& method, const JsonReader& params) override;
 
   Task<> listTools(Link& link, std::stop_token stop);
-  Task<Json> callTool(const std::string& ownName, const tools::Call& call);
+  Task<Json> callTool(const std::string& ownName, const call::Call& call);
   void onProgress(const Json& params);
 
   bool toolsChanged_ = false;

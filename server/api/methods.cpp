@@ -1,0 +1,236 @@
+#include "server/api/methods.hpp"
+
+#include "protocol/lsp_types.hpp"
+#include "server/commands/commands.hpp"
+#include "server/extensions/extensions.hpp"
+#include "server/model/models.hpp"
+#include "server/session/host.hpp"
+
+namespace lockstep::session {
+namespace {
+
+using SessionPtr = std::shared_ptr<Session>;
+
+const std::string& sessionIdIn(const JsonReader& params) { return params["sessionId"].text(); }
+
+Options decodeOptions(const JsonReader& params) {
+  Options options{.model = params["model"].optionalText(), .title = params["title"].optionalText()};
+  if (params["mode"].present()) {
+    options.mode = static_cast<config::Mode>(params["mode"].oneOf(config::modeNames()));
+  }
+  return options;
+}
+
+Prompt decodePrompt(const JsonReader& params) {
+  Prompt prompt{.text = params["text"].text()};
+  for (const JsonReader& item : params["context"].optionalItems()) {
+    Prompt::Attachment& attachment = prompt.context.emplace_back();
+    attachment.uri = item["uri"].text();
+    attachment.path = protocol::pathOfUri(attachment.uri);
+    if (item["range"].present())
+      attachment.range = protocol::decodeRange<workspace::Range>(item["range"]);
+  }
+  return prompt;
+}
+
+call::Consent decodeConsent(const JsonReader& params) {
+  call::Consent consent{
+      .answer = static_cast<call::Answer>(params["decision"].oneOf(answerNames())),
+      .reason = params["reason"].optionalText().value_or("")};
+  if (params["hunks"].present()) consent.hunks = params["hunks"].optionalTexts();
+  return consent;
+}
+
+/// Each member is one method. It decodes all of its parameters before it acts on any.
+struct Methods {
+  Host& host;
+  const JsonReader& params;
+  std::stop_token stop;
+
+  Task<SessionPtr> session() const { return host.get(sessionIdIn(params)); }
+
+  Task<Json> create() const {
+    const SessionPtr created = co_await host.create(decodeOptions(params));
+    co_return Json::object().set("sessionId", created->id());
+  }
+
+  Task<Json> list() const {
+    const std::vector<journal::Summary> summaries = co_await host.list();
+    Json sessions = Json::array();
+    for (const journal::Summary& one : summaries) {
+      sessions.push(
+          {{"sessionId", one.sessionId}, {"title", one.title}, {"updatedAt", one.updatedAt}});
+    }
+    co_return Json::object().set("sessions", std::move(sessions));
+  }
+
+  Task<Json> load() const {
+    const int64_t afterSeq = params["afterSeq"].optionalInteger(0).value_or(0);
+    const std::optional<int64_t> limit = params["limit"].optionalInteger(0);
+    if (!params["readOnly"].booleanOr(false)) co_await host.open(sessionIdIn(params));
+    EventPage page = co_await host.read(sessionIdIn(params), afterSeq, limit);
+    Json result{{"events", std::move(page.events)}, {"more", page.more}};
+    if (const auto& damage = page.damage) {
+      result.set(
+          "damage",
+          {{"seq", damage->seq}, {"reason", damage->reason}, {"tornTail", damage->tornTail}});
+    }
+    co_return result;
+  }
+
+  Task<Json> fork() const {
+    const SessionPtr copy =
+        co_await host.fork(sessionIdIn(params), params["afterSeq"].optionalInteger(1));
+    co_return Json::object().set("sessionId", copy->id());
+  }
+
+  Task<Json> close() const {
+    co_await host.close(sessionIdIn(params));
+    co_return nullptr;
+  }
+
+  Task<Json> remove() const {
+    co_await host.remove(sessionIdIn(params));
+    co_return nullptr;
+  }
+
+  Task<Json> configure() const {
+    const Options options = decodeOptions(params);
+    const SessionPtr target = co_await session();
+    target->configure(options);
+    co_await target->recorder().eventsShown();
+    co_return nullptr;
+  }
+
+  Task<Json> prompt() const {
+    Prompt decoded = decodePrompt(params);
+    const SessionPtr target = co_await session();
+    const std::string turnId = co_await target->prompt(std::move(decoded));
+    co_return Json::object().set("turnId", turnId);
+  }
+
+  Task<Json> cancel() const {
+    const SessionPtr target = co_await session();
+    co_await target->cancel();
+    co_return nullptr;
+  }
+
+  Task<Json> compact() const {
+    const SessionPtr target = co_await session();
+    co_await target->compact(stop);
+    co_return nullptr;
+  }
+
+  Task<Json> diff() const {
+    const auto decoded = review::DiffParams::decode(params);
+    const SessionPtr target = co_await session();
+    const review::DiffResult result = co_await target->diff(decoded);
+    co_return result.toJson();
+  }
+
+  Task<Json> undo() const {
+    const auto decoded = review::UndoParams::decode(params);
+    const SessionPtr target = co_await session();
+    const review::UndoResult result = co_await target->undo(decoded, stop);
+    co_return result.toJson();
+  }
+
+  Task<Json> redo() const {
+    const auto decoded = review::RedoParams::decode(params);
+    const SessionPtr target = co_await session();
+    const review::UndoResult result = co_await target->redo(decoded, stop);
+    co_return result.toJson();
+  }
+
+  Task<Json> evidence() const {
+    const SessionPtr target = co_await session();
+    const review::EvidenceResult result = co_await target->evidence();
+    co_return result.toJson();
+  }
+
+  Task<Json> readBlob() const {
+    const review::BlobResult result = co_await host.readBlob(review::BlobParams::decode(params));
+    co_return result.toJson();
+  }
+
+  Task<Json> respond() const {
+    const std::string& approvalId = params["approvalId"].text();
+    call::Consent consent = decodeConsent(params);
+    const SessionPtr target = co_await session();
+    target->recorder().respond(approvalId, std::move(consent));
+    co_return nullptr;
+  }
+
+  Task<Json> listTools() const {
+    const call::Toolset toolset = co_await host.project().tools(nullptr, stop);
+    Json listed = Json::array();
+    for (const auto& tool : toolset) {
+      const call::ToolSpec& spec = tool->spec();
+      listed.push({{"name", spec.name},
+                   {"description", spec.description},
+                   {"inputSchema", spec.inputSchema}});
+    }
+    co_return Json::object().set("tools", std::move(listed));
+  }
+
+  Task<Json> listPrompts() const {
+    const auto prompts = co_await host.project().extensions().prompts();
+    Json listed = Json::array();
+    for (const extensions::PromptSummary& prompt : prompts) {
+      listed.push({{"name", prompt.name}, {"description", prompt.description}});
+    }
+    co_return Json::object().set("prompts", std::move(listed));
+  }
+
+  Task<Json> callTool() const {
+    const std::string& name = params["name"].text();
+    Json arguments = params["arguments"].present() ? params["arguments"].json() : Json::object();
+    const SessionPtr target = co_await session();
+    co_return co_await target->callTool(name, std::move(arguments), stop);
+  }
+
+  Task<Json> sandboxStatus() const {
+    const commands::Status status = co_await host.project().commands().status();
+    co_return status.toJson();
+  }
+
+  Task<Json> listModels() const {
+    const model::Models::Listing listing = co_await host.project().models().list(stop);
+    Json models = Json::array();
+    for (const std::string& name : listing.names) models.push(Json::object().set("id", name));
+    Json result{{"models", std::move(models)}};
+    if (!listing.errors.empty()) result.set("errors", listing.errors);
+    co_return result;
+  }
+};
+
+using Member = Task<Json> (Methods::*)() const;
+
+Task<Json> invokeMethod(Methods request, Member member) { co_return co_await (request.*member)(); }
+
+}  // namespace
+
+std::map<std::string, Method> sessionMethods(Host& host) {
+  const std::initializer_list<std::pair<const char*, Member>> members = {
+      {"session/new", &Methods::create},          {"session/list", &Methods::list},
+      {"session/load", &Methods::load},           {"session/fork", &Methods::fork},
+      {"session/close", &Methods::close},         {"session/delete", &Methods::remove},
+      {"session/configure", &Methods::configure}, {"session/prompt", &Methods::prompt},
+      {"session/cancel", &Methods::cancel},       {"session/compact", &Methods::compact},
+      {"session/diff", &Methods::diff},           {"session/undo", &Methods::undo},
+      {"session/redo", &Methods::redo},           {"session/evidence", &Methods::evidence},
+      {"blob/read", &Methods::readBlob},          {"approval/respond", &Methods::respond},
+      {"tool/list", &Methods::listTools},         {"prompt/list", &Methods::listPrompts},
+      {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
+      {"model/list", &Methods::listModels},
+  };
+  std::map<std::string, Method> methods;
+  for (const auto& [name, member] : members) {
+    methods[name] = [&host, member = member](const JsonReader& params, std::stop_token stop) {
+      return invokeMethod({host, params, std::move(stop)}, member);
+    };
+  }
+  return methods;
+}
+
+}  // namespace lockstep::session

@@ -1,0 +1,20 @@
+#include "server/cli/context.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "server/config/load.hpp"
+
+namespace lockstep::cli {
+
+Context Context::load(bool quiet) {
+  Context context{config::Paths::fromEnvironment(), std::filesystem::current_path()};
+  context.settings = config::loadSettings(context.paths, context.root);
+  if (quiet) return context;
+  for (const std::string& warning : context.settings.warnings) {
+    fmt::print(stderr, "lockstep: warning: {}\n", printable(warning));
+  }
+  return context;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "server/config/paths.hpp"
+#include "server/config/settings.hpp"
+
+namespace lockstep::edits {
+class Files;
+}
+namespace lockstep::review {
+class Review;
+}
+namespace lockstep::secrets {
+class Redactor;
+}
+
+namespace lockstep::commands {
+
+/// The services that running a command draws on. They outlive everything in this folder.
+struct Services {
+  const config::Settings& settings;
+  const config::Paths& paths;
+  edits::Files& files;
+  review::Review& review;
+  const secrets::Redactor& redactor;
+};
+
+}  // namespace lockstep::commands

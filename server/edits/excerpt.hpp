@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "workspace/documents/file_state.hpp"
+
+namespace lockstep::edits {
+
+/// The file's content. Throws `notFound`, or `outsideWorkspace` if it has just become a link.
+const workspace::Content& requireContent(const workspace::FileState& state);
+
+/// Some lines of a text file, as valid UTF-8 without the BOM.
+struct Excerpt {
+  /// `firstLine` counts from 1. Throws `unsupported` if the file is not text.
+  Excerpt(const workspace::FileState& state, size_t firstLine, size_t mostLines, size_t mostBytes);
+
+  std::string text;
+  size_t totalLines = 0;
+  /// The first line that is left out, or 0.
+  size_t nextLine = 0;
+  /// Its only line is too long to be shown whole.
+  bool lineCut = false;
+  bool hasStrayBytes = false;
+};
+
+}  // namespace lockstep::edits

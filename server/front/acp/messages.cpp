@@ -1,0 +1,182 @@
+#include "server/front/acp/messages.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
+#include "server/config/team.hpp"
+#include "server/session/describe.hpp"
+
+namespace lockstep::acp {
+namespace {
+
+std::string fenced(std::string_view text, std::string_view language = {}) {
+  std::string fence = "```";
+  while (text.find(fence) != std::string_view::npos) fence += fence;
+  return fmt::format("{0}{1}\n{2}{3}{0}", fence, language, text, text.ends_with('\n') ? "" : "\n");
+}
+
+Json textContent(std::string text) {
+  return {{"type", "content"}, {"content", {{"type", "text"}, {"text", std::move(text)}}}};
+}
+
+Json namedValues(const JsonReader& list) {
+  Json values = Json::object();
+  for (const JsonReader& item : list.optionalItems())
+    values.set(item["name"].text(), item["value"].text());
+  return values;
+}
+
+std::string_view kindOfTool(const std::string& name) {
+  if (name == "read_file" || name == "diagnostics") return "read";
+  if (name == "list_files" || name == "search") return "search";
+  if (name == "apply_patch") return "edit";
+  return name == "run_command" ? "execute" : "other";
+}
+
+/// A hunk of a unified diff, as the text before and after it.
+Json hunkContent(const Json& hunk, const Path& root) {
+  std::string before;
+  std::string after;
+  bool inBody = false;
+  for (const std::string_view line : split(hunk["diff"].text(), '\n')) {
+    inBody = inBody || line.starts_with("@@");
+    if (!inBody || line.empty()) continue;
+    if (line[0] == ' ' || line[0] == '-') (before += line.substr(1)) += '\n';
+    if (line[0] == ' ' || line[0] == '+') (after += line.substr(1)) += '\n';
+  }
+  if (!inBody) return nullptr;
+  return diffContent(root / hunk["path"].text(), before, std::move(after));
+}
+
+}  // namespace
+
+session::Prompt decodePrompt(const JsonReader& blocks) {
+  session::Prompt prompt;
+  for (const JsonReader& block : blocks.items()) {
+    const size_t type = block["type"].oneOf({"text", "resource_link", "resource"});
+    if (type == 0) {
+      prompt.text += block["text"].text();
+      continue;
+    }
+    const JsonReader resource = type == 1 ? block : block["resource"];
+    const std::string& uri = resource["uri"].text();
+    prompt.text += fmt::format(" {} ", uri);
+    const std::optional<Path> path = protocol::pathOfUri(uri.substr(0, uri.find_first_of("#?")));
+    // A file is read here, so that it comes with its digest and a secret stays one.
+    if (path) {
+      prompt.context.push_back({uri, path});
+    } else if (resource["text"].present()) {
+      prompt.text += fmt::format("\n{}\n", fenced(resource["text"].text()));
+    }
+  }
+  return prompt;
+}
+
+Json decodeMcpServers(const JsonReader& servers) {
+  Json settings = Json::object();
+  for (const JsonReader& server : servers.optionalItems()) {
+    if (server["type"].json() == "sse") server["type"].reject("cannot be sse; use http or stdio");
+    settings.set(server["name"].text(), server["url"].present()
+                                            ? Json{{"url", server["url"].text()},
+                                                   {"headers", namedValues(server["headers"])}}
+                                            : Json{{"command", server["command"].text()},
+                                                   {"args", server["args"].optionalTexts()},
+                                                   {"env", namedValues(server["env"])}});
+  }
+  return settings;
+}
+
+Json modesOf(const config::Settings& settings, config::Mode current) {
+  struct Offer {
+    config::Mode mode;
+    std::string_view name;
+    std::string_view description;
+  };
+  constexpr std::array<Offer, 3> offers = {{
+      {config::Mode::automatic, "Auto", "Only extra permissions ask"},
+      {config::Mode::ask, "Ask", "Edits and commands ask"},
+      {config::Mode::plan, "Plan", "Nothing is written"},
+  }};
+  Json modes{{"currentModeId", config::modeName(current)}};
+  for (const auto& [mode, name, description] : offers) {
+    if (config::capMode(settings.team, mode) != mode) continue;
+    modes.edit("availableModes")
+        .push({{"id", config::modeName(mode)}, {"name", name}, {"description", description}});
+  }
+  return modes;
+}
+
+Json chunkUpdate(std::string_view kind, std::string_view text) {
+  return {{"sessionUpdate", kind}, {"content", {{"type", "text"}, {"text", text}}}};
+}
+
+Json noticeUpdate(std::string_view message) {
+  return chunkUpdate("agent_message_chunk",
+                     "\n\n" + fenced("Lockstep: " + printable(message)) + "\n\n");
+}
+
+Json verbatimContent(std::string_view text) { return textContent(fenced(printable(text))); }
+
+Json diffContent(const Path& path, const std::optional<std::string>& before, std::string after) {
+  return {{"type", "diff"},
+          {"path", path.string()},
+          {"oldText", before},
+          {"newText", std::move(after)}};
+}
+
+Json toolCallUpdate(const Json& requested, const Path& root) {
+  const std::string& name = requested["name"].text();
+  const Json& arguments = requested["arguments"];
+  Json locations = Json::array();
+  for (const std::string& path : session::pathsOfCall(arguments)) {
+    locations.push(Json::object().set("path", (root / path).lexically_normal().string()));
+  }
+  return {{"sessionUpdate", "tool_call"},
+          {"toolCallId", requested["callId"]},
+          {"title", printable(session::describeCall(name, arguments))},
+          {"kind", kindOfTool(name)},
+          {"status", "pending"},
+          {"locations", std::move(locations)},
+          {"rawInput", arguments}};
+}
+
+Json::Array resultContent(const Json& result) {
+  if (!result["ok"].boolean())
+    return {verbatimContent(session::textOf(result["error"]["message"]))};
+  if (!result.contains("outcome")) return {};
+  return {verbatimContent(fmt::format("{}\n[{}]", trim(session::textOf(result["output"])),
+                                      session::describeResult(result)))};
+}
+
+Json permissionRequest(const Json& question, const Path& root) {
+  Json content = Json::array();
+  content.push(verbatimContent(session::describeQuestion(question)));
+  bool hunksShowAll = !question["hunks"].items().empty();
+  for (const Json& hunk : question["hunks"].items()) {
+    Json shown = hunkContent(hunk, root);
+    hunksShowAll = hunksShowAll && !shown.isNull();
+    if (!shown.isNull()) content.push(std::move(shown));
+  }
+  if (!hunksShowAll && !question["diff"].text().empty()) {
+    content.push(textContent(fenced(printable(question["diff"].text()), "diff")));
+  }
+  Json options = Json::array();
+  for (const Json& choice : question["choices"].items()) {
+    std::string_view kind = choice["decision"] == "allow" ? "allow_once" : "allow_always";
+    if (choice["decision"] == "deny") kind = "reject_once";
+    options.push({{"optionId", choice["decision"]},
+                  {"name", printable(choice["label"].text())},
+                  {"kind", kind}});
+  }
+  const Json& callId = question[question["callId"].text().empty() ? "approvalId" : "callId"];
+  return {{"toolCall",
+           {{"toolCallId", callId},
+            {"title", printable(question["title"].text())},
+            {"content", std::move(content)}}},
+          {"options", std::move(options)}};
+}
+
+}  // namespace lockstep::acp

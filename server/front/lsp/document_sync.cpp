@@ -1,0 +1,132 @@
+#include "server/front/lsp/document_sync.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.hpp"
+#include "protocol/lsp_types.hpp"
+#include "server/tools/file_tools.hpp"
+
+namespace lockstep::lsp {
+namespace {
+
+/// In the order of `workspace::Encoding`.
+constexpr std::array<std::string_view, 3> encodingNames = {"utf-8", "utf-16", "utf-32"};
+constexpr int incrementalSync = 2;
+
+workspace::Counting countingOf(const Json& initializeParams) {
+  workspace::Counting counting;
+  const Json& capabilities = initializeParams["capabilities"];
+  for (const Json& offered : capabilities["general"]["positionEncodings"].items()) {
+    const auto* known = std::find(encodingNames.begin(), encodingNames.end(), offered.text());
+    if (known == encodingNames.end()) continue;
+    counting.encoding = static_cast<workspace::Encoding>(known - encodingNames.begin());
+    break;
+  }
+  // LSP has no capability for either of these habits.
+  const std::string client = asciiLower(initializeParams["clientInfo"]["name"].text());
+  const auto is = [&](std::string_view name) { return client.find(name) != std::string::npos; };
+  counting.impliedFinalNewline = is("neovim") || is("nvim");
+  counting.crEndsLine = !is("vim") && !is("emacs") && !is("eglot") && !is("helix");
+  return counting;
+}
+
+bool isNative(const Json& initializeParams) {
+  return initializeParams["capabilities"]["experimental"]["lockstep"]["version"].integer() >= 1;
+}
+
+const std::string& documentUri(const JsonReader& params) {
+  return params["textDocument"]["uri"].text();
+}
+
+}  // namespace
+
+workspace::Range decodeRange(const JsonReader& input) {
+  return protocol::decodeRange<workspace::Range>(input);
+}
+
+DocumentSync::DocumentSync(protocol::Peer& peer, edits::Files& files,
+                           const JsonReader& initializeParams)
+    : files_(files), editor_(peer, isNative(initializeParams.json())), saves_(files.documents()) {
+  workspace::Documents& documents = files.documents();
+  documents.setCounting(countingOf(initializeParams.json()));
+  files.setEditor(&editor_);
+
+  peer.onNotification("textDocument/didOpen",
+                      [this](const JsonReader& params) { didOpen(params); });
+  peer.onNotification("textDocument/didChange",
+                      [this](const JsonReader& params) { didChange(params); });
+  peer.onNotification("textDocument/didSave",
+                      [this](const JsonReader& params) { saves_.saved(documentUri(params)); });
+  peer.onNotification("textDocument/didClose", [this, &documents](const JsonReader& params) {
+    saves_.forget(documentUri(params));
+    documents.close(documentUri(params));
+  });
+  peer.onNotification("document/state", [&documents](const JsonReader& params) {
+    documents.declare(params["uri"].text(), params["version"].integer(), params["dirty"].boolean());
+  });
+  peer.onUnreadable = [this](std::string_view message) { noteUnreadable(message); };
+  peer.onRequest("document/digest", [this](const JsonReader& params, std::stop_token stop) {
+    return digest(params, std::move(stop));
+  });
+}
+
+Json DocumentSync::capabilities() const {
+  const auto encoding = static_cast<size_t>(files_.documents().counting().encoding);
+  return {{"positionEncoding", encodingNames.at(encoding)},
+          {"textDocumentSync",
+           {{"openClose", true}, {"change", incrementalSync}, {"save", {{"includeText", false}}}}}};
+}
+
+void DocumentSync::didOpen(const JsonReader& params) {
+  const JsonReader document = params["textDocument"];
+  // A buffer with no file, such as `untitled:`, is nothing that a tool could name.
+  if (const std::optional<Path> path = protocol::pathOfUri(documentUri(params))) {
+    files_.documents().open(documentUri(params), *path, document["version"].integer(),
+                            document["text"].text());
+  }
+}
+
+void DocumentSync::didChange(const JsonReader& params) {
+  const std::string& uri = documentUri(params);
+  workspace::Documents& documents = files_.documents();
+  if (documents.findUri(uri) == nullptr && !protocol::pathOfUri(uri)) return;
+  int64_t version = 0;
+  std::vector<workspace::ContentChange> changes;
+  try {
+    version = params["textDocument"]["version"].integer();
+    for (const JsonReader& change : params["contentChanges"].items()) {
+      changes.push_back({.text = change["text"].text()});
+      if (change["range"].present()) changes.back().range = decodeRange(change["range"]);
+    }
+  } catch (const Failure&) {
+    documents.markOutOfSync(uri);
+    throw;
+  }
+  saves_.beforeChange(uri);
+  documents.change(uri, version, changes);
+}
+
+/// A `didChange` that is too large, or has a stray byte or half a surrogate pair, is lost.
+void DocumentSync::noteUnreadable(std::string_view message) {
+  if (message.find("didChange") == std::string_view::npos) return;
+  // Some encoders escape every slash.
+  std::string unescaped(message);
+  std::erase(unescaped, '\\');
+  for (const workspace::Document& document : files_.documents().all()) {
+    if (unescaped.find(Json(document.uri).dump()) != std::string::npos) {
+      files_.documents().markOutOfSync(document.uri);
+    }
+  }
+}
+
+Task<Json> DocumentSync::digest(const JsonReader& params, std::stop_token stop) {
+  const std::optional<Path> path = protocol::pathOfUri(params["uri"].text());
+  if (!path) params["uri"].reject("must be a file: URI");
+  const workspace::FileState state =
+      co_await files_.state(files_.roots().resolve(path->native()), stop);
+  if (state.content) files_.remember(state.path, *state.content);
+  co_return tools::describeState(state);
+}
+
+}  // namespace lockstep::lsp

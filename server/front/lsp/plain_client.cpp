@@ -1,0 +1,282 @@
+#include "server/front/lsp/plain_client.hpp"
+
+#include <fmt/core.h>
+
+#include "base/scope_exit.hpp"
+#include "protocol/lsp_types.hpp"
+#include "server/edits/files.hpp"
+#include "server/front/lsp/ai_comment.hpp"
+#include "server/front/lsp/document_sync.hpp"
+#include "server/front/lsp/window.hpp"
+#include "server/session/describe.hpp"
+#include "server/session/host.hpp"
+
+namespace lockstep::lsp {
+namespace {
+
+constexpr std::string_view promptCommand = "lockstep.prompt";
+constexpr std::string_view cancelCommand = "lockstep.cancel";
+constexpr std::string_view undoCommand = "lockstep.undo";
+constexpr std::string_view showAnswerCommand = "lockstep.showAnswer";
+
+/// One for each `ai:` comment in the range, or on the line above it.
+Json::Array commentCommands(const workspace::Document& document, const std::string& name,
+                            const workspace::Range& range) {
+  constexpr size_t linesSearched = 200;
+  const size_t first = range.start.line - std::min<size_t>(range.start.line, 1);
+  const size_t last = std::min(range.end.line, first + linesSearched);
+  const std::string text = document.text.toString();
+  const std::vector<std::string_view> lines = split(text, '\n');
+  Json::Array commands;
+  for (size_t line = first; line <= last && line < lines.size(); ++line) {
+    const std::optional<std::string> request = requestInComment(lines[line]);
+    if (!request) continue;
+    const std::string prompt = fmt::format(
+        "{}\n\nI wrote this as the `ai:` comment on line {} of {}. If you change the code, remove "
+        "that comment too.",
+        *request, line + 1, name);
+    commands.push_back(
+        commandOf(*request, promptCommand, {{"text", prompt}, {"uri", document.uri}}));
+  }
+  return commands;
+}
+
+Json fixCommand(const JsonReader& diagnostic, const std::string& uri, const std::string& name) {
+  const std::string& message = diagnostic["message"].json().text();
+  const std::string prompt =
+      fmt::format("Fix this problem on line {} of {}:\n\n{}",
+                  decodeRange(diagnostic["range"]).start.line + 1, name, message);
+  return commandOf("fix " + message, promptCommand, {{"text", prompt}, {"uri", uri}});
+}
+
+MessageType typeOfLevel(const Json& level) {
+  if (level == "info") return MessageType::info;
+  return level == "warning" ? MessageType::warning : MessageType::error;
+}
+
+}  // namespace
+
+PlainClient::PlainClient(protocol::Peer& peer, session::Host& host, const Json& capabilities)
+    : peer_(peer),
+      host_(host),
+      showsProgress_(capabilities["window"]["workDoneProgress"].boolean()),
+      showsDocuments_(capabilities["window"]["showDocument"]["support"].boolean()),
+      takesActionLiterals_(
+          capabilities["textDocument"]["codeAction"].contains("codeActionLiteralSupport")),
+      approvals_(peer, host, showsDocuments_) {
+  peer.onRequest("textDocument/codeAction",
+                 [this](const JsonReader& params, auto) { return codeActions(params); });
+  peer.onRequest("workspace/executeCommand",
+                 [this](const JsonReader& params, std::stop_token stop) {
+                   return executeCommand(params, std::move(stop));
+                 });
+  peer.onNotification("window/workDoneProgress/cancel", [this](const JsonReader& params) {
+    if (params["token"].json() == progressToken_) chores_.spawn(cancel());
+  });
+}
+
+void PlainClient::addCapabilities(Json& capabilities) {
+  capabilities.set("codeActionProvider", true);
+  for (const std::string_view command : {promptCommand, cancelCommand, undoCommand,
+                                         showAnswerCommand, PlainApprovals::answerCommand}) {
+    capabilities.edit("executeCommandProvider").edit("commands").push(command);
+  }
+}
+
+bool PlainClient::owns(const std::string& sessionId) const {
+  return sessionId == sessionId_ || (creatingSession_ && !host_.isOpen(sessionId));
+}
+
+Task<Json> PlainClient::codeActions(const JsonReader& params) {
+  const std::string& uri = params["textDocument"]["uri"].text();
+  const workspace::Range range = decodeRange(params["range"]);
+  const Json::Array& only = params["context"]["only"].json().items();
+  Json actions = Json::array();
+  // A request for one kind, such as the fixes that an editor applies on saving, must start no turn.
+  if (!only.empty() && std::find(only.begin(), only.end(), Json("quickfix")) == only.end()) {
+    co_return actions;
+  }
+
+  Json::Array commands = approvals_.commands();
+  edits::Files& files = host_.project().files();
+  if (const workspace::Document* document = files.documents().findUri(uri)) {
+    const std::string name = files.roots().nameOf(document->path);
+    for (Json& command : commentCommands(*document, name, range)) {
+      commands.push_back(std::move(command));
+    }
+    for (const JsonReader& diagnostic : params["context"]["diagnostics"].optionalItems()) {
+      commands.push_back(fixCommand(diagnostic, uri, name));
+    }
+  }
+  if (const auto session = host_.find(sessionId_); session && session->busy()) {
+    commands.push_back(commandOf("cancel", cancelCommand));
+  } else if (undoableTurns_ > 0) {
+    commands.push_back(commandOf("undo the last turn", undoCommand));
+  }
+  if (!longAnswer_.empty())
+    commands.push_back(commandOf("show the whole answer", showAnswerCommand));
+  for (const Json& command : commands) {
+    actions.push(takesActionLiterals_
+                     ? Json{{"title", command["title"]}, {"kind", "quickfix"}, {"command", command}}
+                     : command);
+  }
+  co_return actions;
+}
+
+Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token stop) {
+  const std::string& command = params["command"].text();
+  try {
+    if (command == promptCommand) {
+      const JsonReader request(params["arguments"].json().item(0), "params.arguments[0]");
+      co_await startPrompt(request);
+    } else if (command == cancelCommand) {
+      co_await cancel();
+    } else if (command == undoCommand) {
+      co_await undo(stop);
+    } else if (command == showAnswerCommand) {
+      // Tried even if not advertised: Helix does it without saying so.
+      const bool shown = co_await openAnswer(longAnswer_);
+      if (!shown) showMessage(peer_, MessageType::info, longAnswer_);
+    } else if (command == PlainApprovals::answerCommand) {
+      const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
+      co_await approvals_.answer(argument);
+    } else {
+      params["command"].reject("is not one of Lockstep's commands");
+    }
+  } catch (const Failure& failure) {
+    // Most editors only log a failed command.
+    showMessage(peer_, MessageType::error, failure.what());
+    throw;
+  }
+  co_return nullptr;
+}
+
+Task<> PlainClient::startPrompt(const JsonReader& request) {
+  session::Prompt prompt{.text = request["text"].text()};
+  if (const std::optional<std::string> uri = request["uri"].optionalText()) {
+    prompt.context.push_back({*uri, protocol::pathOfUri(*uri)});
+  }
+  const async::Mutex::Guard alone = co_await starting_.lock();
+  std::shared_ptr<session::Session> session = host_.find(sessionId_);
+  if (!session) {
+    creatingSession_ = true;
+    const ScopeExit created([this] { creatingSession_ = false; });
+    const session::Options defaults;
+    session = co_await host_.create(defaults);
+    sessionId_ = session->id();
+  }
+  co_await session->prompt(std::move(prompt));
+}
+
+Task<> PlainClient::cancel() {
+  if (const auto session = host_.find(sessionId_)) co_await session->cancel();
+}
+
+Task<> PlainClient::undo(std::stop_token stop) {
+  const auto session = host_.find(sessionId_);
+  if (!session) throw Failure(Fault::notFound, "There is nothing to undo yet.");
+  const review::UndoParams lastTurn;
+  const review::UndoResult result = co_await session->undo(lastTurn, stop);
+  if (result.conflicts.empty() && undoableTurns_ > 0) --undoableTurns_;
+  std::string message = result.files.empty()
+                            ? "Nothing was undone."
+                            : fmt::format("Undid the changes to {}.", join(result.files, ", "));
+  for (const review::UndoResult::Conflict& conflict : result.conflicts) {
+    message += fmt::format(" {} was left alone: {}", conflict.path, conflict.reason);
+  }
+  showMessage(peer_, result.conflicts.empty() ? MessageType::info : MessageType::warning, message);
+}
+
+void PlainClient::onEvent(const std::string& sessionId, const events::Event& event) {
+  if (event.type == "approval.requested") {
+    chores_.spawn(approvals_.ask(sessionId, event, owns(sessionId)));
+  } else if (event.type == "approval.resolved") {
+    approvals_.withdraw(sessionId, event);
+  } else if (owns(sessionId)) {
+    follow(event);
+  }
+}
+
+void PlainClient::follow(const events::Event& event) {
+  const Json& data = event.data;
+  if (event.type == "user.message" && !std::exchange(prompted_, true)) {
+    activity_ = "Thinking";
+    chores_.spawn(beginProgress("lockstep/" + event.turnId));
+  } else if (event.type == "tool.requested") {
+    activity_ = session::describeCall(data["name"].text(), data["arguments"]);
+    sendProgress("report", activity_);
+  } else if (event.type == "model.message") {
+    answer_ = trim(session::textOf(data["text"]));
+  } else if (event.type == "files.changed") {
+    changedFiles_ = changedFiles_ || data["origin"] == "patch" || data["origin"] == "command";
+  } else if (event.type == "notice") {
+    showMessage(peer_, typeOfLevel(data["level"]), session::textOf(data["message"]));
+  } else if (event.type == "turn.finished" && std::exchange(prompted_, false)) {
+    endProgress();
+    if (std::exchange(changedFiles_, false)) ++undoableTurns_;
+    std::string answer = std::exchange(answer_, {});
+    if (data.contains("error")) {
+      showMessage(peer_, MessageType::error, session::textOf(data["error"]["message"]));
+    } else if (data["reason"] == "cancelled") {
+      showMessage(peer_, MessageType::info, "Cancelled.");
+    } else {
+      chores_.spawn(showAnswer(answer.empty() ? "Done." : std::move(answer)));
+    }
+  }
+}
+
+Task<> PlainClient::beginProgress(std::string token) {
+  if (!showsProgress_) {
+    showMessage(peer_, MessageType::info, "Lockstep is working…");
+    co_return;
+  }
+  progressToken_ = token;
+  try {
+    Json params{{"token", token}};
+    co_await peer_.request("window/workDoneProgress/create", std::move(params));
+  } catch (const std::runtime_error&) {
+    // The turn goes on unseen.
+    co_return;
+  }
+  progressBegun_ = progressToken_ == token;
+  const Json begin{{"kind", "begin"},
+                   {"title", "Lockstep"},
+                   {"cancellable", true},
+                   {"message", printable(activity_)}};
+  peer_.notify("$/progress", {{"token", token}, {"value", begin}});
+  // The turn ended before the editor answered.
+  if (!progressBegun_) peer_.notify("$/progress", {{"token", token}, {"value", {{"kind", "end"}}}});
+}
+
+void PlainClient::sendProgress(std::string_view kind, const std::string& message) {
+  if (!progressBegun_) return;
+  const Json value{{"kind", kind}, {"message", printable(message)}};
+  peer_.notify("$/progress", {{"token", progressToken_}, {"value", value}});
+}
+
+void PlainClient::endProgress() {
+  sendProgress("end", "Done");
+  progressBegun_ = false;
+  progressToken_.clear();
+  prompted_ = false;
+}
+
+Task<bool> PlainClient::openAnswer(std::string answer) {
+  const auto session = host_.find(sessionId_);
+  if (!session) co_return false;
+  // Plain text and a new name each time: an editor would render markup, and keep an old buffer.
+  const Path file = session->recorder().folder() / "shown" /
+                    fmt::format("answer-{}.txt", session->recorder().log().lastSeq());
+  co_return co_await showDocument(peer_, file, answer + "\n", std::stop_token());
+}
+
+Task<> PlainClient::showAnswer(std::string answer) {
+  constexpr size_t longestMessage = 200;
+  const bool isLong = firstLine(answer, longestMessage) != answer;
+  bool shown = false;
+  if (isLong && showsDocuments_) shown = co_await openAnswer(answer);
+  if (!shown) showMessage(peer_, MessageType::info, answer);
+  longAnswer_ = isLong && !shown ? std::move(answer) : "";
+}
+
+}  // namespace lockstep::lsp

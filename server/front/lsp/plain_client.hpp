@@ -1,0 +1,74 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+
+#include "base/files.hpp"
+#include "protocol/peer.hpp"
+#include "server/events/event.hpp"
+#include "server/front/lsp/plain_approvals.hpp"
+
+namespace lockstep::session {
+class Host;
+class Session;
+}  // namespace lockstep::session
+
+namespace lockstep::lsp {
+
+/// Serves an editor that has no Lockstep plugin, with standard LSP alone: code actions start,
+/// cancel and undo turns, and progress, approvals and answers use the editor's own windows.
+class PlainClient {
+ public:
+  PlainClient(protocol::Peer& peer, session::Host& host, const Json& capabilities);
+
+  static void addCapabilities(Json& capabilities);
+
+  /// Whether this is the session behind the code actions, whose events the editor would not know.
+  bool owns(const std::string& sessionId) const;
+  /// For the events of every session.
+  void onEvent(const std::string& sessionId, const events::Event& event);
+  void endProgress();
+  /// Await it after the sessions have closed.
+  Task<> finish() { return chores_.join(); }
+
+ private:
+  Task<Json> codeActions(const JsonReader& params);
+  Task<Json> executeCommand(const JsonReader& params, std::stop_token stop);
+  Task<> startPrompt(const JsonReader& request);
+  Task<> undo(std::stop_token stop);
+  Task<> cancel();
+
+  void follow(const events::Event& event);
+  Task<> beginProgress(std::string token);
+  void sendProgress(std::string_view kind, const std::string& message);
+  Task<> showAnswer(std::string answer);
+  /// Whether the editor opened it.
+  Task<bool> openAnswer(std::string answer);
+
+  protocol::Peer& peer_;
+  session::Host& host_;
+  bool showsProgress_;
+  bool showsDocuments_;
+  bool takesActionLiterals_;
+
+  std::string sessionId_;
+  bool creatingSession_ = false;
+  async::Mutex starting_;
+  std::string progressToken_;
+  bool progressBegun_ = false;
+  /// Kept for `begin`, since the turn does not wait for the editor to accept the token.
+  std::string activity_;
+  std::string answer_;
+  /// The last answer, if it was too long for the message that carried it.
+  std::string longAnswer_;
+  /// The turns whose changes have not been undone.
+  size_t undoableTurns_ = 0;
+  bool prompted_ = false;
+  bool changedFiles_ = false;
+  PlainApprovals approvals_;
+  async::TaskGroup chores_;
+};
+
+}  // namespace lockstep::lsp

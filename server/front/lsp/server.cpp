@@ -1,0 +1,199 @@
+#include "server/front/lsp/server.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "protocol/lsp_types.hpp"
+#include "protocol/peer.hpp"
+#include "server/api/methods.hpp"
+#include "server/config/load.hpp"
+#include "server/edits/files.hpp"
+#include "server/front/lsp/document_sync.hpp"
+#include "server/front/lsp/plain_client.hpp"
+#include "server/front/lsp/window.hpp"
+#include "server/front/standard_streams.hpp"
+#include "server/session/host.hpp"
+
+namespace lockstep::lsp {
+namespace {
+
+using protocol::RpcError;
+namespace rpc = protocol::rpc;
+
+constexpr int protocolVersion = 1;
+
+/// Those that are not on this machine's disk are left out.
+std::vector<Path> foldersIn(const JsonReader& list) {
+  std::vector<Path> folders;
+  for (const JsonReader& folder : list.optionalItems()) {
+    if (const auto path = protocol::pathOfUri(folder["uri"].text())) folders.push_back(*path);
+  }
+  return folders;
+}
+
+std::vector<Path> rootsIn(const JsonReader& params) {
+  std::vector<Path> roots = foldersIn(params["workspaceFolders"]);
+  if (!roots.empty()) return roots;
+  std::optional<Path> root = params["rootPath"].optionalText();
+  if (params["rootUri"].present()) root = protocol::pathOfUri(params["rootUri"].text());
+  if (root && root->is_absolute()) roots.push_back(*root);
+  return roots;
+}
+
+class Server final : public session::Listener {
+ public:
+  explicit Server(front::ProtocolStreams streams)
+      : peer_(std::move(streams.input), std::move(streams.output)) {
+    peer_.admit = [this](const std::string& method) { admit(method); };
+    peer_.urgentMethods = {"approval/respond", "session/cancel", "session/close", "shutdown"};
+    peer_.onProblem = [this](const std::string& method, const std::string& message) {
+      reportProblem(method, message);
+    };
+    peer_.onRequest("initialize",
+                    [this](const JsonReader& params, auto) { return initialize(params); });
+    peer_.onRequest("shutdown", [this](const JsonReader&, auto) { return shutdown(); });
+    peer_.onNotification("initialized", [this](const JsonReader&) { reportSettings(); });
+    peer_.onNotification("exit", [this](const JsonReader&) {
+      exitCode_ = shutDown_ ? 0 : 1;
+      peer_.close();
+    });
+    peer_.onNotification("workspace/didChangeWorkspaceFolders",
+                         [this](const JsonReader& params) { changeRoots(params["event"]); });
+  }
+
+  Task<int> main() {
+    const async::SignalWatch signals(stopSignals_, [this](int /*signal*/) { peer_.close(); });
+    co_await peer_.serve();
+    if (host_) co_await host_->closeAll();
+    if (plain_) co_await plain_->finish();
+    co_await peer_.finish();
+    if (host_) co_await host_->shutdown();
+    co_return exitCode_;
+  }
+
+  void onEvent(const std::string& sessionId, const events::Event& event,
+               const journal::Entry& entry) override {
+    if (!plain_ || !plain_->owns(sessionId)) {
+      peer_.notifyRaw("session/event",
+                      fmt::format(R"({{"sessionId":{},"event":{},"hash":"{}"}})",
+                                  Json(sessionId).dump(), entry.event, entry.hash));
+    }
+    if (plain_) plain_->onEvent(sessionId, event);
+  }
+
+  void onDelta(const std::string& sessionId, call::DeltaKind kind, std::string_view text,
+               const std::string& callId) override {
+    if (plain_ && plain_->owns(sessionId)) return;
+    Json params{{"sessionId", sessionId}, {"kind", session::deltaKindName(kind)}, {"text", text}};
+    if (!callId.empty()) params.set("callId", callId);
+    peer_.notify("session/delta", params);
+  }
+
+  void onLogLost(const std::string& sessionId, const std::string& turnId,
+                 const std::string& message) override {
+    showMessage(peer_, MessageType::error, message);
+    if (plain_ && plain_->owns(sessionId)) {
+      plain_->endProgress();
+      return;
+    }
+    peer_.notify("session/failed",
+                 {{"sessionId", sessionId}, {"turnId", turnId}, {"message", message}});
+  }
+
+  bool congested() const override { return peer_.congested(); }
+  Task<> drained(std::stop_token stop) override { return peer_.drained(std::move(stop)); }
+
+ private:
+  void admit(const std::string& method) const {
+    if (method == "exit") return;
+    if (shutDown_) throw RpcError(rpc::invalidRequest, "The server has shut down. Send `exit`.");
+    if (method == "initialize" && host_) {
+      throw RpcError(rpc::invalidRequest, "The server is already initialized.");
+    }
+    if (method != "initialize" && !host_) {
+      throw RpcError(rpc::serverNotInitialized,
+                     "The server is not initialized. Send `initialize` first.");
+    }
+  }
+
+  Task<Json> initialize(const JsonReader& params) {
+    const std::vector<Path> roots = rootsIn(params);
+    config::Paths paths = config::Paths::fromEnvironment();
+    const Path root = roots.empty() ? Path() : workspace::realPath(roots.front());
+    config::Settings settings =
+        config::loadSettings(paths, root, params["initializationOptions"].json());
+    auto host =
+        std::make_unique<session::Host>(std::move(paths), std::move(settings), roots, *this);
+    documents_ = std::make_unique<DocumentSync>(peer_, host->project().files(), params);
+    host_ = std::move(host);
+    for (auto& [name, method] : session::sessionMethods(*host_))
+      peer_.onRequest(name, std::move(method));
+
+    Json capabilities = documents_->capabilities();
+    capabilities.edit("workspace")
+        .set("workspaceFolders", {{"supported", true}, {"changeNotifications", true}});
+    capabilities.edit("experimental").edit("lockstep").set("version", protocolVersion);
+    if (!documents_->native()) {
+      plain_ = std::make_unique<PlainClient>(peer_, *host_, params["capabilities"].json());
+      PlainClient::addCapabilities(capabilities);
+    }
+    co_return Json{{"capabilities", std::move(capabilities)},
+                   {"serverInfo", {{"name", "lockstep"}, {"version", LOCKSTEP_VERSION}}}};
+  }
+
+  Task<Json> shutdown() {
+    shutDown_ = true;
+    co_await host_->closeAll();
+    co_return nullptr;
+  }
+
+  void reportSettings() {
+    const config::Settings& settings = host_->project().settings();
+    for (const std::string& error : settings.errors) showMessage(peer_, MessageType::error, error);
+    for (const std::string& warning : settings.warnings)
+      showMessage(peer_, MessageType::warning, warning);
+  }
+
+  /// Not to standard error: a client that never reads that would stall the server once it is full.
+  void reportProblem(const std::string& method, const std::string& message) {
+    if (!host_) return;
+    logMessage(peer_, MessageType::error,
+               method.empty() ? message : fmt::format("{}: {}", method, message));
+  }
+
+  void changeRoots(const JsonReader& event) {
+    std::vector<Path> roots = host_->project().roots();
+    const std::vector<Path> added = foldersIn(event["added"]);
+    for (const Path& removed : foldersIn(event["removed"]))
+      std::erase(roots, workspace::realPath(removed));
+    roots.insert(roots.end(), added.begin(), added.end());
+    // The first root is where the settings, the grants and every relative path in the log belong.
+    const std::vector<Path>& before = host_->project().roots();
+    if (before.empty() || roots.empty() || workspace::realPath(roots.front()) != before.front()) {
+      showMessage(
+          peer_, MessageType::warning,
+          "The workspace's first folder has changed. Restart Lockstep to work in the new one.");
+      return;
+    }
+    host_->project().files().setRoots(roots);
+  }
+
+  const std::vector<int> stopSignals_ = {SIGINT, SIGTERM, SIGHUP};
+  protocol::Peer peer_;
+  std::unique_ptr<session::Host> host_;
+  std::unique_ptr<DocumentSync> documents_;
+  std::unique_ptr<PlainClient> plain_;
+  bool shutDown_ = false;
+  int exitCode_ = 0;
+};
+
+}  // namespace
+
+int runServer() {
+  Server server(front::ProtocolStreams::take());
+  return async::run(server.main());
+}
+
+}  // namespace lockstep::lsp

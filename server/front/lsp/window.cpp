@@ -1,0 +1,26 @@
+#include "server/front/lsp/window.hpp"
+
+#include "protocol/lsp_types.hpp"
+
+namespace lockstep::lsp {
+
+Json commandOf(std::string_view title, std::string_view name, Json argument) {
+  Json arguments = Json::array();
+  if (!argument.isNull()) arguments.push(std::move(argument));
+  return {{"title", "Lockstep: " + printable(firstLine(title, actionTitleBytes))},
+          {"command", name},
+          {"arguments", std::move(arguments)}};
+}
+
+Task<bool> showDocument(protocol::Peer& peer, Path file, std::string text, std::stop_token stop) {
+  try {
+    writePrivateFile(file, printable(text), Durability::cached);
+    Json params{{"uri", protocol::uriOfPath(file)}, {"takeFocus", false}};
+    const Json shown = co_await peer.request("window/showDocument", std::move(params), stop);
+    co_return shown["success"].boolean();
+  } catch (const std::runtime_error&) {
+    co_return false;
+  }
+}
+
+}  // namespace lockstep::lsp

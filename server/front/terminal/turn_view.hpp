@@ -1,0 +1,39 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "server/front/terminal/terminal.hpp"
+#include "server/session/listener.hpp"
+
+namespace lockstep::terminal {
+
+/// Shows a turn as it happens: text, a line for each tool, diffs, and the start and end of output.
+class TurnView {
+ public:
+  TurnView(Terminal& out, Terminal& errors) : out_(out), errors_(errors) {}
+
+  void show(const events::Event& event);
+  void show(call::DeltaKind kind, std::string_view text, const std::string& callId);
+
+ private:
+  struct ShownCall {
+    std::string description;
+    /// The diff that its approval showed, which need not be shown twice.
+    std::string previewed;
+    size_t outputLines = 0;
+    size_t outputBytes = 0;
+    bool outputCut = false;
+  };
+
+  void showOutput(ShownCall& call, std::string_view text);
+  void showResult(const std::string& callId, const Json& result);
+
+  Terminal& out_;
+  Terminal& errors_;
+  std::map<std::string, ShownCall> calls_;
+  std::string lastCallId_;
+  bool thinking_ = false;
+};
+
+}  // namespace lockstep::terminal

@@ -1,0 +1,62 @@
+#include "server/front/web/outbox.hpp"
+
+#include "base/failure.hpp"
+
+namespace lockstep::web {
+namespace {
+
+constexpr std::chrono::seconds longestPoll{10};
+constexpr size_t outboxBytes = size_t{4} << 20;
+constexpr size_t envelopeBytes = 256;
+
+}  // namespace
+
+Task<Json> Outbox::poll(std::optional<int64_t> cursor, std::stop_token stop) {
+  const async::Deadline deadline(stop, longestPoll);
+  try {
+    while (cursor == end()) co_await added_.wait(deadline.token());
+  } catch (const Cancelled&) {
+    if (!deadline.expired()) throw;
+  }
+  const int64_t from = cursor.value_or(end());
+  const bool missed = from < first_;
+  Json notifications = Json::array();
+  for (int64_t at = missed ? end() : from; at < end(); ++at) {
+    notifications.push(kept_[static_cast<size_t>(at - first_)].notification);
+  }
+  Json result{{"cursor", end()}, {"missed", missed}, {"notifications", std::move(notifications)}};
+  co_return result;
+}
+
+void Outbox::onEvent(const std::string& sessionId, const events::Event& /*event*/,
+                     const journal::Entry& entry) {
+  add("session/event",
+      {{"sessionId", sessionId}, {"event", Json::parse(entry.event)}, {"hash", entry.hash}},
+      entry.event.size());
+}
+
+void Outbox::onDelta(const std::string& sessionId, call::DeltaKind kind, std::string_view text,
+                     const std::string& callId) {
+  Json params{{"sessionId", sessionId}, {"kind", session::deltaKindName(kind)}, {"text", text}};
+  if (!callId.empty()) params.set("callId", callId);
+  add("session/delta", std::move(params), text.size());
+}
+
+void Outbox::onLogLost(const std::string& sessionId, const std::string& turnId,
+                       const std::string& message) {
+  add("session/failed", {{"sessionId", sessionId}, {"turnId", turnId}, {"message", message}},
+      message.size());
+}
+
+void Outbox::add(std::string_view method, Json params, size_t textBytes) {
+  for (; bytes_ > outboxBytes; ++first_) {
+    bytes_ -= kept_.front().bytes;
+    kept_.pop_front();
+  }
+  Json notification{{"method", method}, {"params", std::move(params)}};
+  kept_.push_back({std::move(notification), textBytes + envelopeBytes});
+  bytes_ += kept_.back().bytes;
+  added_.notify();
+}
+
+}  // namespace lockstep::web

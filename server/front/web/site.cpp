@@ -1,0 +1,102 @@
+#include "server/front/web/site.hpp"
+
+#include "server/agent/pipeline.hpp"
+#include "server/config/decode.hpp"
+#include "server/front/web/assets.hpp"
+
+namespace lockstep::web {
+
+Site::Site(const config::Paths& paths, const config::Settings& settings, const Path& root)
+    : host_(paths, settings, {root}, outbox_),
+      methods_(session::sessionMethods(host_)),
+      server_([this](Request request) { return route(std::move(request)); }),
+      gate_(server_.port(), bearerToken_) {
+  tokenRedactor_.add(bearerToken_);
+  methods_["web/workspace"] = [this](const JsonReader&, const std::stop_token&) {
+    return describeWorkspace();
+  };
+  methods_["web/poll"] = [this](const JsonReader& params, std::stop_token stop) {
+    return outbox_.poll(params["cursor"].optionalInteger(0), std::move(stop));
+  };
+  methods_["web/verify"] = [this](const JsonReader& params, const std::stop_token&) {
+    return verify(params["sessionId"].text());
+  };
+}
+
+Task<> Site::shutdown() {
+  closing_.request_stop();
+  co_await host_.closeAll();
+  co_await server_.stop();
+  co_await host_.shutdown();
+}
+
+Task<Response> Site::route(Request request) {
+  constexpr std::string_view apiPrefix = "/api/";
+  if (std::optional<Response> refusal = gate_.screen(request)) co_return std::move(*refusal);
+  if (closing_.stop_requested()) co_return Response::shuttingDown();
+  if (request.method == "GET") co_return serveAsset(request.path);
+  if (request.method != "POST") {
+    co_return Response::refusal(Status::methodNotAllowed, "Only GET and POST are served.");
+  }
+  const Gate::Time now = std::chrono::steady_clock::now();
+  if (request.path == "/launch") co_return gate_.issueBootstrap(request, now);
+  if (request.path == "/login") co_return gate_.logIn(request, now);
+  if (!request.path.starts_with(apiPrefix) || !gate_.isLoggedIn(request)) {
+    co_return Response::refusal(Status::unauthorized, "This browser is not logged in.");
+  }
+  co_return co_await call(request.path.substr(apiPrefix.size()), std::move(request.body));
+}
+
+Task<Response> Site::call(std::string method, std::string body) {
+  const auto found = methods_.find(method);
+  if (found == methods_.end())
+    co_return Response::refusal(Status::notFound, "There is no such method.");
+  Json reply;
+  try {
+    const Json params = Json::parse(body);
+    const JsonReader reader(params);
+    Json result = co_await found->second(reader, closing_.get_token());
+    reply.set("result", std::move(result));
+  } catch (const Failure& failure) {
+    reply.set("error", agent::errorOf(failure));
+  }
+  if (closing_.stop_requested()) co_return Response::shuttingDown();
+  // The log is redacted as it is written, but the versions of a file that review keeps are not.
+  host_.project().redactor().redact(reply);
+  tokenRedactor_.redact(reply);
+  co_return Response::json(reply);
+}
+
+Task<Json> Site::describeWorkspace() {
+  const std::vector<journal::Summary> summaries = co_await host_.list();
+  Json sessions = Json::array();
+  for (const journal::Summary& one : summaries) {
+    sessions.push({{"sessionId", one.sessionId},
+                   {"title", one.title},
+                   {"updatedAt", one.updatedAt},
+                   {"openHere", host_.isOpen(one.sessionId)}});
+  }
+  Json workspace{{"root", host_.project().root().string()},
+                 {"model", host_.project().settings().model},
+                 {"mode", config::modeName(host_.project().settings().mode)},
+                 {"sessions", std::move(sessions)}};
+  co_return workspace;
+}
+
+/// Reads the file anew, even for a session that is open here and was verified as it was written.
+Task<Json> Site::verify(std::string sessionId) {
+  const Path folder = journal::sessionFolder(host_.project().paths(), sessionId);
+  const journal::Progress progress = co_await async::offload([&] {
+    journal::Log log(folder);
+    log.catchUp();
+    return log.progress();
+  });
+  Json verdict{{"length", progress.chain.length}, {"head", progress.chain.head}};
+  if (const auto& damage = progress.damage) {
+    verdict.set("damage",
+                {{"seq", damage->seq}, {"reason", damage->reason}, {"tornTail", damage->tornTail}});
+  }
+  co_return verdict;
+}
+
+}  // namespace lockstep::web

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <stop_token>
+#include <string>
+
+#include "server/api/methods.hpp"
+#include "server/front/web/connection_file.hpp"
+#include "server/front/web/gate.hpp"
+#include "server/front/web/http_server.hpp"
+#include "server/front/web/outbox.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/session/host.hpp"
+
+namespace lockstep::web {
+
+/// The page and its API: `POST /api/METHOD` takes the params of one of the protocol's requests.
+class Site {
+ public:
+  /// It is listening once this returns.
+  Site(const config::Paths& paths, const config::Settings& settings, const Path& root);
+
+  Connection connection() const { return {server_.port(), bearerToken_}; }
+  /// Ends its turns and commands. Await it before destroying this.
+  Task<> shutdown();
+
+ private:
+  Task<Response> route(Request request);
+  Task<Response> call(std::string method, std::string body);
+  Task<Json> describeWorkspace();
+  Task<Json> verify(std::string sessionId);
+
+  std::string bearerToken_ = newSecret();
+  secrets::Redactor tokenRedactor_;
+  Outbox outbox_;
+  session::Host host_;
+  std::map<std::string, session::Method> methods_;
+  std::stop_source closing_;
+  HttpServer server_;
+  Gate gate_;
+};
+
+}  // namespace lockstep::web

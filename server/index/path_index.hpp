@@ -1,0 +1,53 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <stop_token>
+#include <vector>
+
+#include "server/config/paths.hpp"
+#include "server/index/sensitive_path.hpp"
+#include "server/index/tracked_secrets.hpp"
+#include "workspace/paths/roots.hpp"
+#include "workspace/paths/sensitive.hpp"
+#include "workspace/tree/name_index.hpp"
+
+namespace lockstep::index {
+
+/// The roots that lie in no other.
+std::vector<Path> outermostRoots(const workspace::Roots& roots);
+
+/// Keeps an eye on the paths that matter to the sandbox, ignored or not. Everything here blocks,
+/// and is for one thread at a time.
+class PathIndex {
+ public:
+  /// Each protected path and git directory, with its inode if it exists.
+  using Guarded = std::map<Path, std::optional<uint64_t>>;
+
+  PathIndex(const config::Paths& paths, workspace::SensitivePaths sensitive)
+      : paths_(paths), sensitive_(std::move(sensitive)) {}
+
+  void refresh(const workspace::Roots& roots, const std::stop_token& stop);
+
+  std::vector<SensitivePath> sensitivePaths();
+  std::vector<Path> nestedGitPaths() const;
+  Guarded guarded() const;
+  /// Those that have been created or replaced.
+  std::vector<Path> guardedSince(const Guarded& before) const;
+
+ private:
+  bool isWanted(const Path& root, const std::string& path, tree::Kind kind) const;
+  std::vector<Path> gitDirectories() const;
+  std::optional<Path> workTreeOf(const Path& path) const;
+  void collect(const Path& path, std::map<Path, SensitivePath>& into);
+
+  const config::Paths& paths_;
+  workspace::SensitivePaths sensitive_;
+  workspace::Roots roots_;
+  std::map<Path, std::unique_ptr<tree::NameIndex>> indexes_;
+  std::optional<TrackedSecrets> tracked_;
+};
+
+}  // namespace lockstep::index
