@@ -9,9 +9,9 @@
 #include "server/config/schema.hpp"
 #include "server/config/team.hpp"
 #include "server/edits/files.hpp"
-#include "server/extensions/library/page.hpp"
+#include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/library/skill_tool.hpp"
-#include "server/extensions/roster.hpp"
+#include "server/extensions/registry.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -46,55 +46,57 @@ config::Check checkOfProgram(const Program& program) {
 
 struct Extensions::State {
   struct SessionNotes {
-    /// The warnings that it has been given.
-    std::set<std::string> told;
-    /// Programs that a turn has waited for in vain.
+    /// The warnings that the session has been shown.
+    std::set<std::string> warned;
+    /// Programs that did not start within `startGrace`. Later turns do not wait for them.
     std::set<const Program*> late;
-    /// Calls that were denied for a broken gate: to ask it to filter them would hide why.
+    /// Calls denied because a hook failed. Their results skip `tool_result`, which would fail
+    /// too and hide the reason.
     std::set<std::string> stopped;
   };
 
   Services services;
-  std::optional<Roster> loaded;
+  std::optional<ProgramRegistry> loaded;
   Library library;
   /// Null without skills.
   std::shared_ptr<call::Tool> skillTool;
   std::map<std::string, SessionNotes> sessions;
 
-  Roster& roster() {
+  ProgramRegistry& registry() {
     if (!loaded) loaded.emplace(services);
     return *loaded;
   }
 
   void warnOnce(call::SessionContext& session, const std::string& warning) {
-    if (sessions[session.id()].told.insert(warning).second) {
+    if (sessions[session.id()].warned.insert(warning).second) {
       session.notice(call::Level::warning, warning);
     }
   }
 
-  /// Each time, so that an edited skill or prompt needs no restart.
+  /// Called for each use, so that an edited skill or prompt needs no restart.
   Task<> readLibrary() {
-    std::vector<Shelf> shelves = roster().shelves();
-    std::erase_if(shelves, [](const Shelf& shelf) { return !isStocked(shelf); });
-    if (shelves.empty()) {
+    std::vector<LibraryFolder> libraryFolders = registry().libraryFolders();
+    std::erase_if(libraryFolders,
+                  [](const LibraryFolder& source) { return !hasSkillsOrPrompts(source); });
+    if (libraryFolders.empty()) {
       library = {};
       skillTool.reset();
       co_return;
     }
-    const Bounds bounds{services.files.roots(), services.files.sensitive()};
-    library = co_await async::offload([&] { return Library::read(shelves, bounds); });
-    skillTool = library.skills.empty() ? nullptr : makeSkillTool(library.skills, bounds);
+    const ReadAccess access{services.files.roots(), services.files.sensitive()};
+    library = co_await async::offload([&] { return Library::read(libraryFolders, access); });
+    skillTool = library.skills.empty() ? nullptr : makeSkillTool(library.skills, access);
   }
 
-  Task<> startAndSettle(std::vector<Program*> programs, std::stop_token stop) {
+  Task<> startAndAwait(std::vector<Program*> programs, std::stop_token stop) {
     for (Program* program : programs) program->start();
-    for (Program* program : programs) co_await program->settle(stop);
+    for (Program* program : programs) co_await program->awaitStart(stop);
   }
 
   /// A program that is slow or broken delays one turn of a session, and only for a while.
   Task<> awaitFirstStarts(call::SessionContext& session, std::stop_token stop) {
-    std::vector<Program*> awaited = roster().programs(&session);
-    // Nothing else would try again one that only hears events.
+    std::vector<Program*> awaited = registry().programs(&session);
+    // An extension that only listens to events is retried nowhere else.
     for (Program* program : awaited) {
       if (program->failure()) program->start();
     }
@@ -105,7 +107,7 @@ struct Extensions::State {
     for (Program* program : awaited) program->start();
     for (Program* program : awaited) {
       try {
-        if (!late.contains(program)) co_await program->settle(grace.token());
+        if (!late.contains(program)) co_await program->awaitStart(grace.token());
       } catch (const Cancelled&) {
         async::throwIfCancelled(stop);
         late.insert(program);
@@ -115,33 +117,34 @@ struct Extensions::State {
     }
   }
 
-  Task<> startGuards(std::stop_token stop) {
-    std::vector<Program*> guards;
-    for (const auto& extension : roster().extensions()) {
-      if (extension->guards() && !extension->everStarted()) guards.push_back(extension.get());
+  Task<> startRequired(std::stop_token stop) {
+    std::vector<Program*> required;
+    for (const auto& extension : registry().extensions()) {
+      if (extension->isRequired() && !extension->everStarted()) required.push_back(extension.get());
     }
-    co_await startAndSettle(std::move(guards), std::move(stop));
+    co_await startAndAwait(std::move(required), std::move(stop));
   }
 
-  const Extension* takerOf(const call::SessionContext& session, const std::string& tool) {
-    for (const auto& extension : roster().extensions()) {
-      if (!extension->desk().allows(session, tool)) return extension.get();
+  const Extension* extensionHiding(const call::SessionContext& session, const std::string& tool) {
+    for (const auto& extension : registry().extensions()) {
+      if (!extension->api().allows(session, tool)) return extension.get();
     }
     return nullptr;
   }
 
-  Task<std::optional<policy::Verdict>> judge(const call::Call& call, const policy::Intent& intent) {
-    roster().requireWhole();
+  Task<std::optional<policy::Verdict>> checkCall(const call::Call& call,
+                                                 const policy::Intent& intent) {
+    registry().requirePackagesLoaded();
     std::optional<policy::Verdict> tightest;
-    for (const auto& extension : roster().extensions()) {
-      if (!extension->guards()) continue;
-      std::optional<policy::Verdict> verdict = co_await extension->judge(call, intent);
+    for (const auto& extension : registry().extensions()) {
+      if (!extension->isRequired()) continue;
+      std::optional<policy::Verdict> verdict = co_await extension->checkCall(call, intent);
       if (verdict && verdict->decision == config::Decision::deny) co_return verdict;
       if (!tightest) tightest = std::move(verdict);
     }
-    // It may have been taken away since this step's tools were listed.
-    if (const Extension* taker = takerOf(call.session, call.name)) {
-      tightest = {config::Decision::deny, taker->spec().label() + " has taken this tool away."};
+    // An extension may have hidden the tool since this step's tools were listed.
+    if (const Extension* hider = extensionHiding(call.session, call.name)) {
+      tightest = {config::Decision::deny, hider->spec().label() + " has taken this tool away."};
     }
     co_return tightest;
   }
@@ -174,9 +177,9 @@ Task<std::string> Extensions::expandPrompt(std::string text) {
 
 Task<std::vector<config::Check>> Extensions::checks() {
   using Status = config::Check::Status;
-  Roster& roster = state_->roster();
-  const std::vector<Program*> programs = roster.programs(nullptr);
-  co_await state_->startAndSettle(programs, std::stop_token());
+  ProgramRegistry& registry = state_->registry();
+  const std::vector<Program*> programs = registry.programs(nullptr);
+  co_await state_->startAndAwait(programs, std::stop_token());
   co_await state_->readLibrary();
 
   std::vector<config::Check> checks;
@@ -184,7 +187,7 @@ Task<std::vector<config::Check>> Extensions::checks() {
       !team.file.empty() && state_->services.settings.errors.empty()) {
     checks.push_back({"team policy", Status::ok, team.file.string() + " caps the settings."});
   }
-  for (const std::string& fault : roster.faults())
+  for (const std::string& fault : registry.faults())
     checks.push_back({"packages", Status::fault, fault});
   for (const Program* program : programs) {
     checks.push_back(checkOfProgram(*program));
@@ -210,7 +213,7 @@ void Extensions::addMcpServers(call::SessionContext& session, const Json& server
     const std::string label = spec.label();
     if (!team.mcp) {
       state_->warnOnce(session, config::teamRefusal(team, "turns MCP servers off"));
-    } else if (!state_->roster().addServer(session, std::move(spec))) {
+    } else if (!state_->registry().addServer(session, std::move(spec))) {
       state_->warnOnce(session, label + " is known already, so the editor's entry is not used.");
     }
   }
@@ -219,32 +222,32 @@ void Extensions::addMcpServers(call::SessionContext& session, const Json& server
 Task<> Extensions::awaitTool(call::SessionContext& session, std::string name,
                              std::stop_token stop) {
   if (name == skillToolName) co_await state_->readLibrary();
-  std::vector<Program*> owners = state_->roster().programs(&session);
+  std::vector<Program*> owners = state_->registry().programs(&session);
   std::erase_if(owners, [&](const Program* program) {
     return program->everStarted() || !name.starts_with(program->spec().toolPrefix());
   });
   try {
-    co_await state_->startAndSettle(std::move(owners), stop);
-    co_await state_->startGuards(stop);
+    co_await state_->startAndAwait(std::move(owners), stop);
+    co_await state_->startRequired(stop);
   } catch (const Cancelled&) {
-    // The pipeline gives the call its result.
+    // The pipeline reports the cancellation as the call's result.
     co_return;
   }
 }
 
 Task<call::Toolset> Extensions::tools(call::SessionContext* session, call::Toolset builtIn,
                                       std::stop_token stop) {
-  Roster& roster = state_->roster();
-  std::vector<Program*> programs = roster.programs(session);
+  ProgramRegistry& registry = state_->registry();
+  std::vector<Program*> programs = registry.programs(session);
   if (session == nullptr) {
     co_await state_->readLibrary();
-    co_await state_->startAndSettle(programs, stop);
+    co_await state_->startAndAwait(programs, stop);
   }
-  const std::vector<McpServer*> servers = roster.servers(session);
+  const std::vector<McpServer*> servers = registry.servers(session);
   for (McpServer* server : servers) co_await server->refreshTools(stop);
 
   call::Toolset all = std::move(builtIn);
-  for (const auto& extension : roster.extensions()) extension->replaceIn(all);
+  for (const auto& extension : registry.extensions()) extension->applyOverrides(all);
   if (state_->skillTool) all.push_back(state_->skillTool);
   std::set<std::string_view> names;
   for (const Program* program : programs) {
@@ -260,20 +263,20 @@ Task<call::Toolset> Extensions::tools(call::SessionContext* session, call::Tools
     for (const std::string& warning : program->warnings()) state_->warnOnce(*session, warning);
   }
   std::erase_if(all, [&](const auto& tool) {
-    return state_->takerOf(*session, tool->spec().name) != nullptr;
+    return state_->extensionHiding(*session, tool->spec().name) != nullptr;
   });
   co_return all;
 }
 
 Task<std::string> Extensions::beforeTurn(call::SessionContext& session, std::stop_token stop) {
-  Roster& roster = state_->roster();
-  roster.requireWhole();
+  ProgramRegistry& registry = state_->registry();
+  registry.requirePackagesLoaded();
   co_await state_->awaitFirstStarts(session, stop);
   co_await state_->readLibrary();
   for (const std::string& warning : state_->library.warnings) state_->warnOnce(session, warning);
 
   std::vector<std::string> parts = {state_->library.skillListing()};
-  for (const auto& extension : roster.extensions()) {
+  for (const auto& extension : registry.extensions()) {
     std::string added = co_await extension->beforeTurn(session, stop);
     parts.push_back(std::move(added));
   }
@@ -285,7 +288,7 @@ Task<std::optional<policy::Verdict>> Extensions::beforeCall(const call::Call& ca
                                                             const policy::Intent& intent) {
   std::optional<policy::Verdict> verdict;
   try {
-    verdict = co_await state_->judge(call, intent);
+    verdict = co_await state_->checkCall(call, intent);
   } catch (const Failure& failure) {
     async::throwIfCancelled(call.stop);
     verdict = {config::Decision::deny,
@@ -300,13 +303,13 @@ Task<Json> Extensions::afterCall(const call::Call& call, Json result) {
   if (stopped || !filtersResults()) co_return result;
   // A cancelled command still has output, which must be filtered too.
   const std::stop_token never;
-  async::Deadline patience(never);
-  const auto hurry = [&] { patience.restart(cancelGrace); };
-  const std::stop_callback onStop(call.stop, hurry);
+  async::Deadline limit(never);
+  const auto startGracePeriod = [&] { limit.restart(cancelGrace); };
+  const std::stop_callback onStop(call.stop, startGracePeriod);
   const bool succeeded = result["ok"].boolean();
   try {
-    for (const auto& extension : state_->roster().extensions()) {
-      co_await extension->filter(call, result, patience.token());
+    for (const auto& extension : state_->registry().extensions()) {
+      co_await extension->filterResult(call, result, limit.token());
     }
   } catch (const Failure& failure) {
     async::throwIfCancelled(call.stop);
@@ -319,16 +322,17 @@ Task<Json> Extensions::afterCall(const call::Call& call, Json result) {
 }
 
 bool Extensions::filtersResults() const {
-  const auto& all = state_->roster().extensions();
+  const auto& all = state_->registry().extensions();
   return std::any_of(all.begin(), all.end(),
                      [](const auto& one) { return one->mayHook("tool_result"); });
 }
 
 void Extensions::onEvent(call::SessionContext& session, const events::Event& event) {
-  for (const auto& extension : state_->roster().extensions()) {
-    // A session that has had a turn is sure to be closed, so may be remembered.
-    if (event.type == "turn.started") extension->desk().admit(session);
-    extension->tell(session, event);
+  for (const auto& extension : state_->registry().extensions()) {
+    // Keeping a pointer to the session is safe from here: one that has had a turn always gets
+    // `closeSession`.
+    if (event.type == "turn.started") extension->api().beginTurn(session);
+    extension->sendEvent(session, event);
   }
 }
 

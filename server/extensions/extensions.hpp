@@ -16,8 +16,9 @@ struct PromptSummary {
   std::string description;
 };
 
-/// MCP servers, extensions, skills and prompts, from the settings and from packages. Making it
-/// costs nothing, and nothing is read or started before a session needs it.
+/// MCP servers, extensions, skills and prompts, from the settings and from packages. The rest of
+/// the server sees them only through this class. Nothing is read or started until a session needs
+/// it.
 class Extensions final : public call::Hooks {
  public:
   explicit Extensions(const Services& services);

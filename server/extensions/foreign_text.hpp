@@ -8,7 +8,7 @@
 /// Text from other programs, on its way to the log, the user and the model.
 namespace lockstep::extensions {
 
-/// With terminal controls spelled out. Tabs and both kinds of line ending stay.
+/// Escapes terminal control characters. Tabs and both kinds of line ending stay.
 std::string plainText(std::string_view text);
 /// The same, cut to about `limit` bytes with an ellipsis.
 std::string plainText(std::string_view text, size_t limit);
@@ -17,7 +17,7 @@ std::string plainLine(std::string_view text, size_t limit);
 /// Applies `plainText` to every string and member name.
 void makePlain(Json& value);
 
-/// With `_` for each byte that providers do not take in a tool's name.
+/// Replaces with `_` each byte that providers do not accept in a tool's name.
 std::string identifierFrom(std::string_view text);
 
 }  // namespace lockstep::extensions

@@ -19,7 +19,7 @@ constexpr size_t largestSchema = size_t{64} << 10;
 
 class ForeignAction final : public call::Action {
  public:
-  ForeignAction(const Program& program, Runner run, std::string ownName, const call::Call& call)
+  ForeignAction(const Program& program, ToolRunner run, std::string ownName, const call::Call& call)
       : program_(program), run_(std::move(run)), ownName_(std::move(ownName)), call_(call) {}
 
   Task<Json> execute(const call::Consent& /*consent*/) override {
@@ -47,14 +47,14 @@ class ForeignAction final : public call::Action {
 
  private:
   const Program& program_;
-  Runner run_;
+  ToolRunner run_;
   std::string ownName_;
   const call::Call& call_;
 };
 
 class ForeignTool final : public call::Tool {
  public:
-  ForeignTool(const Program& program, Runner run, std::string ownName, call::ToolSpec spec)
+  ForeignTool(const Program& program, ToolRunner run, std::string ownName, call::ToolSpec spec)
       : program_(program),
         run_(std::move(run)),
         ownName_(std::move(ownName)),
@@ -73,13 +73,13 @@ class ForeignTool final : public call::Tool {
 
  private:
   const Program& program_;
-  Runner run_;
+  ToolRunner run_;
   std::string ownName_;
   call::ToolSpec spec_;
 };
 
-/// A name that had to be changed gets a mark of the original, so that a rule or a grant for one
-/// tool never falls to another.
+/// A name that had to be changed ends in a hash of the original, so that a rule or a grant for
+/// one tool never applies to another.
 std::string offeredName(const std::string& prefix, const std::string& ownName) {
   std::string name = prefix + identifierFrom(ownName);
   if (name.size() <= longestToolName && name == prefix + ownName) return name;
@@ -110,7 +110,7 @@ call::ToolSpec specOfListed(std::string name, const Json& listed) {
 
 }  // namespace
 
-call::Toolset foreignTools(const Program& program, const Json::Array& listed, const Runner& run,
+call::Toolset foreignTools(const Program& program, const Json::Array& listed, const ToolRunner& run,
                            std::vector<std::string>& warnings) {
   constexpr size_t mostWarnings = 8;
   const ProgramSpec& spec = program.spec();
@@ -137,8 +137,8 @@ call::Toolset foreignTools(const Program& program, const Json::Array& listed, co
   return offered;
 }
 
-std::unique_ptr<call::Action> foreignAction(const Program& program, Runner run, std::string ownName,
-                                            const call::Call& call) {
+std::unique_ptr<call::Action> foreignAction(const Program& program, ToolRunner run,
+                                            std::string ownName, const call::Call& call) {
   return std::make_unique<ForeignAction>(program, std::move(run), std::move(ownName), call);
 }
 

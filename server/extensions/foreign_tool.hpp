@@ -14,16 +14,16 @@ inline constexpr size_t maxForeignResultBytes = size_t{128} << 10;
 inline constexpr size_t maxForeignTools = 512;
 
 /// Carries out a call of the tool that its program knows by `ownName`.
-using Runner = std::function<Task<Json>(const std::string& ownName, const call::Call& call)>;
+using ToolRunner = std::function<Task<Json>(const std::string& ownName, const call::Call& call)>;
 
 /// Makes tools of the `{name, description, inputSchema}` that a program lists. Each is named in a
 /// way that providers accept. One that cannot be offered adds to `warnings`.
-call::Toolset foreignTools(const Program& program, const Json::Array& listed, const Runner& run,
+call::Toolset foreignTools(const Program& program, const Json::Array& listed, const ToolRunner& run,
                            std::vector<std::string>& warnings);
 
 /// An action that `run` carries out. What the program changes in the workspace meanwhile is logged
 /// and can be undone, as for a command.
-std::unique_ptr<call::Action> foreignAction(const Program& program, Runner run, std::string ownName,
-                                            const call::Call& call);
+std::unique_ptr<call::Action> foreignAction(const Program& program, ToolRunner run,
+                                            std::string ownName, const call::Call& call);
 
 }  // namespace lockstep::extensions

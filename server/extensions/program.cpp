@@ -9,7 +9,7 @@
 namespace lockstep::extensions {
 namespace {
 
-constexpr std::chrono::seconds pingPatience{3};
+constexpr std::chrono::seconds pingTimeout{3};
 
 double inSeconds(std::chrono::milliseconds time) {
   return std::chrono::duration<double>(time).count();
@@ -22,13 +22,13 @@ Task<> closeLink(std::shared_ptr<Link> link) { co_await link->close(); }
 void Program::start() {
   if (up() || starting_ || closing_.stop_requested()) return;
   if (failure_ && std::chrono::steady_clock::now() < retryAt_) return;
-  retire(std::exchange(link_, nullptr));
+  closeInBackground(std::exchange(link_, nullptr));
   starting_ = true;
   tasks_.spawn(launch());
 }
 
 Task<> Program::launch() {
-  // Whoever started it may be in the middle of logging an event.
+  // The caller of `start` may be in the middle of logging an event.
   co_await async::yield();
   async::Deadline deadline(closing_.get_token());
   std::shared_ptr<Link> link;
@@ -36,29 +36,31 @@ Task<> Program::launch() {
     const ProgramSpec resolved = withVariables(spec_, services_, secrets_);
     link = co_await connect(resolved, deadline.token());
     deadline.restart(spec_.startTimeout);
-    co_await greet(*link, deadline.token());
+    co_await handshake(*link, deadline.token());
     link_ = std::exchange(link, nullptr);
     everStarted_ = true;
-    suspect_ = false;
+    mayBeStuck_ = false;
     failure_.reset();
     failedStarts_ = 0;
   } catch (const Cancelled&) {
-    noteFailedStart(blame(Fault::ioError,
-                          fmt::format("did not start within {:g} s (`startTimeout`).{}",
-                                      inSeconds(spec_.startTimeout), link ? link->clues() : "")));
+    noteFailedStart(
+        namedFailure(Fault::ioError,
+                     fmt::format("did not start within {:g} s (`startTimeout`).{}",
+                                 inSeconds(spec_.startTimeout), link ? link->diagnostics() : "")));
   } catch (const protocol::RpcError& error) {
-    noteFailedStart(blame(Fault::ioError, fmt::format("refused to start: {}", error.what())));
+    noteFailedStart(
+        namedFailure(Fault::ioError, fmt::format("refused to start: {}", error.what())));
   } catch (const Failure& failure) {
     noteFailedStart(
-        blame(failure.fault() == Fault::invalidArguments ? Fault::ioError : failure.fault(),
-              fmt::format("could not start{} {}", link ? ": it" : ".", failure.what())));
+        namedFailure(failure.fault() == Fault::invalidArguments ? Fault::ioError : failure.fault(),
+                     fmt::format("could not start{} {}", link ? ": it" : ".", failure.what())));
   } catch (const std::exception& error) {
-    noteFailedStart(blame(Fault::ioError, fmt::format("could not start. {}", error.what())));
+    noteFailedStart(namedFailure(Fault::ioError, fmt::format("could not start. {}", error.what())));
   }
   if (link) link->end("could not start.");
-  retire(std::move(link));
+  closeInBackground(std::move(link));
   starting_ = false;
-  settled_.notify();
+  startEnded_.notify();
 }
 
 void Program::noteFailedStart(Failure failure) {
@@ -68,35 +70,35 @@ void Program::noteFailedStart(Failure failure) {
              std::chrono::seconds(1 << std::min(failedStarts_++, mostDoublings));
 }
 
-void Program::retire(std::shared_ptr<Link> link) {
+void Program::closeInBackground(std::shared_ptr<Link> link) {
   if (link) tasks_.spawn(closeLink(std::move(link)));
 }
 
-Task<> Program::settle(std::stop_token stop) {
-  while (starting_) co_await settled_.wait(stop);
+Task<> Program::awaitStart(std::stop_token stop) {
+  while (starting_) co_await startEnded_.wait(stop);
 }
 
-Task<> Program::checkOnSuspect(std::stop_token stop) {
+Task<> Program::stopIfStuck(std::stop_token stop) {
   const std::shared_ptr<Link> link = link_;
-  const async::Deadline patience(stop, pingPatience);
+  const async::Deadline limit(stop, pingTimeout);
   try {
-    co_await link->request("ping", Json::object(), patience.token());
+    co_await link->request("ping", Json::object(), limit.token());
   } catch (const protocol::RpcError&) {
-    // A refusal is a sign of life too.
-    suspect_ = false;
+    // An error response also shows that it is alive.
+    mayBeStuck_ = false;
   } catch (const Failure&) {
     async::throwIfCancelled(stop);
     link->end("was stopped, as it no longer answered.");
   }
-  suspect_ = false;
+  mayBeStuck_ = false;
 }
 
 Task<std::shared_ptr<Link>> Program::connection(std::stop_token stop) {
-  if (up() && suspect_) co_await checkOnSuspect(stop);
+  if (up() && mayBeStuck_) co_await stopIfStuck(stop);
   start();
-  co_await settle(stop);
+  co_await awaitStart(stop);
   if (failure_) throw Failure(*failure_);
-  if (!link_) throw blame(Fault::ioError, "was shut down.");
+  if (!link_) throw namedFailure(Fault::ioError, "was shut down.");
   co_return link_;
 }
 
@@ -109,37 +111,38 @@ Task<Json> Program::request(std::string method, Json params, async::Deadline& de
       co_return co_await link->request(method, params, deadline.token());
     } catch (const protocol::RpcError& error) {
       const bool invalid = error.code() == protocol::rpc::invalidParams;
-      throw blame(invalid ? Fault::invalidArguments : Fault::ioError,
-                  fmt::format("answered {} with an error: {}", method, error.what()));
+      throw namedFailure(invalid ? Fault::invalidArguments : Fault::ioError,
+                         fmt::format("answered {} with an error: {}", method, error.what()));
     } catch (const Cancelled&) {
-      suspect_ = true;
+      mayBeStuck_ = true;
       if (!deadline.expired()) throw;
-      throw blame(Fault::ioError, fmt::format("did not answer {} in time (`timeout` is {:g} s).{}",
-                                              method, inSeconds(spec_.timeout), link->clues()));
+      throw namedFailure(Fault::ioError,
+                         fmt::format("did not answer {} in time (`timeout` is {:g} s).{}", method,
+                                     inSeconds(spec_.timeout), link->diagnostics()));
     } catch (const ConnectionExpired& expired) {
       link->end(expired.what());
-      if (!mayRetry) throw blame(Fault::ioError, expired.what());
+      if (!mayRetry) throw namedFailure(Fault::ioError, expired.what());
       deadline.restart(spec_.startTimeout + spec_.timeout);
     } catch (const Failure& failure) {
-      suspect_ = true;
-      throw blame(failure.fault(), failure.what());
+      mayBeStuck_ = true;
+      throw namedFailure(failure.fault(), failure.what());
     }
   }
 }
 
-void Program::offer(call::Toolset tools, std::vector<std::string> warnings) {
+void Program::setTools(call::Toolset tools, std::vector<std::string> warnings) {
   tools_ = std::move(tools);
   warnings_ = std::move(warnings);
 }
 
-Failure Program::blame(Fault fault, std::string_view predicate) const {
+Failure Program::namedFailure(Fault fault, std::string_view predicate) const {
   return {fault, secrets_.redacted(fmt::format("{} {}", spec_.label(), predicate))};
 }
 
 Task<> Program::close() {
   closing_.request_stop();
-  co_await settle(std::stop_token());
-  retire(std::exchange(link_, nullptr));
+  co_await awaitStart(std::stop_token());
+  closeInBackground(std::exchange(link_, nullptr));
   co_await tasks_.join();
 }
 

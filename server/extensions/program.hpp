@@ -14,8 +14,9 @@
 
 namespace lockstep::extensions {
 
-/// Keeps an MCP server or an extension going: it starts when needed, and again after it has died
-/// or stopped answering. Every `Failure` from here names it. Await `close` before destroying it.
+/// The life cycle that MCP servers and extensions share. The program is started when first needed,
+/// and again after it has died or stopped answering. Every `Failure` thrown here names the program.
+/// Await `close` before destroying it.
 class Program : public Link::Owner {
  public:
   Program(const Services& services, ProgramSpec spec)
@@ -23,14 +24,14 @@ class Program : public Link::Owner {
 
   const Services& services() const { return services_; }
   const ProgramSpec& spec() const { return spec_; }
-  /// As it last listed them, so that a call after a crash finds its tool and restarts it.
+  /// The tools that it last listed. They outlast a crash, so that the next call restarts it.
   const call::Toolset& tools() const { return tools_; }
 
   /// Begins to start it, unless it is up, is starting, or failed to start a moment ago.
   void start();
-  /// Waits for a start that is under way, whatever comes of it.
-  Task<> settle(std::stop_token stop);
-  /// Starts it if need be. Throws why it cannot be had.
+  /// Waits until a start that is under way has succeeded or failed.
+  Task<> awaitStart(std::stop_token stop);
+  /// Starts the program if necessary. Throws if it cannot start.
   Task<std::shared_ptr<Link>> connection(std::stop_token stop);
 
   bool up() const { return link_ && !link_->ended(); }
@@ -38,7 +39,7 @@ class Program : public Link::Owner {
   bool everStarted() const { return everStarted_; }
   /// Why its latest start failed, if it did.
   const std::optional<Failure>& failure() const { return failure_; }
-  /// What it offers that had to be left out.
+  /// Why some of the tools that it lists were left out.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
   Task<> close();
@@ -47,22 +48,23 @@ class Program : public Link::Owner {
   /// Opens the transport for `resolved`, which has its variables filled in.
   virtual Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved,
                                               std::stop_token stop) = 0;
-  /// The handshake. It may throw `RpcError`, or a `Failure` whose message follows the name.
-  virtual Task<> greet(Link& link, std::stop_token stop) = 0;
+  /// May throw `RpcError`, or a `Failure` whose message reads on from the program's name.
+  virtual Task<> handshake(Link& link, std::stop_token stop) = 0;
 
-  /// Starts the clock of `deadline` once the program is up, and asks.
+  /// Sends a request, starting the program if necessary. `deadline` is set to the program's
+  /// `timeout` once it is up.
   Task<Json> request(std::string method, Json params, async::Deadline& deadline);
   /// Null unless it is up.
   Link* link() const { return up() ? link_.get() : nullptr; }
-  void offer(call::Toolset tools, std::vector<std::string> warnings);
+  void setTools(call::Toolset tools, std::vector<std::string> warnings);
   /// A failure that names the program, and holds none of its secrets.
-  Failure blame(Fault fault, std::string_view predicate) const;
+  Failure namedFailure(Fault fault, std::string_view predicate) const;
 
  private:
   Task<> launch();
   void noteFailedStart(Failure failure);
-  Task<> checkOnSuspect(std::stop_token stop);
-  void retire(std::shared_ptr<Link> link);
+  Task<> stopIfStuck(std::stop_token stop);
+  void closeInBackground(std::shared_ptr<Link> link);
 
   Services services_;
   ProgramSpec spec_;
@@ -73,18 +75,18 @@ class Program : public Link::Owner {
   std::shared_ptr<Link> link_;
   bool starting_ = false;
   bool everStarted_ = false;
-  /// A request was given up on, so it may be stuck.
-  bool suspect_ = false;
+  /// Set when a request was cancelled or timed out. The next one is preceded by a ping.
+  bool mayBeStuck_ = false;
   std::optional<Failure> failure_;
   int failedStarts_ = 0;
   std::chrono::steady_clock::time_point retryAt_;
 
-  async::Condition settled_;
+  async::Condition startEnded_;
   std::stop_source closing_;
   async::TaskGroup tasks_;
 };
 
-/// The other side has forgotten the connection, and has not acted on the request.
+/// An HTTP server has dropped its session. It did not run the request, so a retry is safe.
 class ConnectionExpired : public Failure {
  public:
   ConnectionExpired() : Failure(Fault::ioError, "has ended its session (HTTP 404).") {}

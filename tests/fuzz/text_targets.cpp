@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
 #include "sandbox/network/hosts.hpp"
-#include "server/extensions/library/page.hpp"
+#include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/packages/source.hpp"
 #include "server/front/lsp/ai_comment.hpp"
 #include "server/policy/rules.hpp"
@@ -123,7 +123,8 @@ void snippets(std::string_view input) {
   }
   if (language == "search") searchLike(first, second);
   if (language == "git") parseGitConfig(first);
-  if (language == "page") extensions::fillTemplate(extensions::Page::parse(first).body, second);
+  if (language == "page")
+    extensions::fillTemplate(extensions::MarkdownFile::parse(first).body, second);
   if (language == "comment") lsp::requestInComment(first);
   if (language == "host") parseHost(first);
   if (language == "uri") parseUri(first);

@@ -44,7 +44,7 @@ std::string_view effectName(policy::Effect effect) {
   return "external";
 }
 
-Fault faultSpelled(const Json& code) {
+Fault faultNamed(const Json& code) {
   for (int index = 0; index < static_cast<int>(Fault::ioError); ++index) {
     const auto fault = static_cast<Fault>(index);
     if (code == faultName(fault)) return fault;
@@ -71,14 +71,14 @@ std::optional<std::string> faultOfAnswer(const std::string& hook, const Json& an
 }  // namespace
 
 Extension::Extension(const Services& services, ProgramSpec spec)
-    : Program(services, std::move(spec)), desk_(this->spec()) {}
+    : Program(services, std::move(spec)), api_(this->spec()) {}
 
 bool Extension::mayHook(const std::string& hook) const {
   if (everStarted()) return lists(hooks_, hook);
   return !spec().hooks || lists(*spec().hooks, hook);
 }
 
-bool Extension::guards() const {
+bool Extension::isRequired() const {
   return !spec().overrides.empty() ||
          std::any_of(hookNames().begin(), hookNames().end(),
                      [this](const std::string& hook) { return mayHook(hook); });
@@ -90,7 +90,7 @@ Task<std::shared_ptr<Link>> Extension::connect(const ProgramSpec& resolved, std:
   co_return linkToProcess(std::move(process), *this, manners);
 }
 
-Task<> Extension::greet(Link& link, std::stop_token stop) {
+Task<> Extension::handshake(Link& link, std::stop_token stop) {
   Json hello{
       {"protocolVersion", extensionProtocol}, {"name", spec().name}, {"options", spec().options}};
   for (const Path& root : services().files.roots().paths()) hello.edit("roots").push(root.string());
@@ -134,31 +134,31 @@ void Extension::registerTools(const JsonReader& answer) {
     }
   }
   std::vector<std::string> warnings;
-  call::Toolset offered = foreignTools(*this, own, runner(), warnings);
-  offer(std::move(offered), std::move(warnings));
+  call::Toolset offered = foreignTools(*this, own, toolRunner(), warnings);
+  setTools(std::move(offered), std::move(warnings));
   overrides_ = std::move(overrides);
 }
 
-Runner Extension::runner() {
+ToolRunner Extension::toolRunner() {
   return
       [this](const std::string& ownName, const call::Call& call) { return runTool(ownName, call); };
 }
 
-void Extension::replaceIn(call::Toolset& builtIn) {
+void Extension::applyOverrides(call::Toolset& builtIn) {
   for (std::shared_ptr<call::Tool>& tool : builtIn) {
     const auto found = overrides_.find(tool->spec().name);
-    if (found != overrides_.end()) tool = overrideTool(tool, *this, found->second, runner());
+    if (found != overrides_.end()) tool = overrideTool(tool, *this, found->second, toolRunner());
   }
 }
 
 Task<Json> Extension::onRequest(const std::string& method, const JsonReader& params) {
-  if (method == "ui.ask") co_return co_await desk_.ask(params);
-  desk_.handle(method, params);
+  if (method == "ui.ask") co_return co_await api_.ask(params);
+  api_.handle(method, params);
   co_return Json::object();
 }
 
 void Extension::onNotification(const std::string& method, const JsonReader& params) {
-  desk_.handle(method, params);
+  api_.handle(method, params);
 }
 
 bool Extension::wantsEvent(const std::string& type) const {
@@ -166,14 +166,14 @@ bool Extension::wantsEvent(const std::string& type) const {
                      [&](const std::string& pattern) { return matchesWildcard(pattern, type); });
 }
 
-void Extension::tell(call::SessionContext& session, const events::Event& event) {
+void Extension::sendEvent(call::SessionContext& session, const events::Event& event) {
   if (everStarted() && !wantsEvent(event.type)) return;
-  // A failed start is reported as an event, which must not be the cause of the next.
+  // A failed start is itself logged as an event, so retrying here would loop.
   if (!failure()) start();
   if (!up() && !starting()) return;
-  Json told{{"seq", event.seq}, {"time", event.time}, {"type", event.type}, {"data", event.data}};
-  if (!event.turnId.empty()) told.set("turnId", event.turnId);
-  Json params{{"sessionId", session.id()}, {"event", std::move(told)}};
+  Json logged{{"seq", event.seq}, {"time", event.time}, {"type", event.type}, {"data", event.data}};
+  if (!event.turnId.empty()) logged.set("turnId", event.turnId);
+  Json params{{"sessionId", session.id()}, {"event", std::move(logged)}};
   if (Link* open = link()) {
     open->post("event", std::move(params));
   } else if (backlog_.size() < longestBacklog) {
@@ -181,12 +181,12 @@ void Extension::tell(call::SessionContext& session, const events::Event& event) 
   }
 }
 
-Task<Json> Extension::consult(std::string method, Json params, call::SessionContext& session,
-                              std::stop_token stop) {
+Task<Json> Extension::requestForSession(std::string method, Json params,
+                                        call::SessionContext& session, std::stop_token stop) {
   const async::Mutex::Guard alone = co_await oneAtATime_.lock(stop);
   async::Deadline deadline(stop);
   params.set("sessionId", session.id());
-  desk_.beginErrand(session, params["callId"].text(), deadline);
+  api_.beginRequest(session, params["callId"].text(), deadline);
   Json answer;
   std::exception_ptr error;
   try {
@@ -194,18 +194,18 @@ Task<Json> Extension::consult(std::string method, Json params, call::SessionCont
   } catch (...) {
     error = std::current_exception();
   }
-  co_await desk_.endErrand();
+  co_await api_.endRequest();
   if (error) std::rethrow_exception(error);
   co_return answer;
 }
 
 Task<Json> Extension::hook(std::string name, Json params, call::SessionContext& session,
                            std::stop_token stop) {
-  if (guards() && !everStarted()) co_await connection(stop);
+  if (isRequired() && !everStarted()) co_await connection(stop);
   if (!everStarted() || !mayHook(name)) co_return Json();
-  Json answer = co_await consult(name, std::move(params), session, std::move(stop));
+  Json answer = co_await requestForSession(name, std::move(params), session, std::move(stop));
   if (const std::optional<std::string> fault = faultOfAnswer(name, answer)) {
-    throw blame(Fault::ioError, fmt::format("answered {} wrongly. {}", name, *fault));
+    throw namedFailure(Fault::ioError, fmt::format("answered {} wrongly. {}", name, *fault));
   }
   co_return answer;
 }
@@ -216,8 +216,8 @@ Task<std::string> Extension::beforeTurn(call::SessionContext& session, std::stop
   co_return plainText(answer["append"].text());
 }
 
-Task<std::optional<policy::Verdict>> Extension::judge(const call::Call& call,
-                                                      const policy::Intent& intent) {
+Task<std::optional<policy::Verdict>> Extension::checkCall(const call::Call& call,
+                                                          const policy::Intent& intent) {
   Json params = paramsOfCall(call);
   params.set("effect", effectName(intent.effect)).set("paths", intent.paths);
   params.set("permissions", intent.permissions.toJson());
@@ -232,7 +232,7 @@ Task<std::optional<policy::Verdict>> Extension::judge(const call::Call& call,
   co_return verdict;
 }
 
-Task<> Extension::filter(const call::Call& call, Json& result, std::stop_token stop) {
+Task<> Extension::filterResult(const call::Call& call, Json& result, std::stop_token stop) {
   if (!mayHook("tool_result")) co_return;
   Json params = paramsOfCall(call);
   params.set("result", result);
@@ -245,14 +245,15 @@ Task<> Extension::filter(const call::Call& call, Json& result, std::stop_token s
 Task<Json> Extension::runTool(const std::string& ownName, const call::Call& call) {
   Json params = paramsOfCall(call);
   params.set("name", ownName);
-  Json result = co_await consult("tool.run", std::move(params), call.session, call.stop);
-  if (!result.isObject()) throw blame(Fault::ioError, "gave a result that is not an object.");
+  Json result = co_await requestForSession("tool.run", std::move(params), call.session, call.stop);
+  if (!result.isObject())
+    throw namedFailure(Fault::ioError, "gave a result that is not an object.");
   if (result.dump().size() > maxForeignResultBytes) {
-    throw blame(Fault::tooLarge, "gave a result of over 128 KiB. Ask it for less.");
+    throw namedFailure(Fault::tooLarge, "gave a result of over 128 KiB. Ask it for less.");
   }
   makePlain(result);
   if (const Json& error = result["error"]; result["ok"] == false) {
-    throw Failure(faultSpelled(error["code"]),
+    throw Failure(faultNamed(error["code"]),
                   "The tool reported an error. " + error["message"].text());
   }
   result.erase("ok");

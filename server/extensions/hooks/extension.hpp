@@ -4,48 +4,50 @@
 #include <map>
 
 #include "server/extensions/foreign_tool.hpp"
-#include "server/extensions/hooks/desk.hpp"
+#include "server/extensions/hooks/extension_api.hpp"
 #include "server/policy/rules.hpp"
 
 namespace lockstep::extensions {
 
-/// One extension, spoken to one request at a time. Each hook does nothing if the extension has not
-/// taken it, and throws if it may have and gives no usable answer.
+/// One extension: a program that hooks into turns and tool calls, and may add tools. It is sent one
+/// request at a time. A hook that it has not registered does nothing. Hooks fail closed: one that
+/// it has registered, or might once started, throws unless it gets a valid answer.
 class Extension final : public Program {
  public:
   Extension(const Services& services, ProgramSpec spec);
 
-  /// Whether it has taken the hook. Until it has started, whether it may.
+  /// Whether it has registered the hook or, before its first start, is allowed to.
   bool mayHook(const std::string& hook) const;
-  /// Whether work must stop while it is down.
-  bool guards() const;
-  Desk& desk() { return desk_; }
+  /// Whether turns and calls must stop while it is down, because it may have hooks or overrides.
+  bool isRequired() const;
+  ExtensionApi& api() { return api_; }
 
   /// Text for the system prompt.
   Task<std::string> beforeTurn(call::SessionContext& session, std::stop_token stop);
-  Task<std::optional<policy::Verdict>> judge(const call::Call& call, const policy::Intent& intent);
-  Task<> filter(const call::Call& call, Json& result, std::stop_token stop);
-  void tell(call::SessionContext& session, const events::Event& event);
+  Task<std::optional<policy::Verdict>> checkCall(const call::Call& call,
+                                                 const policy::Intent& intent);
+  Task<> filterResult(const call::Call& call, Json& result, std::stop_token stop);
+  void sendEvent(call::SessionContext& session, const events::Event& event);
 
-  /// Puts its overrides in the place of built-in tools.
-  void replaceIn(call::Toolset& builtIn);
+  /// Replaces the built-in tools that it overrides.
+  void applyOverrides(call::Toolset& builtIn);
 
  private:
   Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved, std::stop_token stop) override;
-  Task<> greet(Link& link, std::stop_token stop) override;
+  Task<> handshake(Link& link, std::stop_token stop) override;
   Task<Json> onRequest(const std::string& method, const JsonReader& params) override;
   void onNotification(const std::string& method, const JsonReader& params) override;
 
   void registerHooks(const JsonReader& answer);
   void registerTools(const JsonReader& answer);
   bool wantsEvent(const std::string& type) const;
-  Runner runner();
+  ToolRunner toolRunner();
 
-  /// Null if it has not taken the hook.
+  /// Returns null if the extension has not registered the hook.
   Task<Json> hook(std::string name, Json params, call::SessionContext& session,
                   std::stop_token stop);
-  Task<Json> consult(std::string method, Json params, call::SessionContext& session,
-                     std::stop_token stop);
+  Task<Json> requestForSession(std::string method, Json params, call::SessionContext& session,
+                               std::stop_token stop);
   Task<Json> runTool(const std::string& ownName, const call::Call& call);
 
   std::vector<std::string> hooks_;
@@ -54,7 +56,7 @@ class Extension final : public Program {
   std::map<std::string, Json> overrides_;
   /// Events that came while it was starting.
   std::deque<Json> backlog_;
-  Desk desk_;
+  ExtensionApi api_;
   async::Mutex oneAtATime_;
 };
 

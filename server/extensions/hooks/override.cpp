@@ -30,7 +30,7 @@ void findLacking(const Json& value, const Json& builtIn, const Json& own, const 
 class OverridingTool final : public call::Tool {
  public:
   OverridingTool(std::shared_ptr<call::Tool> builtIn, const Program& program, Json ownSchema,
-                 Runner run)
+                 ToolRunner run)
       : builtIn_(std::move(builtIn)),
         program_(program),
         ownSchema_(std::move(ownSchema)),
@@ -61,13 +61,13 @@ class OverridingTool final : public call::Tool {
   std::shared_ptr<call::Tool> builtIn_;
   const Program& program_;
   Json ownSchema_;
-  Runner run_;
+  ToolRunner run_;
 };
 
 }  // namespace
 
 std::shared_ptr<call::Tool> overrideTool(std::shared_ptr<call::Tool> builtIn,
-                                         const Program& program, Json ownSchema, Runner run) {
+                                         const Program& program, Json ownSchema, ToolRunner run) {
   return std::make_shared<OverridingTool>(std::move(builtIn), program, std::move(ownSchema),
                                           std::move(run));
 }

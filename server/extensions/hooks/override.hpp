@@ -6,9 +6,9 @@
 
 namespace lockstep::extensions {
 
-/// Stands in for a built-in tool, whose schema, checks and policy still apply; `run` only does the
+/// Replaces a built-in tool, whose schema, checks and policy still apply; `run` only does the
 /// work. A call with an argument that `ownSchema` lacks is refused as `unsupported`.
 std::shared_ptr<call::Tool> overrideTool(std::shared_ptr<call::Tool> builtIn,
-                                         const Program& program, Json ownSchema, Runner run);
+                                         const Program& program, Json ownSchema, ToolRunner run);
 
 }  // namespace lockstep::extensions

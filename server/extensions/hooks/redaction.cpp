@@ -8,7 +8,7 @@
 namespace lockstep::extensions {
 namespace {
 
-/// All are found before any is replaced, since they may overlap or occur in the mark itself.
+/// Finds every occurrence before replacing any: they may overlap, or occur in "[redacted]" itself.
 void hideTexts(std::string& text, const std::vector<std::string>& texts) {
   std::vector<bool> hidden;
   for (const std::string& secret : texts) {
@@ -40,7 +40,7 @@ void hideWithin(Json& value, const std::vector<std::string>& texts, bool inNames
   } else if (value.isObject()) {
     for (auto& [key, member] : value.editMembers()) {
       if (inNames) hideTexts(key, texts);
-      // Only there are the names another program's own.
+      // Member names are ours, and must stay, except inside `structuredContent`.
       hideWithin(member, texts, inNames || key == "structuredContent");
     }
   }

@@ -10,14 +10,14 @@
 namespace lockstep::extensions {
 
 /// A folder that may hold `skills/` and `prompts/`.
-struct Shelf {
-  Path folder;
-  /// A repository chooses where its links lead, so they must stay in the workspace.
+struct LibraryFolder {
+  Path path;
+  /// A repository controls its own symbolic links, so those must stay inside the workspace.
   bool inProject = false;
 };
 
-/// What `read_file` would refuse, and so what a project's shelf may not lead to.
-struct Bounds {
+/// The limits that `read_file` obeys. A project's skills and prompts are read within them too.
+struct ReadAccess {
   workspace::Roots roots;
   workspace::SensitivePaths sensitive;
 };
@@ -25,7 +25,7 @@ struct Bounds {
 struct Skill {
   std::string name;
   std::string description;
-  /// Real.
+  /// With symbolic links resolved.
   Path folder;
   bool inProject = false;
 };
@@ -36,25 +36,27 @@ struct PromptTemplate {
   std::string body;
 };
 
+/// The skills and prompt templates found in a list of folders.
 struct Library {
   std::vector<Skill> skills;
   std::vector<PromptTemplate> prompts;
   /// What was left out, and why.
   std::vector<std::string> warnings;
 
-  /// Of two with one name, the one on the earlier shelf counts.
-  static Library read(const std::vector<Shelf>& shelves, const Bounds& bounds);
+  /// If two skills or two prompts share a name, the one in the earlier folder is used.
+  static Library read(const std::vector<LibraryFolder>& libraryFolders, const ReadAccess& access);
 
   /// For the system prompt. Empty if there are no skills.
   std::string skillListing() const;
 };
 
-/// Whether there is anything on the shelf to read. It costs two system calls.
-bool isStocked(const Shelf& shelf);
+/// Whether the folder has `skills/` or `prompts/`. Cheap enough to call on the event loop.
+bool hasSkillsOrPrompts(const LibraryFolder& source);
 
 /// The text of a file of the skill. Throws for one that is outside its folder, or sensitive.
-std::string readSkillFile(const Skill& skill, const std::string& relative, const Bounds& bounds);
+std::string readSkillFile(const Skill& skill, const std::string& relative,
+                          const ReadAccess& access);
 /// The skill's other files, up to a limit.
-std::vector<std::string> listSkillFiles(const Skill& skill, const Bounds& bounds);
+std::vector<std::string> listSkillFiles(const Skill& skill, const ReadAccess& access);
 
 }  // namespace lockstep::extensions

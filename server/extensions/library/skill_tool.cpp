@@ -19,10 +19,10 @@ constexpr std::string_view skillToolSchema = R"json({
 
 class ReadSkill final : public call::Action {
  public:
-  ReadSkill(const Skill& skill, std::string path, const Bounds& bounds)
-      : skill_(skill), path_(std::move(path)), bounds_(bounds) {
+  ReadSkill(const Skill& skill, std::string path, const ReadAccess& access)
+      : skill_(skill), path_(std::move(path)), access_(access) {
     intent.title = fmt::format("Read {} of the skill {}", firstLine(path_, 100), skill.name);
-    intent.paths = {bounds.roots.nameOf(workspace::realPath(skill.folder / path_))};
+    intent.paths = {access.roots.nameOf(workspace::realPath(skill.folder / path_))};
   }
 
   Task<Json> execute(const call::Consent& /*consent*/) override {
@@ -31,22 +31,22 @@ class ReadSkill final : public call::Action {
 
  private:
   Json read() const {
-    Json result{{"content", readSkillFile(skill_, path_, bounds_)}};
-    result.set("files", listSkillFiles(skill_, bounds_));
-    // Only there can commands reach its scripts.
-    if (skill_.inProject) result.set("folder", bounds_.roots.nameOf(skill_.folder));
+    Json result{{"content", readSkillFile(skill_, path_, access_)}};
+    result.set("files", listSkillFiles(skill_, access_));
+    // Commands can run a skill's scripts only if it is in the workspace.
+    if (skill_.inProject) result.set("folder", access_.roots.nameOf(skill_.folder));
     return result;
   }
 
   const Skill& skill_;
   std::string path_;
-  const Bounds& bounds_;
+  const ReadAccess& access_;
 };
 
 class SkillTool final : public call::Tool {
  public:
-  SkillTool(std::vector<Skill> skills, Bounds bounds)
-      : skills_(std::move(skills)), bounds_(std::move(bounds)) {}
+  SkillTool(std::vector<Skill> skills, ReadAccess access)
+      : skills_(std::move(skills)), access_(std::move(access)) {}
 
   const call::ToolSpec& spec() const override {
     static const call::ToolSpec described{
@@ -62,7 +62,7 @@ class SkillTool final : public call::Tool {
     const std::string path = given.empty() ? "SKILL.md" : given;
     std::vector<std::string> names;
     for (const Skill& skill : skills_) {
-      if (skill.name == wanted) co_return std::make_unique<ReadSkill>(skill, path, bounds_);
+      if (skill.name == wanted) co_return std::make_unique<ReadSkill>(skill, path, access_);
       names.push_back(skill.name);
     }
     throw Failure(Fault::notFound, fmt::format("There is no skill \"{}\". Use one of: {}.",
@@ -71,13 +71,13 @@ class SkillTool final : public call::Tool {
 
  private:
   std::vector<Skill> skills_;
-  Bounds bounds_;
+  ReadAccess access_;
 };
 
 }  // namespace
 
-std::shared_ptr<call::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds) {
-  return std::make_shared<SkillTool>(std::move(skills), std::move(bounds));
+std::shared_ptr<call::Tool> makeSkillTool(std::vector<Skill> skills, ReadAccess access) {
+  return std::make_shared<SkillTool>(std::move(skills), std::move(access));
 }
 
 }  // namespace lockstep::extensions

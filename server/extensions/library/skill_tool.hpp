@@ -11,6 +11,6 @@ namespace lockstep::extensions {
 
 inline constexpr std::string_view skillToolName = "read_skill";
 
-std::shared_ptr<call::Tool> makeSkillTool(std::vector<Skill> skills, Bounds bounds);
+std::shared_ptr<call::Tool> makeSkillTool(std::vector<Skill> skills, ReadAccess access);
 
 }  // namespace lockstep::extensions

@@ -80,7 +80,7 @@ void Link::end(const std::string& reason) {
   onEnd();
 }
 
-std::string Link::clues() const {
+std::string Link::diagnostics() const {
   if (garbage_.empty()) return {};
   return fmt::format(" It printed something that is not JSON-RPC: {}", garbage_);
 }

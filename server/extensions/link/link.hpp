@@ -55,7 +55,7 @@ class Link {
   void end(const std::string& reason);
   bool ended() const { return ending_.stop_requested(); }
   /// Sentences that may explain why it does not answer, each after a space.
-  virtual std::string clues() const;
+  virtual std::string diagnostics() const;
 
   /// Takes leave of the program if it is still there, and waits for all of the link's tasks.
   Task<> close();

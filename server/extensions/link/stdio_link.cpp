@@ -16,7 +16,7 @@ namespace {
 constexpr size_t pipeReadBytes = size_t{64} << 10;
 constexpr size_t mostQueuedBytes = size_t{32} << 20;
 constexpr size_t keptErrorBytes = 2000;
-constexpr std::chrono::seconds exitPatience{2};
+constexpr std::chrono::seconds exitTimeout{2};
 
 class StdioLink final : public Link {
  public:
@@ -29,10 +29,10 @@ class StdioLink final : public Link {
     spawn(writeInput());
   }
 
-  std::string clues() const override {
+  std::string diagnostics() const override {
     const std::string_view errors = trim(errors_);
-    if (errors.empty()) return Link::clues();
-    return fmt::format("{} Its standard error ends: {}", Link::clues(), plainText(errors));
+    if (errors.empty()) return Link::diagnostics();
+    return fmt::format("{} Its standard error ends: {}", Link::diagnostics(), plainText(errors));
   }
 
  private:
@@ -50,7 +50,7 @@ class StdioLink final : public Link {
   Task<> takeLeave() override {
     leaving_ = true;
     changed_.notify();
-    const std::optional<sandbox::Exit> exit = co_await exitWithin(exitPatience);
+    const std::optional<sandbox::Exit> exit = co_await exitWithin(exitTimeout);
     if (exit) co_return;
     process_->signal(SIGTERM);
     co_await exitWithin(std::chrono::seconds(1));
@@ -63,8 +63,8 @@ class StdioLink final : public Link {
     co_return;
   }
 
-  Task<std::optional<sandbox::Exit>> exitWithin(async::Duration patience) {
-    const async::Deadline deadline(endToken(), patience);
+  Task<std::optional<sandbox::Exit>> exitWithin(async::Duration limit) {
+    const async::Deadline deadline(endToken(), limit);
     try {
       const sandbox::Exit exit = co_await process_->wait(deadline.token());
       while (!errorsEnded_) co_await changed_.wait(deadline.token());
@@ -107,11 +107,11 @@ class StdioLink final : public Link {
     } catch (const Failure& failure) {
       end(fmt::format("could not be read: {}.", failure.what()));
     }
-    const std::optional<sandbox::Exit> exit = co_await exitWithin(exitPatience);
+    const std::optional<sandbox::Exit> exit = co_await exitWithin(exitTimeout);
     std::string how = "closed its output.";
     if (exit && exit->signal) how = fmt::format("was ended by signal {}.", *exit->signal);
     if (exit && !exit->signal) how = fmt::format("exited with code {}.", exit->code);
-    end(how + clues());
+    end(how + diagnostics());
   }
 
   Task<> receiveFrames(protocol::FrameDecoder& decoder) {

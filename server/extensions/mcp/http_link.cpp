@@ -86,7 +86,8 @@ Task<> HttpLink::deliver(const Json& message, std::stop_token stop) {
     std::string body = co_await response.readAll(maxMessageBytes, stop);
     co_await receive(std::move(body));
   }
-  if (awaits(id)) throw Failure(Fault::ioError, "ended its response without an answer." + clues());
+  if (awaits(id))
+    throw Failure(Fault::ioError, "ended its response without an answer." + diagnostics());
 }
 
 /// Throws for an error status, unless the body answers the request.
@@ -169,10 +170,10 @@ Task<> HttpLink::keepListening() {
 
 Task<> HttpLink::takeLeave() {
   if (sessionId_.empty()) co_return;
-  const async::Deadline patience(endToken(), std::chrono::seconds(2));
+  const async::Deadline limit(endToken(), std::chrono::seconds(2));
   try {
     http::Request request = requestFor("DELETE");
-    const http::Response response = co_await client_.send(std::move(request), patience.token());
+    const http::Response response = co_await client_.send(std::move(request), limit.token());
   } catch (const Failure&) {
     // The server will expire the session by itself.
     co_return;

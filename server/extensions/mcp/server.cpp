@@ -21,8 +21,8 @@ namespace {
 
 constexpr size_t mostToolPages = 1000;
 constexpr size_t mostListedBytes = size_t{16} << 20;
-constexpr std::chrono::seconds relistPatience{10};
-/// Progress restarts a call's clock, but not without end.
+constexpr std::chrono::seconds relistTimeout{10};
+/// Progress restarts a call's timeout, up to this many times its length in all.
 constexpr int mostTimeoutsWithProgress = 10;
 
 /// The newest first.
@@ -49,7 +49,7 @@ Task<std::shared_ptr<Link>> McpServer::connect(const ProgramSpec& resolved, std:
   co_return std::make_shared<HttpLink>(resolved, *this, manners);
 }
 
-Task<> McpServer::greet(Link& link, std::stop_token stop) {
+Task<> McpServer::handshake(Link& link, std::stop_token stop) {
   const Json hello{{"protocolVersion", mcpVersions().front()},
                    {"capabilities", {{"roots", Json::object()}}},
                    {"clientInfo", {{"name", "lockstep"}, {"version", LOCKSTEP_VERSION}}}};
@@ -69,7 +69,7 @@ Task<> McpServer::greet(Link& link, std::stop_token stop) {
   try {
     co_await listTools(link, stop);
   } catch (const protocol::RpcError&) {
-    // Small servers often have tools without saying so; one that has none is no fault.
+    // Small servers often have tools without saying so; having none is not an error.
     if (!toolsOffered.isNull()) throw;
   }
 }
@@ -97,28 +97,29 @@ Task<> McpServer::listTools(Link& link, std::stop_token stop) {
     }
     params.set("cursor", cursor);
   }
-  const Runner run = [this](const std::string& ownName, const call::Call& call) {
+  const ToolRunner run = [this](const std::string& ownName, const call::Call& call) {
     return callTool(ownName, call);
   };
   std::vector<std::string> warnings;
   call::Toolset offered = foreignTools(*this, listed, run, warnings);
-  offer(std::move(offered), std::move(warnings));
+  setTools(std::move(offered), std::move(warnings));
 }
 
 Task<> McpServer::refreshTools(std::stop_token stop) {
   if (!toolsChanged_ || !up()) co_return;
-  const async::Deadline patience(stop, std::min<async::Duration>(spec().timeout, relistPatience));
+  const async::Deadline limit(stop, std::min<async::Duration>(spec().timeout, relistTimeout));
   try {
-    const std::shared_ptr<Link> link = co_await connection(patience.token());
-    co_await listTools(*link, patience.token());
+    const std::shared_ptr<Link> link = co_await connection(limit.token());
+    co_await listTools(*link, limit.token());
   } catch (const std::runtime_error& error) {
     if (stop.stop_requested()) {
       toolsChanged_ = true;
       throw Cancelled();
     }
     toolsChanged_ = false;
-    const std::string reason = patience.expired() ? "it did not answer in time." : error.what();
-    offer(tools(), {blame(Fault::ioError, "did not list its changed tools: " + reason).what()});
+    const std::string reason = limit.expired() ? "it did not answer in time." : error.what();
+    setTools(tools(),
+             {namedFailure(Fault::ioError, "did not list its changed tools: " + reason).what()});
   }
 }
 
@@ -130,7 +131,8 @@ Task<Json> McpServer::callTool(const std::string& ownName, const call::Call& cal
   Json params{
       {"name", ownName}, {"arguments", call.arguments}, {"_meta", {{"progressToken", token}}}};
   const Json answer = co_await request("tools/call", std::move(params), deadline);
-  if (!answer.isObject()) throw blame(Fault::ioError, "gave a result that is not an object.");
+  if (!answer.isObject())
+    throw namedFailure(Fault::ioError, "gave a result that is not an object.");
   co_return co_await async::offload([&] { return resultOfMcpCall(answer); });
 }
 
@@ -156,7 +158,7 @@ void McpServer::onNotification(const std::string& method, const JsonReader& para
 void McpServer::onProgress(const Json& params) {
   const auto found = running_.find(params["progressToken"].integer());
   if (found == running_.end()) return;
-  const Running& running = found->second;
+  const RunningCall& running = found->second;
   const auto spent = std::chrono::steady_clock::now() - running.since;
   if (spent < spec().timeout * (mostTimeoutsWithProgress - 1))
     running.deadline->restart(spec().timeout);

@@ -16,14 +16,14 @@ class McpServer final : public Program {
 
  private:
   /// A call that the server may report progress on.
-  struct Running {
+  struct RunningCall {
     const call::Call* call;
     async::Deadline* deadline;
     std::chrono::steady_clock::time_point since;
   };
 
   Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved, std::stop_token stop) override;
-  Task<> greet(Link& link, std::stop_token stop) override;
+  Task<> handshake(Link& link, std::stop_token stop) override;
   Task<Json> onRequest(const std::string& method, const JsonReader& params) override;
   void onNotification(const std::string& method, const JsonReader& params) override;
 
@@ -33,7 +33,7 @@ class McpServer final : public Program {
 
   bool toolsChanged_ = false;
   /// By progress token.
-  std::map<int64_t, Running> running_;
+  std::map<int64_t, RunningCall> running_;
   int64_t lastToken_ = 0;
 };
 

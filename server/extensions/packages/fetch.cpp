@@ -11,7 +11,7 @@
 namespace lockstep::extensions {
 namespace {
 
-constexpr std::chrono::minutes gitPatience{5};
+constexpr std::chrono::minutes gitTimeout{5};
 constexpr size_t mostPackageFiles = 5000;
 constexpr uint64_t mostPackageBytes = uint64_t{256} << 20;
 
@@ -22,7 +22,7 @@ bool isPlainFolder(const Path& path) {
          !std::filesystem::exists(path / "HEAD", error);
 }
 
-/// A bare repository of our own making, so that no configuration comes with the package.
+/// A bare repository that Lockstep creates, so that no configuration comes with the package.
 class ScratchRepository {
  public:
   ScratchRepository(Path program, Path scratch, std::stop_token stop)
@@ -42,14 +42,14 @@ class ScratchRepository {
                                              "--no-recurse-submodules"};
     std::vector<std::string> shallow = common;
     shallow.insert(shallow.end(), {"--depth=1", "--", source.url, wanted});
-    sandbox::Captured fetched = co_await run(shallow, Setup::users);
+    sandbox::Captured fetched = co_await run(shallow, GitConfig::users);
     std::string revision = "FETCH_HEAD";
     // No server looks up an abbreviated commit, and some not even a whole one.
     if (!fetched.succeeded() && wanted.find_first_not_of("0123456789abcdef") == std::string::npos) {
       std::vector<std::string> whole = common;
       whole.insert(whole.end(), {"--", source.url, "+refs/heads/*:refs/all/heads/*",
                                  "+refs/tags/*:refs/all/tags/*"});
-      fetched = co_await run(whole, Setup::users);
+      fetched = co_await run(whole, GitConfig::users);
       revision = wanted;
     }
     if (!fetched.succeeded() && isPlainFolder(source.url)) {
@@ -66,7 +66,7 @@ class ScratchRepository {
     }
     const std::vector<std::string> resolve = {"rev-parse", "--verify", "--quiet",
                                               revision + "^{commit}"};
-    const sandbox::Captured found = co_await run(resolve, Setup::none);
+    const sandbox::Captured found = co_await run(resolve, GitConfig::none);
     if (found.succeeded()) co_return std::string(trim(found.output));
     throw Failure(Fault::notFound, fmt::format("{} has no commit {}.", source.shown(), wanted));
   }
@@ -88,11 +88,11 @@ class ScratchRepository {
 
  private:
   /// Only a fetch needs the user's configuration, for credentials and proxies.
-  enum class Setup { none, users };
+  enum class GitConfig { none, users };
 
   Path folder() const { return scratch_ / "repository"; }
 
-  Task<sandbox::Captured> run(const std::vector<std::string>& words, Setup setup) {
+  Task<sandbox::Captured> run(const std::vector<std::string>& words, GitConfig gitConfig) {
     sandbox::Command command;
     command.argv = {program_, "--git-dir=" + folder().string()};
     for (const char* setting : {"core.hooksPath=/dev/null", "core.fsmonitor=false", "gc.auto=0",
@@ -101,7 +101,7 @@ class ScratchRepository {
     }
     command.argv.insert(command.argv.end(), words.begin(), words.end());
     command.cwd = scratch_;
-    if (setup == Setup::users) {
+    if (gitConfig == GitConfig::users) {
       command.environment = sandbox::currentEnvironment();
       for (const char* name : {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR",
                                "GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"}) {
@@ -113,11 +113,11 @@ class ScratchRepository {
     }
     command.environment["GIT_TERMINAL_PROMPT"] = "0";
     command.environment["GIT_ALLOW_PROTOCOL"] = "file:git:http:https:ssh";
-    return sandbox::runOnHost(std::move(command), gitPatience, stop_);
+    return sandbox::runOnHost(std::move(command), gitTimeout, stop_);
   }
 
   Task<std::string> require(const std::vector<std::string>& words) {
-    sandbox::Captured done = co_await run(words, Setup::none);
+    sandbox::Captured done = co_await run(words, GitConfig::none);
     if (done.succeeded()) co_return std::move(done.output);
     throw Failure(Fault::ioError,
                   fmt::format("Git cannot unpack the package. {}", trim(done.errors)));

@@ -1,4 +1,4 @@
-#include "server/extensions/roster.hpp"
+#include "server/extensions/registry.hpp"
 
 #include <algorithm>
 
@@ -26,7 +26,7 @@ void addFromSettings(std::vector<std::unique_ptr<Made>>& into, Kind kind, const 
 
 }  // namespace
 
-Roster::Roster(const Services& services) : services_(services) {
+ProgramRegistry::ProgramRegistry(const Services& services) : services_(services) {
   const config::Settings& settings = services.settings;
   if (!settings.errors.empty()) return;
   addFromSettings(extensions_, Kind::extension, settings.values["extensions"], services);
@@ -38,7 +38,7 @@ Roster::Roster(const Services& services) : services_(services) {
   }
 }
 
-void Roster::addPackages() {
+void ProgramRegistry::addPackages() {
   const PackageStore store(services_.paths);
   for (const std::string& name : store.names()) {
     const Package package = store.load(name);
@@ -50,11 +50,11 @@ void Roster::addPackages() {
   }
 }
 
-void Roster::requireWhole() const {
+void ProgramRegistry::requirePackagesLoaded() const {
   if (!faults_.empty()) throw Failure(Fault::denied, join(faults_, " "));
 }
 
-std::vector<McpServer*> Roster::servers(const call::SessionContext* session) const {
+std::vector<McpServer*> ProgramRegistry::servers(const call::SessionContext* session) const {
   std::vector<McpServer*> all;
   all.reserve(servers_.size());
   for (const auto& server : servers_) all.push_back(server.get());
@@ -64,7 +64,7 @@ std::vector<McpServer*> Roster::servers(const call::SessionContext* session) con
   return all;
 }
 
-std::vector<Program*> Roster::programs(const call::SessionContext* session) const {
+std::vector<Program*> ProgramRegistry::programs(const call::SessionContext* session) const {
   std::vector<Program*> all;
   all.reserve(extensions_.size() + servers_.size());
   for (const auto& extension : extensions_) all.push_back(extension.get());
@@ -72,10 +72,10 @@ std::vector<Program*> Roster::programs(const call::SessionContext* session) cons
   return all;
 }
 
-std::vector<Shelf> Roster::shelves() const {
+std::vector<LibraryFolder> ProgramRegistry::libraryFolders() const {
   const std::vector<Path>& roots = services_.files.roots().paths();
-  std::vector<Shelf> all = {{services_.paths.config}};
-  // If the home folder is the workspace, commands can write this one.
+  std::vector<LibraryFolder> all = {{services_.paths.config}};
+  // If the home folder is the workspace, commands can write to ~/.agents.
   const Path shared = services_.paths.home / ".agents";
   all.push_back({shared, services_.files.roots().locate(shared).has_value()});
   for (const Path& folder : packageFolders_) all.push_back({folder});
@@ -86,7 +86,7 @@ std::vector<Shelf> Roster::shelves() const {
   return all;
 }
 
-bool Roster::addServer(const call::SessionContext& session, ProgramSpec spec) {
+bool ProgramRegistry::addServer(const call::SessionContext& session, ProgramSpec spec) {
   const std::vector<McpServer*> known = servers(&session);
   const auto sameName = [&](const McpServer* server) {
     return server->spec().toolPrefix() == spec.toolPrefix();
@@ -96,16 +96,16 @@ bool Roster::addServer(const call::SessionContext& session, ProgramSpec spec) {
   return true;
 }
 
-Task<> Roster::closeSession(const call::SessionContext& session) {
-  for (const auto& extension : extensions_) extension->desk().forget(session);
+Task<> ProgramRegistry::closeSession(const call::SessionContext& session) {
+  for (const auto& extension : extensions_) extension->api().forget(session);
   const auto own = sessionServers_.extract(session.id());
   if (!own) co_return;
-  std::vector<Program*> leaving;
-  for (const auto& server : own.mapped()) leaving.push_back(server.get());
-  co_await closeTogether(std::move(leaving));
+  std::vector<Program*> closing;
+  for (const auto& server : own.mapped()) closing.push_back(server.get());
+  co_await closeTogether(std::move(closing));
 }
 
-Task<> Roster::close() {
+Task<> ProgramRegistry::close() {
   std::vector<Program*> all = programs(nullptr);
   for (const auto& [id, own] : sessionServers_) {
     for (const auto& server : own) all.push_back(server.get());

@@ -12,19 +12,20 @@
 
 namespace lockstep::extensions {
 
-/// Answers what one extension asks of Lockstep: `ui.notify`, `ui.ask` and `session.tools`.
-class Desk {
+/// The methods that one extension may call on Lockstep: `ui.notify`, `ui.ask` and `session.tools`.
+class ExtensionApi {
  public:
-  explicit Desk(const ProgramSpec& spec) : spec_(spec) {}
+  explicit ExtensionApi(const ProgramSpec& spec) : spec_(spec) {}
 
   /// Lets the extension address the session, and renews its allowance of notices for a turn.
-  void admit(call::SessionContext& session);
+  void beginTurn(call::SessionContext& session);
   void forget(const call::SessionContext& session) { sessions_.erase(session.id()); }
 
-  /// While Lockstep waits for the extension, it may ask that session's user. That holds the clock.
-  void beginErrand(call::SessionContext& session, std::string callId, async::Deadline& deadline);
+  /// While a request to the extension is open, the extension may ask that session's user. The
+  /// request's timeout is paused while the user is being asked.
+  void beginRequest(call::SessionContext& session, std::string callId, async::Deadline& deadline);
   /// Withdraws a question that is still open.
-  Task<> endErrand();
+  Task<> endRequest();
 
   /// The methods that need no wait. Throws `RpcError` for any other.
   void handle(const std::string& method, const JsonReader& params);
@@ -34,26 +35,26 @@ class Desk {
   bool allows(const call::SessionContext& session, const std::string& tool) const;
 
  private:
-  struct Visitor {
+  struct SessionState {
     call::SessionContext* session = nullptr;
     size_t notices = 0;
     std::optional<std::vector<std::string>> only;
     std::vector<std::string> without;
   };
-  struct Errand {
+  struct OpenRequest {
     call::SessionContext* session = nullptr;
     std::string callId;
     async::Deadline* deadline = nullptr;
     size_t questions = 0;
   };
 
-  Visitor& addressed(const JsonReader& params);
+  SessionState& sessionOf(const JsonReader& params);
   void notify(const JsonReader& params);
-  void narrow(const JsonReader& params);
+  void restrictTools(const JsonReader& params);
 
   const ProgramSpec& spec_;
-  std::map<std::string, Visitor> sessions_;
-  Errand errand_;
+  std::map<std::string, SessionState> sessions_;
+  OpenRequest request_;
   async::Mutex asking_;
 };
 

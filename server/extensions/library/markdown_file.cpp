@@ -1,4 +1,4 @@
-#include "server/extensions/library/page.hpp"
+#include "server/extensions/library/markdown_file.hpp"
 
 #include <fmt/core.h>
 
@@ -73,7 +73,7 @@ std::vector<std::string> wordsOfArguments(std::string_view text) {
 
 }  // namespace
 
-Page Page::parse(std::string_view text) {
+MarkdownFile MarkdownFile::parse(std::string_view text) {
   if (text.starts_with(utf8Bom)) text.remove_prefix(utf8Bom.size());
   std::string_view rest = text;
   if (trim(takeLine(rest)) == "---") {
@@ -90,7 +90,7 @@ Page Page::parse(std::string_view text) {
 }
 
 std::string fillTemplate(std::string_view body, std::string_view arguments) {
-  constexpr std::string_view allOfThem = "$ARGUMENTS";
+  constexpr std::string_view allArguments = "$ARGUMENTS";
   constexpr size_t mostBytes = size_t{64} << 20;
   const std::vector<std::string> words = wordsOfArguments(arguments);
   const auto digitAt = [&](size_t at) {
@@ -99,9 +99,9 @@ std::string fillTemplate(std::string_view body, std::string_view arguments) {
   std::string text;
   bool used = false;
   for (size_t at = 0; at < body.size(); ++at) {
-    if (body.substr(at).starts_with(allOfThem)) {
+    if (body.substr(at).starts_with(allArguments)) {
       text += arguments;
-      at += allOfThem.size() - 1;
+      at += allArguments.size() - 1;
       used = true;
     } else if (body[at] == '$' && digitAt(at + 1) && body[at + 1] != '0' && !digitAt(at + 2)) {
       const auto index = static_cast<size_t>(body[++at] - '1');

@@ -7,18 +7,18 @@
 namespace lockstep::extensions {
 
 /// A Markdown file that may start with YAML between two lines of `---`.
-struct Page {
+struct MarkdownFile {
   /// The top-level scalars, each on one line.
   std::map<std::string, std::string> fields;
   std::string body;
 
   /// Never fails. Files in the wild are often not valid YAML, as in `description: Use when: …`, and
   /// a strict parser would lose them.
-  static Page parse(std::string_view text);
+  static MarkdownFile parse(std::string_view text);
 };
 
-/// Puts the arguments for `$ARGUMENTS`, and their words for `$1` to `$9`; quotes keep words
-/// together. If the template has none of these, the arguments follow it.
+/// Replaces `$ARGUMENTS` with the arguments, and `$1` to `$9` with their words; quotes keep words
+/// together. If the template has no placeholder, the arguments are appended.
 std::string fillTemplate(std::string_view body, std::string_view arguments);
 
 }  // namespace lockstep::extensions

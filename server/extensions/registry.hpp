@@ -10,23 +10,25 @@
 
 namespace lockstep::extensions {
 
-/// Every program that the settings, the packages and the front end name. Making it reads the
-/// packages' records and starts nothing. Await `close` before destroying it.
-class Roster {
+/// Owns the MCP servers and extensions named by the settings, the packages and the front end.
+/// Constructing it reads the packages' records but starts nothing. Await `close` before destroying
+/// it.
+class ProgramRegistry {
  public:
-  explicit Roster(const Services& services);
+  explicit ProgramRegistry(const Services& services);
 
   /// In the order in which their hooks run.
   const std::vector<std::unique_ptr<Extension>>& extensions() const { return extensions_; }
-  /// Those of the settings, and the session's own if there is one.
+  /// The servers in the settings, and the session's own if a session is given.
   std::vector<McpServer*> servers(const call::SessionContext* session) const;
   std::vector<Program*> programs(const call::SessionContext* session) const;
   /// The user's, the packages', then the project's: a repository cannot shadow the user's own.
-  std::vector<Shelf> shelves() const;
+  std::vector<LibraryFolder> libraryFolders() const;
 
-  /// Why a package cannot be loaded. It may hold a gate, so no work is done meanwhile.
+  /// Why packages could not be loaded. One may have a hook that denies calls, so no turn or call
+  /// runs until they are mended.
   const std::vector<std::string>& faults() const { return faults_; }
-  void requireWhole() const;
+  void requirePackagesLoaded() const;
 
   /// False if the session has a server of that name already.
   bool addServer(const call::SessionContext& session, ProgramSpec spec);
