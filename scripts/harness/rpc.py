@@ -10,7 +10,7 @@ import tempfile
 import threading
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Callable, Mapping, Sequence, TypeVar
+from typing import IO, Any, Callable, Iterator, Mapping, Sequence, TypeVar
 
 T = TypeVar("T")
 
@@ -135,17 +135,21 @@ class Connection:
         """Called for each message as it arrives, before any waiter or handler sees it."""
         self.messages.append(message)
 
+    def _messages(self, output: IO[bytes]) -> Iterator[dict[str, Any]]:
+        while header := output.readline():
+            if not header.startswith(b"Content-Length: ") or output.readline() != b"\r\n":
+                self.faults.append(f"not a frame: {header!r}")
+                continue
+            length = int(header.split()[1])
+            body = output.read(length)
+            if len(body) == length:
+                yield json.loads(body.decode())
+
     def _read(self) -> None:
         assert self.process.stdout
         with self.process.stdout as output:
-            while header := output.readline():
-                if not header.startswith(b"Content-Length: ") or output.readline() != b"\r\n":
-                    self.faults.append(f"not a frame: {header!r}")
-                    continue
-                length = int(header.split()[1])
-                body = output.read(length)
-                if len(body) == length:
-                    self._deliver(json.loads(body.decode()))
+            for message in self._messages(output):
+                self._deliver(message)
         with self.changed:
             self._ended = True
             self.changed.notify_all()

@@ -4,6 +4,7 @@ Usage: story.py BINARY FOLDER, with scripts/ on PYTHONPATH, records both into a 
 when a stored format changes; never change or remove an earlier recording.
 """
 
+import hashlib
 import json
 import re
 import shutil
@@ -52,8 +53,8 @@ def play(binary, root, env):
     subprocess.run([binary, "trust"], cwd=root, env=env, check=True, input=b"", capture_output=True)
     with ScriptedProvider([
         Reply("Reading.", [Call("read_file", {"path": "a.txt"}, "first")], reasoning="Hm."),
-        lambda request: Call("apply_patch", {"files": [{
-            "path": "a.txt", "digest": request.last_result["digest"],
+        Call("apply_patch", {"files": [{
+            "path": "a.txt", "digest": hashlib.sha256(b"one\n").hexdigest(),
             "edits": [{"old": "one", "new": "ONE"}]}]}, "second"),
         Call("run_command", {"command": "rm b.txt"}, "third"), "Done.", "A summary.",
     ]) as provider:

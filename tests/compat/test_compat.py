@@ -8,21 +8,11 @@ from pathlib import Path
 import jsonschema
 import pytest
 import story
+from matching import TEXT, differences
 
 HERE = Path(__file__).parent
 RECORDINGS = sorted(path.parent for path in HERE.glob("*/transcript.jsonl"))
 each_recording = pytest.mark.parametrize("recording", RECORDINGS, ids=lambda path: path.name)
-
-
-def extends(new, old):
-    """Objects may gain members and lists may gain items; nothing else may differ."""
-    if isinstance(old, dict):
-        return isinstance(new, dict) and all(
-            key in new and extends(new[key], value) for key, value in old.items())
-    if isinstance(old, list) and isinstance(new, list):
-        rest = iter(new)
-        return all(any(extends(item, wanted) for item in rest) for wanted in old)
-    return new == old
 
 
 def test_there_is_a_recording():
@@ -52,7 +42,10 @@ def test_the_traffic_of_an_earlier_version_still_holds(binary, workspace, env, r
            story.stable(story.play(binary, workspace, env)[0], workspace).items()}
     for line in (recording / "transcript.jsonl").read_text().splitlines():
         old = json.loads(line)
-        assert any(extends(new, old) for new in now[old["method"]]), line
+        if (event := old["params"].get("event")) and event["type"] == "review.undone":
+            # This is the message to the model, whose words are free to change.
+            event["data"]["text"] = TEXT
+        assert any(not differences(new, old) for new in now[old["method"]]), line
 
 
 @each_recording
