@@ -1,7 +1,7 @@
 """Neovim with the plugin installed, and the fixture that starts it."""
 
 import pytest
-from neovim_driver import REPOSITORY, Neovim, lua_value
+from neovim_driver import DRIVER, REPOSITORY, Neovim, lua_value
 
 INSTALL = f"vim.opt.runtimepath:prepend({lua_value(str(REPOSITORY))})"
 PROJECT = "require('lockstep.project').current()"
@@ -20,6 +20,25 @@ class Plugin(Neovim):
 
     def wait_for_dialog(self, name):
         return self.wait(lambda: self.text(f"/{name}"))
+
+    def wait_for_approval(self):
+        """The dialog's text, once it takes an answer."""
+        self.wait(lambda: self.eval("vim.b.lockstep_ready"))
+        return self.text("/approval")
+
+    def load_agent(self):
+        self.lua("dofile(...)", str(DRIVER.with_name("agent.lua")))
+        self.request("sandbox/status")
+
+    def let_agent_try(self):
+        """Gives the agent's edit a chance in the present state, and returns whether it is in."""
+        refusals = self.eval("agent.refusals")
+        self.wait(lambda: self.eval(f"agent.landed or agent.result or agent.refusals > {refusals}"))
+        return self.eval("agent.landed")
+
+    def wait_for_agent(self):
+        result = self.wait(lambda: self.eval("agent.result"))
+        assert result["ok"], result
 
     def request(self, method, **params):
         return self.lua(f"return {PROJECT}:request(...)", method, params, task=True)

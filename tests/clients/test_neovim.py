@@ -61,7 +61,7 @@ def test_the_user_types_through_a_turn_and_loses_nothing(start, provider, worksp
     nvim.wait_for_text("/chat", "rejected: the file had changed")
 
     nvim.keys("<Esc>:Lockstep approve<CR>")
-    dialog = nvim.wait_for_dialog("approval")
+    dialog = nvim.wait_for_approval()
     assert "$ cat a.py" in dialog and f"Write: {reports}" in dialog
     nvim.keys("y")
     nvim.wait_for_answer("All done.")
@@ -144,7 +144,7 @@ def test_an_approval_can_take_some_hunks(start, provider, workspace):
     nvim.keys(":Lockstep chat edit<CR>")
     nvim.wait_for_status("needs approval")
     nvim.keys(":Lockstep approve<CR>")
-    assert nvim.wait_for_dialog("approval").count("[x] a.txt") == 2
+    assert nvim.wait_for_approval().count("[x] a.txt") == 2
     nvim.keys("/+second<CR>xy")
     nvim.wait_for_answer("Done.")
     assert (workspace / "a.txt").read_text() == NUMBERS.replace("line 28", "late")
@@ -157,13 +157,13 @@ def test_an_approval_can_be_denied_with_a_reason_or_withdrawn(start, provider, w
     nvim.keys(":Lockstep chat go<CR>")
     nvim.wait_for_status("needs approval")
     nvim.keys(":Lockstep approve<CR>")
-    nvim.wait_for_dialog("approval")
+    nvim.wait_for_approval()
     nvim.keys("rnot that one<CR>")
     nvim.wait_for_text("/chat", "touch two")
     nvim.wait_for_status("needs approval")
     assert "not that one" in provider.requests[1].last_result["error"]["message"]
     nvim.keys(":Lockstep approve<CR>")
-    assert "touch two" in nvim.wait_for_dialog("approval")
+    assert "touch two" in nvim.wait_for_approval()
     nvim.command("Lockstep cancel")
     nvim.wait_for_answer("withdrawn")
     assert nvim.text("/approval") == "" and list(workspace.iterdir()) == []

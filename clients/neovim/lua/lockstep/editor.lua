@@ -1,4 +1,6 @@
 --- Answers the server's requests to the editor.
+local busy = require('lockstep.busy')
+local disk = require('lockstep.disk')
 local edits = require('lockstep.edits')
 local sync = require('lockstep.sync')
 local task = require('lockstep.task')
@@ -11,26 +13,6 @@ local settle_ms = 150
 
 ---@type table<string, fun(params: table): any>
 local M = {}
-
---- Runs a command in a buffer with some of its options changed meanwhile.
----@param buffer integer
----@param options table<string, boolean>
----@param command string
----@return boolean ok
-local function run_with(buffer, options, command)
-  local previous = {}
-  for name, value in pairs(options) do
-    previous[name] = { api.nvim_get_option_value(name, { buf = buffer }) }
-    api.nvim_set_option_value(name, value, { buf = buffer })
-  end
-  local ok = pcall(api.nvim_buf_call, buffer, function()
-    vim.cmd(command)
-  end)
-  for name, value in pairs(previous) do
-    api.nvim_set_option_value(name, value[1], { buf = buffer })
-  end
-  return ok
-end
 
 ---@param change lsp.TextDocumentEdit
 ---@return lockstep.Document?
@@ -48,11 +30,13 @@ end
 
 --- Neovim's own handler skips a stale edit yet reports it applied, and applies version 0 or a
 --- future one unchecked.
-M['workspace/applyEdit'] = function(params)
-  local changes, steps = params.edit.documentChanges, {}
+---@param changes? lsp.TextDocumentEdit[]
+---@return lsp.ApplyWorkspaceEditResult
+local function apply(changes)
   if not changes then
     return { applied = false, failureReason = 'The edit names no version.' }
   end
+  local steps = {}
   for _, change in ipairs(changes) do
     local document, refusal = editable(change)
     if not document or steps[document] then
@@ -60,57 +44,124 @@ M['workspace/applyEdit'] = function(params)
     end
     steps[document] = edits.prepare(document, change.edits)
   end
-  for document, apply in pairs(steps) do
+  for document, step in pairs(steps) do
     if not document.dirty then
       document:notice_disk()
     end
-    apply()
+    step()
   end
   sync.flush()
   return { applied = true }
 end
 
---- Autocommands are off so that no formatter runs, which also hides the save from other servers.
----@param document lockstep.Document
-local function tell_language_servers(document)
-  for _, client in ipairs(vim.lsp.get_clients({ bufnr = document.buffer })) do
-    local save = vim.tbl_get(client.server_capabilities, 'textDocumentSync', 'save')
-    if save then
-      client:notify('textDocument/didSave', {
-        textDocument = { uri = document.uri },
-        text = type(save) == 'table' and save.includeText and document:text() or nil,
-      })
+---@param edit lsp.WorkspaceEdit
+---@return lockstep.Change[]
+local function changes_of(edit)
+  local changes = {}
+  for _, change in ipairs(edit.documentChanges or {}) do
+    local document = change.textDocument and sync.find(change.textDocument.uri)
+    if document then
+      table.insert(changes, { buffer = document.buffer, spans = edits.spans(change.edits) })
     end
   end
+  return changes
+end
+
+M['editor/checkEdit'] = function(params)
+  local reason = busy.reason(changes_of(params.edit), params.waitedMs or 0)
+  return reason and { busy = reason } or vim.empty_dict()
+end
+
+M['workspace/applyEdit'] = function(params)
+  local answer
+  local reason = busy.attempt(changes_of(params.edit), params.waitedMs or 0, function()
+    answer = apply(params.edit.documentChanges)
+  end)
+  return answer or { applied = false, busy = reason, failureReason = reason }
+end
+
+--- Runs `action` once that is harmless, if the document is then still at the version.
+---@async
+---@param target {uri: string, version: integer}
+---@param spans lockstep.Span[]
+---@param limit_ms number
+---@param action fun(document: lockstep.Document)
+local function when_free(target, spans, limit_ms, action)
+  busy.retry(limit_ms, function(waited_ms)
+    local known = sync.find(target.uri)
+    if not known or known.version ~= target.version then
+      return nil
+    end
+    return busy.attempt({ { buffer = known.buffer, spans = spans } }, waited_ms, function()
+      local document = sync.at_version(target.uri, target.version)
+      if document then
+        action(document)
+      end
+    end)
+  end)
 end
 
 M['document/save'] = function(params)
-  local document = sync.at_version(params.uri, params.version)
-  -- Comparing the bytes stands in for `:write`'s question, which a mere `touch` would raise.
-  local saved = document ~= nil
-    and not vim.bo[document.buffer].readonly
-    and document:read_disk() == document.disk
-    and run_with(document.buffer, { fixendofline = false }, 'silent noautocmd lockmarks write! ++p')
-  if document and saved then
-    sync.saved(document)
-    tell_language_servers(document)
-  end
+  local saved = false
+  when_free(params, {}, busy.answer_within_ms, function(document)
+    saved = disk.save(document)
+  end)
   return { saved = saved }
 end
 
+--- The server asks only once, so this goes on waiting after it has answered.
+---@param target {uri: string, version: integer}
+local function reload(target)
+  task.run(function()
+    when_free(target, { { first = 1, last = math.huge, shifts = true } }, math.huge, disk.reload)
+  end)
+end
+
 M['document/reload'] = function(params)
-  local document = sync.at_version(params.uri, params.version)
-  local disk = document and not document.dirty and document:read_disk()
-  if document and disk then
-    local buffer = document.buffer
-    run_with(buffer, { autoread = true }, 'silent checktime ' .. buffer)
-    -- `:checktime` is the gentler, but goes by the file's time.
-    if document.disk ~= disk and not vim.bo[buffer].modified then
-      run_with(buffer, {}, 'silent keepalt keepjumps edit')
-    end
-    sync.flush()
-  end
+  reload(params)
   return vim.NIL
+end
+
+--- A new name shifts nothing. So only a running command holds it up, or work in a buffer that has
+--- the name already and must give way.
+---@param old_uri string
+---@param new_uri string
+---@return string? reason
+---@return lockstep.Document? moved
+local function follow(old_uri, new_uri)
+  sync.flush()
+  local document, rival, moved = sync.find(old_uri), sync.find(new_uri), nil
+  if not document then
+    return nil
+  end
+  local in_use = rival and not rival.dirty and rival.buffer == api.nvim_get_current_buf()
+  local reason = busy.everywhere() or in_use and vim.fn.mode(1) ~= 'n' and 'the name is in use'
+  if not reason then
+    moved = disk.follow(document, vim.uri_to_fname(new_uri))
+  end
+  -- Neovim takes the file's new time for granted, and would not notice a changed text.
+  if moved and moved:read_disk() ~= moved.disk then
+    reload({ uri = moved.uri, version = moved.version })
+  end
+  return reason or nil, moved
+end
+
+M['document/moved'] = function(params)
+  local reason, moved
+  local function attempt()
+    reason, moved = follow(params.oldUri, params.newUri)
+    return reason
+  end
+  busy.retry(busy.answer_within_ms, attempt)
+  if reason then
+    -- The buffer must still follow, or its next save would bring the old file back.
+    task.run(function()
+      busy.retry(math.huge, function()
+        return vim.uv.fs_stat(vim.uri_to_fname(params.newUri)) and attempt()
+      end)
+    end)
+  end
+  return { moved = moved ~= nil }
 end
 
 --- Gives language servers up to `timeout` ms to react to an edit. Neovim runs each request's

@@ -60,12 +60,31 @@ local function replace(buffer, row, old, new)
   api.nvim_buf_set_text(buffer, first_row, first_column, last_row, last_column, inserted)
 end
 
+---@param old string[]
+---@param new string[]
+---@return integer[][] hunks The first line and the count of each, in `old` and then in `new`.
+local function hunks_between(old, new)
+  local before, after = table.concat(old, '\n') .. '\n', table.concat(new, '\n') .. '\n'
+  return diff(before, after, { result_type = 'indices' }) --[[@as integer[][] ]]
+end
+
+--- `U` writes a saved line back by its number, which may now be another line's. Neovim saves a line
+--- anew when it differs from the last one changed, hence an empty change to two lines.
+---@param buffer integer
+---@param row integer
+local function forget_line_undo(buffer, row)
+  local last = api.nvim_buf_line_count(buffer) - 1
+  row = math.min(row, last)
+  for _, touched in ipairs({ row > 0 and row - 1 or math.min(1, last), row }) do
+    api.nvim_buf_set_text(buffer, touched, 0, touched, 0, {})
+  end
+end
+
 ---@param buffer integer
 ---@param old string[]
 ---@param new string[]
 local function rewrite(buffer, old, new)
-  local before, after = table.concat(old, '\n') .. '\n', table.concat(new, '\n') .. '\n'
-  local hunks = diff(before, after, { result_type = 'indices' }) --[[@as integer[][] ]]
+  local hunks, shifted = hunks_between(old, new), nil
   for index = #hunks, 1, -1 do
     local old_first, old_count, new_first, new_count = unpack(hunks[index])
     local row = old_count == 0 and old_first or old_first - 1
@@ -76,7 +95,11 @@ local function rewrite(buffer, old, new)
     else
       local removed = vim.list_slice(old, old_first, old_first + old_count - 1)
       replace(buffer, row, removed, vim.list_slice(new, new_first, new_first + new_count - 1))
+      shifted = row
     end
+  end
+  if shifted then
+    forget_line_undo(buffer, shifted)
   end
 end
 
@@ -113,6 +136,43 @@ function M.prepare(document, edits)
       vim.bo[buffer].endofline, vim.bo[buffer].modified = terminated, true
     end
     end_undo_step(buffer)
+  end
+end
+
+--- The lines that `edits` rewrite.
+---@param edits lsp.TextEdit[]
+---@return lockstep.Span[]
+function M.spans(edits)
+  return vim.tbl_map(function(edit)
+    local first, last = edit.range.start.line + 1, edit.range['end'].line + 1
+    local _, breaks = (edit.newText:gsub('\r\n?', '\n')):gsub('\n', '')
+    return { first = first, last = last, shifts = breaks ~= last - first }
+  end, edits)
+end
+
+--- For a change that Neovim cannot follow, such as a reload. The result puts each window's cursor
+--- back on the text that it is on now.
+---@param buffer integer
+---@return fun()
+function M.hold_cursors(buffer)
+  local old, views = api.nvim_buf_get_lines(buffer, 0, -1, true), {}
+  for _, window in ipairs(vim.fn.win_findbuf(buffer)) do
+    views[window] = api.nvim_win_call(window, vim.fn.winsaveview)
+  end
+  return function()
+    local hunks = next(views) and hunks_between(old, api.nvim_buf_get_lines(buffer, 0, -1, true))
+    for window, view in pairs(views) do
+      local shift = 0
+      for _, hunk in ipairs(hunks or {}) do
+        if hunk[1] + math.max(hunk[2], 1) <= view.lnum then
+          shift = shift + hunk[4] - hunk[2]
+        end
+      end
+      view.lnum, view.topline = view.lnum + shift, math.max(1, view.topline + shift)
+      pcall(api.nvim_win_call, window, function() -- An autocommand may have closed it.
+        vim.fn.winrestview(view)
+      end)
+    end
   end
 end
 

@@ -3,6 +3,7 @@ local Server = require('lockstep.server')
 local Session = require('lockstep.session')
 local Transcript = require('lockstep.transcript')
 local binary = require('lockstep.binary')
+local busy = require('lockstep.busy')
 local config = require('lockstep.config')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
@@ -16,6 +17,7 @@ local max_crashes, crash_window_seconds = 4, 60
 ---@field root string
 ---@field state 'stopped'|'starting'|'running'|'stopping'
 ---@field problem? string Why there is no server.
+---@field edit_waits_for? string What the user is doing that holds up an edit.
 ---@field session? lockstep.Session
 ---@field sandbox? table The result of `sandbox/status`.
 ---@field evidence table[] The commands of `session/evidence`.
@@ -70,6 +72,9 @@ function Project.current()
     local self = setmetatable({ root = root, state = 'stopped' }, Project)
     self.evidence, self.prompts, self.models, self.waiting, self.crashes = {}, {}, {}, {}, {}
     self.changed = task.throttled(30, function()
+      if busy.locked() then
+        return self.changed()
+      end
       vim.api.nvim_exec_autocmds('User', {
         pattern = 'LockstepChanged',
         modeline = false,
@@ -180,7 +185,7 @@ end
 
 ---@private
 function Project:forget_server()
-  self.server, self.sandbox = nil, nil
+  self.server, self.sandbox, self.edit_waits_for = nil, nil, nil
   self.state = self.state == 'starting' and self.state or 'stopped'
   if self.session then
     self.session.transcript:end_turn()
@@ -339,6 +344,8 @@ function Project:on_notification(method, params)
   local session = self.session
   if method == 'window/showMessage' then
     task.notify(params.message, message_levels[params.type])
+  elseif method == 'editor/waiting' then
+    self.edit_waits_for = params.reason and text.one_line(params.reason)
   elseif not session or params.sessionId ~= session.id then
     return
   elseif method == 'session/event' then

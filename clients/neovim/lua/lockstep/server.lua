@@ -1,4 +1,5 @@
 --- One run of `lockstep serve`, from its start to its exit.
+local busy = require('lockstep.busy')
 local config = require('lockstep.config')
 local editor = require('lockstep.editor')
 local sync = require('lockstep.sync')
@@ -9,6 +10,7 @@ local task = require('lockstep.task')
 ---@field package pending table<function, true>
 ---@field package subscriber lockstep.Subscriber
 ---@field package exited? string
+---@field package cancellations integer How many of its requests the server has taken back.
 local Server = {}
 Server.__index = Server
 
@@ -31,11 +33,24 @@ local function without_nulls(value)
   return value
 end
 
-local function answer_request(method, params)
-  if not editor[method] then
-    return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
-  end
-  return editor[method](without_nulls(params) or {})
+--- An older server sends an edit only once, so the edit is tried again here while the user is busy.
+---@async
+---@param server lockstep.Server
+---@param listener lockstep.ServerListener
+---@param params table
+---@return lsp.ApplyWorkspaceEditResult
+local function hold_edit(server, listener, params)
+  local cancellations, answer = server.cancellations, {}
+  busy.retry(busy.answer_within_ms, function(waited_ms)
+    if server.exited or server.cancellations ~= cancellations then
+      return nil
+    end
+    answer = editor['workspace/applyEdit']({ edit = params.edit, waitedMs = waited_ms })
+    listener.on_notification('editor/waiting', { reason = answer.busy })
+    return answer.busy
+  end)
+  listener.on_notification('editor/waiting', {})
+  return answer
 end
 
 ---@param binary string
@@ -43,7 +58,7 @@ end
 ---@param listener lockstep.ServerListener
 ---@return lockstep.Server
 function Server.spawn(binary, root, listener)
-  local self = setmetatable({ pending = {} }, Server)
+  local self = setmetatable({ pending = {}, cancellations = 0 }, Server)
   self.subscriber = function(method, params)
     self:notify(method, params)
     if method == 'textDocument/didChange' then
@@ -51,8 +66,19 @@ function Server.spawn(binary, root, listener)
     end
   end
   self.rpc = vim.lsp.rpc.start({ binary, 'serve', '--stdio' }, {
-    server_request = answer_request,
+    server_request = function(method, params)
+      params = without_nulls(params) or {}
+      if not editor[method] then
+        return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
+      elseif method == 'workspace/applyEdit' and not params.waitedMs then
+        return hold_edit(self, listener, params)
+      end
+      return editor[method](params)
+    end,
     notification = function(method, params)
+      if method == '$/cancelRequest' then
+        self.cancellations = self.cancellations + 1
+      end
       listener.on_notification(method, without_nulls(params) or {})
     end,
     on_error = function(_, problem)
@@ -91,7 +117,9 @@ function Server:initialize(root)
     capabilities = {
       general = { positionEncodings = { 'utf-8' } },
       workspace = { applyEdit = true, workspaceEdit = { documentChanges = true } },
-      experimental = { lockstep = { version = 1 } },
+      experimental = {
+        lockstep = { version = 1, requests = { 'editor/checkEdit', 'document/moved' } },
+      },
     },
   })
   if failure then

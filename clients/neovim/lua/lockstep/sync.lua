@@ -178,6 +178,12 @@ function M.find(uri)
   end
 end
 
+---@param buffer integer
+---@return lockstep.Document?
+function M.of_buffer(buffer)
+  return documents[buffer]
+end
+
 --- The document, if it is at exactly this version. Every line is compared before saying so.
 ---@param uri string
 ---@param version integer?

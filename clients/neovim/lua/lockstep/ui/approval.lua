@@ -12,6 +12,9 @@ local M = {}
 
 local keys = { allow = 'y', allowSession = 's', allowAlways = 'A', deny = 'n' }
 
+--- A question takes an answer only once it has been on the screen this long with no key pressed.
+local quiet_ms = 400
+
 local permission_labels = {
   git = 'Write to the git directory',
   hostPorts = "Reach this machine's ports",
@@ -89,6 +92,29 @@ local function chosen_hunks(data, left_out)
   return #chosen < #all and chosen or nil
 end
 
+--- Sets `b:lockstep_ready` after a pause in typing. Until then a key may be a doubled one, or meant
+--- for the window that had the focus.
+---@param buffer integer
+local function arm_after_pause(buffer)
+  local timer, listener = assert(vim.uv.new_timer()), nil
+  local function arm()
+    if timer:is_closing() or timer:is_active() then
+      return
+    end
+    timer:close()
+    vim.on_key(nil, listener)
+    if api.nvim_buf_is_valid(buffer) then
+      vim.b[buffer].lockstep_ready = true
+    end
+  end
+  local function restart()
+    vim.uv.update_time()
+    timer:start(quiet_ms, 0, vim.schedule_wrap(arm))
+  end
+  listener = vim.on_key(restart)
+  restart()
+end
+
 ---@async
 ---@param project lockstep.Project
 ---@param block? lockstep.Block By default, the one that has waited longest.
@@ -97,12 +123,25 @@ function M.open(project, block)
   if not block or block.decision then
     return task.notify('Nothing is waiting for approval.')
   end
+  local window, mode, tick = api.nvim_get_current_win(), vim.fn.mode(), vim.b.changedtick
   project:load_blobs(block)
+  local same_text = vim.bo.buftype ~= '' or vim.b.changedtick == tick
+  if api.nvim_get_current_win() ~= window or vim.fn.mode() ~= mode or not same_text then
+    return task.notify('The approval has loaded. :Lockstep approve shows it.')
+  end
   local data, left_out = block.data, {}
   local canvas, hunk_ids = paint(data, left_out)
   local hint = next(hunk_ids) and 'y allow · n deny · x choose hunk' or 'y allow · n deny'
   local buffer, close = windows.float(project, canvas, 'Approval', hint .. ' · q later')
+  arm_after_pause(buffer)
 
+  local function map_answer(key, description, action)
+    windows.map(buffer, key, description, function()
+      if vim.b[buffer].lockstep_ready then
+        action()
+      end
+    end)
+  end
   local function respond(answer)
     close()
     answer.approvalId = data.approvalId
@@ -111,13 +150,13 @@ function M.open(project, block)
   for _, choice in ipairs(data.choices) do
     local decision = choice.decision
     if keys[decision] then
-      windows.map(buffer, keys[decision], choice.label, function()
+      map_answer(keys[decision], choice.label, function()
         local hunks = decision ~= 'deny' and chosen_hunks(data, left_out) or nil
         respond({ decision = decision, hunks = hunks })
       end)
     end
   end
-  windows.map(buffer, 'r', 'deny, and say why', function()
+  map_answer('r', 'deny, and say why', function()
     local reason = task.await(function(done)
       vim.ui.input({ prompt = 'Why? ' }, done)
     end)
@@ -125,7 +164,7 @@ function M.open(project, block)
       respond({ decision = 'deny', reason = text.valid(reason) })
     end
   end)
-  windows.map(buffer, 'x', 'choose this hunk, or leave it out', function()
+  map_answer('x', 'choose this hunk, or leave it out', function()
     local cursor = api.nvim_win_get_cursor(0)
     local id = hunk_ids[cursor[1]]
     if id then

@@ -123,7 +123,7 @@ function Chat:activate()
   end
 end
 
---- What follows the last block: why nothing works, or how to begin.
+--- What follows the last block: why nothing works or moves on, or how to begin.
 ---@private
 ---@return lockstep.Canvas
 function Chat:footer()
@@ -133,6 +133,9 @@ function Chat:footer()
     canvas:line()
     canvas:paragraph(problem, 'LockstepError')
     canvas:line({ ':checkhealth lockstep', 'LockstepKey' }, { ' says more.', 'LockstepMuted' })
+  elseif self.project.edit_waits_for then
+    canvas:line()
+    canvas:line({ 'An edit is waiting: ' .. self.project.edit_waits_for .. '.', 'LockstepWarning' })
   elseif #self.drawn == 0 then
     canvas:line()
     canvas:paragraph('Write below, and keep typing in your files while the agent works.')

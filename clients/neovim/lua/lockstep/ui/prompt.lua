@@ -46,7 +46,10 @@ end
 ---@param attachment lockstep.Attachment
 ---@return table
 local function context_of(attachment)
-  local buffer, item = attachment.buffer, { uri = attachment.uri }
+  local buffer = attachment.buffer
+  -- The file may have been moved since.
+  local uri = api.nvim_buf_is_valid(buffer) and vim.uri_from_bufnr(buffer) or attachment.uri
+  local item = { uri = uri }
   local mark = attachment.mark
     and api.nvim_buf_is_loaded(buffer)
     and api.nvim_buf_get_extmark_by_id(buffer, namespace, attachment.mark, { details = true })
