@@ -12,6 +12,7 @@ from harness.provider import Call, HttpError, Reply, ScriptedProvider
 from harness.rpc import NO_ANSWER
 from stories.native import replace
 
+APIS = ("openai-chat", "openai-responses", "anthropic")
 ROOT = Path("/scratch/project")
 KEY = "fake-key-0123456789-abcdefghij"
 #: Long enough to be stored beside the log, as a blob.
@@ -77,6 +78,18 @@ def every_event(stage):
     succeed(stage, "audit", "export", server.session, "--output", "/scratch/export.jsonl")
 
 
+def signed_reasoning(stage):
+    """A session for each API, whose replies hold what only that provider can read."""
+    stage.write({"a": "one\n"})
+    for api in APIS:
+        with ScriptedProvider([Reply("Reading.", [Call("read_file", {"path": "a"}, "read")],
+                                     reasoning="Hm."), "It says one."], api=api) as provider:
+            server = serve(stage, provider.settings())
+            server.new_session(title=api)
+            server.prompt("What does it say?")
+            server.close()
+
+
 def killed_command(stage):
     """A log that ends inside a command, beside that command's `unfinished-command`."""
     stage.write({"committed": "in git\n"})
@@ -121,8 +134,8 @@ def set_up(stage):
     shutil.rmtree(package)
 
 
-SCENES = {"every-event": every_event, "killed-command": killed_command,
-          "killed-write": killed_write, "set-up": set_up}
+SCENES = {"every-event": every_event, "signed-reasoning": signed_reasoning,
+          "killed-command": killed_command, "killed-write": killed_write, "set-up": set_up}
 
 #: Git cannot hold a `.git`, and a reader would overlook the hidden folders.
 SAVED_AS = {"project/.git/": "git/", "home/.local/state/lockstep/": "state/",

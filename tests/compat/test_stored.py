@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 import stored
+from harness.provider import ScriptedProvider
 from matching import differences
 from stage import Stage
-from stored import KEY, LONG_TEXT, serve, succeed
+from stored import APIS, KEY, LONG_TEXT, serve, succeed
 
 RELEASES = sorted(Path(__file__).parent.glob("release-*"))
 FIRST_EVENT_TYPES = {
@@ -69,6 +70,20 @@ def test_a_log_with_every_event_loads_and_goes_on(restore):
     assert all(text in stage.provider.requests[0].text for text in ("A summary.", "Change them."))
     server.close()
     succeed(stage, "audit", "verify", session, "--head", lines[-1]["hash"])
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_conversation_goes_on_with_its_provider(restore, api):
+    """The scripted provider refuses reasoning that comes back with a damaged signature."""
+    stage = restore("signed-reasoning")
+    with ScriptedProvider(["Still one."], api=api) as provider:
+        server = serve(stage, provider.settings())
+        [listed] = [one for one in server.request("session/list")["sessions"]
+                    if one["title"] == api]
+        server.load(listed["sessionId"])
+        assert server.prompt("And now?")["reason"] == "completed"
+    [request] = provider.requests
+    assert "It says one." in request.text
 
 
 @pytest.mark.parametrize("forked", [False, True])

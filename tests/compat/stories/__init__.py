@@ -9,6 +9,7 @@ STORIES = {
     "native-edits": native.edits,
     "native-commands": native.commands,
     "native-turns": native.turns,
+    "native-compaction": native.compaction,
     "native-errors": native.errors,
     "plain": plain.story,
     "acp": acp.story,

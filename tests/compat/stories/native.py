@@ -153,6 +153,13 @@ def turns(stage):
     server.request("session/list")
 
 
+def compaction(stage):
+    server = stage.serve()
+    stage.provider.add("Heard.", "A summary.")
+    server.prompt("Remember this.")
+    server.ask("session/compact")
+
+
 def errors(stage):
     stage.write({"a": "a\n", "id_rsa": "fake\n", "binary": "\0\0\0\1"})
     server = stage.serve({"rules": [{"tool": "run_command", "match": "rm *", "decision": "deny"}]})
