@@ -12,6 +12,16 @@ from harness.rpc import TIMEOUT
 ORDINARY_ID = 65534
 SECRET = "fake-secret"
 
+#: What each backend must guarantee with the default settings, as docs/security.md has it.
+GUARANTEES = {"writesConfined", "homeHidden", "secretsHidden", "gitProtected", "networkBlocked",
+              "buffersVisible", "processesReaped", "sharedLoopback"}
+PROMISED = {
+    "bubblewrap": GUARANTEES,
+    "landlock": {"writesConfined", "homeHidden", "networkBlocked"},
+    "seatbelt": GUARANTEES - {"buffersVisible", "processesReaped", "sharedLoopback"},
+    "docker": GUARANTEES - {"buffersVisible"},
+}
+
 
 def eventually(condition):
     deadline = time.monotonic() + TIMEOUT
@@ -73,12 +83,21 @@ class Box:
         return self._server or self.start()
 
     def guarantees(self, name):
+        """What the server claims."""
         self.server
         return {**self.status, **self.status["guarantees"]}[name]
 
+    def promises(self, name):
+        """What this backend is held to. A claim that differs fails the test."""
+        claimed = self.guarantees(name)
+        # That one depends on the kernel's version.
+        if (self.backend, name) != ("landlock", "processesReaped"):
+            assert claimed == (name in PROMISED[self.backend]), f"{self.backend}'s {name} changed"
+        return claimed
+
     def require(self, guarantee):
-        if not self.guarantees(guarantee):
-            pytest.skip(f"{self.backend} does not claim {guarantee}")
+        if not self.promises(guarantee):
+            pytest.skip(f"{self.backend} does not promise {guarantee}")
 
     def hand_over(self):
         """Gives the scratch folder to the user that the server runs as."""

@@ -5,16 +5,17 @@ import socket
 import sys
 
 import pytest
-from sandbox_box import SECRET, Sleeper, eventually, python, succeeded
+from sandbox_box import GUARANTEES, PROMISED, SECRET, Sleeper, eventually, python, succeeded
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 # With LOCKSTEP_TEST_CONTAINERS=all, every test here runs under both runtimes.
 IN_CONTAINERS = {
+    "test_the_status_claims_what_is_promised_and_nothing_untested": "runc",
     "test_writes_stay_in_the_workspace_and_what_is_granted": "runc",
-    "test_sensitive_files_are_hidden_as_reported": "runc",
+    "test_sensitive_files_are_hidden_as_promised": "runc",
     "test_a_mask_cannot_be_taken_off": "runsc",
-    "test_protected_paths_are_read_only_as_reported": "runc",
+    "test_protected_paths_are_read_only_as_promised": "runc",
     "test_it_has_no_privileges_and_no_stray_descriptors": "runc",
 }
 
@@ -35,6 +36,11 @@ def listen(family, address):
     return listener
 
 
+def test_the_status_claims_what_is_promised_and_nothing_untested(box):
+    assert set(filter(box.promises, GUARANTEES)) >= PROMISED[box.backend]
+    assert {*box.status["guarantees"], "sharedLoopback"} == GUARANTEES
+
+
 def test_writes_stay_in_the_workspace_and_what_is_granted(box):
     outside = box.write(box.scratch / "outside/file", "")
     profile = box.write(box.home / ".bashrc", "")
@@ -43,7 +49,7 @@ def test_writes_stay_in_the_workspace_and_what_is_granted(box):
     (box.workspace / "link").symlink_to(outside)
     box.start(read=[str(outside.parent)], write=[str(shared.parent)])
 
-    assert box.guarantees("writesConfined")
+    assert box.promises("writesConfined")
     assert box.changes("inside") and box.changes(shared)
     assert not box.changes(outside) and not box.changes(profile) and not box.changes("link")
     assert not succeeded(box.run(f"ln {outside} hard"))
@@ -60,7 +66,7 @@ def test_the_home_folder_and_lockstep_s_own_files_are_unreadable(box, state, con
     (box.workspace / "link").symlink_to(secrets[0])
     box.write("ordinary")
 
-    assert box.guarantees("homeHidden")
+    assert box.promises("homeHidden")
     assert box.leaks("cat ordinary")
     for path in [*secrets, "link", "~/.ssh/id_rsa"]:
         assert not box.leaks(f"cat {path}")
@@ -80,13 +86,13 @@ def test_a_grant_of_the_whole_home_still_hides_its_secrets(box, state):
     assert not box.leaks(f"cat {marker}", permissions=everything)
 
 
-def test_sensitive_files_are_hidden_as_reported(box):
+def test_sensitive_files_are_hidden_as_promised(box):
     for name in [*SENSITIVE, ".env.example"]:
         box.write(name)
     box.write(".gitignore", "node_modules\n")
     (box.workspace / "alias").symlink_to(".env")
     box.start(sensitive=["*.pem"])
-    hidden = box.guarantees("secretsHidden")
+    hidden = box.promises("secretsHidden")
 
     assert box.leaks("cat .env.example")
     for name in [*SENSITIVE, "alias"]:
@@ -108,12 +114,12 @@ def test_a_mask_cannot_be_taken_off(box):
     assert SECRET in box.control("cat */.env")
 
 
-def test_protected_paths_are_read_only_as_reported(box):
+def test_protected_paths_are_read_only_as_promised(box):
     box.make_repository()
     box.control("git init -q vendor/library")
     for name in [*PROTECTED[1:], "package/.vscode/settings.json"]:
         box.write(name, "# mine\n")
-    protected = box.guarantees("gitProtected")
+    protected = box.promises("gitProtected")
 
     assert box.changes("package/.vscode/settings.json")
     for name in [*PROTECTED, "vendor/library/.git/config"]:
@@ -132,7 +138,7 @@ def test_the_host_s_network_is_out_of_reach_until_granted(box):
         send = python("import socket, sys; socket.socket(type=socket.SOCK_DGRAM)"
                       f".sendto(sys.argv[1].encode(), {datagrams.getsockname()!r})")
 
-        assert box.guarantees("networkBlocked")
+        assert box.promises("networkBlocked")
         assert not succeeded(box.run(reach))
         box.control(reach)
         if box.can_grant(grant := {"network": True}):
@@ -169,7 +175,7 @@ def test_a_background_server_is_reachable_by_its_session_alone(box):
     server = python("import socket; s = socket.create_server(('127.0.0.1', 0));"
                     "print(s.getsockname()[1], flush=True)\n"
                     "while True: s.accept()")
-    if not box.guarantees("sharedLoopback"):
+    if not box.promises("sharedLoopback"):
         assert "loopback" in box.status["reason"]
         assert box.run(server)["suggestedPermissions"] == {"network": True}
         return
@@ -195,7 +201,7 @@ def test_other_processes_are_closed_to_it(box, host_process):
     assert not box.leaks(f"cat /proc/{host_process.pid}/environ")
     assert "PATH=" in box.output("cat /proc/self/environ")
     box.control(f"kill -0 {host_process.pid}")
-    if box.guarantees("processesReaped"):
+    if box.promises("processesReaped"):
         assert not succeeded(box.run(f"kill -0 {host_process.pid}"))
     assert not succeeded(box.run("cat /proc/$PPID/environ"))
 
@@ -245,13 +251,13 @@ def test_toolchains_on_path_work_without_their_credentials(box):
         assert not box.leaks(f"cat {path}")
 
 
-def test_unsaved_buffers_are_visible_as_reported(box):
+def test_unsaved_buffers_are_visible_as_promised(box):
     box.write("run.sh", "echo saved\n", 0o755)
     box.type_into("run.sh", "echo typed\n")
     result = box.run("./run.sh")
 
     assert result["unsaved"] == ["run.sh"]
-    if box.guarantees("buffersVisible"):
+    if box.promises("buffersVisible"):
         assert (result["output"], result["view"]) == ("saved\ntyped\n", "buffers")
         assert not succeeded(box.run("echo lost > run.sh"))
         assert not succeeded(box.run("sed -i s/saved/lost/ run.sh"))
@@ -273,7 +279,7 @@ def test_plan_mode_makes_the_workspace_read_only(box):
 def test_no_descendant_outlives_a_command(box, end):
     sleeper = Sleeper(box.processes)
     # A backend that makes no promise still ends what stays in the command's process group.
-    detach = "setsid" if box.guarantees("processesReaped") else ""
+    detach = "setsid" if box.promises("processesReaped") else ""
     started = box.server.start_call(
         "run_command", timeout=1 if end == "timeout" else 600,
         command=f"trap '' TERM; ({detach} {sleeper.command} &); {sleeper.command} &"
@@ -310,4 +316,4 @@ def test_commands_run_unasked_only_if_the_guarantees_allow(box):
     box.server.approve = "allowSession"
     box.output("true")
     box.output("echo again")
-    assert len(box.asked()) == (0 if all(map(box.guarantees, needed)) else 1)
+    assert len(box.asked()) == (0 if all(map(box.promises, needed)) else 1)

@@ -102,7 +102,7 @@ def test_a_test_server_on_the_loopback(work):
                    "s = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler)\n"
                    "threading.Thread(target=s.serve_forever, daemon=True).start()\n"
                    "print(u.urlopen(f'http://localhost:{s.server_port}/page').read())")
-    if box.guarantees("sharedLoopback"):
+    if box.promises("sharedLoopback"):
         assert box.output(fetch).endswith("b'hello'\n")
     else:
         assert box.run(fetch)["suggestedPermissions"] == {"network": True}

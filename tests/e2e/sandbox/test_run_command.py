@@ -16,7 +16,7 @@ def test_a_command_that_ran_is_ok_whatever_its_end(own_box):
     assert own_box.run("echo out; echo err >&2; basename $PWD; exit 3", cwd="sub") == {
         "ok": True, "outcome": "exited", "exitCode": 3, "output": "out\nerr\nsub\n",
         "truncated": False, "unsaved": [],
-        "view": "buffers" if own_box.guarantees("buffersVisible") else "disk"}
+        "view": "buffers" if own_box.promises("buffersVisible") else "disk"}
     assert own_box.run("exit 137")["outcome"] == "exited"
     killed = own_box.run("kill -KILL $$")
     assert (killed["outcome"], killed["signal"], "exitCode" in killed) == \
@@ -164,7 +164,7 @@ def test_a_failure_names_the_permission_that_would_help(own_box):
     cases = {f"cat {outside}": {"read": [str(outside)]},
              f"touch {outside.parent}/new": {"write": [str(outside.parent)]},
              "cat missing": None, "cat /nonexistent/file": None, "exit 1": None}
-    if box.guarantees("gitProtected"):
+    if box.promises("gitProtected"):
         box.write(".env")
         box.write(".vscode/settings.json")
         box.type_into("tracked.txt", "typed")
