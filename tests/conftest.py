@@ -34,6 +34,7 @@ def binary():
 def require_program():
     """Finds a program. A missing one is a skip for a user and a failure in CI."""
     def find(name):
+        __tracebackhide__ = True
         path = shutil.which(name)
         if not path:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
@@ -43,11 +44,17 @@ def require_program():
 
 @pytest.fixture(scope="session")
 def outside_data():
-    """Finds a folder of third-party data, or skips."""
+    """Finds a folder of third-party data. Its absence is a skip for a user and a failure in CI."""
+    root = os.environ.get("LOCKSTEP_TEST_DATA") or "/nonexistent"
+
     def find(name):
-        folder = Path(os.environ.get("LOCKSTEP_TEST_DATA", "/nonexistent")) / name
+        __tracebackhide__ = True  # So that the skip is listed under its test.
+        folder = Path(root) / name
         if not folder.is_dir():
-            pytest.skip(f"$LOCKSTEP_TEST_DATA/{name} is absent")
+            absent = f"$LOCKSTEP_TEST_DATA/{name} is absent"
+            if os.environ.get("CI") and root != "none":
+                pytest.fail(f"{absent}. To go without it in CI, set that variable to `none`.")
+            pytest.skip(absent)
         return folder
     return find
 

@@ -143,6 +143,16 @@ def test_a_turn_streams_thoughts_messages_and_tool_calls(connect, provider, work
     assert cli("audit", "verify", client.session).returncode == 0
 
 
+def test_a_turn_follows_the_published_schema(connect, provider, outside_data):
+    """The other tests use this schema only where it is present. This one names its absence."""
+    schema = json.loads((outside_data("acp") / "schema.json").read_text())
+    provider.add(READ, patch(hashlib.sha256(b"one\n").hexdigest()), "Done.")
+    client = connect()
+    assert client.prompt("Go") == "end_turn"
+    assert client.close() == 0
+    client.check_against(schema["$defs"])
+
+
 def test_digests_come_from_the_clients_text_and_typing_is_never_overwritten(
         connect, provider, workspace):
     client = connect()

@@ -9,6 +9,11 @@
 #include "base/text.hpp"
 
 namespace lockstep::testing {
+namespace {
+
+Path dataRoot() { return environmentVariable("LOCKSTEP_TEST_DATA").value_or("/nonexistent"); }
+
+}  // namespace
 
 Scratch::Scratch() {
   std::string name = std::filesystem::temp_directory_path() / "lockstep-test-XXXXXX";
@@ -32,11 +37,19 @@ std::string Scratch::read(const Path& name) const {
   return readAll(openFile(path_ / name, O_RDONLY).get(), name.native());
 }
 
-std::optional<Path> testData(const Path& folder, std::string_view test) {
-  const std::optional<std::string> root = environmentVariable("LOCKSTEP_TEST_DATA");
-  if (root && std::filesystem::is_directory(*root / folder)) return *root / folder;
-  fmt::print("SKIPPED {}: $LOCKSTEP_TEST_DATA/{} is absent\n", test, folder.string());
-  return std::nullopt;
+Path testData(const Path& folder) {
+  if (std::filesystem::is_directory(dataRoot() / folder)) return dataRoot() / folder;
+  throw Failure(Fault::notFound,
+                fmt::format("$LOCKSTEP_TEST_DATA/{} is absent. To go without it in CI, set that "
+                            "variable to `none`.",
+                            folder.string()));
+}
+
+bool NeedsData::skips(std::string_view test) const {
+  const bool required = !environmentVariable("CI").value_or("").empty() && dataRoot() != "none";
+  if (required || std::filesystem::is_directory(dataRoot() / folder)) return false;
+  fmt::print("SKIPPED {}: $LOCKSTEP_TEST_DATA/{} is absent\n", test, folder);
+  return true;
 }
 
 }  // namespace lockstep::testing

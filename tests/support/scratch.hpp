@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
@@ -28,9 +27,17 @@ class Scratch {
   Path path_;
 };
 
-/// A folder of third-party test data, below `$LOCKSTEP_TEST_DATA`. If it is absent, this prints a
-/// line that names `test` as skipped.
-std::optional<Path> testData(const Path& folder, std::string_view test);
+/// A folder of third-party test data, below `$LOCKSTEP_TEST_DATA`. Fails the test if it is absent.
+Path testData(const Path& folder);
+
+/// A doctest decorator, as in `TEST_CASE("name" * NeedsData{"streams"})`. Without that folder the
+/// test is named as skipped, except in CI, where it runs and so fails in `testData`.
+struct NeedsData {
+  const char* folder;
+
+  void fill(auto& test) const { test.m_skip = skips(test.m_name); }
+  bool skips(std::string_view test) const;
+};
 
 /// "code: message" of the `Failure` that the action throws, or "no failure".
 template <typename Action>

@@ -227,10 +227,9 @@ REFUSED = {"005": "invalid_arguments", "006": "no_match", "007": "not_found",
            "013": "invalid_arguments", "015": "not_found"}
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in SCENARIOS.glob("0*")) or [
-    pytest.param("", marks=pytest.mark.skip("$LOCKSTEP_TEST_DATA/patch-scenarios is absent"))])
-def test_envelope_scenario(server, name):
-    scenario = SCENARIOS / name
+@pytest.mark.parametrize("name", sorted(path.name for path in SCENARIOS.glob("0*")) or ["absent"])
+def test_envelope_scenario(server, outside_data, name):
+    scenario = outside_data("patch-scenarios") / name
     if (scenario / "input").exists():
         shutil.copytree(scenario / "input", server.root, dirs_exist_ok=True,
                         copy_function=shutil.copyfile)

@@ -17,12 +17,13 @@ struct Recording {
   Json expected;
 };
 
-std::vector<Recording> loadRecordings(std::string_view test) {
-  const std::optional<Path> root = testing::testData("streams", test);
+constexpr testing::NeedsData needsRecordings{"streams"};
+
+std::vector<Recording> loadRecordings() {
+  const Path root = testing::testData(needsRecordings.folder);
   std::vector<Recording> recordings;
-  if (!root) return recordings;
   for (const Api api : {Api::chat, Api::responses, Api::anthropic}) {
-    for (const auto& entry : std::filesystem::directory_iterator(*root / apiName(api))) {
+    for (const auto& entry : std::filesystem::directory_iterator(root / apiName(api))) {
       Path file = entry.path();
       if (file.extension() != ".sse") continue;
       Recording recording{file.string(),
@@ -99,8 +100,8 @@ void checkRecording(const Decoder& decoder, const Recording& recording) {
   checkRecordedUsage(reply.usage.value_or(Usage{}), recording);
 }
 
-TEST_CASE("recordings: each decodes as its SDK did, whole or split at random") {
-  for (const Recording& recording : loadRecordings("recordings decode")) {
+TEST_CASE("recordings: each decodes as its SDK did, whole or split at random" * needsRecordings) {
+  for (const Recording& recording : loadRecordings()) {
     CAPTURE(recording.name);
     unsigned seed = 0;
     for (const size_t longest :
@@ -111,8 +112,9 @@ TEST_CASE("recordings: each decodes as its SDK did, whole or split at random") {
   }
 }
 
-TEST_CASE("recordings: signatures go back to the model that made them, and to no other") {
-  for (const Recording& recording : loadRecordings("recordings replay")) {
+TEST_CASE("recordings: signatures go back to the model that made them, and to no other" *
+          needsRecordings) {
+  for (const Recording& recording : loadRecordings()) {
     CAPTURE(recording.name);
     const AssistantMessage decoded =
         decodeInPieces(recording, 4096, 0)->reply(recording.target).message;
@@ -134,8 +136,8 @@ TEST_CASE("recordings: signatures go back to the model that made them, and to no
   }
 }
 
-TEST_CASE("recordings: one that is cut short never gives a wrong call to run") {
-  for (Recording& recording : loadRecordings("recordings cut")) {
+TEST_CASE("recordings: one that is cut short never gives a wrong call to run" * needsRecordings) {
+  for (Recording& recording : loadRecordings()) {
     CAPTURE(recording.name);
     const std::string whole = recording.bytes;
     const Json::Array& expected = recording.expected["tool_calls"].items();
