@@ -160,7 +160,8 @@ install_editors() {
 }
 
 install_test_tools() {
-  install_python_modules 'python3-pytest python3-jsonschema python3-venv' 'pytest jsonschema'
+  install_python_modules 'python3-pytest python3-pytest-xdist python3-jsonschema python3-venv' \
+    'pytest pytest-xdist jsonschema'
   # What the sandbox must not break, and what the proxy must serve.
   install_packages 'make zsh curl openssl iproute2 procps attr dpkg-dev file groff-base' ''
   install_program clang-format clang-format clang-format
