@@ -302,6 +302,41 @@ def test_each_project_has_its_own_server(start, workspace):
     assert "private" not in nvim.call("run_command", command="cat ../two/a.txt")["output"]
 
 
+def test_one_projects_chat_gives_way_to_anothers(start, workspace):
+    nvim, widths = start(), []
+    for name in ["one", "two"]:
+        (workspace / name / ".hg").mkdir(parents=True)
+        nvim.command(f"edit {name}/a.txt | Lockstep add")
+        widths.append(nvim.eval("vim.fn.winwidth(0)"))
+    assert widths[0] == widths[1] and nvim.eval("vim.fn.winnr('$')") == 3
+    assert nvim.eval("vim.b[vim.fn.winbufnr(2)].lockstep_root") == str(workspace / "two")
+
+
+def test_a_file_that_the_chat_names_opens_beside_it(start, provider, workspace):
+    (workspace / "src").mkdir()
+    (workspace / "src/a.txt").write_text(NUMBERS)
+    provider.add("See `src/a.txt:12`, src/a.txt#L20 and src/a.txt. Not gone.txt:3.")
+    nvim = start("other.txt")
+    nvim.keys("iunsaved<Esc>:Lockstep chat where<CR>")
+    nvim.wait_for_answer("gone.txt")
+    place = "{ vim.fn.expand('%:t'), vim.fn.line('.'), vim.fn.winnr('$') }"
+    for keys, line in [("/txt:12<CR>gF", 12), ("/L20<CR>gf", 20), ("/txt. Not<CR>gF", 20),
+                       (":1close<CR>/txt:12<CR>gF", 12)]:
+        nvim.keys(f":call win_gotoid(bufwinid('lockstep://*/chat'))<CR>{keys}")
+        assert nvim.eval(place) == ["a.txt", line, 3], keys
+    assert not nvim.eval("vim.wo.winfixbuf") and nvim.eval("vim.wo.statuscolumn") == ""
+    nvim.keys("<C-w>p/gone<CR>gF")
+    nvim.wait_for_notification('no file "gone.txt"')
+    assert nvim.text("other.txt") == "unsaved"
+
+
+def test_the_health_check_passes_no_verdict_on_a_model_that_it_cannot_see(start):
+    nvim = start()
+    nvim.command("checkhealth lockstep")
+    nvim.wait_for_text("health://", "stderr")
+    assert "WARNING model: not checked" in nvim.text("health://")
+
+
 def test_a_first_run_without_a_binary_or_a_model_says_what_to_do(start, binary):
     nvim = start(options={"binary": "no-such-lockstep", "settings": {}})
     nvim.keys(":Lockstep<CR>my words<C-s>")

@@ -10,12 +10,19 @@ local function report_doctor(path, root)
     return vim.health.error(('`%s doctor` failed: %s'):format(path, run.stderr))
   end
   vim.health.ok(('%s is version %s'):format(path, report.version))
-  if next(require('lockstep.config').values.settings) then
+  local settings = require('lockstep.config').values.settings
+  local overridden = settings.model ~= nil or settings.providers ~= nil
+  if next(settings) then
     vim.health.info('The checks below read config.json, not the `settings` given to setup().')
   end
   for _, check in ipairs(report.checks) do
     local message = ('%s: %s'):format(check.name, check.detail)
-    if check.status == 'ok' then
+    if overridden and check.name == 'model' then
+      vim.health.warn(
+        'model: not checked, since setup() sets `model` or `providers`',
+        'Move them to config.json to have them checked. There, it is now: ' .. check.detail
+      )
+    elseif check.status == 'ok' then
       vim.health.ok(message)
     else
       vim.health[check.status == 'warning' and 'warn' or 'error'](message, check.fix)

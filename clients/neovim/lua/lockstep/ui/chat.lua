@@ -5,6 +5,7 @@ local Transcript = require('lockstep.transcript')
 local approval = require('lockstep.ui.approval')
 local blocks = require('lockstep.ui.blocks')
 local config = require('lockstep.config')
+local jump = require('lockstep.ui.jump')
 local review = require('lockstep.ui.review')
 local status = require('lockstep.status')
 local task = require('lockstep.task')
@@ -69,6 +70,11 @@ function Chat:create_buffer()
   for _, key in ipairs({ '<CR>', 'za' }) do
     windows.map(buffer, key, 'open or fold', function()
       self:activate()
+    end)
+  end
+  for _, key in ipairs({ 'gf', 'gF' }) do
+    windows.map(buffer, key, 'open this file', function()
+      jump.to_file_at_cursor(self.project.root)
     end)
   end
   windows.map(buffer, 'i', 'write a prompt', function()
@@ -254,7 +260,10 @@ function Chat:show()
   local options = vim.tbl_extend('force', windows.plain, { winfixbuf = true, winfixwidth = true })
   local window, width = window_of(self.buffer), config.values.width
   if not window then
-    self:hide()
+    -- A tab page has room for one chat, so another project's gives way.
+    for _, chat in pairs(chats) do
+      chat:hide()
+    end
     window = api.nvim_open_win(self.buffer, false, {
       split = config.values.side,
       win = -1,

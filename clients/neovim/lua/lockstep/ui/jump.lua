@@ -1,0 +1,54 @@
+--- Opens a file that the chat names. Neovim's own `gf` would open it in the chat's window.
+local task = require('lockstep.task')
+local text = require('lockstep.text')
+
+local api = vim.api
+
+local M = {}
+
+--- The file name at or after the cursor, and the line number that follows it, as in `a.c:12`.
+---@return string name
+---@return integer? line
+local function place_at_cursor()
+  local name = vim.fn.expand('<cfile>')
+  local from = math.max(1, vim.fn.col('.') - #name)
+  local rest = api.nvim_get_current_line():match(vim.pesc(name) .. '(.*)', from) or ''
+  local linked, line = name:match('^(.+)#L(%d+)')
+  return linked or (name:gsub('[.,]$', '')), tonumber(line or rest:match('^[:(](%d+)'))
+end
+
+--- A window that shows the buffer already, else the last used or first one that shows a file.
+---@param buffer integer
+---@return integer?
+local function window_for(buffer)
+  local candidates = { vim.fn.bufwinid(buffer), vim.fn.win_getid(vim.fn.winnr('#')) }
+  return vim.iter(vim.list_extend(candidates, api.nvim_tabpage_list_wins(0))):find(function(window)
+    return window > 0
+      and api.nvim_win_get_config(window).relative == ''
+      and vim.bo[api.nvim_win_get_buf(window)].buftype == ''
+      and not vim.wo[window].winfixbuf
+  end)
+end
+
+---@param root string Where a relative name starts.
+function M.to_file_at_cursor(root)
+  local name, line = place_at_cursor()
+  local path = vim.startswith(name, '/') and name or vim.fs.joinpath(root, name)
+  if vim.fn.filereadable(path) == 0 and vim.fn.bufloaded(path) == 0 then
+    task.fail(('There is no file "%s" in this project.'):format(text.one_line(name)))
+  end
+  local buffer = vim.fn.bufadd(path)
+  local window = window_for(buffer)
+  if window then
+    api.nvim_set_current_win(window)
+  else
+    vim.cmd('topleft vnew | setlocal bufhidden=wipe')
+  end
+  vim.bo[buffer].buflisted = true
+  vim.cmd('hide buffer ' .. buffer)
+  if line then
+    vim.cmd(('normal! %dGzv'):format(math.max(1, math.min(line, vim.fn.line('$')))))
+  end
+end
+
+return M
