@@ -14,6 +14,8 @@ enum class Framing {
 };
 
 inline constexpr size_t maxFrameBytes = size_t{64} << 20;
+/// Frames of this size and more are parsed on the thread pool, not on the event loop.
+inline constexpr size_t largeFrameBytes = size_t{256} << 10;
 
 /// A message's bytes, or what was wrong with its framing.
 struct Frame {

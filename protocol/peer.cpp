@@ -2,20 +2,15 @@
 
 #include <fmt/core.h>
 
-#include <vector>
-
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "protocol/stream_transport.hpp"
 
 namespace lockstep::protocol {
 namespace {
 
-constexpr size_t congestedBytes = size_t{1} << 20;
-// Far above `congestedBytes`, so that a slow reader's cancellations still get through.
-constexpr size_t stopReadingBytes = size_t{16} << 20;
 constexpr size_t maxRunningRequests = 4096;
-constexpr std::chrono::seconds finalFlushTime{2};
 
 Json errorOf(int code, std::string_view message) { return {{"code", code}, {"message", message}}; }
 
@@ -42,15 +37,23 @@ std::optional<std::string> faultOfCall(const Json& message) {
   return std::nullopt;
 }
 
+Json callOf(std::string_view method, Json params, std::optional<int64_t> id = {}) {
+  Json call{{"jsonrpc", "2.0"}};
+  call.setIfPresent("id", id).set("method", method);
+  if (!params.isNull()) call.set("params", std::move(params));
+  return call;
+}
+
 }  // namespace
 
 Peer::Peer(Fd input, Fd output, Dialect dialect)
-    : dialect_(std::move(dialect)), input_(std::move(input)), output_(std::move(output)) {
-  onNotification(dialect_.cancelMethod, [this](const JsonReader& params) {
-    const auto running = running_.find(params[dialect_.cancelIdMember].json().dump());
-    if (running != running_.end()) running->second.request_stop();
-  });
-}
+    : ownTransport_(std::make_unique<StreamTransport>(std::move(input), std::move(output),
+                                                      dialect.framing, dialect.frameLimit)),
+      transport_(*ownTransport_),
+      dialect_(std::move(dialect)) {}
+
+Peer::Peer(Transport& transport, Dialect dialect)
+    : transport_(transport), dialect_(std::move(dialect)) {}
 
 void Peer::onRequest(std::string method, RequestHandler handler) {
   requestHandlers_[std::move(method)] = std::move(handler);
@@ -62,28 +65,11 @@ void Peer::onNotification(std::string method, NotificationHandler handler) {
 
 Task<> Peer::serve() {
   const ScopeExit closeAtEnd([this] { close(); });
-  FrameDecoder decoder(dialect_.framing, dialect_.frameLimit);
-  std::vector<char> buffer(size_t{64} << 10);
-  const std::stop_token stop = closing_.get_token();
-  try {
-    while (true) {
-      const size_t count = co_await input_.readSome(buffer, stop);
-      if (count == 0) co_return;
-      decoder.feed({buffer.data(), count});
-      while (!closed()) {
-        const std::optional<Frame> frame = decoder.next();
-        if (!frame) break;
-        receive(*frame);
-        while (queued_.size() + beingWritten_ > stopReadingBytes) co_await written_.wait(stop);
-      }
-    }
-  } catch (const Failure&) {
-    // Closed from this side, or the input broke: either way it has ended.
-    co_return;
-  }
+  co_await transport_.serve(*this, closeToken());
 }
 
-void Peer::close() {
+void Peer::close(std::string reason) {
+  if (!closed()) closeReason_ = std::move(reason);
   closing_.request_stop();
   for (auto& [id, request] : running_) request.request_stop();
   for (const auto& [id, response] : awaited_) response->set(nullptr);
@@ -92,44 +78,73 @@ void Peer::close() {
 Task<> Peer::finish() {
   close();
   co_await handlers_.join();
-  async::Timer giveUp;
-  giveUp.start(finalFlushTime, [this] { outputLost_.request_stop(); });
-  co_await writer_.join();
-  outputLost_.request_stop();
+  co_await transport_.finish();
 }
 
-void Peer::receive(const Frame& frame) {
+Task<> Peer::receive(Frame frame) {
   if (!frame.dropped.empty() && onUnreadable) onUnreadable(frame.dropped);
   if (frame.problem) {
     refuseFrame(rpc::parseError, *frame.problem);
-    return;
+    co_return;
   }
   Json message;
   try {
-    message = Json::parse(frame.body);
+    if (frame.body.size() < largeFrameBytes) {
+      message = Json::parse(frame.body);
+    } else {
+      message = co_await async::offload([&] { return Json::parse(frame.body); });
+    }
   } catch (const Failure& failure) {
     if (onUnreadable) onUnreadable(frame.body);
     refuseFrame(rpc::parseError, fmt::format("The message is not valid JSON: {}.", failure.what()));
-    return;
+    co_return;
   }
-  dispatch(std::move(message));
+  bool valid = true;
+  if (dialect_.lenient && !message.items().empty()) {
+    for (Json& one : message.editItems()) valid = dispatch(std::move(one)) && valid;
+  } else {
+    valid = dispatch(std::move(message));
+  }
+  if (!valid && dialect_.lenient && onUnreadable) onUnreadable(frame.body);
 }
 
-void Peer::dispatch(Json message) {
-  if (!message.contains("method") && (message.contains("result") || message.contains("error"))) {
-    // A late answer to a request that was given up is no fault.
-    const auto awaited = awaited_.find(message["id"].integer());
-    if (awaited != awaited_.end()) awaited->second->set(std::move(message));
-  } else if (const std::optional<std::string> fault = faultOfCall(message)) {
+bool Peer::awaits(const Json& id) const {
+  const auto awaited = awaited_.find(id.integer());
+  return awaited != awaited_.end() && !awaited->second->isSet();
+}
+
+/// Returns false if the message is not JSON-RPC.
+bool Peer::dispatch(Json message) {
+  if (closed()) return true;
+  const bool isResponse =
+      !message.contains("method") && (message.contains("result") || message.contains("error"));
+  const bool awaited = isResponse && awaits(message["id"]);
+  if (onMessage) onMessage(awaited);
+  if (isResponse) {
+    // A late answer to a request that was given up is not an error.
+    const int64_t id = message["id"].integer();
+    if (awaited) awaited_.at(id)->set(std::move(message));
+    return true;
+  }
+  if (const std::optional<std::string> fault = faultOfCall(message);
+      fault && !(dialect_.lenient && message["method"].isString())) {
     refuseFrame(rpc::invalidRequest, *fault, isValidId(message["id"]) ? message["id"] : Json());
-  } else if (message.contains("id")) {
+    return false;
+  }
+  if (isValidId(message["id"])) {
     handlers_.spawn(handleRequest(std::move(message)));
   } else {
     handleNotification(message["method"].text(), message["params"]);
   }
+  return true;
 }
 
 void Peer::handleNotification(const std::string& method, const Json& params) {
+  if (method == dialect_.cancelMethod) {
+    const auto running = running_.find(params[dialect_.cancelIdMember].dump());
+    if (running != running_.end()) running->second.request_stop();
+    return;
+  }
   const auto handler = notificationHandlers_.find(method);
   if (handler == notificationHandlers_.end()) return;
   try {
@@ -151,15 +166,18 @@ Task<> Peer::handleRequest(Json message) {
     if (admit) admit(method);
     const auto handler = requestHandlers_.find(method);
     if (handler == requestHandlers_.end()) {
-      throw RpcError(rpc::methodNotFound, fmt::format("Unknown method {}.", firstLine(method, 80)));
+      const std::string& advice = dialect_.unknownMethodAdvice;
+      throw RpcError(rpc::methodNotFound,
+                     fmt::format("Unknown method {}.{}{}", firstLine(method, 80),
+                                 advice.empty() ? "" : " ", advice));
     }
     if (running_.size() > maxRunningRequests && !urgentMethods.contains(method)) {
       throw RpcError(rpc::requestFailed,
                      fmt::format("{} requests are running. Wait for some.", maxRunningRequests));
     }
     const JsonReader params(message["params"], "params");
-    const Json result = co_await handler->second(params, running->second.get_token());
-    respond(id, "result", result);
+    Json result = co_await handler->second(params, running->second.get_token());
+    respond(id, "result", std::move(result));
   } catch (const RpcError& error) {
     respond(id, "error", errorOf(error.code(), error.what()));
   } catch (const Failure& failure) {
@@ -170,22 +188,44 @@ Task<> Peer::handleRequest(Json message) {
 }
 
 void Peer::refuseFrame(int code, const std::string& message, const Json& id) {
-  respond(id, "error", errorOf(code, message));
+  if (!dialect_.lenient) respond(id, "error", errorOf(code, message));
   if (onProblem) onProblem({}, message);
 }
 
-void Peer::respond(const Json& id, std::string_view member, const Json& value) {
-  std::string body = fmt::format(R"({{"jsonrpc":"2.0","id":{},"{}":)", id.dump(), member);
-  value.dumpTo(body);
-  send(body += '}');
+void Peer::respond(const Json& id, std::string_view member, Json value) {
+  transport_.post(Json{{"jsonrpc", "2.0"}, {"id", id}, {member, std::move(value)}});
 }
 
-void Peer::notify(std::string_view method, const Json& params) {
-  notifyRaw(method, params.isNull() ? "{}" : params.dump());
+void Peer::notify(std::string_view method, Json params) {
+  transport_.post(callOf(method, params.isNull() ? Json::object() : std::move(params)));
 }
 
 void Peer::notifyRaw(std::string_view method, std::string_view params) {
-  send(fmt::format(R"({{"jsonrpc":"2.0","method":"{}","params":{}}})", method, params));
+  transport_.post(
+      Serialised{fmt::format(R"({{"jsonrpc":"2.0","method":"{}","params":{}}})", method, params)});
+}
+
+Task<> Peer::deliver(std::string method, Json params, std::stop_token stop) {
+  co_await sendUnlessClosed(callOf(method, std::move(params)), std::move(stop));
+  if (closed()) throwClosed(method);
+}
+
+Task<> Peer::sendUnlessClosed(Json message, std::stop_token stop) {
+  if (closed()) co_return;
+  async::Deadline stoppedOrClosed(stop);
+  const auto giveUp = [&] { stoppedOrClosed.stop(); };
+  const std::stop_callback onClose(closeToken(), giveUp);
+  try {
+    co_await transport_.send(std::move(message), stoppedOrClosed.token());
+  } catch (const Cancelled&) {
+    if (stop.stop_requested() || !closed()) throw;
+  }
+}
+
+void Peer::throwClosed(const std::string& method) const {
+  if (!closeReason_.empty()) throw Failure(Fault::ioError, closeReason_);
+  throw Failure(Fault::ioError,
+                fmt::format("The connection ended before {} was answered.", method));
 }
 
 Task<Json> Peer::request(std::string method, Json params, std::stop_token stop) {
@@ -194,59 +234,23 @@ Task<Json> Peer::request(std::string method, Json params, std::stop_token stop) 
   async::Deferred<Json> awaited;
   awaited_[id] = &awaited;
   const ScopeExit forget([&] { awaited_.erase(id); });
-  if (closed()) {
-    awaited.set(nullptr);
-  } else {
-    Json call{{"jsonrpc", "2.0"}, {"id", id}, {"method", method}};
-    if (!params.isNull()) call.set("params", std::move(params));
-    send(call.dump());
-  }
+  if (closed()) throwClosed(method);
   Json response;
   try {
+    co_await sendUnlessClosed(callOf(method, std::move(params), id), stop);
     response = co_await awaited.take(stop);
   } catch (const Cancelled&) {
-    notify(dialect_.cancelMethod, Json::object().set(dialect_.cancelIdMember, id));
+    // MCP forbids cancelling the handshake.
+    if (method != "initialize")
+      notify(dialect_.cancelMethod, Json::object().set(dialect_.cancelIdMember, id));
     throw;
   }
-  if (response.isNull()) {
-    throw Failure(Fault::ioError,
-                  fmt::format("The connection ended before {} was answered.", method));
-  }
+  if (response.isNull()) throwClosed(method);
   if (const Json& error = response["error"]; !error.isNull()) {
     throw RpcError(static_cast<int>(error["code"].integer(rpc::internalError)),
                    error["message"].text());
   }
   co_return std::move(response.edit("result"));
-}
-
-bool Peer::congested() const { return queued_.size() + beingWritten_ > congestedBytes; }
-
-Task<> Peer::drained(std::stop_token stop) {
-  while (congested()) co_await written_.wait(stop);
-}
-
-void Peer::send(std::string_view body) {
-  if (outputLost_.stop_requested()) return;
-  appendFrame(queued_, dialect_.framing, body);
-  if (writer_.empty()) writer_.spawn(flush());
-}
-
-Task<> Peer::flush() {
-  // Lets the rest of a burst join this write.
-  co_await async::yield();
-  while (!queued_.empty()) {
-    const std::string bytes = std::exchange(queued_, {});
-    beingWritten_ = bytes.size();
-    try {
-      co_await output_.writeAll(bytes, outputLost_.get_token());
-    } catch (const Failure&) {
-      outputLost_.request_stop();
-      queued_.clear();
-      close();
-    }
-    beingWritten_ = 0;
-    written_.notify();
-  }
 }
 
 }  // namespace lockstep::protocol

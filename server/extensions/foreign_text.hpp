@@ -8,6 +8,9 @@
 /// Text from other programs, on its way to the log, the user and the model.
 namespace lockstep::extensions {
 
+/// Where another program's error message is cut.
+inline constexpr size_t maxErrorBytes = 4096;
+
 /// Escapes terminal control characters. Tabs and both kinds of line ending stay.
 std::string plainText(std::string_view text);
 /// The same, cut to about `limit` bytes with an ellipsis.

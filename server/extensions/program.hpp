@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "server/call/tool.hpp"
-#include "server/extensions/link/link.hpp"
+#include "server/extensions/connection/connection.hpp"
 #include "server/extensions/services.hpp"
 #include "server/extensions/spec.hpp"
 #include "server/secrets/redactor.hpp"
@@ -17,10 +17,13 @@ namespace lockstep::extensions {
 /// The life cycle that MCP servers and extensions share. The program is started when first needed,
 /// and again after it has died or stopped answering. Every `Failure` thrown here names the program.
 /// Await `close` before destroying it.
-class Program : public Link::Owner {
+class Program {
  public:
   Program(const Services& services, ProgramSpec spec)
       : services_(services), spec_(std::move(spec)) {}
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+  virtual ~Program() = default;
 
   const Services& services() const { return services_; }
   const ProgramSpec& spec() const { return spec_; }
@@ -32,9 +35,9 @@ class Program : public Link::Owner {
   /// Waits until a start that is under way has succeeded or failed.
   Task<> awaitStart(std::stop_token stop);
   /// Starts the program if necessary. Throws if it cannot start.
-  Task<std::shared_ptr<Link>> connection(std::stop_token stop);
+  Task<std::shared_ptr<Connection>> ensureStarted(std::stop_token stop);
 
-  bool up() const { return link_ && !link_->ended(); }
+  bool up() const { return connection_ && !connection_->ended(); }
   bool starting() const { return starting_; }
   bool everStarted() const { return everStarted_; }
   /// Why its latest start failed, if it did.
@@ -45,17 +48,17 @@ class Program : public Link::Owner {
   Task<> close();
 
  protected:
-  /// Opens the transport for `resolved`, which has its variables filled in.
-  virtual Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved,
-                                              std::stop_token stop) = 0;
+  /// Opens a connection and registers its handlers. `resolved` has its variables filled in.
+  virtual Task<std::shared_ptr<Connection>> connect(const ProgramSpec& resolved,
+                                                    std::stop_token stop) = 0;
   /// May throw `RpcError`, or a `Failure` whose message reads on from the program's name.
-  virtual Task<> handshake(Link& link, std::stop_token stop) = 0;
+  virtual Task<> handshake(Connection& connection, std::stop_token stop) = 0;
 
   /// Sends a request, starting the program if necessary. `deadline` is set to the program's
   /// `timeout` once it is up.
   Task<Json> request(std::string method, Json params, async::Deadline& deadline);
   /// Null unless it is up.
-  Link* link() const { return up() ? link_.get() : nullptr; }
+  protocol::Peer* peer() const { return up() ? &connection_->peer() : nullptr; }
   void setTools(call::Toolset tools, std::vector<std::string> warnings);
   /// A failure that names the program, and holds none of its secrets.
   Failure namedFailure(Fault fault, std::string_view predicate) const;
@@ -64,7 +67,7 @@ class Program : public Link::Owner {
   Task<> launch();
   void noteFailedStart(Failure failure);
   Task<> stopIfStuck(std::stop_token stop);
-  void closeInBackground(std::shared_ptr<Link> link);
+  void closeInBackground(std::shared_ptr<Connection> connection);
 
   Services services_;
   ProgramSpec spec_;
@@ -72,7 +75,7 @@ class Program : public Link::Owner {
   call::Toolset tools_;
   std::vector<std::string> warnings_;
 
-  std::shared_ptr<Link> link_;
+  std::shared_ptr<Connection> connection_;
   bool starting_ = false;
   bool everStarted_ = false;
   /// Set when a request was cancelled or timed out. The next one is preceded by a ping.

@@ -7,11 +7,11 @@
 #include "base/text.hpp"
 #include "protocol/schema.hpp"
 #include "server/edits/files.hpp"
+#include "server/extensions/connection/launch.hpp"
+#include "server/extensions/connection/process_connection.hpp"
 #include "server/extensions/foreign_text.hpp"
 #include "server/extensions/hooks/override.hpp"
 #include "server/extensions/hooks/redaction.hpp"
-#include "server/extensions/link/launch.hpp"
-#include "server/extensions/link/stdio_link.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -84,18 +84,24 @@ bool Extension::isRequired() const {
                      [this](const std::string& hook) { return mayHook(hook); });
 }
 
-Task<std::shared_ptr<Link>> Extension::connect(const ProgramSpec& resolved, std::stop_token stop) {
-  const Link::Manners manners{"$/cancelRequest", "id", 0};
+Task<std::shared_ptr<Connection>> Extension::connect(const ProgramSpec& resolved,
+                                                     std::stop_token stop) {
+  Connection::Options options;
+  options.dialect.lenient = true;
+  options.dialect.unknownMethodAdvice =
+      "An extension may call ui.notify, ui.ask and session.tools.";
   auto process = co_await launchProgram(resolved, services(), std::move(stop));
-  co_return linkToProcess(std::move(process), *this, manners);
+  std::shared_ptr<Connection> connection = connectToProcess(std::move(process), std::move(options));
+  api_.serve(connection->peer());
+  co_return connection;
 }
 
-Task<> Extension::handshake(Link& link, std::stop_token stop) {
+Task<> Extension::handshake(Connection& connection, std::stop_token stop) {
   Json hello{
       {"protocolVersion", extensionProtocol}, {"name", spec().name}, {"options", spec().options}};
   for (const Path& root : services().files.roots().paths()) hello.edit("roots").push(root.string());
   services().redactor.redact(hello);
-  const Json answer = co_await link.request("initialize", hello, std::move(stop));
+  const Json answer = co_await connection.peer().request("initialize", hello, std::move(stop));
   try {
     const JsonReader input(answer, "result");
     if (!answer.isObject()) input.reject("must be an object");
@@ -106,7 +112,8 @@ Task<> Extension::handshake(Link& link, std::stop_token stop) {
     throw Failure(Fault::ioError, "answered initialize wrongly. " + plainLine(failure.what(), 300));
   }
   for (Json& event : std::exchange(backlog_, {})) {
-    if (wantsEvent(event["event"]["type"].text())) link.post("event", std::move(event));
+    if (wantsEvent(event["event"]["type"].text()))
+      connection.peer().notify("event", std::move(event));
   }
 }
 
@@ -151,16 +158,6 @@ void Extension::applyOverrides(call::Toolset& builtIn) {
   }
 }
 
-Task<Json> Extension::onRequest(const std::string& method, const JsonReader& params) {
-  if (method == "ui.ask") co_return co_await api_.ask(params);
-  api_.handle(method, params);
-  co_return Json::object();
-}
-
-void Extension::onNotification(const std::string& method, const JsonReader& params) {
-  api_.handle(method, params);
-}
-
 bool Extension::wantsEvent(const std::string& type) const {
   return std::any_of(events_.begin(), events_.end(),
                      [&](const std::string& pattern) { return matchesWildcard(pattern, type); });
@@ -174,8 +171,8 @@ void Extension::sendEvent(call::SessionContext& session, const events::Event& ev
   Json logged{{"seq", event.seq}, {"time", event.time}, {"type", event.type}, {"data", event.data}};
   if (!event.turnId.empty()) logged.set("turnId", event.turnId);
   Json params{{"sessionId", session.id()}, {"event", std::move(logged)}};
-  if (Link* open = link()) {
-    open->post("event", std::move(params));
+  if (protocol::Peer* open = peer()) {
+    open->notify("event", std::move(params));
   } else if (backlog_.size() < longestBacklog) {
     backlog_.push_back(std::move(params));
   }
@@ -201,7 +198,7 @@ Task<Json> Extension::requestForSession(std::string method, Json params,
 
 Task<Json> Extension::hook(std::string name, Json params, call::SessionContext& session,
                            std::stop_token stop) {
-  if (isRequired() && !everStarted()) co_await connection(stop);
+  if (isRequired() && !everStarted()) co_await ensureStarted(stop);
   if (!everStarted() || !mayHook(name)) co_return Json();
   Json answer = co_await requestForSession(name, std::move(params), session, std::move(stop));
   if (const std::optional<std::string> fault = faultOfAnswer(name, answer)) {

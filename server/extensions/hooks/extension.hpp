@@ -33,10 +33,9 @@ class Extension final : public Program {
   void applyOverrides(call::Toolset& builtIn);
 
  private:
-  Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved, std::stop_token stop) override;
-  Task<> handshake(Link& link, std::stop_token stop) override;
-  Task<Json> onRequest(const std::string& method, const JsonReader& params) override;
-  void onNotification(const std::string& method, const JsonReader& params) override;
+  Task<std::shared_ptr<Connection>> connect(const ProgramSpec& resolved,
+                                            std::stop_token stop) override;
+  Task<> handshake(Connection& connection, std::stop_token stop) override;
 
   void registerHooks(const JsonReader& answer);
   void registerTools(const JsonReader& answer);

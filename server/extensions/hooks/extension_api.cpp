@@ -7,7 +7,6 @@
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "protocol/rpc_error.hpp"
 #include "server/extensions/foreign_text.hpp"
 
 namespace lockstep::extensions {
@@ -24,7 +23,26 @@ std::vector<std::string> toolPatterns(const JsonReader& list) {
   return list.optionalTexts();
 }
 
+Task<Json> emptyResult() { co_return Json::object(); }
+
+/// For a method with no result, which an extension may send with or without an id.
+void onRequestOrNotification(protocol::Peer& peer, const std::string& method,
+                             const protocol::Peer::NotificationHandler& handler) {
+  peer.onNotification(method, handler);
+  peer.onRequest(method, [handler](const JsonReader& params, auto) {
+    handler(params);
+    return emptyResult();
+  });
+}
+
 }  // namespace
+
+void ExtensionApi::serve(protocol::Peer& peer) {
+  peer.onRequest("ui.ask", [this](const JsonReader& params, auto) { return ask(params); });
+  onRequestOrNotification(peer, "ui.notify", [this](const JsonReader& params) { notify(params); });
+  onRequestOrNotification(peer, "session.tools",
+                          [this](const JsonReader& params) { restrictTools(params); });
+}
 
 void ExtensionApi::beginTurn(call::SessionContext& session) {
   SessionState& state = sessions_[session.id()];
@@ -48,19 +66,6 @@ ExtensionApi::SessionState& ExtensionApi::sessionOf(const JsonReader& params) {
   const auto found = sessions_.find(implied ? request_.session->id() : params["sessionId"].text());
   if (found == sessions_.end()) params["sessionId"].reject("is not an open session");
   return found->second;
-}
-
-void ExtensionApi::handle(const std::string& method, const JsonReader& params) {
-  if (method == "ui.notify") {
-    notify(params);
-  } else if (method == "session.tools") {
-    restrictTools(params);
-  } else {
-    throw protocol::RpcError(protocol::rpc::methodNotFound,
-                             fmt::format("Unknown method {}. An extension may call ui.notify, "
-                                         "ui.ask and session.tools.",
-                                         plainLine(method, 80)));
-  }
 }
 
 void ExtensionApi::notify(const JsonReader& params) {

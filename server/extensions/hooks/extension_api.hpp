@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/async/sync.hpp"
-#include "protocol/json_reader.hpp"
+#include "protocol/peer.hpp"
 #include "server/call/session_context.hpp"
 #include "server/extensions/spec.hpp"
 
@@ -17,6 +17,9 @@ class ExtensionApi {
  public:
   explicit ExtensionApi(const ProgramSpec& spec) : spec_(spec) {}
 
+  /// Registers the methods with a new connection.
+  void serve(protocol::Peer& peer);
+
   /// Lets the extension address the session, and renews its allowance of notices for a turn.
   void beginTurn(call::SessionContext& session);
   void forget(const call::SessionContext& session) { sessions_.erase(session.id()); }
@@ -26,10 +29,6 @@ class ExtensionApi {
   void beginRequest(call::SessionContext& session, std::string callId, async::Deadline& deadline);
   /// Withdraws a question that is still open.
   Task<> endRequest();
-
-  /// The methods that need no wait. Throws `RpcError` for any other.
-  void handle(const std::string& method, const JsonReader& params);
-  Task<Json> ask(const JsonReader& params);
 
   /// False if the extension has taken the tool away from the session.
   bool allows(const call::SessionContext& session, const std::string& tool) const;
@@ -49,6 +48,7 @@ class ExtensionApi {
   };
 
   SessionState& sessionOf(const JsonReader& params);
+  Task<Json> ask(const JsonReader& params);
   void notify(const JsonReader& params);
   void restrictTools(const JsonReader& params);
 

@@ -9,12 +9,12 @@
 #include "protocol/lsp_types.hpp"
 #include "server/config/team.hpp"
 #include "server/edits/files.hpp"
+#include "server/extensions/connection/launch.hpp"
+#include "server/extensions/connection/process_connection.hpp"
 #include "server/extensions/foreign_text.hpp"
 #include "server/extensions/foreign_tool.hpp"
-#include "server/extensions/link/launch.hpp"
-#include "server/extensions/link/stdio_link.hpp"
 #include "server/extensions/mcp/content.hpp"
-#include "server/extensions/mcp/http_link.hpp"
+#include "server/extensions/mcp/http_connection.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -32,55 +32,82 @@ const std::vector<std::string>& mcpVersions() {
   return versions;
 }
 
-}  // namespace
-
-Task<std::shared_ptr<Link>> McpServer::connect(const ProgramSpec& resolved, std::stop_token stop) {
-  // Many servers print a banner or a log where only messages belong.
-  const Link::Manners manners{"notifications/cancelled", "requestId", 100};
-  if (!resolved.argv.empty()) {
-    auto process = co_await launchProgram(resolved, services(), std::move(stop));
-    co_return linkToProcess(std::move(process), *this, manners);
-  }
-  services().settings.requireValid();
-  if (!resolved.url.starts_with("http://") && !resolved.url.starts_with("https://")) {
-    throw Failure(Fault::invalidArguments, "Its `url` must start with http:// or https://.");
-  }
-  config::requireUrl(services().settings.team, resolved.url);
-  co_return std::make_shared<HttpLink>(resolved, *this, manners);
+Connection::Options mcpOptions() {
+  return {.dialect = {.cancelMethod = "notifications/cancelled",
+                      .cancelIdMember = "requestId",
+                      .lenient = true,
+                      .unknownMethodAdvice = "Lockstep offers only ping and roots/list."},
+          // Many servers print a banner or a log where only messages belong.
+          .toleratedGarbage = 100};
 }
 
-Task<> McpServer::handshake(Link& link, std::stop_token stop) {
+std::shared_ptr<Connection> connectOverHttp(const ProgramSpec& spec,
+                                            const config::Settings& settings) {
+  settings.requireValid();
+  if (!spec.url.starts_with("http://") && !spec.url.starts_with("https://")) {
+    throw Failure(Fault::invalidArguments, "Its `url` must start with http:// or https://.");
+  }
+  config::requireUrl(settings.team, spec.url);
+  return std::make_shared<HttpConnection>(spec, mcpOptions());
+}
+
+Task<Json> answerPing(const JsonReader& /*params*/, std::stop_token /*stop*/) {
+  co_return Json::object();
+}
+
+}  // namespace
+
+Task<std::shared_ptr<Connection>> McpServer::connect(const ProgramSpec& resolved,
+                                                     std::stop_token stop) {
+  std::shared_ptr<Connection> connection;
+  if (resolved.argv.empty()) {
+    connection = connectOverHttp(resolved, services().settings);
+  } else {
+    auto process = co_await launchProgram(resolved, services(), std::move(stop));
+    connection = connectToProcess(std::move(process), mcpOptions());
+  }
+  protocol::Peer& server = connection->peer();
+  server.onRequest("ping", answerPing);
+  server.onRequest("roots/list", [this](const JsonReader&, auto) { return listRoots(); });
+  server.onNotification("notifications/tools/list_changed",
+                        [this](const JsonReader&) { toolsChanged_ = true; });
+  server.onNotification("notifications/progress",
+                        [this](const JsonReader& params) { onProgress(params.json()); });
+  co_return connection;
+}
+
+Task<> McpServer::handshake(Connection& connection, std::stop_token stop) {
   const Json hello{{"protocolVersion", mcpVersions().front()},
                    {"capabilities", {{"roots", Json::object()}}},
                    {"clientInfo", {{"name", "lockstep"}, {"version", LOCKSTEP_VERSION}}}};
-  const Json answer = co_await link.request("initialize", hello, stop);
+  const Json answer = co_await connection.peer().request("initialize", hello, stop);
   const std::string& version = answer["protocolVersion"].text();
   if (std::find(mcpVersions().begin(), mcpVersions().end(), version) == mcpVersions().end()) {
     throw Failure(Fault::unsupported,
                   fmt::format("speaks MCP \"{}\", and Lockstep speaks {}.", plainLine(version, 40),
                               join(mcpVersions(), ", ")));
   }
-  auto* overHttp = dynamic_cast<HttpLink*>(&link);
+  auto* overHttp = dynamic_cast<HttpConnection*>(&connection);
   if (overHttp != nullptr) overHttp->setProtocolVersion(version);
-  co_await link.notify("notifications/initialized", Json::object(), stop);
+  co_await connection.peer().deliver("notifications/initialized", Json::object(), stop);
 
   const Json& toolsOffered = answer["capabilities"]["tools"];
   if (overHttp != nullptr && toolsOffered["listChanged"].boolean()) overHttp->listen();
   try {
-    co_await listTools(link, stop);
+    co_await listTools(connection, stop);
   } catch (const protocol::RpcError&) {
     // Small servers often have tools without saying so; having none is not an error.
     if (!toolsOffered.isNull()) throw;
   }
 }
 
-Task<> McpServer::listTools(Link& link, std::stop_token stop) {
+Task<> McpServer::listTools(Connection& connection, std::stop_token stop) {
   toolsChanged_ = false;
   Json::Array listed;
   Json params = Json::object();
   size_t bytes = 0;
   for (size_t pages = 1; listed.size() <= maxForeignTools; ++pages) {
-    const Json page = co_await link.request("tools/list", params, stop);
+    const Json page = co_await connection.peer().request("tools/list", params, stop);
     for (const Json& tool : page["tools"].items()) {
       bytes += tool.dump().size();
       // Such a tool refuses a plain call.
@@ -109,15 +136,16 @@ Task<> McpServer::refreshTools(std::stop_token stop) {
   if (!toolsChanged_ || !up()) co_return;
   const async::Deadline limit(stop, std::min<async::Duration>(spec().timeout, relistTimeout));
   try {
-    const std::shared_ptr<Link> link = co_await connection(limit.token());
-    co_await listTools(*link, limit.token());
+    const std::shared_ptr<Connection> connection = co_await ensureStarted(limit.token());
+    co_await listTools(*connection, limit.token());
   } catch (const std::runtime_error& error) {
     if (stop.stop_requested()) {
       toolsChanged_ = true;
       throw Cancelled();
     }
     toolsChanged_ = false;
-    const std::string reason = limit.expired() ? "it did not answer in time." : error.what();
+    const std::string reason =
+        limit.expired() ? "it did not answer in time." : plainText(error.what(), maxErrorBytes);
     setTools(tools(),
              {namedFailure(Fault::ioError, "did not list its changed tools: " + reason).what()});
   }
@@ -136,23 +164,13 @@ Task<Json> McpServer::callTool(const std::string& ownName, const call::Call& cal
   co_return co_await async::offload([&] { return resultOfMcpCall(answer); });
 }
 
-Task<Json> McpServer::onRequest(const std::string& method, const JsonReader& /*params*/) {
-  if (method == "ping") co_return Json::object();
-  if (method != "roots/list") {
-    throw protocol::RpcError(protocol::rpc::methodNotFound,
-                             fmt::format("Lockstep does not offer {}.", plainLine(method, 80)));
-  }
+Task<Json> McpServer::listRoots() const {
   Json roots = Json::array();
   for (const Path& root : services().files.roots().paths()) {
     roots.push({{"uri", protocol::uriOfPath(root)}, {"name", root.filename().string()}});
   }
   Json result{{"roots", std::move(roots)}};
   co_return result;
-}
-
-void McpServer::onNotification(const std::string& method, const JsonReader& params) {
-  if (method == "notifications/tools/list_changed") toolsChanged_ = true;
-  if (method == "notifications/progress") onProgress(params.json());
 }
 
 void McpServer::onProgress(const Json& params) {

@@ -22,13 +22,13 @@ class McpServer final : public Program {
     std::chrono::steady_clock::time_point since;
   };
 
-  Task<std::shared_ptr<Link>> connect(const ProgramSpec& resolved, std::stop_token stop) override;
-  Task<> handshake(Link& link, std::stop_token stop) override;
-  Task<Json> onRequest(const std::string& method, const JsonReader& params) override;
-  void onNotification(const std::string& method, const JsonReader& params) override;
+  Task<std::shared_ptr<Connection>> connect(const ProgramSpec& resolved,
+                                            std::stop_token stop) override;
+  Task<> handshake(Connection& connection, std::stop_token stop) override;
 
-  Task<> listTools(Link& link, std::stop_token stop);
+  Task<> listTools(Connection& connection, std::stop_token stop);
   Task<Json> callTool(const std::string& ownName, const call::Call& call);
+  Task<Json> listRoots() const;
   void onProgress(const Json& params);
 
   bool toolsChanged_ = false;

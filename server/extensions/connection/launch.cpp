@@ -1,4 +1,4 @@
-#include "server/extensions/link/launch.hpp"
+#include "server/extensions/connection/launch.hpp"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "server/extensions/link/stdio_link.hpp"
+#include "server/extensions/connection/process_connection.hpp"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "protocol/framing.hpp"
+#include "protocol/frame_writer.hpp"
 #include "server/extensions/foreign_text.hpp"
 
 namespace lockstep::extensions {
@@ -18,38 +18,43 @@ constexpr size_t mostQueuedBytes = size_t{32} << 20;
 constexpr size_t keptErrorBytes = 2000;
 constexpr std::chrono::seconds exitTimeout{2};
 
-class StdioLink final : public Link {
+class ProcessConnection final : public Connection {
  public:
-  StdioLink(std::unique_ptr<sandbox::Process> process, Owner& owner, Manners manners)
-      : Link(owner, std::move(manners)), process_(std::move(process)) {}
+  ProcessConnection(std::unique_ptr<sandbox::Process> process, Options options)
+      : Connection(std::move(options)),
+        process_(std::move(process)),
+        writer_(process_->streams().input.value(), protocol::Framing::lines) {}
 
   void start() {
     spawn(readErrors());
-    spawn(readOutput());
-    spawn(writeInput());
+    spawn(peer().serve());
   }
 
   std::string diagnostics() const override {
     const std::string_view errors = trim(errors_);
-    if (errors.empty()) return Link::diagnostics();
-    return fmt::format("{} Its standard error ends: {}", Link::diagnostics(), plainText(errors));
+    if (errors.empty()) return Connection::diagnostics();
+    return fmt::format("{} Its standard error ends: {}", Connection::diagnostics(),
+                       plainText(errors));
   }
 
  private:
-  Task<> send(const Json& message, std::stop_token /*stop*/) override {
-    if (queued_.size() > mostQueuedBytes) {
+  /// A failed write is not reported: the program has gone, and `serve` will say how.
+  void post(protocol::Message message) override {
+    if (writer_.backlog() > mostQueuedBytes) {
       end(fmt::format("was stopped, as it left over {} MiB of its input unread.",
                       mostQueuedBytes >> 20));
     }
-    if (ended()) co_return;
-    protocol::appendFrame(queued_, protocol::Framing::lines, message.dump());
-    changed_.notify();
+    if (!ended()) writer_.write(std::move(message));
   }
 
-  /// As MCP has it: the end of its input, then SIGTERM, then SIGKILL.
-  Task<> takeLeave() override {
-    leaving_ = true;
-    changed_.notify();
+  Task<> closeInput() {
+    co_await writer_.finish(endToken());
+    process_->streams().input.reset();
+  }
+
+  /// In MCP's order: the end of its input, then SIGTERM, then SIGKILL.
+  Task<> disconnect() override {
+    spawn(closeInput());
     const std::optional<sandbox::Exit> exit = co_await exitWithin(exitTimeout);
     if (exit) co_return;
     process_->signal(SIGTERM);
@@ -58,9 +63,9 @@ class StdioLink final : public Link {
 
   void onEnd() override { process_->signal(SIGKILL); }
 
-  Task<> release() override {
+  Task<> finish() override {
+    co_await closeInput();
     process_.reset();
-    co_return;
   }
 
   Task<std::optional<sandbox::Exit>> exitWithin(async::Duration limit) {
@@ -74,31 +79,13 @@ class StdioLink final : public Link {
     }
   }
 
-  Task<> writeInput() {
-    std::optional<async::Stream>& input = process_->streams().input;
-    try {
-      while (input && !(leaving_ && queued_.empty())) {
-        const std::string bytes = std::exchange(queued_, {});
-        if (bytes.empty()) {
-          co_await changed_.wait(endToken());
-        } else {
-          co_await input->writeAll(bytes, endToken());
-        }
-      }
-    } catch (const Failure&) {
-      // It has gone, and the reader will say how.
-      queued_.clear();
-    }
-    input.reset();
-  }
-
-  Task<> readOutput() {
+  Task<> serve(protocol::Peer& /*peer*/, std::stop_token stop) override {
     std::optional<async::Stream>& output = process_->streams().output;
     protocol::FrameDecoder decoder(protocol::Framing::lines, maxMessageBytes);
     std::vector<char> buffer(pipeReadBytes);
     try {
       while (output && !ended()) {
-        const size_t count = co_await output->readSome(buffer, endToken());
+        const size_t count = co_await output->readSome(buffer, stop);
         if (count == 0) break;
         countTraffic(0, count);
         decoder.feed({buffer.data(), count});
@@ -121,7 +108,7 @@ class StdioLink final : public Link {
       if (frame->problem) {
         end(fmt::format("was stopped for a message of over {} MiB.", maxMessageBytes >> 20));
       } else {
-        co_await receive(std::move(frame->body));
+        co_await peer().receive(std::move(*frame));
       }
     }
   }
@@ -135,7 +122,7 @@ class StdioLink final : public Link {
         if (count == 0) break;
         errors_.append(buffer.data(), count);
         errors_ = std::string(utf8Suffix(errors_, keptErrorBytes));
-        // A program that logs without end then waits for us, and not we for it.
+        // Slows a program that logs without end, which would otherwise keep the event loop busy.
         co_await async::sleep(std::chrono::milliseconds(2), endToken());
       }
     } catch (const Failure&) {
@@ -146,20 +133,19 @@ class StdioLink final : public Link {
   }
 
   std::unique_ptr<sandbox::Process> process_;
-  std::string queued_;
+  protocol::FrameWriter writer_;
   std::string errors_;
   bool errorsEnded_ = false;
-  bool leaving_ = false;
   async::Condition changed_;
 };
 
 }  // namespace
 
-std::shared_ptr<Link> linkToProcess(std::unique_ptr<sandbox::Process> process, Link::Owner& owner,
-                                    Link::Manners manners) {
-  auto link = std::make_shared<StdioLink>(std::move(process), owner, std::move(manners));
-  link->start();
-  return link;
+std::shared_ptr<Connection> connectToProcess(std::unique_ptr<sandbox::Process> process,
+                                             Connection::Options options) {
+  auto connection = std::make_shared<ProcessConnection>(std::move(process), std::move(options));
+  connection->start();
+  return connection;
 }
 
 }  // namespace lockstep::extensions

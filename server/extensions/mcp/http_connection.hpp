@@ -3,7 +3,7 @@
 #include <chrono>
 #include <string>
 
-#include "server/extensions/link/link.hpp"
+#include "server/extensions/connection/connection.hpp"
 #include "server/extensions/spec.hpp"
 #include "server/http/client.hpp"
 #include "server/http/sse.hpp"
@@ -11,37 +11,41 @@
 namespace lockstep::extensions {
 
 /// MCP's streamable HTTP transport: a POST for each message, answered with JSON or with events.
-class HttpLink final : public Link {
+class HttpConnection final : public Connection {
  public:
-  HttpLink(const ProgramSpec& spec, Owner& owner, Manners manners);
+  HttpConnection(const ProgramSpec& spec, Options options);
 
-  /// Every later request names it.
+  /// Every later request carries it in a header.
   void setProtocolVersion(std::string version) { protocolVersion_ = std::move(version); }
   /// Keeps a stream open for what the server sends between requests, if it offers one.
-  void listen() { spawn(keepListening()); }
+  void listen() { spawn(serve(peer(), endToken())); }
 
  private:
-  /// Where a stream of events had got to.
+  /// Where to resume a stream of events that broke.
   struct Cursor {
     std::string lastEventId;
     std::chrono::milliseconds retry = std::chrono::seconds(1);
   };
 
-  Task<> send(const Json& message, std::stop_token stop) override;
-  Task<> takeLeave() override;
-  Task<> release() override { return client_.close(); }
+  Task<> serve(protocol::Peer& peer, std::stop_token stop) override;
+  void post(protocol::Message message) override;
+  Task<> send(Json message, std::stop_token stop) override;
+  Task<> disconnect() override;
+  Task<> finish() override { return client_.close(); }
 
   http::Request requestFor(std::string method) const;
   Task<> deliver(const Json& message, std::stop_token stop);
   Task<> requireSuccess(http::Response& response, const Json& id, std::stop_token stop);
   Task<http::Response> reopen(const Cursor& cursor, std::stop_token stop);
   Task<> readEvents(http::Response response, const Json& id, Cursor& cursor, std::stop_token stop);
-  Task<> keepListening();
+  Task<> sendInBackground(Json message);
+  Task<> receive(std::string text);
 
   std::string url_;
   std::vector<http::Header> headers_;
   std::string sessionId_;
   std::string protocolVersion_;
+  size_t backgroundSends_ = 0;
   http::Client client_;
 };
 

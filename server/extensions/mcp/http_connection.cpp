@@ -1,9 +1,10 @@
-#include "server/extensions/mcp/http_link.hpp"
+#include "server/extensions/mcp/http_connection.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/extensions/foreign_text.hpp"
 #include "server/extensions/program.hpp"
@@ -12,6 +13,7 @@
 namespace lockstep::extensions {
 namespace {
 
+constexpr size_t maxBackgroundSends = 64;
 constexpr std::chrono::milliseconds shortestRetry{100};
 constexpr std::chrono::milliseconds longestListenPause = std::chrono::minutes(1);
 
@@ -28,13 +30,13 @@ std::string_view adviceForStatus(int status) {
 
 }  // namespace
 
-HttpLink::HttpLink(const ProgramSpec& spec, Owner& owner, Manners manners)
-    : Link(owner, std::move(manners)), url_(spec.url) {
+HttpConnection::HttpConnection(const ProgramSpec& spec, Options options)
+    : Connection(std::move(options)), url_(spec.url) {
   for (const auto& [name, value] : spec.headers) headers_.push_back({name, value});
 }
 
-http::Request HttpLink::requestFor(std::string method) const {
-  // Each request has a deadline of its own, and the listening stream may be silent for good.
+http::Request HttpConnection::requestFor(std::string method) const {
+  // Each request has a deadline of its own, and the listening stream may stay silent indefinitely.
   http::Request request{.method = std::move(method),
                         .url = url_,
                         .headers = headers_,
@@ -45,7 +47,31 @@ http::Request HttpLink::requestFor(std::string method) const {
   return request;
 }
 
-Task<> HttpLink::send(const Json& message, std::stop_token stop) {
+void HttpConnection::post(protocol::Message message) {
+  if (ended()) return;
+  Json* value = std::get_if<Json>(&message);
+  spawn(sendInBackground(value != nullptr
+                             ? std::move(*value)
+                             : Json::parse(std::get<protocol::Serialised>(message).text)));
+}
+
+Task<> HttpConnection::sendInBackground(Json message) {
+  const ScopeExit done([this] { --backgroundSends_; });
+  if (++backgroundSends_ > maxBackgroundSends)
+    end("sends requests faster than it takes the answers.");
+  try {
+    if (!ended()) co_await send(std::move(message), endToken());
+  } catch (const std::exception&) {
+    // The next request will meet the same fault, and has a caller to report it to.
+    co_return;
+  }
+}
+
+Task<> HttpConnection::receive(std::string text) {
+  return peer().receive({.body = std::move(text)});
+}
+
+Task<> HttpConnection::send(Json message, std::stop_token stop) {
   try {
     co_await deliver(message, std::move(stop));
   } catch (const http::TransportFailure& failure) {
@@ -57,7 +83,7 @@ Task<> HttpLink::send(const Json& message, std::stop_token stop) {
   }
 }
 
-Task<> HttpLink::deliver(const Json& message, std::stop_token stop) {
+Task<> HttpConnection::deliver(const Json& message, std::stop_token stop) {
   http::Request request = requestFor("POST");
   request.headers.push_back({"Content-Type", "application/json"});
   request.headers.push_back({"Accept", "application/json, text/event-stream"});
@@ -67,7 +93,7 @@ Task<> HttpLink::deliver(const Json& message, std::stop_token stop) {
   co_await requireSuccess(response, id, stop);
   if (message["method"] == "initialize")
     sessionId_ = response.header("mcp-session-id").value_or("");
-  if (!awaits(id)) {
+  if (!peer().awaits(id)) {
     client_.release(std::move(response));
     co_return;
   }
@@ -75,7 +101,7 @@ Task<> HttpLink::deliver(const Json& message, std::stop_token stop) {
   if (hasContentType(response, "text/event-stream")) {
     Cursor cursor;
     co_await readEvents(std::move(response), id, cursor, stop);
-    while (awaits(id) && !cursor.lastEventId.empty()) {
+    while (peer().awaits(id) && !cursor.lastEventId.empty()) {
       co_await async::sleep(cursor.retry, stop);
       http::Response resumed = co_await reopen(cursor, stop);
       // Not `ConnectionExpired`, which would have the request run a second time.
@@ -86,12 +112,13 @@ Task<> HttpLink::deliver(const Json& message, std::stop_token stop) {
     std::string body = co_await response.readAll(maxMessageBytes, stop);
     co_await receive(std::move(body));
   }
-  if (awaits(id))
+  if (peer().awaits(id))
     throw Failure(Fault::ioError, "ended its response without an answer." + diagnostics());
 }
 
 /// Throws for an error status, unless the body answers the request.
-Task<> HttpLink::requireSuccess(http::Response& response, const Json& id, std::stop_token stop) {
+Task<> HttpConnection::requireSuccess(http::Response& response, const Json& id,
+                                      std::stop_token stop) {
   const int status = response.status();
   if (status / 100 == 2) co_return;
   if (status == 404 && !sessionId_.empty()) throw ConnectionExpired();
@@ -108,7 +135,7 @@ Task<> HttpLink::requireSuccess(http::Response& response, const Json& id, std::s
                             plainLine(said, 300), adviceForStatus(status)));
 }
 
-Task<http::Response> HttpLink::reopen(const Cursor& cursor, std::stop_token stop) {
+Task<http::Response> HttpConnection::reopen(const Cursor& cursor, std::stop_token stop) {
   http::Request request = requestFor("GET");
   request.headers.push_back({"Accept", "text/event-stream"});
   if (!cursor.lastEventId.empty()) request.headers.push_back({"Last-Event-ID", cursor.lastEventId});
@@ -116,15 +143,15 @@ Task<http::Response> HttpLink::reopen(const Cursor& cursor, std::stop_token stop
 }
 
 /// Reads until the stream ends or breaks, or until the request of that id, if any, is answered.
-Task<> HttpLink::readEvents(http::Response response, const Json& id, Cursor& cursor,
-                            std::stop_token stop) {
+Task<> HttpConnection::readEvents(http::Response response, const Json& id, Cursor& cursor,
+                                  std::stop_token stop) {
   http::SseParser parser;
   std::vector<std::string> messages;
   const http::SseParser::Handler collect = [&](const http::SseEvent& event) {
     const bool isMessage = event.type.empty() || event.type == "message";
     if (isMessage && !event.data.empty()) messages.emplace_back(event.data);
   };
-  for (bool more = true; more && (id.isNull() || awaits(id));) {
+  for (bool more = true; more && (id.isNull() || peer().awaits(id));) {
     std::string bytes;
     try {
       bytes = co_await response.read(stop);
@@ -146,29 +173,29 @@ Task<> HttpLink::readEvents(http::Response response, const Json& id, Cursor& cur
   client_.release(std::move(response));
 }
 
-Task<> HttpLink::keepListening() {
+Task<> HttpConnection::serve(protocol::Peer& /*peer*/, std::stop_token stop) {
   const Json noRequest;
   Cursor cursor;
   std::chrono::milliseconds pause = shortestRetry;
   try {
     while (true) {
       try {
-        http::Response response = co_await reopen(cursor, endToken());
+        http::Response response = co_await reopen(cursor, stop);
         if (response.status() != 200 || !hasContentType(response, "text/event-stream")) co_return;
         pause = shortestRetry;
-        co_await readEvents(std::move(response), noRequest, cursor, endToken());
+        co_await readEvents(std::move(response), noRequest, cursor, stop);
       } catch (const http::TransportFailure&) {
         pause = std::min(pause * 4, longestListenPause);
       }
-      co_await async::sleep(std::max(pause, cursor.retry), endToken());
+      co_await async::sleep(std::max(pause, cursor.retry), stop);
     }
   } catch (const Failure&) {
-    // The link has ended, or the stream is beyond use. Requests do not depend on it.
+    // The connection has ended, or the stream is beyond use. Requests do not depend on it.
     co_return;
   }
 }
 
-Task<> HttpLink::takeLeave() {
+Task<> HttpConnection::disconnect() {
   if (sessionId_.empty()) co_return;
   const async::Deadline limit(endToken(), std::chrono::seconds(2));
   try {
