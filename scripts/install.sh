@@ -154,6 +154,8 @@ install_editors() {
     install_program hx '' helix
     return
   fi
+  # Emacs packages whose commands an edit must wait for.
+  install_packages 'elpa-company elpa-evil elpa-iedit elpa-yasnippet' '' || say "Going on without them."
   install_program chromium 'chromium fonts-dejavu-core fonts-noto-color-emoji' ''
   has hx || install_from_conda helix hx
   has code-server || install_from_conda code-server code-server

@@ -11,6 +11,17 @@
 
 (require 'lockstep-chat)
 
+(defconst lockstep--question-delay 0.4
+  "For how many seconds a new question cannot be answered by one key or click.")
+
+(defvar-local lockstep--question-time 0
+  "When a question last appeared in this chat, or took the place of another.")
+
+(defun lockstep--require-seen ()
+  "Signal a `user-error' if the user cannot have seen the question yet."
+  (when (< (float-time) (+ lockstep--question-time lockstep--question-delay))
+    (user-error "This question is new; read it, then answer again")))
+
 (defun lockstep--permission-lines (permissions)
   "Return a line for each of PERMISSIONS, in words where they are known."
   (cl-loop for (key value) on permissions by #'cddr
@@ -60,7 +71,7 @@
   (let ((decision (plist-get choice :decision)))
     (concat (lockstep--face 'help-key-binding (pcase decision ("allow" "y") ("deny" "d") (_ "a"))) " "
             (lockstep--button (lockstep--plain (plist-get choice :label))
-                              (lambda () (lockstep--respond block decision)))
+                              (lambda () (lockstep--require-seen) (lockstep--respond block decision)))
             "\n")))
 
 (cl-defmethod lockstep--render ((_kind (eql 'approval)) block)
@@ -92,6 +103,13 @@
       (set-window-start window (ewoc-location node))
       (set-window-point window (ewoc-location node)))))
 
+(defun lockstep--display-aside ()
+  "Display the current chat, but never where the user's keys would go to it."
+  (unless (eq (current-buffer) (window-buffer))
+    (let ((display-buffer-overriding-action '(nil (inhibit-same-window . t) (inhibit-switch-frame . t))))
+      (save-selected-window
+        (display-buffer (current-buffer) (default-value 'lockstep-chat-display-action))))))
+
 (defun lockstep--approval-follow-event (session event)
   "Show or settle an approval of SESSION, if that is what EVENT is about."
   (let* ((server (lockstep--session-server session))
@@ -101,13 +119,18 @@
     (pcase (plist-get event :type)
       ("approval.requested"
        (lockstep--with-chat server
-         (when live (display-buffer (current-buffer) (default-value 'lockstep-chat-display-action)))
+         (when live
+           (setq lockstep--question-time (float-time))
+           (lockstep--display-aside))
          (let ((node (lockstep--chat-add key :kind 'approval :data data)))
            (when live (lockstep--reveal node))))
        (when live
-         (message "Lockstep asks: %s (%s)" (lockstep--one-line (plist-get data :title) 60)
-                  (substitute-command-keys "\\[lockstep-answer]"))))
-      ("approval.resolved" (lockstep--with-chat server (lockstep--chat-settle key data))))))
+         (lockstep--message "Lockstep asks: %s (%s)" (lockstep--one-line (plist-get data :title) 60)
+                            (substitute-command-keys "\\[lockstep-answer]"))))
+      ("approval.resolved"
+       (lockstep--with-chat server
+         (when live (setq lockstep--question-time (float-time)))
+         (lockstep--chat-settle key data))))))
 
 (add-hook 'lockstep--event-functions #'lockstep--approval-follow-event)
 
@@ -127,6 +150,7 @@
                             :reason (and (not (member reason '(nil ""))) (lockstep--unicode reason))
                             :hunks (and left-out (vconcat chosen)))
     (lockstep--with-chat (lockstep--session-server session)
+      (setq lockstep--question-time (float-time))
       (unless (lockstep--session-approvals session)
         (goto-char (point-max))
         (dolist (window (get-buffer-window-list nil nil t))
@@ -159,12 +183,14 @@ point is elsewhere, only move to it."
 (defun lockstep-allow ()
   "Allow, this once, what the approval at point asks."
   (interactive nil lockstep-chat-mode)
+  (lockstep--require-seen)
   (lockstep--respond (lockstep--approval-at-point) "allow"))
 
 (defun lockstep-deny (&optional explain)
   "Deny what the approval at point asks.
 With a prefix argument EXPLAIN, ask for a reason to give the agent."
   (interactive "P" lockstep-chat-mode)
+  (unless explain (lockstep--require-seen))
   (lockstep--respond (lockstep--approval-at-point) "deny"
                      (and explain (read-string "Tell the agent why: "))))
 
@@ -177,7 +203,8 @@ With a prefix argument EXPLAIN, ask for a reason to give the agent."
                     "Answer: " (mapcar (lambda (choice)
                                          (cons (lockstep--one-line (plist-get choice :label) 1000)
                                                (plist-get choice :decision)))
-                                       (plist-get (lockstep--block-data block) :choices)))))
+                                       (plist-get (lockstep--block-data block) :choices))
+                    '(("y" . "allow") ("d" . "deny") ("n" . "deny")))))
     (lockstep--respond block decision
                        (and (equal decision "deny") (read-string "Tell the agent why (optional): ")))))
 

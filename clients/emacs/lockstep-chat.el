@@ -192,7 +192,7 @@ KEY, unless nil, finds it in `lockstep--nodes'."
                           (cons "Review" (lambda () (interactive) (lockstep-review turn)))
                           (cons "Undo" (lambda () (interactive) (lockstep-undo turn)))))
     (when (and lockstep--prompted (lockstep--session-live-p session) (not (get-buffer-window nil t)))
-      (message "Lockstep: %s" (if failure (lockstep--one-line failure) "the turn has ended")))
+      (lockstep--message "Lockstep: %s" (if failure (lockstep--one-line failure) "the turn has ended")))
     (setq lockstep--prompted nil)))
 
 (defun lockstep--undo-summary (verb result)

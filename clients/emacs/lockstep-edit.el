@@ -1,15 +1,17 @@
-;;; lockstep-edit.el --- Edit, save and reload buffers for the server  -*- lexical-binding: t; -*-
+;;; lockstep-edit.el --- Edit buffers and report their diagnostics  -*- lexical-binding: t; -*-
 
 ;; SPDX-License-Identifier: Apache-2.0
 
 ;;; Commentary:
 
-;; The requests by which the server acts on buffers.  Each holds only at
-;; the exact version that it names.  The user is typing meanwhile, so
-;; whatever would ask a question is refused instead.
+;; The requests by which the server changes the text of buffers.  An edit
+;; holds only at the exact version that it names.  The user is typing
+;; meanwhile, so one that would disturb a command is told to wait, and
+;; whatever would ask a question is refused.
 
 ;;; Code:
 
+(require 'lockstep-busy)
 (require 'lockstep-sync)
 
 (declare-function flymake-diagnostics "flymake")
@@ -30,7 +32,8 @@ may have bound."
   `(let ((inhibit-interaction t)
          (inhibit-read-only nil)
          (inhibit-modification-hooks nil)
-         (deactivate-mark nil))
+         (coding-system-for-read nil)
+         (coding-system-for-write nil))
      (save-match-data ,@body)))
 
 (defun lockstep--document-at (server identifier)
@@ -47,16 +50,18 @@ Signal an error if it is closed or has any other version."
 
 ;;;; Edits
 
+(defun lockstep--locate-edits (document edits)
+  "Return the protocol's EDITS to DOCUMENT as (START END TEXT)."
+  (mapcar (lambda (edit)
+            (let ((range (plist-get edit :range)))
+              (list (lockstep--point document (plist-get range :start))
+                    (lockstep--point document (plist-get range :end))
+                    (plist-get edit :newText))))
+          edits))
+
 (defun lockstep--resolve-edits (document edits)
-  "Return the protocol's EDITS to DOCUMENT as (START END TEXT), last first."
-  (let ((resolved
-         (sort (mapcar (lambda (edit)
-                         (let ((range (plist-get edit :range)))
-                           (list (lockstep--point document (plist-get range :start))
-                                 (lockstep--point document (plist-get range :end))
-                                 (plist-get edit :newText))))
-                       edits)
-               #'car-less-than-car))
+  "Locate EDITS to DOCUMENT, last first.  Signal an error if they overlap."
+  (let ((resolved (sort (lockstep--locate-edits document edits) #'car-less-than-car))
         (reached 1))
     (pcase-dolist (`(,start ,end ,_) resolved)
       (unless (<= reached start end)
@@ -90,7 +95,7 @@ It stays with its text, or at its line and column if that is replaced."
 
 (defun lockstep--make-edits (edits)
   "Make EDITS, from `lockstep--resolve-edits', in the current buffer."
-  (let (cursor windows)
+  (let ((deactivate-mark nil) cursor windows)
     (save-restriction
       (widen)
       (setq cursor (lockstep--cursor-after (point) edits)
@@ -141,57 +146,56 @@ A plan is (DOCUMENT . EDITS)."
       (error "The edit names a file twice"))
     plans))
 
-(cl-defmethod lockstep--on-request (server (_method (eql 'workspace/applyEdit)) params)
-  "Apply the edit in PARAMS from SERVER, and report the change before replying."
+(defun lockstep--edit-busy (server params waited)
+  "Return why the edit in PARAMS from SERVER must wait, or nil.
+It has WAITED so many seconds.  Versions are not checked here: a stale
+edit is refused once it may go on."
+  (lockstep--sync server)
+  (lockstep--busy
+   (cl-loop for change across (or (map-nested-elt params '(:edit :documentChanges)) [])
+            for document = (lockstep--find-document server (map-nested-elt change '(:textDocument :uri)))
+            when document
+            collect (cons (lockstep--document-buffer document)
+                          (lockstep--locate-edits document (plist-get change :edits))))
+   waited))
+
+(defun lockstep--waited (params)
+  "Return the seconds for which the server has held the edit in PARAMS, if known."
+  (when-let* ((milliseconds (plist-get params :waitedMs)))
+    (/ milliseconds 1000.0)))
+
+(cl-defmethod lockstep--on-request (server (_method (eql 'editor/checkEdit)) params)
+  "Say whether the edit in PARAMS from SERVER must wait."
+  (if-let* ((reason (lockstep--unattended
+                      (lockstep--edit-busy server params (or (lockstep--waited params) 0)))))
+      (list :busy reason)
+    (make-hash-table)))
+
+(cl-defmethod lockstep--on-notification (server (_method (eql 'editor/waiting)) params)
+  "Show what an edit of SERVER waits for, if PARAMS give a reason."
+  (lockstep--set-waiting server 'edit (plist-get params :reason)))
+
+(defun lockstep--apply-edit (server params since)
+  "Return the answer to the edit in PARAMS, which SERVER sent at the time SINCE."
   (condition-case problem
       (lockstep--unattended
-        (lockstep--edit-together (lockstep--plan-edits server (plist-get params :edit)))
-        (list :applied t))
+        (let* ((waited (lockstep--waited params))
+               (reason (lockstep--edit-busy server params (or waited (- (float-time) since)))))
+          (cond ((not reason)
+                 (lockstep--edit-together (lockstep--plan-edits server (plist-get params :edit)))
+                 (list :applied t))
+                (waited (list :applied :json-false :busy reason))
+                ;; An older server does not ask again.
+                (t (lockstep--later (lambda () (lockstep--apply-edit server params since)) reason)))))
     (error (list :applied :json-false
                  :failureReason
                  (if (eq (car problem) 'inhibited-interaction)
                      "The file has changed on disk, or another Emacs is editing it"
                    (lockstep--unicode (error-message-string problem)))))))
 
-;;;; Saving and reloading
-
-(defun lockstep--save-verbatim ()
-  "Save the current buffer, with none of the hooks that might reformat it."
-  ;; An ASCII file that has gained other characters, which the server takes for UTF-8.
-  (when (eq (coding-system-type (or buffer-file-coding-system 'undecided)) 'undecided)
-    (set-buffer-file-coding-system 'utf-8 nil t))
-  (let ((before-save-hook nil)
-        (after-save-hook '(lockstep--after-save))
-        (write-contents-functions nil)
-        (write-file-functions nil)
-        (require-final-newline nil)
-        (save-silently t))
-    (save-window-excursion (basic-save-buffer))))
-
-(cl-defmethod lockstep--on-request (server (_method (eql 'document/save)) params)
-  "Save the document of SERVER that PARAMS name, if it is at that version."
-  (list :saved
-        (or (ignore-errors
-              (lockstep--unattended
-                (with-current-buffer (lockstep--document-buffer (lockstep--document-at server params))
-                  (lockstep--save-verbatim)
-                  (not (buffer-modified-p)))))
-            :json-false)))
-
-(cl-defmethod lockstep--on-request (server (_method (eql 'document/reload)) params)
-  "Reread the document of SERVER that PARAMS name, if it is clean at that version."
-  (ignore-errors
-    (lockstep--unattended
-      (let ((document (lockstep--document-at server params)))
-        (with-current-buffer (lockstep--document-buffer document)
-          (unless (buffer-modified-p)
-            (undo-boundary)
-            (let ((read-only buffer-read-only))
-              (revert-buffer t t t)
-              (setq buffer-read-only read-only))
-            (undo-boundary)
-            (lockstep--sync-document document t))))))
-  nil)
+(cl-defmethod lockstep--on-request (server (_method (eql 'workspace/applyEdit)) params)
+  "Apply the edit in PARAMS from SERVER, and report the change before replying."
+  (lockstep--apply-edit server params (float-time)))
 
 ;;;; Diagnostics
 
@@ -232,12 +236,12 @@ A plan is (DOCUMENT . EDITS)."
     (seq-difference (flymake-running-backends)
                     (append (flymake-reporting-backends) (flymake-disabled-backends)))))
 
-(defun lockstep--report-diagnostics (server uri deadline reply)
-  "Call REPLY with the diagnostics for URI of SERVER, by DEADLINE at the latest."
+(defun lockstep--report-diagnostics (server uri deadline)
+  "Answer with the diagnostics for URI of SERVER, by DEADLINE at the latest."
   (let ((documents (lockstep--checked-documents server uri)))
     (if (and (< (float-time) deadline) (seq-some #'lockstep--checking-p documents))
-        (run-at-time 0.05 nil #'lockstep--report-diagnostics server uri deadline reply)
-      (funcall reply (list :diagnostics (vconcat (mapcan #'lockstep--diagnostics documents)))))))
+        (lockstep--later (lambda () (lockstep--report-diagnostics server uri deadline)))
+      (list :diagnostics (vconcat (mapcan #'lockstep--diagnostics documents))))))
 
 (cl-defmethod lockstep--on-request (server (_method (eql 'editor/diagnostics)) params)
   "Report the diagnostics of the document in PARAMS, or of all that SERVER has."
@@ -248,7 +252,7 @@ A plan is (DOCUMENT . EDITS)."
         (with-current-buffer (lockstep--document-buffer document)
           ;; Flymake's idle timer does not fire if Emacs was idle before the edit.
           (when (bound-and-true-p flymake-no-changes-timeout) (flymake-start)))))
-    (apply-partially #'lockstep--report-diagnostics server uri (+ (float-time) wait))))
+    (lockstep--report-diagnostics server uri (+ (float-time) wait))))
 
 (provide 'lockstep-edit)
 ;;; lockstep-edit.el ends here

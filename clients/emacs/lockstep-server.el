@@ -53,6 +53,7 @@ are ignored."
   (failure nil :documentation "Why it is stopped, unless the user stopped it.")
   (deaths nil :documentation "When it died lately.")
   (documents (make-hash-table :test #'eq) :documentation "By buffer.")
+  (waits nil :documentation "Why its changes to buffers are waiting, as (KEY . REASON).")
   sandbox session)
 
 (defvar lockstep--servers nil
@@ -71,24 +72,49 @@ are ignored."
 (defvar lockstep--notice-functions nil
   "Functions called with a server, a level and a text for the user.")
 
+(defvar lockstep--awaited nil
+  "The method whose result the running command is waiting for, if any.")
+
+(cl-defstruct (lockstep--later (:constructor lockstep--later (retry &optional reason persistent))
+                               (:copier nil))
+  "Stands for the answer to a request that cannot be answered yet."
+  (retry nil :documentation "A function that returns the answer, or another of these.")
+  (reason nil :documentation "What to tell the user that it waits for, if anything.")
+  (persistent nil :documentation "Non-nil if it goes on when the server cancels it."))
+
 (cl-defgeneric lockstep--on-request (_server method _params)
   "Answer the request METHOD of SERVER, which has PARAMS.
-To answer later, return a function.  It is given another, which it must
-call with the result."
+To be asked again shortly, return a `lockstep--later'."
   (jsonrpc-error :code -32601 :message (format "Emacs does not handle %s" method)))
 
-(defclass lockstep--connection (jsonrpc-process-connection) ()
+(defclass lockstep--connection (jsonrpc-process-connection)
+  ((server :initarg :server)
+   (timers :initform nil :documentation "Those that retry requests which can be cancelled, by id."))
   :documentation "A connection on which a request can be answered later.")
+
+(defun lockstep--retry (connection message)
+  "Try again to find the result that MESSAGE lacks, and send it on CONNECTION."
+  (when (eq connection (lockstep--server-connection (slot-value connection 'server)))
+    (let ((id (plist-get message :id)))
+      (setf (alist-get id (slot-value connection 'timers) nil t #'equal) nil)
+      (apply #'jsonrpc-connection-send connection
+             (condition-case problem
+                 (plist-put (copy-sequence message) :result
+                            (funcall (lockstep--later-retry (plist-get message :result))))
+               (error `(:id ,id :error (:code -32603 :message ,(error-message-string problem)))))))))
 
 (cl-defmethod jsonrpc-connection-send ((connection lockstep--connection) &rest message)
   "Send MESSAGE on CONNECTION, as soon as its result is known."
-  (let ((result (plist-get message :result)))
-    (if (functionp result)
-        (funcall result (lambda (value)
-                          (when (jsonrpc-running-p connection)
-                            (apply #'jsonrpc-connection-send connection
-                                   (plist-put (copy-sequence message) :result value)))))
-      (cl-call-next-method))))
+  (let* ((id (plist-get message :id))
+         (result (plist-get message :result))
+         (later (and (lockstep--later-p result) result)))
+    (when (or (plist-member message :result) (plist-member message :error))
+      (lockstep--set-waiting (slot-value connection 'server) id (and later (lockstep--later-reason later))))
+    (if (not later)
+        (cl-call-next-method)
+      (let ((timer (run-at-time 0.05 nil #'lockstep--retry connection message)))
+        (unless (lockstep--later-persistent later)
+          (push (cons id timer) (slot-value connection 'timers)))))))
 
 (cl-defgeneric lockstep--on-notification (_server _method _params)
   "Act on the notification METHOD of SERVER, which has PARAMS."
@@ -99,10 +125,39 @@ call with the result."
   (lockstep--notice server (pcase (plist-get params :type) (1 "error") (2 "warning") (_ "info"))
                     (plist-get params :message)))
 
+(cl-defmethod lockstep--on-notification (server (_method (eql '$/cancelRequest)) params)
+  "Give up the request of SERVER that PARAMS name, if it is still waiting."
+  (when-let* ((connection (lockstep--server-connection server))
+              (entry (assoc (plist-get params :id) (slot-value connection 'timers))))
+    (cancel-timer (cdr entry))
+    (cl-callf2 delq entry (slot-value connection 'timers))
+    (jsonrpc-connection-send connection :id (car entry) :error '(:code -32800 :message "Cancelled"))))
+
+(defun lockstep--in-command-p ()
+  "Return non-nil if a command is running, and not just waiting for the server."
+  (and real-this-command (not lockstep--awaited)))
+
+(defun lockstep--message (format &rest arguments)
+  "Show FORMAT with ARGUMENTS in the echo area, unless that would hide a prompt."
+  (let ((inhibit-message (or inhibit-message (buffer-local-value 'isearch-mode (window-buffer))
+                             (and (lockstep--in-command-p) (current-message)))))
+    (apply #'message format arguments)))
+
+(defun lockstep--waiting-reason (server)
+  "Return what a change of SERVER is waiting for, if any is."
+  (cdar (lockstep--server-waits server)))
+
+(defun lockstep--set-waiting (server key reason)
+  "Note that the change of SERVER known by KEY waits for REASON, or for nothing."
+  (let ((before (lockstep--waiting-reason server)))
+    (setf (alist-get key (lockstep--server-waits server) nil t #'equal) reason)
+    (unless (equal before (lockstep--waiting-reason server))
+      (force-mode-line-update t))))
+
 (defun lockstep--notice (server level text)
   "Tell the user TEXT about SERVER.  LEVEL is as in a notice event."
   (run-hook-with-args 'lockstep--notice-functions server level text)
-  (message "Lockstep: %s" (lockstep--one-line text)))
+  (lockstep--message "Lockstep: %s" (lockstep--one-line text)))
 
 (defun lockstep--fail (text)
   "Signal a `user-error' with TEXT, which may have come from the server."
@@ -159,14 +214,24 @@ Commands may write anywhere under it, so a repository has no say:
                    (eq (buffer-local-value 'major-mode buffer) mode)))
             (buffer-list)))
 
+(defun lockstep--file-name-coding ()
+  "Return the coding system of file names."
+  (or file-name-coding-system default-file-name-coding-system 'utf-8))
+
+(defun lockstep--file (uri)
+  "Return the name of the local file at URI, or nil if it names none."
+  (when (and (stringp uri) (string-prefix-p "file:///" uri))
+    (let ((file (decode-coding-string
+                 (url-unhex-string (encode-coding-string (string-remove-prefix "file://" uri) 'utf-8) t)
+                 (lockstep--file-name-coding))))
+      (unless (file-remote-p file) file))))
+
 (defun lockstep--uri (file)
   "Return the URI of FILE."
   (concat "file://"
           (mapconcat #'url-hexify-string
-                     (split-string (encode-coding-string
-                                    (expand-file-name file)
-                                    (or file-name-coding-system default-file-name-coding-system
-                                        'utf-8))
+                     (split-string (encode-coding-string (expand-file-name file)
+                                                         (lockstep--file-name-coding))
                                    "/")
                      "/")))
 
@@ -230,7 +295,7 @@ fills the pipe."
            (process nil)
            (connection
             (apply #'make-instance 'lockstep--connection
-                   :name name
+                   :name name :server server
                    :process (lambda ()
                               (setq process
                                     (make-process
@@ -263,12 +328,14 @@ fills the pipe."
      :initializationOptions (default-value 'lockstep-settings)
      :capabilities '(:general (:positionEncodings ["utf-32"])
                      :workspace (:applyEdit t :workspaceEdit (:documentChanges t))
-                     :experimental (:lockstep (:version 1))))))
+                     :experimental (:lockstep (:version 1
+                                               :requests ["editor/checkEdit" "document/moved"]))))))
 
 (defun lockstep--set-state (server state &optional failure)
   "Put SERVER in STATE, for the reason FAILURE."
   (setf (lockstep--server-state server) state
-        (lockstep--server-failure server) failure)
+        (lockstep--server-failure server) failure
+        (lockstep--server-waits server) nil)
   (run-hook-with-args 'lockstep--state-functions server)
   (force-mode-line-update t))
 
@@ -406,7 +473,8 @@ the user is shown the message."
 (defun lockstep--call (server method &optional params)
   "Send SERVER the request METHOD with PARAMS, and return its result.
 Only commands may call this.  A failure signals a `user-error'."
-  (let (done result failure)
+  (let ((lockstep--awaited method)
+        done result failure)
     (lockstep--request (lockstep--ensure-running server) method params
                        (lambda (value) (setq done t result value))
                        (lambda (text) (setq done t failure text)))

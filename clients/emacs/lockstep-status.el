@@ -87,6 +87,9 @@
   (let ((session (lockstep--server-session server)))
     (cond ((not (lockstep--ready-p server))
            (lockstep--face 'warning (symbol-name (lockstep--server-state server))))
+          ((lockstep--waiting-reason server)
+           (lockstep--face 'warning
+                           (concat "waiting: " (lockstep--one-line (lockstep--waiting-reason server) 60))))
           ((null session) nil)
           ((lockstep--session-approvals session) (lockstep--face 'warning "needs approval"))
           ((lockstep--session-turn session) (lockstep--face 'mode-line-emphasis "working")))))

@@ -158,9 +158,19 @@ If THOROUGH, do not rely on the hooks.  The buffer is current."
             noted
           (list :text (lockstep--take-whole-text document)))))))
 
+(defun lockstep--composing-p ()
+  "Return non-nil if an input method has unfinished text in the current buffer."
+  ;; An input method turns itself off while it reads the rest of a character.
+  (and current-input-method (null input-method-function)))
+
+(defun lockstep--dirty-p ()
+  "Return t if the current buffer has text that is not saved."
+  ;; An input method leaves the buffer unmodified until the character is whole.
+  (and (or (buffer-modified-p) (lockstep--composing-p)) t))
+
 (defun lockstep--send-state (document)
-  "Tell the server whether DOCUMENT is modified."
-  (let ((dirty (and (buffer-modified-p (lockstep--document-buffer document)) t)))
+  "Tell the server whether DOCUMENT is modified.  Its buffer is current."
+  (let ((dirty (lockstep--dirty-p)))
     (setf (lockstep--document-dirty document) dirty)
     (lockstep--notify (lockstep--document-server document) :document/state
                       (list :uri (lockstep--document-uri document)
@@ -179,7 +189,7 @@ If THOROUGH, do not rely on the hooks.  The buffer is current."
                                                     :version (lockstep--document-version document))
                                 :contentChanges (vector change)))
         (run-hook-with-args 'lockstep--edited-functions server))
-      (when (or change (not (eq (lockstep--document-dirty document) (and (buffer-modified-p) t))))
+      (when (or change (not (eq (lockstep--document-dirty document) (lockstep--dirty-p))))
         (lockstep--send-state document)))))
 
 ;;;; Opening and closing

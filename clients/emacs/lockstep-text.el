@@ -103,13 +103,15 @@ The prefix is not part of the text, so it is not copied with it."
                                    (?@ 'diff-hunk-header))))
              (split-string (lockstep--plain diff) "\n" t) ""))
 
-(defun lockstep--choose (prompt choices)
-  "Ask with PROMPT for a label of CHOICES, an alist, and return its value."
+(defun lockstep--choose (prompt choices &optional shortcuts)
+  "Ask with PROMPT for a label of CHOICES, an alist, and return its value.
+SHORTCUTS are more choices, which are accepted but not listed."
   (let ((table (lambda (string predicate action)
                  (if (eq action 'metadata)
                      '(metadata (display-sort-function . identity) (cycle-sort-function . identity))
-                   (complete-with-action action choices string predicate)))))
-    (cdr (or (assoc (completing-read prompt table nil t) choices)
+                   (complete-with-action action (if (assoc string shortcuts) shortcuts choices)
+                                         string predicate)))))
+    (cdr (or (assoc (completing-read prompt table nil t) (append choices shortcuts))
              (user-error "Nothing was chosen")))))
 
 (defun lockstep--true-p (value)

@@ -15,7 +15,7 @@
 ;;; Code:
 
 (require 'lockstep-approval)
-(require 'lockstep-edit)
+(require 'lockstep-files)
 (require 'lockstep-input)
 (require 'lockstep-review)
 

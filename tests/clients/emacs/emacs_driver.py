@@ -20,6 +20,8 @@ def lisp(text):
 
 
 class Emacs:
+    PRESS = "lockstep-driver-keys"
+
     def __init__(self, program, folder, env):
         self.messages = tempfile.TemporaryFile()
         self.process = subprocess.Popen(
@@ -29,15 +31,16 @@ class Emacs:
             # Keeps SIGPIPE ignored, as Emacs itself does unless it runs in batch mode.
             restore_signals=False,
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self.messages)
+        self.forms, self.replies = self.process.stdin, self.process.stdout
 
     def __call__(self, form):
         """Evaluates a form in the selected window's buffer."""
         watchdog = threading.Timer(180, self.process.kill)
         watchdog.start()
         try:
-            self.process.stdin.write(base64.b64encode(form.encode()) + b"\n")
-            self.process.stdin.flush()
-            line = self.process.stdout.readline()
+            self.forms.write(base64.b64encode(form.encode()) + b"\n")
+            self.forms.flush()
+            line = self.replies.readline()
         finally:
             watchdog.cancel()
         assert line, f"Emacs ended during {form}"
@@ -52,7 +55,7 @@ class Emacs:
     def keys(self, *parts):
         """Presses keys as `kbd` spells them. A part in a list is text to type."""
         keys = [lisp(p[0]) if isinstance(p, list) else f"(kbd {lisp(p)})" for p in parts]
-        self.do(f"(lockstep-driver-keys (vconcat {' '.join(keys)}))")
+        self.do(f"({self.PRESS} (vconcat {' '.join(keys)}))")
 
     def type(self, text):
         self.keys([text])
@@ -84,6 +87,10 @@ class Emacs:
 
     def wait_for_status(self, text):
         self.wait(f"(string-search {lisp(text)} (lockstep--status-line (car lockstep--servers)))")
+
+    def wait_for_question(self):
+        self.wait_for_status("needs approval")
+        self.wait("(lockstep-driver-question-seen-p)")
 
     def search(self, text):
         self.do(f"(goto-char (point-min)) (search-forward {lisp(text)}) "

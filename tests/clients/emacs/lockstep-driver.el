@@ -67,6 +67,10 @@ Each is (IDENTIFIER LINE START END TEXT)."
                                            :newText ,text)]))
                               parts))))))
 
+(defun lockstep-driver-question-seen-p ()
+  "Return non-nil once the chat takes a single key for an answer."
+  (lockstep--with-chat (car lockstep--servers) (ignore-errors (lockstep--require-seen) t)))
+
 (defun lockstep-driver-type-as-edit-arrives (text)
   "Type TEXT when the next edit has left the server, but is not yet handled."
   (letrec ((type (lambda (_server method _params)
@@ -75,20 +79,27 @@ Each is (IDENTIFIER LINE START END TEXT)."
                      (with-current-buffer (window-buffer) (insert text))))))
     (advice-add 'lockstep--on-request :before type)))
 
-(defun lockstep-driver-serve ()
-  "Evaluate forms until the input ends."
+(defun lockstep-driver-set-up ()
+  "Do what a user's init file would."
   (setq make-backup-files nil)
   (transient-mark-mode)
+  (global-set-key (kbd "C-c l") 'lockstep-command-map))
+
+(defun lockstep-driver-reply (line)
+  "Return the line that answers LINE, an encoded form."
+  (let* ((form (read (decode-coding-string (base64-decode-string line) 'utf-8-unix)))
+         (reply (condition-case problem
+                    (progn (set-buffer (window-buffer)) (list :value (eval form t)))
+                  (error (list :error (error-message-string problem))))))
+    (concat (base64-encode-string (encode-coding-string (json-encode reply) 'utf-8-unix) t) "\n")))
+
+(defun lockstep-driver-serve ()
+  "Evaluate forms until the input ends."
+  (lockstep-driver-set-up)
   (set-frame-size nil 200 60)
-  (global-set-key (kbd "C-c l") 'lockstep-command-map)
   (while t
-    (let* ((line (condition-case nil (read-from-minibuffer "") (error (kill-emacs 0))))
-           (form (read (decode-coding-string (base64-decode-string line) 'utf-8-unix)))
-           (reply (condition-case problem
-                      (progn (set-buffer (window-buffer)) (list :value (eval form t)))
-                    (error (list :error (error-message-string problem))))))
-      (send-string-to-terminal
-       (concat (base64-encode-string (encode-coding-string (json-encode reply) 'utf-8-unix) t) "\n")))))
+    (send-string-to-terminal
+     (lockstep-driver-reply (condition-case nil (read-from-minibuffer "") (error (kill-emacs 0)))))))
 
 (provide 'lockstep-driver)
 ;;; lockstep-driver.el ends here

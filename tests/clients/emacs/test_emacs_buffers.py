@@ -221,3 +221,48 @@ def test_nothing_to_undo_is_said_plainly(emacs, provider):
     emacs.finish("Done.")
     with pytest.raises(LispError, match="nothing"):
         emacs.keys("C-c l u")
+
+
+def move(emacs, old, new):
+    """Moves a file, and tells Emacs as the server does."""
+    new.parent.mkdir(exist_ok=True)
+    old.rename(new)
+    return emacs("(lockstep-driver-ask 'document/moved "
+                 f"'(:oldUri {lisp(old.as_uri())} :newUri {lisp(new.as_uri())}))")
+
+
+@pytest.mark.parametrize("typed", ["", "x"], ids=["clean", "unsaved"])
+def test_a_buffer_follows_its_file(emacs, opened, workspace, typed):
+    old, new = opened("a", b"alpha\r\n"), workspace / "lib/b é"
+    emacs.type(typed)
+    assert move(emacs, old, new) == {"moved": True}
+    assert emacs("buffer-file-name") == str(new)
+    assert (believed(emacs)["source"], believed(emacs)["dirty"]) == ("buffer", bool(typed))
+    emacs.keys("C-e", ["y"], "C-x C-s")
+    assert new.read_bytes() == f"{typed}alphay\r\n".encode()
+    assert [path.name for path in workspace.rglob("*")] == ["lib", "b é"]
+    emacs.keys("C-/ C-/" if typed else "C-/")
+    assert emacs.text() == "alpha\n"
+
+
+def test_a_move_onto_an_open_file_keeps_that_buffer_s_text(emacs, opened, workspace):
+    target = opened("b", b"beta\n")
+    emacs.type("unsaved ")
+    assert move(emacs, opened("a", b"alpha\n"), target) == {"moved": True}
+    assert believed(emacs)["digest"] == digest(b"alpha\n")
+    emacs.do('(switch-to-buffer "b (replaced)")')
+    assert (emacs.text(), emacs("buffer-file-name")) == ("unsaved beta\n", None)
+    assert move(emacs, target, workspace / "c") == {"moved": True}
+    (workspace / "closed").touch()
+    assert move(emacs, workspace / "closed", workspace / "d") == {"moved": False}
+
+
+def test_a_file_that_was_moved_and_changed_is_not_overwritten_unasked(emacs, opened, workspace):
+    old = opened("a", b"alpha\n")
+    emacs.type("x")
+    old.write_bytes(b"other\n")
+    os.utime(old, (5, 5))
+    assert move(emacs, old, workspace / "b") == {"moved": True}
+    assert emacs("(lockstep-driver-ask 'document/save (lockstep-driver-identifier))") == {
+        "saved": False}
+    assert (emacs.text(), (workspace / "b").read_text()) == ("xalpha\n", "other\n")

@@ -110,7 +110,7 @@ def test_a_huge_reply_is_fetched_and_keeps_its_place(emacs, provider):
 def test_an_approval_offers_a_choice_of_hunks(emacs, two_hunks):
     emacs.keys("C-c l M", ["ask"], "TAB RET")
     emacs.prompt("go")
-    emacs.wait_for_status("needs approval")
+    emacs.wait_for_question()
     assert emacs("(buffer-name)") == "a.txt"
     assert "-line 28\n+second" in emacs.chat()
     emacs.select("lockstep-chat-mode")
@@ -135,6 +135,41 @@ def test_a_denial_carries_its_reason_and_cancel_withdraws(emacs, provider, works
     emacs.finish("Withdrawn")
     assert "Allow once" not in emacs.chat()
     assert not (workspace / "made").exists()
+
+
+def test_a_second_press_does_not_answer_the_next_question(emacs, provider, workspace):
+    provider.add(Reply(calls=[Call("run_command", {"command": f"touch {name}"})
+                              for name in ("first", "second")]), "Done.")
+    emacs.do('(lockstep-choose-mode "ask")')
+    emacs.prompt("go")
+    emacs.wait_for_question()
+    emacs.select("lockstep-chat-mode")
+    # However slow the machine is, the second press then counts as prompt.
+    emacs.do("(setq lockstep--question-time 0 usual lockstep--question-delay"
+             " lockstep--question-delay 3600)")
+    emacs.keys("y")
+    emacs.wait_for_chat("$ touch second")
+    with pytest.raises(LispError, match="question is new"):
+        emacs.keys("y")
+    emacs.search("Allow once")
+    with pytest.raises(LispError, match="question is new"):
+        emacs.keys("RET")
+    emacs.do("(setq lockstep--question-delay usual)")
+    emacs.wait_for_question()
+    emacs.keys("d")
+    emacs.finish("Done.")
+    assert [path.name for path in workspace.iterdir()] == ["first"]
+
+
+@pytest.mark.parametrize("keys, text", [
+    ("y RET", BOTH), ("n RET RET", LINES), ("d RET RET", LINES)], ids=["y", "n", "d"])
+def test_a_letter_answers_in_the_minibuffer_too(emacs, two_hunks, keys, text):
+    emacs.do('(lockstep-choose-mode "ask")')
+    emacs.prompt("go")
+    emacs.wait_for_status("needs approval")
+    emacs.keys("C-c l a", keys)
+    emacs.finish("Done.")
+    assert two_hunks.read_text() == text
 
 
 def test_review_undoes_a_hunk_and_redoes_it(emacs, two_hunks):
