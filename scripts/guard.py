@@ -20,6 +20,30 @@ LAYERS = {
     "sandbox": {"base", "sandbox"},
     "server": {"base", "protocol", "workspace", "sandbox", "server"},
 }
+# Each folder of server/ may include the folders in its row, and whatever those may include.
+SERVER_FOLDERS = {
+    "config": "", "secrets": "", "http": "", "editor": "",
+    "events": "config",
+    "journal": "events",
+    "audit": "journal",
+    "policy": "events",
+    "model": "events http secrets",
+    "call": "policy",
+    "index": "config",
+    "edits": "call editor",
+    "review": "edits index",
+    "commands": "review secrets",
+    "view": "commands",
+    "tools": "view http",
+    "extensions": "view http",
+    "agent": "view model journal",
+    "session": "agent tools extensions audit",
+    "api": "session",
+    "cli": "api front",
+}
+# A front end sees only these, and of api/ only the headers below.
+FRONT_SEES = {"front", "events", "editor", "config", "http", "secrets"}
+API_HEADERS = {"api/host.hpp", "api/subscriber.hpp"}
 SHIPPED = (*LAYERS, "clients", "examples", "lua", "plugin")
 
 HOSTS = {
@@ -52,12 +76,14 @@ CREATE_FILES = {
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
-        "server/session/host.cpp", "server/front/web/*",
+        "server/session/sessions.cpp", "server/front/web/*",
     ], "below `Paths::state`"),
 }
 
 URL = re.compile(r"\b[a-z][a-z0-9+]*://(?:[^\s/@\"']*@)?([a-z0-9-]+(?:\.[a-z0-9-]+)+)", re.I)
 INCLUDE = re.compile(r'^#include ["<](\w+)/')
+SERVER_INCLUDE = re.compile(r'^#include ["<]server/((\w+)/[^">]+)')
+NAMESPACE = re.compile(r"\b(\w+)::")
 # A session has a `fork` too, which takes arguments or is a const member.
 PROCESS = re.compile(r"\bv?fork\(\)(?! const)|SYS_(?:clone|v?fork|exec)|(?<![\w.>])"
                      r"(?:_*clone3?|posix_spawnp?|f?exec[lv]p?e?|system|popen)\(")
@@ -74,11 +100,33 @@ def listed(name: str, patterns: list[str] | dict[str, str]) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns)
 
 
+def reachable_from(folder: str) -> set[str]:
+    direct = SERVER_FOLDERS.get(folder, "").split()
+    return {folder}.union(*(reachable_from(other) for other in direct))
+
+
+def faults_in_server(folder: str, code: str) -> Iterator[str]:
+    if folder not in SERVER_FOLDERS and folder != "front":
+        if code.startswith("#include"):
+            yield f"server/{folder}/ is not in SERVER_FOLDERS"
+        return
+    allowed = FRONT_SEES if folder == "front" else reachable_from(folder)
+    for header, included in SERVER_INCLUDE.findall(code):
+        if included not in allowed and not (folder == "front" and header in API_HEADERS):
+            yield f"server/{folder}/ must not include server/{header}"
+    if folder == "front":
+        # The API's headers bring in a few of the inner ones.
+        for inner in set(NAMESPACE.findall(code)) & set(SERVER_FOLDERS) - FRONT_SEES - {"api"}:
+            yield f"a front end must reach {inner}:: through api::Host"
+
+
 def faults_in_cpp(name: str, code: str) -> Iterator[str]:
     layer = name.split("/")[0]
     for included in INCLUDE.findall(code):
         if included in LAYERS and included not in LAYERS[layer]:
             yield f"{layer}/ must not include {included}/"
+    if layer == "server" and name.count("/") > 1:
+        yield from faults_in_server(name.split("/")[1], code)
     if layer == "workspace" and "base/async/" in code:
         yield "workspace/ must not know the event loop"
     if PROCESS.search(code) and not listed(name, START_PROCESSES):

@@ -63,6 +63,13 @@ Task<std::invoke_result_t<Work&>> offload(Work work) {
   }
 }
 
+/// For work that is usually too small to be worth a change of thread.
+template <typename Work>
+Task<std::invoke_result_t<Work&>> offloadIf(bool slow, Work work) {
+  if (!slow) co_return work();
+  co_return co_await offload(std::ref(work));
+}
+
 /// Calls an action once after a delay, unless it is restarted, cancelled or destroyed first.
 class Timer {
  public:

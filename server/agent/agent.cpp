@@ -4,8 +4,10 @@
 
 #include <algorithm>
 
+#include "base/async/scope.hpp"
 #include "server/agent/compaction.hpp"
 #include "server/agent/instructions.hpp"
+#include "server/agent/wording.hpp"
 #include "server/model/models.hpp"
 
 namespace lockstep::agent {
@@ -18,13 +20,7 @@ constexpr int overflowRecoveries = 2;
 constexpr int compactionsInARow = 4;
 constexpr int64_t leastUsefulRoomTokens = 400;
 
-Task<> runInto(CallOutcome& outcome, std::exception_ptr& error, Task<CallOutcome> call) {
-  try {
-    outcome = co_await call;
-  } catch (...) {
-    error = std::current_exception();
-  }
-}
+Task<> runInto(CallOutcome& outcome, Task<CallOutcome> call) { outcome = co_await call; }
 
 bool changesNothing(const call::Toolset& toolset, const CallRequest& call) {
   const call::Tool* tool = findTool(toolset, call.name);
@@ -33,17 +29,17 @@ bool changesNothing(const call::Toolset& toolset, const CallRequest& call) {
 
 }  // namespace
 
-Task<> Agent::answer(std::vector<std::string> attachedPaths, std::stop_token stop) {
+Task<> Agent::answer(std::stop_token stop) {
   const std::string instructions = co_await turnInstructions(session_, stop);
-  const int64_t maxSteps = session_.project().settings().maxSteps;
-  std::vector<std::string> touched = std::move(attachedPaths);
+  const int64_t maxSteps = session_.settings().maxSteps;
+  std::vector<std::string> touched;
   RepeatGuard guard;
   int compactions = 0;
   co_await catchUp();
   for (int64_t count = 0; count < maxSteps; ++count) {
-    co_await session_.listener().drained(stop);
-    co_await addNestedInstructions(session_, conversation_, std::exchange(touched, {}), stop);
+    co_await session_.awaitReader(stop);
     const Step step = co_await prepareStep(instructions, stop);
+    co_await addInstructions(std::exchange(touched, {}), stop);
     const bool compacted = co_await makeRoom(step, stop);
     compactions = compacted ? compactions + 1 : 0;
     if (compactions == compactionsInARow) {
@@ -89,11 +85,12 @@ Task<> Agent::compactNow(std::stop_token stop) {
 Task<> Agent::catchUp() {
   constexpr size_t bytesWorthAThread = size_t{64} << 10;
   const journal::Log& log = session_.log();
-  const std::vector<std::string> compactionType = {"context.compacted"};
+  const std::vector<std::string> compactionType = events::typesOf<events::ContextCompacted>();
   if (const auto compactions = log.linesAfter(appliedSeq_, compactionType); !compactions.empty()) {
     const events::Event last = log.readEvent(compactions.back());
-    conversation_ = Conversation(last.data);
-    appliedSeq_ = std::max<int64_t>(last.data["keptFromSeq"].integer(last.seq), 1) - 1;
+    const auto compacted = events::decode<events::ContextCompacted>(last.data);
+    conversation_ = Conversation(compacted);
+    appliedSeq_ = std::max<int64_t>(compacted.keptFromSeq.value_or(last.seq), 1) - 1;
   }
   while (appliedSeq_ < log.lastSeq()) {
     const auto lines = log.linesAfter(appliedSeq_, Conversation::eventTypes());
@@ -103,19 +100,29 @@ Task<> Agent::catchUp() {
     };
     size_t bytes = 0;
     for (const journal::Line& line : lines) bytes += line.size;
-    if (bytes < bytesWorthAThread) {
-      fold();
-    } else {
-      co_await async::offload(fold);
-    }
+    const bool slow =
+        bytes >= bytesWorthAThread ||
+        std::ranges::any_of(lines, [](const journal::Line& line) { return line.namesBlobs; });
+    co_await async::offloadIf(slow, fold);
     appliedSeq_ = upTo;
+  }
+}
+
+/// Brings the conversation up to date, with the instruction files for the paths that calls touched
+/// and that prompts attached. A steering prompt may arrive while those are being read.
+Task<> Agent::addInstructions(std::vector<std::string> touched, std::stop_token stop) {
+  while (true) {
+    co_await catchUp();
+    for (std::string& path : conversation_.takeAttachedPaths()) touched.push_back(std::move(path));
+    if (touched.empty()) co_return;
+    co_await addNestedInstructions(session_, conversation_, std::exchange(touched, {}), stop);
   }
 }
 
 Task<Agent::Step> Agent::prepareStep(const std::string& instructions, std::stop_token stop) {
   Step step;
-  step.toolset = co_await session_.project().tools(&session_, stop);
-  step.model = session_.project().models().resolve(session_.model());
+  step.toolset = co_await session_.tools(stop);
+  step.model = session_.models().resolve(session_.model());
   step.system = instructions + std::string(modeInstructions(session_.mode()));
   size_t bytes = step.system.size();
   for (const auto& tool : step.toolset) {
@@ -135,9 +142,8 @@ int64_t Agent::roomTokens(const Step& step) const {
   return usable - step.fixedTokens;
 }
 
-/// Brings the conversation up to date, and compacts it if it is nearly full. Says whether it did.
+/// Compacts the conversation if it is nearly full. Says whether it did.
 Task<bool> Agent::makeRoom(const Step& step, std::stop_token stop) {
-  co_await catchUp();
   conversation_.settle();
   const int64_t room = roomTokens(step);
   if (conversation_.tokens() <= room * 9 / 10) co_return false;
@@ -148,7 +154,7 @@ Task<bool> Agent::makeRoom(const Step& step, std::stop_token stop) {
     co_await catchUp();
     conversation_.settle();
   }
-  // The room kept for the reply is a wish; only the window itself is a reason not to try.
+  // A request that fits the window is sent, even if it leaves less room for the reply than planned.
   if (step.fixedTokens + conversation_.tokens() < step.model.contextWindow) co_return compacted;
   throw LimitReached(fmt::format(
       "Compaction cannot make room in the context window of {} ({} tokens): the instructions and "
@@ -194,24 +200,25 @@ Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_t
       session_.stream(kind, text, {});
     };
   };
-  const model::Observer observer{
-      .onText = show(DeltaKind::text, partial.text),
-      .onReasoning = show(DeltaKind::reasoning, partial.reasoning),
-      .onRetry = [&](const std::string& message) {
-        partial = {};
-        session_.record("notice", {{"level", "warning"}, {"message", message}, {"retry", true}});
-      }};
+  const model::Observer observer{.onText = show(DeltaKind::text, partial.text),
+                                 .onReasoning = show(DeltaKind::reasoning, partial.reasoning),
+                                 .onRetry = [&](const std::string& message) {
+                                   partial = {};
+                                   session_.record(events::Notice{Level::warning, message, true});
+                                 }};
   const model::Request request{step.model.name, step.system, step.definitions,
                                conversation_.messages(), session_.id()};
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;
   try {
-    reply = co_await session_.project().models().complete(request, observer, stop);
+    reply = co_await session_.models().complete(request, observer, stop);
   } catch (const Failure&) {
     // The user has read this much, so the log and the model keep it.
     if (!partial.text.empty()) {
-      session_.record("model.message",
-                      partial.toJson().set("seenSeq", seenSeq).set("partial", true));
+      events::ModelMessage message = partial.toEvent();
+      message.seenSeq = seenSeq;
+      message.partial = true;
+      session_.record(std::move(message));
     }
     throw;
   }
@@ -219,48 +226,46 @@ Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_t
     const auto estimated = static_cast<double>(step.fixedTokens + conversation_.tokens());
     tokenScale_ = std::max(1.0, static_cast<double>(reply.usage->input) / estimated);
   }
-  co_return recordReply(reply, seenSeq);
+  co_return co_await recordReply(reply, seenSeq);
 }
 
-std::vector<CallRequest> Agent::recordReply(const model::Reply& reply, int64_t seenSeq) {
-  Json data = reply.message.toJson();
+Task<std::vector<CallRequest>> Agent::recordReply(const model::Reply& reply, int64_t seenSeq) {
+  events::ModelMessage message = reply.message.toEvent();
   std::vector<CallRequest> calls;
-  for (const model::ToolCall& call : reply.message.toolCalls) {
-    std::string callId = call.id;
-    if (conversation_.hasCall(callId)) {
-      callId += fmt::format("-{}", session_.log().lastSeq() + 1);
-      data.edit("toolCalls").editItems().at(calls.size()).set("callId", callId);
-    }
-    calls.push_back({callId, call.name, call.arguments, true, call.defect});
+  for (events::RequestedCall& call : message.toolCalls) {
+    if (conversation_.hasCall(call.id))
+      call.ownId = fmt::format("{}-{}", call.id, session_.log().lastSeq() + 1);
+    calls.push_back({call.callId(), call.name, call.arguments, true, call.defect});
   }
-  if (reply.stopReason == model::StopReason::refusal) data.set("stopped", "refusal");
-  if (reply.stopReason == model::StopReason::length) data.set("stopped", "length");
-  session_.record("model.message", std::move(data.set("seenSeq", seenSeq)));
+  if (reply.stopReason == model::StopReason::refusal) message.stopped = events::EarlyStop::refusal;
+  if (reply.stopReason == model::StopReason::length) message.stopped = events::EarlyStop::length;
+  message.seenSeq = seenSeq;
+  events::Payload event(std::move(message));
+  co_await session_.recordLarge(std::move(event), Session::Room::ordinary);
   recordUsage(session_, reply.usage);
   if (reply.stopReason == model::StopReason::refusal) {
     session_.notice(Level::warning, "The model refused to go on with this request.");
   } else if (reply.stopReason == model::StopReason::length) {
     session_.notice(Level::warning, "The reply was cut off at the model's output limit.");
   }
-  return calls;
+  co_return calls;
 }
 
 Task<std::vector<CallOutcome>> Agent::runCalls(const std::vector<CallRequest>& calls,
                                                const call::Toolset& toolset, std::stop_token stop) {
   constexpr size_t mostAtOnce = 16;
   std::vector<CallOutcome> outcomes(calls.size());
-  for (size_t next = 0; next < calls.size();) {
-    async::TaskGroup batch;
-    std::exception_ptr error;
+  size_t next = 0;
+  const async::ScopeBody runBatch = [&](async::TaskScope& batch) {
     const size_t first = next;
     do {
-      batch.spawn(runInto(outcomes[next], error, runCall(session_, toolset, calls[next], stop)));
+      batch.spawn(runInto(outcomes[next], runCall(session_, toolset, calls[next], batch.token())));
       ++next;
     } while (next < calls.size() && next - first < mostAtOnce &&
              changesNothing(toolset, calls[first]) && changesNothing(toolset, calls[next]));
-    co_await batch.join();
-    if (error) std::rethrow_exception(error);
-  }
+    return batch.join();
+  };
+  while (next < calls.size()) co_await async::withScope(stop, runBatch);
   co_return outcomes;
 }
 
@@ -272,9 +277,9 @@ void Agent::checkForRepeats(size_t repeats) {
         repeats));
   }
   if (repeats == RepeatGuard::warnAt) {
-    session_.record("context.added", {{"text",
-                                       "[You are repeating the same calls and getting the same "
-                                       "results. Try something else, or stop and say why.]"}});
+    session_.record(
+        events::ContextAdded{.text = "[You are repeating the same calls and getting the same "
+                                     "results. Try something else, or stop and say why.]"});
   }
 }
 

@@ -7,7 +7,7 @@
 #include "server/agent/conversation.hpp"
 #include "server/agent/limits.hpp"
 #include "server/agent/pipeline.hpp"
-#include "server/session/recorder.hpp"
+#include "server/agent/session.hpp"
 
 namespace lockstep::agent {
 
@@ -15,11 +15,11 @@ namespace lockstep::agent {
 /// not in the log.
 class Agent {
  public:
-  explicit Agent(session::Recorder& session) : session_(session) {}
+  explicit Agent(Session& session) : session_(session) {}
 
   /// Works until the model has answered all that the user has said, and does not wait again once it
   /// has. Throws `Cancelled`, `LimitReached`, or what made the model fail.
-  Task<> answer(std::vector<std::string> attachedPaths, std::stop_token stop);
+  Task<> answer(std::stop_token stop);
   /// Compacts now, whether or not the context is full.
   Task<> compactNow(std::stop_token stop);
 
@@ -34,17 +34,18 @@ class Agent {
   };
 
   Task<> catchUp();
+  Task<> addInstructions(std::vector<std::string> touched, std::stop_token stop);
   Task<Step> prepareStep(const std::string& instructions, std::stop_token stop);
   int64_t roomTokens(const Step& step) const;
   Task<bool> makeRoom(const Step& step, std::stop_token stop);
   Task<std::vector<CallRequest>> requestReplyThatFits(const Step& step, std::stop_token stop);
   Task<std::vector<CallRequest>> requestReply(const Step& step, std::stop_token stop);
-  std::vector<CallRequest> recordReply(const model::Reply& reply, int64_t seenSeq);
+  Task<std::vector<CallRequest>> recordReply(const model::Reply& reply, int64_t seenSeq);
   Task<std::vector<CallOutcome>> runCalls(const std::vector<CallRequest>& calls,
                                           const call::Toolset& toolset, std::stop_token stop);
   void checkForRepeats(size_t repeats);
 
-  session::Recorder& session_;
+  Session& session_;
   Conversation conversation_;
   int64_t appliedSeq_ = 0;
   /// How many tokens the provider counts for each that is estimated. At least 1.

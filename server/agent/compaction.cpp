@@ -94,8 +94,8 @@ std::vector<std::string> promptsToKeep(const Conversation& conversation, int64_t
   return kept;
 }
 
-Task<std::string> summarise(session::Recorder& session, std::string transcript,
-                            model::ModelInfo model, size_t summaryBytes, std::stop_token stop) {
+Task<std::string> summarise(Session& session, std::string transcript, model::ModelInfo model,
+                            size_t summaryBytes, std::stop_token stop) {
   constexpr size_t bytesPerWord = 8;
   constexpr size_t mostWords = 1500;
   const model::Observer observer{
@@ -109,8 +109,7 @@ Task<std::string> summarise(session::Recorder& session, std::string transcript,
             fmt::format(summaryInstructions, std::min(summaryBytes / bytesPerWord, mostWords)),
         .messages = std::span(&message, 1)};
     try {
-      const model::Reply reply =
-          co_await session.project().models().complete(request, observer, stop);
+      const model::Reply reply = co_await session.models().complete(request, observer, stop);
       recordUsage(session, reply.usage);
       const std::string_view summary = trim(reply.message.text);
       if (!summary.empty() && reply.stopReason != model::StopReason::refusal) {
@@ -128,17 +127,17 @@ Task<std::string> summarise(session::Recorder& session, std::string transcript,
 
 }  // namespace
 
-void recordUsage(session::Recorder& session, const std::optional<model::Usage>& usage) {
+void recordUsage(Session& session, const std::optional<model::Usage>& usage) {
   if (!usage) return;
-  session.record("model.usage",
-                 {{"input", usage->input}, {"output", usage->output}, {"cached", usage->cached}});
+  session.record(events::ModelUsage{usage->input, usage->output, usage->cached});
 }
 
-Task<bool> compact(session::Recorder& session, const Conversation& conversation,
-                   model::ModelInfo model, int64_t roomTokens, std::stop_token stop) {
+Task<bool> compact(Session& session, const Conversation& conversation, model::ModelInfo model,
+                   int64_t roomTokens, std::stop_token stop) {
   const int64_t shareTokens = roomTokens / 4;
   const size_t shareBytes = static_cast<size_t>(shareTokens) * bytesPerToken;
-  const size_t kept = firstKept(conversation, session.log().lastSeqOf("turn.started"), shareTokens);
+  const size_t kept =
+      firstKept(conversation, session.log().lastSeqOf(events::TurnStarted::type), shareTokens);
   if (kept == 0) co_return false;
 
   int64_t keptFromSeq = session.log().lastSeq() + 1;
@@ -150,11 +149,8 @@ Task<bool> compact(session::Recorder& session, const Conversation& conversation,
 
   const std::string summary = co_await summarise(
       session, transcriptOf(conversation.messages().first(kept)), model, shareBytes, stop);
-  session.record("context.compacted",
-                 {{"summary", summary},
-                  {"prompts", promptsToKeep(conversation, keptFromSeq, shareBytes)},
-                  {"keptFromSeq", keptFromSeq},
-                  {"repliesAfterSeq", lastGoneSeq}});
+  session.record(events::ContextCompacted{
+      summary, promptsToKeep(conversation, keptFromSeq, shareBytes), keptFromSeq, lastGoneSeq});
   co_return true;
 }
 

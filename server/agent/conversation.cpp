@@ -5,57 +5,51 @@
 #include <algorithm>
 #include <limits>
 
-#include "server/agent/pipeline.hpp"
+#include "server/events/changes.hpp"
+#include "server/events/commands.hpp"
+#include "server/events/turn.hpp"
 
 namespace lockstep::agent {
 namespace {
 
-std::string promptWithContext(const Json& data) {
-  std::string text = data[data.contains("expanded") ? "expanded" : "text"].text();
-  for (const Json& item : data["context"].items()) {
-    if (item.contains("error")) {
-      text += fmt::format("\n\n[{} could not be attached: {}]", item["uri"].text(),
-                          item["error"]["message"].text());
+std::string promptWithContext(const events::UserMessage& message) {
+  std::string text = message.expanded.value_or(message.text);
+  for (const events::Attachment& item : message.context) {
+    if (item.error) {
+      text += fmt::format("\n\n[{} could not be attached: {}]", item.uri, item.error->message);
       continue;
     }
-    text +=
-        fmt::format("\n\n<attached path={} digest={}", item["path"].dump(), item["digest"].dump());
-    if (item.contains("startLine")) {
-      text +=
-          fmt::format(" lines=\"{}-{}\"", item["startLine"].integer(), item["endLine"].integer());
-    }
-    if (item["truncated"].boolean()) text += " truncated";
-    text += fmt::format(">\n{}\n</attached>", item["text"].text());
+    const events::Excerpt& file = item.file;
+    text += fmt::format("\n\n<attached path={} digest=\"{}\"", Json(file.path).dump(), file.digest);
+    if (file.startLine && file.endLine)
+      text += fmt::format(" lines=\"{}-{}\"", *file.startLine, *file.endLine);
+    if (file.truncated) text += " truncated";
+    text += fmt::format(">\n{}\n</attached>", file.text);
   }
   return text;
 }
 
 /// What the model should hear of an event that is not part of the dialogue. May be empty.
 std::string noteFor(const events::Event& event) {
-  const Json& data = event.data;
-  if (event.type == "context.added" && data.contains("path")) {
+  if (const auto added = event.as<events::ContextAdded>()) {
+    if (!added->path) return added->text;
     return fmt::format("Instructions from {}, for the files in and below its folder:\n\n{}",
-                       data["path"].text(), data["text"].text());
+                       *added->path, added->text);
   }
-  if (event.type == "context.added" || event.type == "review.undone") return data["text"].text();
-  if (event.type == "command.finished") {
-    return fmt::format("[A background command ended: {}]", data.dump());
-  }
-  if (event.type == "turn.finished" && data["reason"] == "cancelled") {
-    return "[The user cancelled that turn.]";
-  }
-  return {};
+  if (const auto undone = event.as<events::ReviewUndone>()) return undone->text;
+  if (event.is<events::CommandFinished>())
+    return fmt::format("[A background command ended: {}]", event.data.dump());
+  const auto turn = event.as<events::TurnFinished>();
+  return turn && turn->reason == events::TurnEnd::cancelled ? "[The user cancelled that turn.]"
+                                                            : "";
 }
 
-std::string resultText(const Json& result) {
+std::string resultText(Json result) {
   constexpr size_t longestEchoedDiff = 2000;
   // The model wrote the change itself, so a long diff only costs context. A merge is news to it.
-  if (result["diff"].text().size() <= longestEchoedDiff || result["merged"].boolean()) {
-    return result.dump();
-  }
-  Json shorter = result;
-  shorter.erase("diff");
-  return shorter.dump();
+  if (result["diff"].text().size() > longestEchoedDiff && !result["merged"].boolean())
+    result.erase("diff");
+  return result.dump();
 }
 
 /// Calls that run side by side finish in any order, but some providers match results by position.
@@ -78,10 +72,6 @@ void sortLastResults(std::vector<model::Message>& messages) {
 
 }  // namespace
 
-const std::string& callIdOf(const Json& toolCall) {
-  return toolCall[toolCall.contains("callId") ? "callId" : "id"].text();
-}
-
 int64_t estimateTokens(size_t bytes) { return static_cast<int64_t>((bytes + 3) / 4); }
 
 int64_t estimateTokens(const model::Message& message) {
@@ -100,37 +90,42 @@ int64_t estimateTokens(const model::Message& message) {
 }
 
 const std::vector<std::string>& Conversation::eventTypes() {
-  static const std::vector<std::string> types = {
-      "user.message",  "model.message",    "tool.finished", "context.added",
-      "review.undone", "command.finished", "turn.finished"};
+  using namespace events;
+  static const std::vector<std::string> types =
+      typesOf<UserMessage, ModelMessage, ToolFinished, ContextAdded, ReviewUndone, CommandFinished,
+              TurnFinished>();
   return types;
 }
 
-Conversation::Conversation(const Json& compacted)
-    : repliesAfterSeq_(compacted["repliesAfterSeq"].integer()) {
+Conversation::Conversation(const events::ContextCompacted& compacted)
+    : repliesAfterSeq_(compacted.repliesAfterSeq) {
   std::string text = "The conversation so far was shortened to fit the context window.\n";
-  for (const Json& prompt : compacted["prompts"].items()) {
-    prompts_.push_back({0, prompt.text()});
-    text += fmt::format("\nThe user wrote:\n{}\n", prompt.text());
+  for (const std::string& prompt : compacted.prompts) {
+    prompts_.push_back({0, prompt});
+    text += fmt::format("\nThe user wrote:\n{}\n", prompt);
   }
   text += fmt::format(
       "\nYour notes on the work so far:\n{}\n\nCarry on from there. Read a file "
       "again before you edit it.",
-      compacted["summary"].text());
+      compacted.summary);
   add(0, model::UserMessage{std::move(text)});
 }
 
 void Conversation::apply(const events::Event& event) {
-  if (event.type == "user.message") {
-    waiting_.push_back({event.seq, promptWithContext(event.data), true});
-    prompts_.push_back({event.seq, event.data["text"].text()});
-  } else if (event.type == "model.message") {
-    if (event.seq > repliesAfterSeq_) addReply(event);
-  } else if (event.type == "tool.finished") {
-    addResult(event);
+  if (const auto prompt = event.as<events::UserMessage>()) {
+    waiting_.push_back({event.seq, promptWithContext(*prompt), true});
+    prompts_.push_back({event.seq, prompt->text});
+    for (const events::Attachment& item : prompt->context) {
+      if (!item.error) attached_.push_back(item.file.path);
+    }
+  } else if (auto reply = event.as<events::ModelMessage>()) {
+    if (event.seq > repliesAfterSeq_) addReply(event.seq, std::move(*reply));
+  } else if (auto finished = event.as<events::ToolFinished>()) {
+    addResult(event.seq, std::move(*finished));
   } else if (std::string note = noteFor(event); !note.empty()) {
     waiting_.push_back({event.seq, std::move(note), false});
-    if (event.type == "context.added") instructions_.insert(event.data["path"].text());
+    if (const auto added = event.as<events::ContextAdded>())
+      instructions_.insert(added->path.value_or(""));
   }
 }
 
@@ -140,21 +135,23 @@ void Conversation::add(int64_t seq, model::Message message) {
   seqs_.push_back(seq);
 }
 
-void Conversation::addReply(const events::Event& event) {
+void Conversation::addReply(int64_t seq, events::ModelMessage reply) {
   // What the user typed while this reply streamed was logged before it, but belongs after it.
-  settleUpTo(event.data["seenSeq"].integer(event.seq));
-  add(event.seq, model::AssistantMessage::fromJson(event.data));
-  for (const Json& call : event.data["toolCalls"].items()) {
-    openCalls_[callIdOf(call)] = call["id"].text();
-    callIds_.insert(callIdOf(call));
+  settleUpTo(reply.seenSeq.value_or(seq));
+  for (const events::RequestedCall& call : reply.toolCalls) {
+    openCalls_[call.callId()] = call.id;
+    callIds_.insert(call.callId());
   }
+  add(seq, model::AssistantMessage::fromEvent(std::move(reply)));
 }
 
-void Conversation::addResult(const events::Event& event) {
-  const auto call = openCalls_.find(event.data["callId"].text());
+void Conversation::addResult(int64_t seq, events::ToolFinished finished) {
+  const auto call = openCalls_.find(finished.callId);
   if (call == openCalls_.end()) return;
-  const Json& result = event.data["result"];
-  add(event.seq, model::ToolResult{call->second, resultText(result), !result["ok"].boolean()});
+  model::ToolResult result{.callId = call->second, .isError = !finished.result["ok"].boolean()};
+  if (finished.content.empty()) result.content = resultText(std::move(finished.result));
+  for (const events::ContentPart& part : finished.content) result.content += part.text;
+  add(seq, std::move(result));
   openCalls_.erase(call);
   sortLastResults(messages_);
 }
@@ -170,7 +167,7 @@ void Conversation::settleUpTo(int64_t seq) {
   // Only a log that could not be written leaves these. An API would reject them for ever after.
   for (const auto& [callId, providerId] : std::exchange(openCalls_, {})) {
     const Failure lost(Fault::interrupted, "The result was lost. Check the call's effects.");
-    add(seqs_.back(), model::ToolResult{providerId, failedResult(lost).dump(), true});
+    add(seqs_.back(), model::ToolResult{providerId, events::failedResult(lost).dump(), true});
   }
   auto next = waiting_.begin();
   for (; next != waiting_.end() && next->seq <= seq; ++next) {

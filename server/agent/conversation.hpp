@@ -4,16 +4,13 @@
 #include <set>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
-#include "server/events/event.hpp"
+#include "server/events/calls.hpp"
 #include "server/model/types.hpp"
 
 namespace lockstep::agent {
-
-/// The `callId` of one of a `model.message`'s calls. It is the provider's `id`, unless the provider
-/// has used that before.
-const std::string& callIdOf(const Json& toolCall);
 
 /// About how many tokens a model counts. The provider's own count corrects it after each reply.
 int64_t estimateTokens(size_t bytes);
@@ -26,8 +23,8 @@ class Conversation {
   static const std::vector<std::string>& eventTypes();
 
   Conversation() = default;
-  /// Starts from the data of a `context.compacted`. Apply the events from its `keptFromSeq` on.
-  explicit Conversation(const Json& compacted);
+  /// Starts from a compaction. Apply the events from its `keptFromSeq` on.
+  explicit Conversation(const events::ContextCompacted& compacted);
 
   void apply(const events::Event& event);
 
@@ -49,6 +46,8 @@ class Conversation {
   const std::vector<Prompt>& prompts() const { return prompts_; }
   bool hasCall(const std::string& callId) const { return callIds_.contains(callId); }
   bool hasInstructions(const std::string& path) const { return instructions_.contains(path); }
+  /// The files that prompts have attached since the last call.
+  std::vector<std::string> takeAttachedPaths() { return std::exchange(attached_, {}); }
 
  private:
   struct Waiting {
@@ -58,8 +57,8 @@ class Conversation {
   };
 
   void add(int64_t seq, model::Message message);
-  void addReply(const events::Event& event);
-  void addResult(const events::Event& event);
+  void addReply(int64_t seq, events::ModelMessage reply);
+  void addResult(int64_t seq, events::ToolFinished finished);
   void settleUpTo(int64_t seq);
 
   int64_t repliesAfterSeq_ = 0;
@@ -73,6 +72,7 @@ class Conversation {
   std::vector<Prompt> prompts_;
   std::set<std::string> callIds_;
   std::set<std::string> instructions_;
+  std::vector<std::string> attached_;
 };
 
 }  // namespace lockstep::agent

@@ -22,13 +22,14 @@ constexpr std::string_view instructionsName = "AGENTS.md";
 constexpr size_t longestInstructions = size_t{64} << 10;
 
 /// Read as `read_file` would, so a link to a secret or out of the workspace gives nothing.
-Task<std::string> readInstructions(session::Recorder& session, Path file, std::stop_token stop) {
+Task<std::string> readInstructions(Session& session, Path file, std::stop_token stop) {
   if (::access(file.c_str(), F_OK) != 0) co_return std::string();
   try {
-    const Json excerpt = co_await session.project().files().excerpt(file, std::nullopt, stop);
-    const std::string_view whole = excerpt["text"].text();
+    const events::Excerpt excerpt =
+        co_await session.view().files.reader.excerpt(file, std::nullopt, stop);
+    const std::string_view whole = excerpt.text;
     std::string text(utf8Prefix(whole, longestInstructions));
-    if (excerpt["truncated"].boolean() || text.size() < whole.size()) {
+    if (excerpt.truncated || text.size() < whole.size()) {
       text += "\n[Cut off here. Use read_file for the rest.]";
     }
     co_return text;
@@ -43,12 +44,11 @@ Task<std::string> readInstructions(session::Recorder& session, Path file, std::s
 
 }  // namespace
 
-Task<std::string> turnInstructions(session::Recorder& session, std::stop_token stop) {
-  session::Project& project = session.project();
+Task<std::string> turnInstructions(Session& session, std::stop_token stop) {
   std::string text(embedded::systemPrompt());
   text += fmt::format("\nThe workspace is {}. Relative paths and commands start there.\n",
-                      project.root().string());
-  const std::vector<Path> roots = project.roots();
+                      session.view().root().string());
+  const std::vector<Path> roots = session.view().files.roots().paths();
   for (const Path& root : roots) {
     if (root != roots.front()) {
       text += fmt::format("{} is part of it too; use absolute paths for it.\n", root.string());
@@ -59,9 +59,9 @@ Task<std::string> turnInstructions(session::Recorder& session, std::stop_token s
     text +=
         fmt::format("\nThe project's instructions, from {}:\n\n{}\n", file.string(), instructions);
   }
-  const std::string added = co_await project.hooks().beforeTurn(session, stop);
+  const std::string added = co_await session.hooks().beforeTurn(session, stop);
   if (!added.empty()) text += "\n" + added + "\n";
-  co_return project.redactor().redacted(std::move(text));
+  co_return session.redactor().redacted(std::move(text));
 }
 
 std::string_view modeInstructions(config::Mode mode) {
@@ -75,16 +75,16 @@ std::string_view modeInstructions(config::Mode mode) {
   return {};
 }
 
-Task<> addNestedInstructions(session::Recorder& session, const Conversation& conversation,
+Task<> addNestedInstructions(Session& session, const Conversation& conversation,
                              std::vector<std::string> paths, std::stop_token stop) {
-  const workspace::Roots roots = session.project().files().roots();
+  const workspace::Roots roots = session.view().files.roots();
   const auto isRoot = [&](const Path& folder) {
     return std::find(roots.paths().begin(), roots.paths().end(), folder) != roots.paths().end();
   };
   // Sorted, so that an outer folder's instructions come before an inner one's.
   std::set<Path> folders;
   for (const std::string& path : paths) {
-    Path folder = (session.project().root() / path).lexically_normal().parent_path();
+    Path folder = (session.view().root() / path).lexically_normal().parent_path();
     for (; roots.locate(folder) && !isRoot(folder); folder = folder.parent_path()) {
       folders.insert(folder);
     }
@@ -93,7 +93,7 @@ Task<> addNestedInstructions(session::Recorder& session, const Conversation& con
     const std::string name = roots.nameOf(folder / instructionsName);
     if (conversation.hasInstructions(name)) continue;
     const std::string text = co_await readInstructions(session, folder / instructionsName, stop);
-    if (!text.empty()) session.record("context.added", {{"path", name}, {"text", text}});
+    if (!text.empty()) session.record(events::ContextAdded{name, text});
   }
 }
 

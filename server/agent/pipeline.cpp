@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "protocol/schema.hpp"
+#include "server/agent/wording.hpp"
 #include "server/call/hooks.hpp"
 #include "server/policy/decide.hpp"
 #include "server/secrets/redactor.hpp"
@@ -61,18 +62,20 @@ call::Tool& requireTool(const call::Toolset& toolset, const std::string& name) {
                                                 firstLine(name, 80), join(names, ", ")));
 }
 
-call::Question questionFor(const call::Call& call, const policy::Intent& intent,
+/// The preview, which may be large, is moved out of the intent.
+call::Question questionFor(const call::Call& call, policy::Intent& intent,
                            const policy::Verdict& verdict) {
-  call::Question question{.callId = call.id, .title = intent.title, .details = intent.preview};
-  question.details.set("reason", verdict.reason);
-  if (!intent.command.empty()) question.details.set("command", intent.command);
+  call::Question question{.callId = call.id,
+                          .title = intent.title,
+                          .preview = std::move(intent.preview),
+                          .reason = verdict.reason,
+                          .command = intent.command,
+                          .permissions = intent.permissions};
   // What is approved must be seen whole, and `command` is what every client shows whole.
   if (intent.effect == policy::Effect::external) {
     const std::string arguments = call.arguments.dump();
-    if (!intent.title.ends_with(arguments))
-      question.details.set("command", call.name + " " + arguments);
+    if (!intent.title.ends_with(arguments)) question.command = call.name + " " + arguments;
   }
-  if (!intent.permissions.empty()) question.details.set("permissions", intent.permissions.toJson());
 
   if (verdict.grants.empty()) return question;
   const auto offerBeforeDeny = [&](Answer answer, const std::string& label) {
@@ -84,27 +87,22 @@ call::Question questionFor(const call::Call& call, const policy::Intent& intent,
   return question;
 }
 
-Task<policy::Verdict> policyVerdict(session::Recorder& session, const call::Call& call,
+Task<policy::Verdict> policyVerdict(Session& session, const call::Call& call,
                                     const policy::Intent& intent) {
   const policy::Grants* grants = co_await session.grants();
-  co_return policy::decide(call.name, intent, session.mode(), session.project().settings(),
-                           *grants);
+  co_return policy::decide(call.name, intent, session.mode(), session.settings(), *grants);
 }
 
 /// Throws `denied` unless hooks, policy and the user all let the call run.
-Task<call::Consent> authorise(session::Recorder& session, const call::Call& call,
-                              const policy::Intent& intent) {
-  const std::optional<policy::Verdict> hooked =
-      co_await session.project().hooks().beforeCall(call, intent);
+Task<call::Consent> authorise(Session& session, const call::Call& call, policy::Intent& intent) {
+  const std::optional<policy::Verdict> hooked = co_await session.hooks().beforeCall(call, intent);
   policy::Verdict verdict = co_await policyVerdict(session, call, intent);
   if (hooked && hooked->decision != Decision::allow && hooked->decision >= verdict.decision) {
     // A hook's question must not hide policy's own, such as that a path is protected.
     const bool both = hooked->decision == verdict.decision;
     verdict = {hooked->decision, both ? verdict.reason + " " + hooked->reason : hooked->reason};
   }
-  session.record("policy.decided", {{"callId", call.id},
-                                    {"decision", config::decisionName(verdict.decision)},
-                                    {"reason", verdict.reason}});
+  session.record(events::PolicyDecided{call.id, verdict.decision, verdict.reason});
   if (verdict.decision == Decision::deny) throw Failure(Fault::denied, "Denied. " + verdict.reason);
   if (verdict.decision == Decision::allow) co_return call::Consent();
 
@@ -122,8 +120,7 @@ Task<call::Consent> authorise(session::Recorder& session, const call::Call& call
   co_return consent;
 }
 
-Task<CallOutcome> attempt(session::Recorder& session, const call::Toolset& toolset,
-                          call::Call& call) {
+Task<CallOutcome> attempt(Session& session, const call::Toolset& toolset, call::Call& call) {
   async::throwIfCancelled(call.stop);
   call::Tool& tool = requireTool(toolset, call.name);
   validateArguments(tool.spec(), call);
@@ -133,57 +130,66 @@ Task<CallOutcome> attempt(session::Recorder& session, const call::Toolset& tools
   if (action->intent.effect != policy::Effect::read) co_await session.sync();
   async::throwIfCancelled(call.stop);
 
-  Json members = co_await action->execute(consent);
-  CallOutcome outcome{Json{{"ok", true}}, action->intent.paths};
-  for (auto& [key, value] : members.editMembers()) outcome.result.set(key, std::move(value));
+  call::Result result = co_await action->execute(consent);
+  CallOutcome outcome{Json{{"ok", true}}, std::move(result.content), action->intent.paths};
+  for (auto& [key, value] : result.fields.editMembers()) outcome.result.set(key, std::move(value));
   co_return outcome;
 }
 
-Json resultOfException(const std::exception& error) {
-  if (const auto* failure = dynamic_cast<const Failure*>(&error)) return failedResult(*failure);
-  return failedResult(Failure(Fault::ioError, error.what()));
+/// Builds the event on the pool if it is large, with a copy of the keys, which belong to the loop.
+template <typename Build>
+Task<> recordBuilt(Session& session, bool large, Session::Room room, Build build) {
+  const secrets::Redactor redactor = session.redactor();
+  events::Payload event =
+      co_await async::offloadIf(large, [&] { return events::Payload(build(redactor)); });
+  co_await session.recordLarge(std::move(event), room);
+}
+
+/// Redacts the result, and lets extensions change it.
+Task<> filter(Session& session, const call::Call& call, CallOutcome& outcome) {
+  const secrets::Redactor redactor = session.redactor();
+  co_await async::offloadIf(events::isLarge(outcome.result),
+                            [&] { redactor.redact(outcome.result); });
+  // A filter sees only the result, so the model must be shown nothing else.
+  if (session.hooks().filtersResults()) outcome.content.clear();
+  try {
+    outcome.result = co_await session.hooks().afterCall(call, std::move(outcome.result));
+  } catch (const std::exception& error) {
+    outcome.result = events::failedResult(error);
+    outcome.content.clear();
+  }
 }
 
 }  // namespace
 
-Json errorOf(const Failure& failure) {
-  Json error{{"code", faultName(failure.fault())}, {"message", failure.what()}};
-  if (const auto* detailed = dynamic_cast<const call::DetailedFailure*>(&failure)) {
-    for (const auto& [key, value] : detailed->details().members()) error.set(key, value);
-  }
-  return error;
-}
-
-Json failedResult(const Failure& failure) { return {{"ok", false}, {"error", errorOf(failure)}}; }
-
-const call::Tool* findTool(const call::Toolset& toolset, std::string_view name) {
-  for (const auto& tool : toolset) {
-    if (tool->spec().name == name) return tool.get();
-  }
-  return nullptr;
-}
-
-Task<CallOutcome> runCall(session::Recorder& session, const call::Toolset& toolset,
-                          CallRequest request, std::stop_token stop) {
-  session.record(
-      "tool.requested",
-      {{"callId", request.callId}, {"name", request.name}, {"arguments", request.arguments}});
-  call::Call call{
-      session, request.callId, request.name, std::move(request.arguments), request.fromModel, stop};
+Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRequest request,
+                          std::stop_token stop) {
+  call::Call call{session,
+                  session.view(),
+                  request.callId,
+                  request.name,
+                  std::move(request.arguments),
+                  request.fromModel,
+                  stop};
+  const auto requested = [&](const secrets::Redactor& redactor) {
+    return events::ToolRequested{call.id, call.name, call.arguments,
+                                 wordCall(toolset, call.name, call.arguments, redactor)};
+  };
+  co_await recordBuilt(session, events::isLarge(call.arguments), Session::Room::ordinary,
+                       requested);
   CallOutcome outcome;
   try {
     if (request.defect) throw Failure(Fault::invalidArguments, *request.defect);
     outcome = co_await attempt(session, toolset, call);
   } catch (const std::exception& error) {
-    outcome.result = resultOfException(error);
+    outcome.result = events::failedResult(error);
   }
-  session.project().redactor().redact(outcome.result);
-  try {
-    outcome.result = co_await session.project().hooks().afterCall(call, std::move(outcome.result));
-  } catch (const std::exception& error) {
-    outcome.result = resultOfException(error);
-  }
-  session.recordClosing("tool.finished", {{"callId", call.id}, {"result", outcome.result}});
+  co_await filter(session, call, outcome);
+  const auto finished = [&](const secrets::Redactor& /*redactor*/) {
+    return events::ToolFinished{call.id, outcome.result, outcome.content,
+                                wordResult(outcome.result)};
+  };
+  co_await recordBuilt(session, events::isLarge(outcome.result), Session::Room::reserve, finished);
   co_return outcome;
 }
 

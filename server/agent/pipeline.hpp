@@ -4,17 +4,10 @@
 #include <string>
 #include <vector>
 
+#include "server/agent/session.hpp"
 #include "server/call/tool.hpp"
-#include "server/session/recorder.hpp"
 
 namespace lockstep::agent {
-
-/// `{code, message, …}`.
-Json errorOf(const Failure& failure);
-/// `{ok: false, error}`.
-Json failedResult(const Failure& failure);
-
-const call::Tool* findTool(const call::Toolset& toolset, std::string_view name);
 
 struct CallRequest {
   std::string callId;
@@ -27,13 +20,14 @@ struct CallRequest {
 
 struct CallOutcome {
   Json result;
+  events::Content content;
   /// The files that it read or wrote.
   std::vector<std::string> paths;
 };
 
 /// The one way that a tool runs: validate, hooks, policy, approval, execute, each logged. The call
 /// gets exactly one result, whatever goes wrong; this throws only if the log cannot be written.
-Task<CallOutcome> runCall(session::Recorder& session, const call::Toolset& toolset,
-                          CallRequest request, std::stop_token stop);
+Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRequest request,
+                          std::stop_token stop);
 
 }  // namespace lockstep::agent

@@ -1,22 +1,18 @@
 #include "server/api/methods.hpp"
 
 #include "protocol/lsp_types.hpp"
-#include "server/commands/commands.hpp"
-#include "server/extensions/extensions.hpp"
-#include "server/model/models.hpp"
-#include "server/session/host.hpp"
 
-namespace lockstep::session {
+namespace lockstep::api {
 namespace {
 
-using SessionPtr = std::shared_ptr<Session>;
+using SessionPtr = std::shared_ptr<session::Session>;
 
 const std::string& sessionIdIn(const JsonReader& params) { return params["sessionId"].text(); }
 
 Options decodeOptions(const JsonReader& params) {
   Options options{.model = params["model"].optionalText(), .title = params["title"].optionalText()};
   if (params["mode"].present()) {
-    options.mode = static_cast<config::Mode>(params["mode"].oneOf(config::modeNames()));
+    options.mode = events::requireNamed<config::Mode>(params["mode"]);
   }
   return options;
 }
@@ -34,135 +30,137 @@ Prompt decodePrompt(const JsonReader& params) {
 }
 
 call::Consent decodeConsent(const JsonReader& params) {
-  call::Consent consent{
-      .answer = static_cast<call::Answer>(params["decision"].oneOf(answerNames())),
-      .reason = params["reason"].optionalText().value_or("")};
+  call::Consent consent{.answer = events::requireNamed<call::Answer>(params["decision"]),
+                        .reason = params["reason"].optionalText().value_or("")};
   if (params["hunks"].present()) consent.hunks = params["hunks"].optionalTexts();
   return consent;
 }
 
 /// Each member is one method. It decodes all of its parameters before it acts on any.
 struct Methods {
-  Host& host;
+  session::Sessions& sessions;
   const JsonReader& params;
   std::stop_token stop;
 
-  Task<SessionPtr> session() const { return host.get(sessionIdIn(params)); }
+  Task<SessionPtr> named() const { return sessions.get(sessionIdIn(params)); }
 
   Task<Json> create() const {
-    const SessionPtr created = co_await host.create(decodeOptions(params));
+    const SessionPtr created = co_await sessions.create(decodeOptions(params));
     co_return Json::object().set("sessionId", created->id());
   }
 
   Task<Json> list() const {
-    const std::vector<journal::Summary> summaries = co_await host.list();
-    Json sessions = Json::array();
+    const std::vector<journal::Summary> summaries = co_await sessions.list();
+    Json listed = Json::array();
     for (const journal::Summary& one : summaries) {
-      sessions.push(
+      listed.push(
           {{"sessionId", one.sessionId}, {"title", one.title}, {"updatedAt", one.updatedAt}});
     }
-    co_return Json::object().set("sessions", std::move(sessions));
+    co_return Json::object().set("sessions", std::move(listed));
   }
 
   Task<Json> load() const {
     const int64_t afterSeq = params["afterSeq"].optionalInteger(0).value_or(0);
     const std::optional<int64_t> limit = params["limit"].optionalInteger(0);
-    if (!params["readOnly"].booleanOr(false)) co_await host.open(sessionIdIn(params));
-    EventPage page = co_await host.read(sessionIdIn(params), afterSeq, limit);
-    Json result{{"events", std::move(page.events)}, {"more", page.more}};
-    if (const auto& damage = page.damage) {
-      result.set(
-          "damage",
-          {{"seq", damage->seq}, {"reason", damage->reason}, {"tornTail", damage->tornTail}});
+    if (!params["readOnly"].booleanOr(false)) co_await sessions.open(sessionIdIn(params));
+    session::EventPage page = co_await sessions.read(sessionIdIn(params), afterSeq, limit);
+    Json result{{"events", Json::array()}, {"more", page.more}};
+    for (auto& [logged, derived] : page.events) {
+      Json item{{"event", std::move(logged.event).toJson()},
+                {"hash", std::move(logged.entry.hash)}};
+      if (!derived.isNull()) item.set("derived", std::move(derived));
+      result.edit("events").push(std::move(item));
     }
+    if (page.damage) result.set("damage", describeDamage(*page.damage));
     co_return result;
   }
 
   Task<Json> fork() const {
     const SessionPtr copy =
-        co_await host.fork(sessionIdIn(params), params["afterSeq"].optionalInteger(1));
+        co_await sessions.fork(sessionIdIn(params), params["afterSeq"].optionalInteger(1));
     co_return Json::object().set("sessionId", copy->id());
   }
 
   Task<Json> close() const {
-    co_await host.close(sessionIdIn(params));
+    co_await sessions.close(sessionIdIn(params));
     co_return nullptr;
   }
 
   Task<Json> remove() const {
-    co_await host.remove(sessionIdIn(params));
+    co_await sessions.remove(sessionIdIn(params));
     co_return nullptr;
   }
 
   Task<Json> configure() const {
     const Options options = decodeOptions(params);
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     target->configure(options);
-    co_await target->recorder().eventsShown();
+    co_await target->recorder().broadcast().resumed();
     co_return nullptr;
   }
 
   Task<Json> prompt() const {
     Prompt decoded = decodePrompt(params);
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     const std::string turnId = co_await target->prompt(std::move(decoded));
     co_return Json::object().set("turnId", turnId);
   }
 
   Task<Json> cancel() const {
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     co_await target->cancel();
     co_return nullptr;
   }
 
   Task<Json> compact() const {
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     co_await target->compact(stop);
     co_return nullptr;
   }
 
   Task<Json> diff() const {
     const auto decoded = review::DiffParams::decode(params);
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     const review::DiffResult result = co_await target->diff(decoded);
     co_return result.toJson();
   }
 
   Task<Json> undo() const {
     const auto decoded = review::UndoParams::decode(params);
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     const review::UndoResult result = co_await target->undo(decoded, stop);
     co_return result.toJson();
   }
 
   Task<Json> redo() const {
     const auto decoded = review::RedoParams::decode(params);
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     const review::UndoResult result = co_await target->redo(decoded, stop);
     co_return result.toJson();
   }
 
   Task<Json> evidence() const {
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     const review::EvidenceResult result = co_await target->evidence();
     co_return result.toJson();
   }
 
   Task<Json> readBlob() const {
-    const review::BlobResult result = co_await host.readBlob(review::BlobParams::decode(params));
+    const review::BlobResult result =
+        co_await sessions.readBlob(review::BlobParams::decode(params));
     co_return result.toJson();
   }
 
   Task<Json> respond() const {
     const std::string& approvalId = params["approvalId"].text();
     call::Consent consent = decodeConsent(params);
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     target->recorder().respond(approvalId, std::move(consent));
     co_return nullptr;
   }
 
   Task<Json> listTools() const {
-    const call::Toolset toolset = co_await host.project().tools(nullptr, stop);
+    const call::Toolset toolset = co_await sessions.project().tools(nullptr, stop);
     Json listed = Json::array();
     for (const auto& tool : toolset) {
       const call::ToolSpec& spec = tool->spec();
@@ -174,28 +172,24 @@ struct Methods {
   }
 
   Task<Json> listPrompts() const {
-    const auto prompts = co_await host.project().extensions().prompts();
-    Json listed = Json::array();
-    for (const extensions::PromptSummary& prompt : prompts) {
-      listed.push({{"name", prompt.name}, {"description", prompt.description}});
-    }
+    Json listed = co_await listPromptTemplates(sessions.project());
     co_return Json::object().set("prompts", std::move(listed));
   }
 
   Task<Json> callTool() const {
     const std::string& name = params["name"].text();
     Json arguments = params["arguments"].present() ? params["arguments"].json() : Json::object();
-    const SessionPtr target = co_await session();
+    const SessionPtr target = co_await named();
     co_return co_await target->callTool(name, std::move(arguments), stop);
   }
 
   Task<Json> sandboxStatus() const {
-    const commands::Status status = co_await host.project().commands().status();
-    co_return status.toJson();
+    const commands::Status status = co_await sessions.project().view().commands.status();
+    co_return events::encode(status.report());
   }
 
   Task<Json> listModels() const {
-    const model::Models::Listing listing = co_await host.project().models().list(stop);
+    const model::Models::Listing listing = co_await sessions.project().models().list(stop);
     Json models = Json::array();
     for (const std::string& name : listing.names) models.push(Json::object().set("id", name));
     Json result{{"models", std::move(models)}};
@@ -210,7 +204,20 @@ Task<Json> invokeMethod(Methods request, Member member) { co_return co_await (re
 
 }  // namespace
 
-std::map<std::string, Method> sessionMethods(Host& host) {
+Task<Json> listPromptTemplates(session::Project& project) {
+  const auto prompts = co_await project.extensions().prompts();
+  Json listed = Json::array();
+  for (const extensions::PromptSummary& prompt : prompts) {
+    listed.push({{"name", prompt.name}, {"description", prompt.description}});
+  }
+  co_return listed;
+}
+
+Json describeDamage(const journal::Damage& damage) {
+  return {{"seq", damage.seq}, {"reason", damage.reason}, {"tornTail", damage.tornTail}};
+}
+
+std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
   const std::initializer_list<std::pair<const char*, Member>> members = {
       {"session/new", &Methods::create},          {"session/list", &Methods::list},
       {"session/load", &Methods::load},           {"session/fork", &Methods::fork},
@@ -226,11 +233,11 @@ std::map<std::string, Method> sessionMethods(Host& host) {
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {
-    methods[name] = [&host, member = member](const JsonReader& params, std::stop_token stop) {
-      return invokeMethod({host, params, std::move(stop)}, member);
+    methods[name] = [&sessions, member = member](const JsonReader& params, std::stop_token stop) {
+      return invokeMethod({sessions, params, std::move(stop)}, member);
     };
   }
   return methods;
 }
 
-}  // namespace lockstep::session
+}  // namespace lockstep::api

@@ -1,22 +1,14 @@
 #pragma once
 
-#include <functional>
-#include <map>
-#include <stop_token>
-#include <string>
+#include "server/api/host.hpp"
+#include "server/session/sessions.hpp"
 
-#include "base/async/task.hpp"
-#include "protocol/json_reader.hpp"
+namespace lockstep::api {
 
-namespace lockstep::session {
+/// The protocol's requests, by name. Each decodes its parameters, and encodes its result.
+std::map<std::string, Method> methodsOf(session::Sessions& sessions);
 
-class Host;
+Task<Json> listPromptTemplates(session::Project& project);
+Json describeDamage(const journal::Damage& damage);
 
-/// The parameters must outlive the task.
-using Method = std::function<Task<Json>(const JsonReader& params, std::stop_token stop)>;
-
-/// The session API as the protocol spells it (`session/*`, `tool/*`, `approval/respond` and the
-/// like), for the front ends that speak it.
-std::map<std::string, Method> sessionMethods(Host& host);
-
-}  // namespace lockstep::session
+}  // namespace lockstep::api

@@ -2,11 +2,17 @@
 
 #include <fmt/core.h>
 
-#include <map>
 #include <utility>
 #include <vector>
 
 #include "base/text.hpp"
+#include "server/events/approvals.hpp"
+#include "server/events/calls.hpp"
+#include "server/events/changes.hpp"
+#include "server/events/commands.hpp"
+#include "server/events/messages.hpp"
+#include "server/events/session.hpp"
+#include "server/events/turn.hpp"
 
 namespace lockstep::audit {
 namespace {
@@ -38,23 +44,56 @@ std::string excerptOf(const std::string& output) {
                      output.size() - 2 * kept, utf8Suffix(output, kept));
 }
 
-Telling tellSandbox(std::string headline, const Json& sandbox) {
+using events::encode;
+using events::nameOf;
+
+Telling tellSandbox(std::string headline, const std::string& backend,
+                    const events::Guarantees& guarantees) {
   std::vector<std::string> missing;
-  for (const Json::Member& guarantee : sandbox["guarantees"].members()) {
+  const Json all = encode(guarantees);
+  for (const Json::Member& guarantee : all.members()) {
     if (!guarantee.value.boolean()) missing.push_back(guarantee.key);
   }
-  Telling telling{std::move(headline)};
-  telling.add("sandbox", sandbox["backend"]).add("not enforced", join(missing, ", "));
-  return telling.add("permissions", sandbox["permissions"]).add("reason", sandbox["reason"]);
+  return Telling{std::move(headline)}
+      .add("sandbox", backend)
+      .add("not enforced", join(missing, ", "));
 }
 
-Telling tellRequest(const Json& data) {
-  const Json& arguments = data["arguments"];
-  Telling telling{fmt::format("Call {}: {}", data["callId"].text(), data["name"].text())};
-  if (!arguments.isObject()) return telling.add("arguments", arguments);
-  for (const auto& [key, value] : arguments.members()) {
+std::string outcomeOf(const std::string& outcome, int64_t exitCode) {
+  return outcome == "exited" ? fmt::format("exit {}", exitCode) : outcome;
+}
+
+Telling tellingOf(const events::SessionStarted& started) {
+  return tellSandbox("Session started", started.sandbox.backend, started.sandbox.guarantees)
+      .add("reason", started.sandbox.reason)
+      .add("roots", started.roots);
+}
+
+Telling tellingOf(const events::SessionConfigured& options) {
+  return Telling{"Mode " + nameOf(options.mode)}
+      .add("model", options.model)
+      .add("title", options.title);
+}
+
+Telling tellingOf(const events::UserMessage& message) {
+  return Telling{"User"}.add("", message.text);
+}
+
+Telling tellingOf(const events::ModelMessage& message) {
+  return Telling{"Model"}.add("", message.text);
+}
+
+Telling tellingOf(const events::ModelUsage& usage) {
+  return {fmt::format("Usage: {} tokens in ({} cached), {} out", usage.input, usage.cached,
+                      usage.output)};
+}
+
+Telling tellingOf(const events::ToolRequested& call) {
+  Telling telling{fmt::format("Call {}: {}", call.callId, call.name)};
+  if (!call.arguments.isObject()) return telling.add("arguments", call.arguments);
+  for (const auto& [key, value] : call.arguments.members()) {
     // A patch is shown as the diff that it made.
-    if (data["name"].text() == "apply_patch" && key == "files") {
+    if (call.name == "apply_patch" && key == "files") {
       for (const Json& file : value.items()) telling.add("file", file["path"]);
     } else if (key == "command") {
       telling.add("", "$ " + wordsOf(value));
@@ -65,131 +104,106 @@ Telling tellRequest(const Json& data) {
   return telling;
 }
 
-std::string outcomeOf(const Json& data) {
-  const std::string& outcome = data["outcome"].text();
-  return outcome == "exited" ? fmt::format("exit {}", data["exitCode"].integer()) : outcome;
+Telling tellingOf(const events::PolicyDecided& policy) {
+  return {
+      fmt::format("Policy for {}: {}. {}", policy.callId, nameOf(policy.decision), policy.reason)};
 }
 
-Telling tellResult(const Json& data) {
-  const Json& result = data["result"];
-  const std::string start = "Result of " + data["callId"].text();
-  if (!result["ok"].boolean()) {
-    return Telling{fmt::format("{}: failed, {}", start, result["error"]["code"].text())}.add(
-        "", result["error"]["message"]);
-  }
-  if (!result.contains("outcome")) return {start + ": ok"};
-  return Telling{fmt::format("{}: {}", start, outcomeOf(result))}.add(
-      "", excerptOf(result["output"].text()));
+Telling tellingOf(const events::ApprovalRequested& question) {
+  return Telling{fmt::format("Asked {}: {}", question.approvalId, question.title)}
+      .add("command", question.command)
+      .add("permissions", question.permissions.toJson())
+      .add("", question.preview.diff);
 }
 
-Telling tellChanges(const Json& data) {
-  Telling telling{fmt::format("Files changed ({})", data["origin"].text())};
-  for (const Json& file : data["files"].items()) {
-    std::string verb = file["before"].isNull()  ? "created"
-                       : file["after"].isNull() ? "deleted"
-                                                : "changed";
-    std::string path = file["path"].text();
-    if (file.contains("notKept")) {
-      verb = file["change"].text();
-      path += fmt::format(" (not kept: {})", file["notKept"].text());
-    }
-    telling.add(verb, path);
+Telling tellingOf(const events::ApprovalResolved& answer) {
+  return Telling{fmt::format("Answer to {}: {}", answer.approvalId, nameOf(answer.decision))}
+      .add("reason", answer.reason)
+      .add("hunks", answer.hunks);
+}
+
+Telling tellingOf(const events::FilesChanged& changed) {
+  Telling telling{fmt::format("Files changed ({})", nameOf(changed.origin))};
+  for (const events::LoggedChange& file : changed.files) {
+    telling.add(file.verb(), file.notKept
+                                 ? fmt::format("{} (not kept: {})", file.path, *file.notKept)
+                                 : file.path);
   }
   return telling;
 }
 
-Telling tellQuestion(const Json& data) {
-  return Telling{fmt::format("Asked {}: {}", data["approvalId"].text(), data["title"].text())}
-      .add("command", data["command"])
-      .add("permissions", data["permissions"])
-      .add("", data["diff"]);
+Telling tellingOf(const events::FoldersCreated& folders) {
+  return Telling{"Folders created"}.add("", folders.paths);
 }
 
-Telling tellAnswer(const Json& data) {
-  return Telling{
-      fmt::format("Answer to {}: {}", data["approvalId"].text(), data["decision"].text())}
-      .add("reason", data["reason"])
-      .add("hunks", data["hunks"]);
+Telling tellingOf(const events::ToolFinished& call) {
+  const auto result = events::decode<events::CommonResult>(call.result);
+  const std::string start = "Result of " + call.callId;
+  if (!result.ok) {
+    return Telling{fmt::format("{}: failed, {}", start, result.error.code)}.add(
+        "", result.error.message);
+  }
+  if (!result.outcome) return {start + ": ok"};
+  return Telling{fmt::format("{}: {}", start, outcomeOf(*result.outcome, result.exitCode))}.add(
+      "", excerptOf(result.output));
 }
 
-using Teller = Telling (*)(const Json& data);
+Telling tellingOf(const events::CommandRecorded& command) {
+  return tellSandbox("Evidence for " + command.callId, command.sandbox.backend,
+                     command.sandbox.guarantees)
+      .add("permissions", command.sandbox.permissions.toJson())
+      .add("unsaved buffers seen", command.unsaved);
+}
 
-const std::map<std::string_view, Teller>& tellers() {
-  static const std::map<std::string_view, Teller> byType = {
-      {"session.started",
-       [](const Json& data) {
-         return tellSandbox("Session started", data["sandbox"]).add("roots", data["roots"]);
-       }},
-      {"session.configured",
-       [](const Json& data) {
-         return Telling{"Mode " + data["mode"].text()}
-             .add("model", data["model"])
-             .add("title", data["title"]);
-       }},
-      {"user.message", [](const Json& data) { return Telling{"User"}.add("", data["text"]); }},
-      {"model.message", [](const Json& data) { return Telling{"Model"}.add("", data["text"]); }},
-      {"model.usage",
-       [](const Json& data) {
-         return Telling{fmt::format("Usage: {} tokens in ({} cached), {} out",
-                                    data["input"].integer(), data["cached"].integer(),
-                                    data["output"].integer())};
-       }},
-      {"tool.requested", tellRequest},
-      {"policy.decided",
-       [](const Json& data) {
-         return Telling{fmt::format("Policy for {}: {}. {}", data["callId"].text(),
-                                    data["decision"].text(), data["reason"].text())};
-       }},
-      {"approval.requested", tellQuestion},
-      {"approval.resolved", tellAnswer},
-      {"files.changed", tellChanges},
-      {"folders.created",
-       [](const Json& data) { return Telling{"Folders created"}.add("", data["paths"]); }},
-      {"tool.finished", tellResult},
-      {"command.recorded",
-       [](const Json& data) {
-         return tellSandbox("Evidence for " + data["callId"].text(), data["sandbox"])
-             .add("unsaved buffers seen", data["unsaved"]);
-       }},
-      {"command.finished",
-       [](const Json& data) {
-         return Telling{
-             fmt::format("Background command {}: {}", wordsOf(data["handle"]), outcomeOf(data))};
-       }},
-      {"network.decided",
-       [](const Json& data) {
-         return Telling{fmt::format("Network for {}: {}:{} {}", data["callId"].text(),
-                                    data["host"].text(), data["port"].integer(),
-                                    data["allowed"].boolean() ? "allowed" : "refused")};
-       }},
-      {"review.undone",
-       [](const Json& data) {
-         return Telling{"The user asked to " + data["action"].text()}
-             .add("turn", data["turnId"])
-             .add("files", data["files"])
-             .add("conflicts", data["reasons"]);
-       }},
-      {"notice",
-       [](const Json& data) {
-         return Telling{fmt::format("Notice ({})", data["level"].text())}.add("", data["message"]);
-       }},
-      {"context.compacted",
-       [](const Json& data) { return Telling{"Context compacted"}.add("", data["summary"]); }},
-      {"turn.finished",
-       [](const Json& data) {
-         return Telling{"Turn finished: " + data["reason"].text()}
-             .add("error", data["error"])
-             .add("", data["diff"]);
-       }},
-  };
-  return byType;
+Telling tellingOf(const events::CommandFinished& command) {
+  return {fmt::format("Background command {}: {}", command.handle.value_or(""),
+                      outcomeOf(command.outcome, command.exitCode.value_or(0)))};
+}
+
+Telling tellingOf(const events::NetworkDecided& network) {
+  return {fmt::format("Network for {}: {}:{} {}", network.callId, network.host, network.port,
+                      network.allowed ? "allowed" : "refused")};
+}
+
+Telling tellingOf(const events::ReviewUndone& undone) {
+  return Telling{"The user asked to " + nameOf(undone.action)}
+      .add("turn", undone.turnId)
+      .add("files", undone.files)
+      .add("conflicts", encode(undone.reasons));
+}
+
+Telling tellingOf(const events::Notice& notice) {
+  return Telling{fmt::format("Notice ({})", nameOf(notice.level))}.add("", notice.message);
+}
+
+Telling tellingOf(const events::ContextCompacted& compacted) {
+  return Telling{"Context compacted"}.add("", compacted.summary);
+}
+
+Telling tellingOf(const events::TurnFinished& turn) {
+  return Telling{"Turn finished: " + nameOf(turn.reason)}
+      .add("error", encode(turn.error))
+      .add("", turn.changes.diff);
+}
+
+/// An event of any other type is shown as it was logged.
+template <typename First, typename... Others>
+Telling tellOneOf(const events::Event& event) {
+  if (const std::optional<First> known = event.as<First>()) return tellingOf(*known);
+  if constexpr (sizeof...(Others) > 0) {
+    return tellOneOf<Others...>(event);
+  } else {
+    return Telling{event.type}.add("", event.data);
+  }
 }
 
 Telling tellEvent(const events::Event& event) {
-  if (event.type == "turn.started") return {fmt::format("Turn {} started", event.turnId)};
-  const auto teller = tellers().find(event.type);
-  if (teller != tellers().end()) return teller->second(event.data);
-  return Telling{event.type}.add("", event.data);
+  using namespace events;
+  if (event.is<TurnStarted>()) return {fmt::format("Turn {} started", event.turnId)};
+  return tellOneOf<SessionStarted, SessionConfigured, UserMessage, ModelMessage, ModelUsage,
+                   ToolRequested, PolicyDecided, ApprovalRequested, ApprovalResolved, FilesChanged,
+                   FoldersCreated, ToolFinished, CommandRecorded, CommandFinished, NetworkDecided,
+                   ReviewUndone, Notice, ContextCompacted, TurnFinished>(event);
 }
 
 }  // namespace
@@ -199,7 +213,7 @@ std::string Account::tell(const events::Event& event) {
   const Telling telling = tellEvent(event);
   const std::string whole = printable(
       fmt::format("#{:<4} {}  {}\n{}", event.seq, event.time, telling.headline, telling.body));
-  std::string text = event.type == "turn.started" ? "\n" : "";
+  std::string text = event.is<events::TurnStarted>() ? "\n" : "";
   std::string_view margin;
   for (const std::string_view line : split({whole.data(), whole.size() - 1}, '\n')) {
     text.append(margin).append(line).push_back('\n');
@@ -209,16 +223,18 @@ std::string Account::tell(const events::Event& event) {
 }
 
 void Account::count(const events::Event& event) {
-  const Json& data = event.data;
-  if (event.type == "turn.started") ++turns_;
-  if (event.type == "tool.requested") ++calls_;
-  if (event.type == "command.recorded") ++commands_;
-  if (event.type == "approval.requested") ++approvals_;
-  if (data["decision"].text() == "deny") ++denials_;
-  if (event.type == "model.usage") {
-    input_ += data["input"].integer();
-    cached_ += data["cached"].integer();
-    output_ += data["output"].integer();
+  if (event.is<events::TurnStarted>()) ++turns_;
+  if (event.is<events::ToolRequested>()) ++calls_;
+  if (event.is<events::CommandRecorded>()) ++commands_;
+  if (event.is<events::ApprovalRequested>()) ++approvals_;
+  if (const auto policy = event.as<events::PolicyDecided>()) {
+    if (policy->decision == config::Decision::deny) ++denials_;
+  } else if (const auto answer = event.as<events::ApprovalResolved>()) {
+    if (answer->decision == events::Resolution::deny) ++denials_;
+  } else if (const auto usage = event.as<events::ModelUsage>()) {
+    input_ += usage->input;
+    cached_ += usage->cached;
+    output_ += usage->output;
   }
 }
 

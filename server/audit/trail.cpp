@@ -10,6 +10,7 @@
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
+#include "server/events/session.hpp"
 #include "server/journal/catalog.hpp"
 
 namespace lockstep::audit {
@@ -47,7 +48,9 @@ std::string blobLine(const std::string& digest, const std::string& text) {
 }
 
 void requireKnownFormat(const events::Event& event) {
-  if (event.seq != 1 || event.data["format"].integer() <= events::logFormat) return;
+  if (event.seq != 1 ||
+      events::decode<events::SessionStarted>(event.data).format <= events::logFormat)
+    return;
   throw Failure(Fault::unsupported,
                 "This log was written by a newer Lockstep. Upgrade to read it.");
 }
@@ -136,8 +139,8 @@ std::optional<std::string> Trail::blob(const std::string& digest) const {
 }
 
 bool Trail::restoreBlobs(Json& value, std::set<std::string>& named) const {
-  if (value.members().size() == 2 && value.contains("$blob") && isDigest(value["$blob"].text())) {
-    std::optional<std::string> text = blob(*named.insert(value["$blob"].text()).first);
+  if (const auto large = events::LargeString::in(value); large && isDigest(large->digest)) {
+    std::optional<std::string> text = blob(*named.insert(large->digest).first);
     if (!text) return false;
     value = std::move(*text);
     return true;
@@ -162,7 +165,7 @@ Findings Trail::check(const Visitor& visit) const {
       damage = {record.seq, "it was added after the export was signed"};
       return;
     }
-    const bool namesBlobs = record.event.find(R"("$blob")") != std::string_view::npos;
+    const bool namesBlobs = events::LargeString::mayBeIn(record.event);
     if (!visit && !namesBlobs && record.seq != 1) return;
     events::Event event = events::Event::decode(record.event);
     requireKnownFormat(event);

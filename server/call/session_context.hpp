@@ -8,39 +8,18 @@
 
 #include "base/async/task.hpp"
 #include "server/config/settings.hpp"
-#include "server/events/event.hpp"
+#include "server/events/approvals.hpp"
+#include "server/events/delta.hpp"
+#include "server/events/session.hpp"
 
 namespace lockstep::call {
 
-enum class Answer { allow, allowSession, allowAlways, deny };
-
-/// A question for the user, logged as `approval.requested`.
-struct Question {
-  struct Choice {
-    Answer answer;
-    std::string label;
-  };
-
-  std::string callId;
-  std::string title;
-  std::vector<Choice> choices = {{Answer::allow, "Allow once"}, {Answer::deny, "Deny"}};
-  /// More members for the event: `diff`, `hunks`, `command`, `permissions`.
-  Json details;
-};
-
-struct Consent {
-  Answer answer = Answer::allow;
-  /// False if policy allowed the call without a question.
-  bool asked = false;
-  std::string reason;
-  /// The ids of the accepted hunks, if the user chose among them. All are among those offered.
-  std::optional<std::vector<std::string>> hunks;
-
-  bool allowed() const { return answer != Answer::deny; }
-};
-
-enum class Level { info, warning, error };
-enum class DeltaKind { text, reasoning, output };
+using events::Answer;
+using events::Consent;
+using events::DeltaKind;
+using events::Level;
+/// Its `approvalId` is given when it is asked.
+using Question = events::ApprovalRequested;
 
 /// A session, as the tools and services that work for it see it. It stays valid until their
 /// `closeSession` has ended.
@@ -60,7 +39,7 @@ class SessionContext {
 
   /// Appends an event, with provider keys redacted, and shows it to the front end. Throws `ioError`
   /// if the log cannot be written.
-  virtual void record(std::string_view type, Json data) = 0;
+  virtual void record(events::Payload event) = 0;
   /// Records a `notice`. Never throws.
   virtual void notice(Level level, std::string_view message) = 0;
   /// Shows text that is not logged piece by piece. Pieces are joined, and command output that the

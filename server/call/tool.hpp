@@ -9,7 +9,12 @@
 #include "base/failure.hpp"
 #include "protocol/json_reader.hpp"
 #include "server/call/session_context.hpp"
+#include "server/events/calls.hpp"
 #include "server/policy/intent.hpp"
+
+namespace lockstep::view {
+class View;
+}
 
 namespace lockstep::call {
 
@@ -25,6 +30,8 @@ struct ToolSpec {
 /// One call on its way through the pipeline. It outlives the call's `Action`.
 struct Call {
   SessionContext& session;
+  /// The files that the call works on.
+  view::View& view;
   std::string id;
   std::string name;
   Json arguments;
@@ -33,17 +40,17 @@ struct Call {
   std::stop_token stop;
 };
 
-/// A failure whose result says more: the members of `details` join `code` and `message`.
-class DetailedFailure : public Failure {
- public:
-  DetailedFailure(Fault fault, const std::string& message, Json details)
-      : Failure(fault, message), details_(std::make_shared<const Json>(std::move(details))) {}
+using events::DetailedFailure;
 
-  const Json& details() const { return *details_; }
+/// What a call that succeeded gives back.
+struct Result {
+  Result(Json members, events::Content parts = {})
+      : fields(std::move(members)), content(std::move(parts)) {}
 
- private:
-  // Shared, so that copying the exception cannot throw.
-  std::shared_ptr<const Json> details_;
+  /// For the log and for programs. The pipeline adds `ok`.
+  Json fields;
+  /// For the model. If there is none, it is shown the fields.
+  events::Content content;
 };
 
 /// A call that has been checked and has changed nothing yet.
@@ -56,11 +63,17 @@ class Action {
 
   policy::Intent intent;
 
-  /// Runs once policy and the user allow it. Returns the result's members, without `ok`.
-  virtual Task<Json> execute(const Consent& consent) = 0;
+  /// Runs once policy and the user allow it.
+  virtual Task<Result> execute(const Consent& consent) = 0;
 };
 
-/// Tools report failure by throwing `Failure`, which the pipeline turns into the call's result.
+/// For a tool that has no words of its own.
+inline events::CallWording describeAsJson(const std::string& name, const Json& arguments) {
+  return {.title = name + " " + arguments.dump()};
+}
+
+/// One tool serves every session and view, so it takes both from the `Call`. It reports failure by
+/// throwing `Failure`, which the pipeline turns into the call's result.
 class Tool {
  public:
   Tool() = default;
@@ -69,6 +82,11 @@ class Tool {
   virtual ~Tool() = default;
 
   virtual const ToolSpec& spec() const = 0;
+  /// The arguments have not been checked yet, and this may run on the pool. The title may have any
+  /// length: it is redacted before it is shortened.
+  virtual events::CallWording describe(const Json& arguments) const {
+    return describeAsJson(spec().name, arguments);
+  }
   /// Does every check that needs no approval, so that the user is never asked about a call that is
   /// bound to fail.
   virtual Task<std::unique_ptr<Action>> prepare(const Call& call) = 0;

@@ -80,14 +80,14 @@ Task<Diagnosis> examine(const Context& context) {
   session::Project project(context.paths, context.settings, roots);
   Diagnosis diagnosis{.checks = settingsChecks(context)};
   diagnosis.checks.push_back(stateCheck(context.paths));
-  const std::vector<Check> sandbox = co_await project.commands().checks();
+  const std::vector<Check> sandbox = co_await project.view().commands.checks();
   const std::vector<Check> model = co_await project.models().check();
   const std::vector<Check> extensions = co_await project.extensions().checks();
   for (const auto* more : {&sandbox, &model, &extensions}) {
     diagnosis.checks.insert(diagnosis.checks.end(), more->begin(), more->end());
   }
-  const commands::Status status = co_await project.commands().status();
-  diagnosis.sandbox = status.toJson();
+  const commands::Status status = co_await project.view().commands.status();
+  diagnosis.sandbox = events::encode(status.report());
   listOrigins(context.settings.values, {}, context.settings, diagnosis.settings);
   for (Json& setting : diagnosis.settings) project.redactor().redact(setting);
   co_await project.shutdown();

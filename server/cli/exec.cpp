@@ -10,8 +10,10 @@
 #include "server/cli/context.hpp"
 #include "server/commands/launcher.hpp"
 #include "server/front/root_names.hpp"
-#include "server/review/review.hpp"
+#include "server/index/replacement.hpp"
+#include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
+#include "server/view/view.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -49,10 +51,10 @@ Task<> relayOutput(sandbox::Process& process, std::optional<async::Stream>& from
   }
 }
 
-Task<> killIfUnmasked(sandbox::Process& process, review::Review& review,
-                      std::vector<index::SensitivePath> masks, std::stop_token exited) {
+Task<> killIfUnmasked(sandbox::Process& process, std::vector<index::SensitivePath> masks,
+                      std::stop_token exited) {
   if (masks.empty()) co_return;
-  const Path replaced = co_await review.waitUntilReplaced(std::move(masks), std::move(exited));
+  const Path replaced = co_await index::awaitReplacement(std::move(masks), std::move(exited));
   process.signal(SIGKILL);
   tellExecUser(replaced.string() + " was replaced, and would no longer have been hidden.");
 }
@@ -63,7 +65,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
   if (status.warning || status.gap) tellExecUser(status.warning.value_or(status.gap.value_or("")));
   const commands::LaunchRequest request;
   launcher.requireSupported(request.permissions);
-  co_await launcher.services().files.recover();
+  co_await launcher.services().files.writer.recover();
   commands::LaunchPlan plan = co_await launcher.plan(request, std::stop_token());
 
   sandbox::Command command;
@@ -86,8 +88,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
   sandbox::Streams& streams = process->streams();
   helpers.spawn(relayOutput(*process, streams.output, STDOUT_FILENO, exited.get_token()));
   helpers.spawn(relayOutput(*process, streams.errors, STDERR_FILENO, exited.get_token()));
-  helpers.spawn(
-      killIfUnmasked(*process, launcher.services().review, plan.masks, exited.get_token()));
+  helpers.spawn(killIfUnmasked(*process, plan.masks, exited.get_token()));
   const sandbox::Exit exit = co_await process->wait(std::stop_token());
   exited.request_stop();
   co_await helpers.join();
@@ -96,10 +97,11 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
 
 Task<int> execInSandbox(Context context, std::vector<std::string> words) {
   const std::vector<Path> roots = front::namesOfRoot(context.root);
-  edits::Files files(context.settings, context.paths, roots);
-  review::Review review(context.settings, context.paths, files);
   const secrets::Redactor redactor;
-  commands::Launcher launcher({context.settings, context.paths, files, review, redactor});
+  view::Shared shared{context.settings, context.paths, redactor,
+                      model::keyVariables(context.settings)};
+  view::View view(shared, roots);
+  commands::Launcher& launcher = view.commands.launcher();
   commands::OpenBox box;
   commands::NetworkGrant network(launcher.hostPortRelays());
 
@@ -113,9 +115,7 @@ Task<int> execInSandbox(Context context, std::vector<std::string> words) {
   }
   co_await network.close();
   co_await box.close();
-  co_await launcher.shutdown();
-  co_await review.shutdown();
-  co_await files.close();
+  co_await view.shutdown();
   co_return code;
 }
 

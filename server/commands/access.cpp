@@ -22,12 +22,12 @@ class AccessResolver {
   explicit AccessResolver(const Services& services)
       : services_(services), roots_(services.files.roots()), settings_(services.settings.sandbox) {}
 
-  Access resolve(const policy::Permissions& asked) {
+  Access resolve(const events::Permissions& asked) {
     for (const std::string& name : asked.read) addRead(locate(name));
     for (const std::string& name : asked.write) addWrite(locate(name));
     if (asked.git) addGit();
 
-    policy::Permissions& extra = access_.extra;
+    events::Permissions& extra = access_.extra;
     extra.publish = asked.publish;
     extra.hostPorts = asked.hostPorts;
     if (settings_.network.all) return access_;
@@ -58,8 +58,8 @@ class AccessResolver {
 
   bool isSensitive(const Path& path) const {
     const std::optional<workspace::RootedPath> rooted = roots_.locate(path);
-    return services_.files.sensitive().covers(rooted ? rooted->relative
-                                                     : path.relative_path().native());
+    return services_.files.locator.sensitive().covers(rooted ? rooted->relative
+                                                             : path.relative_path().native());
   }
 
   /// A sensitive path stays hidden inside a folder that the settings open.
@@ -118,11 +118,11 @@ class AccessResolver {
 
 }  // namespace
 
-Task<Access> resolveAccess(const Services& services, policy::Permissions asked) {
+Task<Access> resolveAccess(const Services& services, events::Permissions asked) {
   Access access = AccessResolver(services).resolve(asked);
   if (asked.save.empty()) co_return access;
 
-  const std::vector<edits::UnsavedBuffer> unsaved = co_await services.files.unsaved();
+  const std::vector<edits::UnsavedBuffer> unsaved = co_await services.files.unsaved.list();
   for (const std::string& name : asked.save) {
     const Path path = services.files.roots().resolve(name).absolute();
     for (const edits::UnsavedBuffer& buffer : unsaved) {
@@ -134,7 +134,7 @@ Task<Access> resolveAccess(const Services& services, policy::Permissions asked) 
   co_return access;
 }
 
-void requireUnmoved(const policy::Permissions& permissions) {
+void requireUnmoved(const events::Permissions& permissions) {
   for (const std::vector<std::string>* paths : {&permissions.read, &permissions.write}) {
     for (const std::string& path : *paths) {
       if (workspace::realPath(path) == path) continue;

@@ -6,7 +6,7 @@
 
 #include "base/async/task.hpp"
 #include "server/commands/services.hpp"
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
 #include "workspace/paths/protected.hpp"
 
 namespace lockstep::commands {
@@ -14,16 +14,16 @@ namespace lockstep::commands {
 /// What a command's `permissions` come to.
 struct Access {
   /// Those that give more than the settings do, with absolute real paths.
-  policy::Permissions extra;
+  events::Permissions extra;
   /// Set if they open a protected path.
   std::optional<std::string> caution;
 };
 
 /// Throws for a path that can never be granted, or that is missing.
-Task<Access> resolveAccess(const Services& services, policy::Permissions asked);
+Task<Access> resolveAccess(const Services& services, events::Permissions asked);
 
 /// Throws `denied` if a path no longer leads where it did when it was approved.
-void requireUnmoved(const policy::Permissions& permissions);
+void requireUnmoved(const events::Permissions& permissions);
 
 bool withinAny(const Path& path, const std::vector<Path>& folders);
 

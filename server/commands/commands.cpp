@@ -2,10 +2,10 @@
 
 #include <csignal>
 
+#include "base/async/scope.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/jobs.hpp"
-#include "server/review/review.hpp"
-#include "server/tools/run_command.hpp"
+#include "server/index/replacement.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -45,13 +45,12 @@ class ServiceProcess final : public sandbox::Process {
 };
 
 /// Kills it if a file that is hidden from it is replaced, and cleans up once it is released.
-Task<> tendService(std::shared_ptr<ServiceHome> home, review::Review& review,
-                   std::vector<index::SensitivePath> masks) {
+Task<> tendService(std::shared_ptr<ServiceHome> home, std::vector<index::SensitivePath> masks) {
   const std::stop_token released = home->released.get_token();
   async::Condition never;
   try {
     if (!masks.empty()) {
-      co_await review.waitUntilReplaced(std::move(masks), released);
+      co_await index::awaitReplacement(std::move(masks), released);
       home->process->signal(SIGKILL);
     }
     co_await never.wait(released);
@@ -84,7 +83,9 @@ Task<std::vector<config::Check>> Commands::checks() {
   co_return found.checks();
 }
 
-call::Toolset Commands::tools() { return {tools::makeRunCommand(state_->jobs)}; }
+Launcher& Commands::launcher() { return state_->launcher; }
+
+Jobs& Commands::jobs() { return state_->jobs; }
 
 Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
                                                                std::stop_token stop) {
@@ -109,21 +110,15 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
 
   const auto home = std::make_shared<ServiceHome>(launcher.hostPortRelays());
   home->box = launcher.openBox(nullptr, service.name);
-  std::exception_ptr error;
-  try {
+  const auto launch = [&]() -> Task<> {
     const NetworkWants wants = NetworkWants::of(launcher.services().settings, access.extra);
     const NetworkGrant::Observer observer = NetworkGrant::reportRefusals(service.name);
     if (!wants.empty()) co_await home->box.box->prepareNetwork(plan.policy, command, stop);
     co_await home->network.open(*home->box.box, wants, command.environment, observer, stop);
     home->process = co_await home->box.box->launch(plan.policy, std::move(command), stop);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  if (error) {
-    co_await home->close();
-    std::rethrow_exception(error);
-  }
-  state_->tending.spawn(tendService(home, launcher.services().review, std::move(plan.masks)));
+  };
+  co_await async::onFailure(launch(), home->close());
+  state_->tending.spawn(tendService(home, std::move(plan.masks)));
   co_return std::make_unique<ServiceProcess>(home);
 }
 

@@ -6,12 +6,15 @@
 #include <vector>
 
 #include "sandbox/process.hpp"
-#include "server/call/tool.hpp"
+#include "server/call/session_context.hpp"
 #include "server/commands/services.hpp"
 #include "server/commands/status.hpp"
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
 
 namespace lockstep::commands {
+
+class Jobs;
+class Launcher;
 
 /// A long-lived program that speaks on its standard streams: an MCP server or an extension.
 struct Service {
@@ -27,7 +30,7 @@ struct Service {
   /// The first root, if empty.
   Path cwd;
   /// Granted without asking.
-  policy::Permissions permissions;
+  events::Permissions permissions;
   bool workspaceWritable = true;
 };
 
@@ -43,8 +46,8 @@ class Commands {
   Task<Status> status();
   Task<std::vector<config::Check>> checks();
 
-  /// `run_command`.
-  call::Toolset tools();
+  Launcher& launcher();
+  Jobs& jobs();
 
   /// Starts it in a box of its own, on the disk view, with piped input and separate outputs.
   /// Destroy the process before `shutdown`.

@@ -22,7 +22,7 @@ std::unique_ptr<sandbox::Backend> makeContainerBackend(const config::DockerSetti
 
 bool usesContainer(const Status& status) { return status.backend == "docker"; }
 
-void requireContainerCanGrant(const Status& status, const policy::Permissions& permissions) {
+void requireContainerCanGrant(const Status& status, const events::Permissions& permissions) {
   if (!usesContainer(status)) return;
   const auto refuse = [](std::string_view permission, std::string_view instead) {
     throw Failure(Fault::unsupported,

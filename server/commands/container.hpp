@@ -5,7 +5,7 @@
 #include "sandbox/backend.hpp"
 #include "server/commands/status.hpp"
 #include "server/config/settings.hpp"
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
 
 namespace lockstep::commands {
 
@@ -16,6 +16,6 @@ std::unique_ptr<sandbox::Backend> makeContainerBackend(const config::DockerSetti
 bool usesContainer(const Status& status);
 
 /// Throws `unsupported` for what one command cannot be given in a container that others share.
-void requireContainerCanGrant(const Status& status, const policy::Permissions& permissions);
+void requireContainerCanGrant(const Status& status, const events::Permissions& permissions);
 
 }  // namespace lockstep::commands

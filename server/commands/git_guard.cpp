@@ -240,7 +240,7 @@ Task<std::optional<std::string>> GitGuard::settle(call::SessionContext& session,
       fmt::format("The command changed {}, which can make git run code. Keep that?", list);
   question.choices = {{call::Answer::allow, "Keep the change"},
                       {call::Answer::deny, "Leave it set aside"}};
-  question.details.set("diff", diff);
+  question.preview.diff = diff;
   bool approved = false;
   try {
     const call::Consent consent = co_await session.ask(question, std::move(stop));

@@ -59,7 +59,7 @@ class Diagnosis {
  public:
   explicit Diagnosis(const Attempt& attempt) : attempt_(attempt), plan_(attempt.plan) {}
 
-  policy::Permissions permissions() {
+  events::Permissions permissions() {
     // A hidden file reads as empty, so there is no error to go by.
     for (const std::string_view part : pathLikeParts(attempt_.command)) {
       const Path path = absolute(part);
@@ -211,7 +211,7 @@ class Diagnosis {
   const Attempt& attempt_;
   const LaunchPlan& plan_;
   std::vector<sandbox::Region> regions_;
-  policy::Permissions wanted_;
+  events::Permissions wanted_;
 };
 
 }  // namespace

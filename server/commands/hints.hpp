@@ -14,7 +14,7 @@ namespace lockstep::commands {
 struct Hint {
   std::string text;
   /// What to ask for.
-  policy::Permissions permissions;
+  events::Permissions permissions;
 };
 
 struct Attempt {

@@ -6,12 +6,14 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/async/scope.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/hints.hpp"
 #include "server/commands/signals.hpp"
+#include "server/index/replacement.hpp"
 #include "server/review/review.hpp"
 
 namespace lockstep::commands {
@@ -43,7 +45,7 @@ Job::Job(Launcher& launcher, call::SessionContext& session, JobSpec spec)
       redacting_(services_.redactor) {}
 
 Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
-  const policy::Permissions& permissions = spec_.permissions;
+  const events::Permissions& permissions = spec_.permissions;
   LaunchRequest request;
   request.permissions = permissions;
   request.workspaceWritable = session_.mode() != config::Mode::plan;
@@ -59,25 +61,19 @@ Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   record.command = spec_.command;
   record.background = spec_.handle.has_value();
   record.canWriteGit = !plan_.guarantees.gitProtected;
-  record.sandbox = Json{{"backend", status.backend},
-                        {"guarantees", guaranteesJson(plan_.guarantees)},
-                        {"permissions", permissions.toJson()}};
-  const std::vector<std::string> hosts = NetworkWants::of(services_.settings, permissions).hosts;
-  if (!hosts.empty()) record.sandbox.set("hosts", hosts);
+  record.sandbox = {status.backend,
+                    {plan_.guarantees},
+                    permissions,
+                    NetworkWants::of(services_.settings, permissions).hosts};
   record.buffers = std::move(plan_.buffers);
   reviewed_ = co_await services_.review.beginCommand(session_, std::move(record), stop);
 
-  std::exception_ptr error;
-  try {
-    co_await launch(box, stop);
-    co_return;
-  } catch (...) {
-    error = std::current_exception();
-  }
   // A launch that was cancelled may have got as far as running.
-  outcome_.clear();
-  co_await settle(stop);
-  std::rethrow_exception(error);
+  const auto abandon = [&]() -> Task<> {
+    outcome_.clear();
+    co_await settle(stop);
+  };
+  co_await async::onFailure(launch(box, stop), abandon());
 }
 
 Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
@@ -88,9 +84,7 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   command.cwd = spec_.cwd;
   const NetworkGrant::Observer logDecision = [this](const std::string& host, int port,
                                                     bool allowed) {
-    session_.record(
-        "network.decided",
-        {{"callId", spec_.callId}, {"host", host}, {"port", port}, {"allowed", allowed}});
+    session_.record(events::NetworkDecided{spec_.callId, host, port, allowed});
   };
   const NetworkWants wants = NetworkWants::of(services_.settings, spec_.permissions);
   if (!wants.empty()) co_await box.prepareNetwork(plan_.policy, command, stop);
@@ -171,7 +165,7 @@ void Job::acceptOutput(std::string_view bytes) {
 }
 
 Task<> Job::watchMasks(std::stop_token stop) {
-  const Path replaced = co_await services_.review.waitUntilReplaced(plan_.masks, stop);
+  const Path replaced = co_await index::awaitReplacement(plan_.masks, stop);
   if (stop.stop_requested()) co_return;
   process_->signal(SIGKILL);
   reason_ = fmt::format(
@@ -184,19 +178,19 @@ Task<> Job::watchMasks(std::stop_token stop) {
 Task<> Job::settle(std::stop_token stop) {
   co_await network_.close();
   launcher_.commandEnded(plan_);
-  std::exception_ptr error;
-  try {
-    std::optional<std::string> note;
-    if (gitGuard_) note = co_await gitGuard_->settle(session_, spec_.callId, std::move(stop));
+  const auto checkGit = [&]() -> Task<> {
+    if (!gitGuard_) co_return;
+    const std::optional<std::string> note =
+        co_await gitGuard_->settle(session_, spec_.callId, stop);
     if (note) notes_.push_back(*note);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  review::CommandEnd end;
-  end.outcome = outcome_;
-  if (exit_ && !exit_->signal) end.exitCode = exit_->code;
-  report_ = co_await services_.review.endCommand(reviewed_, end);
-  if (error) std::rethrow_exception(error);
+  };
+  const auto endReview = [&]() -> Task<> {
+    review::CommandEnd end;
+    end.outcome = outcome_;
+    if (exit_ && !exit_->signal) end.exitCode = exit_->code;
+    report_ = co_await services_.review.endCommand(reviewed_, end);
+  };
+  co_await async::finally(checkGit(), endReview());
 }
 
 void Job::signal(int number) {
@@ -212,19 +206,17 @@ Task<> Job::awaitEnd(async::Duration limit, std::stop_token stop) {
   }
 }
 
-Json Job::finishedEvent() const {
-  Json data = Json::object();
-  data.setIfPresent("handle", spec_.handle).set("outcome", outcome_);
-  if (exit_ && !exit_->signal) data.set("exitCode", exit_->code);
-  if (exit_ && exit_->signal) data.set("signal", signalName(*exit_->signal));
-  data.setIfPresent("reason", reason_);
-  return data;
+events::CommandFinished Job::ending() const {
+  if (running()) return {spec_.handle, "running"};
+  events::CommandFinished ended{.handle = spec_.handle, .outcome = outcome_, .reason = reason_};
+  if (exit_ && !exit_->signal) ended.exitCode = exit_->code;
+  if (exit_ && exit_->signal) ended.signal = signalName(*exit_->signal);
+  return ended;
 }
 
 Json Job::takeResult() {
   const OutputBuffer::Text output = output_.take(running());
-  Json result =
-      running() ? Json{{"handle", spec_.handle}, {"outcome", "running"}} : finishedEvent();
+  Json result = events::encode(ending());
   result.set("output", output.text).set("truncated", output.dropped > 0);
   result.set("view", plan_.showsBuffers ? "buffers" : "disk");
   result.set("unsaved", namesOf(plan_.unsaved));

@@ -11,6 +11,7 @@
 #include "server/commands/git_guard.hpp"
 #include "server/commands/launcher.hpp"
 #include "server/commands/output.hpp"
+#include "server/events/commands.hpp"
 #include "server/secrets/redactor.hpp"
 
 namespace lockstep::commands {
@@ -24,7 +25,7 @@ struct JobSpec {
   /// Set for a background command.
   std::optional<std::string> handle;
   /// Beyond the settings, with real paths.
-  policy::Permissions permissions;
+  events::Permissions permissions;
 };
 
 /// One command of a session, from its launch to its record. The references must outlive it.
@@ -45,8 +46,7 @@ class Job {
 
   /// The tool's result as things stand, with the output since the last one.
   Json takeResult();
-  /// The data of `command.finished`.
-  Json finishedEvent() const;
+  events::CommandFinished ending() const;
 
  private:
   Task<> launch(sandbox::Box& box, std::stop_token stop);

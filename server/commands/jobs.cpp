@@ -19,7 +19,7 @@ Task<> finishInBackground(call::SessionContext& session, std::shared_ptr<Job> jo
   } catch (const Failure& failure) {
     session.notice(call::Level::error, failure.what());
   }
-  session.record("command.finished", job->finishedEvent());
+  session.record(job->ending());
 }
 
 bool hasEnded(const std::shared_ptr<Job>& job) { return !job->running(); }

@@ -5,7 +5,8 @@
 
 #include "sandbox/policy.hpp"
 #include "sandbox/process.hpp"
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
+#include "server/index/sensitive_path.hpp"
 #include "server/review/commands.hpp"
 #include "workspace/paths/protected.hpp"
 
@@ -23,7 +24,7 @@ enum class Unsaved {
 
 struct LaunchRequest {
   /// Beyond the settings, with real paths.
-  policy::Permissions permissions;
+  events::Permissions permissions;
   bool workspaceWritable = true;
   Unsaved unsaved = Unsaved::shown;
 };

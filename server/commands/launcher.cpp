@@ -12,8 +12,7 @@
 #include "server/commands/container.hpp"
 #include "server/commands/environment.hpp"
 #include "server/commands/path_policy.hpp"
-#include "server/model/models.hpp"
-#include "server/review/review.hpp"
+#include "server/index/index.hpp"
 
 namespace lockstep::commands {
 
@@ -25,12 +24,12 @@ Task<> OpenBox::close() {
 }
 
 Launcher::Launcher(const Services& services) : services_(services) {
-  services_.files.onBufferEnd(
+  services_.files.unsaved.onEnd(
       [this](const Path& real, edits::BufferEnd end) { copies_.bufferEnded(real, end); });
 }
 
 Launcher::~Launcher() {
-  services_.files.onBufferEnd([](const Path&, edits::BufferEnd) {});
+  services_.files.unsaved.onEnd([](const Path&, edits::BufferEnd) {});
 }
 
 Task<Status> Launcher::status(std::stop_token stop) {
@@ -74,7 +73,7 @@ Task<> Launcher::probe(std::stop_token stop) {
   environment_ = sandbox::currentEnvironment();
   co_await async::offload([&] { survey(); });
 
-  const EnvironmentRules rules{settings.passEnv, model::keyVariables(services_.settings)};
+  const EnvironmentRules rules{settings.passEnv, services_.keyVariables};
   environment_ = commandEnvironment(std::move(environment_), rules, services_.redactor);
   environment_["PATH"] = toolchains_.searchPath;
 
@@ -114,7 +113,7 @@ OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
   return {choice_.backend->open(options), options.temporary};
 }
 
-void Launcher::requireSupported(const policy::Permissions& permissions) const {
+void Launcher::requireSupported(const events::Permissions& permissions) const {
   const NetworkWants wants = NetworkWants::of(services_.settings, permissions);
   if (wants.empty() || choice_.status.guarantees.sharedLoopback) return;
   throw Failure(
@@ -128,9 +127,9 @@ Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
   requireUnmoved(request.permissions);
   Surroundings around{toolchains_, {}, {}};
   if (!choice_.status.unconfined())
-    around.sensitive = co_await services_.review.sensitivePaths(stop);
+    around.sensitive = co_await services_.index.sensitivePaths(stop);
   keepHidden(around.sensitive);
-  around.nestedGit = co_await services_.review.nestedGitPaths(stop);
+  around.nestedGit = co_await services_.index.nestedGitPaths(stop);
   LaunchPlan plan = planOfDisk(services_, request, around);
   plan.environment = environment_;
   plan.guarantees = guaranteesUnder(choice_.status.guarantees, plan.policy, host_.home);
@@ -150,7 +149,7 @@ void Launcher::keepHidden(std::vector<index::SensitivePath>& sensitive) {
   for (const index::SensitivePath& secret : sensitive) {
     unlisted.erase(secret.path);
     const std::optional<workspace::RootedPath> rooted = services_.files.roots().locate(secret.path);
-    if (rooted && !secret.folder && !services_.files.sensitive().covers(rooted->relative)) {
+    if (rooted && !secret.folder && !services_.files.locator.sensitive().covers(rooted->relative)) {
       linkedSecrets_.insert(secret.path);
     }
   }
@@ -167,13 +166,13 @@ void Launcher::keepHidden(std::vector<index::SensitivePath>& sensitive) {
 
 Task<> Launcher::addUnsaved(LaunchPlan& plan, Unsaved treatment) {
   plan.showsBuffers = treatment == Unsaved::shown && plan.guarantees.buffersVisible;
-  std::vector<edits::UnsavedBuffer> buffers = co_await services_.files.unsaved();
+  std::vector<edits::UnsavedBuffer> buffers = co_await services_.files.unsaved.list();
   std::vector<edits::UnsavedBuffer> shown;
   for (edits::UnsavedBuffer& buffer : buffers) {
     const Path real = buffer.path.absolute();
     plan.unsaved.push_back(real);
     if (plan.showsBuffers && buffer.onDisk &&
-        !services_.files.sensitive().covers(buffer.path.relative)) {
+        !services_.files.locator.sensitive().covers(buffer.path.relative)) {
       plan.buffers.push_back({real, buffer.content.sharedBytes()});
       shown.push_back(std::move(buffer));
     } else {

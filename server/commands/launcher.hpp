@@ -49,7 +49,7 @@ class Launcher {
   Task<LaunchPlan> plan(LaunchRequest request, std::stop_token stop);
 
   /// Throws `unsupported` for what the backend in force cannot grant without granting more.
-  void requireSupported(const policy::Permissions& permissions) const;
+  void requireSupported(const events::Permissions& permissions) const;
 
   HostPortRelays& hostPortRelays() { return hostPortRelays_; }
 

@@ -32,7 +32,7 @@ Task<std::shared_ptr<sandbox::PortRelay>> openRelay(sandbox::SocketSource from,
 }  // namespace
 
 NetworkWants NetworkWants::of(const config::Settings& settings,
-                              const policy::Permissions& permissions) {
+                              const events::Permissions& permissions) {
   if (settings.sandbox.network.all || permissions.hostNetwork) return {};
   NetworkWants wants{settings.sandbox.network.hosts,
                      {permissions.publish.begin(), permissions.publish.end()},

@@ -10,7 +10,7 @@
 
 #include "sandbox/backend.hpp"
 #include "server/config/settings.hpp"
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
 
 namespace lockstep::sandbox {
 class EgressProxy;
@@ -28,7 +28,7 @@ struct NetworkWants {
   std::set<int> hostPorts;
 
   /// Throws `invalidArguments` for what is not a host, or cannot go together.
-  static NetworkWants of(const config::Settings& settings, const policy::Permissions& permissions);
+  static NetworkWants of(const config::Settings& settings, const events::Permissions& permissions);
   bool empty() const { return hosts.empty() && publish.empty() && hostPorts.empty(); }
 };
 

@@ -43,7 +43,7 @@ class PathPolicy {
   LaunchPlan build() && {
     const config::SandboxSettings& settings = services_.settings.sandbox;
     policy_.roots = services_.files.roots().paths();
-    policy_.rootAliases = services_.files.rootAliases();
+    policy_.rootAliases = services_.files.locator.rootAliases();
     policy_.rootsWritable = request_.workspaceWritable;
     policy_.toolchains = around_.toolchains.folders;
     policy_.hostNetwork = settings.network.all || request_.permissions.hostNetwork;
@@ -116,7 +116,7 @@ class PathPolicy {
   }
 
   void hideSecretsIn(const Path& folder) {
-    const workspace::SensitivePaths& sensitive = services_.files.sensitive();
+    const workspace::SensitivePaths& sensitive = services_.files.locator.sensitive();
     if (withinAny(folder, policy_.roots) || sensitive.matches(folder.filename().native())) return;
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
@@ -174,7 +174,7 @@ class PathPolicy {
 
 bool isSensitiveByName(const Services& services, const Path& path) {
   // Under a made-up folder, so that a pattern for one place in the tree does not match.
-  return services.files.sensitive().matches("moved/" + path.filename().native());
+  return services.files.locator.sensitive().matches("moved/" + path.filename().native());
 }
 
 LaunchPlan planOfDisk(const Services& services, const LaunchRequest& request,

@@ -6,6 +6,9 @@
 namespace lockstep::edits {
 class Files;
 }
+namespace lockstep::index {
+class Index;
+}
 namespace lockstep::review {
 class Review;
 }
@@ -20,8 +23,11 @@ struct Services {
   const config::Settings& settings;
   const config::Paths& paths;
   edits::Files& files;
+  index::Index& index;
   review::Review& review;
   const secrets::Redactor& redactor;
+  /// The environment variables that hold providers' keys.
+  const std::vector<std::string>& keyVariables;
 };
 
 }  // namespace lockstep::commands

@@ -2,22 +2,8 @@
 
 namespace lockstep::commands {
 
-Json guaranteesJson(const sandbox::Guarantees& guarantees) {
-  return {
-      {"writesConfined", guarantees.writesConfined},  {"homeHidden", guarantees.homeHidden},
-      {"secretsHidden", guarantees.secretsHidden},    {"gitProtected", guarantees.gitProtected},
-      {"networkBlocked", guarantees.networkBlocked},  {"buffersVisible", guarantees.buffersVisible},
-      {"processesReaped", guarantees.processesReaped}};
-}
-
-Json Status::toJson() const {
-  Json json{{"available", available},
-            {"backend", backend},
-            {"guarantees", guaranteesJson(guarantees)},
-            {"sharedLoopback", guarantees.sharedLoopback}};
-  if (!reason.empty()) json.set("reason", reason);
-  if (!fix.empty()) json.set("fix", fix);
-  return json;
+events::SandboxStatus Status::report() const {
+  return {available, backend, {guarantees}, guarantees.sharedLoopback, reason, fix};
 }
 
 std::vector<config::Check> Status::checks() const {

@@ -4,13 +4,11 @@
 #include <string>
 #include <vector>
 
-#include "protocol/json.hpp"
 #include "sandbox/policy.hpp"
 #include "server/config/check.hpp"
+#include "server/events/sandbox.hpp"
 
 namespace lockstep::commands {
-
-Json guaranteesJson(const sandbox::Guarantees& guarantees);
 
 /// The sandbox in force, as a real launch found it.
 struct Status {
@@ -28,8 +26,8 @@ struct Status {
 
   bool unconfined() const { return backend == "none"; }
 
-  /// The result of `sandbox/status`.
-  Json toJson() const;
+  /// For `sandbox/status` and the log.
+  events::SandboxStatus report() const;
   /// For `lockstep doctor`.
   std::vector<config::Check> checks() const;
 };

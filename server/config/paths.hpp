@@ -15,6 +15,8 @@ struct Paths {
 
   static Paths fromEnvironment();
 
+  /// The store of old file contents.
+  Path checkpoints() const { return state / "checkpoints"; }
   Path sessions() const { return state / "sessions"; }
   /// State that belongs to the workspace whose first root has this real path.
   Path workspaceState(const Path& root) const;

@@ -12,9 +12,13 @@ const std::vector<std::string>& modeNames() {
 
 std::string_view modeName(Mode mode) { return modeNames().at(static_cast<size_t>(mode)); }
 
+const std::vector<std::string>& namesOf(Decision /*type*/) {
+  static const std::vector<std::string> names = {"allow", "ask", "deny"};
+  return names;
+}
+
 std::string_view decisionName(Decision decision) {
-  if (decision == Decision::allow) return "allow";
-  return decision == Decision::ask ? "ask" : "deny";
+  return namesOf(decision).at(static_cast<size_t>(decision));
 }
 
 void Settings::requireValid() const {

@@ -18,7 +18,10 @@ enum class Decision { allow, ask, deny };
 
 std::string_view modeName(Mode mode);
 std::string_view decisionName(Decision decision);
+/// In the order of the enums.
 const std::vector<std::string>& modeNames();
+inline const std::vector<std::string>& namesOf(Mode /*type*/) { return modeNames(); }
+const std::vector<std::string>& namesOf(Decision /*type*/);
 
 /// What the user wrote for one provider. A preset of the same name fills in what is missing.
 struct ProviderSettings {

@@ -39,7 +39,7 @@ struct Diagnostic {
 };
 
 /// The editor, as the write path sees it. The front end that implements it also reports the buffers
-/// to `Files::documents()`. Every wait throws `Cancelled` if stopped first.
+/// to `Host::documents()`. Every wait throws `Cancelled` if stopped first.
 class Editor {
  public:
   Editor() = default;
@@ -52,7 +52,7 @@ class Editor {
   virtual bool native() const = 0;
 
   /// Called just before these files are read or checked. An editor that does not report changes as
-  /// they happen brings `Files::documents()` up to date here.
+  /// they happen brings `Host::documents()` up to date here.
   virtual Task<> refresh(std::vector<Path> /*paths*/, std::stop_token /*stop*/) { co_return; }
 
   /// An error from the editor is a refusal. It throws only if the outcome is unknown.

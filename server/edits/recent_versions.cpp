@@ -10,7 +10,8 @@ constexpr size_t mostVersions = 1024;
 
 }  // namespace
 
-void RecentVersions::add(const Path& path, const workspace::Content& content) {
+void RecentVersions::add(const workspace::RootedPath& file, const workspace::Content& content) {
+  const Path path = file.absolute();
   const auto known = std::find_if(versions_.begin(), versions_.end(), [&](const Version& version) {
     return version.content.digest() == content.digest() && version.path == path.native();
   });
@@ -26,8 +27,9 @@ void RecentVersions::add(const Path& path, const workspace::Content& content) {
   }
 }
 
-std::optional<workspace::Content> RecentVersions::find(const Path& path,
+std::optional<workspace::Content> RecentVersions::find(const workspace::RootedPath& file,
                                                        std::string_view digestPrefix) const {
+  const Path path = file.absolute();
   for (const Version& version : versions_) {
     if (version.content.digest().starts_with(digestPrefix) && version.path == path.native()) {
       return version.content;

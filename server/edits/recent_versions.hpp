@@ -8,11 +8,13 @@
 
 namespace lockstep::edits {
 
-/// The versions of files that a model has been given digests of, within a budget of memory.
+/// The versions of files that a model has been given digests of, within a budget of memory, so
+/// that a stale patch can be told what changed.
 class RecentVersions {
  public:
-  void add(const Path& path, const workspace::Content& content);
-  std::optional<workspace::Content> find(const Path& path, std::string_view digestPrefix) const;
+  void add(const workspace::RootedPath& file, const workspace::Content& content);
+  std::optional<workspace::Content> find(const workspace::RootedPath& file,
+                                         std::string_view digestPrefix) const;
 
  private:
   struct Version {

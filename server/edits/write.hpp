@@ -6,6 +6,7 @@
 
 #include "base/async/task.hpp"
 #include "server/call/session_context.hpp"
+#include "server/events/changes.hpp"
 #include "workspace/disk/content.hpp"
 
 namespace lockstep::edits {
@@ -25,12 +26,8 @@ struct FileChange {
 struct WriteRequest {
   /// At most one for each file.
   std::vector<FileChange> changes;
-  /// For `files.changed`: "patch" or "undo".
-  std::string origin;
-  /// Empty outside a tool call.
-  std::string callId;
-  /// More members for `files.changed`.
-  Json details;
+  /// What to log. The writer adds the files.
+  events::FilesChanged event;
   /// What the editor calls the step in its undo history.
   std::string label = "Lockstep";
 };
@@ -46,6 +43,13 @@ struct WrittenFile {
   std::optional<int64_t> version;
   /// The change is in a buffer and not on disk.
   bool unsaved = false;
+  std::optional<std::string> movedFrom;
+
+  events::LoggedChange logged() const {
+    using Side = events::LoggedChange::Side;
+    return {
+        .path = path.name, .before = Side::of(before), .after = Side::of(after), .from = movedFrom};
+  }
 };
 
 /// Sees every write, so that it can keep what undo will need.

@@ -80,6 +80,7 @@ WritePlan::WritePlan(const std::vector<FileChange>& changes, std::vector<FileSta
     const FileChange& change = changes[index];
     checkChange(change, found[index]);
     Part& part = parts.emplace_back(Part{std::move(found[index]), change.after});
+    if (change.movedFrom) part.movedFrom = change.movedFrom->name;
     const FileState& state = part.state;
     if (isSame(state.content, change.after)) continue;
     std::optional<std::string> text = newBufferText(state, change.after);

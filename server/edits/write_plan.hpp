@@ -27,6 +27,7 @@ struct WritePlan {
     /// Its index in `buffers`, if it goes through one.
     std::optional<size_t> buffer;
     bool onDisk = false;
+    std::optional<std::string> movedFrom;
   };
 
   /// One for each change.

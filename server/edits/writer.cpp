@@ -1,13 +1,14 @@
 #include "server/edits/writer.hpp"
 
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
+#include "base/async/scope.hpp"
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "server/call/tool.hpp"
+#include "server/events/error.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/text/merge.hpp"
 
@@ -17,28 +18,6 @@ namespace {
 using workspace::Content;
 using workspace::FileState;
 
-/// As git spells it.
-std::optional<std::string> modeText(const std::optional<Content>& content) {
-  if (content && content->symlink) return "120000";
-  if (!content || !content->mode) return std::nullopt;
-  return fmt::format("{:o}", S_IFREG | *content->mode);
-}
-
-Json changedEvent(const WriteRequest& request, const std::vector<WrittenFile>& changed) {
-  Json data = request.details;
-  if (!request.callId.empty()) data.set("callId", request.callId);
-  data.set("origin", request.origin);
-  for (const WrittenFile& file : changed) {
-    Json entry{{"path", file.path.name},
-               {"before", workspace::digestIn(file.before)},
-               {"after", workspace::digestIn(file.after)}};
-    entry.setIfPresent("beforeMode", modeText(file.before));
-    entry.setIfPresent("afterMode", modeText(file.after));
-    data.edit("files").push(std::move(entry));
-  }
-  return data;
-}
-
 std::vector<WrittenFile> plannedFiles(const WritePlan& plan) {
   std::vector<WrittenFile> files;
   files.reserve(plan.parts.size());
@@ -47,7 +26,8 @@ std::vector<WrittenFile> plannedFiles(const WritePlan& plan) {
                      .before = part.state.content,
                      .after = part.after,
                      .current = part.after,
-                     .unsaved = part.buffer.has_value()});
+                     .unsaved = part.buffer.has_value(),
+                     .movedFrom = part.movedFrom});
   }
   return files;
 }
@@ -90,7 +70,7 @@ void observeBuffer(WrittenFile& file, const WritePlan& plan, const WritePlan::Pa
                  {"state", state},
                  {"digest", workspace::digestIn(files[index].current)}});
   }
-  throw call::DetailedFailure(Fault::editUnconfirmed, message, {{"files", std::move(states)}});
+  throw events::DetailedFailure(Fault::editUnconfirmed, message, {{"files", std::move(states)}});
 }
 
 }  // namespace
@@ -118,25 +98,28 @@ Task<std::vector<WrittenFile>> Writer::write(call::SessionContext& session, Writ
   if (observer != nullptr) co_await observer->beforeWrite(session, request, files);
   BufferOutcome outcome;
   std::vector<WrittenFile> changed;
-  std::exception_ptr error;
-  try {
-    outcome = co_await commit(plan, request.label, stop);
-    if (outcome.kind == BufferOutcome::Kind::applied) co_await saveCleanBuffers(plan, stop);
-    files = co_await outcomeOf(plan);
-    std::copy_if(files.begin(), files.end(), std::back_inserter(changed), [](const auto& file) {
-      return workspace::digestIn(file.before) != workspace::digestIn(file.after) ||
-             modeText(file.before) != modeText(file.after);
-    });
-  } catch (const Failure& failure) {
-    const Failure noted(failure.fault(), fmt::format("{} {}", failure.what(), join(notes_, " ")));
-    error = notes_.empty() ? std::current_exception() : std::make_exception_ptr(noted);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  tell(session);
-  if (observer != nullptr) co_await observer->afterWrite(session, request, changed);
-  if (error) std::rethrow_exception(error);
-  if (!changed.empty()) session.record("files.changed", changedEvent(request, changed));
+  const auto change = [&]() -> Task<> {
+    try {
+      outcome = co_await commit(plan, request.label, stop);
+      if (outcome.kind == BufferOutcome::Kind::applied) co_await saveCleanBuffers(plan, stop);
+      files = co_await outcomeOf(plan);
+    } catch (const Failure& failure) {
+      if (notes_.empty()) throw;
+      throw Failure(failure.fault(), fmt::format("{} {}", failure.what(), join(notes_, " ")));
+    }
+    for (const WrittenFile& file : files) {
+      events::LoggedChange logged = file.logged();
+      if (logged.before == logged.after) continue;
+      changed.push_back(file);
+      request.event.files.push_back(std::move(logged));
+    }
+  };
+  const auto report = [&]() -> Task<> {
+    tell(session);
+    if (observer != nullptr) co_await observer->afterWrite(session, request, changed);
+  };
+  co_await async::finally(change(), report());
+  if (!changed.empty()) session.record(std::move(request.event));
   if (outcome.kind != BufferOutcome::Kind::applied) throwUnconfirmed(outcome.reason, plan, files);
   co_return files;
 }
@@ -153,24 +136,22 @@ Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label,
   }
   async::throwIfCancelled(stop);
 
-  BufferOutcome outcome;
-  bool committed = false;
-  std::exception_ptr error;
-  try {
-    if (disk) co_await async::offload([&] { disk->commit(plan.disk, plan.bufferIntents()); });
-    committed = true;
+  const ScopeExit keepNotes([&] {
+    if (disk) notes_.insert(notes_.end(), disk->notes().begin(), disk->notes().end());
+  });
+  const auto editBuffers = [&]() -> Task<BufferOutcome> {
     requireNoNewTyping(plan);
-    outcome = co_await buffers_.apply(plan.buffers, label, stop);
-    if (outcome.kind == BufferOutcome::Kind::refused) {
-      throw Failure(Fault::stale, outcome.reason + ".");
-    }
-  } catch (...) {
-    error = std::current_exception();
-  }
-  if (disk && committed)
-    co_await async::offload([&] { error ? disk->rollBack() : disk->finish(); });
-  if (disk) notes_.insert(notes_.end(), disk->notes().begin(), disk->notes().end());
-  if (error) std::rethrow_exception(error);
+    BufferOutcome edited = co_await buffers_.apply(plan.buffers, label, stop);
+    if (edited.kind == BufferOutcome::Kind::refused)
+      throw Failure(Fault::stale, edited.reason + ".");
+    co_return edited;
+  };
+  const auto rollBack = [&]() -> Task<> {
+    if (disk) co_await async::offload([&] { disk->rollBack(); });
+  };
+  if (disk) co_await async::offload([&] { disk->commit(plan.disk, plan.bufferIntents()); });
+  BufferOutcome outcome = co_await async::onFailure(editBuffers(), rollBack());
+  if (disk) co_await async::offload([&] { disk->finish(); });
   co_return outcome;
 }
 

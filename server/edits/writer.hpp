@@ -20,9 +20,14 @@ class Writer {
   /// The first root, in whose state folder writes are recorded while they are under way.
   void setWorkspace(Path root);
 
+  /// All or nothing, through buffers where files are open, and logged as `files.changed`. Policy is
+  /// the caller's job. Throws `stale` or `exists` if a digest does not hold, and `conflict`,
+  /// `unsavedChanges`, `editUnconfirmed` or `ioError`.
   Task<std::vector<WrittenFile>> write(call::SessionContext& session, WriteRequest request,
                                        std::stop_token stop);
-  Task<> recover(call::SessionContext* session);
+  /// Finishes or takes back a write that a crash cut short. Reads and writes call it themselves;
+  /// call it before anything else looks at the disk. After the first time it is free.
+  Task<> recover(call::SessionContext* session = nullptr);
 
  private:
   Path intentPath() const;

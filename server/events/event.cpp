@@ -14,8 +14,16 @@ std::string Event::encode() const {
   return text += '}';
 }
 
-Event Event::decode(std::string_view text) {
-  Json value = Json::parse(text);
+Json Event::toJson() && {
+  Json value{{"seq", seq}, {"time", time}, {"type", type}};
+  if (!turnId.empty()) value.set("turnId", turnId);
+  value.set("data", std::move(data));
+  return value;
+}
+
+Event Event::decode(std::string_view text) { return fromJson(Json::parse(text)); }
+
+Event Event::fromJson(Json value) {
   return {value["seq"].integer(), value["time"].text(), value["type"].text(),
           value["turnId"].text(), std::move(value.edit("data"))};
 }

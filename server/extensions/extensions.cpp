@@ -9,6 +9,7 @@
 #include "server/config/schema.hpp"
 #include "server/config/team.hpp"
 #include "server/edits/files.hpp"
+#include "server/events/turn.hpp"
 #include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/library/skill_tool.hpp"
 #include "server/extensions/registry.hpp"
@@ -83,7 +84,7 @@ struct Extensions::State {
       skillTool.reset();
       co_return;
     }
-    const ReadAccess access{services.files.roots(), services.files.sensitive()};
+    const ReadAccess access{services.files.roots(), services.files.locator.sensitive()};
     library = co_await async::offload([&] { return Library::read(libraryFolders, access); });
     skillTool = library.skills.empty() ? nullptr : makeSkillTool(library.skills, access);
   }
@@ -331,7 +332,7 @@ void Extensions::onEvent(call::SessionContext& session, const events::Event& eve
   for (const auto& extension : state_->registry().extensions()) {
     // Keeping a pointer to the session is safe from here: one that has had a turn always gets
     // `closeSession`.
-    if (event.type == "turn.started") extension->api().beginTurn(session);
+    if (event.is<events::TurnStarted>()) extension->api().beginTurn(session);
     extension->sendEvent(session, event);
   }
 }

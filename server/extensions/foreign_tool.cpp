@@ -22,7 +22,7 @@ class ForeignAction final : public call::Action {
   ForeignAction(const Program& program, ToolRunner run, std::string ownName, const call::Call& call)
       : program_(program), run_(std::move(run)), ownName_(std::move(ownName)), call_(call) {}
 
-  Task<Json> execute(const call::Consent& /*consent*/) override {
+  Task<call::Result> execute(const call::Consent& /*consent*/) override {
     const ProgramSpec& spec = program_.spec();
     if (!spec.writesWorkspace && spec.permissions.write.empty()) {
       co_return co_await run_(ownName_, call_);
@@ -67,7 +67,7 @@ class ForeignTool final : public call::Tool {
     action->intent.effect = policy::Effect::external;
     action->intent.title =
         fmt::format("Call {} with {}", spec_.name, plainLine(call.arguments.dump(), 300));
-    action->intent.preview.set("arguments", call.arguments);
+    action->intent.preview.arguments = call.arguments;
     co_return action;
   }
 

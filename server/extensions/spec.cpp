@@ -36,7 +36,7 @@ ProgramSpec decodeProgram(Kind kind, const std::string& name, const Json& entry)
   for (const std::string_view key : {"read", "write", "network", "hostPorts"}) {
     granted.set(key, entry["permissions"][key]);
   }
-  spec.permissions = policy::Permissions::decode(JsonReader(granted));
+  spec.permissions = events::Permissions::decode(JsonReader(granted));
   const Json& workspace = entry["permissions"]["workspace"];
   spec.writesWorkspace = !spec.argv.empty() && (workspace.isNull() ? server : workspace == "write");
   spec.timeout = decodeSeconds(entry["timeout"], server ? 120 : 10);

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
 
 namespace lockstep::extensions {
 
@@ -29,7 +29,7 @@ struct ProgramSpec {
   /// The folder of the package that it came in, if it did.
   Path package;
 
-  policy::Permissions permissions;
+  events::Permissions permissions;
   bool writesWorkspace = false;
   std::chrono::milliseconds timeout{};
   std::chrono::milliseconds startTimeout{};

@@ -1,9 +1,10 @@
 #include "server/index/replacement.hpp"
 
 #include <chrono>
-#include <exception>
+#include <memory>
 #include <optional>
 
+#include "base/async/scope.hpp"
 #include "base/async/stream.hpp"
 #include "base/async/sync.hpp"
 #include "base/failure.hpp"
@@ -50,28 +51,19 @@ Task<Path> watchPaths(tree::Notifier& notifier, const std::vector<SensitivePath>
 }
 
 /// Closing an inotify descriptor sleeps for milliseconds.
-Task<> closeOffTheLoop(tree::Notifier notifier) {
-  co_await async::offload([&] { notifier = {}; });
+Task<> closeOffTheLoop(std::shared_ptr<tree::Notifier> notifier) {
+  co_await async::offload([&] { *notifier = {}; });
 }
 
 }  // namespace
 
 Task<Path> awaitReplacement(std::vector<SensitivePath> paths, std::stop_token stop) {
-  tree::Notifier notifier;
-  Path replaced;
-  std::exception_ptr error;
-  try {
-    replaced = co_await watchPaths(notifier, paths, stop);
-  } catch (...) {
-    error = std::current_exception();
-  }
+  const auto notifier = std::make_shared<tree::Notifier>();
+  Path replaced =
+      co_await async::onFailure(watchPaths(*notifier, paths, stop), closeOffTheLoop(notifier));
   // A replaced file is open to the command until the caller ends it, so that must not wait.
-  if (!error) {
-    async::detach(closeOffTheLoop(std::move(notifier)));
-    co_return replaced;
-  }
-  co_await closeOffTheLoop(std::move(notifier));
-  std::rethrow_exception(error);
+  async::detach(closeOffTheLoop(notifier));
+  co_return replaced;
 }
 
 }  // namespace lockstep::index

@@ -2,13 +2,12 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "server/events/large_string.hpp"
 
 namespace lockstep::journal {
 namespace {
 
-bool isReference(const Json& value) {
-  return value.members().size() == 2 && value.contains("$blob");
-}
+using events::LargeString;
 
 template <typename Action>
 void forEachChild(Json& value, const Action& action) {
@@ -24,8 +23,8 @@ void forEachChild(Json& value, const Action& action) {
 void Blobs::extract(Json& value, std::vector<Path>& written) const {
   forEachChild(value, [&](Json& child) { extract(child, written); });
   // What only looks like a reference, as a model's arguments could, must not be taken for one.
-  if (isReference(value)) value.set("$literal", true);
-  if (value.text().size() <= inlineLimit) return;
+  if (LargeString::in(value)) value.set("$literal", true);
+  if (value.text().size() <= LargeString::longestInline) return;
   // As it will be sent, so that a reader can check the digest.
   const std::string text = toValidUtf8(value.text());
   const std::string digest = digestOf(text);
@@ -33,12 +32,12 @@ void Blobs::extract(Json& value, std::vector<Path>& written) const {
     writePrivateFile(folder_ / digest, text, Durability::cached);
     written.push_back(folder_ / digest);
   }
-  value = Json{{"$blob", digest}, {"size", text.size()}};
+  value = LargeString{digest, text.size()}.toJson();
 }
 
 void Blobs::restore(Json& value) const {
-  if (isReference(value)) {
-    if (std::optional<std::string> text = read(value["$blob"].text())) value = std::move(*text);
+  if (const std::optional<LargeString> large = LargeString::in(value)) {
+    if (std::optional<std::string> text = read(large->digest)) value = std::move(*text);
   } else {
     forEachChild(value, [this](Json& child) { restore(child); });
   }

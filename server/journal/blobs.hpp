@@ -9,11 +9,9 @@
 namespace lockstep::journal {
 
 /// Strings too large for a log line, kept by digest in `blobs/` beside the log. In an event each
-/// stands as `{"$blob": digest, "size": N}`.
+/// stands as an `events::LargeString`.
 class Blobs {
  public:
-  static constexpr size_t inlineLimit = size_t{256} << 10;
-
   explicit Blobs(const Path& sessionFolder) : folder_(sessionFolder / "blobs") {}
 
   const Path& folder() const { return folder_; }

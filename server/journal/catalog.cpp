@@ -10,6 +10,7 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/events/session.hpp"
 
 namespace lockstep::journal {
 namespace {
@@ -31,9 +32,13 @@ Json summaryFromLog(const Path& folder) {
   const std::string start = readRange(file.get(), 0, uint64_t{16} << 10);
   Json summary;
   for (const std::string_view line : split(start, '\n')) {
-    const Json event = Json::tryParse(line).value_or(Json())["event"];
-    if (event["type"] == "session.started") summary.set("root", event["data"]["roots"].item(0));
-    if (event["type"] == "session.configured") summary.set("title", event["data"]["title"]);
+    const auto event = events::Event::fromJson(Json::tryParse(line).value_or(Json())["event"]);
+    if (const auto started = event.as<events::SessionStarted>();
+        started && !started->roots.empty()) {
+      summary.set("root", started->roots.front());
+    }
+    if (const auto options = event.as<events::SessionConfigured>())
+      summary.set("title", options->title);
   }
   return summary;
 }

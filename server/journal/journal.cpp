@@ -101,13 +101,19 @@ void Journal::mendTail() {
   }
 }
 
-Entry Journal::append(events::Event& event, Room room) {
+Journal::Prepared Journal::prepare(events::Event event) const {
+  Prepared prepared{std::move(event)};
+  flattenBelow(prepared.event.data, deepestEventData);
+  log_.blobs().extract(prepared.event.data, prepared.written);
+  return prepared;
+}
+
+Entry Journal::append(Prepared& prepared, Room room) {
+  events::Event& event = prepared.event;
   event.seq = log_.lastSeq() + 1;
   event.time = events::formatTime(std::chrono::system_clock::now());
-  flattenBelow(event.data, deepestEventData);
-  const size_t unsyncedBefore = unsynced_.size();
-  log_.blobs().extract(event.data, unsynced_);
-  if (unsynced_.size() > unsyncedBefore) {
+  if (!prepared.written.empty()) {
+    unsynced_.insert(unsynced_.end(), prepared.written.begin(), prepared.written.end());
     unsynced_.insert(unsynced_.end(), {log_.blobs().folder(), folder_});
   }
   Entry entry{.event = event.encode()};
@@ -121,7 +127,7 @@ Entry Journal::append(events::Event& event, Room room) {
   }
   if (room == Room::ordinary) makeRoom(log_.progress().offset + line.size() + reserveBytes);
   write(line);
-  log_.extend(event.type, entry.hash, line.size());
+  log_.extend(event.type, entry, line.size());
   return entry;
 }
 

@@ -30,9 +30,16 @@ class Journal {
   /// What opening it had to mend, for the user to read.
   const std::optional<std::string>& repair() const { return repair_; }
 
+  /// An event whose large strings have been written beside the log.
+  struct Prepared {
+    events::Event event;
+    std::vector<Path> written;
+  };
+  /// It blocks for a large event, and may run on the pool while the log grows.
+  Prepared prepare(events::Event event) const;
   /// Gives the event its `seq` and `time`. Throws `ioError`, and leaves the log whole, if it cannot
   /// be written. Afterwards the event survives the process, but not yet a power cut.
-  Entry append(events::Event& event, Room room = Room::ordinary);
+  Entry append(Prepared& prepared, Room room = Room::ordinary);
   /// Makes all that was appended durable.
   Task<> sync();
 

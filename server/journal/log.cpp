@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "base/failure.hpp"
+#include "server/events/session.hpp"
 
 namespace lockstep::journal {
 
@@ -17,10 +18,10 @@ Log::Log(const Path& folder, Fd file) : file_(std::move(file)), blobs_(folder) {
 void Log::catchUp() {
   const size_t framing = formatLine({}, {}).size() - 1;
   scanLog(file_.get(), progress_, [&](const Record& record, uint64_t offset) {
-    index(record.type, offset, framing + record.hash.size() + record.event.size());
+    index(record.type, record.event, offset, framing + record.hash.size() + record.event.size());
   });
   if (lines_.empty()) return;
-  if (const int64_t format = readEvent(line(1)).data["format"].integer();
+  if (const int64_t format = events::decode<events::SessionStarted>(readEvent(line(1)).data).format;
       format > events::logFormat) {
     throw Failure(Fault::unsupported,
                   fmt::format("This session's log has format {}, and this Lockstep reads up to {}. "
@@ -29,17 +30,18 @@ void Log::catchUp() {
   }
 }
 
-void Log::index(const std::string& type, uint64_t offset, size_t size) {
+void Log::index(const std::string& type, std::string_view event, uint64_t offset, size_t size) {
   auto known = std::find(types_.begin(), types_.end(), type);
   if (known == types_.end()) known = types_.insert(types_.end(), type);
-  lines_.push_back(
-      {offset, static_cast<uint32_t>(size), static_cast<uint32_t>(known - types_.begin())});
+  lines_.push_back({offset, static_cast<uint32_t>(size),
+                    static_cast<uint32_t>(known - types_.begin()),
+                    events::LargeString::mayBeIn(event)});
 }
 
-void Log::extend(const std::string& type, std::string hash, size_t sizeWithNewline) {
-  index(type, progress_.offset, sizeWithNewline - 1);
+void Log::extend(const std::string& type, const Entry& entry, size_t sizeWithNewline) {
+  index(type, entry.event, progress_.offset, sizeWithNewline - 1);
   progress_.offset += sizeWithNewline;
-  progress_.chain = {progress_.chain.length + 1, std::move(hash)};
+  progress_.chain = {progress_.chain.length + 1, entry.hash};
 }
 
 int64_t Log::lastSeqOf(std::string_view type) const {
@@ -76,7 +78,7 @@ Entry Log::readEntry(const Line& line) const {
 events::Event Log::readEvent(const Line& line) const {
   const Entry entry = readEntry(line);
   events::Event event = events::Event::decode(entry.event);
-  if (entry.event.find(R"("$blob")") != std::string::npos) blobs_.restore(event.data);
+  if (line.namesBlobs) blobs_.restore(event.data);
   return event;
 }
 

@@ -18,7 +18,9 @@ inline constexpr std::string_view logFileName = "events.jsonl";
 struct Line {
   uint64_t offset = 0;
   uint32_t size = 0;
-  uint32_t typeIndex = 0;
+  uint32_t typeIndex : 31 = 0;
+  /// Reading it may also read large strings, however short it is.
+  bool namesBlobs : 1 = false;
 };
 
 /// An event as it stands in the log.
@@ -53,11 +55,18 @@ class Log {
   Entry readEntry(const Line& line) const;
   events::Event readEvent(const Line& line) const;
 
+  /// The latest event of that type.
+  template <typename T>
+  std::optional<T> last() const {
+    const int64_t seq = lastSeqOf(T::type);
+    return seq == 0 ? std::nullopt : readEvent(line(seq)).template as<T>();
+  }
+
   /// Takes note of a line that the caller has just written at the end.
-  void extend(const std::string& type, std::string hash, size_t sizeWithNewline);
+  void extend(const std::string& type, const Entry& entry, size_t sizeWithNewline);
 
  private:
-  void index(const std::string& type, uint64_t offset, size_t size);
+  void index(const std::string& type, std::string_view event, uint64_t offset, size_t size);
 
   Fd file_;
   Blobs blobs_;

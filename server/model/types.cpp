@@ -4,27 +4,21 @@
 
 namespace lockstep::model {
 
-Json AssistantMessage::toJson() const {
-  Json calls = Json::array();
+events::ModelMessage AssistantMessage::toEvent() const {
+  events::ModelMessage logged{.text = text, .reasoning = reasoning, .providerData = providerData};
   for (const ToolCall& call : toolCalls) {
-    Json item{{"id", call.id}, {"name", call.name}, {"arguments", call.arguments}};
-    item.setIfPresent("defect", call.defect);
-    calls.push(std::move(item));
+    logged.toolCalls.push_back({call.id, call.name, call.arguments, call.defect});
   }
-  Json data{{"text", text}, {"reasoning", reasoning}, {"toolCalls", std::move(calls)}};
-  if (!providerData.isNull()) data.set("providerData", providerData);
-  return data;
+  return logged;
 }
 
-AssistantMessage AssistantMessage::fromJson(const Json& data) {
-  AssistantMessage message{.text = data["text"].text(),
-                           .reasoning = data["reasoning"].text(),
-                           .providerData = data["providerData"]};
-  for (const Json& item : data["toolCalls"].items()) {
-    ToolCall call{.id = item["id"].text(), .name = item["name"].text()};
-    if (item["arguments"].isObject()) call.arguments = item["arguments"];
-    if (item["defect"].isString()) call.defect = item["defect"].text();
-    message.toolCalls.push_back(std::move(call));
+AssistantMessage AssistantMessage::fromEvent(events::ModelMessage logged) {
+  AssistantMessage message{.text = std::move(logged.text),
+                           .reasoning = std::move(logged.reasoning),
+                           .providerData = std::move(logged.providerData)};
+  for (events::RequestedCall& call : logged.toolCalls) {
+    Json arguments = call.arguments.isObject() ? std::move(call.arguments) : Json::object();
+    message.toolCalls.push_back({call.id, call.name, std::move(arguments), call.defect});
   }
   return message;
 }

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "base/failure.hpp"
-#include "protocol/json.hpp"
+#include "server/events/messages.hpp"
 
 /// A conversation in no provider's format.
 namespace lockstep::model {
@@ -40,9 +40,8 @@ struct AssistantMessage {
   /// are sent again. May be null.
   Json providerData;
 
-  /// The data of a `model.message` event.
-  Json toJson() const;
-  static AssistantMessage fromJson(const Json& data);
+  events::ModelMessage toEvent() const;
+  static AssistantMessage fromEvent(events::ModelMessage logged);
 
   bool operator==(const AssistantMessage&) const = default;
 };

@@ -12,7 +12,7 @@ using config::Decision;
 using config::Mode;
 
 bool couldWrite(const Intent& intent) {
-  const Permissions& wanted = intent.permissions;
+  const events::Permissions& wanted = intent.permissions;
   if (intent.effect != Effect::command) return intent.effect != Effect::read;
   return wanted.git || !wanted.write.empty() || !wanted.save.empty();
 }

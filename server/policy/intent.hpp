@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "server/policy/permissions.hpp"
+#include "server/events/approvals.hpp"
 
 namespace lockstep::policy {
 
@@ -30,7 +30,7 @@ struct Intent {
 
   std::string command;
   /// Only those that go beyond the settings, with absolute real paths.
-  Permissions permissions;
+  events::Permissions permissions;
   /// What the sandbox in force cannot enforce, if commands should therefore ask. The user may allow
   /// them for the session.
   std::optional<std::string> sandboxGap;
@@ -39,8 +39,7 @@ struct Intent {
   /// path, a hard link, no sandbox.
   std::optional<std::string> caution;
 
-  /// More members for `approval.requested`, such as `diff` and `hunks`.
-  Json preview;
+  events::Preview preview;
 };
 
 }  // namespace lockstep::policy

@@ -8,7 +8,7 @@
 namespace lockstep::policy {
 
 std::optional<std::string> teamObjection(const config::TeamPolicy& team,
-                                         const Permissions& wanted) {
+                                         const events::Permissions& wanted) {
   if (!team.hosts) return std::nullopt;
   std::vector<std::string> refused = wanted.hosts;
   for (const int port : wanted.hostPorts) refused.push_back(fmt::format("localhost:{}", port));

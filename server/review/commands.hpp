@@ -7,11 +7,13 @@
 #include <vector>
 
 #include "base/files.hpp"
-#include "protocol/json.hpp"
-#include "server/index/sensitive_path.hpp"
+#include "server/events/changes.hpp"
+#include "server/events/sandbox.hpp"
 
 /// What the command runner and `Review` tell each other.
 namespace lockstep::review {
+
+using events::LoggedChange;
 
 /// An unsaved buffer that a command is shown in place of its file.
 struct ShownBuffer {
@@ -26,8 +28,7 @@ struct CommandStart {
   bool background = false;
   /// Whether it can write the git directory. If not, it was someone else who moved HEAD.
   bool canWriteGit = false;
-  /// What is really enforced for this command: `backend`, `guarantees`, `permissions`.
-  Json sandbox;
+  events::CommandSandbox sandbox;
   /// Empty if it sees the disk.
   std::vector<ShownBuffer> buffers;
 };

@@ -6,6 +6,7 @@
 #include <functional>
 
 #include "base/failure.hpp"
+#include "server/events/turn.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -18,8 +19,8 @@ void appendTo(History::Track& track, const std::vector<LoggedChange>& changes) {
 
 Task<History> History::load(call::SessionContext& session) {
   History history;
-  std::vector<std::string> types = {"turn.started", "files.changed", "folders.created",
-                                    "review.undone"};
+  std::vector<std::string> types = events::typesOf<events::TurnStarted, events::FilesChanged,
+                                                   events::FoldersCreated, events::ReviewUndone>();
   std::function<void(const events::Event&)> visit = [&](const auto& event) { history.add(event); };
   co_await session.replay(std::move(types), std::move(visit));
   co_return history;
@@ -30,40 +31,39 @@ void History::add(const events::Event& event) {
     turns_.insert(event.turnId);
     lastTurn_ = event.turnId;
   }
-  if (event.type == "files.changed") {
-    addChanges(event);
-  } else if (event.type == "review.undone") {
-    addUndo(event.data);
-  } else if (event.type == "folders.created") {
-    for (const Json& path : event.data["paths"].items()) createdFolders.insert(path.text());
+  if (const auto changed = event.as<events::FilesChanged>()) {
+    addChanges(*changed);
+  } else if (const auto undo = event.as<events::ReviewUndone>()) {
+    addUndo(*undo);
+  } else if (const auto folders = event.as<events::FoldersCreated>()) {
+    createdFolders.insert(folders->paths.begin(), folders->paths.end());
   }
 }
 
-void History::addChanges(const events::Event& event) {
-  const std::string& origin = event.data["origin"].text();
-  const std::vector<LoggedChange> changes = decodeChanges(event.data["files"]);
-  const bool uncertain = origin == "uncertain" || event.data["uncertain"].boolean();
+void History::addChanges(const events::FilesChanged& changed) {
+  const std::vector<LoggedChange>& changes = changed.files;
+  const bool authorUnknown = changed.origin == events::Origin::uncertain;
+  const bool uncertain = authorUnknown || changed.uncertain.value_or(false);
   appendTo(uncertain ? wholeUncertain : whole, changes);
   // What a background command does between turns goes with the turn before.
-  Track& own = track(lastTurn_, origin == "uncertain");
-  own.isUndo = origin == "undo";
+  Track& own = track(lastTurn_, authorUnknown);
+  own.isUndo = changed.origin == events::Origin::undo;
   appendTo(own, changes);
 }
 
-void History::addUndo(const Json& data) {
-  Undone entry{data["turnId"].text(), data["uncertain"].boolean(), decodeChanges(data["steps"])};
+void History::addUndo(const events::ReviewUndone& undo) {
+  Undone entry{undo.turnId, undo.uncertain, undo.steps};
   if (!entry.turnId.empty()) {
     Track& target = track(entry.turnId, entry.uncertain);
     appendTo(target, entry.steps);
     target.undoneBefore = true;
   }
   // A step that needed no write is in no `files.changed`, yet the change is gone all the same.
-  std::set<std::string> written;
-  for (const Json& path : data["files"].items()) written.insert(path.text());
+  const std::set<std::string> written(undo.files.begin(), undo.files.end());
   for (const LoggedChange& step : entry.steps) {
     if (!written.contains(step.path)) appendTo(entry.uncertain ? wholeUncertain : whole, {step});
   }
-  if (data["action"].text() == "undo") {
+  if (undo.action == events::Direction::undo) {
     if (!entry.steps.empty()) undone.push_back(std::move(entry));
   } else if (!undone.empty()) {
     // What met a conflict can be tried again.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/call/session_context.hpp"
+#include "server/events/changes.hpp"
 #include "server/review/net_change.hpp"
 
 namespace lockstep::review {
@@ -48,8 +49,8 @@ struct History {
 
  private:
   Track& track(const std::string& turnId, bool uncertain);
-  void addChanges(const events::Event& event);
-  void addUndo(const Json& data);
+  void addChanges(const events::FilesChanged& changed);
+  void addUndo(const events::ReviewUndone& undo);
 
   std::set<std::string> turns_;
   std::string lastTurn_;

@@ -75,11 +75,16 @@ Json UndoResult::toJson() const {
 Json EvidenceResult::toJson() const {
   Json items = Json::array();
   for (const CommandEvidence& command : commands) {
-    Json item{{"callId", command.callId},         {"command", command.command},
-              {"outcome", command.outcome},       {"exitCode", command.exitCode},
-              {"current", command.current},       {"changedSince", command.changedSince},
-              {"background", command.background}, {"unsaved", command.unsaved},
-              {"sandbox", command.sandbox}};
+    const events::CommandRecorded& record = command.record;
+    Json item{{"callId", record.callId},
+              {"command", record.command},
+              {"outcome", record.outcome},
+              {"exitCode", record.exitCode},
+              {"current", command.current},
+              {"changedSince", command.changedSince},
+              {"background", record.background},
+              {"unsaved", record.unsaved},
+              {"sandbox", events::encode(record.sandbox)}};
     item.setIfPresent("reason", command.reason);
     items.push(std::move(item));
   }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "protocol/json_reader.hpp"
+#include "server/events/commands.hpp"
 
 /// The params and results of the review requests. The caller reads `sessionId`.
 namespace lockstep::review {
@@ -80,14 +81,7 @@ struct UndoResult {
 };
 
 struct CommandEvidence {
-  std::string callId;
-  std::string command;
-  std::string outcome;
-  std::optional<int64_t> exitCode;
-  bool background = false;
-  Json sandbox;
-  /// The unsaved buffers that it saw.
-  std::vector<std::string> unsaved;
+  events::CommandRecorded record;
   bool current = false;
   std::vector<std::string> changedSince;
   /// Why it is not current, when `changedSince` does not say.

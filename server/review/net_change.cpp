@@ -189,13 +189,17 @@ std::vector<NetChange> netChanges(const ChangesByPath& changes, checkpoints::Sto
 
 bool DiffText::isFull() const { return text_.size() >= size_t{2} << 20; }
 
-void DiffText::add(const NetChange& change) {
-  const std::string diff = isFull() ? "" : change.view().diff;
-  if (diff.empty() || diff.size() > size_t{4} << 20) {
+void DiffText::add(const NetChange& change) { add(isFull() ? "" : change.view().diff); }
+
+std::vector<size_t> DiffText::add(const std::string& diff) {
+  if (isFull() || diff.empty() || diff.size() > size_t{4} << 20) {
     skip();
-  } else {
-    text_ += diff;
+    return {};
   }
+  text_ += diff;
+  const size_t first = lines_;
+  lines_ += static_cast<size_t>(std::count(diff.begin(), diff.end(), '\n'));
+  return {first, lines_};
 }
 
 std::string DiffText::finish() const {

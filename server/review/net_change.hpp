@@ -6,12 +6,14 @@
 #include <string>
 #include <vector>
 
-#include "server/review/logged_change.hpp"
+#include "server/events/logged_change.hpp"
 #include "server/review/messages.hpp"
 #include "workspace/checkpoints/store.hpp"
 
 /// What a run of changes comes to, without what others did in between. Everything here blocks.
 namespace lockstep::review {
+
+using events::LoggedChange;
 
 /// Each file's changes, oldest first.
 using ChangesByPath = std::map<std::string, std::vector<LoggedChange>>;
@@ -42,12 +44,15 @@ class DiffText {
  public:
   bool isFull() const;
   void add(const NetChange& change);
+  /// Returns the lines that it took, as `diffLines` has them. Empty if it was left out.
+  std::vector<size_t> add(const std::string& diff);
   /// Counts a file without looking at it.
   void skip() { ++leftOut_; }
   std::string finish() const;
 
  private:
   std::string text_;
+  size_t lines_ = 0;
   size_t leftOut_ = 0;
 };
 

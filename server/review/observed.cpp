@@ -67,19 +67,16 @@ bool isUnfinishedSave(const std::optional<Version>& seen, std::string_view saved
 
 }  // namespace
 
-Path checkpointFolder(const config::Paths& paths) { return paths.state / "checkpoints"; }
-
 Observed::Observed(const config::Settings& settings, const config::Paths& paths,
                    checkpoints::Store& store)
     : settings_(settings),
       paths_(paths),
       store_(store),
       // What one command changes, before and after, must fit in a store that has just been pruned.
-      capturer_(
-          std::make_shared<checkpoints::Spool>(
-              checkpointFolder(paths), static_cast<uint64_t>(settings.checkpointStoreBytes) / 2),
-          std::min<uint64_t>(static_cast<uint64_t>(settings.checkpointFileBytes),
-                             workspace::maxFileBytes)) {}
+      capturer_(std::make_shared<checkpoints::Spool>(
+                    paths.checkpoints(), static_cast<uint64_t>(settings.checkpointStoreBytes) / 2),
+                std::min<uint64_t>(static_cast<uint64_t>(settings.checkpointFileBytes),
+                                   workspace::maxFileBytes)) {}
 
 void Observed::followRoots(const workspace::Roots& roots) {
   roots_ = roots;

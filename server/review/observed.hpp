@@ -11,8 +11,8 @@
 
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
+#include "server/events/logged_change.hpp"
 #include "server/review/commands.hpp"
-#include "server/review/logged_change.hpp"
 #include "server/review/unfinished_command.hpp"
 #include "workspace/checkpoints/states.hpp"
 #include "workspace/documents/document.hpp"
@@ -105,8 +105,5 @@ class Observed {
   workspace::Roots roots_;
   std::map<Path, std::unique_ptr<Root>> tracked_;
 };
-
-/// Where the content store is.
-Path checkpointFolder(const config::Paths& paths);
 
 }  // namespace lockstep::review

@@ -6,9 +6,8 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "server/index/path_index.hpp"
-#include "server/index/replacement.hpp"
 #include "server/review/tracker.hpp"
+#include "server/review/turn_changes.hpp"
 #include "server/review/undo.hpp"
 
 namespace lockstep::review {
@@ -26,18 +25,6 @@ std::vector<FileView> viewsOf(const History::Track* track, checkpoints::Store& s
   return views;
 }
 
-std::string diffTextOf(const ChangesByPath& turn, checkpoints::Store& store) {
-  DiffText text;
-  for (const auto& [path, changes] : turn) {
-    if (text.isFull()) {
-      text.skip();
-    } else if (const std::optional<NetChange> net = NetChange::of(changes, store)) {
-      text.add(*net);
-    }
-  }
-  return text.finish();
-}
-
 /// As the log spells it. The file may be gone, or be a link.
 std::string loggedName(const workspace::Roots& roots, const std::string& path) {
   const workspace::RootedPath rooted = roots.resolve(path, workspace::LastLink::keep);
@@ -53,40 +40,25 @@ struct Review::Parts {
     int64_t startedAt = 0;
   };
 
-  Parts(const config::Settings& settings, const config::Paths& paths, edits::Files& workspace)
-      : files(workspace),
-        store(checkpointFolder(paths), static_cast<uint64_t>(settings.checkpointStoreBytes)),
-        tracker(settings, paths, workspace, store),
-        lookout(paths, workspace.sensitive()) {}
-
-  /// Brings the lookout up to date, and then asks it something, off the loop.
-  template <typename Question>
-  Task<std::invoke_result_t<Question&>> look(Question& question, std::stop_token stop) {
-    const async::Mutex::Guard guard = co_await looking.lock(stop);
-    const workspace::Roots roots = files.roots();
-    co_return co_await async::offload([&] {
-      lookout.refresh(roots, stop);
-      return question();
-    });
-  }
+  Parts(const config::Settings& settings, const config::Paths& paths, edits::Files& viewFiles,
+        index::Index& viewIndex, checkpoints::Store& shared)
+      : files(viewFiles), index(viewIndex), store(shared), tracker(settings, paths, files, store) {}
 
   Task<std::vector<std::string>> warnOfGuarded(const Watch& watch);
   Task<> refreshBuffers(int64_t changedSince);
   Task<History> history(call::SessionContext& session);
 
   edits::Files& files;
-  checkpoints::Store store;
+  index::Index& index;
+  checkpoints::Store& store;
   Tracker tracker;
-  index::PathIndex lookout;
-  async::Mutex looking;
   std::map<CommandId, Watch> watches;
 };
 
 Task<std::vector<std::string>> Review::Parts::warnOfGuarded(const Watch& watch) {
   std::vector<std::string> names;
   try {
-    const auto question = [&] { return lookout.guardedSince(watch.guarded); };
-    const std::vector<Path> paths = co_await look(question, {});
+    const std::vector<Path> paths = co_await index.guardedSince(watch.guarded);
     for (const Path& path : paths) names.push_back(files.roots().nameOf(path));
   } catch (const Failure& failure) {
     watch.session->notice(
@@ -111,7 +83,7 @@ Task<> Review::Parts::refreshBuffers(int64_t changedSince) {
     const std::optional<tree::Stamp> stamp = tree::Stamp::of(document.path);
     if (!path || !stamp || stamp->changed < changedSince) continue;
     try {
-      co_await files.state(*path);
+      co_await files.reader.state(*path);
     } catch (const Failure&) {
       continue;  // What is no longer a readable file has nothing to reload.
     }
@@ -123,35 +95,20 @@ Task<History> Review::Parts::history(call::SessionContext& session) {
   co_return co_await History::load(session);
 }
 
-Review::Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files)
-    : parts_(std::make_unique<Parts>(settings, paths, files)) {
-  files.setObserver(&parts_->tracker);
+Review::Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
+               index::Index& index, checkpoints::Store& store)
+    : parts_(std::make_unique<Parts>(settings, paths, files, index, store)) {
+  files.writer.observer = &parts_->tracker;
   files.onDocument([tracker = &parts_->tracker](auto event, const auto& document) {
     tracker->onDocument(event, document);
   });
 }
 
-Review::~Review() { parts_->files.setObserver(nullptr); }
-
-Task<std::vector<index::SensitivePath>> Review::sensitivePaths(std::stop_token stop) {
-  const auto question = [&] { return parts_->lookout.sensitivePaths(); };
-  co_return co_await parts_->look(question, stop);
-}
-
-Task<std::vector<Path>> Review::nestedGitPaths(std::stop_token stop) {
-  const auto question = [&] { return parts_->lookout.nestedGitPaths(); };
-  co_return co_await parts_->look(question, stop);
-}
-
-Task<Path> Review::waitUntilReplaced(std::vector<index::SensitivePath> masked,
-                                     std::stop_token stop) {
-  return index::awaitReplacement(std::move(masked), std::move(stop));
-}
+Review::~Review() { parts_->files.writer.observer = nullptr; }
 
 Task<CommandId> Review::beginCommand(call::SessionContext& session, CommandStart start,
                                      std::stop_token stop) {
-  const auto question = [&] { return parts_->lookout.guarded(); };
-  index::PathIndex::Guarded guarded = co_await parts_->look(question, stop);
+  index::PathIndex::Guarded guarded = co_await parts_->index.guarded(stop);
   const CommandId id = co_await parts_->tracker.begin(session, std::move(start), stop);
   parts_->watches[id] = {&session, std::move(guarded), tree::fileClockNow()};
   co_return id;
@@ -166,16 +123,16 @@ Task<CommandReport> Review::endCommand(CommandId command, CommandEnd end) {
   co_return report;
 }
 
-Task<std::string> Review::finishTurn(call::SessionContext& session) {
+Task<events::TurnChanges> Review::finishTurn(call::SessionContext& session) {
   checkpoints::Store& store = parts_->store;
   const ChangesByPath turn = parts_->tracker.takeTurn(session);
-  std::string diff;
+  events::TurnChanges changes;
   try {
     co_await parts_->tracker.recover(session);
     co_await parts_->tracker.catchUp(session);
-    if (turn.empty() && !store.needsSync()) co_return diff;
+    if (turn.empty() && !store.needsSync()) co_return changes;
     co_await async::offload([&] {
-      diff = diffTextOf(turn, store);
+      changes = turnChangesOf(turn, store);
       store.sync();
       store.prune();
     });
@@ -183,7 +140,7 @@ Task<std::string> Review::finishTurn(call::SessionContext& session) {
     session.notice(call::Level::warning,
                    fmt::format("This turn's checkpoints may be incomplete. {}", failure.what()));
   }
-  co_return diff;
+  co_return changes;
 }
 
 Task<DiffResult> Review::diff(call::SessionContext& session, DiffParams params) {

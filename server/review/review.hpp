@@ -10,33 +10,26 @@
 #include "server/call/session_context.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
+#include "server/edits/files.hpp"
+#include "server/events/turn.hpp"
+#include "server/index/index.hpp"
 #include "server/review/commands.hpp"
 #include "server/review/messages.hpp"
-
-namespace lockstep::edits {
-class Files;
-}
+#include "workspace/checkpoints/store.hpp"
 
 namespace lockstep::review {
 
 /// Knows what the agent changed, takes it back, and knows what each command saw. One serves a whole
-/// project. It touches nothing until it is first used, and all that it knows of a session comes
+/// view. It touches nothing until it is first used, and all that it knows of a session comes
 /// from that session's log and the content store.
 class Review {
  public:
   /// The arguments must outlive it.
-  Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files);
+  Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
+         index::Index& index, checkpoints::Store& store);
   Review(const Review&) = delete;
   Review& operator=(const Review&) = delete;
   ~Review();
-
-  /// What to hide from a command that starts now: the sensitive files and folders at any depth,
-  /// ignored folders included, less the files that git tracks. Copies nothing and needs no session.
-  Task<std::vector<index::SensitivePath>> sensitivePaths(std::stop_token stop = {});
-  /// The `.git` entries below the roots' own, outside ignored folders.
-  Task<std::vector<Path>> nestedGitPaths(std::stop_token stop = {});
-  /// Waits until one of them is no longer the file that was listed, and returns its path.
-  Task<Path> waitUntilReplaced(std::vector<index::SensitivePath> masked, std::stop_token stop);
 
   /// Call just before the process starts, after any buffers were saved for it. If it returns,
   /// `endCommand` must follow, also when the launch fails.
@@ -46,8 +39,8 @@ class Review {
   /// warns the user of what the report holds.
   Task<CommandReport> endCommand(CommandId command, CommandEnd end);
 
-  /// The `diff` of `turn.finished`. Call it at the end of every turn, while the turn's id is set.
-  Task<std::string> finishTurn(call::SessionContext& session);
+  /// What `turn.finished` reports. Call it at the end of every turn, while the turn's id is set.
+  Task<events::TurnChanges> finishTurn(call::SessionContext& session);
 
   Task<DiffResult> diff(call::SessionContext& session, DiffParams params);
   /// Unless it is a dry run, call it within a turn of its own. Logs `files.changed` and

@@ -96,9 +96,10 @@ Task<CommandReport> Tracker::flush(RunningCommand& command) {
   std::set<std::string> changed;
   std::set<std::string> notKept;
   for (const RunningCommand::Batch& batch : batches) {
-    session.record("files.changed", {{"callId", command.start().callId},
-                                     {"origin", batch.uncertain ? "uncertain" : "command"},
-                                     {"files", encodeChanges(batch.changes)}});
+    session.record(events::FilesChanged{
+        .callId = command.start().callId,
+        .origin = batch.uncertain ? events::Origin::uncertain : events::Origin::command,
+        .files = batch.changes});
     warnNotKept(session, batch.changes);
     for (const LoggedChange& change : batch.changes) {
       changed.insert(change.path);
@@ -114,9 +115,9 @@ Task<CommandReport> Tracker::flush(RunningCommand& command) {
 
 void Tracker::recordFolders(call::SessionContext& session, const std::vector<Path>& folders) const {
   if (folders.empty()) return;
-  Json paths = Json::array();
-  for (const Path& folder : folders) paths.push(files_.roots().nameOf(folder));
-  session.record("folders.created", {{"paths", std::move(paths)}});
+  events::FoldersCreated created;
+  for (const Path& folder : folders) created.paths.push_back(files_.roots().nameOf(folder));
+  session.record(std::move(created));
 }
 
 Task<CommandId> Tracker::begin(call::SessionContext& session, CommandStart start,
@@ -172,11 +173,11 @@ Task<CommandReport> Tracker::end(CommandId id, CommandEnd end) {
 }
 
 Task<> Tracker::recordEvidence(const RunningCommand& command, const CommandEnd& end) {
-  CommandRecord record = CommandRecord::of(command.start(), files_.roots());
-  record.facts.outcome = end.outcome;
-  record.facts.exitCode = end.exitCode;
+  events::CommandRecorded record = recordOf(command.start(), files_.roots());
+  record.outcome = end.outcome;
+  record.exitCode = end.exitCode;
   co_await async::offload([&] {
-    record.state = command.keepState(store_);
+    for (const auto& [root, digest] : command.keepState(store_)) record.state[root] = digest;
     store_.prune();
   });
   records_.add(command.session(), std::move(record));
@@ -219,9 +220,8 @@ Task<> Tracker::logChangesSince(call::SessionContext& session, const UnfinishedC
   const std::vector<LoggedChange> changes =
       co_await async::offload([&] { return observed_.keepSince(command, known); });
   if (!changes.empty()) {
-    session.record(
-        "files.changed",
-        {{"callId", command.callId}, {"origin", "uncertain"}, {"files", encodeChanges(changes)}});
+    session.record(events::FilesChanged{
+        .callId = command.callId, .origin = events::Origin::uncertain, .files = changes});
     session.notice(call::Level::warning,
                    "Files have changed since the interrupted command began. The session's diff "
                    "lists them as uncertain, since some of the changes may be yours.");
@@ -266,8 +266,7 @@ Task<> Tracker::afterWrite(call::SessionContext& session, const edits::WriteRequ
   const async::Mutex::Guard guard = std::move(writing_);
   if (written.empty()) co_return;
   for (const edits::WrittenFile& file : written) {
-    LoggedChange change{file.path.name, LoggedChange::Side::of(file.before),
-                        LoggedChange::Side::of(file.after)};
+    LoggedChange change = file.logged();
     if (!fits(file.before) || !fits(file.after)) {
       change.notKept = checkpoints::explain(checkpoints::Loss::storeFull);
       warnNotKept(session, {change});
@@ -313,15 +312,15 @@ Task<> Tracker::sweepAfterReload() {
 }
 
 Task<EvidenceResult> Tracker::evidence(call::SessionContext& session) {
-  const std::vector<CommandRecord> records = co_await records_.all(session);
+  const std::vector<events::CommandRecorded> records = co_await records_.all(session);
   std::vector<StoredState> states;
   states.reserve(records.size());
-  for (const CommandRecord& record : records) states.push_back(record.state);
+  for (const auto& record : records) states.emplace_back(record.state.begin(), record.state.end());
 
   EvidenceResult result;
   if (!records.empty()) {
     // Before the lock: a write may be waiting for it.
-    const std::vector<edits::UnsavedBuffer> unsaved = co_await files_.unsaved();
+    const std::vector<edits::UnsavedBuffer> unsaved = co_await files_.unsaved.list();
     const async::Mutex::Guard guard = co_await mutex_.lock();
     co_await sweep();
     auto changed = co_await async::offload([&] {
@@ -334,12 +333,12 @@ Task<EvidenceResult> Tracker::evidence(call::SessionContext& session) {
       return observed_.changedSince(states, buffers);
     });
     for (size_t i = 0; i < records.size(); ++i) {
-      result.commands.push_back(records[i].judge(std::move(changed[i])));
+      result.commands.push_back(judge(records[i], std::move(changed[i])));
     }
   }
   for (const auto& [id, command] : running_) {
     if (&command.session() == &session && command.start().background) {
-      result.commands.push_back(CommandRecord::of(command.start(), files_.roots()).judge({}));
+      result.commands.push_back(judge(recordOf(command.start(), files_.roots()), {}));
     }
   }
   co_return result;

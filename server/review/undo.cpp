@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include <exception>
 #include <utility>
 
-#include "base/async/loop.hpp"
+#include "base/async/scope.hpp"
 #include "base/text.hpp"
 #include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
@@ -119,9 +118,10 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
   std::set<std::pair<uint64_t, std::string>> writtenInPlace;
   for (const NetChange* step : steps) {
     try {
-      const workspace::RootedPath path = files_.resolve(step->path, workspace::LastLink::keep);
+      const workspace::RootedPath path =
+          files_.locator.resolve(step->path, workspace::LastLink::keep);
       if (path.name != step->path) refuseStep("a folder on its path is now a link");
-      const FileState file = co_await files_.state(path, stop);
+      const FileState file = co_await files_.reader.state(path, stop);
       const auto target = co_await async::offload([&] { return carryOver(*step, file); });
       plan.done.push_back(step);
       if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content)) continue;
@@ -154,13 +154,14 @@ Task<> Undo::perform(const Steps& steps, std::stop_token stop) {
   const bool undo = direction_ == Direction::undo;
   for (int attempt = 1;; ++attempt) {
     Plan planned = co_await plan(steps, stop);
-    edits::WriteRequest request{
-        .changes = std::move(planned.writes),
-        .origin = "undo",
-        .details = {{"action", undo ? "undo" : "redo"}, {"uncertain", selection_.uncertain}},
-        .label = undo ? "Lockstep: undo" : "Lockstep: redo"};
+    edits::WriteRequest request{.changes = std::move(planned.writes),
+                                .event = {.origin = events::Origin::undo,
+                                          .action = direction_,
+                                          .uncertain = selection_.uncertain},
+                                .label = undo ? "Lockstep: undo" : "Lockstep: redo"};
     try {
-      if (!request.changes.empty()) co_await files_.write(session_, std::move(request), stop);
+      if (!request.changes.empty())
+        co_await files_.writer.write(session_, std::move(request), stop);
       adopt(std::move(planned));
       co_return;
     } catch (const Failure& failure) {
@@ -214,31 +215,29 @@ Task<UndoResult> Undo::apply(const std::set<std::string>& createdFolders, std::s
   co_await perform(first_, stop);
   removeEmptied(createdFolders);
   // The first write stands whatever becomes of the second, so it must be recorded.
-  std::exception_ptr error;
-  try {
-    co_await perform(second_, stop);
-  } catch (const Failure&) {
-    error = std::current_exception();
-  }
-  UndoResult outcome = co_await result();
-  co_await record(outcome);
-  if (error) std::rethrow_exception(error);
+  UndoResult outcome;
+  const auto recordOutcome = [&]() -> Task<> {
+    outcome = co_await result();
+    co_await record(outcome);
+  };
+  co_await async::finally(perform(second_, stop), recordOutcome());
   co_return outcome;
 }
 
 Task<> Undo::record(const UndoResult& result) {
-  const std::vector<LoggedChange> steps = co_await async::offload([&] {
-    std::vector<LoggedChange> kept;
-    for (const NetChange* step : total_.done) kept.push_back(step->keep(store_));
-    return kept;
+  events::ReviewUndone undone{.files = result.files,
+                              .turnId = selection_.turnId,
+                              .action = direction_,
+                              .uncertain = selection_.uncertain,
+                              .text = noteForModel(direction_, result)};
+  for (const UndoResult::Conflict& conflict : result.conflicts) {
+    undone.conflicts.push_back(conflict.path);
+    undone.reasons[conflict.path] = conflict.reason;
+  }
+  co_await async::offload([&] {
+    for (const NetChange* step : total_.done) undone.steps.push_back(step->keep(store_));
   });
-  Json data = result.toJson();
-  data.erase("diff");
-  data.set("action", direction_ == Direction::undo ? "undo" : "redo");
-  data.set("uncertain", selection_.uncertain);
-  data.set("steps", encodeChanges(steps));
-  data.set("text", noteForModel(direction_, result));
-  session_.record("review.undone", std::move(data));
+  session_.record(std::move(undone));
 }
 
 }  // namespace lockstep::review

@@ -10,7 +10,7 @@
 
 namespace lockstep::review {
 
-enum class Direction { undo, redo };
+using events::Direction;
 
 /// Carries a selection over to the files as they are now, through the one write path.
 class Undo {

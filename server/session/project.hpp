@@ -1,30 +1,11 @@
 #pragma once
 
-#include <memory>
 #include <vector>
 
-#include "server/call/hooks.hpp"
-#include "server/config/paths.hpp"
-#include "server/config/settings.hpp"
-
-namespace lockstep::commands {
-class Commands;
-}
-namespace lockstep::edits {
-class Files;
-}
-namespace lockstep::extensions {
-class Extensions;
-}
-namespace lockstep::model {
-class Models;
-}
-namespace lockstep::review {
-class Review;
-}
-namespace lockstep::secrets {
-class Redactor;
-}
+#include "server/extensions/extensions.hpp"
+#include "server/model/models.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/view/view.hpp"
 
 namespace lockstep::session {
 
@@ -32,38 +13,33 @@ namespace lockstep::session {
 class Project {
  public:
   Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
-  Project(const Project&) = delete;
-  Project& operator=(const Project&) = delete;
-  ~Project();
 
   const config::Paths& paths() const { return paths_; }
   const config::Settings& settings() const { return settings_; }
-  /// Real paths.
-  const std::vector<Path>& roots() const;
-  /// The first root. Throws `notFound` if the editor has opened no folder.
-  const Path& root() const;
+  const secrets::Redactor& redactor() const { return redactor_; }
+  model::Models& models() { return models_; }
+  extensions::Extensions& extensions() { return extensions_; }
+  /// The live workspace.
+  view::View& view() { return live_; }
+  /// Its first root. Throws `notFound` if the editor has opened no folder.
+  const Path& root() const { return live_.root(); }
 
-  const secrets::Redactor& redactor() const;
-  model::Models& models();
-  edits::Files& files();
-  review::Review& review();
-  commands::Commands& commands();
-  extensions::Extensions& extensions();
-  call::Hooks& hooks();
-
-  /// The built-in tools and those of extensions. There is no session for `tool/list`.
+  const call::Toolset& builtInTools();
+  /// With those of extensions. There is no session for `tool/list`.
   Task<call::Toolset> tools(call::SessionContext* session, std::stop_token stop);
 
-  Task<> closeSession(call::SessionContext& session);
-  /// After every `closeSession`, and before destruction.
+  /// After every session has closed, and before destruction.
   Task<> shutdown();
 
  private:
-  struct Services;
-
   config::Paths paths_;
   config::Settings settings_;
-  std::unique_ptr<Services> services_;
+  secrets::Redactor redactor_;
+  model::Models models_;
+  view::Shared shared_;
+  view::View live_;
+  extensions::Extensions extensions_;
+  call::Toolset builtInTools_;
 };
 
 }  // namespace lockstep::session

@@ -7,46 +7,24 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "server/call/hooks.hpp"
-#include "server/config/decode.hpp"
 #include "server/config/team.hpp"
 #include "server/secrets/redactor.hpp"
 
 namespace lockstep::session {
 namespace {
 
-using Room = journal::Journal::Room;
-
-std::string_view levelName(call::Level level) {
-  if (level == call::Level::info) return "info";
-  return level == call::Level::warning ? "warning" : "error";
-}
-
-const std::string& answerName(call::Answer answer) {
-  return answerNames().at(static_cast<size_t>(answer));
-}
-
-Json requestedData(const std::string& approvalId, const call::Question& question) {
-  Json data{{"approvalId", approvalId}, {"callId", question.callId}, {"title", question.title}};
-  for (const call::Question::Choice& choice : question.choices) {
-    data.edit("choices").push({{"decision", answerName(choice.answer)}, {"label", choice.label}});
-  }
-  for (const auto& [key, value] : question.details.members()) data.set(key, value);
-  return data;
-}
-
 /// Holds an answer to what the question offered.
-void fitToQuestion(call::Consent& consent, const call::Question& question) {
-  const bool offered = std::any_of(
-      question.choices.begin(), question.choices.end(),
-      [&](const call::Question::Choice& choice) { return choice.answer == consent.answer; });
+void fitToQuestion(call::Consent& consent, const std::vector<events::Choice>& choices,
+                   const std::vector<std::string>& hunks) {
+  const bool offered =
+      std::any_of(choices.begin(), choices.end(),
+                  [&](const events::Choice& choice) { return choice.answer == consent.answer; });
   // Nothing is remembered that the user was not shown.
   if (consent.allowed() && !offered) consent.answer = call::Answer::allow;
   if (!consent.allowed()) consent.hunks.reset();
   if (!consent.hunks) return;
-  const Json::Array& hunks = question.details["hunks"].items();
   for (const std::string& id : *consent.hunks) {
-    if (std::none_of(hunks.begin(), hunks.end(), [&](const Json& h) { return h["id"] == id; })) {
+    if (std::find(hunks.begin(), hunks.end(), id) == hunks.end()) {
       throw Failure(Fault::invalidArguments,
                     fmt::format("\"{}\" is not a hunk of this approval, which is still open. Give "
                                 "ids from its `hunks`.",
@@ -58,59 +36,64 @@ void fitToQuestion(call::Consent& consent, const call::Question& question) {
 
 }  // namespace
 
-const std::vector<std::string>& answerNames() {
-  static const std::vector<std::string> names = {"allow", "allowSession", "allowAlways", "deny"};
-  return names;
-}
-
-Recorder::Recorder(Project& project, Listener& listener, Path folder,
+Recorder::Recorder(Project& project, view::View& view, Path folder,
                    std::unique_ptr<journal::Journal> journal)
     : project_(project),
-      listener_(listener),
+      view_(view),
       folder_(std::move(folder)),
       id_(folder_.filename()),
       journal_(std::move(journal)),
-      feed_(id_, listener),
       mode_(project.settings().mode),
       model_(project.settings().model) {
-  const int64_t configured = log().lastSeqOf("session.configured");
-  if (configured == 0) return;
-  const Json options = log().readEvent(log().line(configured)).data;
-  mode_ = config::capMode(project.settings().team, config::modeNamed(options["mode"].text()));
-  if (options["model"].isString()) model_ = options["model"].text();
-  title_ = options["title"].text();
+  const auto options = journal_->log().last<events::SessionConfigured>();
+  if (!options) return;
+  mode_ = config::capMode(project.settings().team, options->mode);
+  if (options->model) model_ = options->model;
+  title_ = options->title;
 }
 
 void Recorder::configure(const Options& options) {
   const config::Mode mode = options.mode.value_or(mode_);
   const std::optional<std::string> model = options.model ? options.model : model_;
   const std::string title = options.title.value_or(title_);
-  record("session.configured",
-         {{"mode", config::modeName(mode)}, {"model", model}, {"title", title}});
+  record(events::SessionConfigured{mode, model, title});
   mode_ = mode;
   model_ = model;
   title_ = title;
 }
 
-void Recorder::append(std::string_view type, Json data, Room room) {
-  events::Event event{.type = std::string(type), .turnId = turnId_, .data = std::move(data)};
-  project_.redactor().redact(event.data);
-  journal::Entry entry = journal_->append(event, room);
-  project_.hooks().onEvent(*this, event);
-  feed_.addEvent(std::move(event), std::move(entry));
+events::Event Recorder::eventOf(events::Payload payload) const {
+  return {.type = std::string(payload.type), .turnId = turnId_, .data = std::move(payload.data)};
 }
 
-void Recorder::record(std::string_view type, Json data) {
-  append(type, std::move(data), Room::ordinary);
+void Recorder::append(journal::Journal::Prepared prepared, Room room) {
+  journal::Entry entry = journal_->append(prepared, room);
+  hooks().onEvent(*this, prepared.event);
+  broadcast_.send(LoggedEvent{std::move(prepared.event), std::move(entry)});
 }
 
-void Recorder::recordClosing(std::string_view type, Json data) {
-  append(type, std::move(data), Room::reserve);
+void Recorder::recordNow(events::Payload payload, Room room) {
+  redactor().redact(payload.data);
+  append(journal_->prepare(eventOf(std::move(payload))), room);
+}
+
+void Recorder::record(events::Payload event) { recordNow(std::move(event), Room::ordinary); }
+
+void Recorder::recordClosing(events::Payload event) { recordNow(std::move(event), Room::reserve); }
+
+Task<> Recorder::recordLarge(events::Payload payload, Room room) {
+  events::Event event = eventOf(std::move(payload));
+  const secrets::Redactor keys = redactor();
+  journal::Journal::Prepared prepared = co_await async::offloadIf(events::isLarge(event.data), [&] {
+    keys.redact(event.data);
+    return journal_->prepare(std::move(event));
+  });
+  append(std::move(prepared), room);
 }
 
 void Recorder::notice(call::Level level, std::string_view message) {
   try {
-    record("notice", {{"level", levelName(level)}, {"message", message}});
+    record(events::Notice{level, std::string(message)});
   } catch (const Failure&) {
     // Not fmt::print, which throws when standard error is on the same full disk.
     const std::string text = printable(project_.redactor().redacted(std::string(message)));
@@ -119,8 +102,8 @@ void Recorder::notice(call::Level level, std::string_view message) {
 }
 
 void Recorder::stream(call::DeltaKind kind, std::string_view text, const std::string& callId) {
-  if (kind == call::DeltaKind::output && project_.hooks().filtersResults()) return;
-  feed_.addDelta(kind, text, callId);
+  if (kind == call::DeltaKind::output && hooks().filtersResults()) return;
+  broadcast_.send(kind, text, callId);
 }
 
 Task<> Recorder::replay(std::vector<std::string> types,
@@ -134,16 +117,16 @@ Task<> Recorder::replay(std::vector<std::string> types,
 
 void Recorder::startTurn(std::string turnId) {
   turnId_ = std::move(turnId);
-  record("turn.started", Json::object());
+  record(events::TurnStarted());
 }
 
-Task<> Recorder::finishTurn(Json data) {
+Task<> Recorder::finishTurn(events::TurnFinished ending) {
   const std::string turnId = turnId_;
-  feed_.pause();
+  broadcast_.pause();
   std::optional<std::string> lost;
   try {
     const ScopeExit leave([this] { turnId_.clear(); });
-    recordClosing("turn.finished", std::move(data));
+    recordClosing(std::move(ending));
   } catch (const Failure& failure) {
     lost = failure.what();
   }
@@ -153,24 +136,31 @@ Task<> Recorder::finishTurn(Json data) {
     notice(call::Level::error,
            fmt::format("{}. This turn may not survive a power cut.", failure.what()));
   }
-  feed_.resume();
-  if (lost) listener_.onLogLost(id_, turnId, *lost);
+  broadcast_.resume();
+  if (lost) broadcast_.send(LostTurn{turnId, *lost});
 }
 
 Task<call::Consent> Recorder::ask(call::Question question, std::stop_token stop) {
   async::throwIfCancelled(stop);
-  const std::string approvalId = fmt::format("approval-{}", log().lastSeq() + 1);
+  // An earlier question may still be on its way to the log.
+  lastApproval_ = std::max(lastApproval_, log().lastSeq()) + 1;
+  const std::string approvalId = fmt::format("approval-{}", lastApproval_);
+  question.approvalId = approvalId;
   async::Deferred<call::Consent> consent;
-  questions_[approvalId] = {&question, &consent};
+  OpenQuestion& open = questions_[approvalId] = {.choices = question.choices, .consent = &consent};
+  if (question.preview.hunks) {
+    for (const events::OfferedHunk& hunk : *question.preview.hunks) open.hunkIds.push_back(hunk.id);
+  }
   const ScopeExit close([&] { questions_.erase(approvalId); });
-  record("approval.requested", requestedData(approvalId, question));
+  events::Payload event(std::move(question));
+  co_await recordLarge(std::move(event), Room::ordinary);
   // At once, so that an answer that is already on its way finds nothing to answer.
   const auto withdraw = [&] { questions_.erase(approvalId); };
   const std::stop_callback onStop(stop, withdraw);
   try {
     co_return co_await consent.take(stop);
   } catch (const Cancelled&) {
-    recordClosing("approval.resolved", {{"approvalId", approvalId}, {"decision", "cancelled"}});
+    recordClosing(events::ApprovalResolved{approvalId});
     throw;
   }
 }
@@ -182,13 +172,11 @@ void Recorder::respond(const std::string& approvalId, call::Consent consent) {
                   fmt::format("Approval \"{}\" is not pending: it was answered or withdrawn.",
                               firstLine(approvalId, 80)));
   }
-  const auto [question, waiting] = open->second;
-  fitToQuestion(consent, *question);
+  async::Deferred<call::Consent>* waiting = open->second.consent;
+  fitToQuestion(consent, open->second.choices, open->second.hunkIds);
   consent.asked = true;
-  Json data{{"approvalId", approvalId}, {"decision", answerName(consent.answer)}};
-  if (!consent.reason.empty()) data.set("reason", consent.reason);
-  data.setIfPresent("hunks", consent.hunks);
-  recordClosing("approval.resolved", std::move(data));
+  recordClosing(events::ApprovalResolved{
+      approvalId, static_cast<events::Resolution>(consent.answer), consent.reason, consent.hunks});
   questions_.erase(approvalId);
   waiting->set(std::move(consent));
 }
@@ -196,11 +184,11 @@ void Recorder::respond(const std::string& approvalId, call::Consent consent) {
 Task<policy::Grants*> Recorder::grants() {
   if (!grants_) {
     policy::Grants loaded(project_.paths().workspaceState(project_.root()) / "grants.json");
-    const std::vector<std::string> types = {"grant.added"};
+    const std::vector<std::string> types = events::typesOf<events::GrantAdded>();
     const auto restore = [&](const events::Event& event) {
       // A fork copies these events, but is another session. Lasting grants are in their own file.
-      if (event.data["sessionId"] != id_) return;
-      loaded.addForSession(JsonReader(event.data)["grants"].optionalTexts());
+      const auto added = events::decode<events::GrantAdded>(event.data);
+      if (added.sessionId == id_) loaded.addForSession(added.grants);
     };
     co_await replay(types, restore);
     if (!grants_) grants_ = std::move(loaded);
@@ -211,10 +199,10 @@ Task<policy::Grants*> Recorder::grants() {
 Task<> Recorder::remember(std::vector<std::string> grants, call::Answer answer) {
   policy::Grants* kept = co_await this->grants();
   if (answer == call::Answer::allowSession) {
-    record("grant.added", {{"grants", grants}, {"sessionId", id_}});
+    record(events::GrantAdded{grants, id_});
     kept->addForSession(grants);
   } else if (answer == call::Answer::allowAlways) {
-    record("grant.added", {{"grants", grants}});
+    record(events::GrantAdded{grants});
     try {
       co_await async::offload([&] { kept->addForGood(grants); });
     } catch (const Failure& failure) {

@@ -2,17 +2,15 @@
 
 #include <algorithm>
 
-#include "server/agent/conversation.hpp"
-#include "server/agent/pipeline.hpp"
-#include "server/review/review.hpp"
+#include "server/agent/wording.hpp"
 
 namespace lockstep::session {
 namespace {
 
 struct OpenCall {
   std::string callId;
-  /// The data of its `tool.requested`, if that is still to be logged.
-  Json unlogged;
+  /// Set if its `tool.requested` is still to be logged.
+  std::optional<events::RequestedCall> unlogged;
 };
 
 struct OpenWork {
@@ -20,29 +18,24 @@ struct OpenWork {
   std::vector<std::string> approvals;
 
   void apply(const events::Event& event) {
-    const Json& data = event.data;
-    const auto known = std::find_if(calls.begin(), calls.end(), [&](const OpenCall& call) {
-      return call.callId == data["callId"].text();
-    });
-    if (event.type == "model.message") {
-      for (const Json& call : data["toolCalls"].items()) {
-        const std::string& callId = agent::callIdOf(call);
-        calls.push_back(
-            {callId,
-             {{"callId", callId}, {"name", call["name"]}, {"arguments", call["arguments"]}}});
-      }
-    } else if (event.type == "tool.requested") {
-      if (known == calls.end()) {
-        calls.push_back({data["callId"].text(), nullptr});
+    const auto find = [&](const std::string& callId) {
+      return std::ranges::find(calls, callId, &OpenCall::callId);
+    };
+    if (const auto reply = event.as<events::ModelMessage>()) {
+      for (const events::RequestedCall& call : reply->toolCalls)
+        calls.push_back({call.callId(), call});
+    } else if (const auto requested = event.as<events::ToolRequested>()) {
+      if (const auto known = find(requested->callId); known != calls.end()) {
+        known->unlogged.reset();
       } else {
-        known->unlogged = nullptr;
+        calls.push_back({requested->callId});
       }
-    } else if (event.type == "tool.finished") {
-      if (known != calls.end()) calls.erase(known);
-    } else if (event.type == "approval.requested") {
-      approvals.push_back(data["approvalId"].text());
-    } else {
-      std::erase(approvals, data["approvalId"].text());
+    } else if (const auto finished = event.as<events::ToolFinished>()) {
+      if (const auto known = find(finished->callId); known != calls.end()) calls.erase(known);
+    } else if (const auto asked = event.as<events::ApprovalRequested>()) {
+      approvals.push_back(asked->approvalId);
+    } else if (const auto answered = event.as<events::ApprovalResolved>()) {
+      std::erase(approvals, answered->approvalId);
     }
   }
 };
@@ -50,44 +43,46 @@ struct OpenWork {
 }  // namespace
 
 void closeOpenCalls(Recorder& session, Fault fault) {
+  using namespace events;
   const journal::Log& log = session.log();
-  const std::vector<std::string> types = {"model.message", "tool.requested", "tool.finished",
-                                          "approval.requested", "approval.resolved"};
+  const auto types =
+      typesOf<ModelMessage, ToolRequested, ToolFinished, ApprovalRequested, ApprovalResolved>();
   // Only the last step can be open.
-  const int64_t start = std::max(log.lastSeqOf("turn.started"), log.lastSeqOf("model.message") - 1);
+  const int64_t start =
+      std::max(log.lastSeqOf(TurnStarted::type), log.lastSeqOf(ModelMessage::type) - 1);
   OpenWork open;
   for (const journal::Line& line : log.linesAfter(start, types)) open.apply(log.readEvent(line));
 
-  for (const std::string& id : open.approvals) {
-    session.recordClosing("approval.resolved", {{"approvalId", id}, {"decision", "cancelled"}});
-  }
-  for (OpenCall& call : open.calls) {
-    const bool started = call.unlogged.isNull();
-    if (!started) session.recordClosing("tool.requested", std::move(call.unlogged));
-    const Failure failure(
-        fault, started ? "The call was interrupted, and may have done all, part or none of its "
-                         "work. It was not run again: check its effects before you repeat it."
-                       : "The turn ended before this call started. Nothing was done.");
-    session.recordClosing("tool.finished",
-                          {{"callId", call.callId}, {"result", agent::failedResult(failure)}});
+  for (const std::string& id : open.approvals) session.recordClosing(ApprovalResolved{id});
+  for (const auto& [callId, unlogged] : open.calls) {
+    if (unlogged) {
+      const CallWording wording = agent::wordCall(session.project().builtInTools(), unlogged->name,
+                                                  unlogged->arguments, session.redactor());
+      session.recordClosing(ToolRequested{callId, unlogged->name, unlogged->arguments, wording});
+    }
+    const Json result = failedResult(Failure(
+        fault, unlogged ? "The turn ended before this call started. Nothing was done."
+                        : "The call was interrupted, and may have done all, part or none of its "
+                          "work. It was not run again: check its effects before you repeat it."));
+    session.recordClosing(
+        ToolFinished{.callId = callId, .result = result, .wording = agent::wordResult(result)});
   }
 }
 
 Task<> finishInterruptedTurn(Recorder& session) {
   const journal::Log& log = session.log();
-  const int64_t started = log.lastSeqOf("turn.started");
-  if (started <= log.lastSeqOf("turn.finished")) co_return;
+  const int64_t started = log.lastSeqOf(events::TurnStarted::type);
+  if (started <= log.lastSeqOf(events::TurnFinished::type)) co_return;
   session.resumeTurn(log.readEvent(log.line(started)).turnId);
   closeOpenCalls(session, Fault::interrupted);
-  std::string diff;
+  const Failure interrupted(Fault::interrupted, "Lockstep stopped in the middle of this turn.");
+  events::TurnFinished ending{events::TurnEnd::error, events::Error::of(interrupted)};
   try {
-    diff = co_await session.project().review().finishTurn(session);
+    ending.changes = co_await session.view().review.finishTurn(session);
   } catch (const Failure& failure) {
     session.notice(call::Level::warning, failure.what());
   }
-  const Failure interrupted(Fault::interrupted, "Lockstep stopped in the middle of this turn.");
-  Json data{{"reason", "error"}, {"diff", diff}, {"error", agent::errorOf(interrupted)}};
-  co_await session.finishTurn(std::move(data));
+  co_await session.finishTurn(std::move(ending));
 }
 
 }  // namespace lockstep::session

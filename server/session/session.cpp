@@ -4,18 +4,12 @@
 
 #include <algorithm>
 
+#include "base/async/scope.hpp"
 #include "base/digest.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "protocol/lsp_types.hpp"
-#include "server/call/hooks.hpp"
-#include "server/commands/commands.hpp"
 #include "server/config/team.hpp"
-#include "server/edits/files.hpp"
 #include "server/journal/catalog.hpp"
-#include "server/model/models.hpp"
-#include "server/review/review.hpp"
-#include "server/secrets/redactor.hpp"
 #include "server/session/recovery.hpp"
 
 namespace lockstep::session {
@@ -51,26 +45,19 @@ void requireWithinLimits(const Prompt& prompt) {
   }
 }
 
-/// The data of `turn.finished`, without its diff.
-Json endingOf(const std::exception_ptr& error, bool cancelled) {
-  try {
-    if (error) std::rethrow_exception(error);
-    return {{"reason", cancelled ? "cancelled" : "completed"}};
-  } catch (const agent::LimitReached& limit) {
-    return {{"reason", "limit"}, {"error", agent::errorOf(limit)}};
-  } catch (const Failure& failure) {
-    if (failure.fault() == Fault::cancelled) return {{"reason", "cancelled"}};
-    return {{"reason", "error"}, {"error", agent::errorOf(failure)}};
-  } catch (const std::exception& other) {
-    return {{"reason", "error"}, {"error", agent::errorOf(Failure(Fault::ioError, other.what()))}};
-  }
+events::TurnFinished endingOf(const std::exception& error) {
+  const auto* failure = dynamic_cast<const Failure*>(&error);
+  if (failure != nullptr && failure->fault() == Fault::cancelled)
+    return {events::TurnEnd::cancelled};
+  const bool limit = dynamic_cast<const agent::LimitReached*>(&error) != nullptr;
+  return {limit ? events::TurnEnd::limit : events::TurnEnd::error, events::Error::of(error)};
 }
 
 }  // namespace
 
-Session::Session(Project& project, Listener& listener, Path folder,
+Session::Session(Project& project, view::View& view, Path folder,
                  std::unique_ptr<journal::Journal> journal)
-    : recorder_(project, listener, std::move(folder), std::move(journal)), agent_(recorder_) {}
+    : recorder_(project, view, std::move(folder), std::move(journal)), agent_(recorder_) {}
 
 void Session::requireAllowed(const Options& options) const {
   Project& project = recorder_.project();
@@ -81,14 +68,11 @@ void Session::requireAllowed(const Options& options) const {
 }
 
 Task<> Session::begin(Options options) {
-  Project& project = recorder_.project();
   requireAllowed(options);
-  const commands::Status sandbox = co_await project.commands().status();
-  Json roots = Json::array();
-  for (const Path& root : project.roots()) roots.push(root.string());
+  const commands::Status sandbox = co_await recorder_.view().commands.status();
+  const std::vector<Path>& roots = recorder_.view().files.roots().paths();
   recorder_.record(
-      "session.started",
-      {{"format", events::logFormat}, {"roots", std::move(roots)}, {"sandbox", sandbox.toJson()}});
+      events::SessionStarted{.roots = {roots.begin(), roots.end()}, .sandbox = sandbox.report()});
   options.title = options.title.value_or("");
   configure(options);
   if (sandbox.warning) recorder_.notice(call::Level::warning, *sandbox.warning);
@@ -111,23 +95,21 @@ std::shared_ptr<void> Session::use() {
           }};
 }
 
-Task<Json> Session::messageFor(Prompt prompt) {
-  Project& project = recorder_.project();
-  Json message{{"text", prompt.text}};
-  const std::string expanded = co_await project.hooks().expandPrompt(prompt.text);
-  if (expanded != prompt.text) message.set("expanded", expanded);
+Task<events::UserMessage> Session::messageFor(Prompt prompt) {
+  events::UserMessage message{prompt.text};
+  std::string expanded = co_await recorder_.hooks().expandPrompt(prompt.text);
+  if (expanded != prompt.text) message.expanded = std::move(expanded);
   for (const Prompt::Attachment& attachment : prompt.context) {
-    Json item;
+    events::Attachment item{attachment.uri, attachment.range};
     try {
       if (!attachment.path) throw Failure(Fault::unsupported, "Only files can be attached.");
-      item = co_await project.files().excerpt(*attachment.path, attachment.range);
+      item.file =
+          co_await recorder_.view().files.reader.excerpt(*attachment.path, attachment.range);
     } catch (const Failure& failure) {
       // The prompt itself is not lost for this, and the model hears why the file is missing.
-      item.set("error", agent::errorOf(failure));
+      item.error = events::Error::of(failure);
     }
-    item.set("uri", attachment.uri);
-    if (attachment.range) item.set("range", protocol::encodeRange(*attachment.range));
-    message.edit("context").push(std::move(item));
+    message.context.push_back(std::move(item));
   }
   co_return message;
 }
@@ -140,16 +122,17 @@ Task<std::string> Session::prompt(Prompt prompt) {
   // Taken before any wait, so that a cancel sent right after this prompt covers it.
   const std::stop_token stop = cancellation_.get_token();
   const async::Mutex::Guard inOrder = co_await prompting_.lock();
-  if (recorder_.title().empty() && !busy() && recorder_.log().lastSeqOf("user.message") == 0) {
+  if (recorder_.title().empty() && !busy() &&
+      recorder_.log().lastSeqOf(events::UserMessage::type) == 0) {
     const std::string title =
         firstLine(project.redactor().redacted(prompt.text), derivedTitleBytes);
     journal::writeSummary(recorder_.folder(), title, project.root());
   }
-  Json message = co_await messageFor(std::move(prompt));
+  events::UserMessage message = co_await messageFor(std::move(prompt));
 
   if (const std::shared_ptr<Steerable> turn = steerable_) {
     if (turn->started) {
-      recorder_.record("user.message", std::move(message));
+      recorder_.record(std::move(message));
     } else {
       turn->early.push_back(std::move(message));
     }
@@ -169,13 +152,9 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
   };
   const TurnBody body = [&](std::stop_token token) -> Task<> {
     const ScopeExit afterLastStep(endSteering);
-    std::vector<std::string> attached;
-    for (Json& message : turn->early) {
-      for (const Json& item : message["context"].items()) attached.push_back(item["path"].text());
-      recorder_.record("user.message", std::move(message));
-    }
+    for (events::UserMessage& message : turn->early) recorder_.record(std::move(message));
     turn->started = true;
-    co_await agent_.answer(attached, token);
+    co_await agent_.answer(token);
   };
   try {
     // Its id has been given out, so it starts and finishes even if it is cancelled while it waits.
@@ -189,8 +168,8 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
 Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token stop) {
   agent::CallOutcome outcome;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
-    co_await recorder_.project().hooks().awaitTool(recorder_, name, token);
-    const call::Toolset toolset = co_await recorder_.project().tools(&recorder_, token);
+    co_await recorder_.hooks().awaitTool(recorder_, name, token);
+    const call::Toolset toolset = co_await recorder_.tools(token);
     agent::CallRequest request{"call-" + randomHex(6), name, std::move(arguments)};
     outcome = co_await agent::runCall(recorder_, toolset, std::move(request), token);
   };
@@ -220,7 +199,7 @@ Task<review::UndoResult> Session::undo(review::UndoParams params, std::stop_toke
   const std::shared_ptr<void> inUse = use();
   review::UndoResult result;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
-    result = co_await recorder_.project().review().undo(recorder_, params, token);
+    result = co_await recorder_.view().review.undo(recorder_, params, token);
   };
   co_await runReviewTurn(body, params.dryRun, stop);
   co_return result;
@@ -230,7 +209,7 @@ Task<review::UndoResult> Session::redo(review::RedoParams params, std::stop_toke
   const std::shared_ptr<void> inUse = use();
   review::UndoResult result;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
-    result = co_await recorder_.project().review().redo(recorder_, params, token);
+    result = co_await recorder_.view().review.redo(recorder_, params, token);
   };
   co_await runReviewTurn(body, params.dryRun, stop);
   co_return result;
@@ -238,12 +217,12 @@ Task<review::UndoResult> Session::redo(review::RedoParams params, std::stop_toke
 
 Task<review::DiffResult> Session::diff(review::DiffParams params) {
   const std::shared_ptr<void> inUse = use();
-  co_return co_await recorder_.project().review().diff(recorder_, std::move(params));
+  co_return co_await recorder_.view().review.diff(recorder_, std::move(params));
 }
 
 Task<review::EvidenceResult> Session::evidence() {
   const std::shared_ptr<void> inUse = use();
-  co_return co_await recorder_.project().review().evidence(recorder_);
+  co_return co_await recorder_.view().review.evidence(recorder_);
 }
 
 Task<> Session::runRequestedTurn(const TurnBody& body, std::stop_token stop) {
@@ -263,28 +242,30 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
   });
   const async::Mutex::Guard alone = co_await running_.lock(whileQueued);
 
-  std::exception_ptr error;
-  try {
-    recorder_.startTurn(turnId);
-    co_await body(stop);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  co_await finishTurn(error, stop.stop_requested());
-  if (error) std::rethrow_exception(error);
-}
-
-Task<> Session::finishTurn(std::exception_ptr error, bool cancelled) {
-  Json ending = endingOf(error, cancelled);
-  std::string diff;
-  try {
-    if (error) closeOpenCalls(recorder_, cancelled ? Fault::cancelled : Fault::interrupted);
-    diff = co_await recorder_.project().review().finishTurn(recorder_);
-  } catch (const std::exception& failure) {
-    recorder_.notice(call::Level::warning, failure.what());
-  }
-  ending.set("diff", std::move(diff));
-  co_await recorder_.finishTurn(std::move(ending));
+  events::TurnFinished ending{events::TurnEnd::completed};
+  bool failed = false;
+  const auto work = [&]() -> Task<> {
+    try {
+      recorder_.startTurn(turnId);
+      co_await body(stop);
+      if (stop.stop_requested()) ending.reason = events::TurnEnd::cancelled;
+    } catch (const std::exception& error) {
+      ending = endingOf(error);
+      failed = true;
+      throw;
+    }
+  };
+  const auto finish = [&]() -> Task<> {
+    try {
+      if (failed)
+        closeOpenCalls(recorder_, stop.stop_requested() ? Fault::cancelled : Fault::interrupted);
+      ending.changes = co_await recorder_.view().review.finishTurn(recorder_);
+    } catch (const std::exception& failure) {
+      recorder_.notice(call::Level::warning, failure.what());
+    }
+    co_await recorder_.finishTurn(std::move(ending));
+  };
+  co_await async::finally(work(), finish());
 }
 
 Task<> Session::cancel() {
@@ -299,7 +280,9 @@ Task<> Session::close() {
   cancellation_.request_stop();
   while (users_ > 0) co_await changed_.wait();
   co_await answering_.join();
-  co_await recorder_.project().closeSession(recorder_);
+  co_await recorder_.hooks().closeSession(recorder_);
+  co_await recorder_.view().closeSession(recorder_);
+  recorder_.broadcast().close();
 }
 
 }  // namespace lockstep::session

@@ -11,26 +11,13 @@
 #include "server/agent/agent.hpp"
 #include "server/review/messages.hpp"
 #include "server/session/recorder.hpp"
-#include "workspace/text/position.hpp"
 
 namespace lockstep::session {
-
-struct Prompt {
-  struct Attachment {
-    std::string uri;
-    /// Nothing if the URI names no file.
-    std::optional<Path> path;
-    std::optional<workspace::Range> range;
-  };
-
-  std::string text;
-  std::vector<Attachment> context;
-};
 
 /// One open session. It runs its turns one at a time, in the order they were asked for.
 class Session {
  public:
-  Session(Project& project, Listener& listener, Path folder,
+  Session(Project& project, view::View& view, Path folder,
           std::unique_ptr<journal::Journal> journal);
 
   const std::string& id() const { return recorder_.id(); }
@@ -63,19 +50,18 @@ class Session {
   struct Steerable {
     std::string turnId;
     /// The prompts that came before it could start.
-    std::vector<Json> early;
+    std::vector<events::UserMessage> early;
     bool started = false;
   };
   using TurnBody = std::function<Task<>(std::stop_token)>;
 
   void requireAllowed(const Options& options) const;
-  Task<Json> messageFor(Prompt prompt);
+  Task<events::UserMessage> messageFor(Prompt prompt);
   Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
   Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);
   Task<> runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop);
   Task<> runTurn(std::string turnId, const TurnBody& body, std::stop_token stop,
                  std::stop_token whileQueued);
-  Task<> finishTurn(std::exception_ptr error, bool cancelled);
   /// While it lives, `close` waits.
   std::shared_ptr<void> use();
 

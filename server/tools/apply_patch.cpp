@@ -5,11 +5,10 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
-#include "protocol/lsp_types.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/tools/diagnostics.hpp"
-#include "server/tools/file_tools.hpp"
 #include "server/tools/patch_plan.hpp"
+#include "server/view/view.hpp"
 #include "workspace/paths/protected.hpp"
 #include "workspace/text/decoding.hpp"
 
@@ -122,20 +121,18 @@ std::string titleOf(const PatchPlan& plan) {
   return title;
 }
 
-Json describeHunks(const PatchPlan& plan, const std::vector<OfferedHunk>& hunks) {
-  Json items = Json::array();
+std::vector<events::OfferedHunk> describeHunks(const PatchPlan& plan,
+                                               const std::vector<OfferedHunk>& hunks) {
+  std::vector<events::OfferedHunk> items;
   for (const auto& [file, hunk] : hunks) {
     const workspace::Range range{{hunk.before.start, 0}, {hunk.before.end(), 0}};
-    items.push({{"id", hunk.id},
-                {"path", plan.files()[file].state.path.name},
-                {"range", protocol::encodeRange(range)},
-                {"diff", toValidUtf8(hunk.diff)}});
+    items.push_back({hunk.id, plan.files()[file].state.path.name, range, toValidUtf8(hunk.diff)});
   }
   return items;
 }
 
-Json previewOf(const PatchPlan& plan) {
-  return {{"diff", toValidUtf8(plan.diff())}, {"hunks", describeHunks(plan, plan.hunks())}};
+events::Preview previewOf(const PatchPlan& plan) {
+  return {toValidUtf8(plan.diff()), describeHunks(plan, plan.hunks())};
 }
 
 bool writesThroughHardLink(const PlannedFile& file) {
@@ -176,12 +173,12 @@ std::optional<std::string> encodingWarning(const PlannedFile& file) {
 
 class Patch final : public call::Action {
  public:
-  Patch(edits::Files& files, StaleRuns& staleRuns, const call::Call& call)
-      : files_(files),
+  Patch(StaleRuns& staleRuns, const call::Call& call, PatchRequest request)
+      : files_(call.view.files),
         staleRuns_(staleRuns),
         call_(call),
-        request_(call.arguments, files),
-        merge_(files.settings().mergeStaleEdits) {}
+        request_(std::move(request)),
+        merge_(files_.settings.mergeStaleEdits) {}
 
   Task<> prepare() {
     std::vector<PlannedFile> named = co_await lookUp();
@@ -200,7 +197,7 @@ class Patch final : public call::Action {
     for (const PatchRequest::File& file : request_.named) intent.paths.push_back(file.path.name);
   }
 
-  Task<Json> execute(const call::Consent& consent) override {
+  Task<call::Result> execute(const call::Consent& consent) override {
     try {
       co_await choose(consent);
       ErrorWatch errors(files_);
@@ -209,7 +206,7 @@ class Patch final : public call::Action {
       const std::vector<edits::WrittenFile> written = co_await write();
       staleRuns_.reset(call_, request_);
       for (const edits::WrittenFile& file : written) {
-        if (file.current) files_.remember(file.path, *file.current);
+        if (file.current) files_.versions.add(file.path, *file.current);
       }
       Json result = co_await async::offload([&] { return report(written); });
       for (const Json& file : result["files"].items()) {
@@ -234,11 +231,11 @@ class Patch final : public call::Action {
     std::vector<workspace::RootedPath> paths;
     paths.reserve(request_.named.size());
     for (const PatchRequest::File& file : request_.named) paths.push_back(file.path);
-    std::vector<FileState> states = co_await files_.states(std::move(paths), call_.stop);
+    std::vector<FileState> states = co_await files_.reader.states(std::move(paths), call_.stop);
     for (size_t index = 0; index < states.size(); ++index) {
       const FileState& state = states[index];
       if (state.content && !request_.named[index].target) {
-        files_.remember(state.path, edits::requireContent(state));
+        files_.versions.add(state.path, edits::requireContent(state));
       }
     }
     co_return states;
@@ -252,13 +249,13 @@ class Patch final : public call::Action {
       PlannedFile file{.state = std::move(states[found.size()])};
       std::optional<std::string> shown = file.state.digest();
       if (named.target && named.digest && !shown.value_or("").starts_with(*named.digest)) {
-        const FileState target = co_await files_.state(*named.target, call_.stop);
+        const FileState target = co_await files_.reader.state(*named.target, call_.stop);
         shown = target.digest();
       }
       if (!named.digest || shown.value_or("").starts_with(*named.digest)) {
         file.seen = file.state.content;
       } else {
-        file.seen = files_.recall(named.path, *named.digest);
+        file.seen = files_.versions.find(named.path, *named.digest);
         file.stale = file.state.content || file.seen;
         if (!file.stale) edits::requireContent(file.state);
       }
@@ -272,7 +269,7 @@ class Patch final : public call::Action {
     const std::vector<OfferedHunk> declined =
         co_await async::offload([&] { return plan_->keepOnly(*consent.hunks); });
     if (declined.empty()) co_return;
-    const Json described = describeHunks(*plan_, declined);
+    const Json described = events::encode(describeHunks(*plan_, declined));
     for (const Json& hunk : described.items()) declined_.edit("declined").push(hunk);
     if (!consent.reason.empty()) declined_.set("reason", consent.reason);
     if (!plan_->changes().empty()) co_return;
@@ -285,14 +282,13 @@ class Patch final : public call::Action {
     for (int attempt = 1;; ++attempt) {
       edits::WriteRequest request;
       request.changes = plan_->changes();
-      request.origin = "patch";
-      request.callId = call_.id;
+      request.event = {.callId = call_.id, .origin = events::Origin::patch};
       request.label = "Lockstep: " + intent.title;
       for (edits::FileChange& change : request.changes)
         change.mayHaveHardLinks = linksAgreed(change);
       std::string cause;
       try {
-        co_return co_await files_.write(call_.session, std::move(request), call_.stop);
+        co_return co_await files_.writer.write(call_.session, std::move(request), call_.stop);
       } catch (const Failure& failure) {
         if (failure.fault() != Fault::stale) throw;
         cause = failure.what();
@@ -319,7 +315,8 @@ class Patch final : public call::Action {
     call::Question question;
     question.callId = call_.id;
     question.title = intent.title;
-    question.details = previewOf(*plan_).set("reason", mergeOffer);
+    question.preview = previewOf(*plan_);
+    question.reason = mergeOffer;
     const call::Consent consent = co_await call_.session.ask(std::move(question), call_.stop);
     if (!consent.allowed()) plan_->throwStale("The user chose not to merge.");
     merge_ = true;
@@ -372,14 +369,19 @@ class Patch final : public call::Action {
 
 class ApplyPatch final : public call::Tool {
  public:
-  explicit ApplyPatch(edits::Files& files)
-      : files_(files), spec_{"apply_patch", applyPatchDescription, Json::parse(applyPatchSchema)} {}
-
   const call::ToolSpec& spec() const override { return spec_; }
 
+  events::CallWording describe(const Json& arguments) const override {
+    std::vector<std::string> paths = pathsInPatch(arguments);
+    return {events::CallKind::edit, "Edit " + join(paths, ", "), std::move(paths)};
+  }
+
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
-    co_await files_.recover(&call.session);
-    auto patch = std::make_unique<Patch>(files_, staleRuns_, call);
+    co_await call.view.files.writer.recover(&call.session);
+    const edits::Locator locator = call.view.files.locator;
+    PatchRequest request = co_await async::offloadIf(
+        events::isLarge(call.arguments), [&] { return PatchRequest(call.arguments, locator); });
+    auto patch = std::make_unique<Patch>(staleRuns_, call, std::move(request));
     try {
       co_await patch->prepare();
     } catch (const call::DetailedFailure& failure) {
@@ -390,15 +392,12 @@ class ApplyPatch final : public call::Tool {
   }
 
  private:
-  edits::Files& files_;
-  call::ToolSpec spec_;
+  call::ToolSpec spec_{"apply_patch", applyPatchDescription, Json::parse(applyPatchSchema)};
   StaleRuns staleRuns_;
 };
 
 }  // namespace
 
-std::shared_ptr<call::Tool> applyPatchTool(edits::Files& files) {
-  return std::make_shared<ApplyPatch>(files);
-}
+std::shared_ptr<call::Tool> applyPatchTool() { return std::make_shared<ApplyPatch>(); }
 
 }  // namespace lockstep::tools

@@ -5,7 +5,7 @@
 #include "base/async/sync.hpp"
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
-#include "server/tools/file_tools.hpp"
+#include "server/tools/looking_tool.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -37,14 +37,26 @@ Json describeDiagnostic(const editor::Diagnostic& diagnostic, const std::string&
           {"range", protocol::encodeRange(diagnostic.range)}};
 }
 
-class Diagnostics final : public LookingTool {
- public:
-  explicit Diagnostics(edits::Files& files)
-      : LookingTool(files, "Get the diagnostics of", "diagnostics", diagnosticsDescription,
-                    diagnosticsSchema) {}
+struct DiagnosticsArguments {
+  std::optional<std::string> path;
 
-  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
-    std::vector<editor::Diagnostic> found = co_await ask(path, call.stop);
+  void fields(auto& f) { f("path", path); }
+};
+
+class Diagnostics final : public LookingTool<DiagnosticsArguments> {
+ public:
+  Diagnostics()
+      : LookingTool(events::CallKind::read, "Get the diagnostics of", "diagnostics",
+                    diagnosticsDescription, diagnosticsSchema) {}
+
+  std::string titleOf(const DiagnosticsArguments& arguments) const override {
+    return "Check diagnostics " + arguments.path.value_or("");
+  }
+
+  Task<call::Result> look(const call::Call& call, const DiagnosticsArguments& /*arguments*/,
+                          std::optional<workspace::RootedPath> path) const override {
+    edits::Files& files = call.view.files;
+    std::vector<editor::Diagnostic> found = co_await ask(files, path, call.stop);
     std::stable_sort(found.begin(), found.end(), [](const auto& left, const auto& right) {
       return left.severity < right.severity;
     });
@@ -52,8 +64,8 @@ class Diagnostics final : public LookingTool {
     for (const editor::Diagnostic& diagnostic : found) {
       // A message can quote the file, so it is shown only where the file could be.
       const Path real = workspace::realPath(diagnostic.path);
-      const std::optional<workspace::RootedPath> file = files().roots().locate(real);
-      if (!file || files().isSensitive(real) || (path && !isWithin(real, path->absolute())))
+      const std::optional<workspace::RootedPath> file = files.roots().locate(real);
+      if (!file || files.locator.isSensitive(real) || (path && !isWithin(real, path->absolute())))
         continue;
       shown.push_back(describeDiagnostic(diagnostic, file->name));
     }
@@ -63,9 +75,10 @@ class Diagnostics final : public LookingTool {
   }
 
  private:
-  Task<std::vector<editor::Diagnostic>> ask(const std::optional<workspace::RootedPath>& path,
-                                            std::stop_token stop) {
-    editor::Editor* editor = files().editor();
+  static Task<std::vector<editor::Diagnostic>> ask(edits::Files& files,
+                                                   const std::optional<workspace::RootedPath>& path,
+                                                   std::stop_token stop) {
+    editor::Editor* editor = files.buffers.editor;
     if (editor == nullptr || !editor->native()) {
       throw Failure(Fault::unsupported,
                     "No editor that reports diagnostics is connected. Run the project's compiler "
@@ -74,10 +87,10 @@ class Diagnostics final : public LookingTool {
     std::optional<std::string> uri;
     std::error_code ignored;
     if (path && !std::filesystem::is_directory(path->absolute(), ignored)) {
-      const std::optional<workspace::Document> open = files().documents().find(path->absolute());
+      const std::optional<workspace::Document> open = files.documents().find(path->absolute());
       uri = open ? open->uri : protocol::uriOfPath(path->absolute());
     }
-    const async::Deadline deadline(stop, files().settings().editorTimeout);
+    const async::Deadline deadline(stop, files.settings.editorTimeout);
     try {
       co_return co_await editor->diagnostics(uri, std::chrono::milliseconds(0), deadline.token());
     } catch (const std::runtime_error& error) {
@@ -90,12 +103,10 @@ class Diagnostics final : public LookingTool {
 
 }  // namespace
 
-std::shared_ptr<call::Tool> diagnosticsTool(edits::Files& files) {
-  return std::make_shared<Diagnostics>(files);
-}
+std::shared_ptr<call::Tool> diagnosticsTool() { return std::make_shared<Diagnostics>(); }
 
 Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::stop_token stop) {
-  editor::Editor* editor = files_.editor();
+  editor::Editor* editor = files_.buffers.editor;
   if (editor == nullptr || !editor->native()) co_return;
   const async::Deadline deadline(stop, replyPatience);
   try {
@@ -117,7 +128,7 @@ Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::st
 
 Task<Json::Array> ErrorWatch::newErrors(std::stop_token stop) {
   Json::Array errors;
-  editor::Editor* editor = files_.editor();
+  editor::Editor* editor = files_.buffers.editor;
   if (known_.empty() || editor == nullptr) co_return errors;
   const auto waitUntil = std::chrono::steady_clock::now() + checkerPatience;
   const async::Deadline deadline(stop, checkerPatience + replyPatience);

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "server/call/tool.hpp"
+#include "server/edits/files.hpp"
 #include "server/tools/patch_request.hpp"
 #include "workspace/text/diff.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/tree/folder.hpp"
 
@@ -52,7 +53,18 @@ FilePatch decodeFilePatch(const JsonReader& entry) {
 
 }  // namespace
 
-PatchRequest::PatchRequest(const Json& arguments, const edits::Files& files) {
+std::vector<std::string> pathsInPatch(const Json& arguments) {
+  constexpr std::string_view marker = " File: ";
+  std::vector<std::string> paths;
+  for (const Json& file : arguments["files"].items()) paths.push_back(file["path"].text());
+  for (const std::string_view line : split(arguments["patch"].text(), '\n')) {
+    const size_t at = line.starts_with("*** ") ? line.find(marker) : std::string_view::npos;
+    if (at != std::string_view::npos) paths.emplace_back(trim(line.substr(at + marker.size())));
+  }
+  return paths;
+}
+
+PatchRequest::PatchRequest(const Json& arguments, const edits::Locator& locator) {
   const JsonReader input(arguments);
   const std::vector<JsonReader> entries = input["files"].optionalItems();
   const std::string envelope = input["patch"].optionalText().value_or("");
@@ -61,34 +73,34 @@ PatchRequest::PatchRequest(const Json& arguments, const edits::Files& files) {
                   "Give either `files`, with at least one entry, or `patch` and `digests`.");
   }
   for (const JsonReader& entry : entries) {
-    add(decodeFilePatch(entry), files);
+    add(decodeFilePatch(entry), locator);
     if (!entry.json().contains("digest")) {
       entry["digest"].reject("is required: the one from read_file, or null for a new file");
     }
     claim(operations.back().file, entry["digest"]);
   }
   if (!envelope.empty()) {
-    for (FilePatch& patch : workspace::parseEnvelope(envelope)) add(std::move(patch), files);
+    for (FilePatch& patch : workspace::parseEnvelope(envelope)) add(std::move(patch), locator);
   }
   std::multimap<Path, size_t> shownBy;
   for (size_t index = 0; index < named.size(); ++index) {
     shownBy.emplace(named[index].target.value_or(named[index].path).absolute(), index);
   }
   for (const auto& [spelled, digest] : input["digests"].optionalMembers()) {
-    const auto [first, last] = shownBy.equal_range(files.roots().resolve(spelled).absolute());
+    const auto [first, last] = shownBy.equal_range(locator.roots().resolve(spelled).absolute());
     for (auto file = first; file != last; ++file) claim(file->second, digest);
   }
 }
 
-void PatchRequest::add(FilePatch patch, const edits::Files& files) {
+void PatchRequest::add(FilePatch patch, const edits::Locator& locator) {
   if (operations.size() == mostPatchedFiles) {
     throw Failure(Fault::tooLarge,
                   fmt::format("A patch may have {} files. Split it.", mostPatchedFiles));
   }
-  const workspace::RootedPath path = files.resolve(patch.path);
+  const workspace::RootedPath path = locator.resolve(patch.path);
   const bool deletes = std::holds_alternative<FilePatch::Delete>(patch.change);
   const workspace::RootedPath itself =
-      deletes || patch.moveTo ? files.resolve(patch.path, workspace::LastLink::keep) : path;
+      deletes || patch.moveTo ? locator.resolve(patch.path, workspace::LastLink::keep) : path;
   Operation operation{.file = indexOf(itself)};
   if (itself.absolute() != path.absolute()) {
     if (!deletes) {
@@ -99,7 +111,7 @@ void PatchRequest::add(FilePatch patch, const edits::Files& files) {
     named[operation.file].target = path;
   }
   if (patch.moveTo) {
-    const size_t destination = indexOf(files.resolve(*patch.moveTo));
+    const size_t destination = indexOf(locator.resolve(*patch.moveTo));
     if (destination != operation.file) operation.destination = destination;
   }
   if (patch.path.ends_with('/') || patch.moveTo.value_or("").ends_with('/')) {

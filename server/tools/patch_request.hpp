@@ -5,15 +5,19 @@
 #include <string>
 #include <vector>
 
-#include "server/edits/files.hpp"
+#include "protocol/json_reader.hpp"
+#include "server/edits/locator.hpp"
 #include "workspace/patch/file_patch.hpp"
 
 namespace lockstep::tools {
 
+/// The paths that the arguments of `apply_patch` name, however wrong they may be otherwise.
+std::vector<std::string> pathsInPatch(const Json& arguments);
+
 /// The arguments of `apply_patch`, in either form, with their paths resolved.
 struct PatchRequest {
   /// Throws `invalidArguments`, `tooLarge`, `outsideWorkspace` or `sensitivePath`.
-  PatchRequest(const Json& arguments, const edits::Files& files);
+  PatchRequest(const Json& arguments, const edits::Locator& locator);
 
   /// A file that the patch names, once however often and by whatever names it does.
   struct File {
@@ -37,7 +41,7 @@ struct PatchRequest {
   std::vector<Operation> operations;
 
  private:
-  void add(workspace::FilePatch patch, const edits::Files& files);
+  void add(workspace::FilePatch patch, const edits::Locator& locator);
   size_t indexOf(const workspace::RootedPath& path);
   void claim(size_t file, const JsonReader& digest);
 

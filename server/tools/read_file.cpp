@@ -3,12 +3,12 @@
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"
-#include "server/tools/file_tools.hpp"
+#include "server/tools/looking_tool.hpp"
 
 namespace lockstep::tools {
 namespace {
 
-constexpr int64_t defaultPageLines = 2000;
+constexpr size_t defaultPageLines = 2000;
 constexpr size_t defaultPageBytes = size_t{96} << 10;
 /// For a caller that names its own `limit`.
 constexpr size_t largestPageBytes = size_t{240} << 10;
@@ -47,28 +47,44 @@ std::vector<std::string> notesOn(const edits::Excerpt& page, size_t offset, bool
   return notes;
 }
 
-class ReadFile final : public LookingTool {
- public:
-  explicit ReadFile(edits::Files& files)
-      : LookingTool(files, "Read", "read_file", readFileDescription, readFileSchema) {}
+struct ReadArguments {
+  std::optional<std::string> path;
+  size_t offset = 1;
+  std::optional<size_t> limit;
 
-  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
-    const JsonReader arguments(call.arguments);
-    if (!path) arguments["path"].reject("is required");
-    const auto offset = static_cast<size_t>(arguments["offset"].optionalInteger(1).value_or(1));
-    const std::optional<int64_t> limit = arguments["limit"].optionalInteger(1);
-    const workspace::FileState state = co_await files().state(*path, call.stop);
-    files().remember(state.path, edits::requireContent(state));
+  void fields(auto& f) {
+    f("path", path);
+    f("offset", offset);
+    f("limit", limit);
+  }
+};
+
+class ReadFile final : public LookingTool<ReadArguments> {
+ public:
+  ReadFile()
+      : LookingTool(events::CallKind::read, "Read", "read_file", readFileDescription,
+                    readFileSchema) {}
+
+  std::string titleOf(const ReadArguments& arguments) const override {
+    return "Read " + arguments.path.value_or("");
+  }
+
+  Task<call::Result> look(const call::Call& call, const ReadArguments& arguments,
+                          std::optional<workspace::RootedPath> path) const override {
+    if (!path) throw Failure(Fault::invalidArguments, "`path` is required.");
+    edits::Files& files = call.view.files;
+    const workspace::FileState state = co_await files.reader.state(*path, call.stop);
+    files.versions.add(state.path, edits::requireContent(state));
     try {
       edits::Excerpt page = co_await async::offload([&] {
-        return edits::Excerpt(state, offset, static_cast<size_t>(limit.value_or(defaultPageLines)),
-                              limit ? largestPageBytes : defaultPageBytes);
+        return edits::Excerpt(state, arguments.offset, arguments.limit.value_or(defaultPageLines),
+                              arguments.limit ? largestPageBytes : defaultPageBytes);
       });
-      Json result = describeState(state);
+      Json result = edits::describeState(state);
       result.set("totalLines", page.totalLines)
           .set("truncated", page.nextLine != 0 || page.lineCut);
       if (page.nextLine != 0) result.set("nextOffset", page.nextLine);
-      const std::vector<std::string> notes = notesOn(page, offset, state.conflict);
+      const std::vector<std::string> notes = notesOn(page, arguments.offset, state.conflict);
       if (!notes.empty()) result.set("note", join(notes, " "));
       result.set("content", std::move(page.text));
       co_return result;
@@ -81,8 +97,6 @@ class ReadFile final : public LookingTool {
 
 }  // namespace
 
-std::shared_ptr<call::Tool> readFileTool(edits::Files& files) {
-  return std::make_shared<ReadFile>(files);
-}
+std::shared_ptr<call::Tool> readFileTool() { return std::make_shared<ReadFile>(); }
 
 }  // namespace lockstep::tools

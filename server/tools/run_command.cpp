@@ -1,12 +1,12 @@
-#include "server/tools/run_command.hpp"
-
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "server/call/tool.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/container.hpp"
 #include "server/commands/jobs.hpp"
 #include "server/commands/signals.hpp"
+#include "server/view/view.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -58,20 +58,63 @@ std::optional<milliseconds> decodeTimeout(const JsonReader& input) {
   return std::chrono::ceil<milliseconds>(std::chrono::duration<double>(seconds));
 }
 
+/// The arguments that look at a background command.
+struct CheckArguments {
+  explicit CheckArguments(const JsonReader& input)
+      : handle(input["handle"].text()), timeout(decodeTimeout(input["timeout"])) {
+    if (!input["command"].json().text().empty()) {
+      input["handle"].reject("cannot go with `command`: give one or the other");
+    }
+    if (input["signal"].present()) signal = commands::decodeSignal(input["signal"]);
+  }
+
+  std::string handle;
+  std::optional<milliseconds> timeout;
+  std::optional<int> signal;
+};
+
+/// The arguments that start a command.
+struct StartArguments {
+  explicit StartArguments(const JsonReader& input) {
+    if (!input["command"].present())
+      input["command"].reject("is required, unless `handle` is given");
+    if (input["signal"].present()) input["signal"].reject("needs a `handle`, and no `command`");
+    command = input["command"].text();
+    if (trim(command).empty()) input["command"].reject("must not be empty");
+    if (command.find('\0') != std::string::npos) input["command"].reject("cannot hold a NUL");
+    // The most that Linux takes in one argument.
+    if (constexpr size_t limit = size_t{128} << 10; command.size() >= limit) {
+      throw Failure(Fault::tooLarge,
+                    "The command is over 128 KiB. Put it in a script and run that.");
+    }
+    cwd = input["cwd"].optionalText().value_or("");
+    background = input["background"].booleanOr(false);
+    timeout =
+        decodeTimeout(input["timeout"]).value_or(std::chrono::seconds(background ? 3600 : 120));
+    permissions = events::Permissions::decode(input["permissions"]);
+  }
+
+  std::string command;
+  std::string cwd;
+  bool background = false;
+  milliseconds timeout{};
+  events::Permissions permissions;
+};
+
 class CheckOnJob final : public call::Action {
  public:
-  CheckOnJob(const call::Call& call, std::shared_ptr<commands::Job> job)
-      : call_(call), job_(std::move(job)) {
-    const JsonReader input(call.arguments);
-    if (input["signal"].present()) signal_ = commands::decodeSignal(input["signal"]);
-    // Most programs end promptly when told to, and then one call is enough.
-    wait_ = decodeTimeout(input["timeout"]).value_or(milliseconds(signal_ ? 2000 : 0));
+  CheckOnJob(const call::Call& call, const CheckArguments& arguments)
+      : call_(call),
+        job_(call.view.commands.jobs().find(call.session, arguments.handle)),
+        signal_(arguments.signal),
+        // Most programs end promptly when told to, and then one call is enough.
+        wait_(arguments.timeout.value_or(milliseconds(signal_ ? 2000 : 0))) {
     intent.title =
         fmt::format("{} {}", signal_ ? "Signal" : "Check on", firstLine(job_->spec().command, 100));
     intent.command = job_->spec().command;
   }
 
-  Task<Json> execute(const call::Consent& /*consent*/) override {
+  Task<call::Result> execute(const call::Consent& /*consent*/) override {
     if (signal_) job_->signal(*signal_);
     if (wait_.count() > 0) co_await job_->awaitEnd(wait_, call_.stop);
     co_return job_->takeResult();
@@ -86,22 +129,23 @@ class CheckOnJob final : public call::Action {
 
 class StartJob final : public call::Action {
  public:
-  StartJob(commands::Jobs& jobs, const call::Call& call)
-      : jobs_(jobs), project_(jobs.launcher().services()), call_(call) {}
+  explicit StartJob(const call::Call& call)
+      : jobs_(call.view.commands.jobs()), files_(call.view.files), call_(call) {}
 
-  Task<> prepare() {
-    const JsonReader input(call_.arguments);
-    decode(input);
+  Task<> prepare(const StartArguments& arguments) {
+    spec_ = {.callId = call_.id, .command = arguments.command, .timeout = arguments.timeout};
+    background_ = arguments.background;
     const commands::Status status = co_await jobs_.launcher().require(call_.stop);
-    const policy::Permissions asked = policy::Permissions::decode(input["permissions"]);
-    commands::Access access = co_await commands::resolveAccess(project_, asked);
-    spec_.cwd = locateFolder(input["cwd"].optionalText().value_or(""));
+    commands::Access access =
+        co_await commands::resolveAccess(call_.view.services, arguments.permissions);
+    spec_.cwd = locateFolder(arguments.cwd);
     spec_.permissions = std::move(access.extra);
     jobs_.launcher().requireSupported(spec_.permissions);
     commands::requireContainerCanGrant(status, spec_.permissions);
     if (background_) jobs_.requireRoom(call_.session);
     if (background_ && spec_.permissions.git) {
-      input["background"].reject("cannot go with the `git` permission; run git in the foreground");
+      throw Failure(Fault::invalidArguments,
+                    "`background` cannot go with the `git` permission; run git in the foreground.");
     }
 
     intent.effect = policy::Effect::command;
@@ -114,36 +158,18 @@ class StartJob final : public call::Action {
     if (spec_.permissions.git) co_await listUnsaved();
   }
 
-  Task<Json> execute(const call::Consent& consent) override {
+  Task<call::Result> execute(const call::Consent& consent) override {
     std::vector<Path> toSave(spec_.permissions.save.begin(), spec_.permissions.save.end());
     if (consent.asked && !unsaved_.empty()) co_await offerToSave(toSave);
-    co_await project_.files.recover(&call_.session);
-    if (!toSave.empty()) co_await project_.files.save(std::move(toSave), call_.stop);
+    co_await files_.writer.recover(&call_.session);
+    if (!toSave.empty()) co_await files_.unsaved.save(std::move(toSave), call_.stop);
     if (background_) co_return co_await jobs_.runInBackground(call_.session, spec_, call_.stop);
     co_return co_await jobs_.run(call_.session, spec_, call_.stop);
   }
 
  private:
-  void decode(const JsonReader& input) {
-    if (!input["command"].present())
-      input["command"].reject("is required, unless `handle` is given");
-    if (input["signal"].present()) input["signal"].reject("needs a `handle`, and no `command`");
-    spec_.callId = call_.id;
-    spec_.command = input["command"].text();
-    if (trim(spec_.command).empty()) input["command"].reject("must not be empty");
-    if (spec_.command.find('\0') != std::string::npos) input["command"].reject("cannot hold a NUL");
-    // The most that Linux takes in one argument.
-    if (constexpr size_t limit = size_t{128} << 10; spec_.command.size() >= limit) {
-      throw Failure(Fault::tooLarge,
-                    "The command is over 128 KiB. Put it in a script and run that.");
-    }
-    background_ = input["background"].booleanOr(false);
-    spec_.timeout =
-        decodeTimeout(input["timeout"]).value_or(std::chrono::seconds(background_ ? 3600 : 120));
-  }
-
   Path locateFolder(const std::string& name) const {
-    Path folder = project_.files.resolve(name.empty() ? "." : name).absolute();
+    Path folder = files_.locator.resolve(name.empty() ? "." : name).absolute();
     std::error_code error;
     if (is_directory(folder, error)) return folder;
     throw Failure(Fault::notFound, fmt::format("`cwd` must be a folder, and {} is not one.", name));
@@ -159,7 +185,7 @@ class StartJob final : public call::Action {
   }
 
   Task<> listUnsaved() {
-    const std::vector<edits::UnsavedBuffer> buffers = co_await project_.files.unsaved();
+    const std::vector<edits::UnsavedBuffer> buffers = co_await files_.unsaved.list();
     const std::vector<Path> saved(spec_.permissions.save.begin(), spec_.permissions.save.end());
     for (const edits::UnsavedBuffer& buffer : buffers) {
       if (commands::withinAny(buffer.path.absolute(), saved)) continue;
@@ -168,7 +194,7 @@ class StartJob final : public call::Action {
     }
     if (unsaved_.empty()) co_return;
     intent.title += fmt::format(" (unsaved: {})", join(unsavedNames_, ", "));
-    intent.preview.set("unsaved", unsavedNames_);
+    intent.preview.unsaved = unsavedNames_;
   }
 
   Task<> offerToSave(std::vector<Path>& toSave) {
@@ -178,13 +204,13 @@ class StartJob final : public call::Action {
                                  join(unsavedNames_, ", "));
     question.choices = {{call::Answer::allow, "Save first"},
                         {call::Answer::deny, "Run without saving"}};
-    question.details.set("unsaved", unsavedNames_);
+    question.preview.unsaved = unsavedNames_;
     const call::Consent consent = co_await call_.session.ask(question, call_.stop);
     if (consent.allowed()) toSave.insert(toSave.end(), unsaved_.begin(), unsaved_.end());
   }
 
   commands::Jobs& jobs_;
-  const commands::Services& project_;
+  edits::Files& files_;
   const call::Call& call_;
   commands::JobSpec spec_;
   bool background_ = false;
@@ -195,35 +221,33 @@ class StartJob final : public call::Action {
 
 class RunCommand final : public call::Tool {
  public:
-  explicit RunCommand(commands::Jobs& jobs) : jobs_(jobs) {}
-
   const call::ToolSpec& spec() const override {
     static const call::ToolSpec described{"run_command", std::string(runCommandDescription),
                                           Json::parse(runCommandSchema)};
     return described;
   }
 
-  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
-    const JsonReader input(call.arguments);
-    if (const std::string& handle = input["handle"].json().text(); !handle.empty()) {
-      if (!input["command"].json().text().empty()) {
-        input["handle"].reject("cannot go with `command`: give one or the other");
-      }
-      co_return std::make_unique<CheckOnJob>(call, jobs_.find(call.session, handle));
-    }
-    auto action = std::make_unique<StartJob>(jobs_, call);
-    co_await action->prepare();
-    co_return action;
+  events::CallWording describe(const Json& arguments) const override {
+    const std::string& handle = arguments["handle"].text();
+    if (handle.empty())
+      return {events::CallKind::execute, "Run " + std::string(trim(arguments["command"].text()))};
+    return {events::CallKind::execute,
+            (arguments["signal"].isNull() ? "Check on " : "Signal ") + handle};
   }
 
- private:
-  commands::Jobs& jobs_;
+  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
+    const JsonReader input(call.arguments);
+    if (!input["handle"].json().text().empty())
+      co_return std::make_unique<CheckOnJob>(call, CheckArguments(input));
+    const StartArguments arguments(input);
+    auto action = std::make_unique<StartJob>(call);
+    co_await action->prepare(arguments);
+    co_return action;
+  }
 };
 
 }  // namespace
 
-std::shared_ptr<call::Tool> makeRunCommand(commands::Jobs& jobs) {
-  return std::make_shared<RunCommand>(jobs);
-}
+std::shared_ptr<call::Tool> runCommandTool() { return std::make_shared<RunCommand>(); }
 
 }  // namespace lockstep::tools

@@ -2,17 +2,17 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
-#include "server/tools/file_tools.hpp"
+#include "server/tools/looking_tool.hpp"
 #include "workspace/scan/scan.hpp"
 
 namespace lockstep::tools {
 namespace {
 
-constexpr int64_t defaultListed = 500;
-constexpr int64_t defaultMatches = 100;
-constexpr int64_t mostHits = 200'000;
+constexpr size_t defaultListed = 500;
+constexpr size_t defaultMatches = 100;
+constexpr size_t mostHits = 200'000;
 /// More would not fit a context window, and would only force a compaction.
-constexpr int64_t mostHitsForModel = 5000;
+constexpr size_t mostHitsForModel = 5000;
 
 constexpr const char* listFilesDescription =
     "List the files below a folder, in order. Files that .gitignore or .ignore exclude, and files "
@@ -43,33 +43,45 @@ constexpr std::string_view searchSchema = R"({
   "required": ["pattern"]
 })";
 
+struct ScanArguments {
+  std::string pattern;
+  std::optional<std::string> path;
+  std::string glob;
+  std::optional<size_t> limit;
+
+  void fields(auto& f) {
+    f("pattern", pattern);
+    f("path", path);
+    f("glob", glob);
+    f("limit", limit);
+  }
+};
+
 std::vector<workspace::RootedPath> outermostRoots(const edits::Files& files) {
   std::vector<workspace::RootedPath> starts;
   for (const Path& root : files.roots().paths()) {
     std::optional<workspace::RootedPath> start = files.roots().locate(root);
     if (start && start->relative.empty()) starts.push_back(std::move(*start));
   }
-  if (starts.empty()) starts.push_back(files.resolve("."));  // Which says that there is no root.
+  if (starts.empty())
+    starts.push_back(files.locator.resolve("."));  // Which says that there is no root.
   return starts;
 }
 
-Task<workspace::ScanScope> scanScope(edits::Files& files, const call::Call& call,
-                                     std::optional<workspace::RootedPath> path,
-                                     int64_t usualLimit) {
-  const JsonReader arguments(call.arguments);
+Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments& arguments,
+                                     std::optional<workspace::RootedPath> path, size_t usualLimit) {
+  edits::Files& files = call.view.files;
   workspace::ScanScope scope;
   scope.roots = files.roots();
   scope.starts = path ? std::vector(1, *path) : outermostRoots(files);
-  scope.glob = arguments["glob"].optionalText();
-  if (scope.glob && scope.glob->empty()) scope.glob.reset();
-  scope.sensitive = files.sensitive();
-  scope.hidden = files.privateFolders();
+  if (!arguments.glob.empty()) scope.glob = arguments.glob;
+  scope.sensitive = files.locator.sensitive();
+  scope.hidden = files.locator.privateFolders();
   scope.limit =
-      static_cast<size_t>(std::min(arguments["limit"].optionalInteger(1).value_or(usualLimit),
-                                   call.fromModel ? mostHitsForModel : mostHits));
-  scope.unsaved = co_await files.unsavedStates();
+      std::min(arguments.limit.value_or(usualLimit), call.fromModel ? mostHitsForModel : mostHits);
+  scope.unsaved = co_await files.unsaved.states();
   std::erase_if(scope.unsaved, [&](const workspace::FileState& file) {
-    return files.isSensitive(file.path.absolute());
+    return files.locator.isSensitive(file.path.absolute());
   });
   co_return scope;
 }
@@ -85,13 +97,21 @@ Json scanReport(std::string_view member, Json items, const workspace::ScanResult
   return result;
 }
 
-class ListFiles final : public LookingTool {
+class ListFiles final : public LookingTool<ScanArguments> {
  public:
-  explicit ListFiles(edits::Files& files)
-      : LookingTool(files, "List", "list_files", listFilesDescription, listFilesSchema) {}
+  ListFiles()
+      : LookingTool(events::CallKind::search, "List", "list_files", listFilesDescription,
+                    listFilesSchema) {}
 
-  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
-    const workspace::ScanScope scope = co_await scanScope(files(), call, path, defaultListed);
+  std::string titleOf(const ScanArguments& arguments) const override {
+    std::string title = "List files";
+    if (arguments.path) title += " " + *arguments.path;
+    return title + " " + arguments.glob;
+  }
+
+  Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
+                          std::optional<workspace::RootedPath> path) const override {
+    const workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultListed);
     co_return co_await async::offload([&] {
       const workspace::ScanResult found = workspace::listFiles(scope, call.stop);
       Json names = Json::array();
@@ -101,16 +121,22 @@ class ListFiles final : public LookingTool {
   }
 };
 
-class Search final : public LookingTool {
+class Search final : public LookingTool<ScanArguments> {
  public:
-  explicit Search(edits::Files& files)
-      : LookingTool(files, "Search", "search", searchDescription, searchSchema) {}
+  Search()
+      : LookingTool(events::CallKind::search, "Search", "search", searchDescription, searchSchema) {
+  }
 
-  Task<Json> look(const call::Call& call, std::optional<workspace::RootedPath> path) override {
-    const std::string pattern = JsonReader(call.arguments)["pattern"].text();
-    const workspace::ScanScope scope = co_await scanScope(files(), call, path, defaultMatches);
+  std::string titleOf(const ScanArguments& arguments) const override {
+    return "Search for " + arguments.pattern;
+  }
+
+  Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
+                          std::optional<workspace::RootedPath> path) const override {
+    const workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultMatches);
     co_return co_await async::offload([&] {
-      const workspace::ScanResult found = workspace::searchFiles(scope, pattern, call.stop);
+      const workspace::ScanResult found =
+          workspace::searchFiles(scope, arguments.pattern, call.stop);
       Json matches = Json::array();
       for (const workspace::Hit& hit : found.hits) {
         matches.push(
@@ -123,12 +149,8 @@ class Search final : public LookingTool {
 
 }  // namespace
 
-std::shared_ptr<call::Tool> listFilesTool(edits::Files& files) {
-  return std::make_shared<ListFiles>(files);
-}
+std::shared_ptr<call::Tool> listFilesTool() { return std::make_shared<ListFiles>(); }
 
-std::shared_ptr<call::Tool> searchTool(edits::Files& files) {
-  return std::make_shared<Search>(files);
-}
+std::shared_ptr<call::Tool> searchTool() { return std::make_shared<Search>(); }
 
 }  // namespace lockstep::tools

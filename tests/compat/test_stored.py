@@ -72,6 +72,23 @@ def test_a_log_with_every_event_loads_and_goes_on(restore):
     succeed(stage, "audit", "verify", session, "--head", lines[-1]["hash"])
 
 
+def test_an_old_log_is_worded_as_a_new_one_is(restore):
+    stage = restore("every-event")
+    page = serve(stage).request(
+        "session/load", {"sessionId": only_log(stage)[0], "readOnly": True})
+
+    def shown(event_type):
+        return [item["event"]["data"] | item.get("derived", {}) for item in page["events"]
+                if item["event"]["type"] == event_type]
+
+    assert any(call["title"].startswith("Run rm committed") and call["kind"] == "execute"
+               for call in shown("tool.requested"))
+    assert ("exit 0", "ok") in [(one["summary"], one["status"]) for one in shown("tool.finished")]
+    files = [file for turn in shown("turn.finished") for file in turn["files"]]
+    assert ("committed", "deleted") in [(file["path"], file["status"]) for file in files]
+    assert ("script", "100755") in [(file["path"], file.get("afterMode")) for file in files]
+
+
 @pytest.mark.parametrize("api", APIS)
 def test_a_conversation_goes_on_with_its_provider(restore, api):
     """The scripted provider refuses reasoning that comes back with a damaged signature."""

@@ -40,7 +40,7 @@ def test_the_demo_plays_the_main_job(binary, env):
 def test_a_turn_is_logged_in_a_chain_that_matches_the_notifications(serve, provider, state):
     provider.add(Reply("Looking.", [READ], reasoning="Hm."), "It says one.")
     server = serve(provider.settings())
-    assert server.prompt("What is in a.txt?") == {"reason": "completed", "diff": ""}
+    assert server.prompt("What is in a.txt?") == {"reason": "completed", "diff": "", "files": []}
     assert [event["type"] for event in server.events()] == [
         "session.started", "session.configured", "turn.started", "user.message", "model.message",
         "model.usage", "tool.requested", "policy.decided", "tool.finished", "model.message",
@@ -202,6 +202,22 @@ def test_a_model_that_goes_in_circles_is_warned_and_then_stopped(serve, provider
     assert len(provider.requests) == 6 * len(cycle)
     assert "repeating" in provider.requests[3 * len(cycle)].prompt
     assert provider.requests[-1].text.count("You are repeating") == 1
+
+
+def test_a_steering_prompt_brings_the_instructions_for_the_file_that_it_attaches(
+        serve, provider, workspace):
+    (workspace / "lib").mkdir()
+    (workspace / "lib/AGENTS.md").write_text("LIB RULE")
+    (workspace / "lib/x.txt").write_text("x\n")
+    go_on = threading.Event()
+    provider.add(Reply(["First ", go_on, "answer"]), "Second answer")
+    server = serve(provider.settings())
+    turn = server.start_turn("Go")
+    server.wait_until(lambda: server.streamed("text"))
+    server.start_turn("And this", context=[{"uri": (workspace / "lib/x.txt").as_uri()}])
+    go_on.set()
+    server.finish(turn)
+    assert [request.text.count("LIB RULE") for request in provider.requests] == [0, 1]
 
 
 def test_agents_files_are_given_once_and_nested_ones_only_when_they_apply(

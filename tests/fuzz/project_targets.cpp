@@ -74,7 +74,7 @@ void hints(std::string_view input) {
         commands::explain({view, roots, command, root, valid, /*failed=*/true, offLimits});
     if (!hint) continue;
     // A model will ask for just what is suggested, so that must not be refused.
-    const policy::Permissions& wanted = hint->permissions;
+    const events::Permissions& wanted = hint->permissions;
     require(accepts([&] { const sandbox::HostList hosts(wanted.hosts); }));
     for (const auto* names : {&wanted.read, &wanted.write, &wanted.save}) {
       require(std::ranges::none_of(*names, [&](const std::string& name) {

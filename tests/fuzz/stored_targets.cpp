@@ -10,8 +10,9 @@
 #include "server/audit/account.hpp"
 #include "server/audit/trail.hpp"
 #include "server/model/encoder.hpp"
-#include "server/review/evidence.hpp"
 #include "server/review/history.hpp"
+#include "server/session/old_logs.hpp"
+#include "server/tools/tools.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "workspace/checkpoints/manifest.hpp"
 #include "workspace/disk/intent.hpp"
@@ -68,14 +69,16 @@ void events(std::string_view input) {
   agent::Conversation conversation;
   review::History history;
   audit::Account account;
+  static const call::Toolset builtIn = tools::builtInTools();
   int64_t seq = 0;
   for (const std::string_view line : split(input, '\n')) {
     events::Event event = events::Event::decode(line);
     event.seq = ++seq;
     const std::string told = account.tell(event);
     require(printable(told) == told);
-    if (event.type == "context.compacted") conversation = agent::Conversation(event.data);
-    if (event.type == "command.recorded") review::CommandRecord::decode(event.data);
+    if (const auto compacted = event.as<events::ContextCompacted>())
+      conversation = agent::Conversation(*compacted);
+    session::derivedMembers(event, journal::Blobs("/nonexistent"), builtIn);
     conversation.apply(event);
     history.add(event);
   }

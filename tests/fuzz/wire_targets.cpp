@@ -44,9 +44,11 @@ void decodeAndReplay(model::Api api, std::string_view input) {
   decoder->close();
   if (decoder->error() || !decoder->ended()) return;
   const model::Target target{{.name = "p", .api = api}, "m"};
-  const std::string logged = decoder->reply(target).message.toJson().dump();
+  const std::string logged =
+      lockstep::events::encode(decoder->reply(target).message.toEvent()).dump();
   require(accepts([&] {
-    const auto message = model::AssistantMessage::fromJson(Json::parse(logged));
+    const auto message = model::AssistantMessage::fromEvent(
+        lockstep::events::decode<lockstep::events::ModelMessage>(Json::parse(logged)));
     std::vector<model::Message> messages = {model::UserMessage{"Go"}, message};
     for (const model::ToolCall& call : message.toolCalls) {
       require(!call.id.empty() && call.arguments.isObject());

@@ -11,7 +11,6 @@
 #include "server/commands/commands.hpp"
 #include "server/config/decode.hpp"
 #include "server/edits/files.hpp"
-#include "server/model/models.hpp"
 #include "server/policy/team.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -19,7 +18,7 @@ namespace lockstep::extensions {
 namespace {
 
 std::string valueOfVariable(const std::string& name, const Services& services) {
-  const std::vector<std::string> keys = model::keyVariables(services.settings);
+  const std::vector<std::string>& keys = services.keyVariables;
   if (std::find(keys.begin(), keys.end(), name) != keys.end()) {
     throw Failure(Fault::denied, fmt::format("${{{}}} is a provider's key, and keys reach only "
                                              "their provider. Give it a key of its own.",
@@ -76,10 +75,11 @@ std::vector<Path> codeNamedBy(const std::vector<std::string>& argv, const Servic
     if (!file.is_absolute() || !is_regular_file(file, error)) continue;
     if (sandbox::passesThrough(file, untrusted)) continue;
     const Path installed = installationOf(file);
-    const bool hidden = installed.empty() || isWithin(services.paths.home, installed) ||
-                        isWithin(installed, services.paths.state) ||
-                        installed == services.paths.config / "config.json" ||
-                        services.files.sensitive().covers(installed.relative_path().native());
+    const bool hidden =
+        installed.empty() || isWithin(services.paths.home, installed) ||
+        isWithin(installed, services.paths.state) ||
+        installed == services.paths.config / "config.json" ||
+        services.files.locator.sensitive().covers(installed.relative_path().native());
     const bool shown = sandbox::SystemFolders::get().contain(installed) &&
                        !isWithin(installed, services.paths.home);
     if (!hidden && !shown) code.push_back(installed);

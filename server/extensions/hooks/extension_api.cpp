@@ -102,7 +102,7 @@ Task<Json> ExtensionApi::ask(const JsonReader& params) {
   question.title = fmt::format("{} asks: {}", spec_.label(),
                                plainLine(params["question"].text(), longestShownText));
   question.choices = {{call::Answer::allow, "Yes"}, {call::Answer::deny, "No"}};
-  question.details.set("extension", spec_.name);
+  question.extension = spec_.name;
 
   const async::Mutex::Guard alone = co_await asking_.lock();
   async::Deadline& deadline = *request_.deadline;

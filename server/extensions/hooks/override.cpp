@@ -38,6 +38,10 @@ class OverridingTool final : public call::Tool {
 
   const call::ToolSpec& spec() const override { return builtIn_->spec(); }
 
+  events::CallWording describe(const Json& arguments) const override {
+    return builtIn_->describe(arguments);
+  }
+
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     std::set<std::string> lacking;
     findLacking(call.arguments, spec().inputSchema, ownSchema_, {}, lacking);
@@ -53,7 +57,7 @@ class OverridingTool final : public call::Tool {
     action->intent = original->intent;
     action->intent.title += fmt::format(" (through the extension {})", program_.spec().name);
     // The extension gets the whole call, so the user must not be offered a part of it.
-    if (action->intent.preview.contains("hunks")) action->intent.preview.erase("hunks");
+    action->intent.preview.hunks.reset();
     co_return action;
   }
 

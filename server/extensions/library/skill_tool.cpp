@@ -25,7 +25,7 @@ class ReadSkill final : public call::Action {
     intent.paths = {access.roots.nameOf(workspace::realPath(skill.folder / path_))};
   }
 
-  Task<Json> execute(const call::Consent& /*consent*/) override {
+  Task<call::Result> execute(const call::Consent& /*consent*/) override {
     co_return co_await async::offload([this] { return read(); });
   }
 

@@ -2,8 +2,9 @@
 
 #include <csignal>
 
+#include "server/api/host.hpp"
 #include "server/config/load.hpp"
-#include "server/extensions/extensions.hpp"
+#include "server/events/session.hpp"
 #include "server/front/acp/client_editor.hpp"
 #include "server/front/acp/messages.hpp"
 #include "server/front/acp/relay.hpp"
@@ -15,44 +16,45 @@ namespace {
 constexpr int acpVersion = 1;
 
 /// One connection may hold sessions in several folders, each with its own settings.
-class Folder final : public session::Listener {
+class Folder final : public api::Subscriber {
  public:
   Folder(protocol::Peer& peer, const config::Paths& paths, const Path& root, const Json& fileAccess)
       : peer_(peer),
-        host_(paths, config::loadSettings(paths, root), {root}, *this),
-        editor_(peer, host_.project().files(), fileAccess["writeTextFile"].boolean()) {
-    if (fileAccess["readTextFile"].boolean()) host_.project().files().setEditor(&editor_);
+        host_(paths, config::loadSettings(paths, root), {root}),
+        editor_(peer, host_, fileAccess["writeTextFile"].boolean()) {
+    host_.subscribeToAll(*this);
+    if (fileAccess["readTextFile"].boolean()) host_.setEditor(&editor_);
   }
 
-  session::Host& host() { return host_; }
+  api::Host& host() { return host_; }
   ClientEditor& editor() { return editor_; }
 
-  /// Events from before this call are not relayed.
-  Relay& relay(const std::string& sessionId) {
-    return relays_.try_emplace(sessionId, peer_, host_, sessionId).first->second;
+  /// The session must be open. Events from before the first call are not relayed.
+  std::shared_ptr<Relay> relay(const std::string& sessionId) {
+    if (!relays_.contains(sessionId))
+      relays_.emplace(sessionId, std::make_shared<Relay>(peer_, host_, sessionId));
+    return relays_.at(sessionId);
   }
 
-  void onEvent(const std::string& sessionId, const events::Event& event,
-               const journal::Entry& /*entry*/) override {
-    editor_.speakFor(sessionId);
-    if (relays_.contains(sessionId)) {
-      relay(sessionId).onEvent(event);
-    } else if (event.type == "notice" && event.data["level"] != "info") {
-      warnings_.push_back(event.data["message"].text());
+  Task<> close(std::string sessionId) {
+    // Taken out first, since the session may be loaded again before this ends.
+    const auto closing = relays_.extract(sessionId);
+    co_await host_.close(sessionId);
+    if (closing) co_await closing.mapped()->finish();
+  }
+
+  void onEvent(const api::Delivery& delivery) override {
+    editor_.speakFor(delivery.sessionId);
+    const auto notice = delivery.event.as<events::Notice>();
+    if (notice && notice->level != events::Level::info && !relays_.contains(delivery.sessionId)) {
+      warnings_.push_back(notice->message);
     }
   }
 
-  void onDelta(const std::string& sessionId, call::DeltaKind kind, std::string_view text,
-               const std::string& callId) override {
-    relay(sessionId).onDelta(kind, text, callId);
-  }
-
-  void onLogLost(const std::string& sessionId, const std::string& turnId,
-                 const std::string& message) override {
-    relay(sessionId).onEvent({.type = "turn.finished",
-                              .turnId = turnId,
-                              .data = {{"reason", "error"}, {"error", {{"message", message}}}}});
-  }
+  // These two need a turn, and so a session that has a relay.
+  void onDelta(const std::string& /*sessionId*/, const events::Delta& /*delta*/) override {}
+  void onLogLost(const std::string& /*sessionId*/, const std::string& /*turnId*/,
+                 const std::string& /*message*/) override {}
 
   bool congested() const override { return peer_.congested(); }
   Task<> drained(std::stop_token stop) override { return peer_.drained(std::move(stop)); }
@@ -60,21 +62,21 @@ class Folder final : public session::Listener {
   /// Shows what went wrong while there was no session to show it in.
   void showWarnings(const std::string& sessionId) {
     for (const std::string& warning : std::exchange(warnings_, {})) {
-      relay(sessionId).send(noticeUpdate(warning));
+      relay(sessionId)->send(noticeUpdate(warning));
     }
   }
 
   Task<> shutdown() {
-    for (auto& [sessionId, relay] : relays_) co_await relay.finish();
+    for (auto& [sessionId, relay] : relays_) co_await relay->finish();
     co_await host_.shutdown();
   }
 
  private:
   protocol::Peer& peer_;
-  session::Host host_;
+  api::Host host_;
   ClientEditor editor_;
-  std::map<std::string, Relay> relays_;
-  std::vector<std::string> warnings_ = host_.project().settings().warnings;
+  std::map<std::string, std::shared_ptr<Relay>> relays_;
+  std::vector<std::string> warnings_ = host_.settings().warnings;
 };
 
 class Connection {
@@ -123,7 +125,7 @@ class Connection {
   Folder& folderAt(const JsonReader& cwd) {
     const Path root = rootIn(cwd);
     Folder& folder = folders_.try_emplace(root, peer_, paths_, root, fileAccess_).first->second;
-    if (cwd.text() != root.native()) folder.host().project().files().setRoots({root, cwd.text()});
+    if (cwd.text() != root.native()) folder.host().setRoots({root, cwd.text()});
     return folder;
   }
 
@@ -151,48 +153,45 @@ class Connection {
   }
 
   /// What a new and a loaded session share. Returns the result of either request.
-  Json attach(Folder& folder, session::Session& session, const Json& mcpServers) {
-    session::Project& project = folder.host().project();
-    project.extensions().addMcpServers(session.recorder(), mcpServers);
-    folder.relay(session.id());
-    chores_.spawn(offerCommands(folder, session.id()));
-    return {{"modes", modesOf(project.settings(), session.recorder().mode())}};
+  Json attach(Folder& folder, const std::string& sessionId, const Json& mcpServers) {
+    api::Host& host = folder.host();
+    host.addMcpServers(sessionId, mcpServers);
+    chores_.spawn(offerCommands(host, folder.relay(sessionId)));
+    return {{"modes", modesOf(host.settings(), host.mode(sessionId))}};
   }
 
-  Task<> offerCommands(Folder& folder, std::string sessionId) {
+  static Task<> offerCommands(api::Host& host, std::shared_ptr<Relay> relay) {
     // The client must have the session's id first.
     co_await async::yield();
-    const auto prompts = co_await folder.host().project().extensions().prompts();
-    if (prompts.empty()) co_return;
-    Json update{{"sessionUpdate", "available_commands_update"}};
-    for (const extensions::PromptSummary& one : prompts) {
-      update.edit("availableCommands").push({{"name", one.name}, {"description", one.description}});
-    }
-    folder.relay(sessionId).send(std::move(update));
+    Json templates = co_await host.promptTemplates();
+    if (templates.items().empty()) co_return;
+    relay->send({{"sessionUpdate", "available_commands_update"},
+                 {"availableCommands", std::move(templates)}});
   }
 
   Task<Json> create(const JsonReader& params, std::stop_token /*stop*/) {
     const Json mcpServers = decodeMcpServers(params["mcpServers"]);
     Folder& folder = folderAt(params["cwd"]);
-    const session::Options defaults;
-    const auto session = co_await folder.host().create(defaults);
-    co_return attach(folder, *session, mcpServers).set("sessionId", session->id());
+    const api::Options defaults;
+    const std::string sessionId = co_await folder.host().create(defaults);
+    co_return attach(folder, sessionId, mcpServers).set("sessionId", sessionId);
   }
 
   Task<Json> load(const JsonReader& params, std::stop_token stop) {
     const Json mcpServers = decodeMcpServers(params["mcpServers"]);
+    const std::string& sessionId = params["sessionId"].text();
     Folder& folder = folderAt(params["cwd"]);
-    const auto session = co_await folder.host().open(params["sessionId"].text());
-    co_await folder.relay(session->id()).replay(stop);
-    co_return attach(folder, *session, mcpServers);
+    co_await folder.host().open(sessionId);
+    const std::shared_ptr<Relay> relay = folder.relay(sessionId);
+    co_await relay->replay(stop);
+    co_return attach(folder, sessionId, mcpServers);
   }
 
   Task<Json> list(const JsonReader& params, std::stop_token /*stop*/) {
     const Path root = params["cwd"].present() ? rootIn(params["cwd"]) : Path();
-    const auto summaries =
-        co_await async::offload([&] { return journal::listSessions(paths_, root); });
+    const auto summaries = co_await async::offload([&] { return api::listSessions(paths_, root); });
     Json sessions = Json::array();
-    for (const journal::Summary& one : summaries) {
+    for (const api::Summary& one : summaries) {
       sessions.push({{"sessionId", one.sessionId},
                      {"cwd", root.empty() ? one.root.string() : params["cwd"].text()},
                      {"title", one.title.empty() ? Json() : Json(one.title)},
@@ -203,42 +202,34 @@ class Connection {
 
   Task<Json> close(const JsonReader& params, std::stop_token /*stop*/) {
     const std::string& sessionId = params["sessionId"].text();
-    session::Host& host = folderOf(sessionId).host();
-    co_await host.close(sessionId);
+    Folder& folder = folderOf(sessionId);
+    co_await folder.close(sessionId);
     co_return Json::object();
   }
 
   Task<Json> setMode(const JsonReader& params, std::stop_token /*stop*/) {
     const std::string& sessionId = params["sessionId"].text();
-    const auto mode = static_cast<config::Mode>(params["modeId"].oneOf(config::modeNames()));
-    folderOf(sessionId).host().find(sessionId)->configure({.mode = mode});
+    const auto mode = events::requireNamed<config::Mode>(params["modeId"]);
+    folderOf(sessionId).host().configure(sessionId, {.mode = mode});
     co_return Json::object();
   }
 
   Task<Json> prompt(const JsonReader& params, std::stop_token stop) {
     const std::string& sessionId = params["sessionId"].text();
-    session::Prompt decoded = decodePrompt(params["prompt"]);
+    api::Prompt decoded = decodePrompt(params["prompt"]);
     Folder& folder = folderOf(sessionId);
     folder.showWarnings(sessionId);
     folder.editor().speakFor(sessionId);
     const auto cancelTurn = [&] { cancel(sessionId); };
     const std::stop_callback onStop(stop, cancelTurn);
-    std::shared_ptr<session::Session> session = folder.host().find(sessionId);
-    const std::string turnId = co_await session->prompt(std::move(decoded));
-    session.reset();
-    const std::string stopReason = co_await folder.relay(sessionId).outcomeOf(turnId);
+    const std::shared_ptr<Relay> relay = folder.relay(sessionId);
+    const std::string turnId = co_await folder.host().prompt(sessionId, std::move(decoded));
+    const std::string stopReason = co_await relay->outcomeOf(turnId);
     co_return Json::object().set("stopReason", stopReason);
   }
 
   void cancel(const std::string& sessionId) {
-    for (auto& [root, folder] : folders_) {
-      if (auto session = folder.host().find(sessionId))
-        chores_.spawn(cancelAndHold(std::move(session)));
-    }
-  }
-
-  static Task<> cancelAndHold(std::shared_ptr<session::Session> session) {
-    co_await session->cancel();
+    for (auto& [root, folder] : folders_) chores_.spawn(folder.host().cancel(sessionId));
   }
 
   const std::vector<int> stopSignals_ = {SIGINT, SIGTERM, SIGHUP};

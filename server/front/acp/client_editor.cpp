@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/async/sync.hpp"
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
 
@@ -25,7 +27,7 @@ bool isTextForClient(const Path& path) {
 }  // namespace
 
 Task<std::optional<std::string>> ClientEditor::fetch(Path path, std::stop_token stop) {
-  const async::Deadline deadline(stop, files_.settings().editorTimeout);
+  const async::Deadline deadline(stop, host_.settings().editorTimeout);
   Json params{{"sessionId", sessionId_}, {"path", path.string()}};
   try {
     const Json reply =
@@ -34,7 +36,7 @@ Task<std::optional<std::string>> ClientEditor::fetch(Path path, std::stop_token 
     co_return reply["content"].text();
   } catch (const protocol::RpcError& error) {
     // Once it is known to have unsaved changes, a fault must not let a write go behind them.
-    const std::optional<workspace::Document> known = files_.documents().find(path);
+    const std::optional<workspace::Document> known = host_.documents().find(path);
     if (error.code() == resourceNotFound || !known || !known->touched()) co_return std::nullopt;
     throw Failure(Fault::ioError, fmt::format("The editor could not give the text of {}: {}",
                                               path.string(), firstLine(error.what(), 200)));
@@ -46,7 +48,7 @@ Task<std::optional<std::string>> ClientEditor::fetch(Path path, std::stop_token 
 }
 
 void ClientEditor::adopt(const Path& path, const std::optional<std::string>& text) {
-  workspace::Documents& documents = files_.documents();
+  workspace::Documents& documents = host_.documents();
   const std::string uri = protocol::uriOfPath(path);
   std::error_code missing;
   const auto modified = std::filesystem::last_write_time(path, missing);
@@ -79,7 +81,7 @@ Task<> ClientEditor::refresh(std::vector<Path> paths, std::stop_token stop) {
 Task<editor::EditReply> ClientEditor::applyEdit(std::vector<editor::BufferEdit> edits,
                                                 std::string /*label*/, std::stop_token stop) {
   if (!writes_) co_return editor::EditReply{false, "it has unsaved changes, and takes no edits"};
-  workspace::Documents& documents = files_.documents();
+  workspace::Documents& documents = host_.documents();
   for (const editor::BufferEdit& edit : edits) {
     const std::optional<std::string> now = co_await fetch(edit.path, stop);
     adopt(edit.path, now);

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "protocol/peer.hpp"
-#include "server/edits/files.hpp"
+#include "server/api/host.hpp"
 
 namespace lockstep::acp {
 
@@ -14,8 +14,8 @@ namespace lockstep::acp {
 /// versioned write, so its text is fetched before each use and once more just before each write.
 class ClientEditor final : public editor::Editor {
  public:
-  ClientEditor(protocol::Peer& peer, edits::Files& files, bool writes)
-      : peer_(peer), files_(files), writes_(writes) {}
+  ClientEditor(protocol::Peer& peer, api::Host& host, bool writes)
+      : peer_(peer), host_(host), writes_(writes) {}
 
   /// ACP's file requests must name a session.
   void speakFor(const std::string& sessionId) { sessionId_ = sessionId; }
@@ -36,7 +36,7 @@ class ClientEditor final : public editor::Editor {
   void adopt(const Path& path, const std::optional<std::string>& text);
 
   protocol::Peer& peer_;
-  edits::Files& files_;
+  api::Host& host_;
   bool writes_;
   std::string sessionId_;
   int64_t lastVersion_ = 0;

@@ -6,8 +6,8 @@
 
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
+#include "server/api/host.hpp"
 #include "server/config/team.hpp"
-#include "server/session/describe.hpp"
 
 namespace lockstep::acp {
 namespace {
@@ -29,32 +29,25 @@ Json namedValues(const JsonReader& list) {
   return values;
 }
 
-std::string_view kindOfTool(const std::string& name) {
-  if (name == "read_file" || name == "diagnostics") return "read";
-  if (name == "list_files" || name == "search") return "search";
-  if (name == "apply_patch") return "edit";
-  return name == "run_command" ? "execute" : "other";
-}
-
 /// A hunk of a unified diff, as the text before and after it.
-Json hunkContent(const Json& hunk, const Path& root) {
+Json hunkContent(const events::OfferedHunk& hunk, const Path& root) {
   std::string before;
   std::string after;
   bool inBody = false;
-  for (const std::string_view line : split(hunk["diff"].text(), '\n')) {
+  for (const std::string_view line : split(hunk.diff, '\n')) {
     inBody = inBody || line.starts_with("@@");
     if (!inBody || line.empty()) continue;
     if (line[0] == ' ' || line[0] == '-') (before += line.substr(1)) += '\n';
     if (line[0] == ' ' || line[0] == '+') (after += line.substr(1)) += '\n';
   }
   if (!inBody) return nullptr;
-  return diffContent(root / hunk["path"].text(), before, std::move(after));
+  return diffContent(root / hunk.path, before, std::move(after));
 }
 
 }  // namespace
 
-session::Prompt decodePrompt(const JsonReader& blocks) {
-  session::Prompt prompt;
+api::Prompt decodePrompt(const JsonReader& blocks) {
+  api::Prompt prompt;
   for (const JsonReader& block : blocks.items()) {
     const size_t type = block["type"].oneOf({"text", "resource_link", "resource"});
     if (type == 0) {
@@ -127,54 +120,52 @@ Json diffContent(const Path& path, const std::optional<std::string>& before, std
           {"newText", std::move(after)}};
 }
 
-Json toolCallUpdate(const Json& requested, const Path& root) {
-  const std::string& name = requested["name"].text();
-  const Json& arguments = requested["arguments"];
+Json toolCallUpdate(const events::ToolRequested& requested, const Path& root) {
   Json locations = Json::array();
-  for (const std::string& path : session::pathsOfCall(arguments)) {
+  for (const std::string& path : requested.wording.paths) {
     locations.push(Json::object().set("path", (root / path).lexically_normal().string()));
   }
   return {{"sessionUpdate", "tool_call"},
-          {"toolCallId", requested["callId"]},
-          {"title", printable(session::describeCall(name, arguments))},
-          {"kind", kindOfTool(name)},
+          {"toolCallId", requested.callId},
+          {"title", printable(requested.wording.title)},
+          {"kind", events::nameOf(requested.wording.kind)},
           {"status", "pending"},
           {"locations", std::move(locations)},
-          {"rawInput", arguments}};
+          {"rawInput", requested.arguments}};
 }
 
-Json::Array resultContent(const Json& result) {
-  if (!result["ok"].boolean())
-    return {verbatimContent(session::textOf(result["error"]["message"]))};
-  if (!result.contains("outcome")) return {};
-  return {verbatimContent(fmt::format("{}\n[{}]", trim(session::textOf(result["output"])),
-                                      session::describeResult(result)))};
+Json::Array resultContent(const events::ToolFinished& finished) {
+  const auto result = events::decode<events::CommonResult>(finished.result);
+  if (!result.ok) return {verbatimContent(result.error.message)};
+  if (!result.outcome) return {};
+  return {verbatimContent(fmt::format("{}\n[{}]", trim(result.output), finished.wording.summary))};
 }
 
-Json permissionRequest(const Json& question, const Path& root) {
+Json permissionRequest(const events::ApprovalRequested& question, const Path& root) {
   Json content = Json::array();
-  content.push(verbatimContent(session::describeQuestion(question)));
-  bool hunksShowAll = !question["hunks"].items().empty();
-  for (const Json& hunk : question["hunks"].items()) {
+  content.push(verbatimContent(question.text()));
+  const auto hunks = question.preview.hunks.value_or(std::vector<events::OfferedHunk>());
+  bool hunksShowAll = !hunks.empty();
+  for (const events::OfferedHunk& hunk : hunks) {
     Json shown = hunkContent(hunk, root);
     hunksShowAll = hunksShowAll && !shown.isNull();
     if (!shown.isNull()) content.push(std::move(shown));
   }
-  if (!hunksShowAll && !question["diff"].text().empty()) {
-    content.push(textContent(fenced(printable(question["diff"].text()), "diff")));
+  if (const std::string diff = question.preview.diff.value_or(""); !hunksShowAll && !diff.empty()) {
+    content.push(textContent(fenced(printable(diff), "diff")));
   }
   Json options = Json::array();
-  for (const Json& choice : question["choices"].items()) {
-    std::string_view kind = choice["decision"] == "allow" ? "allow_once" : "allow_always";
-    if (choice["decision"] == "deny") kind = "reject_once";
-    options.push({{"optionId", choice["decision"]},
-                  {"name", printable(choice["label"].text())},
+  for (const events::Choice& choice : question.choices) {
+    std::string_view kind = choice.answer == events::Answer::allow ? "allow_once" : "allow_always";
+    if (choice.answer == events::Answer::deny) kind = "reject_once";
+    options.push({{"optionId", events::nameOf(choice.answer)},
+                  {"name", printable(choice.label)},
                   {"kind", kind}});
   }
-  const Json& callId = question[question["callId"].text().empty() ? "approvalId" : "callId"];
+  const std::string& callId = question.callId.empty() ? question.approvalId : question.callId;
   return {{"toolCall",
            {{"toolCallId", callId},
-            {"title", printable(question["title"].text())},
+            {"title", printable(question.title)},
             {"content", std::move(content)}}},
           {"options", std::move(options)}};
 }

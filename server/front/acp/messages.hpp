@@ -4,12 +4,13 @@
 
 #include "base/files.hpp"
 #include "protocol/json_reader.hpp"
-#include "server/session/session.hpp"
+#include "server/api/host.hpp"
+#include "server/events/calls.hpp"
 
 /// ACP's shapes, to and from the session API's.
 namespace lockstep::acp {
 
-session::Prompt decodePrompt(const JsonReader& blocks);
+api::Prompt decodePrompt(const JsonReader& blocks);
 /// In the shape of the setting `mcpServers`.
 Json decodeMcpServers(const JsonReader& servers);
 
@@ -23,11 +24,10 @@ Json noticeUpdate(std::string_view message);
 Json verbatimContent(std::string_view text);
 Json diffContent(const Path& path, const std::optional<std::string>& before, std::string after);
 
-/// The `tool_call` update for the data of `tool.requested`.
-Json toolCallUpdate(const Json& requested, const Path& root);
+Json toolCallUpdate(const events::ToolRequested& requested, const Path& root);
 /// The tool content that shows a result, apart from its diffs.
-Json::Array resultContent(const Json& result);
-/// The params of `session/request_permission`, less the session, for `approval.requested`.
-Json permissionRequest(const Json& question, const Path& root);
+Json::Array resultContent(const events::ToolFinished& finished);
+/// The params of `session/request_permission`, less the session.
+Json permissionRequest(const events::ApprovalRequested& question, const Path& root);
 
 }  // namespace lockstep::acp

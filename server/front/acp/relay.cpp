@@ -4,8 +4,8 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "server/events/session.hpp"
 #include "server/front/acp/messages.hpp"
-#include "server/session/describe.hpp"
 
 namespace lockstep::acp {
 namespace {
@@ -17,55 +17,74 @@ constexpr size_t rememberedEndings = 16;
 
 }  // namespace
 
+Relay::Relay(protocol::Peer& peer, api::Host& host, std::string sessionId)
+    : peer_(peer),
+      host_(host),
+      sessionId_(std::move(sessionId)),
+      newestSeq_(host.lastSeq(sessionId_)) {
+  subscription_ = host_.subscribe(sessionId_, newestSeq_, *this);
+}
+
 void Relay::send(Json update) {
   peer_.notify("session/update", {{"sessionId", sessionId_}, {"update", std::move(update)}});
 }
 
-void Relay::onEvent(const events::Event& event) { enqueue(event); }
-
-void Relay::onDelta(call::DeltaKind kind, std::string_view text, const std::string& callId) {
-  enqueue(Delta{kind, std::string(text), callId});
+void Relay::onEvent(const api::Delivery& delivery) {
+  const bool isNew = delivery.event.seq > newestSeq_;
+  if (isNew) newestSeq_ = delivery.event.seq;
+  enqueue(Queued{delivery.event, delivery.replayed, isNew});
 }
 
-void Relay::enqueue(std::variant<events::Event, Delta> item) {
+void Relay::onDelta(const std::string& /*sessionId*/, const events::Delta& delta) {
+  enqueue(delta);
+}
+
+void Relay::onLogLost(const std::string& /*sessionId*/, const std::string& turnId,
+                      const std::string& message) {
+  events::Payload ending(
+      events::TurnFinished{events::TurnEnd::error, events::Error{.message = message}});
+  enqueue(
+      Queued{{.type = std::string(ending.type), .turnId = turnId, .data = std::move(ending.data)}});
+}
+
+Task<> Relay::drained(std::stop_token stop) {
+  while (draining_) co_await progressed_.wait(stop);
+  co_await peer_.drained(stop);
+}
+
+void Relay::enqueue(std::variant<Queued, events::Delta> item) {
   queue_.push_back(std::move(item));
   if (!draining_) work_.spawn(drain());
 }
 
 Task<> Relay::drain() {
   draining_ = true;
-  const ScopeExit done([this] { draining_ = false; });
+  const ScopeExit done([this] {
+    draining_ = false;
+    progressed_.notify();
+  });
   while (!queue_.empty()) {
-    const std::variant<events::Event, Delta> item = std::move(queue_.front());
+    const std::variant<Queued, events::Delta> item = std::move(queue_.front());
     queue_.pop_front();
-    if (const auto* event = std::get_if<events::Event>(&item)) {
-      co_await translate(*event, true);
+    if (const auto* queued = std::get_if<Queued>(&item)) {
+      co_await translate(queued->event);
+      if (queued->replayed) translateReplayed(queued->event);
+      if (queued->isNew) translateNew(queued->event);
     } else {
-      translate(std::get<Delta>(item));
+      translate(std::get<events::Delta>(item));
     }
   }
 }
 
 Task<> Relay::replay(std::stop_token stop) {
-  const journal::Blobs blobs(host_.project().paths().sessions() / sessionId_);
-  int64_t seq = 0;
-  for (bool more = true; more;) {
-    session::EventPage page = co_await host_.read(sessionId_, seq, std::nullopt);
-    more = page.more;
-    for (Json& entry : page.events) {
-      Json& logged = entry.edit("event");
-      events::Event event{
-          .seq = ++seq, .type = logged["type"].text(), .data = std::move(logged.edit("data"))};
-      if (event.type.ends_with(".message")) blobs.restore(event.data);
-      co_await translate(event, false);
-      co_await peer_.drained(stop);
-    }
-  }
+  subscription_ = host_.subscribe(sessionId_, 0, *this);
+  co_await subscription_.caughtUp(stop);
+  co_await drained(stop);
 }
 
-void Relay::translate(const Delta& delta) {
-  if (delta.kind != call::DeltaKind::output) {
-    const bool thought = delta.kind == call::DeltaKind::reasoning;
+void Relay::translate(const events::Delta& delta) {
+  if (delta.kind != events::DeltaKind::output) {
+    const bool thought = delta.kind == events::DeltaKind::reasoning;
     send(chunkUpdate(thought ? "agent_thought_chunk" : "agent_message_chunk", delta.text));
   } else if (const auto call = calls_.find(delta.callId); call != calls_.end()) {
     // An update replaces a call's content, so each carries the end of the output so far.
@@ -75,120 +94,113 @@ void Relay::translate(const Delta& delta) {
   }
 }
 
-void Relay::updateCall(const Json& callId, std::string_view status, Json::Array content) {
+void Relay::updateCall(const std::string& callId, std::string_view status, Json::Array content) {
   Json update{{"sessionUpdate", "tool_call_update"}, {"toolCallId", callId}, {"status", status}};
   if (!content.empty()) update.set("content", std::move(content));
   send(std::move(update));
 }
 
-Task<> Relay::translate(const events::Event& event, bool live) {
-  const Json& data = event.data;
-  if (event.type == "tool.requested") {
-    calls_[data["callId"].text()] = {};
-    send(toolCallUpdate(data, host_.project().root()));
-  } else if (event.type == "files.changed") {
-    co_await collectDiffs(data);
-  } else if (event.type == "tool.finished") {
-    Json::Array content = resultContent(data["result"]);
-    if (auto call = calls_.extract(data["callId"].text())) {
+Task<> Relay::translate(const events::Event& event) {
+  if (const auto requested = event.as<events::ToolRequested>()) {
+    calls_[requested->callId] = {};
+    send(toolCallUpdate(*requested, host_.root()));
+  } else if (const auto changed = event.as<events::FilesChanged>()) {
+    co_await collectDiffs(*changed);
+  } else if (const auto finished = event.as<events::ToolFinished>()) {
+    Json::Array content = resultContent(*finished);
+    if (auto call = calls_.extract(finished->callId)) {
       for (Json& diff : call.mapped().diffs) content.push_back(std::move(diff));
     }
-    updateCall(data["callId"], session::isFailedResult(data["result"]) ? "failed" : "completed",
+    updateCall(finished->callId,
+               finished->wording.status == events::CallStatus::ok ? "completed" : "failed",
                std::move(content));
-  } else if (live) {
-    translateLiveOnly(event);
-  } else if (event.type == "user.message") {
-    send(chunkUpdate("user_message_chunk", data["text"].text()));
-  } else if (event.type == "model.message") {
-    const std::string& reasoning = data["reasoning"].text();
-    if (!reasoning.empty()) send(chunkUpdate("agent_thought_chunk", reasoning));
-    if (!data["text"].text().empty()) send(chunkUpdate("agent_message_chunk", data["text"].text()));
   }
 }
 
-void Relay::translateLiveOnly(const events::Event& event) {
-  const Json& data = event.data;
-  const std::string& approvalId = data["approvalId"].text();
-  if (event.type == "policy.decided" && data["decision"] == "allow") {
-    updateCall(data["callId"], "in_progress");
-  } else if (event.type == "approval.requested") {
-    work_.spawn(ask(data, questions_[approvalId].get_token()));
-  } else if (event.type == "approval.resolved") {
-    if (auto open = questions_.extract(approvalId)) open.mapped().request_stop();
-  } else if (event.type == "model.message") {
-    stopped_ = data["stopped"];
-  } else if (event.type == "session.configured") {
-    send({{"sessionUpdate", "current_mode_update"}, {"currentModeId", data["mode"]}});
-  } else if (event.type == "notice" && data["level"] != "info") {
-    send(noticeUpdate(session::textOf(data["message"])));
-  } else if (event.type == "turn.finished") {
+void Relay::translateReplayed(const events::Event& event) {
+  if (!event.is<events::UserMessage>() && !event.is<events::ModelMessage>()) return;
+  const events::Event whole = host_.restore(sessionId_, event);
+  if (const auto prompt = whole.as<events::UserMessage>()) {
+    send(chunkUpdate("user_message_chunk", prompt->text));
+  } else if (const auto reply = whole.as<events::ModelMessage>()) {
+    if (!reply->reasoning.empty()) send(chunkUpdate("agent_thought_chunk", reply->reasoning));
+    if (!reply->text.empty()) send(chunkUpdate("agent_message_chunk", reply->text));
+  }
+}
+
+void Relay::translateNew(const events::Event& event) {
+  if (const auto policy = event.as<events::PolicyDecided>()) {
+    if (policy->decision == config::Decision::allow) updateCall(policy->callId, "in_progress");
+  } else if (event.is<events::ApprovalRequested>()) {
+    const auto question =
+        events::decode<events::ApprovalRequested>(host_.restore(sessionId_, event).data);
+    work_.spawn(ask(question, questions_[question.approvalId].get_token()));
+  } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
+    if (auto open = questions_.extract(resolved->approvalId)) open.mapped().request_stop();
+  } else if (const auto reply = event.as<events::ModelMessage>()) {
+    stopped_ = reply->stopped;
+  } else if (const auto options = event.as<events::SessionConfigured>()) {
+    send({{"sessionUpdate", "current_mode_update"},
+          {"currentModeId", events::nameOf(options->mode)}});
+  } else if (const auto notice = event.as<events::Notice>()) {
+    if (notice->level != events::Level::info) send(noticeUpdate(notice->message));
+  } else if (const auto turn = event.as<events::TurnFinished>()) {
     if (endings_.size() == rememberedEndings) endings_.pop_front();
-    endings_.push_back({event.turnId,
-                        {{"reason", data["reason"]},
-                         {"error", data["error"]},
-                         {"stopped", std::exchange(stopped_, {})}}});
-    ended_.notify();
+    endings_.push_back({event.turnId, turn->reason, turn->error ? turn->error->message : "",
+                        std::exchange(stopped_, {})});
+    progressed_.notify();
   }
 }
 
 /// Nothing if it was not kept, or is not text of a size to show.
-Task<std::optional<std::string>> Relay::shownText(const Json& digest) {
+Task<std::optional<std::string>> Relay::shownText(const events::LoggedChange::Side& side) {
+  if (!side.digest) co_return std::nullopt;
   try {
-    const review::BlobParams params{digest.text()};
-    review::BlobResult blob = co_await host_.readBlob(params);
-    if (blob.bytes.size() > shownFileBytes || blob.bytes.find('\0') != std::string::npos)
+    std::string bytes = co_await host_.readBlob(*side.digest);
+    if (bytes.size() > shownFileBytes || bytes.find('\0') != std::string::npos)
       co_return std::nullopt;
-    co_return std::move(blob.bytes);
+    co_return bytes;
   } catch (const Failure&) {
     co_return std::nullopt;
   }
 }
 
-Task<> Relay::collectDiffs(const Json& changed) {
-  // Looked up after each wait: a replay and the running turn may both be finishing this call.
-  const auto diffsWithRoom = [&]() -> Json::Array* {
-    const auto call = calls_.find(changed["callId"].text());
-    const bool room = call != calls_.end() && call->second.diffs.size() < shownFiles;
-    return room ? &call->second.diffs : nullptr;
-  };
-  for (const Json& file : changed["files"].items()) {
-    if (diffsWithRoom() == nullptr) break;
-    const Path path = host_.project().root() / file["path"].text();
-    std::optional<std::string> before;
-    std::optional<std::string> after = "";
-    if (!file["before"].isNull()) before = co_await shownText(file["before"]);
-    if (!file["after"].isNull()) after = co_await shownText(file["after"]);
-    const bool whole = after && (before || file["before"].isNull());
-    if (Json::Array* diffs = diffsWithRoom()) {
-      diffs->push_back(whole ? diffContent(path, before, std::move(*after))
-                             : verbatimContent("Changed: " + path.string()));
-    }
+Task<> Relay::collectDiffs(const events::FilesChanged& changed) {
+  const auto call = calls_.find(changed.callId);
+  if (call == calls_.end()) co_return;
+  Json::Array& diffs = call->second.diffs;
+  for (const events::LoggedChange& file : changed.files) {
+    if (diffs.size() >= shownFiles) break;
+    const Path path = host_.root() / file.path;
+    const std::optional<std::string> before = co_await shownText(file.before);
+    const std::optional<std::string> after = co_await shownText(file.after);
+    const bool whole = (before || !file.before.exists) && (after || !file.after.exists);
+    diffs.push_back(whole ? diffContent(path, before, after.value_or(""))
+                          : verbatimContent("Changed: " + path.string()));
   }
 }
 
-Task<> Relay::ask(Json question, std::stop_token withdrawn) {
-  journal::Blobs(host_.project().paths().sessions() / sessionId_).restore(question);
-  Json params = permissionRequest(question, host_.project().root());
+Task<> Relay::ask(events::ApprovalRequested question, std::stop_token withdrawn) {
+  Json params = permissionRequest(question, host_.root());
   params.set("sessionId", sessionId_);
-  call::Consent consent{.answer = call::Answer::deny};
+  events::Consent consent{.answer = events::Answer::deny};
   try {
     const Json reply =
         co_await peer_.request("session/request_permission", std::move(params), withdrawn);
     const JsonReader outcome = JsonReader(reply)["outcome"];
     if (outcome["outcome"].json() == "selected") {
-      consent.answer = static_cast<call::Answer>(outcome["optionId"].oneOf(session::answerNames()));
+      consent.answer = events::requireNamed<events::Answer>(outcome["optionId"]);
     }
   } catch (const std::runtime_error& error) {
     consent.reason =
         fmt::format("the editor gave no valid answer: {}", firstLine(error.what(), 200));
   }
-  const auto session = host_.find(sessionId_);
-  if (!session || withdrawn.stop_requested() || peer_.closed()) co_return;
-  if (consent.allowed() && calls_.contains(question["callId"].text())) {
-    updateCall(question["callId"], "in_progress");
+  if (!host_.isOpen(sessionId_) || withdrawn.stop_requested() || peer_.closed()) co_return;
+  if (consent.allowed() && calls_.contains(question.callId)) {
+    updateCall(question.callId, "in_progress");
   }
   try {
-    session->recorder().respond(question["approvalId"].text(), std::move(consent));
+    host_.respond(sessionId_, question.approvalId, std::move(consent));
   } catch (const Failure& failure) {
     // A cancel has withdrawn it, and the event that says so is still in the queue.
     if (failure.fault() != Fault::notFound) throw;
@@ -197,17 +209,17 @@ Task<> Relay::ask(Json question, std::stop_token withdrawn) {
 
 Task<std::string> Relay::outcomeOf(std::string turnId) {
   const auto isTheTurn = [&](const Ending& ending) { return ending.turnId == turnId; };
-  while (std::none_of(endings_.begin(), endings_.end(), isTheTurn)) co_await ended_.wait();
-  const Json ending = std::find_if(endings_.begin(), endings_.end(), isTheTurn)->data;
-  const std::string message = session::textOf(ending["error"]["message"]);
-  if (ending["reason"] == "error") throw protocol::RpcError(protocol::rpc::internalError, message);
-  if (ending["reason"] == "cancelled") co_return "cancelled";
-  if (ending["reason"] == "limit") {
-    send(noticeUpdate(message));
+  while (std::none_of(endings_.begin(), endings_.end(), isTheTurn)) co_await progressed_.wait();
+  const Ending ending = *std::find_if(endings_.begin(), endings_.end(), isTheTurn);
+  if (ending.reason == events::TurnEnd::error)
+    throw protocol::RpcError(protocol::rpc::internalError, ending.message);
+  if (ending.reason == events::TurnEnd::cancelled) co_return "cancelled";
+  if (ending.reason == events::TurnEnd::limit) {
+    send(noticeUpdate(ending.message));
     co_return "max_turn_requests";
   }
-  if (ending["stopped"] == "refusal") co_return "refusal";
-  co_return ending["stopped"] == "length" ? "max_tokens" : "end_turn";
+  if (ending.stopped == events::EarlyStop::refusal) co_return "refusal";
+  co_return ending.stopped == events::EarlyStop::length ? "max_tokens" : "end_turn";
 }
 
 }  // namespace lockstep::acp

@@ -7,32 +7,41 @@
 #include <variant>
 
 #include "protocol/peer.hpp"
-#include "server/session/host.hpp"
+#include "server/api/host.hpp"
+#include "server/events/changes.hpp"
+#include "server/events/messages.hpp"
+#include "server/events/turn.hpp"
 
 namespace lockstep::acp {
 
 /// Turns one session's events and deltas into `session/update`s and permission requests, in order.
-class Relay {
+class Relay final : public api::Subscriber {
  public:
-  Relay(protocol::Peer& peer, session::Host& host, std::string sessionId)
-      : peer_(peer), host_(host), sessionId_(std::move(sessionId)) {}
+  /// It follows the session from now on.
+  Relay(protocol::Peer& peer, api::Host& host, std::string sessionId);
 
-  void onEvent(const events::Event& event);
-  void onDelta(call::DeltaKind kind, std::string_view text, const std::string& callId);
+  void onEvent(const api::Delivery& delivery) override;
+  void onDelta(const std::string& sessionId, const events::Delta& delta) override;
+  void onLogLost(const std::string& sessionId, const std::string& turnId,
+                 const std::string& message) override;
+  bool congested() const override { return peer_.congested(); }
+  Task<> drained(std::stop_token stop) override;
+
   void send(Json update);
-
   /// Sends the whole log, as `session/load` requires.
   Task<> replay(std::stop_token stop);
   /// Waits until all of the turn has been sent, and gives its stop reason. Throws if it failed.
   Task<std::string> outcomeOf(std::string turnId);
-  /// Await it after the session has closed.
+  /// Await it after the session has closed, and before destroying this.
   Task<> finish() { return work_.join(); }
 
  private:
-  struct Delta {
-    call::DeltaKind kind;
-    std::string text;
-    std::string callId;
+  struct Queued {
+    events::Event event;
+    /// Its text has not been sent as deltas.
+    bool replayed = false;
+    /// It comes for the first time, so its questions are open and its turn is waited for.
+    bool isNew = true;
   };
   struct RunningCall {
     std::string output;
@@ -40,31 +49,37 @@ class Relay {
   };
   struct Ending {
     std::string turnId;
-    Json data;
+    events::TurnEnd reason;
+    std::string message;
+    std::optional<events::EarlyStop> stopped;
   };
 
-  void enqueue(std::variant<events::Event, Delta> item);
+  void enqueue(std::variant<Queued, events::Delta> item);
   Task<> drain();
-  Task<> translate(const events::Event& event, bool live);
-  void translateLiveOnly(const events::Event& event);
-  void translate(const Delta& delta);
-  void updateCall(const Json& callId, std::string_view status, Json::Array content = {});
-  Task<> collectDiffs(const Json& changed);
-  Task<std::optional<std::string>> shownText(const Json& digest);
-  Task<> ask(Json question, std::stop_token withdrawn);
+  Task<> translate(const events::Event& event);
+  void translateReplayed(const events::Event& event);
+  void translateNew(const events::Event& event);
+  void translate(const events::Delta& delta);
+  void updateCall(const std::string& callId, std::string_view status, Json::Array content = {});
+  Task<> collectDiffs(const events::FilesChanged& changed);
+  Task<std::optional<std::string>> shownText(const events::LoggedChange::Side& side);
+  Task<> ask(events::ApprovalRequested question, std::stop_token withdrawn);
 
   protocol::Peer& peer_;
-  session::Host& host_;
+  api::Host& host_;
   std::string sessionId_;
-  std::deque<std::variant<events::Event, Delta>> queue_;
+  int64_t newestSeq_;
+  std::deque<std::variant<Queued, events::Delta>> queue_;
   bool draining_ = false;
   std::map<std::string, RunningCall> calls_;
   std::map<std::string, std::stop_source> questions_;
   /// Why the model's last reply ended early, if it did.
-  Json stopped_;
+  std::optional<events::EarlyStop> stopped_;
   std::deque<Ending> endings_;
-  async::Condition ended_;
+  /// A turn has ended, or the queue has been emptied.
+  async::Condition progressed_;
   async::TaskGroup work_;
+  api::Subscription subscription_;
 };
 
 }  // namespace lockstep::acp

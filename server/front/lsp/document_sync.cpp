@@ -5,7 +5,7 @@
 
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
-#include "server/tools/file_tools.hpp"
+#include "server/api/host.hpp"
 
 namespace lockstep::lsp {
 namespace {
@@ -45,12 +45,12 @@ workspace::Range decodeRange(const JsonReader& input) {
   return protocol::decodeRange<workspace::Range>(input);
 }
 
-DocumentSync::DocumentSync(protocol::Peer& peer, edits::Files& files,
+DocumentSync::DocumentSync(protocol::Peer& peer, api::Host& host,
                            const JsonReader& initializeParams)
-    : files_(files), editor_(peer, isNative(initializeParams.json())), saves_(files.documents()) {
-  workspace::Documents& documents = files.documents();
+    : host_(host), editor_(peer, isNative(initializeParams.json())), saves_(host.documents()) {
+  workspace::Documents& documents = host.documents();
   documents.setCounting(countingOf(initializeParams.json()));
-  files.setEditor(&editor_);
+  host.setEditor(&editor_);
 
   peer.onNotification("textDocument/didOpen",
                       [this](const JsonReader& params) { didOpen(params); });
@@ -72,7 +72,7 @@ DocumentSync::DocumentSync(protocol::Peer& peer, edits::Files& files,
 }
 
 Json DocumentSync::capabilities() const {
-  const auto encoding = static_cast<size_t>(files_.documents().counting().encoding);
+  const auto encoding = static_cast<size_t>(host_.documents().counting().encoding);
   return {{"positionEncoding", encodingNames.at(encoding)},
           {"textDocumentSync",
            {{"openClose", true}, {"change", incrementalSync}, {"save", {{"includeText", false}}}}}};
@@ -82,14 +82,14 @@ void DocumentSync::didOpen(const JsonReader& params) {
   const JsonReader document = params["textDocument"];
   // A buffer with no file, such as `untitled:`, is nothing that a tool could name.
   if (const std::optional<Path> path = protocol::pathOfUri(documentUri(params))) {
-    files_.documents().open(documentUri(params), *path, document["version"].integer(),
-                            document["text"].text());
+    host_.documents().open(documentUri(params), *path, document["version"].integer(),
+                           document["text"].text());
   }
 }
 
 void DocumentSync::didChange(const JsonReader& params) {
   const std::string& uri = documentUri(params);
-  workspace::Documents& documents = files_.documents();
+  workspace::Documents& documents = host_.documents();
   if (documents.findUri(uri) == nullptr && !protocol::pathOfUri(uri)) return;
   int64_t version = 0;
   std::vector<workspace::ContentChange> changes;
@@ -113,9 +113,9 @@ void DocumentSync::noteUnreadable(std::string_view message) {
   // Some encoders escape every slash.
   std::string unescaped(message);
   std::erase(unescaped, '\\');
-  for (const workspace::Document& document : files_.documents().all()) {
+  for (const workspace::Document& document : host_.documents().all()) {
     if (unescaped.find(Json(document.uri).dump()) != std::string::npos) {
-      files_.documents().markOutOfSync(document.uri);
+      host_.documents().markOutOfSync(document.uri);
     }
   }
 }
@@ -123,10 +123,7 @@ void DocumentSync::noteUnreadable(std::string_view message) {
 Task<Json> DocumentSync::digest(const JsonReader& params, std::stop_token stop) {
   const std::optional<Path> path = protocol::pathOfUri(params["uri"].text());
   if (!path) params["uri"].reject("must be a file: URI");
-  const workspace::FileState state =
-      co_await files_.state(files_.roots().resolve(path->native()), stop);
-  if (state.content) files_.remember(state.path, *state.content);
-  co_return tools::describeState(state);
+  return host_.describeFile(*path, std::move(stop));
 }
 
 }  // namespace lockstep::lsp

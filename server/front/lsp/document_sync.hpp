@@ -1,7 +1,7 @@
 #pragma once
 
 #include "protocol/peer.hpp"
-#include "server/edits/files.hpp"
+#include "server/api/host.hpp"
 #include "server/front/lsp/lsp_editor.hpp"
 #include "workspace/documents/save_order.hpp"
 
@@ -9,12 +9,12 @@ namespace lockstep::lsp {
 
 workspace::Range decodeRange(const JsonReader& input);
 
-/// Connects an editor's buffers to the files: handles `textDocument/did*`, `document/state` and
-/// `document/digest`, and is the files' editor. The peer and the files must outlive it, and it must
-/// live until the peer has finished and the files are closed.
+/// Connects an editor's buffers to the host: handles `textDocument/did*`, `document/state` and
+/// `document/digest`, and is the host's editor. The peer and the host must outlive it, and it must
+/// live until the peer has finished and the host has shut down.
 class DocumentSync {
  public:
-  DocumentSync(protocol::Peer& peer, edits::Files& files, const JsonReader& initializeParams);
+  DocumentSync(protocol::Peer& peer, api::Host& host, const JsonReader& initializeParams);
   DocumentSync(const DocumentSync&) = delete;
   DocumentSync& operator=(const DocumentSync&) = delete;
   ~DocumentSync() = default;
@@ -29,7 +29,7 @@ class DocumentSync {
   void noteUnreadable(std::string_view message);
   Task<Json> digest(const JsonReader& params, std::stop_token stop);
 
-  edits::Files& files_;
+  api::Host& host_;
   LspEditor editor_;
   workspace::SaveOrder saves_;
 };

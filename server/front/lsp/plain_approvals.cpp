@@ -2,26 +2,21 @@
 
 #include <fmt/core.h>
 
+#include "server/api/host.hpp"
 #include "server/front/lsp/window.hpp"
-#include "server/session/describe.hpp"
-#include "server/session/host.hpp"
 
 namespace lockstep::lsp {
 namespace {
 
-std::string approvalKey(const std::string& sessionId, const events::Event& event) {
-  return sessionId + "/" + event.data["approvalId"].text();
-}
-
-call::Answer answerIn(const JsonReader& choice) {
-  return static_cast<call::Answer>(choice["decision"].oneOf(session::answerNames()));
+std::string approvalKey(const std::string& sessionId, const std::string& approvalId) {
+  return sessionId + "/" + approvalId;
 }
 
 /// Whether an action's title can say all that there is to approve.
-bool fitsInTitle(const Json& question) {
-  const std::string& title = question["title"].text();
-  return !question.contains("diff") && !question.contains("permissions") &&
-         title.find(question["command"].text()) != std::string::npos &&
+bool fitsInTitle(const events::ApprovalRequested& question) {
+  const std::string& title = question.title;
+  return !question.preview.diff && question.permissions.empty() &&
+         title.find(question.command) != std::string::npos &&
          firstLine(title, actionTitleBytes) == title;
 }
 
@@ -31,14 +26,14 @@ Task<> PlainApprovals::ask(const std::string& sessionId, const events::Event& ev
                            bool usesActions) {
   const auto open = std::make_shared<Open>();
   open->sessionId = sessionId;
-  open->question = event.data;
+  open->question = events::decode<events::ApprovalRequested>(host_.restore(sessionId, event).data);
   open->usesActions = usesActions;
-  open_[approvalKey(sessionId, event)] = open;
+  open_[approvalKey(sessionId, open->question.approvalId)] = open;
   return askByMessage(open);
 }
 
-void PlainApprovals::withdraw(const std::string& sessionId, const events::Event& event) {
-  if (auto entry = open_.extract(approvalKey(sessionId, event))) {
+void PlainApprovals::withdraw(const std::string& sessionId, const std::string& approvalId) {
+  if (auto entry = open_.extract(approvalKey(sessionId, approvalId))) {
     entry.mapped()->withdrawn.request_stop();
   }
 }
@@ -46,10 +41,9 @@ void PlainApprovals::withdraw(const std::string& sessionId, const events::Event&
 Task<> PlainApprovals::askByMessage(std::shared_ptr<Open> open) {
   constexpr size_t longestInlineDiff = 1500;
   const std::stop_token withdrawn = open->withdrawn.get_token();
-  journal::Blobs(host_.project().paths().sessions() / open->sessionId).restore(open->question);
-  const Json& question = open->question;
-  std::string message = session::describeQuestion(question);
-  if (const std::string& diff = question["diff"].text(); !diff.empty()) {
+  const events::ApprovalRequested& question = open->question;
+  std::string message = question.text();
+  if (const std::string diff = question.preview.diff.value_or(""); !diff.empty()) {
     bool shown = false;
     if (showsDocuments_ && diff.size() > longestInlineDiff) {
       shown = co_await showDocument(peer_, shownFile(*open, "diff"), diff, withdrawn);
@@ -57,22 +51,22 @@ Task<> PlainApprovals::askByMessage(std::shared_ptr<Open> open) {
     message += shown ? "\nThe diff is open in the editor." : "\n" + diff;
   }
   Json params = messageParams(MessageType::info, message);
-  for (const Json& choice : question["choices"].items()) {
-    params.edit("actions").push(Json::object().set("title", printable(choice["label"].text())));
+  for (const events::Choice& choice : question.choices) {
+    params.edit("actions").push(Json::object().set("title", printable(choice.label)));
   }
 
-  call::Consent consent{.answer = call::Answer::deny};
+  events::Consent consent{.answer = events::Answer::deny};
   try {
     const Json picked = co_await peer_.request("window/showMessageRequest", params, withdrawn);
     for (size_t index = 0; index < params["actions"].items().size(); ++index) {
       if (params["actions"].item(index)["title"] != picked["title"]) continue;
-      consent.answer = answerIn(JsonReader(question["choices"].item(index)));
+      consent.answer = question.choices[index].answer;
     }
   } catch (const protocol::RpcError&) {
     if (open->usesActions) co_return askByAction(*open);
     consent.reason = "this editor cannot show approvals";
     showMessage(peer_, MessageType::warning,
-                fmt::format("Denied, since {}: {}", consent.reason, question["title"].text()));
+                fmt::format("Denied, since {}: {}", consent.reason, question.title));
   } catch (const Failure&) {
     // Withdrawn, or the editor has gone and the turn is being cancelled.
     co_return;
@@ -85,7 +79,7 @@ void PlainApprovals::askByAction(Open& open) {
   open.seen = fitsInTitle(open.question);
   showMessage(peer_, MessageType::warning,
               "Lockstep waits for your answer, in the code actions: " +
-                  firstLine(open.question["title"].text(), actionTitleBytes));
+                  firstLine(open.question.title, actionTitleBytes));
 }
 
 Json::Array PlainApprovals::commands() const {
@@ -93,13 +87,14 @@ Json::Array PlainApprovals::commands() const {
   for (const auto& [key, open] : open_) {
     if (!open->waitsForAction) continue;
     // First, so that a hasty Enter approves nothing.
-    commands.push_back(commandOf(open->question["title"].text(), answerCommand,
-                                 Json::object().set("approval", key)));
+    commands.push_back(
+        commandOf(open->question.title, answerCommand, Json::object().set("approval", key)));
     commands.back().set("title", commands.back()["title"].text() + "? (show)");
-    for (const Json& choice : open->question["choices"].items()) {
-      if (!open->seen && choice["decision"] != "deny") continue;
-      commands.push_back(commandOf(choice["label"].text(), answerCommand,
-                                   {{"approval", key}, {"decision", choice["decision"]}}));
+    for (const events::Choice& choice : open->question.choices) {
+      if (!open->seen && choice.answer != events::Answer::deny) continue;
+      commands.push_back(
+          commandOf(choice.label, answerCommand,
+                    {{"approval", key}, {"decision", events::nameOf(choice.answer)}}));
     }
   }
   return commands;
@@ -112,13 +107,13 @@ Task<> PlainApprovals::answer(const JsonReader& argument) {
   }
   const std::shared_ptr<Open> open = found->second;
   if (argument["decision"].present()) {
-    respond(*open, {.answer = answerIn(argument)});
+    respond(*open, {.answer = events::requireNamed<events::Answer>(argument["decision"])});
     co_return;
   }
-  std::string text = session::describeQuestion(open->question) + "\n\n";
-  text += open->question["diff"].text() + "\n";
-  for (const Json& choice : open->question["choices"].items()) {
-    text += "* " + choice["label"].text() + "\n";
+  std::string text = open->question.text() + "\n\n";
+  text += open->question.preview.diff.value_or("") + "\n";
+  for (const events::Choice& choice : open->question.choices) {
+    text += "* " + choice.label + "\n";
   }
   text += "\nClose this, and answer from the code actions of your file.\n";
   // Tried even if not advertised: Helix does it without saying so.
@@ -129,14 +124,12 @@ Task<> PlainApprovals::answer(const JsonReader& argument) {
 }
 
 Path PlainApprovals::shownFile(const Open& open, std::string_view extension) const {
-  return host_.project().paths().sessions() / open.sessionId / "shown" /
-         fmt::format("{}.{}", open.question["approvalId"].text(), extension);
+  return host_.shownFile(open.sessionId, fmt::format("{}.{}", open.question.approvalId, extension));
 }
 
-void PlainApprovals::respond(const Open& open, call::Consent consent) {
-  const auto session = host_.find(open.sessionId);
-  if (session && !open.withdrawn.stop_requested()) {
-    session->recorder().respond(open.question["approvalId"].text(), std::move(consent));
+void PlainApprovals::respond(const Open& open, events::Consent consent) {
+  if (host_.isOpen(open.sessionId) && !open.withdrawn.stop_requested()) {
+    host_.respond(open.sessionId, open.question.approvalId, std::move(consent));
   }
 }
 

@@ -8,12 +8,7 @@
 
 #include "base/files.hpp"
 #include "protocol/peer.hpp"
-#include "server/events/event.hpp"
-
-namespace lockstep::session {
-class Host;
-struct Consent;
-}  // namespace lockstep::session
+#include "server/api/host.hpp"
 
 namespace lockstep::lsp {
 
@@ -23,14 +18,14 @@ class PlainApprovals {
  public:
   static constexpr std::string_view answerCommand = "lockstep.answer";
 
-  PlainApprovals(protocol::Peer& peer, session::Host& host, bool showsDocuments)
+  PlainApprovals(protocol::Peer& peer, api::Host& host, bool showsDocuments)
       : peer_(peer), host_(host), showsDocuments_(showsDocuments) {}
 
   /// For `approval.requested`. Unless the editor is known to use code actions, an approval that it
   /// cannot show is denied, since nobody could ever answer it.
   Task<> ask(const std::string& sessionId, const events::Event& event, bool usesActions);
   /// For `approval.resolved`.
-  void withdraw(const std::string& sessionId, const events::Event& event);
+  void withdraw(const std::string& sessionId, const std::string& approvalId);
 
   /// The code actions of the approvals that wait for one.
   Json::Array commands() const;
@@ -40,7 +35,7 @@ class PlainApprovals {
  private:
   struct Open {
     std::string sessionId;
-    Json question;
+    events::ApprovalRequested question;
     bool usesActions = false;
     bool waitsForAction = false;
     /// Nothing is allowed that the user has not been shown whole.
@@ -51,10 +46,10 @@ class PlainApprovals {
   Task<> askByMessage(std::shared_ptr<Open> open);
   void askByAction(Open& open);
   Path shownFile(const Open& open, std::string_view extension) const;
-  void respond(const Open& open, call::Consent consent);
+  void respond(const Open& open, events::Consent consent);
 
   protocol::Peer& peer_;
-  session::Host& host_;
+  api::Host& host_;
   bool showsDocuments_;
   std::map<std::string, std::shared_ptr<Open>> open_;
 };

@@ -4,12 +4,15 @@
 
 #include "base/scope_exit.hpp"
 #include "protocol/lsp_types.hpp"
-#include "server/edits/files.hpp"
+#include "server/api/host.hpp"
+#include "server/events/calls.hpp"
+#include "server/events/changes.hpp"
+#include "server/events/messages.hpp"
+#include "server/events/session.hpp"
+#include "server/events/turn.hpp"
 #include "server/front/lsp/ai_comment.hpp"
 #include "server/front/lsp/document_sync.hpp"
 #include "server/front/lsp/window.hpp"
-#include "server/session/describe.hpp"
-#include "server/session/host.hpp"
 
 namespace lockstep::lsp {
 namespace {
@@ -49,14 +52,14 @@ Json fixCommand(const JsonReader& diagnostic, const std::string& uri, const std:
   return commandOf("fix " + message, promptCommand, {{"text", prompt}, {"uri", uri}});
 }
 
-MessageType typeOfLevel(const Json& level) {
-  if (level == "info") return MessageType::info;
-  return level == "warning" ? MessageType::warning : MessageType::error;
+MessageType typeOfLevel(events::Level level) {
+  if (level == events::Level::info) return MessageType::info;
+  return level == events::Level::warning ? MessageType::warning : MessageType::error;
 }
 
 }  // namespace
 
-PlainClient::PlainClient(protocol::Peer& peer, session::Host& host, const Json& capabilities)
+PlainClient::PlainClient(protocol::Peer& peer, api::Host& host, const Json& capabilities)
     : peer_(peer),
       host_(host),
       showsProgress_(capabilities["window"]["workDoneProgress"].boolean()),
@@ -98,9 +101,8 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
   }
 
   Json::Array commands = approvals_.commands();
-  edits::Files& files = host_.project().files();
-  if (const workspace::Document* document = files.documents().findUri(uri)) {
-    const std::string name = files.roots().nameOf(document->path);
+  if (const workspace::Document* document = host_.documents().findUri(uri)) {
+    const std::string name = host_.roots().nameOf(document->path);
     for (Json& command : commentCommands(*document, name, range)) {
       commands.push_back(std::move(command));
     }
@@ -108,7 +110,7 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
       commands.push_back(fixCommand(diagnostic, uri, name));
     }
   }
-  if (const auto session = host_.find(sessionId_); session && session->busy()) {
+  if (host_.isBusy(sessionId_)) {
     commands.push_back(commandOf("cancel", cancelCommand));
   } else if (undoableTurns_ > 0) {
     commands.push_back(commandOf("undo the last turn", undoCommand));
@@ -152,72 +154,67 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
 }
 
 Task<> PlainClient::startPrompt(const JsonReader& request) {
-  session::Prompt prompt{.text = request["text"].text()};
+  api::Prompt prompt{.text = request["text"].text()};
   if (const std::optional<std::string> uri = request["uri"].optionalText()) {
     prompt.context.push_back({*uri, protocol::pathOfUri(*uri)});
   }
   const async::Mutex::Guard alone = co_await starting_.lock();
-  std::shared_ptr<session::Session> session = host_.find(sessionId_);
-  if (!session) {
+  if (!host_.isOpen(sessionId_)) {
     creatingSession_ = true;
     const ScopeExit created([this] { creatingSession_ = false; });
-    const session::Options defaults;
-    session = co_await host_.create(defaults);
-    sessionId_ = session->id();
+    const api::Options defaults;
+    sessionId_ = co_await host_.create(defaults);
   }
-  co_await session->prompt(std::move(prompt));
+  co_await host_.prompt(sessionId_, std::move(prompt));
 }
 
-Task<> PlainClient::cancel() {
-  if (const auto session = host_.find(sessionId_)) co_await session->cancel();
-}
+Task<> PlainClient::cancel() { return host_.cancel(sessionId_); }
 
 Task<> PlainClient::undo(std::stop_token stop) {
-  const auto session = host_.find(sessionId_);
-  if (!session) throw Failure(Fault::notFound, "There is nothing to undo yet.");
-  const review::UndoParams lastTurn;
-  const review::UndoResult result = co_await session->undo(lastTurn, stop);
+  if (!host_.isOpen(sessionId_)) throw Failure(Fault::notFound, "There is nothing to undo yet.");
+  const api::UndoResult result = co_await host_.undoLastTurn(sessionId_, stop);
   if (result.conflicts.empty() && undoableTurns_ > 0) --undoableTurns_;
   std::string message = result.files.empty()
                             ? "Nothing was undone."
                             : fmt::format("Undid the changes to {}.", join(result.files, ", "));
-  for (const review::UndoResult::Conflict& conflict : result.conflicts) {
+  for (const api::UndoResult::Conflict& conflict : result.conflicts) {
     message += fmt::format(" {} was left alone: {}", conflict.path, conflict.reason);
   }
   showMessage(peer_, result.conflicts.empty() ? MessageType::info : MessageType::warning, message);
 }
 
 void PlainClient::onEvent(const std::string& sessionId, const events::Event& event) {
-  if (event.type == "approval.requested") {
+  if (event.is<events::ApprovalRequested>()) {
     chores_.spawn(approvals_.ask(sessionId, event, owns(sessionId)));
-  } else if (event.type == "approval.resolved") {
-    approvals_.withdraw(sessionId, event);
+  } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
+    approvals_.withdraw(sessionId, resolved->approvalId);
   } else if (owns(sessionId)) {
     follow(event);
   }
 }
 
 void PlainClient::follow(const events::Event& event) {
-  const Json& data = event.data;
-  if (event.type == "user.message" && !std::exchange(prompted_, true)) {
+  if (event.is<events::UserMessage>() && !std::exchange(prompted_, true)) {
     activity_ = "Thinking";
     chores_.spawn(beginProgress("lockstep/" + event.turnId));
-  } else if (event.type == "tool.requested") {
-    activity_ = session::describeCall(data["name"].text(), data["arguments"]);
+  } else if (const auto call = event.as<events::ToolRequested>()) {
+    activity_ = call->wording.title;
     sendProgress("report", activity_);
-  } else if (event.type == "model.message") {
-    answer_ = trim(session::textOf(data["text"]));
-  } else if (event.type == "files.changed") {
-    changedFiles_ = changedFiles_ || data["origin"] == "patch" || data["origin"] == "command";
-  } else if (event.type == "notice") {
-    showMessage(peer_, typeOfLevel(data["level"]), session::textOf(data["message"]));
-  } else if (event.type == "turn.finished" && std::exchange(prompted_, false)) {
+  } else if (const auto reply = event.as<events::ModelMessage>()) {
+    answer_ = trim(reply->text);
+  } else if (const auto changed = event.as<events::FilesChanged>()) {
+    changedFiles_ = changedFiles_ || changed->origin == events::Origin::patch ||
+                    changed->origin == events::Origin::command;
+  } else if (const auto notice = event.as<events::Notice>()) {
+    showMessage(peer_, typeOfLevel(notice->level), notice->message);
+  } else if (const auto turn = event.as<events::TurnFinished>();
+             turn && std::exchange(prompted_, false)) {
     endProgress();
     if (std::exchange(changedFiles_, false)) ++undoableTurns_;
     std::string answer = std::exchange(answer_, {});
-    if (data.contains("error")) {
-      showMessage(peer_, MessageType::error, session::textOf(data["error"]["message"]));
-    } else if (data["reason"] == "cancelled") {
+    if (turn->error) {
+      showMessage(peer_, MessageType::error, turn->error->message);
+    } else if (turn->reason == events::TurnEnd::cancelled) {
       showMessage(peer_, MessageType::info, "Cancelled.");
     } else {
       chores_.spawn(showAnswer(answer.empty() ? "Done." : std::move(answer)));
@@ -262,11 +259,10 @@ void PlainClient::endProgress() {
 }
 
 Task<bool> PlainClient::openAnswer(std::string answer) {
-  const auto session = host_.find(sessionId_);
-  if (!session) co_return false;
+  if (!host_.isOpen(sessionId_)) co_return false;
   // Plain text and a new name each time: an editor would render markup, and keep an old buffer.
-  const Path file = session->recorder().folder() / "shown" /
-                    fmt::format("answer-{}.txt", session->recorder().log().lastSeq());
+  const Path file =
+      host_.shownFile(sessionId_, fmt::format("answer-{}.txt", host_.lastSeq(sessionId_)));
   co_return co_await showDocument(peer_, file, answer + "\n", std::stop_token());
 }
 

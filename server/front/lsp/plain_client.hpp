@@ -5,15 +5,11 @@
 #include <stop_token>
 #include <string>
 
+#include "base/async/sync.hpp"
 #include "base/files.hpp"
 #include "protocol/peer.hpp"
 #include "server/events/event.hpp"
 #include "server/front/lsp/plain_approvals.hpp"
-
-namespace lockstep::session {
-class Host;
-class Session;
-}  // namespace lockstep::session
 
 namespace lockstep::lsp {
 
@@ -21,7 +17,7 @@ namespace lockstep::lsp {
 /// cancel and undo turns, and progress, approvals and answers use the editor's own windows.
 class PlainClient {
  public:
-  PlainClient(protocol::Peer& peer, session::Host& host, const Json& capabilities);
+  PlainClient(protocol::Peer& peer, api::Host& host, const Json& capabilities);
 
   static void addCapabilities(Json& capabilities);
 
@@ -48,7 +44,7 @@ class PlainClient {
   Task<bool> openAnswer(std::string answer);
 
   protocol::Peer& peer_;
-  session::Host& host_;
+  api::Host& host_;
   bool showsProgress_;
   bool showsDocuments_;
   bool takesActionLiterals_;

@@ -7,14 +7,12 @@
 
 #include "protocol/lsp_types.hpp"
 #include "protocol/peer.hpp"
-#include "server/api/methods.hpp"
+#include "server/api/host.hpp"
 #include "server/config/load.hpp"
-#include "server/edits/files.hpp"
 #include "server/front/lsp/document_sync.hpp"
 #include "server/front/lsp/plain_client.hpp"
 #include "server/front/lsp/window.hpp"
 #include "server/front/standard_streams.hpp"
-#include "server/session/host.hpp"
 
 namespace lockstep::lsp {
 namespace {
@@ -42,7 +40,7 @@ std::vector<Path> rootsIn(const JsonReader& params) {
   return roots;
 }
 
-class Server final : public session::Listener {
+class Server final : public api::Subscriber {
  public:
   explicit Server(front::ProtocolStreams streams)
       : peer_(std::move(streams.input), std::move(streams.output)) {
@@ -73,22 +71,18 @@ class Server final : public session::Listener {
     co_return exitCode_;
   }
 
-  void onEvent(const std::string& sessionId, const events::Event& event,
-               const journal::Entry& entry) override {
-    if (!plain_ || !plain_->owns(sessionId)) {
-      peer_.notifyRaw("session/event",
-                      fmt::format(R"({{"sessionId":{},"event":{},"hash":"{}"}})",
-                                  Json(sessionId).dump(), entry.event, entry.hash));
+  void onEvent(const api::Delivery& delivery) override {
+    if (!plain_ || !plain_->owns(delivery.sessionId)) {
+      peer_.notifyRaw("session/event", fmt::format(R"({{"sessionId":{},"event":{},"hash":"{}"}})",
+                                                   Json(delivery.sessionId).dump(),
+                                                   delivery.encoded, delivery.hash));
     }
-    if (plain_) plain_->onEvent(sessionId, event);
+    if (plain_) plain_->onEvent(delivery.sessionId, delivery.event);
   }
 
-  void onDelta(const std::string& sessionId, call::DeltaKind kind, std::string_view text,
-               const std::string& callId) override {
+  void onDelta(const std::string& sessionId, const events::Delta& delta) override {
     if (plain_ && plain_->owns(sessionId)) return;
-    Json params{{"sessionId", sessionId}, {"kind", session::deltaKindName(kind)}, {"text", text}};
-    if (!callId.empty()) params.set("callId", callId);
-    peer_.notify("session/delta", params);
+    peer_.notify("session/delta", events::encode(delta).set("sessionId", sessionId));
   }
 
   void onLogLost(const std::string& sessionId, const std::string& turnId,
@@ -124,12 +118,11 @@ class Server final : public session::Listener {
     const Path root = roots.empty() ? Path() : workspace::realPath(roots.front());
     config::Settings settings =
         config::loadSettings(paths, root, params["initializationOptions"].json());
-    auto host =
-        std::make_unique<session::Host>(std::move(paths), std::move(settings), roots, *this);
-    documents_ = std::make_unique<DocumentSync>(peer_, host->project().files(), params);
+    auto host = std::make_unique<api::Host>(std::move(paths), std::move(settings), roots);
+    host->subscribeToAll(*this);
+    documents_ = std::make_unique<DocumentSync>(peer_, *host, params);
     host_ = std::move(host);
-    for (auto& [name, method] : session::sessionMethods(*host_))
-      peer_.onRequest(name, std::move(method));
+    for (auto& [name, method] : host_->methods()) peer_.onRequest(name, std::move(method));
 
     Json capabilities = documents_->capabilities();
     capabilities.edit("workspace")
@@ -150,7 +143,7 @@ class Server final : public session::Listener {
   }
 
   void reportSettings() {
-    const config::Settings& settings = host_->project().settings();
+    const config::Settings& settings = host_->settings();
     for (const std::string& error : settings.errors) showMessage(peer_, MessageType::error, error);
     for (const std::string& warning : settings.warnings)
       showMessage(peer_, MessageType::warning, warning);
@@ -164,25 +157,25 @@ class Server final : public session::Listener {
   }
 
   void changeRoots(const JsonReader& event) {
-    std::vector<Path> roots = host_->project().roots();
+    std::vector<Path> roots = host_->roots().paths();
     const std::vector<Path> added = foldersIn(event["added"]);
     for (const Path& removed : foldersIn(event["removed"]))
       std::erase(roots, workspace::realPath(removed));
     roots.insert(roots.end(), added.begin(), added.end());
     // The first root is where the settings, the grants and every relative path in the log belong.
-    const std::vector<Path>& before = host_->project().roots();
+    const std::vector<Path>& before = host_->roots().paths();
     if (before.empty() || roots.empty() || workspace::realPath(roots.front()) != before.front()) {
       showMessage(
           peer_, MessageType::warning,
           "The workspace's first folder has changed. Restart Lockstep to work in the new one.");
       return;
     }
-    host_->project().files().setRoots(roots);
+    host_->setRoots(roots);
   }
 
   const std::vector<int> stopSignals_ = {SIGINT, SIGTERM, SIGHUP};
   protocol::Peer peer_;
-  std::unique_ptr<session::Host> host_;
+  std::unique_ptr<api::Host> host_;
   std::unique_ptr<DocumentSync> documents_;
   std::unique_ptr<PlainClient> plain_;
   bool shutDown_ = false;

@@ -8,13 +8,11 @@
 #include <array>
 
 #include "base/text.hpp"
-#include "server/session/describe.hpp"
-#include "server/session/recorder.hpp"
 
 namespace lockstep::terminal {
 namespace {
 
-using call::Answer;
+using events::Answer;
 
 struct AnswerKey {
   std::string_view letter;
@@ -24,10 +22,6 @@ struct AnswerKey {
 /// In the order of `Answer`.
 constexpr std::array<AnswerKey, 4> answerKeys = {
     {{"y", "yes"}, {"s", "session"}, {"a", "always"}, {"n", "no"}}};
-
-Answer answerOf(const Json& choice) {
-  return static_cast<Answer>(JsonReader(choice)["decision"].oneOf(session::answerNames()));
-}
 
 const AnswerKey& keyOf(Answer answer) { return answerKeys.at(static_cast<size_t>(answer)); }
 
@@ -56,17 +50,17 @@ Task<std::optional<std::string>> Asker::readLine(std::string prompt, std::stop_t
   co_return std::string(trim(line));
 }
 
-Task<call::Consent> Asker::ask(Json question, std::stop_token stop) {
+Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_token stop) {
   // What was typed before the question was shown cannot be an answer to it.
   ::tcflush(keyboard_.fd(), TCIFLUSH);
-  errors_.diff(question["diff"].text());
-  errors_.line(session::describeQuestion(question), Style::yellow);
-  const bool byHunk = question["hunks"].items().size() > 1;
+  errors_.diff(question.preview.diff.value_or(""));
+  errors_.line(question.text(), Style::yellow);
+  const bool byHunk = question.preview.hunks && question.preview.hunks->size() > 1;
   if (byHunk) errors_.line("  h  Choose hunks");
   std::string letters = byHunk ? "h/" : "";
-  for (const Json& choice : question["choices"].items()) {
-    const Answer answer = answerOf(choice);
-    errors_.line(fmt::format("  {}  {}{}", keyOf(answer).letter, choice["label"].text(),
+  for (const events::Choice& choice : question.choices) {
+    const Answer answer = choice.answer;
+    errors_.line(fmt::format("  {}  {}{}", keyOf(answer).letter, choice.label,
                              answer == Answer::deny ? " (a reason may follow)" : ""));
     letters += fmt::format("{}/", keyOf(answer).letter);
   }
@@ -74,29 +68,29 @@ Task<call::Consent> Asker::ask(Json question, std::stop_token stop) {
 
   while (true) {
     const auto line = co_await readLine(fmt::format("Allow? [{}] ", letters), stop);
-    if (!line) co_return call::Consent{.answer = Answer::deny};
+    if (!line) co_return events::Consent{.answer = Answer::deny};
     const std::string word = asciiLower(line->substr(0, line->find(' ')));
-    if (byHunk && word == "h") co_return co_await chooseHunks(question, stop);
-    for (const Json& choice : question["choices"].items()) {
-      const Answer answer = answerOf(choice);
+    if (byHunk && word == "h") co_return co_await chooseHunks(*question.preview.hunks, stop);
+    for (const events::Choice& choice : question.choices) {
+      const Answer answer = choice.answer;
       if (word != keyOf(answer).letter && word != keyOf(answer).word) continue;
-      co_return call::Consent{.answer = answer,
-                              .reason = std::string(trim(line->substr(word.size())))};
+      co_return events::Consent{.answer = answer,
+                                .reason = std::string(trim(line->substr(word.size())))};
     }
   }
 }
 
-Task<call::Consent> Asker::chooseHunks(const Json& question, std::stop_token stop) {
+Task<events::Consent> Asker::chooseHunks(const std::vector<events::OfferedHunk>& hunks,
+                                         std::stop_token stop) {
   std::vector<std::string> accepted;
-  const Json::Array& hunks = question["hunks"].items();
-  for (const Json& hunk : hunks) {
-    errors_.line(hunk["path"].text(), Style::bold);
-    errors_.diff(hunk["diff"].text());
+  for (const events::OfferedHunk& hunk : hunks) {
+    errors_.line(hunk.path, Style::bold);
+    errors_.diff(hunk.diff);
     const auto line = co_await readLine("Apply this hunk? [y/N] ", stop);
     const std::string word = asciiLower(line.value_or(""));
-    if (word == "y" || word == "yes") accepted.push_back(hunk["id"].text());
+    if (word == "y" || word == "yes") accepted.push_back(hunk.id);
   }
-  call::Consent consent{.answer = accepted.empty() ? Answer::deny : Answer::allow};
+  events::Consent consent{.answer = accepted.empty() ? Answer::deny : Answer::allow};
   if (accepted.size() < hunks.size()) {
     const auto reason = co_await readLine("Why not the others? (optional) ", stop);
     consent.reason = reason.value_or("");

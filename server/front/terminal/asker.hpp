@@ -6,7 +6,7 @@
 #include <string>
 
 #include "base/async/stream.hpp"
-#include "server/call/session_context.hpp"
+#include "server/events/approvals.hpp"
 #include "server/front/terminal/terminal.hpp"
 
 namespace lockstep::terminal {
@@ -18,13 +18,14 @@ class Asker {
   static std::unique_ptr<Asker> open(Terminal& errors);
   Asker(Fd keyboard, Terminal& errors) : keyboard_(std::move(keyboard)), errors_(errors) {}
 
-  /// `question` is the data of `approval.requested`, with its large strings read back in.
-  Task<call::Consent> ask(Json question, std::stop_token stop);
+  /// Read the question's large strings back in first.
+  Task<events::Consent> ask(events::ApprovalRequested question, std::stop_token stop);
 
  private:
   /// Nothing at the end of input.
   Task<std::optional<std::string>> readLine(std::string prompt, std::stop_token stop);
-  Task<call::Consent> chooseHunks(const Json& question, std::stop_token stop);
+  Task<events::Consent> chooseHunks(const std::vector<events::OfferedHunk>& hunks,
+                                    std::stop_token stop);
 
   async::Stream keyboard_;
   Terminal& errors_;

@@ -3,7 +3,10 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
-#include "server/session/describe.hpp"
+#include "server/events/approvals.hpp"
+#include "server/events/messages.hpp"
+#include "server/events/session.hpp"
+#include "server/events/turn.hpp"
 
 namespace lockstep::terminal {
 namespace {
@@ -15,35 +18,34 @@ constexpr size_t closingOutputLines = 10;
 }  // namespace
 
 void TurnView::show(const events::Event& event) {
-  const Json& data = event.data;
-  if (event.type == "model.message") {
+  if (event.is<events::ModelMessage>()) {
     thinking_ = false;
     out_.endLine();
-  } else if (event.type == "tool.requested") {
-    lastCallId_ = data["callId"].text();
-    ShownCall& call = calls_[lastCallId_];
-    call.description = session::describeCall(data["name"].text(), data["arguments"]);
-    out_.line("● " + call.description, Style::bold);
-  } else if (event.type == "approval.requested") {
-    calls_[data["callId"].text()].previewed = data["diff"].text();
-  } else if (event.type == "tool.finished") {
-    showResult(data["callId"].text(), data["result"]);
-  } else if (event.type == "context.compacted") {
+  } else if (const auto requested = event.as<events::ToolRequested>()) {
+    lastCallId_ = requested->callId;
+    calls_[lastCallId_].description = requested->wording.title;
+    out_.line("● " + requested->wording.title, Style::bold);
+  } else if (const auto question = event.as<events::ApprovalRequested>()) {
+    calls_[question->callId].previewed = question->preview.diff.value_or("");
+  } else if (const auto finished = event.as<events::ToolFinished>()) {
+    showResult(*finished);
+  } else if (event.is<events::ContextCompacted>()) {
     out_.line("(The context was compacted.)", Style::dim);
-  } else if (event.type == "notice") {
+  } else if (const auto notice = event.as<events::Notice>()) {
     out_.endLine();
-    errors_.line(fmt::format("{}: {}", data["level"].text(), session::textOf(data["message"])),
-                 data["level"] == "info" ? Style::dim : Style::yellow);
-  } else if (event.type == "turn.finished") {
+    errors_.line(fmt::format("{}: {}", events::nameOf(notice->level), notice->message),
+                 notice->level == events::Level::info ? Style::dim : Style::yellow);
+  } else if (event.is<events::TurnFinished>()) {
     out_.endLine();
   }
 }
 
-void TurnView::show(call::DeltaKind kind, std::string_view text, const std::string& callId) {
-  if (kind == call::DeltaKind::output) {
-    if (const auto call = calls_.find(callId); call != calls_.end()) showOutput(call->second, text);
-  } else if (kind == call::DeltaKind::text) {
-    out_.write(text);
+void TurnView::show(const events::Delta& delta) {
+  if (delta.kind == events::DeltaKind::output) {
+    if (const auto call = calls_.find(delta.callId); call != calls_.end())
+      showOutput(call->second, delta.text);
+  } else if (delta.kind == events::DeltaKind::text) {
+    out_.write(delta.text);
   } else if (!std::exchange(thinking_, true)) {
     errors_.line("(thinking…)", Style::dim);
   }
@@ -64,26 +66,27 @@ void TurnView::showOutput(ShownCall& call, std::string_view text) {
   }
 }
 
-void TurnView::showResult(const std::string& callId, const Json& result) {
+void TurnView::showResult(const events::ToolFinished& finished) {
+  const std::string& callId = finished.callId;
+  const auto result = events::decode<events::CommonResult>(finished.result);
   ShownCall call = std::move(calls_[callId]);
   calls_.erase(callId);
   // Output that an extension filters is not streamed.
-  if (call.outputBytes == 0) showOutput(call, result["output"].text());
+  if (call.outputBytes == 0) showOutput(call, result.output);
   if (call.outputCut) {
-    const auto lines = split(trim(utf8Suffix(result["output"].text(), liveOutputBytes)), '\n');
+    const auto lines = split(trim(utf8Suffix(result.output, liveOutputBytes)), '\n');
     out_.line("  │ …", Style::dim);
     for (size_t at = lines.size() - std::min(lines.size(), closingOutputLines); at < lines.size();
          ++at) {
       out_.line(fmt::format("  │ {}", lines[at]), Style::dim);
     }
   }
-  if (const std::string diff = session::textOf(result["diff"]); diff != call.previewed)
-    out_.diff(diff);
+  if (result.diff != call.previewed) out_.diff(result.diff);
   // Calls that ran side by side end in any order, so then a result names its call.
   const std::string subject =
       std::exchange(lastCallId_, {}) == callId ? "" : call.description + ": ";
-  out_.line(fmt::format("  └ {}{}", subject, session::describeResult(result)),
-            session::isFailedResult(result) ? Style::red : Style::dim);
+  out_.line(fmt::format("  └ {}{}", subject, finished.wording.summary),
+            finished.wording.status == events::CallStatus::ok ? Style::dim : Style::red);
 }
 
 }  // namespace lockstep::terminal

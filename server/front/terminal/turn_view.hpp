@@ -3,8 +3,9 @@
 #include <map>
 #include <string>
 
+#include "server/events/calls.hpp"
+#include "server/events/delta.hpp"
 #include "server/front/terminal/terminal.hpp"
-#include "server/session/listener.hpp"
 
 namespace lockstep::terminal {
 
@@ -14,7 +15,7 @@ class TurnView {
   TurnView(Terminal& out, Terminal& errors) : out_(out), errors_(errors) {}
 
   void show(const events::Event& event);
-  void show(call::DeltaKind kind, std::string_view text, const std::string& callId);
+  void show(const events::Delta& delta);
 
  private:
   struct ShownCall {
@@ -27,7 +28,7 @@ class TurnView {
   };
 
   void showOutput(ShownCall& call, std::string_view text);
-  void showResult(const std::string& callId, const Json& result);
+  void showResult(const events::ToolFinished& finished);
 
   Terminal& out_;
   Terminal& errors_;

@@ -28,18 +28,16 @@ Task<Json> Outbox::poll(std::optional<int64_t> cursor, std::stop_token stop) {
   co_return result;
 }
 
-void Outbox::onEvent(const std::string& sessionId, const events::Event& /*event*/,
-                     const journal::Entry& entry) {
+void Outbox::onEvent(const api::Delivery& delivery) {
   add("session/event",
-      {{"sessionId", sessionId}, {"event", Json::parse(entry.event)}, {"hash", entry.hash}},
-      entry.event.size());
+      {{"sessionId", delivery.sessionId},
+       {"event", Json::parse(delivery.encoded)},
+       {"hash", delivery.hash}},
+      delivery.encoded.size());
 }
 
-void Outbox::onDelta(const std::string& sessionId, call::DeltaKind kind, std::string_view text,
-                     const std::string& callId) {
-  Json params{{"sessionId", sessionId}, {"kind", session::deltaKindName(kind)}, {"text", text}};
-  if (!callId.empty()) params.set("callId", callId);
-  add("session/delta", std::move(params), text.size());
+void Outbox::onDelta(const std::string& sessionId, const events::Delta& delta) {
+  add("session/delta", events::encode(delta).set("sessionId", sessionId), delta.text.size());
 }
 
 void Outbox::onLogLost(const std::string& sessionId, const std::string& turnId,

@@ -6,22 +6,20 @@
 #include <string>
 
 #include "base/async/sync.hpp"
-#include "server/session/listener.hpp"
+#include "server/api/subscriber.hpp"
 
 namespace lockstep::web {
 
 /// The protocol's latest notifications, numbered, for any number of pages to poll. A page that is
 /// slow or gone holds nothing up: it is told that it missed some, and reads the log instead.
-class Outbox final : public session::Listener {
+class Outbox final : public api::Subscriber {
  public:
   /// `{cursor, missed, notifications}`: those from `cursor` on, as soon as there are any or some
   /// seconds have passed. With no cursor, it gives the present one at once.
   Task<Json> poll(std::optional<int64_t> cursor, std::stop_token stop);
 
-  void onEvent(const std::string& sessionId, const events::Event& event,
-               const journal::Entry& entry) override;
-  void onDelta(const std::string& sessionId, call::DeltaKind kind, std::string_view text,
-               const std::string& callId) override;
+  void onEvent(const api::Delivery& delivery) override;
+  void onDelta(const std::string& sessionId, const events::Delta& delta) override;
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
 

@@ -1,16 +1,16 @@
 #include "server/front/web/site.hpp"
 
-#include "server/agent/pipeline.hpp"
-#include "server/config/decode.hpp"
+#include "server/events/error.hpp"
 #include "server/front/web/assets.hpp"
 
 namespace lockstep::web {
 
 Site::Site(const config::Paths& paths, const config::Settings& settings, const Path& root)
-    : host_(paths, settings, {root}, outbox_),
-      methods_(session::sessionMethods(host_)),
+    : host_(paths, settings, {root}),
+      methods_(host_.methods()),
       server_([this](Request request) { return route(std::move(request)); }),
       gate_(server_.port(), bearerToken_) {
+  host_.subscribeToAll(outbox_);
   tokenRedactor_.add(bearerToken_);
   methods_["web/workspace"] = [this](const JsonReader&, const std::stop_token&) {
     return describeWorkspace();
@@ -19,7 +19,7 @@ Site::Site(const config::Paths& paths, const config::Settings& settings, const P
     return outbox_.poll(params["cursor"].optionalInteger(0), std::move(stop));
   };
   methods_["web/verify"] = [this](const JsonReader& params, const std::stop_token&) {
-    return verify(params["sessionId"].text());
+    return host_.verify(params["sessionId"].text());
   };
 }
 
@@ -58,45 +58,29 @@ Task<Response> Site::call(std::string method, std::string body) {
     Json result = co_await found->second(reader, closing_.get_token());
     reply.set("result", std::move(result));
   } catch (const Failure& failure) {
-    reply.set("error", agent::errorOf(failure));
+    reply.set("error", events::encode(events::Error::of(failure)));
   }
   if (closing_.stop_requested()) co_return Response::shuttingDown();
   // The log is redacted as it is written, but the versions of a file that review keeps are not.
-  host_.project().redactor().redact(reply);
+  host_.redact(reply);
   tokenRedactor_.redact(reply);
   co_return Response::json(reply);
 }
 
 Task<Json> Site::describeWorkspace() {
-  const std::vector<journal::Summary> summaries = co_await host_.list();
+  const std::vector<api::Summary> summaries = co_await host_.list();
   Json sessions = Json::array();
-  for (const journal::Summary& one : summaries) {
+  for (const api::Summary& one : summaries) {
     sessions.push({{"sessionId", one.sessionId},
                    {"title", one.title},
                    {"updatedAt", one.updatedAt},
                    {"openHere", host_.isOpen(one.sessionId)}});
   }
-  Json workspace{{"root", host_.project().root().string()},
-                 {"model", host_.project().settings().model},
-                 {"mode", config::modeName(host_.project().settings().mode)},
+  Json workspace{{"root", host_.root().string()},
+                 {"model", host_.settings().model},
+                 {"mode", config::modeName(host_.settings().mode)},
                  {"sessions", std::move(sessions)}};
   co_return workspace;
-}
-
-/// Reads the file anew, even for a session that is open here and was verified as it was written.
-Task<Json> Site::verify(std::string sessionId) {
-  const Path folder = journal::sessionFolder(host_.project().paths(), sessionId);
-  const journal::Progress progress = co_await async::offload([&] {
-    journal::Log log(folder);
-    log.catchUp();
-    return log.progress();
-  });
-  Json verdict{{"length", progress.chain.length}, {"head", progress.chain.head}};
-  if (const auto& damage = progress.damage) {
-    verdict.set("damage",
-                {{"seq", damage->seq}, {"reason", damage->reason}, {"tornTail", damage->tornTail}});
-  }
-  co_return verdict;
 }
 
 }  // namespace lockstep::web

@@ -4,13 +4,12 @@
 #include <stop_token>
 #include <string>
 
-#include "server/api/methods.hpp"
+#include "server/api/host.hpp"
 #include "server/front/web/connection_file.hpp"
 #include "server/front/web/gate.hpp"
 #include "server/front/web/http_server.hpp"
 #include "server/front/web/outbox.hpp"
 #include "server/secrets/redactor.hpp"
-#include "server/session/host.hpp"
 
 namespace lockstep::web {
 
@@ -28,13 +27,12 @@ class Site {
   Task<Response> route(Request request);
   Task<Response> call(std::string method, std::string body);
   Task<Json> describeWorkspace();
-  Task<Json> verify(std::string sessionId);
 
   std::string bearerToken_ = newSecret();
   secrets::Redactor tokenRedactor_;
   Outbox outbox_;
-  session::Host host_;
-  std::map<std::string, session::Method> methods_;
+  api::Host host_;
+  std::map<std::string, api::Method> methods_;
   std::stop_source closing_;
   HttpServer server_;
   Gate gate_;

@@ -119,7 +119,8 @@ TEST_CASE("recordings: signatures go back to the model that made them, and to no
     const AssistantMessage decoded =
         decodeInPieces(recording, 4096, 0)->reply(recording.target).message;
     const AssistantMessage logged =
-        AssistantMessage::fromJson(Json::parse(decoded.toJson().dump()));
+        AssistantMessage::fromEvent(events::decode<events::ModelMessage>(
+            Json::parse(events::encode(decoded.toEvent()).dump())));
     CHECK(logged == decoded);
     const std::vector<Message> messages = {UserMessage{"Go."}, logged};
     const Request request{.messages = messages};

@@ -88,7 +88,7 @@ TEST_CASE("chat: calls are told apart without an index, or with the same one") {
          R"({"choices":[{"finish_reason":"stop"}]})"});
     CHECK(reply.stopReason == StopReason::toolCalls);
     CHECK(
-        reply.message.toJson()["toolCalls"].dump() ==
+        events::encode(reply.message.toEvent())["toolCalls"].dump() ==
         R"([{"id":"a","name":"f","arguments":{"x":1}},{"id":"b","name":"g","arguments":{"y":2}}])");
   }
 }

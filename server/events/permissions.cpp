@@ -1,8 +1,10 @@
-#include "server/policy/permissions.hpp"
+#include "server/events/permissions.hpp"
 
 #include <fmt/core.h>
 
-namespace lockstep::policy {
+#include "server/events/codec.hpp"
+
+namespace lockstep::events {
 namespace {
 
 std::vector<int> decodePorts(const JsonReader& input) {
@@ -25,6 +27,17 @@ Permissions Permissions::decode(const JsonReader& input) {
           .hosts = network.json().isBool() ? std::vector<std::string>() : network.optionalTexts(),
           .publish = decodePorts(input["publish"]),
           .hostPorts = decodePorts(input["hostPorts"])};
+}
+
+Permissions Permissions::fromJson(const Json& json) {
+  Permissions permissions{.git = json["git"].boolean(), .hostNetwork = json["network"].boolean()};
+  decodeInto(permissions.read, json["read"]);
+  decodeInto(permissions.write, json["write"]);
+  decodeInto(permissions.save, json["save"]);
+  decodeInto(permissions.hosts, json["network"]);
+  decodeInto(permissions.publish, json["publish"]);
+  decodeInto(permissions.hostPorts, json["hostPorts"]);
+  return permissions;
 }
 
 Json Permissions::toJson() const {
@@ -54,4 +67,4 @@ std::vector<std::string> Permissions::phrases() const {
   return all;
 }
 
-}  // namespace lockstep::policy
+}  // namespace lockstep::events

@@ -5,7 +5,7 @@
 
 #include "protocol/json_reader.hpp"
 
-namespace lockstep::policy {
+namespace lockstep::events {
 
 /// What one command may do beyond the default sandbox.
 struct Permissions {
@@ -20,7 +20,10 @@ struct Permissions {
   std::vector<int> publish;
   std::vector<int> hostPorts;
 
+  /// For input. Throws `invalidArguments`.
   static Permissions decode(const JsonReader& input);
+  /// For the log.
+  static Permissions fromJson(const Json& json);
   Json toJson() const;
 
   /// One phrase for each thing that is opened, such as "write /opt/sdk". A grant remembers these.
@@ -28,4 +31,4 @@ struct Permissions {
   bool empty() const { return phrases().empty(); }
 };
 
-}  // namespace lockstep::policy
+}  // namespace lockstep::events

@@ -1,10 +1,10 @@
-#include "server/session/host.hpp"
+#include "server/session/sessions.hpp"
 
 #include <fmt/core.h>
 
+#include "base/async/scope.hpp"
 #include "base/text.hpp"
-#include "server/edits/files.hpp"
-#include "server/review/review.hpp"
+#include "server/session/old_logs.hpp"
 #include "server/session/recovery.hpp"
 
 namespace lockstep::session {
@@ -13,7 +13,8 @@ namespace {
 constexpr int64_t pageEvents = 10'000;
 constexpr size_t pageBytes = size_t{8} << 20;
 
-Task<EventPage> readPage(const journal::Log& log, int64_t afterSeq, std::optional<int64_t> limit) {
+Task<EventPage> readPage(const journal::Log& log, const call::Toolset& builtIn, int64_t afterSeq,
+                         std::optional<int64_t> limit) {
   const auto most = static_cast<size_t>(limit.value_or(pageEvents));
   std::vector<journal::Line> lines;
   int64_t seq = afterSeq;
@@ -24,8 +25,10 @@ Task<EventPage> readPage(const journal::Log& log, int64_t afterSeq, std::optiona
   EventPage page{.more = seq < log.lastSeq(), .damage = log.progress().damage};
   co_await async::offload([&] {
     for (const journal::Line& line : lines) {
-      const journal::Entry entry = log.readEntry(line);
-      page.events.push_back({{"event", Json::parse(entry.event)}, {"hash", entry.hash}});
+      journal::Entry entry = log.readEntry(line);
+      events::Event event = events::Event::decode(entry.event);
+      Json derived = derivedMembers(event, log.blobs(), builtIn);
+      page.events.push_back({{std::move(event), std::move(entry)}, std::move(derived)});
     }
   });
   co_return page;
@@ -33,11 +36,10 @@ Task<EventPage> readPage(const journal::Log& log, int64_t afterSeq, std::optiona
 
 }  // namespace
 
-Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
-           Listener& listener)
-    : project_(std::move(paths), std::move(settings), roots), listener_(listener) {}
+Sessions::Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
+    : project_(std::move(paths), std::move(settings), roots) {}
 
-void Host::requireRoom() const {
+void Sessions::requireRoom() const {
   // A session holds up to six descriptors, and the rest are for the work itself.
   const size_t most = descriptorLimit() / 8;
   if (sessions_.size() < most) return;
@@ -47,42 +49,40 @@ void Host::requireRoom() const {
                             most));
 }
 
-Task<std::shared_ptr<Session>> Host::attach(Path folder) {
+Task<std::shared_ptr<Session>> Sessions::attach(Path folder) {
   requireRoom();
   std::unique_ptr<journal::Journal> journal =
       co_await async::offload([&] { return std::make_unique<journal::Journal>(folder); });
   const std::optional<std::string> repair = journal->repair();
-  const auto session = std::make_shared<Session>(project_, listener_, folder, std::move(journal));
+  const auto session =
+      std::make_shared<Session>(project_, project_.view(), folder, std::move(journal));
+  if (onOpen) onOpen(session);
   // A crash can leave a log that does not even hold its first event.
   if (session->recorder().log().lastSeq() == 0 && repair) co_await session->begin(Options());
   if (repair) session->recorder().notice(call::Level::warning, *repair);
   co_return session;
 }
 
-Task<> Host::discard(Path folder) {
+Task<> Sessions::discard(Path folder) {
   co_await async::offload([&] { std::filesystem::remove_all(folder); });
 }
 
-Task<std::shared_ptr<Session>> Host::create(Options options) {
+Task<std::shared_ptr<Session>> Sessions::create(Options options) {
   project_.settings().requireValid();
   project_.root();
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   const Path folder = project_.paths().sessions() / journal::newSessionId();
   makePrivateFolders(folder);
-  std::exception_ptr error;
-  try {
+  const auto start = [&]() -> Task<std::shared_ptr<Session>> {
     const std::shared_ptr<Session> session = co_await attach(folder);
     co_await session->begin(std::move(options));
-    co_await project_.files().recover(&session->recorder());
+    co_await project_.view().files.writer.recover(&session->recorder());
     co_return sessions_[session->id()] = session;
-  } catch (...) {
-    error = std::current_exception();
-  }
-  co_await discard(folder);
-  std::rethrow_exception(error);
+  };
+  co_return co_await async::onFailure(start(), discard(folder));
 }
 
-Task<std::shared_ptr<Session>> Host::open(std::string sessionId) {
+Task<std::shared_ptr<Session>> Sessions::open(std::string sessionId) {
   project_.settings().requireValid();
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
@@ -93,23 +93,25 @@ Task<std::shared_ptr<Session>> Host::open(std::string sessionId) {
   const std::shared_ptr<Session> session = co_await attach(folder);
   Recorder& recorder = session->recorder();
   if (recorder.log().lastSeq() == 0) co_await session->begin(Options());
-  co_await project_.files().recover(&recorder);
+  co_await project_.view().files.writer.recover(&recorder);
   co_await finishInterruptedTurn(recorder);
-  const Json startedIn = recorder.log().readEvent(recorder.log().line(1)).data["roots"].item(0);
+  const auto started =
+      events::decode<events::SessionStarted>(recorder.log().readEvent(recorder.log().line(1)).data);
+  const std::string startedIn = started.roots.empty() ? "" : started.roots.front();
   if (startedIn != toValidUtf8(root.native())) {
-    recorder.notice(call::Level::warning,
-                    fmt::format("This session began in {}, and now goes on in {}.",
-                                startedIn.text(), root.string()));
+    recorder.notice(
+        call::Level::warning,
+        fmt::format("This session began in {}, and now goes on in {}.", startedIn, root.string()));
   }
   co_return sessions_[sessionId] = session;
 }
 
-std::shared_ptr<Session> Host::find(const std::string& sessionId) const {
+std::shared_ptr<Session> Sessions::find(const std::string& sessionId) const {
   const auto found = sessions_.find(sessionId);
   return found != sessions_.end() ? found->second : nullptr;
 }
 
-Task<std::shared_ptr<Session>> Host::get(std::string sessionId) {
+Task<std::shared_ptr<Session>> Sessions::get(std::string sessionId) {
   // The request just before this one may be what opens it.
   if (!isOpen(sessionId)) co_await lifecycle_.lock();
   if (isOpen(sessionId)) co_return find(sessionId);
@@ -118,7 +120,8 @@ Task<std::shared_ptr<Session>> Host::get(std::string sessionId) {
                 fmt::format("Session {} is not open here. Open it with session/load.", sessionId));
 }
 
-Task<std::shared_ptr<Session>> Host::fork(std::string sessionId, std::optional<int64_t> afterSeq) {
+Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,
+                                              std::optional<int64_t> afterSeq) {
   project_.settings().requireValid();
   requireRoom();
   const Path source = journal::sessionFolder(project_.paths(), sessionId);
@@ -146,12 +149,12 @@ Task<std::shared_ptr<Session>> Host::fork(std::string sessionId, std::optional<i
   co_return session;
 }
 
-Task<> Host::closeIfOpen(std::string sessionId) {
+Task<> Sessions::closeIfOpen(std::string sessionId) {
   const auto open = sessions_.extract(sessionId);
   if (open) co_await open.mapped()->close();
 }
 
-Task<> Host::close(std::string sessionId) {
+Task<> Sessions::close(std::string sessionId) {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   if (!isOpen(sessionId)) journal::sessionFolder(project_.paths(), sessionId);
   co_await closeIfOpen(sessionId);
@@ -160,7 +163,7 @@ Task<> Host::close(std::string sessionId) {
   co_await async::yield();
 }
 
-Task<> Host::remove(std::string sessionId) {
+Task<> Sessions::remove(std::string sessionId) {
   co_await close(sessionId);
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
@@ -168,15 +171,17 @@ Task<> Host::remove(std::string sessionId) {
   co_await discard(folder);
 }
 
-Task<std::vector<journal::Summary>> Host::list() {
+Task<std::vector<journal::Summary>> Sessions::list() {
   const Path root = project_.root();
   co_return co_await async::offload([&] { return journal::listSessions(project_.paths(), root); });
 }
 
-Task<EventPage> Host::read(std::string sessionId, int64_t afterSeq, std::optional<int64_t> limit) {
+Task<EventPage> Sessions::read(std::string sessionId, int64_t afterSeq,
+                               std::optional<int64_t> limit) {
   const async::Mutex::Guard alone = co_await following_.lock();
   if (const std::shared_ptr<Session> session = find(sessionId)) {
-    co_return co_await readPage(session->recorder().log(), afterSeq, limit);
+    co_return co_await readPage(session->recorder().log(), project_.builtInTools(), afterSeq,
+                                limit);
   }
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
   if (followedId_ != sessionId || afterSeq == 0) {
@@ -187,11 +192,11 @@ Task<EventPage> Host::read(std::string sessionId, int64_t afterSeq, std::optiona
     journal::makeOwnerOnly(project_.paths(), folder);
     followed_->catchUp();
   });
-  co_return co_await readPage(*followed_, afterSeq, limit);
+  co_return co_await readPage(*followed_, project_.builtInTools(), afterSeq, limit);
 }
 
-Task<review::BlobResult> Host::readBlob(review::BlobParams params) {
-  std::optional<review::BlobResult> blob = co_await project_.review().readBlob(params);
+Task<review::BlobResult> Sessions::readBlob(review::BlobParams params) {
+  std::optional<review::BlobResult> blob = co_await project_.view().review.readBlob(params);
   if (blob) co_return std::move(*blob);
   std::vector<std::string> likeliest = {followedId_};
   for (const auto& [id, session] : sessions_) likeliest.push_back(id);
@@ -213,14 +218,14 @@ Task<review::BlobResult> Host::readBlob(review::BlobParams params) {
   });
 }
 
-Task<> Host::closeAll() {
+Task<> Sessions::closeAll() {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   async::TaskGroup closing;
   while (!sessions_.empty()) closing.spawn(closeIfOpen(sessions_.begin()->first));
   co_await closing.join();
 }
 
-Task<> Host::shutdown() {
+Task<> Sessions::shutdown() {
   co_await closeAll();
   co_await project_.shutdown();
 }

@@ -13,20 +13,26 @@ namespace lockstep::session {
 
 /// A stretch of a log.
 struct EventPage {
-  /// Each is `{event, hash}`.
-  Json::Array events;
+  struct Item {
+    LoggedEvent logged;
+    /// See `derivedMembers`.
+    Json derived;
+  };
+
+  std::vector<Item> events;
   bool more = false;
   /// Where the log stops verifying, if it does.
   std::optional<journal::Damage> damage;
 };
 
-/// The session API that every front end translates to: one workspace and its open sessions.
-class Host {
+/// The open sessions of one workspace. Front ends reach it through `api::Host`.
+class Sessions {
  public:
-  Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
-       Listener& listener);
+  Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
 
   Project& project() { return project_; }
+  /// Called for each session that is about to be opened, before it logs anything.
+  std::function<void(const std::shared_ptr<Session>&)> onOpen;
 
   Task<std::shared_ptr<Session>> create(Options options);
   /// Takes the session's lock, and finishes what a crash left open.
@@ -58,7 +64,6 @@ class Host {
   Task<> discard(Path folder);
 
   Project project_;
-  Listener& listener_;
   std::map<std::string, std::shared_ptr<Session>> sessions_;
   /// Held while a session is opened, closed or deleted.
   async::Mutex lifecycle_;

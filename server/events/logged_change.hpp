@@ -8,7 +8,7 @@
 #include "protocol/json.hpp"
 #include "workspace/disk/content.hpp"
 
-namespace lockstep::review {
+namespace lockstep::events {
 
 /// One of the `files` of `files.changed`.
 struct LoggedChange {
@@ -28,13 +28,15 @@ struct LoggedChange {
   Side after;
   /// Why it cannot be shown or undone.
   std::optional<std::string> notKept;
+  /// For a new file: the path that it was moved from.
+  std::optional<std::string> from;
 
-  static LoggedChange decode(const Json& json);
+  static LoggedChange fromJson(const Json& json);
   Json toJson() const;
+  std::string_view verb() const {
+    return !before.exists ? "created" : after.exists ? "changed" : "deleted";
+  }
   LoggedChange reversed() const { return {path, after, before, notKept}; }
 };
 
-std::vector<LoggedChange> decodeChanges(const Json& items);
-Json encodeChanges(const std::vector<LoggedChange>& changes);
-
-}  // namespace lockstep::review
+}  // namespace lockstep::events

@@ -1,4 +1,4 @@
-#include "server/review/logged_change.hpp"
+#include "server/events/logged_change.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 #include "workspace/checkpoints/version.hpp"
 
-namespace lockstep::review {
+namespace lockstep::events {
 namespace {
 
 LoggedChange::Side decodeSide(const Json& digest, const Json& mode) {
@@ -30,9 +30,10 @@ LoggedChange::Side LoggedChange::Side::of(const std::optional<workspace::Content
   return side;
 }
 
-LoggedChange LoggedChange::decode(const Json& json) {
+LoggedChange LoggedChange::fromJson(const Json& json) {
   LoggedChange change{json["path"].text(), decodeSide(json["before"], json["beforeMode"]),
                       decodeSide(json["after"], json["afterMode"])};
+  if (json.contains("from")) change.from = json["from"].text();
   if (json.contains("notKept")) {
     change.notKept = json["notKept"].text();
     change.before.exists = json["change"].text() != "created";
@@ -45,23 +46,12 @@ Json LoggedChange::toJson() const {
   Json json{{"path", path}, {"before", before.digest}, {"after", after.digest}};
   if (before.mode != 0) json.set("beforeMode", fmt::format("{:o}", before.mode));
   if (after.mode != 0) json.set("afterMode", fmt::format("{:o}", after.mode));
+  json.setIfPresent("from", from);
   if (notKept) {
     json.set("notKept", *notKept);
-    json.set("change", !before.exists ? "created" : after.exists ? "changed" : "deleted");
+    json.set("change", verb());
   }
   return json;
 }
 
-std::vector<LoggedChange> decodeChanges(const Json& items) {
-  std::vector<LoggedChange> changes;
-  for (const Json& item : items.items()) changes.push_back(LoggedChange::decode(item));
-  return changes;
-}
-
-Json encodeChanges(const std::vector<LoggedChange>& changes) {
-  Json items = Json::array();
-  for (const LoggedChange& change : changes) items.push(change.toJson());
-  return items;
-}
-
-}  // namespace lockstep::review
+}  // namespace lockstep::events

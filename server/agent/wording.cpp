@@ -1,0 +1,71 @@
+#include "server/agent/wording.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+
+namespace lockstep::agent {
+
+namespace {
+
+constexpr size_t titleBytes = 160;
+constexpr size_t mostWordedPaths = 200;
+constexpr size_t longestWordedPath = 4096;
+
+std::string counted(size_t count, std::string_view one, std::string_view many) {
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::string summaryOfSuccess(const Json& result) {
+  if (result.contains("totalLines")) {
+    return counted(events::decode<size_t>(result["totalLines"]), "line", "lines") +
+           (result["dirty"].boolean() ? ", with unsaved changes" : "");
+  }
+  if (result.contains("matches"))
+    return counted(result["matches"].items().size(), "match", "matches");
+  if (result.contains("files") && !result.contains("content")) {
+    return counted(result["files"].items().size(), "file", "files");
+  }
+  return "done";
+}
+
+}  // namespace
+
+const call::Tool* findTool(const call::Toolset& toolset, std::string_view name) {
+  for (const auto& tool : toolset) {
+    if (tool->spec().name == name) return tool.get();
+  }
+  return nullptr;
+}
+
+events::CallWording wordCall(const call::Toolset& toolset, const std::string& name,
+                             const Json& arguments, const secrets::Redactor& redactor) {
+  const call::Tool* tool = findTool(toolset, name);
+  events::CallWording wording =
+      tool != nullptr ? tool->describe(arguments) : call::describeAsJson(name, arguments);
+  wording.title = firstLine(trim(redactor.redacted(std::move(wording.title))), titleBytes);
+  std::erase_if(wording.paths, [](const std::string& path) {
+    return path.empty() || path.size() > longestWordedPath;
+  });
+  if (wording.paths.size() > mostWordedPaths) wording.paths.resize(mostWordedPaths);
+  return wording;
+}
+
+events::ResultWording wordResult(const Json& result) {
+  using events::CallStatus;
+  const auto common = events::decode<events::CommonResult>(result);
+  if (!common.ok) {
+    const events::Error& error = common.error;
+    return {firstLine(error.code + ": " + error.message, 2 * titleBytes),
+            error.code == faultName(Fault::stale) ? CallStatus::stale : CallStatus::failed};
+  }
+  if (!common.outcome) return {summaryOfSuccess(result), CallStatus::ok};
+  if (*common.outcome == "exited") {
+    return {fmt::format("exit {}", common.exitCode),
+            common.exitCode == 0 ? CallStatus::ok : CallStatus::failed};
+  }
+  return {firstLine(*common.outcome, titleBytes),
+          *common.outcome == "running" ? CallStatus::ok : CallStatus::failed};
+}
+
+}  // namespace lockstep::agent

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <variant>
+
+#include "server/api/subscriber.hpp"
+#include "server/session/sessions.hpp"
+
+namespace lockstep::api {
+
+/// One subscriber's queue for one session. It joins deltas that come fast, and reads from the log
+/// the events that the subscriber has missed. The session owns it.
+class Feed final : public session::Listener, public std::enable_shared_from_this<Feed> {
+ public:
+  /// Delivers the events after `afterSeq`, then the reply so far, then all that follows. `tasks`
+  /// runs the reading.
+  static std::shared_ptr<Feed> start(session::Sessions& sessions,
+                                     const std::shared_ptr<session::Session>& session,
+                                     int64_t afterSeq, Subscriber& subscriber,
+                                     async::TaskGroup& tasks);
+  Feed(session::Sessions& sessions, const std::shared_ptr<session::Session>& session,
+       int64_t afterSeq, Subscriber& subscriber, async::TaskGroup& tasks);
+
+  void add(std::shared_ptr<const session::LoggedEvent> event) override;
+  void add(events::DeltaKind kind, std::string_view text, const std::string& callId) override;
+  void add(session::LostTurn turn) override;
+  void deliver() override;
+  void end() override;
+  bool congested() const override { return subscriber_.congested(); }
+  Task<> drained(std::stop_token stop) override { return subscriber_.drained(std::move(stop)); }
+
+  Task<> caughtUp(std::stop_token stop);
+
+ private:
+  struct JoinedDelta {
+    events::Delta delta;
+    size_t droppedBytes = 0;
+  };
+  using Item =
+      std::variant<std::shared_ptr<const session::LoggedEvent>, JoinedDelta, session::LostTurn>;
+
+  bool ended() const { return ending_.stop_requested(); }
+  JoinedDelta& deltaToExtend(events::DeltaKind kind, const std::string& callId);
+  void deliverAll();
+  void hand(Item item);
+  void addReplySoFar();
+  void fallBehind();
+  Task<> catchUp(std::shared_ptr<Feed> self, std::shared_ptr<session::Session> session);
+  Task<> readMissed(session::Recorder& recorder);
+
+  session::Sessions& sessions_;
+  std::weak_ptr<session::Session> session_;
+  session::Broadcast& broadcast_;
+  std::string sessionId_;
+  Subscriber& subscriber_;
+  async::TaskGroup& tasks_;
+
+  int64_t deliveredSeq_;
+  std::deque<Item> waiting_;
+  /// More than deltas is waiting, so all of it is due at once.
+  bool urgent_ = false;
+  bool delivering_ = false;
+  /// It is reading from the log, and queues no event or delta.
+  bool behind_ = false;
+  async::Timer throttle_;
+  async::Condition caughtUp_;
+  std::stop_source ending_;
+};
+
+}  // namespace lockstep::api

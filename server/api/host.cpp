@@ -1,0 +1,158 @@
+#include "server/api/host.hpp"
+
+#include <fmt/core.h>
+
+#include "server/api/feed.hpp"
+#include "server/api/methods.hpp"
+
+namespace lockstep::api {
+
+struct Host::State {
+  State(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
+      : sessions(std::move(paths), std::move(settings), roots) {}
+
+  std::shared_ptr<session::Session> require(const std::string& sessionId) const {
+    if (auto found = sessions.find(sessionId)) return found;
+    throw Failure(Fault::notFound, fmt::format("Session {} is not open here.", sessionId));
+  }
+
+  session::Sessions sessions;
+  session::Project& project = sessions.project();
+  edits::Files& files = project.view().files;
+  std::vector<Subscriber*> followingAll;
+  async::TaskGroup catchingUp;
+};
+
+Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
+    : state_(std::make_unique<State>(std::move(paths), std::move(settings), roots)) {
+  state_->sessions.onOpen = [this](const std::shared_ptr<session::Session>& session) {
+    for (Subscriber* subscriber : state_->followingAll) {
+      Feed::start(state_->sessions, session, session->recorder().log().lastSeq(), *subscriber,
+                  state_->catchingUp);
+    }
+  };
+}
+
+Host::~Host() = default;
+
+std::map<std::string, Method> Host::methods() { return methodsOf(state_->sessions); }
+
+const config::Settings& Host::settings() const { return state_->project.settings(); }
+const workspace::Roots& Host::roots() const { return state_->files.roots(); }
+const Path& Host::root() const { return state_->project.root(); }
+void Host::setRoots(const std::vector<Path>& roots) { state_->files.setRoots(roots); }
+void Host::redact(Json& value) const { state_->project.redactor().redact(value); }
+
+void Host::requireModel(const std::optional<std::string>& model) {
+  settings().requireValid();
+  state_->project.models().resolve(model);
+}
+
+workspace::Documents& Host::documents() { return state_->files.documents(); }
+void Host::setEditor(editor::Editor* editor) { state_->files.setEditor(editor); }
+
+Task<Json> Host::describeFile(Path path, std::stop_token stop) {
+  edits::Files& files = state_->files;
+  const workspace::FileState file =
+      co_await files.reader.state(roots().resolve(path.native()), stop);
+  if (file.content) files.versions.add(file.path, *file.content);
+  co_return edits::describeState(file);
+}
+
+Subscription Host::subscribe(const std::string& sessionId, int64_t afterSeq,
+                             Subscriber& subscriber) {
+  return Subscription(Feed::start(state_->sessions, state_->require(sessionId), afterSeq,
+                                  subscriber, state_->catchingUp));
+}
+
+void Host::subscribeToAll(Subscriber& subscriber) { state_->followingAll.push_back(&subscriber); }
+
+Task<std::string> Host::create(Options options) {
+  const std::shared_ptr<session::Session> session =
+      co_await state_->sessions.create(std::move(options));
+  co_return session->id();
+}
+
+Task<> Host::open(std::string sessionId) { co_await state_->sessions.open(std::move(sessionId)); }
+Task<> Host::close(std::string sessionId) { return state_->sessions.close(std::move(sessionId)); }
+bool Host::isOpen(const std::string& sessionId) const { return state_->sessions.isOpen(sessionId); }
+
+bool Host::isBusy(const std::string& sessionId) const {
+  return isOpen(sessionId) && state_->require(sessionId)->busy();
+}
+
+config::Mode Host::mode(const std::string& sessionId) const {
+  return state_->require(sessionId)->recorder().mode();
+}
+
+int64_t Host::lastSeq(const std::string& sessionId) const {
+  return state_->require(sessionId)->recorder().log().lastSeq();
+}
+
+void Host::configure(const std::string& sessionId, const Options& options) {
+  state_->require(sessionId)->configure(options);
+}
+
+void Host::addMcpServers(const std::string& sessionId, const Json& servers) {
+  state_->project.extensions().addMcpServers(state_->require(sessionId)->recorder(), servers);
+}
+
+Task<std::string> Host::prompt(std::string sessionId, Prompt prompt) {
+  const std::shared_ptr<session::Session> session = state_->require(sessionId);
+  co_return co_await session->prompt(std::move(prompt));
+}
+
+Task<> Host::cancel(std::string sessionId) {
+  if (const auto session = state_->sessions.find(sessionId)) co_await session->cancel();
+}
+
+void Host::respond(const std::string& sessionId, const std::string& approvalId,
+                   events::Consent consent) {
+  state_->require(sessionId)->recorder().respond(approvalId, std::move(consent));
+}
+
+Task<UndoResult> Host::undoLastTurn(std::string sessionId, std::stop_token stop) {
+  const std::shared_ptr<session::Session> session = state_->require(sessionId);
+  const review::UndoParams lastTurn;
+  co_return co_await session->undo(lastTurn, stop);
+}
+
+Task<std::vector<Summary>> Host::list() { return state_->sessions.list(); }
+Task<Json> Host::promptTemplates() { return listPromptTemplates(state_->project); }
+
+Task<std::string> Host::readBlob(std::string digest) {
+  const review::BlobParams params{std::move(digest)};
+  review::BlobResult blob = co_await state_->sessions.readBlob(params);
+  co_return std::move(blob.bytes);
+}
+
+events::Event Host::restore(const std::string& sessionId, events::Event event) const {
+  journal::Blobs(state_->project.paths().sessions() / sessionId).restore(event.data);
+  return event;
+}
+
+Task<Json> Host::verify(std::string sessionId) {
+  const Path folder = journal::sessionFolder(state_->project.paths(), sessionId);
+  const journal::Progress progress = co_await async::offload([&] {
+    journal::Log log(folder);
+    log.catchUp();
+    return log.progress();
+  });
+  Json verdict{{"length", progress.chain.length}, {"head", progress.chain.head}};
+  if (progress.damage) verdict.set("damage", describeDamage(*progress.damage));
+  co_return verdict;
+}
+
+Path Host::shownFile(const std::string& sessionId, const std::string& name) const {
+  return state_->project.paths().sessions() / sessionId / "shown" / name;
+}
+
+Task<> Host::closeAll() { return state_->sessions.closeAll(); }
+
+Task<> Host::shutdown() {
+  co_await closeAll();
+  co_await state_->catchingUp.join();
+  co_await state_->sessions.shutdown();
+}
+
+}  // namespace lockstep::api

@@ -1,0 +1,111 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "server/api/subscriber.hpp"
+#include "server/config/paths.hpp"
+#include "server/editor/editor.hpp"
+#include "server/events/approvals.hpp"
+#include "server/journal/catalog.hpp"
+#include "server/review/messages.hpp"
+#include "server/session/requests.hpp"
+#include "workspace/documents/documents.hpp"
+#include "workspace/paths/roots.hpp"
+
+namespace lockstep::api {
+
+using journal::listSessions;
+using journal::Summary;
+using review::UndoResult;
+using session::Options;
+using session::Prompt;
+
+/// The parameters must outlive the task.
+using Method = std::function<Task<Json>(const JsonReader& params, std::stop_token stop)>;
+
+/// One workspace and its sessions: all that a front end may use of the server. Several may share
+/// it. What takes a session's id throws `notFound` unless that session is open here.
+class Host {
+ public:
+  Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host();
+
+  /// The protocol's requests (`session/*`, `tool/*` and the like), for the front ends that speak
+  /// it.
+  std::map<std::string, Method> methods();
+
+  const config::Settings& settings() const;
+  const workspace::Roots& roots() const;
+  /// The first. Throws `notFound` if the editor has opened no folder.
+  const Path& root() const;
+  void setRoots(const std::vector<Path>& roots);
+  /// Takes out the providers' keys.
+  void redact(Json& value) const;
+  /// Throws, with the cause and the fix, unless the model can be used.
+  void requireModel(const std::optional<std::string>& model);
+
+  /// For an editor's front end to report buffers to.
+  workspace::Documents& documents();
+  /// It must stay valid until `shutdown` has ended.
+  void setEditor(editor::Editor* editor);
+  /// The result of `document/digest`.
+  Task<Json> describeFile(Path path, std::stop_token stop);
+
+  /// Follows a session from the event after `afterSeq`. The subscriber must outlive the result.
+  [[nodiscard]] Subscription subscribe(const std::string& sessionId, int64_t afterSeq,
+                                       Subscriber& subscriber);
+  /// Follows each session from the moment that it is opened here, until `shutdown` has ended.
+  void subscribeToAll(Subscriber& subscriber);
+
+  /// Returns the new session's id.
+  Task<std::string> create(Options options);
+  Task<> open(std::string sessionId);
+  Task<> close(std::string sessionId);
+  bool isOpen(const std::string& sessionId) const;
+  /// Whether it is open and has a turn that is running or waiting to.
+  bool isBusy(const std::string& sessionId) const;
+  config::Mode mode(const std::string& sessionId) const;
+  int64_t lastSeq(const std::string& sessionId) const;
+
+  void configure(const std::string& sessionId, const Options& options);
+  /// `servers` has the shape of the setting `mcpServers`. They last until the session closes.
+  void addMcpServers(const std::string& sessionId, const Json& servers);
+  /// Starts a turn, or steers the running one. Returns its id at once.
+  Task<std::string> prompt(std::string sessionId, Prompt prompt);
+  /// Does nothing if the session is not open.
+  Task<> cancel(std::string sessionId);
+  /// Also throws `notFound` if the question is no longer open.
+  void respond(const std::string& sessionId, const std::string& approvalId,
+               events::Consent consent);
+  Task<UndoResult> undoLastTurn(std::string sessionId, std::stop_token stop);
+
+  Task<std::vector<Summary>> list();
+  /// The templates that the user can send as `/name`, each as `{name, description}`.
+  Task<Json> promptTemplates();
+  /// A version of a file, or a large string of an event. Throws `notFound`.
+  Task<std::string> readBlob(std::string digest);
+  /// The event with its large strings read back in.
+  events::Event restore(const std::string& sessionId, events::Event event) const;
+  /// Reads a log anew: `{length, head, damage?}`.
+  Task<Json> verify(std::string sessionId);
+  /// A private place for a file that an editor is to show. It is removed with the session.
+  Path shownFile(const std::string& sessionId, const std::string& name) const;
+
+  Task<> closeAll();
+  /// Also ends the workspace's services. Await it before destroying this.
+  Task<> shutdown();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace lockstep::api

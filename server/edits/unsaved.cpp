@@ -1,0 +1,76 @@
+#include "server/edits/unsaved.hpp"
+
+#include <fmt/core.h>
+
+#include "base/failure.hpp"
+
+namespace lockstep::edits {
+
+using workspace::Document;
+using workspace::Documents;
+using workspace::FileState;
+using workspace::RootedPath;
+
+void UnsavedBuffers::note(Documents::Event event, const Document& document) {
+  const auto listed = listed_.find(document.uri);
+  if (listed == listed_.end()) return;
+  if (event != Documents::Event::closed && document.touched()) return;
+  const std::shared_ptr<const std::string>& disk = document.baseline.disk;
+  const bool saved =
+      event == Documents::Event::saved || (disk && (!listed->second || *disk != *listed->second));
+  listed_.erase(listed);
+  for (const auto& listener : endListeners_) {
+    listener(document.path, saved ? BufferEnd::saved : BufferEnd::discarded);
+  }
+}
+
+Task<std::vector<FileState>> UnsavedBuffers::states() {
+  std::vector<FileState> found;
+  for (const Document& document : buffers_.documents.all()) {
+    const std::optional<RootedPath> path = locator_.roots().locate(document.path);
+    if (!path || !document.touched()) continue;
+    try {
+      FileState file = co_await reader_.state(*path);
+      if (file.digest() != workspace::digestIn(file.disk.content)) found.push_back(std::move(file));
+    } catch (const Failure&) {
+      continue;  // The path is a folder or the like, which no buffer can stand in for.
+    }
+  }
+  co_return found;
+}
+
+Task<std::vector<UnsavedBuffer>> UnsavedBuffers::list() {
+  std::vector<FileState> found = co_await states();
+  std::vector<UnsavedBuffer> buffers;
+  for (FileState& file : found) {
+    if (!file.document || !file.content) continue;
+    listed_[file.document->uri] = file.document->baseline.disk;
+    buffers.push_back({std::move(file.path), std::move(*file.content), file.document->changedAt,
+                       file.disk.content.has_value()});
+  }
+  co_return buffers;
+}
+
+Task<> UnsavedBuffers::save(std::vector<Path> paths, std::stop_token stop) {
+  constexpr int attempts = 3;
+  for (const Path& real : paths) {
+    const std::optional<RootedPath> path = locator_.roots().locate(real);
+    if (!path || !buffers_.documents.find(real)) continue;
+    // The editor saves only the version that it is asked to, and the user may be typing.
+    for (int attempt = 0;; ++attempt) {
+      const FileState file = co_await reader_.state(*path, stop);
+      if (!file.dirty || !file.document) break;
+      requireNoConflict(file);
+      if (attempt == attempts) {
+        throw Failure(
+            Fault::unsavedChanges,
+            fmt::format("The editor did not save {}. Ask the user to save it.", path->name));
+      }
+      const bool saved = co_await buffers_.save(*file.document, stop);
+      async::throwIfCancelled(stop);
+      if (saved) break;
+    }
+  }
+}
+
+}  // namespace lockstep::edits

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <stop_token>
+#include <vector>
+
+#include "base/async/sync.hpp"
+#include "server/index/path_index.hpp"
+
+namespace lockstep::index {
+
+/// Tells the loop where a view's sensitive and protected paths are now. Each question first brings
+/// the `PathIndex` up to date, on the pool.
+class Index {
+ public:
+  /// The paths and the roots must outlive it.
+  Index(const config::Paths& paths, const workspace::Roots& roots,
+        const workspace::SensitivePaths& sensitive)
+      : roots_(roots), paths_(paths, sensitive) {}
+
+  /// What to hide from a command that starts now: the sensitive files and folders at any depth,
+  /// ignored folders included, less the files that git tracks.
+  Task<std::vector<SensitivePath>> sensitivePaths(std::stop_token stop);
+  /// The `.git` entries below the roots' own, outside ignored folders.
+  Task<std::vector<Path>> nestedGitPaths(std::stop_token stop);
+  Task<PathIndex::Guarded> guarded(std::stop_token stop);
+  /// The protected paths that have been created or replaced.
+  Task<std::vector<Path>> guardedSince(const PathIndex::Guarded& before);
+
+ private:
+  template <typename Question>
+  Task<std::invoke_result_t<Question&>> ask(Question question, std::stop_token stop);
+
+  const workspace::Roots& roots_;
+  PathIndex paths_;
+  async::Mutex asking_;
+};
+
+}  // namespace lockstep::index

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "base/async/sync.hpp"
+#include "server/events/delta.hpp"
+#include "server/journal/log.hpp"
+
+namespace lockstep::session {
+
+/// An event as it was logged, so its large strings are references.
+struct LoggedEvent {
+  events::Event event;
+  journal::Entry entry;
+};
+
+/// A turn that has ended, though not even its `turn.finished` could be logged.
+struct LostTurn {
+  std::string turnId;
+  std::string message;
+};
+
+/// One follower's queue, as a session sees it. Adding to it never calls out: only `deliver` does.
+class Listener {
+ public:
+  Listener() = default;
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  virtual ~Listener() = default;
+
+  virtual void add(std::shared_ptr<const LoggedEvent> event) = 0;
+  virtual void add(events::DeltaKind kind, std::string_view text, const std::string& callId) = 0;
+  virtual void add(LostTurn turn) = 0;
+  virtual void deliver() = 0;
+  /// It is sent nothing more.
+  virtual void end() = 0;
+
+  virtual bool congested() const = 0;
+  virtual Task<> drained(std::stop_token stop) = 0;
+};
+
+/// Hands a session's events and deltas to all of its listeners, in the same order for each.
+class Broadcast {
+ public:
+  void join(std::shared_ptr<Listener> listener) { listeners_.push_back(std::move(listener)); }
+  void leave(const Listener* listener);
+  void close();
+
+  void send(LoggedEvent logged);
+  void send(events::DeltaKind kind, std::string_view text, const std::string& callId);
+  void send(const LostTurn& turn);
+
+  /// Listeners deliver nothing in between, so that a turn's end is shown only once it is durable.
+  void pause() { paused_ = true; }
+  void resume();
+  bool paused() const { return paused_; }
+  Task<> resumed();
+
+  /// The deltas of the reply that the model is writing, for a listener that joins late.
+  const std::string& reasoningSoFar() const { return reasoning_; }
+  const std::string& textSoFar() const { return text_; }
+
+  bool anyKeepsUp() const;
+  /// Waits until that is so. It does not wait if there is no listener.
+  Task<> awaitReader(std::stop_token stop);
+
+ private:
+  /// A copy, since a listener may join or leave while another is being told.
+  std::vector<std::shared_ptr<Listener>> listeners() const { return listeners_; }
+  void deliver() const;
+
+  std::vector<std::shared_ptr<Listener>> listeners_;
+  std::string reasoning_;
+  std::string text_;
+  bool paused_ = false;
+  async::Condition resumed_;
+  async::Condition readerChanged_;
+};
+
+}  // namespace lockstep::session

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/files.hpp"
+#include "server/config/settings.hpp"
+#include "workspace/text/position.hpp"
+
+namespace lockstep::session {
+
+/// What `session/new` and `session/configure` set.
+struct Options {
+  std::optional<config::Mode> mode;
+  std::optional<std::string> model;
+  std::optional<std::string> title;
+};
+
+struct Prompt {
+  struct Attachment {
+    std::string uri;
+    /// Nothing if the URI names no file.
+    std::optional<Path> path;
+    std::optional<workspace::Range> range;
+  };
+
+  std::string text;
+  std::vector<Attachment> context;
+};
+
+}  // namespace lockstep::session

@@ -1,0 +1,36 @@
+#include "server/view/view.hpp"
+
+#include "base/failure.hpp"
+
+namespace lockstep::view {
+
+View::View(Shared& shared, const std::vector<Path>& roots)
+    : files(shared.settings, shared.paths, roots),
+      index(shared.paths, files.roots(), files.locator.sensitive()),
+      review(shared.settings, shared.paths, files, index, shared.store),
+      services{shared.settings, shared.paths,       files, index, review,
+               shared.redactor, shared.keyVariables} {}
+
+const Path& View::root() const {
+  const std::vector<Path>& roots = files.roots().paths();
+  if (roots.empty()) {
+    throw Failure(
+        Fault::notFound,
+        "There is no workspace. Open a folder in the editor, so that `initialize` carries "
+        "`workspaceFolders` or `rootUri`.");
+  }
+  return roots.front();
+}
+
+Task<> View::closeSession(call::SessionContext& session) {
+  co_await commands.closeSession(session);
+  co_await review.closeSession(session);
+}
+
+Task<> View::shutdown() {
+  co_await commands.shutdown();
+  co_await review.shutdown();
+  co_await files.close();
+}
+
+}  // namespace lockstep::view

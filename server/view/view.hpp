@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "server/commands/commands.hpp"
+#include "server/edits/files.hpp"
+#include "server/index/index.hpp"
+#include "server/review/review.hpp"
+
+namespace lockstep::view {
+
+/// What all views of a project have in common. It outlives them.
+struct Shared {
+  const config::Settings& settings;
+  const config::Paths& paths;
+  const secrets::Redactor& redactor;
+  /// The environment variables that hold providers' keys.
+  std::vector<std::string> keyVariables;
+  checkpoints::Store store{paths.checkpoints(),
+                           static_cast<uint64_t>(settings.checkpointStoreBytes)};
+};
+
+/// The files that a session works on, with all that reads, tracks and runs commands on them. Each
+/// `Call` carries one. Every part starts its work on first use.
+class View {
+ public:
+  View(Shared& shared, const std::vector<Path>& roots);
+
+  edits::Files files;
+  index::Index index;
+  review::Review review;
+  const commands::Services services;
+  commands::Commands commands{services};
+
+  /// The first root. Throws `notFound` if the editor has opened no folder.
+  const Path& root() const;
+
+  Task<> closeSession(call::SessionContext& session);
+  /// After every `closeSession`, and before destruction.
+  Task<> shutdown();
+};
+
+}  // namespace lockstep::view

@@ -1,0 +1,93 @@
+"""The server words calls, results and a turn's changed files, for every front end to show."""
+
+import pytest
+from harness.provider import Call, ScriptedProvider
+
+
+@pytest.fixture(autouse=True)
+def sample_files(workspace):
+    (workspace / "a.txt").write_text("one\ntwo\n")
+    (workspace / "b.txt").write_text("-- b\nkept\n")
+
+
+def members(data, *names):
+    return tuple(data[name] for name in names)
+
+
+@pytest.mark.parametrize("tool, arguments, call, result", [
+    ("read_file", {"path": "a.txt"}, ("read", "Read a.txt", ["a.txt"]), ("2 lines", "ok")),
+    ("search", {"pattern": "one"}, ("search", "Search for one", []), ("1 match", "ok")),
+    ("list_files", {"glob": "*.txt"}, ("search", "List files *.txt", []), ("2 files", "ok")),
+    ("run_command", {"command": "true\nexit 3"}, ("execute", "Run true…", []),
+     ("exit 3", "failed")),
+])
+def test_a_call_and_its_result(serve, tool, arguments, call, result):
+    server = serve()
+    server.call(tool, **arguments)
+    assert members(server.data("tool.requested")[0], "kind", "title", "paths") == call
+    assert members(server.data("tool.finished")[0], "summary", "status") == result
+
+
+def test_calls_that_fail_are_worded_too(serve):
+    server = serve()
+    server.call("apply_patch", files=[{"path": "a.txt", "digest": "0" * 64, "content": ""}])
+    server.call("read_file", path=7)
+    server.call("nothing", x=1)
+    assert [data["title"] for data in server.data("tool.requested")] == [
+        "Edit a.txt", "Read", 'nothing {"x":1}']
+    assert [(data["status"], data["summary"].partition(":")[0])
+            for data in server.data("tool.finished")] == [
+        ("stale", "stale"), ("failed", "invalid_arguments"), ("failed", "unknown_tool")]
+
+
+def test_a_title_that_is_cut_shows_no_part_of_a_key(serve, env):
+    key = env["OPENAI_API_KEY"] = "sk-" + "k" * 60
+    server = serve()
+    server.call("search", pattern="x" * 120 + key)
+    assert server.data("tool.requested")[0]["title"] == "Search for " + "x" * 120 + "[redacted]"
+
+
+def test_the_terminal_names_the_file_of_an_envelope_that_is_kept_beside_the_log(cli, configure):
+    patch = "*** Begin Patch\n*** Add File: big.txt\n" + "+line\n" * 50_000 + "*** End Patch\n"
+    with ScriptedProvider([Call("apply_patch", {"patch": patch}), "Done"]) as provider:
+        configure(provider.settings(contextWindow=1_000_000))
+        assert "● Edit big.txt\n" in cli("run", "Go").stdout
+
+
+def test_a_turn_lists_its_files_with_moves_and_modes(serve, workspace):
+    (workspace / "gone.txt").write_text("gone\n")
+    (workspace / "run.sh").write_text("true\n")
+    (workspace / "run.sh").chmod(0o644)
+    server = serve()
+    server.call("run_command", command="mv a.txt moved.txt; sed -i 's/-- b/++ c/' b.txt; "
+                                       "rm gone.txt; echo new > new.txt; chmod 755 run.sh")
+    turn = server.data("turn.finished")[0]
+    lines = turn["diff"].split("\n")
+    parts = {file["path"]: lines[slice(*file.pop("diffLines"))]
+             for file in turn["files"] if "diffLines" in file}
+    assert turn["files"] == [
+        {"path": "b.txt", "status": "modified", "added": 1, "removed": 1},
+        {"path": "gone.txt", "status": "deleted", "added": 0, "removed": 1},
+        {"path": "moved.txt", "status": "moved", "from": "a.txt", "added": 0, "removed": 0},
+        {"path": "new.txt", "status": "added", "added": 1, "removed": 0},
+        {"path": "run.sh", "status": "modified", "beforeMode": "100644", "afterMode": "100755",
+         "added": 0, "removed": 0}]
+    assert parts["b.txt"] == [
+        "--- a/b.txt", "+++ b/b.txt", "@@ -1,2 +1,2 @@", "--- b", "+++ c", " kept"]
+
+
+def test_a_file_that_a_patch_moves_and_edits_is_one_move(serve):
+    server = serve()
+    digest = server.call("read_file", path="a.txt")["digest"]
+    server.call("apply_patch", files=[{"path": "a.txt", "digest": digest, "moveTo": "c.txt",
+                                       "edits": [{"old": "two", "new": "three"}]}])
+    [file] = server.data("turn.finished")[-1]["files"]
+    assert members(file, "path", "status", "from", "added", "removed") == (
+        "c.txt", "moved", "a.txt", 1, 1)
+
+
+def test_the_list_of_files_has_a_limit(serve):
+    server = serve()
+    server.call("run_command", command="touch $(seq 1005)")
+    turn = server.data("turn.finished")[0]
+    assert (len(turn["files"]), turn["moreFiles"]) == (1000, 5)
