@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/async/scope.hpp"
 #include "base/digest.hpp"
 #include "base/text.hpp"
 #include "server/extensions/foreign_text.hpp"
@@ -16,6 +17,12 @@ namespace {
 constexpr size_t longestToolName = 64;
 constexpr size_t longestDescription = 4096;
 constexpr size_t largestSchema = size_t{64} << 10;
+
+Task<> endTracking(review::Review& review, review::CommandId command,
+                   review::CommandReport& report) {
+  const review::CommandEnd noEvidence;
+  report = co_await review.endCommand(command, noEvidence);
+}
 
 class ForeignAction final : public call::Action {
  public:
@@ -31,16 +38,9 @@ class ForeignAction final : public call::Action {
     review::CommandStart start{.callId = call_.id, .command = call_.name};
     const review::CommandId watch =
         co_await review.beginCommand(call_.session, std::move(start), call_.stop);
-    Json result;
-    std::exception_ptr error;
-    try {
-      result = co_await run_(ownName_, call_);
-    } catch (...) {
-      error = std::current_exception();
-    }
-    const review::CommandEnd noEvidence;
-    const review::CommandReport report = co_await review.endCommand(watch, noEvidence);
-    if (error) std::rethrow_exception(error);
+    review::CommandReport report;
+    Json result =
+        co_await async::finally(run_(ownName_, call_), endTracking(review, watch, report));
     if (!report.createdProtected.empty()) result.set("createdProtected", report.createdProtected);
     co_return result;
   }

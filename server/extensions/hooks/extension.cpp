@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/async/scope.hpp"
 #include "base/text.hpp"
 #include "protocol/schema.hpp"
 #include "server/edits/files.hpp"
@@ -184,16 +185,8 @@ Task<Json> Extension::requestForSession(std::string method, Json params,
   async::Deadline deadline(stop);
   params.set("sessionId", session.id());
   api_.beginRequest(session, params["callId"].text(), deadline);
-  Json answer;
-  std::exception_ptr error;
-  try {
-    answer = co_await request(std::move(method), std::move(params), deadline);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  co_await api_.endRequest();
-  if (error) std::rethrow_exception(error);
-  co_return answer;
+  co_return co_await async::finally(request(std::move(method), std::move(params), deadline),
+                                    api_.endRequest());
 }
 
 Task<Json> Extension::hook(std::string name, Json params, call::SessionContext& session,
