@@ -45,7 +45,7 @@ class Program {
   /// Why some of the tools that it lists were left out.
   const std::vector<std::string>& warnings() const { return warnings_; }
 
-  Task<> close();
+  virtual Task<> close();
 
  protected:
   /// Opens a connection and registers its handlers. `resolved` has its variables filled in.

@@ -97,11 +97,16 @@ bool ProgramRegistry::addServer(const call::SessionContext& session, ProgramSpec
 }
 
 Task<> ProgramRegistry::closeSession(const call::SessionContext& session) {
-  for (const auto& extension : extensions_) extension->api().forget(session);
-  const auto own = sessionServers_.extract(session.id());
-  if (!own) co_return;
+  std::vector<std::unique_ptr<Program>> owned;
+  for (const auto& extension : extensions_) {
+    if (auto process = extension->releaseSession(session)) owned.push_back(std::move(process));
+  }
+  if (const auto servers = sessionServers_.extract(session.id())) {
+    for (auto& server : servers.mapped()) owned.push_back(std::move(server));
+  }
   std::vector<Program*> closing;
-  for (const auto& server : own.mapped()) closing.push_back(server.get());
+  closing.reserve(owned.size());
+  for (const auto& program : owned) closing.push_back(program.get());
   co_await closeTogether(std::move(closing));
 }
 

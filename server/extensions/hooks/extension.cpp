@@ -21,6 +21,7 @@ constexpr int64_t extensionProtocol = 1;
 constexpr size_t longestAppendix = size_t{32} << 10;
 constexpr size_t mostRedactions = 4096;
 constexpr size_t longestBacklog = 256;
+constexpr size_t maxOwnProcesses = 32;
 
 bool lists(const std::vector<std::string>& names, const std::string& name) {
   return std::find(names.begin(), names.end(), name) != names.end();
@@ -165,6 +166,10 @@ bool Extension::wantsEvent(const std::string& type) const {
 }
 
 void Extension::sendEvent(call::SessionContext& session, const events::Event& event) {
+  if (Extension& process = processFor(session); &process != this) {
+    process.sendEvent(session, event);
+    return;
+  }
   if (everStarted() && !wantsEvent(event.type)) return;
   // A failed start is itself logged as an event, so retrying here would loop.
   if (!failure()) start();
@@ -179,14 +184,58 @@ void Extension::sendEvent(call::SessionContext& session, const events::Event& ev
   }
 }
 
+Extension& Extension::processFor(const call::SessionContext& session) {
+  const auto own = ownProcesses_.find(session.id());
+  return own != ownProcesses_.end() && own->second->everStarted() ? *own->second : *this;
+}
+
+Task<> Extension::tryOwnProcess(const call::SessionContext& session, std::stop_token stop) {
+  if (!ownProcesses_.contains(session.id()) && ownProcesses_.size() == maxOwnProcesses) co_return;
+  std::unique_ptr<Extension>& slot = ownProcesses_[session.id()];
+  if (!slot) {
+    slot = std::make_unique<Extension>(services(), spec());
+    slot->api_.shareSessionsWith(api_);
+  }
+  // If it cannot run twice, as when it holds a lock, the session waits for the shared process.
+  slot->start();
+  co_await slot->awaitStart(std::move(stop));
+}
+
+Task<Extension*> Extension::awaitIdleProcess(const call::SessionContext& session,
+                                             std::stop_token stop) {
+  bool triedOwn = false;
+  while (true) {
+    Extension& process = processFor(session);
+    if (!process.api_.hasOpenRequest()) co_return &process;
+    if (process.api_.isAskingOtherThan(session) && !std::exchange(triedOwn, true)) {
+      co_await tryOwnProcess(session, stop);
+    } else {
+      co_await process.api_.awaitChange(stop);
+    }
+  }
+}
+
+std::unique_ptr<Extension> Extension::releaseSession(const call::SessionContext& session) {
+  api_.forget(session);
+  const auto own = ownProcesses_.extract(session.id());
+  return own ? std::move(own.mapped()) : nullptr;
+}
+
+Task<> Extension::close() {
+  async::TaskGroup closing;
+  for (const auto& [id, process] : ownProcesses_) closing.spawn(process->close());
+  co_await Program::close();
+  co_await closing.join();
+}
+
 Task<Json> Extension::requestForSession(std::string method, Json params,
                                         call::SessionContext& session, std::stop_token stop) {
-  const async::Mutex::Guard alone = co_await oneAtATime_.lock(stop);
+  Extension* process = co_await awaitIdleProcess(session, stop);
   async::Deadline deadline(stop);
   params.set("sessionId", session.id());
-  api_.beginRequest(session, params["callId"].text(), deadline);
-  co_return co_await async::finally(request(std::move(method), std::move(params), deadline),
-                                    api_.endRequest());
+  process->api_.beginRequest(session, params["callId"].text(), deadline);
+  co_return co_await async::finally(
+      process->request(std::move(method), std::move(params), deadline), process->api_.endRequest());
 }
 
 Task<Json> Extension::hook(std::string name, Json params, call::SessionContext& session,

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 
 #include "server/extensions/foreign_tool.hpp"
 #include "server/extensions/hooks/extension_api.hpp"
@@ -9,9 +10,13 @@
 
 namespace lockstep::extensions {
 
-/// One extension: a program that hooks into turns and tool calls, and may add tools. It is sent one
-/// request at a time. A hook that it has not registered does nothing. Hooks fail closed: one that
-/// it has registered, or might once started, throws unless it gets a valid answer.
+/// One extension: a program that hooks into turns and tool calls, and may add tools. A hook that it
+/// has not registered does nothing. Hooks fail closed: one that it has registered, or might once
+/// started, throws unless it gets a valid answer.
+///
+/// A process is sent one request at a time, so that a simple loop can serve it. Sessions share one
+/// process. But that loop is blocked while it waits for a user's answer, so another session that
+/// needs the extension then gets a process of its own, and keeps it until the session closes.
 class Extension final : public Program {
  public:
   Extension(const Services& services, ProgramSpec spec);
@@ -32,6 +37,10 @@ class Extension final : public Program {
   /// Replaces the built-in tools that it overrides.
   void applyOverrides(call::Toolset& builtIn);
 
+  /// Forgets the session. Returns its own process, if it has one, for the caller to close.
+  std::unique_ptr<Extension> releaseSession(const call::SessionContext& session);
+  Task<> close() override;
+
  private:
   Task<std::shared_ptr<Connection>> connect(const ProgramSpec& resolved,
                                             std::stop_token stop) override;
@@ -41,6 +50,10 @@ class Extension final : public Program {
   void registerTools(const JsonReader& answer);
   bool wantsEvent(const std::string& type) const;
   ToolRunner toolRunner();
+
+  Extension& processFor(const call::SessionContext& session);
+  Task<> tryOwnProcess(const call::SessionContext& session, std::stop_token stop);
+  Task<Extension*> awaitIdleProcess(const call::SessionContext& session, std::stop_token stop);
 
   /// Returns null if the extension has not registered the hook.
   Task<Json> hook(std::string name, Json params, call::SessionContext& session,
@@ -56,7 +69,8 @@ class Extension final : public Program {
   /// Events that came while it was starting.
   std::deque<Json> backlog_;
   ExtensionApi api_;
-  async::Mutex oneAtATime_;
+  /// By session id.
+  std::map<std::string, std::unique_ptr<Extension>> ownProcesses_;
 };
 
 }  // namespace lockstep::extensions

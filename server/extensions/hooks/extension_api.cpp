@@ -45,7 +45,7 @@ void ExtensionApi::serve(protocol::Peer& peer) {
 }
 
 void ExtensionApi::beginTurn(call::SessionContext& session) {
-  SessionState& state = sessions_[session.id()];
+  SessionState& state = (*sessions_)[session.id()];
   state.session = &session;
   state.notices = 0;
 }
@@ -59,12 +59,13 @@ Task<> ExtensionApi::endRequest() {
   request_.deadline->stop();
   const async::Mutex::Guard withdrawn = co_await asking_.lock();
   request_ = {};
+  changed_.notify();
 }
 
 ExtensionApi::SessionState& ExtensionApi::sessionOf(const JsonReader& params) {
   const bool implied = request_.session != nullptr && !params["sessionId"].present();
-  const auto found = sessions_.find(implied ? request_.session->id() : params["sessionId"].text());
-  if (found == sessions_.end()) params["sessionId"].reject("is not an open session");
+  const auto found = sessions_->find(implied ? request_.session->id() : params["sessionId"].text());
+  if (found == sessions_->end()) params["sessionId"].reject("is not an open session");
   return found->second;
 }
 
@@ -105,6 +106,7 @@ Task<Json> ExtensionApi::ask(const JsonReader& params) {
   question.extension = spec_.name;
 
   const async::Mutex::Guard alone = co_await asking_.lock();
+  changed_.notify();
   async::Deadline& deadline = *request_.deadline;
   deadline.restart(answerTimeout);
   const ScopeExit resume([&] { deadline.restart(spec_.timeout); });
@@ -114,8 +116,8 @@ Task<Json> ExtensionApi::ask(const JsonReader& params) {
 }
 
 bool ExtensionApi::allows(const call::SessionContext& session, const std::string& tool) const {
-  const auto found = sessions_.find(session.id());
-  if (found == sessions_.end()) return true;
+  const auto found = sessions_->find(session.id());
+  if (found == sessions_->end()) return true;
   const auto names = [&](const std::vector<std::string>& patterns) {
     return std::any_of(patterns.begin(), patterns.end(),
                        [&](const std::string& pattern) { return matchesWildcard(pattern, tool); });

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,23 +13,33 @@
 
 namespace lockstep::extensions {
 
-/// The methods that one extension may call on Lockstep: `ui.notify`, `ui.ask` and `session.tools`.
+/// The methods that one process of an extension may call on Lockstep: `ui.notify`, `ui.ask` and
+/// `session.tools`.
 class ExtensionApi {
  public:
   explicit ExtensionApi(const ProgramSpec& spec) : spec_(spec) {}
 
+  /// Makes this process act on the same tool restrictions and notice allowances as `other`.
+  void shareSessionsWith(const ExtensionApi& other) { sessions_ = other.sessions_; }
   /// Registers the methods with a new connection.
   void serve(protocol::Peer& peer);
 
   /// Lets the extension address the session, and renews its allowance of notices for a turn.
   void beginTurn(call::SessionContext& session);
-  void forget(const call::SessionContext& session) { sessions_.erase(session.id()); }
+  void forget(const call::SessionContext& session) { sessions_->erase(session.id()); }
 
   /// While a request to the extension is open, the extension may ask that session's user. The
   /// request's timeout is paused while the user is being asked.
   void beginRequest(call::SessionContext& session, std::string callId, async::Deadline& deadline);
   /// Withdraws a question that is still open.
   Task<> endRequest();
+  bool hasOpenRequest() const { return request_.session != nullptr; }
+  /// Whether the process is waiting for the user of a different session to answer a question.
+  bool isAskingOtherThan(const call::SessionContext& session) const {
+    return asking_.locked() && request_.session != &session;
+  }
+  /// Waits until a request ends or a question opens.
+  Task<> awaitChange(std::stop_token stop) { return changed_.wait(std::move(stop)); }
 
   /// False if the extension has taken the tool away from the session.
   bool allows(const call::SessionContext& session, const std::string& tool) const;
@@ -40,6 +51,7 @@ class ExtensionApi {
     std::optional<std::vector<std::string>> only;
     std::vector<std::string> without;
   };
+  using SessionStates = std::map<std::string, SessionState>;
   struct OpenRequest {
     call::SessionContext* session = nullptr;
     std::string callId;
@@ -53,9 +65,10 @@ class ExtensionApi {
   void restrictTools(const JsonReader& params);
 
   const ProgramSpec& spec_;
-  std::map<std::string, SessionState> sessions_;
+  std::shared_ptr<SessionStates> sessions_ = std::make_shared<SessionStates>();
   OpenRequest request_;
   async::Mutex asking_;
+  async::Condition changed_;
 };
 
 }  // namespace lockstep::extensions

@@ -211,6 +211,69 @@ def test_a_cancel_withdraws_its_question(start):
     assert server.call("read_file", path="a.txt")["ok"]
 
 
+ASKS_ABOUT_A = PROBE + """
+EVENTS, BORN = ["turn.finished"], os.urandom(8).hex()
+def tool_call(p):
+    if p["paths"] == ["a.txt"]: ask("ui.ask", question="Go on?")
+    if p["paths"] == ["c.txt"]: return {"decision": "deny"}
+    if p["paths"] == ["d.txt"]: ask("session.tools", without=["search"])
+def tool_run(p):
+    return {"born": BORN,
+            "heard": [one["params"]["sessionId"] for one in heard if one["method"] == "event"]}
+"""
+
+
+def start_question(server):
+    """Leaves a new session waiting for the user. Returns its call, and a function that answers."""
+    session = server.new_session()
+    pending = server.start_call("read_file", path="a.txt")
+    answer = {"sessionId": session, "approvalId": server.open_approval()["approvalId"],
+              "decision": "allow"}
+    return pending, lambda: server.request("approval/respond", answer)
+
+
+def test_a_question_holds_up_no_other_session_and_the_hook_still_checks_them(start, workspace):
+    for name in "bcd":
+        (workspace / f"{name}.txt").write_text(name)
+    server = start(ASKS_ABOUT_A)
+    shared = server.call("ext__e__probe")["born"]
+    questions = [start_question(server), start_question(server)]
+
+    other = server.new_session()
+    assert server.call("read_file", path="b.txt")["content"] == "b"
+    assert server.call("read_file", path="c.txt")["error"]["code"] == "denied"
+    assert server.call("read_file", path="d.txt")["ok"]
+    assert server.call("search", pattern="b")["error"]["code"] == "unknown_tool"
+    own = server.call("ext__e__probe")
+    assert own["born"] != shared and own["heard"] == [other] * 4
+
+    for pending, answer in questions:
+        answer()
+        assert pending.wait()["ok"]
+    assert server.call("ext__e__probe")["born"] == own["born"]
+    server.ask("session/close")
+    server.new_session()
+    assert server.call("ext__e__probe")["born"] == shared
+    assert server.close() == 0
+
+
+def test_sessions_wait_for_an_extension_that_refuses_to_run_twice(start, workspace):
+    (workspace / "b.txt").write_text("b")
+    server = start(ASKS_ABOUT_A + """
+try: os.mkdir("lock")
+except FileExistsError: os.mkdir("refused"); sys.exit(1)
+""", permissions={"workspace": "write"})
+    pending, answer = start_question(server)
+    server.new_session()
+    waiting = server.start_call("read_file", path="b.txt")
+    deadline = time.monotonic() + TIMEOUT
+    while not (workspace / "refused").exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    answer()
+    assert pending.wait()["ok"] and waiting.wait()["content"] == "b"
+
+
 def test_every_request_is_answered_and_bounded(start):
     server = start(PROBE + """
 def tool_run(p):
