@@ -8,6 +8,7 @@
 
 #include "sandbox/policy.hpp"
 #include "sandbox/process.hpp"
+#include "sandbox/untrusted_folders.hpp"
 
 namespace lockstep::sandbox {
 
@@ -18,7 +19,7 @@ struct Host {
   /// A private folder of this server's, which commands cannot reach.
   Path storage;
   /// Helpers are never taken from these: the roots, and whatever else commands can write.
-  std::vector<Path> untrusted;
+  UntrustedFolders untrusted;
 };
 
 /// What the commands of one box share. Both folders exist.

@@ -21,10 +21,8 @@ namespace {
 struct BubblewrapSetup {
   Host host;
   Supervisor supervisor;
-  std::vector<std::string> shell;
   Fd filter = compileFilter({});
   Fd abstractSocketRules = abstractSocketRuleset();
-  Path program;
   bool canBindDescriptors = false;
   bool canShareNetwork = true;
 };
@@ -55,7 +53,7 @@ class BubblewrapBox final : public Box {
     co_return co_await setup_.supervisor.launch(supervision, std::move(command), std::move(stop));
   }
 
-  std::vector<std::string> shell() const override { return setup_.shell; }
+  std::vector<std::string> shell() const override { return findShell(setup_.host); }
 
   Task<Fd> openSocket(int family, std::stop_token stop) override {
     if (!setup_.canShareNetwork) co_return co_await Box::openSocket(family, std::move(stop));
@@ -67,7 +65,8 @@ class BubblewrapBox final : public Box {
   /// For a process that only makes namespaces. Bubblewrap does it, because some systems let nothing
   /// else.
   Supervision holder() const {
-    return {.wrapper = {setup_.program, "--unshare-user", "--die-with-parent"},
+    return {.wrapper = {requireHostProgram("bwrap", setup_.host.untrusted), "--unshare-user",
+                        "--die-with-parent"},
             .wrapperOwnsProcesses = true};
   }
 
@@ -155,7 +154,7 @@ std::string narrowestFix(const Path& program) {
 class Bubblewrap final : public Backend {
  public:
   explicit Bubblewrap(const Host& host)
-      : setup_{.host = host, .supervisor = Supervisor(host.storage), .shell = findShell(host)} {
+      : setup_{.host = host, .supervisor = Supervisor(host.storage)} {
     // What a container gives a user that has no entry. The private home cannot stand there.
     if (host.home == "/") setup_.host.home = "/home/sandbox";
   }
@@ -171,8 +170,7 @@ class Bubblewrap final : public Backend {
       result.fix = "Install the bubblewrap package, as with: sudo apt install bubblewrap";
       co_return result;
     }
-    setup_.program = *program;
-    setup_.canBindDescriptors = co_await hasOption("--ro-bind-fd", stop);
+    setup_.canBindDescriptors = co_await hasOption(*program, "--ro-bind-fd", stop);
 
     // A set-user-id bubblewrap makes namespaces that cannot be joined, but is otherwise sound.
     for (const bool share : {true, false}) {
@@ -195,9 +193,9 @@ class Bubblewrap final : public Backend {
   }
 
  private:
-  Task<bool> hasOption(std::string_view option, std::stop_token stop) const {
+  static Task<bool> hasOption(Path program, std::string_view option, std::stop_token stop) {
     Command help;
-    help.argv = {setup_.program, "--help"};
+    help.argv = {program, "--help"};
     const Captured usage = co_await runOnHost(help, std::chrono::seconds(10), std::move(stop));
     co_return usage.output.find(option) != std::string::npos;
   }

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <csignal>
 
 #include "base/async/sync.hpp"
@@ -14,28 +13,10 @@
 namespace lockstep::sandbox {
 namespace {
 
-bool leadsThrough(const Path& path, const std::vector<Path>& untrusted, int linksLeft) {
-  Path reached;
-  for (const Path& part : path) {
-    std::error_code error;
-    const Path next = (reached / part).lexically_normal();
-    if (std::ranges::any_of(untrusted, [&](const Path& root) { return isWithin(next, root); })) {
-      return true;
-    }
-    const Path target = std::filesystem::read_symlink(next, error);
-    if (!error && (linksLeft == 0 || leadsThrough(reached / target, untrusted, linksLeft - 1))) {
-      return true;
-    }
-    reached = std::filesystem::canonical(next, error);
-    if (error) return true;
-  }
-  return false;
-}
-
-bool isTrustedProgram(const Path& path, const std::vector<Path>& untrusted) {
+bool isTrustedProgram(const Path& path, const UntrustedFolders& untrusted) {
   struct stat status{};
   return path.is_absolute() && ::stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
-         ::access(path.c_str(), X_OK) == 0 && !passesThrough(path, untrusted);
+         ::access(path.c_str(), X_OK) == 0 && !untrusted.reach(path);
 }
 
 void keepStart(std::string& kept, std::string_view bytes) {
@@ -60,12 +41,7 @@ Task<> collect(async::Stream& stream, std::string& kept, std::stop_token stop) {
 
 }  // namespace
 
-bool passesThrough(const Path& path, const std::vector<Path>& folders) {
-  constexpr int mostLinks = 16;
-  return leadsThrough(path, folders, mostLinks);
-}
-
-std::optional<Path> findHostProgram(std::string_view name, const std::vector<Path>& untrusted) {
+std::optional<Path> findHostProgram(std::string_view name, const UntrustedFolders& untrusted) {
   if (name.find('/') != std::string_view::npos) {
     return isTrustedProgram(name, untrusted) ? std::optional<Path>(name) : std::nullopt;
   }
@@ -76,6 +52,14 @@ std::optional<Path> findHostProgram(std::string_view name, const std::vector<Pat
     if (isTrustedProgram(candidate, untrusted)) return candidate;
   }
   return std::nullopt;
+}
+
+Path requireHostProgram(std::string_view name, const UntrustedFolders& untrusted) {
+  if (std::optional<Path> program = findHostProgram(name, untrusted)) return std::move(*program);
+  throw Failure(
+      Fault::sandboxUnavailable,
+      std::string(name) +
+          " is no longer on PATH (one inside the workspace does not count). Install it elsewhere.");
 }
 
 std::unique_ptr<Process> startOnHost(const Command& command) {

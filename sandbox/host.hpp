@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sandbox/process.hpp"
+#include "sandbox/untrusted_folders.hpp"
 
 /// Programs that run OUTSIDE the sandbox, with all of the user's rights. Only for helpers that the
 /// user chose: never pass anything here that a model or a repository could have written.
@@ -16,10 +17,10 @@ namespace lockstep::sandbox {
 /// The program's absolute path, by `PATH` unless the name is itself absolute. Relative entries are
 /// skipped, and so is anything that lies in, or links into, an untrusted folder: the workspace's
 /// roots, and whatever else commands can write.
-std::optional<Path> findHostProgram(std::string_view name, const std::vector<Path>& untrusted);
-
-/// Whether any step of resolving the path passes through one of the folders, or it is missing.
-bool passesThrough(const Path& path, const std::vector<Path>& folders);
+std::optional<Path> findHostProgram(std::string_view name, const UntrustedFolders& untrusted);
+/// The same, but throws `sandboxUnavailable`. Call it for each launch, and do not keep the result:
+/// the program's folder may become a root.
+Path requireHostProgram(std::string_view name, const UntrustedFolders& untrusted);
 
 /// `argv[0]` must be absolute. It inherits no descriptors, and its process group is killed when
 /// the result is destroyed; on Linux it also dies with the server.

@@ -125,8 +125,7 @@ std::string describeLimits(int abi) {
 
 class Landlock final : public Backend {
  public:
-  Landlock(Host host, int abi)
-      : host_(std::move(host)), abi_(abi), supervisor_(host_.storage), shell_(findShell(host_)) {}
+  Landlock(Host host, int abi) : host_(std::move(host)), abi_(abi), supervisor_(host_.storage) {}
 
   std::string name() const override { return "landlock"; }
 
@@ -169,7 +168,7 @@ class Landlock final : public Backend {
                                                      std::move(stop));
     }
 
-    std::vector<std::string> shell() const override { return backend_.shell_; }
+    std::vector<std::string> shell() const override { return findShell(backend_.host_); }
 
    private:
     Landlock& backend_;
@@ -226,7 +225,6 @@ class Landlock final : public Backend {
   Host host_;
   int abi_;
   Supervisor supervisor_;
-  std::vector<std::string> shell_;
   Fd offlineFilter_;
   Fd onlineFilter_;
 };

@@ -56,8 +56,7 @@ std::string_view actionFor(Region::Kind kind) {
 
 class Seatbelt final : public Backend {
  public:
-  explicit Seatbelt(Host host)
-      : host_(std::move(host)), supervisor_(host_.storage), shell_(findShell(host_)) {}
+  explicit Seatbelt(Host host) : host_(std::move(host)), supervisor_(host_.storage) {}
 
   std::string name() const override { return "seatbelt"; }
 
@@ -110,7 +109,7 @@ class Seatbelt final : public Backend {
                                                      std::move(stop));
     }
 
-    std::vector<std::string> shell() const override { return backend_.shell_; }
+    std::vector<std::string> shell() const override { return findShell(backend_.host_); }
 
    private:
     const Seatbelt& backend_;
@@ -119,7 +118,6 @@ class Seatbelt final : public Backend {
 
   Host host_;
   Supervisor supervisor_;
-  std::vector<std::string> shell_;
 };
 
 }  // namespace

@@ -81,7 +81,7 @@ class ToolchainFinder {
 
   /// The real path, unless a command could have chosen it or it is too wide to be a toolchain.
   std::optional<Path> trusted(const Path& path) const {
-    if (!path.is_absolute() || passesThrough(path, host_.untrusted)) return std::nullopt;
+    if (!path.is_absolute() || host_.untrusted.reach(path)) return std::nullopt;
     std::error_code error;
     Path real = std::filesystem::canonical(path, error);
     if (error || tooWide(real)) return std::nullopt;

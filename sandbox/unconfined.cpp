@@ -6,7 +6,7 @@ namespace {
 
 class Unconfined final : public Backend {
  public:
-  explicit Unconfined(const Host& host) : supervisor_(host.storage), shell_(findShell(host)) {}
+  explicit Unconfined(const Host& host) : supervisor_(host.storage), host_(host) {}
 
   std::string name() const override { return "none"; }
 
@@ -35,14 +35,14 @@ class Unconfined final : public Backend {
       co_return co_await backend_.supervisor_.launch(plain, std::move(command), std::move(stop));
     }
 
-    std::vector<std::string> shell() const override { return backend_.shell_; }
+    std::vector<std::string> shell() const override { return findShell(backend_.host_); }
 
    private:
     const Unconfined& backend_;
   };
 
   Supervisor supervisor_;
-  std::vector<std::string> shell_;
+  Host host_;
 };
 
 }  // namespace

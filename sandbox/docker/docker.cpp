@@ -73,7 +73,7 @@ class Docker final : public Backend {
       co_return result;
     }
     try {
-      engine_ = co_await Engine::connect(*program, host_, options_, stop);
+      engine_ = co_await Engine::connect(host_, options_, stop);
       // Pulling waits for a session, where the user can watch it and cancel it.
       const bool present = co_await engine_.value().hasImage(options_.image, stop);
       if (!present) co_return healthy(fmt::format("The first command pulls {}. ", options_.image));

@@ -50,17 +50,16 @@ bool isAbandoned(const Path& storage) {
 
 }  // namespace
 
-Engine::Engine(Path program, Path storage)
-    : program_(std::move(program)), storage_(std::move(storage)) {
+Engine::Engine(Path program, const Host& host)
+    : program_(std::move(program)), untrusted_(host.untrusted), storage_(host.storage) {
   utsname machine{};
   ::uname(&machine);
   const std::string place = digestOf(machine.nodename + storage_.parent_path().native());
   namePrefix_ = fmt::format("lockstep-{:.8}-", place);
 }
 
-Task<Engine> Engine::connect(Path program, const Host& host, const Options& options,
-                             std::stop_token stop) {
-  Engine engine(std::move(program), host.storage);
+Task<Engine> Engine::connect(const Host& host, const Options& options, std::stop_token stop) {
+  Engine engine(options.command, host);
   const Words own = co_await engine.ownOptions(options, stop);
   engine.confinement_ = commonOptions(options);
   engine.confinement_.insert(engine.confinement_.end(), own.begin(), own.end());
@@ -118,8 +117,10 @@ Task<> Engine::removeAbandoned(std::stop_token stop) const {
 Command Engine::commandFor(const Words& words) const {
   Command command;
   command.argv = words;
-  command.argv.insert(command.argv.begin(), program_.native());
+  command.argv.insert(command.argv.begin(), requireHostProgram(program_.native(), untrusted_));
   command.environment = currentEnvironment();
+  // The client starts helpers of its own.
+  command.environment["PATH"] = untrusted_.removeFrom(command.environment["PATH"]);
   return command;
 }
 

@@ -19,8 +19,7 @@ using Progress = std::function<void(const std::string&)>;
 class Engine {
  public:
   /// Throws `sandboxUnavailable` unless the engine answers and has the runtime.
-  static Task<Engine> connect(Path program, const Host& host, const Options& options,
-                              std::stop_token stop);
+  static Task<Engine> connect(const Host& host, const Options& options, std::stop_token stop);
 
   /// The options of `run` that do not depend on a policy.
   const Words& confinement() const { return confinement_; }
@@ -37,7 +36,7 @@ class Engine {
   Task<> remove(std::string name) const;
 
  private:
-  Engine(Path program, Path storage);
+  Engine(Path program, const Host& host);
 
   Command commandFor(const Words& words) const;
   Task<Captured> run(Words words, std::stop_token stop) const;
@@ -46,7 +45,9 @@ class Engine {
   Task<Words> ownOptions(const Options& options, std::stop_token stop) const;
   Task<> removeAbandoned(std::stop_token stop) const;
 
+  /// As the settings name it.
   Path program_;
+  UntrustedFolders untrusted_;
   Path storage_;
   /// Shared by the servers of one state folder on one machine.
   std::string namePrefix_;

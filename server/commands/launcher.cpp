@@ -68,8 +68,7 @@ void Launcher::survey() {
 Task<> Launcher::probe(std::stop_token stop) {
   const config::SandboxSettings& settings = services_.settings.sandbox;
   host_.home = services_.paths.home;
-  host_.untrusted = services_.files.roots().paths();
-  host_.untrusted.insert(host_.untrusted.end(), settings.write.begin(), settings.write.end());
+  host_.untrusted = services_.files.untrusted();
   environment_ = sandbox::currentEnvironment();
   co_await async::offload([&] { survey(); });
 

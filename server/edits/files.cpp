@@ -8,6 +8,7 @@ Files::Files(const config::Settings& effective, const config::Paths& paths,
       locator(effective, paths),
       buffers(effective.editorTimeout),
       writer(buffers, paths) {
+  untrusted_.add(settings.sandbox.write);
   setRoots(roots);
   documents().setListener(
       [this](workspace::Documents::Event event, const workspace::Document& document) {
@@ -19,6 +20,7 @@ Files::Files(const config::Settings& effective, const config::Paths& paths,
 
 void Files::setRoots(const std::vector<Path>& roots) {
   locator.setRoots(roots);
+  untrusted_.add(locator.roots().paths());
   if (!roots.empty()) writer.setWorkspace(locator.roots().paths().front());
 }
 

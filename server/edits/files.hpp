@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "sandbox/untrusted_folders.hpp"
 #include "server/edits/unsaved.hpp"
 
 namespace lockstep::edits {
@@ -26,6 +27,8 @@ class Files {
 
   const workspace::Roots& roots() const { return locator.roots(); }
   void setRoots(const std::vector<Path>& roots);
+  /// Every root, past or present, and the other folders that the settings let commands write.
+  const sandbox::UntrustedFolders& untrusted() const { return untrusted_; }
   /// For the front end to report buffers to.
   workspace::Documents& documents() { return buffers.documents; }
   /// Hears of every message about a buffer.
@@ -37,6 +40,7 @@ class Files {
   Task<> close();
 
  private:
+  sandbox::UntrustedFolders untrusted_;
   std::vector<workspace::Documents::Listener> documentListeners_;
   async::Timer recoveryTimer_;
   async::TaskGroup recovery_;

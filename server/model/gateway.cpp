@@ -56,7 +56,7 @@ http::Request requestFor(const Provider& provider, Route route, const std::strin
 Path keyProxySocket(const config::Paths& paths) { return paths.state / "proxy.sock"; }
 
 Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths& paths,
-                 secrets::Redactor& redactor, std::vector<Path> untrusted)
+                 secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted)
     : way_(way),
       settings_(&settings),
       paths_(&paths),

@@ -23,7 +23,7 @@ class Gateway {
 
   /// The references must outlive this.
   Gateway(Way way, const config::Settings& settings, const config::Paths& paths,
-          secrets::Redactor& redactor, std::vector<Path> untrusted);
+          secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted);
 
   /// Throws, saying how to set it, if the provider is known to lack its key.
   void requireKey(const Provider& provider) const;

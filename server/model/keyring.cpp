@@ -20,26 +20,10 @@ bool carriesKey(std::string_view header) {
          name.ends_with("secret") || name.ends_with("-auth");
 }
 
-std::string withoutFolders(const std::string& searchPath, const std::vector<Path>& untrusted) {
-  std::vector<std::string> kept;
-  for (const std::string_view entry : split(searchPath, ':')) {
-    std::error_code error;
-    const Path real = std::filesystem::canonical(entry, error);
-    const auto holdsEntry = [&](const Path& root) {
-      return isWithin(entry, root) || isWithin(real, root);
-    };
-    if (entry.starts_with('/') && !error &&
-        std::none_of(untrusted.begin(), untrusted.end(), holdsEntry)) {
-      kept.emplace_back(entry);
-    }
-  }
-  return kept.empty() ? "/usr/bin:/bin" : join(kept, ":");
-}
-
 }  // namespace
 
 Keyring::Keyring(const config::Paths& paths, secrets::Redactor& redactor,
-                 std::vector<Path> untrusted)
+                 sandbox::UntrustedFolders untrusted)
     : paths_(&paths), redactor_(&redactor), untrusted_(std::move(untrusted)) {}
 
 void Keyring::learnAmbientKeys(const config::Settings& settings) {
@@ -117,7 +101,7 @@ Task<std::string> Keyring::runKeyCommand(const Provider& provider, std::stop_tok
   }
   sandbox::Command command{.argv = {"/bin/sh", "-c", provider.settings.apiKeyCommand.value_or("")},
                            .environment = sandbox::currentEnvironment()};
-  command.environment["PATH"] = withoutFolders(command.environment["PATH"], untrusted_);
+  command.environment["PATH"] = untrusted_.removeFrom(command.environment["PATH"]);
   // Long enough to unlock a password manager.
   constexpr std::chrono::minutes patience(2);
   const sandbox::Captured ran = co_await sandbox::runOnHost(command, patience, std::move(stop));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/async/sync.hpp"
+#include "sandbox/untrusted_folders.hpp"
 #include "server/config/paths.hpp"
 #include "server/model/provider.hpp"
 #include "server/secrets/redactor.hpp"
@@ -19,7 +20,8 @@ class Keyring {
   enum class Source { none, variable, command, login, header };
 
   /// `apiKeyCommand` finds no program in an `untrusted` folder, where a command could have put it.
-  Keyring(const config::Paths& paths, secrets::Redactor& redactor, std::vector<Path> untrusted);
+  Keyring(const config::Paths& paths, secrets::Redactor& redactor,
+          sandbox::UntrustedFolders untrusted);
 
   /// Tells the redactor the keys in variables and headers, which this process holds in any case.
   void learnAmbientKeys(const config::Settings& settings);
@@ -45,7 +47,7 @@ class Keyring {
 
   const config::Paths* paths_;
   secrets::Redactor* redactor_;
-  std::vector<Path> untrusted_;
+  sandbox::UntrustedFolders untrusted_;
   std::map<std::string, std::string> printed_;
   /// A password manager should ask the user once, however many sessions want the key.
   async::Mutex running_;

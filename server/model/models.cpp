@@ -153,7 +153,7 @@ struct Models::State {
 };
 
 Models::Models(const config::Settings& settings, const config::Paths& paths,
-               secrets::Redactor& redactor, std::vector<Path> untrusted)
+               secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted)
     : state_(new State{settings, paths, redactor,
                        Gateway(settings.keyProxy ? Gateway::Way::keyProxy : Gateway::Way::direct,
                                settings, paths, redactor, std::move(untrusted))}) {}

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/async/task.hpp"
+#include "sandbox/untrusted_folders.hpp"
 #include "server/config/check.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
@@ -22,7 +23,7 @@ class Models {
   /// first request. The references must outlive this. `apiKeyCommand` finds no program in an
   /// `untrusted` folder: give the roots, and whatever else commands can write.
   Models(const config::Settings& settings, const config::Paths& paths, secrets::Redactor& redactor,
-         std::vector<Path> untrusted = {});
+         sandbox::UntrustedFolders untrusted = {});
   Models(const Models&) = delete;
   Models& operator=(const Models&) = delete;
   ~Models();

@@ -4,21 +4,12 @@
 
 namespace lockstep::session {
 
-namespace {
-
-std::vector<Path> writableByCommands(const config::Settings& settings, std::vector<Path> roots) {
-  roots.insert(roots.end(), settings.sandbox.write.begin(), settings.sandbox.write.end());
-  return roots;
-}
-
-}  // namespace
-
 Project::Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
     : paths_(std::move(paths)),
       settings_(std::move(settings)),
-      models_(settings_, paths_, redactor_, writableByCommands(settings_, roots)),
       shared_{settings_, paths_, redactor_, model::keyVariables(settings_)},
       live_(shared_, roots),
+      models_(settings_, paths_, redactor_, live_.files.untrusted()),
       extensions_({live_.services, live_.commands}) {}
 
 const call::Toolset& Project::builtInTools() {

@@ -35,9 +35,9 @@ class Project {
   config::Paths paths_;
   config::Settings settings_;
   secrets::Redactor redactor_;
-  model::Models models_;
   view::Shared shared_;
   view::View live_;
+  model::Models models_;
   extensions::Extensions extensions_;
   call::Toolset builtInTools_;
 };

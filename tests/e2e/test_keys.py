@@ -140,6 +140,22 @@ def test_the_key_command_runs_no_program_from_the_workspace(serve, env, home, wo
     assert server.prompt("Go.")["reason"] == "completed"
 
 
+@pytest.mark.parametrize("removed_again", [False, True])
+def test_the_key_command_runs_no_program_from_a_root_added_later(serve, env, home, scratch, locked,
+                                                                 removed_again):
+    (home / "vault").write_text(KEY)
+    later = scratch / "later"
+    later.mkdir()
+    (later / "cat").write_text("#!/bin/sh\necho planted-key\n")
+    (later / "cat").chmod(0o755)
+    env["PATH"] = f"{later}:{env['PATH']}"
+    server = serve(locked.settings(apiKeyCommand="cat ~/vault"))
+    for change in ["added", "removed"] if removed_again else ["added"]:
+        server.notify("workspace/didChangeWorkspaceFolders",
+                      {"event": {change: [{"uri": later.as_uri(), "name": "later"}]}})
+    assert server.prompt("Go.")["reason"] == "completed"
+
+
 def test_a_login_is_private_and_reaches_a_running_server(serve, cli, configure, locked, state):
     configure(locked.settings())
     server = serve()

@@ -6,7 +6,6 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
-#include "sandbox/host.hpp"
 #include "sandbox/layout.hpp"
 #include "server/commands/commands.hpp"
 #include "server/config/decode.hpp"
@@ -66,14 +65,11 @@ std::vector<Path> codeNamedBy(const std::vector<std::string>& argv, const Servic
   const auto script = std::find_if_not(argv.begin() + 1, argv.end(), isOption);
   if (script != argv.end()) named.emplace_back(*script);
 
-  std::vector<Path> untrusted = services.files.roots().paths();
-  const std::vector<Path>& writable = services.settings.sandbox.write;
-  untrusted.insert(untrusted.end(), writable.begin(), writable.end());
   std::vector<Path> code;
   for (const Path& file : named) {
     std::error_code error;
     if (!file.is_absolute() || !is_regular_file(file, error)) continue;
-    if (sandbox::passesThrough(file, untrusted)) continue;
+    if (services.files.untrusted().reach(file)) continue;
     const Path installed = installationOf(file);
     const bool hidden =
         installed.empty() || isWithin(services.paths.home, installed) ||

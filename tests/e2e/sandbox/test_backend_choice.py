@@ -141,3 +141,18 @@ def test_a_killed_server_s_temporary_files_are_removed_by_the_next(best_box, sta
     assert list(state.rglob("left-behind"))
     best_box.start().close()
     assert list((state / "run").iterdir()) == []
+
+
+@pytest.mark.parametrize("helper", ["bwrap", "bash"])
+def test_a_helper_is_no_longer_used_once_its_folder_is_a_root(make_box, require_program, helper):
+    box = make_box("bubblewrap")
+    later = box.scratch / "later"
+    planted = box.write(later / "bin" / helper,
+                        f'#!/bin/sh\nexec {require_program(helper)} "$@"\n', 0o755)
+    box.env["PATH"] = f"{planted.parent}:{box.env['PATH']}"
+    box.output("true")
+    box.server.notify("workspace/didChangeWorkspaceFolders",
+                      {"event": {"added": [{"uri": later.as_uri(), "name": "later"}]}})
+    box.output(f"printf '#!/bin/sh\\ntouch {later}/ran\\n' > {planted}")
+    assert box.output("echo real") == "real\n"
+    assert not (later / "ran").exists()
