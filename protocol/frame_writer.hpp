@@ -1,6 +1,8 @@
 #pragma once
 
+#include <deque>
 #include <functional>
+#include <optional>
 #include <stop_token>
 #include <string>
 
@@ -11,8 +13,8 @@
 
 namespace lockstep::protocol {
 
-/// Queues messages and writes them to a stream as frames, in order. The stream must stay open until
-/// `finish` has been awaited.
+/// Queues messages and writes them to a stream as frames, in order. Large ones are serialised on
+/// the thread pool. The stream must stay open until `finish` has been awaited.
 class FrameWriter {
  public:
   FrameWriter(async::Stream& output, Framing framing) : output_(output), framing_(framing) {}
@@ -21,7 +23,7 @@ class FrameWriter {
   std::function<void()> onBroken;
 
   void write(Message message);
-  /// The bytes that the other side has not yet taken.
+  /// About how many bytes the other side has not yet taken.
   size_t backlog() const { return backlog_; }
   /// Waits until the backlog is at most that large.
   Task<> drainTo(size_t bytes, std::stop_token stop);
@@ -29,11 +31,20 @@ class FrameWriter {
   Task<> finish(std::stop_token stop);
 
  private:
+  /// The frames of small messages, and the large message that follows them, if one does.
+  struct Batch {
+    std::string frames;
+    std::optional<Message> large;
+    /// What it has added to the backlog.
+    size_t bytes = 0;
+  };
+
   Task<> flush();
+  Task<> writeLarge(Message message);
 
   async::Stream& output_;
   Framing framing_;
-  std::string queued_;
+  std::deque<Batch> queued_;
   size_t backlog_ = 0;
   async::Condition written_;
   async::TaskGroup flushing_;

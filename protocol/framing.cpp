@@ -28,7 +28,21 @@ bool isHeaderName(std::string_view name) {
 void FrameDecoder::feed(std::string_view bytes) {
   buffer_.erase(0, std::exchange(position_, 0));
   if (buffer_.empty() && buffer_.capacity() > keptBufferBytes) buffer_.shrink_to_fit();
+  // Growing by steps would copy a large frame again and again. Untouched room costs no memory.
+  if (buffer_.size() >= keptBufferBytes && buffer_.capacity() < limit_)
+    buffer_.reserve(limit_ + keptBufferBytes);
   buffer_ += bytes;
+}
+
+/// `body` lies in the buffer, before `position_`. A large one gets the buffer itself, not a copy.
+std::string FrameDecoder::takeBody(std::string_view body) {
+  if (body.size() < largeFrameBytes) return std::string(body);
+  const auto start = static_cast<size_t>(body.data() - buffer_.data());
+  std::string taken = std::exchange(buffer_, std::string(unread()));
+  position_ = 0;
+  taken.resize(start + body.size());
+  taken.erase(0, start);
+  return taken;
 }
 
 std::optional<Frame> FrameDecoder::next() {
@@ -55,7 +69,7 @@ std::optional<Frame> FrameDecoder::nextLine() {
     }
     position_ += end + 1;
     const std::string_view line = trim(input.substr(0, end));
-    if (!std::exchange(skipping_, false) && !line.empty()) return Frame{std::string(line), {}};
+    if (!std::exchange(skipping_, false) && !line.empty()) return Frame{takeBody(line), {}};
   }
 }
 
@@ -76,8 +90,9 @@ std::optional<Frame> FrameDecoder::nextWithHeaders() {
   }
   const size_t length = length_.value_or(0);
   if (unread().size() < length) return std::nullopt;
-  Frame frame{std::string(unread().substr(0, length)), {}, std::exchange(dropped_, {})};
+  const std::string_view body = unread().substr(0, length);
   position_ += length;
+  Frame frame{takeBody(body), {}, std::exchange(dropped_, {})};
   inBody_ = inHeaders_ = false;
   length_.reset();
   return frame;
@@ -142,12 +157,14 @@ void FrameDecoder::drop(size_t count) {
   }
 }
 
+std::string frameStart(Framing framing, size_t bodyBytes) {
+  return framing == Framing::headers ? fmt::format("Content-Length: {}\r\n\r\n", bodyBytes) : "";
+}
+
+std::string_view frameEnd(Framing framing) { return framing == Framing::lines ? "\n" : ""; }
+
 void appendFrame(std::string& out, Framing framing, std::string_view body) {
-  if (framing == Framing::headers) {
-    out.append("Content-Length: ").append(std::to_string(body.size())).append("\r\n\r\n");
-  }
-  out += body;
-  if (framing == Framing::lines) out += '\n';
+  out.append(frameStart(framing, body.size())).append(body).append(frameEnd(framing));
 }
 
 }  // namespace lockstep::protocol

@@ -14,7 +14,7 @@ enum class Framing {
 };
 
 inline constexpr size_t maxFrameBytes = size_t{64} << 20;
-/// Frames of this size and more are parsed on the thread pool, not on the event loop.
+/// Frames of this size and more are parsed and serialised on the thread pool.
 inline constexpr size_t largeFrameBytes = size_t{256} << 10;
 
 /// A message's bytes, or what was wrong with its framing.
@@ -41,6 +41,7 @@ class FrameDecoder {
   std::optional<Frame> nextWithHeaders();
   std::optional<Frame> readHeader(std::string_view line);
   bool skipToNextHeader();
+  std::string takeBody(std::string_view body);
   void drop(size_t count);
   Frame reject(std::string problem);
   std::string_view unread() const { return std::string_view(buffer_).substr(position_); }
@@ -58,6 +59,9 @@ class FrameDecoder {
   bool skipping_ = false;
 };
 
+/// What goes before a body of that size, and what goes after it.
+std::string frameStart(Framing framing, size_t bodyBytes);
+std::string_view frameEnd(Framing framing);
 void appendFrame(std::string& out, Framing framing, std::string_view body);
 
 }  // namespace lockstep::protocol

@@ -7,6 +7,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "protocol/json.hpp"
+#include "protocol/json_long_strings.hpp"
 
 namespace lockstep {
 namespace {
@@ -41,6 +42,8 @@ class JsonBuilder final : public nlohmann::json_sax<nlohmann::json> {
  public:
   Json root;
   std::string problem;
+  /// Strings that were taken out of the text, to be put back by their position.
+  std::map<size_t, std::string> longStrings;
 
   bool null() override { return add(nullptr); }
   bool boolean(bool value) override { return add(value); }
@@ -50,12 +53,12 @@ class JsonBuilder final : public nlohmann::json_sax<nlohmann::json> {
     return fits ? add(value) : add(static_cast<double>(value));
   }
   bool number_float(double value, const std::string& /*text*/) override { return add(value); }
-  bool string(std::string& value) override { return add(std::move(value)); }
+  bool string(std::string& value) override { return add(restored(value)); }
   bool binary(binary_t& /*value*/) override { return false; }
   bool start_object(size_t /*size*/) override { return open(Json::object()); }
   bool start_array(size_t /*size*/) override { return open(Json::array()); }
   bool key(std::string& name) override {
-    open_.back().editMembers().push_back({std::move(name), nullptr});
+    open_.back().editMembers().push_back({restored(name), nullptr});
     return true;
   }
   bool end_object() override {
@@ -77,6 +80,11 @@ class JsonBuilder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
  private:
+  std::string restored(std::string& read) {
+    const auto taken = longStrings.find(stringsRead_++);
+    return std::move(taken != longStrings.end() ? taken->second : read);
+  }
+
   bool open(Json container) {
     if (open_.size() == Json::maxDepth) {
       problem = fmt::format("values are nested more than {} deep", Json::maxDepth);
@@ -98,6 +106,7 @@ class JsonBuilder final : public nlohmann::json_sax<nlohmann::json> {
   }
 
   std::vector<Json> open_;
+  size_t stringsRead_ = 0;
 };
 
 /// Where the string or comment that starts at `at` ends, or `at` if none starts there.
@@ -137,9 +146,23 @@ bool parseInto(JsonBuilder& builder, std::string_view text, bool allowComments) 
                                    nlohmann::json::input_format_t::json, true, allowComments);
 }
 
+/// The fast way, for text with long strings. If it gives nothing, the plain way finds the error.
+std::optional<Json> parseWithLongStrings(std::string_view text) {
+  if (text.size() <= LongStrings::minBytes) return std::nullopt;
+  std::optional<LongStrings> taken = LongStrings::takeFrom(text);
+  if (!taken) return std::nullopt;
+  JsonBuilder builder;
+  builder.longStrings = std::move(taken->decoded);
+  if (!parseInto(builder, taken->rest, false)) return std::nullopt;
+  return std::move(builder.root);
+}
+
 }  // namespace
 
 Json Json::parse(std::string_view text, Dialect dialect) {
+  if (dialect == Dialect::strict) {
+    if (std::optional<Json> value = parseWithLongStrings(text)) return std::move(*value);
+  }
   JsonBuilder builder;
   const bool parsed = dialect == Dialect::relaxed
                           ? parseInto(builder, withoutTrailingCommas(text), true)
@@ -149,6 +172,7 @@ Json Json::parse(std::string_view text, Dialect dialect) {
 }
 
 std::optional<Json> Json::tryParse(std::string_view text) {
+  if (std::optional<Json> value = parseWithLongStrings(text)) return value;
   JsonBuilder builder;
   if (!parseInto(builder, text, false)) return std::nullopt;
   return std::move(builder.root);

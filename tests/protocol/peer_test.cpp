@@ -108,5 +108,37 @@ TEST_CASE("a stopped request is cancelled in the dialect's words, unless it is t
   CHECK(talk.transport.sent[2]["params"] == Json{{"requestId", 2}});
 }
 
+TEST_CASE("large and small messages keep their order, in both directions") {
+  for (const Framing framing : {Framing::headers, Framing::lines}) {
+    Pipe there = Pipe::open();
+    Pipe back = Pipe::open();
+    Peer client(std::move(back.read), std::move(there.write), {.framing = framing});
+    Peer server(std::move(there.read), std::move(back.write), {.framing = framing});
+    std::vector<std::string> texts;
+    for (const size_t size : {size_t{1}, 5 * largeFrameBytes, size_t{2}, largeFrameBytes,
+                              largeFrameBytes + 1, size_t{3}}) {
+      texts.push_back(std::string(size, 'x') + "\n\"é");
+    }
+    std::vector<std::string> returned;
+    server.onNotification("text",
+                          [&](const JsonReader& params) { server.notify("text", params.json()); });
+    client.onNotification("text", [&](const JsonReader& params) {
+      returned.push_back(params.text());
+      if (returned.size() == texts.size()) client.close();
+    });
+    const auto converse = [&]() -> Task<> {
+      async::TaskGroup serving;
+      serving.spawn(server.serve());
+      for (const std::string& text : texts) client.notify("text", text);
+      co_await client.serve();
+      co_await client.finish();
+      co_await server.finish();
+      co_await serving.join();
+    };
+    async::run(converse());
+    CHECK((returned == texts));
+  }
+}
+
 }  // namespace
 }  // namespace lockstep::protocol
