@@ -2,7 +2,33 @@
 
 #include <charconv>
 
+#include "base/text.hpp"
+
 namespace lockstep {
+
+Url Url::parse(std::string_view text, Syntax syntax) {
+  constexpr std::string_view separator = "://";
+  Url url;
+  if (const size_t end = text.find(separator); end != std::string_view::npos) {
+    url.scheme = text.substr(0, end);
+    text.remove_prefix(end + separator.size());
+  }
+  const std::string_view authority =
+      text.substr(0, text.find_first_of(syntax == Syntax::standard ? "/?#" : "/"));
+  const size_t at = authority.rfind('@');
+  if (at != std::string_view::npos) url.userInfo = authority.substr(0, at);
+  url.hostAndPort = authority.substr(at + 1);
+  url.rest = text.substr(authority.size());
+  return url;
+}
+
+bool Url::isLoopback() const {
+  if (hostAndPort.starts_with("[::1]")) return true;
+  const std::string host = asciiLower(hostAndPort.substr(0, hostAndPort.find(':')));
+  const bool numeric = host.find_first_not_of("0123456789.") == std::string::npos;
+  return host == "localhost" || host.ends_with(".localhost") ||
+         (numeric && host.starts_with("127."));
+}
 
 std::string percentDecoded(std::string_view text) {
   std::string decoded;

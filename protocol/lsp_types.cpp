@@ -10,13 +10,14 @@ namespace lockstep::protocol {
 std::optional<Path> pathOfUri(std::string_view uri) {
   constexpr std::string_view scheme = "file:";
   if (asciiLower(uri.substr(0, scheme.size())) != scheme) return std::nullopt;
-  uri.remove_prefix(scheme.size());
-  if (uri.starts_with("//")) {
-    const std::string_view host = uri.substr(2, uri.find('/', 2) - 2);
-    if (!host.empty() && asciiLower(host) != "localhost") return std::nullopt;
-    uri.remove_prefix(2 + host.size());
+  std::string_view encoded = uri.substr(scheme.size());
+  if (encoded.starts_with("//")) {
+    const Url url = Url::parse(uri);
+    const bool local = url.hostAndPort.empty() || asciiLower(url.hostAndPort) == "localhost";
+    if (url.userInfo || !local) return std::nullopt;
+    encoded = url.rest;
   }
-  std::string path = percentDecoded(uri);
+  std::string path = percentDecoded(encoded);
   if (!path.starts_with('/') || path.find('\0') != std::string::npos) return std::nullopt;
   return Path(std::move(path));
 }

@@ -9,6 +9,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 
 namespace lockstep::sandbox {
 namespace {
@@ -27,7 +28,6 @@ bool isToken(std::string_view text) {
 }
 
 void readRequestLine(EgressRequest& request, std::string_view line) {
-  constexpr std::string_view scheme = "http://";
   const std::vector<std::string_view> words = split(line, ' ');
   requireOfRequest(words.size() == 3 && isToken(words[0]) &&
                        line.find('\t') == std::string_view::npos &&
@@ -38,13 +38,13 @@ void readRequestLine(EgressRequest& request, std::string_view line) {
   request.tunnel = request.method == "CONNECT";
   std::string_view authority = words[1];
   if (!request.tunnel) {
-    requireOfRequest(asciiLower(authority.substr(0, scheme.size())) == scheme,
+    const Url url = Url::parse(authority);
+    requireOfRequest(asciiLower(url.scheme.value_or("")) == "http",
                      "Give a whole http:// URL, or use CONNECT.");
-    authority.remove_prefix(scheme.size());
-    const size_t end = std::min(authority.find_first_of("/?"), authority.size());
-    request.path = authority.substr(end);
+    requireOfRequest(!url.userInfo && !url.rest.starts_with('#'), "The host or port is not valid.");
+    request.path = url.rest;
     if (!request.path.starts_with('/')) request.path.insert(0, "/");
-    authority = authority.substr(0, end);
+    authority = url.hostAndPort;
   }
   const std::optional<Endpoint> target = Endpoint::parse(authority);
   requireOfRequest(target && (target->port != 0 || !request.tunnel),

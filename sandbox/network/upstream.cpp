@@ -38,27 +38,23 @@ bool isExempt(std::string_view noProxy, const Endpoint& target) {
 
 std::optional<Upstream> Upstream::find(const Environment& user, const Endpoint& target,
                                        bool tunnel) {
-  constexpr std::string_view scheme = "http://";
   constexpr uint16_t defaultPort = 80;
-  std::string_view url =
+  const std::string_view setting =
       tunnel ? firstSet(user, {"https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"})
              : firstSet(user, {"http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY"});
-  if (url.empty() || isExempt(firstSet(user, {"no_proxy", "NO_PROXY"}), target))
+  if (setting.empty() || isExempt(firstSet(user, {"no_proxy", "NO_PROXY"}), target))
     return std::nullopt;
-  if (url.starts_with(scheme)) url.remove_prefix(scheme.size());
-  const bool otherScheme = url.find("://") != std::string_view::npos;
-  url = url.substr(0, url.find('/'));
-  const size_t at = url.rfind('@');
-  const std::optional<Endpoint> endpoint = Endpoint::parse(url.substr(at + 1));
-  if (otherScheme || !endpoint) {
+  const Url url = Url::parse(setting, Url::Syntax::rawPassword);
+  const std::optional<Endpoint> endpoint = Endpoint::parse(url.hostAndPort);
+  if (url.scheme.value_or("http") != "http" || !endpoint) {
     throw Failure(Fault::unsupported,
                   "The user's own proxy is not an http://host:port one, which is all that Lockstep "
                   "can chain to. List the host in NO_PROXY, or ask for `network: true`.");
   }
   Upstream upstream{{endpoint->host, endpoint->port != 0 ? endpoint->port : defaultPort}};
-  if (at != std::string_view::npos) {
+  if (url.userInfo) {
     upstream.authorization = fmt::format("Proxy-Authorization: {}\r\n",
-                                         basicAuthorization(percentDecoded(url.substr(0, at))));
+                                         basicAuthorization(percentDecoded(*url.userInfo)));
   }
   return upstream;
 }

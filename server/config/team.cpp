@@ -6,8 +6,8 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "sandbox/network/hosts.hpp"
-#include "server/http/url.hpp"
 
 namespace lockstep::config {
 namespace {
@@ -57,11 +57,12 @@ void requireMode(const TeamPolicy& team, Mode mode) {
 }
 
 void requireUrl(const TeamPolicy& team, std::string_view url) {
-  std::string host(http::authorityOf(url));
+  const Url parts = Url::parse(url);
+  std::string host(parts.hostAndPort);
   if (sandbox::Endpoint::parse(host).value_or(sandbox::Endpoint()).port == 0) {
-    if (url.starts_with("https:")) host += ":443";
-    if (url.starts_with("http:")) host += ":80";
-    if (url.starts_with("ssh:")) host += ":22";
+    if (parts.scheme == "https") host += ":443";
+    if (parts.scheme == "http") host += ":80";
+    if (parts.scheme == "ssh") host += ":22";
   }
   if (team.hosts && !allowsHost(team, host)) refuseChoice(team, "the host " + host, *team.hosts);
 }
@@ -74,7 +75,8 @@ void requireProvider(const TeamPolicy& team, const std::string& name, std::strin
     // Otherwise anyone could give an allowed name to another address.
     if (allowed == name && (presetUrl.empty() || presetUrl == baseUrl)) return;
   }
-  refuseChoice(team, fmt::format("the provider \"{}\" at {}", name, http::authorityOf(baseUrl)),
+  refuseChoice(team,
+               fmt::format("the provider \"{}\" at {}", name, Url::parse(baseUrl).hostAndPort),
                *team.providers);
 }
 

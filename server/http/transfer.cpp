@@ -7,8 +7,8 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "server/http/multi.hpp"
-#include "server/http/url.hpp"
 
 namespace lockstep::http {
 namespace {
@@ -78,7 +78,7 @@ void Transfer::setMessage() {
 
 void Transfer::setRoute() {
   const std::string url = asciiLower(request_->url);
-  if (!url.starts_with("http://") && !url.starts_with("https://")) {
+  if (!Url::parse(url).isHttp()) {
     throw TransportFailure(Kind::unusable, "The URL must start with http:// or https://.");
   }
   set(CURLOPT_URL, request_->url.c_str());
@@ -94,7 +94,7 @@ void Transfer::setRoute() {
   } else if (request_->proxy) {
     set(CURLOPT_PROXY, request_->proxy->c_str());
     set(CURLOPT_NOPROXY, "");
-  } else if (isLoopbackUrl(url)) {
+  } else if (Url::parse(url).isLoopback()) {
     set(CURLOPT_PROXY, "");
   }
 }
@@ -169,15 +169,16 @@ void Transfer::finish(CURLcode result) {
 
 void Transfer::abort(std::string_view reason) {
   failure_.emplace(Kind::unusable, fmt::format("The request to {} failed: {}.",
-                                               authorityOf(request_->url), reason));
+                                               Url::parse(request_->url).hostAndPort, reason));
   finish(CURLE_ABORTED_BY_CALLBACK);
 }
 
 TransportFailure Transfer::explain(CURLcode result) const {
   const auto failure = [&](Kind kind, std::string_view what) {
     const char* detail = errorText_.front() == '\0' ? curl_.easyError(result) : errorText_.data();
-    return TransportFailure(
-        kind, fmt::format("{} {}: {}.", what, authorityOf(request_->url), firstLine(detail, 200)));
+    return TransportFailure(kind,
+                            fmt::format("{} {}: {}.", what, Url::parse(request_->url).hostAndPort,
+                                        firstLine(detail, 200)));
   };
   long tunnelStatus = 0;
   curl_.easyInfo(easy_.get(), CURLINFO_HTTP_CONNECTCODE, &tunnelStatus);
@@ -207,8 +208,9 @@ Task<> Transfer::awaitChange(std::stop_token stop) {
   } catch (const Cancelled&) {
     if (!silence.expired() || stop.stop_requested()) throw;
     const std::chrono::duration<double> seconds = request_->stallTimeout;
-    throw TransportFailure(Kind::stalled, fmt::format("Nothing came from {} for {:g} s.",
-                                                      authorityOf(request_->url), seconds.count()));
+    throw TransportFailure(Kind::stalled,
+                           fmt::format("Nothing came from {} for {:g} s.",
+                                       Url::parse(request_->url).hostAndPort, seconds.count()));
   }
 }
 

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/text.hpp"
-#include "server/http/url.hpp"
+#include "base/url.hpp"
 #include "server/model/decoder.hpp"
 
 namespace lockstep::model {
@@ -64,7 +64,7 @@ std::string explainTransport(const http::TransportFailure& failure, const Provid
   } else if (failure.kind() == Kind::stalled) {
     advice = fmt::format(" A slow model may need a longer {}.stallTimeout`.", setting);
   } else if (failure.kind() != Kind::cut) {
-    const bool local = http::isLoopbackUrl(provider.baseUrl) && !provider.settings.httpProxy;
+    const bool local = Url::parse(provider.baseUrl).isLoopback() && !provider.settings.httpProxy;
     advice =
         fmt::format(" Check {} and {}.baseUrl`.",
                     local ? "that the server is running" : "the network, any HTTP proxy", setting);

@@ -7,7 +7,7 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
-#include "server/http/url.hpp"
+#include "base/url.hpp"
 #include "server/model/encoder.hpp"
 #include "server/model/exchange.hpp"
 
@@ -56,7 +56,8 @@ milliseconds planRetry(const PassingFailure& failure, int retry, int most,
 void warnOfSettings(const Provider& provider, bool hasKey, bool keyProxy,
                     std::vector<config::Check>& checks) {
   using Status = config::Check::Status;
-  if (hasKey && provider.baseUrl.starts_with("http:") && !http::isLoopbackUrl(provider.baseUrl)) {
+  if (hasKey && provider.baseUrl.starts_with("http:") &&
+      !Url::parse(provider.baseUrl).isLoopback()) {
     checks.push_back({"key", Status::warning, "the key crosses the network unencrypted",
                       fmt::format("Use https in `providers.{}.baseUrl`.", provider.name)});
   }
@@ -132,7 +133,7 @@ struct Models::State {
         return model == target.model || model == target.model + ":latest";
       };
       check.detail =
-          fmt::format("{} answers at {}", provider.name, http::authorityOf(provider.baseUrl));
+          fmt::format("{} answers at {}", provider.name, Url::parse(provider.baseUrl).hostAndPort);
       if (std::none_of(models.begin(), models.end(), serves)) {
         const std::optional<std::string> nearest = nearestWord(target.model, models);
         check.status = Status::warning;

@@ -8,8 +8,8 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "server/config/team.hpp"
-#include "server/http/url.hpp"
 #include "server/model/models.hpp"
 
 namespace lockstep::model {
@@ -53,7 +53,8 @@ Preset presetNamed(std::string_view name) {
 /// A known host keeps its ways under any name that the user gives it.
 Dialect dialectAt(std::string_view url, Dialect otherwise) {
   for (const Preset& preset : presets) {
-    if (http::authorityOf(preset.baseUrl) == http::authorityOf(url) && !http::isLoopbackUrl(url)) {
+    if (Url::parse(preset.baseUrl).hostAndPort == Url::parse(url).hostAndPort &&
+        !Url::parse(url).isLoopback()) {
       return preset.dialect;
     }
   }
@@ -119,7 +120,7 @@ Provider findProvider(const config::Settings& settings, const std::string& name)
   provider.api = own.api ? apiNamed(*own.api, name) : preset.api;
   provider.baseUrl = own.baseUrl.value_or(std::string(preset.baseUrl));
   while (provider.baseUrl.ends_with('/')) provider.baseUrl.pop_back();
-  if (!provider.baseUrl.starts_with("http://") && !provider.baseUrl.starts_with("https://")) {
+  if (!Url::parse(provider.baseUrl).isHttp()) {
     throw Failure(Fault::invalidArguments,
                   fmt::format("Set `providers.{}.baseUrl` to a URL that starts with http:// or "
                               "https://, such as \"http://127.0.0.1:11434/v1\".",

@@ -3,6 +3,7 @@
 #include <re2/re2.h>
 
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "protocol/lsp_types.hpp"
 #include "sandbox/network/hosts.hpp"
 #include "server/extensions/library/markdown_file.hpp"
@@ -62,6 +63,14 @@ void parseUri(std::string_view text) {
   if (const auto path = protocol::pathOfUri(text)) {
     require(protocol::pathOfUri(protocol::uriOfPath(*path)) == path);
   }
+}
+
+void splitUrl(std::string_view text) {
+  const Url url = Url::parse(text);
+  std::string whole = url.scheme ? std::string(*url.scheme) + "://" : "";
+  if (url.userInfo) whole.append(*url.userInfo).append("@");
+  require(whole.append(url.hostAndPort).append(url.rest) == text);
+  require(url.hostAndPort.find_first_of("@/?#") == std::string_view::npos);
 }
 
 void parseSource(std::string_view text) {
@@ -128,6 +137,7 @@ void snippets(std::string_view input) {
   if (language == "comment") lsp::requestInComment(first);
   if (language == "host") parseHost(first);
   if (language == "uri") parseUri(first);
+  if (language == "url") splitUrl(first);
   if (language == "source") parseSource(first);
 }
 

@@ -6,9 +6,9 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "server/extensions/foreign_text.hpp"
 #include "server/extensions/program.hpp"
-#include "server/http/url.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -76,7 +76,7 @@ Task<> HttpConnection::send(Json message, std::stop_token stop) {
     co_await deliver(message, std::move(stop));
   } catch (const http::TransportFailure& failure) {
     throw Failure(Fault::ioError, fmt::format("cannot be reached at {}. {}",
-                                              http::authorityOf(url_), failure.what()));
+                                              Url::parse(url_).hostAndPort, failure.what()));
   } catch (const Failure& failure) {
     if (failure.fault() != Fault::tooLarge) throw;
     throw Failure(Fault::tooLarge, fmt::format("sent too large a message. {}", failure.what()));

@@ -6,6 +6,7 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "protocol/lsp_types.hpp"
 #include "server/config/team.hpp"
 #include "server/edits/files.hpp"
@@ -44,7 +45,7 @@ Connection::Options mcpOptions() {
 std::shared_ptr<Connection> connectOverHttp(const ProgramSpec& spec,
                                             const config::Settings& settings) {
   settings.requireValid();
-  if (!spec.url.starts_with("http://") && !spec.url.starts_with("https://")) {
+  if (!Url::parse(spec.url).isHttp()) {
     throw Failure(Fault::invalidArguments, "Its `url` must start with http:// or https://.");
   }
   config::requireUrl(settings.team, spec.url);

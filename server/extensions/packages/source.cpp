@@ -1,11 +1,13 @@
 #include "server/extensions/packages/source.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
 #include "base/failure.hpp"
 #include "base/files.hpp"
-#include "server/http/url.hpp"
+#include "base/url.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -14,13 +16,13 @@ constexpr size_t nowhere = std::string_view::npos;
 
 /// As git tells "host:path" from a local path: by a colon before any slash.
 bool isScpLike(std::string_view url) {
-  return url.find("://") == nowhere && url.find(':') < url.find('/');
+  return !Url::parse(url).scheme && url.find(':') < url.find('/');
 }
 
 size_t startOfPath(std::string_view url) {
   if (isScpLike(url)) return url.find(':');
-  const size_t scheme = url.find("://");
-  return scheme == nowhere ? 0 : url.find('/', scheme + 3);
+  const Url parts = Url::parse(url, Url::Syntax::rawPassword);
+  return parts.scheme ? url.size() - parts.rest.size() : 0;
 }
 
 /// An `@` before the path belongs to a user's name, and one as in `/@scope/` to a folder's.
@@ -41,11 +43,9 @@ Source Source::parse(std::string_view text) {
   Source source{std::string(text.substr(0, at)),
                 at == nowhere ? "" : std::string(text.substr(at + 1))};
   const std::string& url = source.url;
-  const auto hasScheme = [&](std::string_view scheme) { return url.starts_with(scheme); };
-  const auto schemes =
-      std::to_array<std::string_view>({"https://", "http://", "ssh://", "git://", "file://"});
-  const bool known =
-      url.find("://") == nowhere || std::any_of(schemes.begin(), schemes.end(), hasScheme);
+  const std::optional<std::string_view> scheme = Url::parse(url).scheme;
+  const auto schemes = std::to_array<std::string_view>({"https", "http", "ssh", "git", "file"});
+  const bool known = !scheme || std::ranges::find(schemes, *scheme) != schemes.end();
   const bool namesHelper = url.find("::") < url.find_first_of("/[");
   if (url.empty() || url.starts_with('-') || !known || namesHelper) {
     throw Failure(Fault::invalidArguments,
@@ -55,7 +55,7 @@ Source Source::parse(std::string_view text) {
                         source.ref.find_first_of(" :*^~?[\\") != nowhere)) {
     throw Failure(Fault::invalidArguments, "After the `@`, give a branch, a tag or a commit.");
   }
-  if (url.find("://") == nowhere && !isScpLike(url)) {
+  if (!scheme && !isScpLike(url)) {
     source.url = std::filesystem::weakly_canonical(std::filesystem::absolute(url), error);
   }
   return source;
@@ -67,11 +67,9 @@ std::string Source::remote() const {
 }
 
 std::string Source::shown() const {
-  if (!url.starts_with("http")) return url;
-  const std::string_view host = http::authorityOf(url);
-  const size_t scheme = url.find("://");
-  if (scheme == nowhere) return url;
-  return url.substr(0, scheme + 3) + url.substr(static_cast<size_t>(host.data() - url.data()));
+  const Url parts = Url::parse(url);
+  if (!parts.isHttp()) return url;
+  return fmt::format("{}://{}{}", parts.scheme.value_or(""), parts.hostAndPort, parts.rest);
 }
 
 std::string Source::stem() const {

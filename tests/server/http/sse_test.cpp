@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "server/http/url.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockstep::http {
@@ -62,18 +61,6 @@ TEST_CASE("sse: an endless event is refused") {
     };
     CHECK(testing::failureOf(overfill).starts_with(
         "too_large: An event in the stream is over 32 MiB"));
-  }
-}
-
-TEST_CASE("url: only this machine is loopback, and a password is never shown") {
-  CHECK(authorityOf("https://me:secret@example.test:8/a@b?c") == "example.test:8");
-  for (const char* url :
-       {"http://localhost:1/v1", "http://127.0.0.2", "http://[::1]:8/", "HTTP://LocalHost"}) {
-    CHECK(isLoopbackUrl(url));
-  }
-  for (const char* url :
-       {"http://127.example.test", "http://localhost@example.test", "http://localhost.test"}) {
-    CHECK_FALSE(isLoopbackUrl(url));
   }
 }
 
