@@ -37,7 +37,7 @@ std::optional<std::chrono::milliseconds> parseRetryAfter(const std::string& valu
   char* end = nullptr;
   double seconds = std::strtod(value.c_str(), &end);
   if (end == value.c_str() || *end != '\0') {
-    const time_t date = Curl::get().parseDate(value.c_str(), nullptr);
+    const time_t date = loaded<Curl>().parseDate(value.c_str(), nullptr);
     if (date < 0) return std::nullopt;
     // Not `std::time`, which lags by up to a tick and so would add a second now and then.
     const time_t now = std::chrono::system_clock::to_time_t(std::chrono::system_clock::now());
@@ -80,7 +80,7 @@ Task<std::string> Response::readAll(size_t limit, std::stop_token stop) {
 
 Task<Response> Client::send(Request request, std::stop_token stop) {
   if (!multi_) {
-    const auto load = [] { Curl::get(); };
+    const auto load = [] { loaded<Curl>(); };
     co_await async::offload(load);
   }
   async::throwIfCancelled(stop);

@@ -31,7 +31,7 @@ class Multi {
   Task<> pump(std::shared_ptr<Watch> watch, curl_socket_t socket, int direction);
   void act(curl_socket_t socket, int events);
 
-  const Curl& curl_ = Curl::get();
+  const Curl& curl_ = loaded<Curl>();
   CURLM* handle_;
   std::map<CURL*, Transfer*> transfers_;
   std::map<curl_socket_t, std::shared_ptr<Watch>> watches_;

@@ -100,7 +100,7 @@ void Transfer::setRoute() {
 }
 
 bool Transfer::hasAuthorityFolder(const Request& request) {
-  const curl_version_info_data& built = *Curl::get().version(CURLVERSION_NOW);
+  const curl_version_info_data& built = *loaded<Curl>().version(CURLVERSION_NOW);
   return !request.caFile && built.capath != nullptr && built.ssl_version != nullptr &&
          std::string_view(built.ssl_version).starts_with("OpenSSL");
 }

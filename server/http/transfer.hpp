@@ -50,7 +50,7 @@ class Transfer {
   TransportFailure explain(CURLcode result) const;
   Task<> awaitChange(std::stop_token stop);
 
-  const Curl& curl_ = Curl::get();
+  const Curl& curl_ = loaded<Curl>();
   std::shared_ptr<Multi> multi_;
   std::shared_ptr<const Request> request_;
   std::array<char, CURL_ERROR_SIZE> errorText_{};

@@ -23,14 +23,13 @@ std::optional<ObjectId> contentOf(const git_index_entry* entry) {
 }  // namespace
 
 Index::Index(git_index* index, int64_t writtenAt)
-    : index_(index, library().git_index_free), writtenAt_(writtenAt) {}
+    : index_(index, library().indexFree), writtenAt_(writtenAt) {}
 
 std::optional<Index> Index::read(const Path& gitDir) {
   const Path file = gitDir / "index";
   const std::optional<tree::Stamp> stamp = tree::Stamp::of(file);
   git_index* raw = nullptr;
-  if (!stamp || stamp->kind() != tree::Kind::file ||
-      library().git_index_open(&raw, file.c_str()) != 0) {
+  if (!stamp || stamp->kind() != tree::Kind::file || library().indexOpen(&raw, file.c_str()) != 0) {
     return std::nullopt;
   }
   return Index(raw, stamp->modified);
@@ -39,8 +38,7 @@ std::optional<Index> Index::read(const Path& gitDir) {
 std::optional<ObjectId> Index::staged(const std::string& path) const {
   // In a merge conflict the file has entries at later stages only.
   for (int stage = 0; stage <= 3; ++stage) {
-    const git_index_entry* entry =
-        library().git_index_get_bypath(index_.get(), path.c_str(), stage);
+    const git_index_entry* entry = library().indexGetByPath(index_.get(), path.c_str(), stage);
     if (entry != nullptr) return contentOf(entry);
   }
   return std::nullopt;
@@ -48,11 +46,11 @@ std::optional<ObjectId> Index::staged(const std::string& path) const {
 
 bool Index::hasEntriesBelow(const std::string& folder) const {
   size_t position = 0;
-  return library().git_index_find_prefix(&position, index_.get(), (folder + '/').c_str()) == 0;
+  return library().indexFindPrefix(&position, index_.get(), (folder + '/').c_str()) == 0;
 }
 
 std::optional<ObjectId> Index::vouchesFor(const std::string& path, const tree::Stamp& stamp) const {
-  const git_index_entry* entry = library().git_index_get_bypath(index_.get(), path.c_str(), 0);
+  const git_index_entry* entry = library().indexGetByPath(index_.get(), path.c_str(), 0);
   // A file written in the same tick as the index may have changed after git read it.
   if (entry == nullptr || stamp.changed >= writtenAt_ || entry->file_size != stamp.size ||
       entry->ino != static_cast<uint32_t>(stamp.inode) ||
@@ -66,9 +64,9 @@ std::optional<ObjectId> Index::vouchesFor(const std::string& path, const tree::S
 std::vector<std::string> Index::pathsNamed(std::string_view name) const {
   const Library& git = library();
   std::vector<std::string> paths;
-  const size_t count = git.git_index_entrycount(index_.get());
+  const size_t count = git.indexEntryCount(index_.get());
   for (size_t i = 0; i < count; ++i) {
-    const std::string_view path = git.git_index_get_byindex(index_.get(), i)->path;
+    const std::string_view path = git.indexGetByIndex(index_.get(), i)->path;
     if (tree::baseName(path) == name) paths.emplace_back(path);
   }
   return paths;

@@ -4,55 +4,51 @@
 
 #include <memory>
 
+#include "base/dynamic_library.hpp"
+
 /// For this folder only.
 namespace lockstep::git {
 
-#define LOCKSTEP_GIT_FUNCTIONS(X)   \
-  X(git_blob_free)                  \
-  X(git_blob_lookup)                \
-  X(git_blob_rawcontent)            \
-  X(git_blob_rawsize)               \
-  X(git_buf_dispose)                \
-  X(git_commit_free)                \
-  X(git_commit_lookup)              \
-  X(git_commit_tree_id)             \
-  X(git_config_free)                \
-  X(git_config_get_path)            \
-  X(git_config_get_string)          \
-  X(git_index_entrycount)           \
-  X(git_index_find_prefix)          \
-  X(git_index_free)                 \
-  X(git_index_get_byindex)          \
-  X(git_index_get_bypath)           \
-  X(git_index_open)                 \
-  X(git_libgit2_init)               \
-  X(git_libgit2_opts)               \
-  X(git_reference_name_to_id)       \
-  X(git_repository_commondir)       \
-  X(git_repository_config_snapshot) \
-  X(git_repository_free)            \
-  X(git_repository_open_ext)        \
-  X(git_repository_path)            \
-  X(git_tree_entry_byindex)         \
-  X(git_tree_entry_byname)          \
-  X(git_tree_entry_filemode)        \
-  X(git_tree_entry_id)              \
-  X(git_tree_entry_name)            \
-  X(git_tree_entrycount)            \
-  X(git_tree_free)                  \
-  X(git_tree_lookup)
-
 /// The part of libgit2 that is used. None of it writes, or runs a hook or a filter.
-struct Library {
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
-#define LOCKSTEP_GIT_DECLARE(name) decltype(::name)* name = nullptr;
-  LOCKSTEP_GIT_FUNCTIONS(LOCKSTEP_GIT_DECLARE)
-#undef LOCKSTEP_GIT_DECLARE
+struct Library : DynamicLibrary {
+  Library();
+
+  LOCKSTEP_LIBRARY_FUNCTION(blobFree, git_blob_free);
+  LOCKSTEP_LIBRARY_FUNCTION(blobLookup, git_blob_lookup);
+  LOCKSTEP_LIBRARY_FUNCTION(blobRawContent, git_blob_rawcontent);
+  LOCKSTEP_LIBRARY_FUNCTION(blobRawSize, git_blob_rawsize);
+  LOCKSTEP_LIBRARY_FUNCTION(bufDispose, git_buf_dispose);
+  LOCKSTEP_LIBRARY_FUNCTION(commitFree, git_commit_free);
+  LOCKSTEP_LIBRARY_FUNCTION(commitLookup, git_commit_lookup);
+  LOCKSTEP_LIBRARY_FUNCTION(commitTreeId, git_commit_tree_id);
+  LOCKSTEP_LIBRARY_FUNCTION(configFree, git_config_free);
+  LOCKSTEP_LIBRARY_FUNCTION(configGetPath, git_config_get_path);
+  LOCKSTEP_LIBRARY_FUNCTION(configGetString, git_config_get_string);
+  LOCKSTEP_LIBRARY_FUNCTION(indexEntryCount, git_index_entrycount);
+  LOCKSTEP_LIBRARY_FUNCTION(indexFindPrefix, git_index_find_prefix);
+  LOCKSTEP_LIBRARY_FUNCTION(indexFree, git_index_free);
+  LOCKSTEP_LIBRARY_FUNCTION(indexGetByIndex, git_index_get_byindex);
+  LOCKSTEP_LIBRARY_FUNCTION(indexGetByPath, git_index_get_bypath);
+  LOCKSTEP_LIBRARY_FUNCTION(indexOpen, git_index_open);
+  LOCKSTEP_LIBRARY_FUNCTION(init, git_libgit2_init);
+  LOCKSTEP_LIBRARY_FUNCTION(setOption, git_libgit2_opts);
+  LOCKSTEP_LIBRARY_FUNCTION(referenceNameToId, git_reference_name_to_id);
+  LOCKSTEP_LIBRARY_FUNCTION(repositoryCommonDir, git_repository_commondir);
+  LOCKSTEP_LIBRARY_FUNCTION(repositoryConfigSnapshot, git_repository_config_snapshot);
+  LOCKSTEP_LIBRARY_FUNCTION(repositoryFree, git_repository_free);
+  LOCKSTEP_LIBRARY_FUNCTION(repositoryOpenExt, git_repository_open_ext);
+  LOCKSTEP_LIBRARY_FUNCTION(repositoryPath, git_repository_path);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryByIndex, git_tree_entry_byindex);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryByName, git_tree_entry_byname);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryFileMode, git_tree_entry_filemode);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryId, git_tree_entry_id);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryName, git_tree_entry_name);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryCount, git_tree_entrycount);
+  LOCKSTEP_LIBRARY_FUNCTION(treeFree, git_tree_free);
+  LOCKSTEP_LIBRARY_FUNCTION(treeLookup, git_tree_lookup);
 };
 
-/// The first call loads it, which takes tens of milliseconds. Throws `unsupported` if it is
-/// missing.
-const Library& library();
+inline const Library& library() { return loaded<Library>(); }
 
 template <typename Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;

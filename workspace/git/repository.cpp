@@ -24,38 +24,38 @@ git_oid toLibrary(const ObjectId& id) {
 }
 
 TreeEntry entryOf(const git_tree_entry* entry) {
-  return {fromLibrary(*library().git_tree_entry_id(entry)),
-          static_cast<uint32_t>(library().git_tree_entry_filemode(entry))};
+  return {fromLibrary(*library().treeEntryId(entry)),
+          static_cast<uint32_t>(library().treeEntryFileMode(entry))};
 }
 
 }  // namespace
 
-Tree::Tree(git_tree* tree) : tree_(tree, library().git_tree_free) {}
+Tree::Tree(git_tree* tree) : tree_(tree, library().treeFree) {}
 
 std::optional<TreeEntry> Tree::find(const std::string& name) const {
-  const git_tree_entry* entry = library().git_tree_entry_byname(tree_.get(), name.c_str());
+  const git_tree_entry* entry = library().treeEntryByName(tree_.get(), name.c_str());
   return entry == nullptr ? std::nullopt : std::optional(entryOf(entry));
 }
 
 void Tree::forEachBlob(const std::function<void(std::string_view, const TreeEntry&)>& visit) const {
   const Library& git = library();
-  const size_t count = git.git_tree_entrycount(tree_.get());
+  const size_t count = git.treeEntryCount(tree_.get());
   for (size_t i = 0; i < count; ++i) {
-    const git_tree_entry* raw = git.git_tree_entry_byindex(tree_.get(), i);
+    const git_tree_entry* raw = git.treeEntryByIndex(tree_.get(), i);
     if (const TreeEntry entry = entryOf(raw); entry.isBlob()) {
-      visit(git.git_tree_entry_name(raw), entry);
+      visit(git.treeEntryName(raw), entry);
     }
   }
 }
 
 Repository::Repository(git_repository* repository, Path workTree)
-    : repository_(repository, library().git_repository_free), workTree_(std::move(workTree)) {}
+    : repository_(repository, library().repositoryFree), workTree_(std::move(workTree)) {}
 
 std::shared_ptr<Repository> Repository::open(const Path& workTree) {
   git_repository* repository = nullptr;
   try {
-    if (library().git_repository_open_ext(&repository, workTree.c_str(),
-                                          GIT_REPOSITORY_OPEN_NO_SEARCH, nullptr) != 0) {
+    if (library().repositoryOpenExt(&repository, workTree.c_str(), GIT_REPOSITORY_OPEN_NO_SEARCH,
+                                    nullptr) != 0) {
       return nullptr;
     }
   } catch (const Failure&) {
@@ -65,16 +65,16 @@ std::shared_ptr<Repository> Repository::open(const Path& workTree) {
 }
 
 Path Repository::gitDir() const {
-  return Path(library().git_repository_path(repository_.get())).parent_path();
+  return Path(library().repositoryPath(repository_.get())).parent_path();
 }
 
 Path Repository::commonDir() const {
-  return Path(library().git_repository_commondir(repository_.get())).parent_path();
+  return Path(library().repositoryCommonDir(repository_.get())).parent_path();
 }
 
 std::optional<ObjectId> Repository::head() const {
   git_oid oid{};
-  if (library().git_reference_name_to_id(&oid, repository_.get(), "HEAD") != 0) return std::nullopt;
+  if (library().referenceNameToId(&oid, repository_.get(), "HEAD") != 0) return std::nullopt;
   return fromLibrary(oid);
 }
 
@@ -83,10 +83,10 @@ std::optional<ObjectId> Repository::folderIn(const ObjectId& commit,
   const Library& git = library();
   const git_oid oid = toLibrary(commit);
   git_commit* raw = nullptr;
-  if (git.git_commit_lookup(&raw, repository_.get(), &oid) != 0) return std::nullopt;
-  const Owned<git_commit> owned(raw, git.git_commit_free);
+  if (git.commitLookup(&raw, repository_.get(), &oid) != 0) return std::nullopt;
+  const Owned<git_commit> owned(raw, git.commitFree);
 
-  ObjectId id = fromLibrary(*git.git_commit_tree_id(raw));
+  ObjectId id = fromLibrary(*git.commitTreeId(raw));
   if (folder.empty()) return id;
   for (const std::string_view name : split(folder, '/')) {
     const std::optional<Tree> parent = tree(id);
@@ -100,7 +100,7 @@ std::optional<ObjectId> Repository::folderIn(const ObjectId& commit,
 std::optional<Tree> Repository::tree(const ObjectId& id) const {
   const git_oid oid = toLibrary(id);
   git_tree* raw = nullptr;
-  if (library().git_tree_lookup(&raw, repository_.get(), &oid) != 0) return std::nullopt;
+  if (library().treeLookup(&raw, repository_.get(), &oid) != 0) return std::nullopt;
   return Tree(raw);
 }
 
@@ -108,11 +108,11 @@ std::optional<std::string> Repository::checkedOut(const ObjectId& id, uint64_t s
   const Library& git = library();
   const git_oid oid = toLibrary(id);
   git_blob* raw = nullptr;
-  if (git.git_blob_lookup(&raw, repository_.get(), &oid) != 0) return std::nullopt;
-  const Owned<git_blob> owned(raw, git.git_blob_free);
+  if (git.blobLookup(&raw, repository_.get(), &oid) != 0) return std::nullopt;
+  const Owned<git_blob> owned(raw, git.blobFree);
 
-  const std::string_view bytes(static_cast<const char*>(git.git_blob_rawcontent(raw)),
-                               git.git_blob_rawsize(raw));
+  const std::string_view bytes(static_cast<const char*>(git.blobRawContent(raw)),
+                               git.blobRawSize(raw));
   if (bytes.size() == size) return std::string(bytes);
   // Git only ever drops the CR of a CRLF, so if the size fits, every line had one.
   std::string expanded = workspace::withEndings(bytes, "\r\n");
@@ -123,22 +123,22 @@ std::optional<std::string> Repository::checkedOut(const ObjectId& id, uint64_t s
 Repository::Conversion Repository::conversion() const {
   const Library& git = library();
   git_config* raw = nullptr;
-  if (git.git_repository_config_snapshot(&raw, repository_.get()) != 0) return {.autocrlf = true};
-  const Owned<git_config> owned(raw, git.git_config_free);
+  if (git.repositoryConfigSnapshot(&raw, repository_.get()) != 0) return {.autocrlf = true};
+  const Owned<git_config> owned(raw, git.configFree);
 
   Conversion conversion;
   const char* value = nullptr;
   conversion.autocrlf =
-      git.git_config_get_string(&value, raw, "core.autocrlf") == 0 && asciiLower(value) != "false";
+      git.configGetString(&value, raw, "core.autocrlf") == 0 && asciiLower(value) != "false";
   git_buf path{};
-  if (git.git_config_get_path(&path, raw, "core.attributesfile") == 0) {
+  if (git.configGetPath(&path, raw, "core.attributesfile") == 0) {
     conversion.attributesFile = path.ptr;
   } else if (const auto folder = environmentVariable("XDG_CONFIG_HOME")) {
     conversion.attributesFile = Path(*folder) / "git/attributes";
   } else if (const auto home = environmentVariable("HOME")) {
     conversion.attributesFile = Path(*home) / ".config/git/attributes";
   }
-  git.git_buf_dispose(&path);
+  git.bufDispose(&path);
   return conversion;
 }
 

@@ -30,23 +30,19 @@ constexpr std::pair<const char*, const char*> guardHeaders[] = {
 };
 
 /// Linking it would load GnuTLS before every `lockstep serve`.
-struct Microhttpd {
-  DynamicLibrary library{{"libmicrohttpd.so.12", "libmicrohttpd.12.dylib"}, "libmicrohttpd12"};
+struct Microhttpd : DynamicLibrary {
+  Microhttpd()
+      : DynamicLibrary({"libmicrohttpd.so.12", "libmicrohttpd.12.dylib"}, "libmicrohttpd12") {}
 
-// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
-#define LOCKSTEP_MHD_FUNCTION(member, name) \
-  decltype(name)* member = library.function<decltype(name)>(#name)
-  // NOLINTEND(bugprone-macro-parentheses)
-  LOCKSTEP_MHD_FUNCTION(start, MHD_start_daemon);
-  LOCKSTEP_MHD_FUNCTION(stop, MHD_stop_daemon);
-  LOCKSTEP_MHD_FUNCTION(info, MHD_get_daemon_info);
-  LOCKSTEP_MHD_FUNCTION(visitValues, MHD_get_connection_values);
-  LOCKSTEP_MHD_FUNCTION(setOption, MHD_set_connection_option);
-  LOCKSTEP_MHD_FUNCTION(createResponse, MHD_create_response_from_buffer);
-  LOCKSTEP_MHD_FUNCTION(destroyResponse, MHD_destroy_response);
-  LOCKSTEP_MHD_FUNCTION(addHeader, MHD_add_response_header);
-  LOCKSTEP_MHD_FUNCTION(queueResponse, MHD_queue_response);
-#undef LOCKSTEP_MHD_FUNCTION
+  LOCKSTEP_LIBRARY_FUNCTION(start, MHD_start_daemon);
+  LOCKSTEP_LIBRARY_FUNCTION(stop, MHD_stop_daemon);
+  LOCKSTEP_LIBRARY_FUNCTION(info, MHD_get_daemon_info);
+  LOCKSTEP_LIBRARY_FUNCTION(visitValues, MHD_get_connection_values);
+  LOCKSTEP_LIBRARY_FUNCTION(setOption, MHD_set_connection_option);
+  LOCKSTEP_LIBRARY_FUNCTION(createResponse, MHD_create_response_from_buffer);
+  LOCKSTEP_LIBRARY_FUNCTION(destroyResponse, MHD_destroy_response);
+  LOCKSTEP_LIBRARY_FUNCTION(addHeader, MHD_add_response_header);
+  LOCKSTEP_LIBRARY_FUNCTION(queueResponse, MHD_queue_response);
 };
 
 MHD_Result keepHeader(void* request, MHD_ValueKind /*kind*/, const char* name, const char* value) {
@@ -75,7 +71,7 @@ struct HttpServer::Daemon {
   using Promise = std::shared_ptr<std::promise<Response>>;
 
   Handler handler;
-  Microhttpd mhd;
+  const Microhttpd& mhd = loaded<Microhttpd>();
   MHD_Daemon* running = nullptr;
   async::TaskGroup handling;
   bool stopping = false;
