@@ -25,7 +25,6 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps cannot see the libraries that are loaded on first use.
 pkg_check_modules(git2 REQUIRED libgit2)
 string(REGEX MATCH "^[0-9]+\\.[0-9]+" git2_series ${git2_VERSION})
-set(CPACK_DEBIAN_PACKAGE_DEPENDS
-    "bubblewrap, ca-certificates, libcurl4, libgit2-${git2_series}, libmicrohttpd12")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "bubblewrap, ca-certificates, libcurl4, libgit2-${git2_series}")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "git")
 include(CPack)

@@ -4,68 +4,18 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <charconv>
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
+#include "base/http/connection.hpp"
 #include "base/text.hpp"
 #include "sandbox/network/upstream.hpp"
 
 namespace lockstep::sandbox {
 namespace {
 
-constexpr size_t longestHead = size_t{64} << 10;
+constexpr size_t maxHeadBytes = size_t{64} << 10;
 constexpr std::chrono::seconds headPatience{30};
-
-/// A stream, and what has been read from it but not used.
-struct Inflow {
-  async::Stream& stream;
-  std::string unread;
-
-  Task<> readMore(std::stop_token stop) {
-    std::vector<char> buffer(size_t{32} << 10);
-    const size_t count = co_await stream.readSome(buffer, stop);
-    if (count == 0) throw Failure(Fault::ioError, "The connection ended early.");
-    unread.append(buffer.data(), count);
-  }
-
-  /// What comes before the mark.
-  Task<std::string> takeUntil(std::string_view mark, std::stop_token stop) {
-    while (unread.find(mark) == std::string::npos) {
-      if (unread.size() > longestHead)
-        throw Failure(Fault::invalidArguments, "The head is over 64 KiB.");
-      co_await readMore(stop);
-    }
-    std::string taken = unread.substr(0, unread.find(mark));
-    unread.erase(0, taken.size() + mark.size());
-    co_return taken;
-  }
-
-  Task<> copyTo(async::Stream& to, uint64_t bytes, std::stop_token stop) {
-    while (bytes > 0) {
-      if (unread.empty()) co_await readMore(stop);
-      const size_t count = std::min<uint64_t>(bytes, unread.size());
-      co_await to.writeAll(std::string_view(unread).substr(0, count), stop);
-      unread.erase(0, count);
-      bytes -= count;
-    }
-  }
-
-  /// Frames each chunk anew, so that the next hop sees the body end where this one does.
-  Task<> copyChunksTo(async::Stream& to, std::stop_token stop) {
-    for (uint64_t size = 1; size > 0;) {
-      const std::string line = co_await takeUntil("\r\n", stop);
-      if (std::from_chars(line.data(), line.data() + line.size(), size, 16).ec != std::errc()) {
-        throw Failure(Fault::invalidArguments, "A chunk's size is not valid.");
-      }
-      const std::string header = fmt::format("{:x}\r\n", size);
-      co_await to.writeAll(header, stop);
-      co_await copyTo(to, size, stop);
-      co_await takeUntil("\r\n", stop);
-      co_await to.writeAll("\r\n", stop);
-    }
-  }
-};
 
 std::string errorReply(std::string_view status, std::string_view message,
                        std::string_view headers = {}) {
@@ -101,19 +51,19 @@ class EgressProxy::Exchange {
     if (refusal.empty()) {
       co_await exchange.relay();
     } else {
-      co_await exchange.refuse(refusal);
+      co_await exchange.client_.finishWith(std::move(refusal), stop);
     }
   }
 
   Exchange(EgressProxy& proxy, async::Stream& client, const std::stop_token& stop)
-      : proxy_(proxy), client_{client}, work_(stop) {}
+      : proxy_(proxy), client_(client), work_(stop) {}
 
  private:
   /// Connects to the server, or returns the reply that asks for the credential.
   Task<std::string> open() {
     {
       const async::Deadline patience(work_.token(), headPatience);
-      const std::string head = co_await client_.takeUntil("\r\n\r\n", patience.token());
+      const std::string head = co_await client_.readHead(maxHeadBytes, patience.token());
       request_ = EgressRequest::parse(head);
     }
     // Compared as digests, so that the time taken says nothing about the credential.
@@ -166,17 +116,6 @@ class EgressProxy::Exchange {
     throw Failure(Fault::denied, missing + " is not among the hosts that this command may reach.");
   }
 
-  Task<> refuse(const std::string& reply) {
-    co_await client_.stream.writeAll(reply, work_.token());
-    // Closing with input unread would reset the connection, and the reply could be lost.
-    ::shutdown(client_.stream.fd(), SHUT_WR);
-    work_.restart(std::chrono::seconds(1));
-    while (true) {
-      co_await client_.readMore(work_.token());
-      client_.unread.clear();
-    }
-  }
-
   Task<> relay() {
     const std::stop_token stop = work_.token();
     if (upstream_ || !request_.tunnel) {
@@ -191,7 +130,7 @@ class EgressProxy::Exchange {
     async::TaskGroup sending;
     sending.spawn(sendBody());
     try {
-      co_await pour(*server_, client_.stream, stop);
+      co_await pour(*server_, client_.stream(), stop);
       work_.restart(std::chrono::seconds(1));
     } catch (const Failure&) {
       work_.stop();
@@ -201,32 +140,39 @@ class EgressProxy::Exchange {
 
   Task<> tunnel() {
     const std::stop_token stop = work_.token();
-    Inflow server{*server_};
+    HttpConnection server(*server_);
     if (upstream_) {
-      const std::string head = co_await server.takeUntil("\r\n\r\n", stop);
+      const std::string head = co_await server.readHead(maxHeadBytes, stop);
       const std::string status = firstLine(head, 100);
       // Bridged to a proxy that has refused, the command could ask it for any other host.
       if (!status.starts_with("HTTP/1.") || status.find(" 2") != status.find(' ')) {
         const std::string reply =
             errorReply("502 Bad Gateway", "The user's own proxy answered: " + status);
-        co_await refuse(reply);
+        co_await client_.finishWith(reply, stop);
+        co_return;
       }
     }
-    const std::string established = "HTTP/1.1 200 Connection established\r\n\r\n" + server.unread;
-    co_await client_.stream.writeAll(established, stop);
-    co_await server_->writeAll(client_.unread, stop);
-    co_await bridge(client_.stream, *server_, stop);
+    const std::string established =
+        "HTTP/1.1 200 Connection established\r\n\r\n" + server.takeUnread();
+    co_await client_.stream().writeAll(established, stop);
+    const std::string sentEarly = client_.takeUnread();
+    co_await server_->writeAll(sentEarly, stop);
+    co_await bridge(client_.stream(), *server_, stop);
   }
 
   /// Only this request's body goes on: what follows it could be a request for another host.
   Task<> sendBody() {
     try {
-      if (request_.chunked) {
-        co_await client_.copyChunksTo(*server_, work_.token());
-      } else {
-        co_await client_.copyTo(*server_, request_.bodyBytes, work_.token());
+      HttpBodyDecoder body(request_.head);
+      while (!body.complete()) {
+        std::string piece = co_await client_.readBody(body, work_.token());
+        // Chunks are framed anew, so that the next hop sees the body end where this one does.
+        if (request_.head.chunked) {
+          if (!piece.empty()) piece = fmt::format("{:x}\r\n{}\r\n", piece.size(), piece);
+          if (body.complete()) piece += "0\r\n\r\n";
+        }
+        co_await server_->writeAll(piece, work_.token());
       }
-      client_.unread.clear();
       co_await client_.readMore(work_.token());
       work_.stop();
     } catch (const Failure&) {
@@ -236,7 +182,7 @@ class EgressProxy::Exchange {
   }
 
   EgressProxy& proxy_;
-  Inflow client_;
+  HttpConnection client_;
   async::Deadline work_;
   EgressRequest request_;
   std::optional<Upstream> upstream_;

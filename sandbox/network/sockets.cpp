@@ -1,5 +1,6 @@
 #include "sandbox/network/sockets.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <netdb.h>
 #include <netinet/in.h>
@@ -191,6 +192,7 @@ Task<> Acceptor::acceptAll() {
     co_await listener_->readable(stop);
     Fd connection(::accept(listener_->fd(), nullptr, nullptr));
     if (connection) {
+      ::fcntl(connection.get(), F_SETFD, FD_CLOEXEC);
       tasks_.spawn(serve(std::move(connection)));
     } else if (errno == EMFILE || errno == ENFILE) {
       co_await async::sleep(std::chrono::milliseconds(50), stop);

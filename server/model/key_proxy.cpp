@@ -12,6 +12,7 @@
 #include <array>
 #include <utility>
 
+#include "base/http/connection.hpp"
 #include "server/model/exchange.hpp"
 
 namespace lockstep::model {
@@ -65,29 +66,15 @@ std::string errorResponse(int status, const std::string& message, bool mayPass =
                       mayPass);
 }
 
-Task<> readMore(async::Stream& client, std::string& received, std::stop_token stop) {
-  std::vector<char> buffer(size_t{64} << 10);
-  const size_t count = co_await client.readSome(buffer, std::move(stop));
-  if (count == 0) throw Cancelled();
-  received.append(buffer.data(), count);
-}
-
-/// Leaves the body in `received`.
-Task<ProxyRequest> readProxyRequest(async::Stream& client, std::string& received,
-                                    std::stop_token stop) {
-  constexpr std::string_view blankLine = "\r\n\r\n";
-  const async::Deadline patience(stop, std::chrono::minutes(1));
-  while (received.find(blankLine) > ProxyRequest::maxHeadBytes) {
-    if (received.size() > ProxyRequest::maxHeadBytes) {
-      throw Failure(Fault::invalidArguments, "The request's headers are too long.");
-    }
-    co_await readMore(client, received, patience.token());
-  }
-  const size_t headBytes = received.find(blankLine);
-  ProxyRequest request = ProxyRequest::parse(std::string_view(received).substr(0, headBytes));
-  received.erase(0, headBytes + blankLine.size());
-  while (received.size() < request.bodyBytes) co_await readMore(client, received, patience.token());
-  received.resize(request.bodyBytes);
+Task<ProxyRequest> readProxyRequest(async::Stream& client, std::stop_token stop) {
+  const async::Deadline timeout(stop, std::chrono::minutes(1));
+  HttpConnection connection(client);
+  const std::string text =
+      co_await connection.readHead(ProxyRequest::maxHeadBytes, timeout.token());
+  const HttpHead head = HttpHead::parse(text);
+  ProxyRequest request = ProxyRequest::from(head);
+  HttpBodyDecoder body(head);
+  while (!body.complete()) request.body += co_await connection.readBody(body, timeout.token());
   co_return request;
 }
 
@@ -147,10 +134,9 @@ Task<> KeyProxy::serveClient(Fd connection, std::stop_token stop) {
   async::TaskGroup watcher;
   std::string refusal;
   try {
-    std::string body;
-    ProxyRequest request = co_await readProxyRequest(client, body, work.token());
+    ProxyRequest request = co_await readProxyRequest(client, work.token());
     watcher.spawn(stopAtHangUp(client, work));
-    co_await answer(client, std::move(request), std::move(body), work.token());
+    co_await answer(client, std::move(request), work.token());
   } catch (const Cancelled&) {
     work.stop();
   } catch (const std::exception& error) {
@@ -161,8 +147,7 @@ Task<> KeyProxy::serveClient(Fd connection, std::stop_token stop) {
   co_await client.writeAll(refusal, stop);
 }
 
-Task<> KeyProxy::answer(async::Stream& client, ProxyRequest request, std::string body,
-                        std::stop_token stop) {
+Task<> KeyProxy::answer(async::Stream& client, ProxyRequest request, std::stop_token stop) {
   if (request.kind == ProxyRequest::Kind::providers) {
     const std::vector<std::string> names = co_await gateway_.providersInUse(stop);
     const std::string response = jsonResponse(200, {{"providers", names}});
@@ -172,10 +157,10 @@ Task<> KeyProxy::answer(async::Stream& client, ProxyRequest request, std::string
   const Provider provider = findProvider(*settings_, request.provider);
   const Route route = request.kind == ProxyRequest::Kind::list ? Route::list : Route::complete;
   co_await gateway_.fetchKey(provider, stop);
-  redactor_.redact(body);
+  redactor_.redact(request.body);
   std::string failure;
   try {
-    http::Response response = co_await gateway_.send(provider, route, body, stop);
+    http::Response response = co_await gateway_.send(provider, route, request.body, stop);
     co_await relay(client, std::move(response), stop);
   } catch (const http::TransportFailure& error) {
     failure =

@@ -27,8 +27,7 @@ class KeyProxy {
  private:
   Task<> acceptClients(std::stop_token stop);
   Task<> serveClient(Fd connection, std::stop_token stop);
-  Task<> answer(async::Stream& client, ProxyRequest request, std::string body,
-                std::stop_token stop);
+  Task<> answer(async::Stream& client, ProxyRequest request, std::stop_token stop);
   Task<> relay(async::Stream& client, http::Response response, std::stop_token stop);
 
   const config::Settings* settings_;

@@ -3,6 +3,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/http/request.hpp"
+
 namespace lockstep::model {
 
 /// What a server asks of `lockstep proxy`. It names no URL and gives no header to pass on, so a
@@ -15,11 +17,11 @@ struct ProxyRequest {
 
   Kind kind = Kind::providers;
   std::string provider;
-  size_t bodyBytes = 0;
+  std::string body;
 
-  /// Reads an HTTP request up to its blank line. Throws `invalidArguments` for all but
-  /// `GET /providers`, `GET /provider` and `POST /provider`.
-  static ProxyRequest parse(std::string_view head);
+  /// All but the body. Throws `invalidArguments` unless it is `GET /providers`, `GET /provider` or
+  /// `POST /provider`, with a length that is within the limit.
+  static ProxyRequest from(const HttpHead& head);
 };
 
 /// Names the provider in a request for `/provider`.

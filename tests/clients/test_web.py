@@ -5,6 +5,7 @@ import http.client
 import http.server
 import json
 import os
+import re
 import socket
 import threading
 
@@ -110,6 +111,22 @@ def test_request_size_and_connections_are_limited(site):
             idle.enter_context(socket.create_connection(("127.0.0.1", site.port)))
         assert not is_served()
     until(is_served)
+
+
+def test_a_connection_carries_requests_until_one_is_malformed(site):
+    host = f"Host: 127.0.0.1:{site.port}\r\n"
+    requests = (
+        f"HEAD / HTTP/1.1\r\n{host}\r\n"
+        f"POST /login HTTP/1.1\r\n{host}Expect: 100-continue\r\nTransfer-Encoding: chunked\r\n\r\n"
+        "2\r\n{}\r\n0\r\n\r\n"
+        f"GET /chat/%63hat.js?v=1 HTTP/1.1\r\n{host}\r\n"
+        f"POST /login HTTP/1.1\r\n{host}Content-Length: 1\r\nContent-Length: 2\r\n\r\n"
+        f"GET / HTTP/1.1\r\n{host}\r\n")
+    with socket.create_connection(("127.0.0.1", site.port), TIMEOUT) as client:
+        client.sendall(requests.encode())
+        received = client.makefile("rb").read()
+    assert re.findall(rb"HTTP/1\.1 (\d+) ", received) == [b"405", b"100", b"401", b"200", b"400"]
+    assert b"Only GET" not in received and b"given twice" in received
 
 
 def test_only_its_owner_reads_the_connection_file(site, cli):

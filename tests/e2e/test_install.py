@@ -55,7 +55,7 @@ def from_deb(build, scratch, _env):
     output("cpack", "-G", "DEB", "-B", scratch / "packages", cwd=build)
     [package] = (scratch / "packages").glob("*.deb")
     needs = output("dpkg-deb", "--field", package, "Depends")
-    for name in ("bubblewrap", "libcurl4", "libgit2", "libmicrohttpd", "libssl3"):
+    for name in ("bubblewrap", "libcurl4", "libgit2", "libssl3"):
         assert name in needs
     output("dpkg-deb", "--extract", package, scratch / "root")
     return scratch / "root/usr"

@@ -14,6 +14,7 @@ void frames(std::string_view input);
 void json(std::string_view input);
 void sse(std::string_view input);
 void reply(std::string_view input);
+void httpRequest(std::string_view input);
 void proxy(std::string_view input);
 
 void patch(std::string_view input);

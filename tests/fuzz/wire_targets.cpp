@@ -37,6 +37,20 @@ std::string eventsOf(std::string_view input, size_t chunk) {
   return seen;
 }
 
+/// The body and what follows it, or "!" if it is refused.
+std::string bodyOf(const HttpHead& head, std::string_view input, size_t chunk) {
+  HttpBodyDecoder decoder(head);
+  std::string body;
+  std::string unread;
+  const bool valid = accepts([&] {
+    for (size_t at = 0; at < input.size(); at += chunk) {
+      unread += input.substr(at, chunk);
+      body += decoder.take(unread);
+    }
+  });
+  return valid ? body + (decoder.complete() ? "|" : "?") + unread : "!";
+}
+
 /// Whatever a provider sends must survive the log, and go back to it in the next request.
 void decodeAndReplay(model::Api api, std::string_view input) {
   const auto decoder = model::makeDecoder(api);
@@ -93,15 +107,23 @@ void reply(std::string_view input) {
   }
 }
 
+void httpRequest(std::string_view input) {
+  const size_t end = input.find("\r\n\r\n");
+  const HttpHead head = HttpHead::parse(input.substr(0, end));
+  require(!head.chunked || head.bodyBytes == 0);
+  const std::string_view rest = end == std::string_view::npos ? "" : input.substr(end + 4);
+  require(bodyOf(head, rest, 1) == bodyOf(head, rest, rest.size()));
+}
+
 void proxy(std::string_view input) {
-  accepts([&] { model::ProxyRequest::parse(input); });
+  accepts([&] { model::ProxyRequest::from(HttpHead::parse(input)); });
   const auto request = sandbox::EgressRequest::parse(input);
   const std::string passedOn = request.forwarded(true, {});
   require(accepts([&] {
     const auto next = sandbox::EgressRequest::parse(passedOn.substr(0, passedOn.find("\r\n\r\n")));
     require(next.target == request.target && next.authorization.empty());
-    require(request.tunnel ||
-            (next.bodyBytes == request.bodyBytes && next.chunked == request.chunked));
+    require(request.tunnel || (next.head.bodyBytes == request.head.bodyBytes &&
+                               next.head.chunked == request.head.chunked));
   }));
 }
 

@@ -1,7 +1,3 @@
-# Only the header: the library is loaded by `lockstep web`.
-find_path(MICROHTTPD_INCLUDE_DIR microhttpd.h REQUIRED)
-target_include_directories(lockstep_server SYSTEM PRIVATE ${MICROHTTPD_INCLUDE_DIR})
-
 # The page's files are built in as they are, and listed in a table that assets.cpp includes.
 set(page ${PROJECT_SOURCE_DIR}/clients/web)
 file(GLOB_RECURSE assets CONFIGURE_DEPENDS RELATIVE ${page}

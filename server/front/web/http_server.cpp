@@ -1,20 +1,19 @@
 #include "server/front/web/http_server.hpp"
 
-#include <microhttpd.h>
-#include <netinet/in.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/socket.h>
 
-#include <charconv>
-#include <future>
-
-#include "base/async/sync.hpp"
-#include "base/dynamic_library.hpp"
 #include "base/failure.hpp"
+#include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 
 namespace lockstep::web {
 namespace {
 
-constexpr unsigned idleSeconds = 20;
+/// How long a client may take over a head, or over each piece of a body or a response.
+constexpr std::chrono::seconds idleLimit{20};
 
 constexpr std::pair<const char*, const char*> guardHeaders[] = {
     {"Content-Security-Policy",
@@ -29,142 +28,130 @@ constexpr std::pair<const char*, const char*> guardHeaders[] = {
     {"X-Frame-Options", "DENY"},
 };
 
-/// Linking it would load GnuTLS before every `lockstep serve`.
-struct Microhttpd : DynamicLibrary {
-  Microhttpd()
-      : DynamicLibrary({"libmicrohttpd.so.12", "libmicrohttpd.12.dylib"}, "libmicrohttpd12") {}
-
-  LOCKSTEP_LIBRARY_FUNCTION(start, MHD_start_daemon);
-  LOCKSTEP_LIBRARY_FUNCTION(stop, MHD_stop_daemon);
-  LOCKSTEP_LIBRARY_FUNCTION(info, MHD_get_daemon_info);
-  LOCKSTEP_LIBRARY_FUNCTION(visitValues, MHD_get_connection_values);
-  LOCKSTEP_LIBRARY_FUNCTION(setOption, MHD_set_connection_option);
-  LOCKSTEP_LIBRARY_FUNCTION(createResponse, MHD_create_response_from_buffer);
-  LOCKSTEP_LIBRARY_FUNCTION(destroyResponse, MHD_destroy_response);
-  LOCKSTEP_LIBRARY_FUNCTION(addHeader, MHD_add_response_header);
-  LOCKSTEP_LIBRARY_FUNCTION(queueResponse, MHD_queue_response);
-};
-
-MHD_Result keepHeader(void* request, MHD_ValueKind /*kind*/, const char* name, const char* value) {
-  const auto [header, isNew] =
-      static_cast<Request*>(request)->headers.try_emplace(asciiLower(name));
-  if (!isNew) header->second += ", ";
-  if (value != nullptr) header->second += value;
-  return MHD_YES;
+Fd openListeningSocket() {
+  Fd socket(::socket(AF_INET, SOCK_STREAM, 0));
+  if (!socket) throwSystemError("Cannot listen on 127.0.0.1");
+  ::fcntl(socket.get(), F_SETFD, FD_CLOEXEC);
+  return socket;
 }
 
-void forgetRequest(void* /*daemon*/, MHD_Connection* /*connection*/, void** slot,
-                   MHD_RequestTerminationCode /*why*/) {
-  const std::unique_ptr<Request> request(static_cast<Request*>(std::exchange(*slot, nullptr)));
+std::string_view reasonPhrase(Status status) {
+  switch (status) {
+    case Status::ok: return "OK";
+    case Status::badRequest: return "Bad Request";
+    case Status::unauthorized: return "Unauthorized";
+    case Status::forbidden: return "Forbidden";
+    case Status::notFound: return "Not Found";
+    case Status::methodNotAllowed: return "Method Not Allowed";
+    case Status::tooLarge: return "Content Too Large";
+    case Status::unavailable: break;
+  }
+  return "Service Unavailable";
 }
 
-bool announcesTooMuch(const Request& request) {
-  const std::string_view text = request.header("content-length");
-  size_t length = 0;
-  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), length);
-  return parsed.ec == std::errc::result_out_of_range || length > maxBodyBytes;
+std::string responseHead(const Response& response, bool keepOpen) {
+  std::string head = fmt::format("HTTP/1.1 {} {}\r\nContent-Type: {}\r\nContent-Length: {}\r\n{}",
+                                 static_cast<unsigned>(response.status),
+                                 reasonPhrase(response.status), response.contentType,
+                                 response.body.size(), keepOpen ? "" : "Connection: close\r\n");
+  for (const auto& [name, value] : response.headers) head += fmt::format("{}: {}\r\n", name, value);
+  for (const auto& [name, value] : guardHeaders) head += fmt::format("{}: {}\r\n", name, value);
+  return head + "\r\n";
+}
+
+Task<> refuseAndClose(HttpConnection& client, Status status, std::string message,
+                      std::stop_token stop) {
+  const Response response = Response::refusal(status, message);
+  const async::Deadline idle(stop, idleLimit);
+  co_await client.finishWith(responseHead(response, false) + response.body, idle.token());
+}
+
+Request requestOf(const HttpHead& head) {
+  const std::string_view target = head.target;
+  Request request{.method = head.method,
+                  .path = percentDecoded(target.substr(0, target.find('?')))};
+  for (const HttpHead::Header& header : head.headers) {
+    const auto [kept, isNew] = request.headers.try_emplace(header.name, header.value);
+    if (!isNew) kept->second.append(", ").append(header.value);
+  }
+  return request;
+}
+
+Task<std::string> receiveBody(HttpConnection& client, const HttpHead& head, std::stop_token stop) {
+  async::Deadline idle(stop, idleLimit);
+  if (asciiLower(head.header("expect")) == "100-continue") {
+    co_await client.stream().writeAll("HTTP/1.1 100 Continue\r\n\r\n", idle.token());
+  }
+  std::string body;
+  for (HttpBodyDecoder decoder(head); !decoder.complete(); idle.restart(idleLimit)) {
+    body += co_await client.readBody(decoder, idle.token());
+    // The client is still sending and would not read a response, so this hangs up.
+    if (body.size() > maxBodyBytes) throw Cancelled();
+  }
+  co_return body;
+}
+
+Task<> sendAll(async::Stream& client, std::string bytes, std::stop_token stop) {
+  constexpr size_t pieceBytes = size_t{64} << 10;
+  for (size_t at = 0; at < bytes.size(); at += pieceBytes) {
+    const async::Deadline idle(stop, idleLimit);
+    co_await client.writeAll(std::string_view(bytes).substr(at, pieceBytes), idle.token());
+  }
+}
+
+Task<Response> respond(const HttpServer::Handler& handler, Request request) {
+  try {
+    co_return co_await handler(std::move(request));
+  } catch (const std::exception& error) {
+    co_return Response::refusal(Status::badRequest, error.what());
+  }
 }
 
 }  // namespace
 
-struct HttpServer::Daemon {
-  using Promise = std::shared_ptr<std::promise<Response>>;
+HttpServer::HttpServer(Handler handler)
+    : handler_(std::move(handler)),
+      acceptor_(openListeningSocket(), sandbox::loopbackAddresses().front(), 0,
+                [this](async::Stream& client, std::stop_token stop) {
+                  return serve(client, std::move(stop));
+                }) {}
 
-  Handler handler;
-  const Microhttpd& mhd = loaded<Microhttpd>();
-  MHD_Daemon* running = nullptr;
-  async::TaskGroup handling;
-  bool stopping = false;
-
-  /// Called for the headers, then for each piece of the body, then once more.
-  static MHD_Result onProgress(void* self, MHD_Connection* connection, const char* path,
-                               const char* method, const char* /*version*/, const char* piece,
-                               size_t* pieceSize, void** slot) try {
-    auto& daemon = *static_cast<Daemon*>(self);
-    if (*slot == nullptr) {
-      auto request = std::make_unique<Request>(Request{.method = method, .path = path});
-      daemon.mhd.visitValues(connection, MHD_HEADER_KIND, keepHeader, request.get());
-      if (announcesTooMuch(*request)) {
-        return daemon.send(connection,
-                           Response::refusal(Status::tooLarge, "The request is over 1 MiB."));
-      }
-      *slot = request.release();
-      return MHD_YES;
+Task<> HttpServer::serve(async::Stream& client, std::stop_token stop) {
+  if (connections_ >= maxConnections) co_return;
+  ++connections_;
+  const ScopeExit leave([this] { --connections_; });
+  HttpConnection connection(client);
+  std::string complaint;
+  try {
+    for (bool open = true; open && !stop.stop_requested();) {
+      open = co_await answerNext(connection, stop);
     }
-    auto& request = *static_cast<Request*>(*slot);
-    if (*pieceSize == 0) return daemon.send(connection, daemon.waitForAnswer(connection, request));
-    request.body.append(piece, std::exchange(*pieceSize, 0));
-    // No response can be sent in the middle of a body, so this hangs up.
-    return request.body.size() <= maxBodyBytes ? MHD_YES : MHD_NO;
-  } catch (const std::exception&) {
-    return MHD_NO;
+    co_return;
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::invalidArguments) throw;
+    complaint = failure.what();
   }
-
-  Response waitForAnswer(MHD_Connection* connection, Request& request) {
-    const auto promise = std::make_shared<std::promise<Response>>();
-    std::future<Response> future = promise->get_future();
-    async::post([this, &request, promise] { handling.spawn(answer(std::move(request), promise)); });
-    // The time that a handler takes is not the client's idleness.
-    mhd.setOption(connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-    Response response = future.get();
-    mhd.setOption(connection, MHD_CONNECTION_OPTION_TIMEOUT, idleSeconds);
-    return response;
-  }
-
-  Task<> answer(Request request, Promise promise) const {
-    Response response = Response::shuttingDown();
-    try {
-      if (!stopping) response = co_await handler(std::move(request));
-    } catch (const std::exception& error) {
-      response = Response::refusal(Status::badRequest, error.what());
-    }
-    promise->set_value(std::move(response));
-  }
-
-  MHD_Result send(MHD_Connection* connection, Response response) const {
-    const std::unique_ptr<MHD_Response, decltype(mhd.destroyResponse)> built(
-        mhd.createResponse(response.body.size(), response.body.data(), MHD_RESPMEM_MUST_COPY),
-        mhd.destroyResponse);
-    if (!built) return MHD_NO;
-    response.headers.emplace_back("Content-Type", response.contentType);
-    response.headers.insert(response.headers.end(), std::begin(guardHeaders),
-                            std::end(guardHeaders));
-    for (const auto& [name, value] : response.headers) {
-      if (mhd.addHeader(built.get(), name.c_str(), value.c_str()) != MHD_YES) return MHD_NO;
-    }
-    return mhd.queueResponse(connection, static_cast<unsigned>(response.status), built.get());
-  }
-};
-
-HttpServer::HttpServer(Handler handler) : daemon_(std::make_unique<Daemon>()) {
-  daemon_->handler = std::move(handler);
-  sockaddr_in address{};
-  address.sin_family = AF_INET;
-  address.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-  const unsigned flags =
-      MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC;
-  // clang-format off
-  daemon_->running = daemon_->mhd.start(flags, 0, nullptr, nullptr, Daemon::onProgress, daemon_.get(),
-                                        MHD_OPTION_SOCK_ADDR, &address,
-                                        MHD_OPTION_CONNECTION_LIMIT, maxConnections,
-                                        MHD_OPTION_CONNECTION_TIMEOUT, idleSeconds,
-                                        MHD_OPTION_NOTIFY_COMPLETED, forgetRequest, nullptr,
-                                        MHD_OPTION_END);
-  // clang-format on
-  if (daemon_->running == nullptr) throwSystemError("Cannot listen on 127.0.0.1");
+  co_await refuseAndClose(connection, Status::badRequest, std::move(complaint), stop);
 }
 
-HttpServer::~HttpServer() = default;
+Task<bool> HttpServer::answerNext(HttpConnection& client, std::stop_token stop) {
+  const async::Deadline idle(stop, idleLimit);
+  const std::string text = co_await client.readHead(maxHeadBytes, idle.token());
+  const HttpHead head = HttpHead::parse(text);
+  if (head.bodyBytes > maxBodyBytes) {
+    co_await refuseAndClose(client, Status::tooLarge, "The request is over 1 MiB.", stop);
+    co_return false;
+  }
+  Request request = requestOf(head);
+  request.body = co_await receiveBody(client, head, stop);
+  const Response response = co_await respond(handler_, std::move(request));
 
-uint16_t HttpServer::port() const {
-  return daemon_->mhd.info(daemon_->running, MHD_DAEMON_INFO_BIND_PORT)->port;
-}
-
-Task<> HttpServer::stop() {
-  daemon_->stopping = true;
-  co_await daemon_->handling.join();
-  // It joins the connections' threads, which may still be waiting for the loop.
-  co_await async::offload([this] { daemon_->mhd.stop(daemon_->running); });
+  const bool keepOpen =
+      head.version == "HTTP/1.1" && asciiLower(head.header("connection")) != "close";
+  std::string bytes = responseHead(response, keepOpen);
+  if (head.method != "HEAD") bytes += response.body;
+  co_await sendAll(client.stream(), std::move(bytes), stop);
+  co_return keepOpen;
 }
 
 }  // namespace lockstep::web

@@ -2,35 +2,38 @@
 
 #include <cstdint>
 #include <functional>
-#include <memory>
 
 #include "base/async/task.hpp"
+#include "base/http/connection.hpp"
+#include "sandbox/network/sockets.hpp"
 #include "server/front/web/message.hpp"
 
 namespace lockstep::web {
 
+inline constexpr size_t maxHeadBytes = size_t{32} << 10;
 inline constexpr size_t maxBodyBytes = size_t{1} << 20;
 inline constexpr unsigned maxConnections = 64;
 
-/// HTTP on a free port of 127.0.0.1, by libmicrohttpd. Each connection has a thread, which hands
-/// whole requests to the loop. Every response forbids framing, caching and outside resources.
+/// HTTP/1 on a free port of 127.0.0.1, served on the event loop. Every response forbids framing,
+/// caching and outside resources.
 class HttpServer {
  public:
-  /// Runs on the loop.
   using Handler = std::function<Task<Response>(Request)>;
 
   explicit HttpServer(Handler handler);
-  HttpServer(const HttpServer&) = delete;
-  HttpServer& operator=(const HttpServer&) = delete;
-  ~HttpServer();
 
-  uint16_t port() const;
+  uint16_t port() const { return acceptor_.port(); }
   /// Waits for the handlers that are running. Await it before destroying this.
-  Task<> stop();
+  Task<> stop() { return acceptor_.close(); }
 
  private:
-  struct Daemon;
-  std::unique_ptr<Daemon> daemon_;
+  Task<> serve(async::Stream& client, std::stop_token stop);
+  /// False if the connection is not to be used again.
+  Task<bool> answerNext(HttpConnection& client, std::stop_token stop);
+
+  Handler handler_;
+  unsigned connections_ = 0;
+  sandbox::Acceptor acceptor_;
 };
 
 }  // namespace lockstep::web

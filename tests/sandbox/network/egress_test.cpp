@@ -68,7 +68,7 @@ TEST_CASE("a request is passed on without the credential, for the host that was 
       "Connection: keep-alive\r\nContent-Length: 5\r\nAccept: */*");
   CHECK(request.target.toString() == "example.com:80");
   CHECK(request.authorization == "Basic x");
-  CHECK(request.bodyBytes == 5);
+  CHECK(request.head.bodyBytes == 5);
   CHECK(request.forwarded(false, "") ==
         "POST /?q HTTP/1.1\r\nHost: example.com\r\nConnection: close\r\n"
         "Content-Length: 5\r\nAccept: */*\r\n\r\n");

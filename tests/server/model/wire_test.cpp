@@ -258,16 +258,19 @@ TEST_CASE("errors: each provider's overflow is recognised, and nothing else") {
 }
 
 TEST_CASE("key proxy: only its three requests parse") {
-  const ProxyRequest request =
-      ProxyRequest::parse("POST /provider HTTP/1.1\r\nLockstep-Provider: a\r\nContent-Length: 12");
+  const HttpHead post =
+      HttpHead::parse("POST /provider HTTP/1.1\r\nLockstep-Provider: a\r\nContent-Length: 12");
+  const ProxyRequest request = ProxyRequest::from(post);
   CHECK(request.kind == ProxyRequest::Kind::complete);
   CHECK(request.provider == "a");
-  CHECK(request.bodyBytes == 12);
+  CHECK(post.bodyBytes == 12);
   for (const char* head : {"", "GET /provider/../x HTTP/1.1", "CONNECT a.test:443 HTTP/1.1",
                            "POST /provider HTTP/1.1\r\ncontent-length: -1",
                            "POST /provider HTTP/1.1\r\ncontent-length: 999999999999",
                            "POST /provider HTTP/1.1\r\ntransfer-encoding: chunked"}) {
-    CHECK(testing::failureOf([&] { ProxyRequest::parse(head); }).starts_with("invalid_arguments"));
+    CHECK(testing::failureOf([&] {
+            ProxyRequest::from(HttpHead::parse(head));
+          }).starts_with("invalid_arguments"));
   }
 }
 
