@@ -6,7 +6,7 @@
 #include <asio/steady_timer.hpp>
 #include <asio/thread_pool.hpp>
 #include <cstdio>
-#include <optional>
+#include <map>
 
 #include "base/async/context.hpp"
 #include "base/async/sync.hpp"
@@ -15,18 +15,16 @@
 namespace lockstep::async {
 namespace {
 
-// Enough that a long search and an fsync leave room for hashing.
-constexpr size_t poolThreads = 4;
+constexpr size_t threadsPerLane = 4;
 
-std::optional<asio::thread_pool>& startedPool() {
-  static std::optional<asio::thread_pool> threads;
-  return threads;
+std::map<Lane, asio::thread_pool>& startedPools() {
+  static std::map<Lane, asio::thread_pool> pools;
+  return pools;
 }
 
-asio::thread_pool& pool() {
+asio::thread_pool& poolOf(Lane lane) {
   // Made on first use, to keep threads off the start-up path.
-  std::optional<asio::thread_pool>& threads = startedPool();
-  return threads ? *threads : threads.emplace(poolThreads);
+  return startedPools().try_emplace(lane, threadsPerLane).first->second;
 }
 
 struct Detached {
@@ -64,11 +62,12 @@ struct NextRound : std::suspend_always {
 };
 
 struct OnPool : std::suspend_always {
+  Lane lane;
   std::function<void()>* work;
   std::exception_ptr* error;
 
   void await_suspend(std::coroutine_handle<> caller) const {
-    asio::post(pool(), [*this, caller] {
+    asio::post(poolOf(lane), [*this, caller] {
       try {
         (*work)();
       } catch (...) {
@@ -95,7 +94,7 @@ void run(Task<> main) {
   if (error) std::rethrow_exception(error);
 }
 
-void stopPool() { startedPool().reset(); }
+void stopPool() { startedPools().clear(); }
 
 void detach(Task<> task) { runAlone(std::move(task)); }
 
@@ -114,9 +113,9 @@ void throwIfCancelled(const std::stop_token& stop) {
   if (stop.stop_requested()) throw Cancelled();
 }
 
-Task<> runOnPool(std::function<void()> work) {
+Task<> runOnPool(Lane lane, std::function<void()> work) {
   std::exception_ptr error;
-  const OnPool hop{{}, &work, &error};
+  const OnPool hop{{}, lane, &work, &error};
   co_await hop;
   if (error) std::rethrow_exception(error);
 }

@@ -46,19 +46,28 @@ Task<> sleep(Duration duration, std::stop_token stop = {});
 
 void throwIfCancelled(const std::stop_token& stop);
 
-Task<> runOnPool(std::function<void()> work);
+/// Each lane has threads of its own, so work in one never waits behind work in another.
+enum class Lane {
+  general,
+  /// Work that makes data durable. A turn cannot go on or end until it is done.
+  sync,
+  /// Searches and listings. A model may ask for many at once, and each may read the whole tree.
+  search,
+};
 
-/// Runs blocking work on the thread pool, and returns what it returns or throws. The caller stays
+Task<> runOnPool(Lane lane, std::function<void()> work);
+
+/// Runs blocking work on another thread, and returns what it returns or throws. The caller stays
 /// suspended until then, so the work may capture its locals by reference.
 template <typename Work>
-Task<std::invoke_result_t<Work&>> offload(Work work) {
+Task<std::invoke_result_t<Work&>> offload(Lane lane, Work work) {
   using Result = std::invoke_result_t<Work&>;
   if constexpr (std::is_void_v<Result>) {
-    co_await runOnPool(std::ref(work));
+    co_await runOnPool(lane, std::ref(work));
   } else {
     std::optional<Result> result;
     const auto keep = [&] { result.emplace(work()); };
-    co_await runOnPool(std::ref(keep));
+    co_await runOnPool(lane, std::ref(keep));
     co_return std::move(result).value();
   }
 }
@@ -68,6 +77,11 @@ template <typename Work>
 Task<std::invoke_result_t<Work&>> offloadIf(bool slow, Work work) {
   if (!slow) co_return work();
   co_return co_await offload(std::ref(work));
+}
+
+template <typename Work>
+Task<std::invoke_result_t<Work&>> offload(Work work) {
+  return offload(Lane::general, std::move(work));
 }
 
 /// Calls an action once after a delay, unless it is restarted, cancelled or destroyed first.

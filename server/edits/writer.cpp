@@ -147,11 +147,11 @@ Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label,
     co_return edited;
   };
   const auto rollBack = [&]() -> Task<> {
-    if (disk) co_await async::offload([&] { disk->rollBack(); });
+    if (disk) co_await async::offload(async::Lane::sync, [&] { disk->rollBack(); });
   };
-  if (disk) co_await async::offload([&] { disk->commit(plan.disk, plan.bufferIntents()); });
+  if (disk) co_await async::offload(async::Lane::sync, [&] { disk->commit(plan.disk, plan.bufferIntents()); });
   BufferOutcome outcome = co_await async::onFailure(editBuffers(), rollBack());
-  if (disk) co_await async::offload([&] { disk->finish(); });
+  if (disk) co_await async::offload(async::Lane::sync, [&] { disk->finish(); });
   co_return outcome;
 }
 

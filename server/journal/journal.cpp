@@ -170,7 +170,7 @@ Task<> Journal::sync() {
   const int64_t seq = log_.lastSeq();
   if (seq == syncedSeq_) co_return;
   const std::vector<Path> others = unsynced_;
-  co_await async::offload([&] {
+  co_await async::offload(async::Lane::sync, [&] {
     for (const Path& path : others) syncToDisk(openFile(path, O_RDONLY).get(), path.native());
     syncToDisk(log_.fd(), "the session's log");
   });

@@ -195,7 +195,8 @@ Task<> Review::closeSession(call::SessionContext& session) {
 
 Task<> Review::shutdown() {
   co_await parts_->tracker.shutdown();
-  if (parts_->store.needsSync()) co_await async::offload([&] { parts_->store.sync(); });
+  if (parts_->store.needsSync())
+    co_await async::offload(async::Lane::sync, [&] { parts_->store.sync(); });
 }
 
 }  // namespace lockstep::review

@@ -204,7 +204,7 @@ Task<> Recorder::remember(std::vector<std::string> grants, call::Answer answer) 
   } else if (answer == call::Answer::allowAlways) {
     record(events::GrantAdded{grants});
     try {
-      co_await async::offload([&] { kept->addForGood(grants); });
+      co_await async::offload(async::Lane::sync, [&] { kept->addForGood(grants); });
     } catch (const Failure& failure) {
       notice(call::Level::warning, fmt::format("Allowed this once only. {}", failure.what()));
     }

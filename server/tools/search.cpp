@@ -112,7 +112,7 @@ class ListFiles final : public LookingTool<ScanArguments> {
   Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
                           std::optional<workspace::RootedPath> path) const override {
     const workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultListed);
-    co_return co_await async::offload([&] {
+    co_return co_await async::offload(async::Lane::search, [&] {
       const workspace::ScanResult found = workspace::listFiles(scope, call.stop);
       Json names = Json::array();
       for (const workspace::Hit& hit : found.hits) names.push(toValidUtf8(hit.path));
@@ -134,7 +134,7 @@ class Search final : public LookingTool<ScanArguments> {
   Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
                           std::optional<workspace::RootedPath> path) const override {
     const workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultMatches);
-    co_return co_await async::offload([&] {
+    co_return co_await async::offload(async::Lane::search, [&] {
       const workspace::ScanResult found =
           workspace::searchFiles(scope, arguments.pattern, call.stop);
       Json matches = Json::array();

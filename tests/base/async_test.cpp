@@ -1,6 +1,8 @@
 #include <doctest/doctest.h>
 
 #include <array>
+#include <atomic>
+#include <future>
 #include <thread>
 
 #include "base/async/stream.hpp"
@@ -43,6 +45,23 @@ TEST_CASE("offloaded work runs on another thread and hands back its failure") {
   CHECK(run(offload([] { return std::this_thread::get_id(); })) != std::this_thread::get_id());
   CHECK(testing::failureOf([] { run(offload([] { throw Failure(Fault::denied, "no"); })); }) ==
         "denied: no");
+}
+
+TEST_CASE("a sync waits neither for searches nor for other work, however many there are") {
+  std::promise<void> release;
+  const std::shared_future<void> released = release.get_future();
+  std::atomic<int> gaveUp = 0;
+  const auto block = [&] { gaveUp += released.wait_for(10s) == std::future_status::ready ? 0 : 1; };
+  const auto overtake = [&]() -> Task<> {
+    TaskGroup blocked;
+    for (int count = 0; count < 16; ++count) blocked.spawn(offload(Lane::search, block));
+    co_await offload([] {});
+    for (int count = 0; count < 16; ++count) blocked.spawn(offload(block));
+    co_await offload(Lane::sync, [&] { release.set_value(); });
+    co_await blocked.join();
+  };
+  run(overtake());
+  CHECK(gaveUp == 0);
 }
 
 TEST_CASE("a deadline cancels a wait and tells a timeout from a stop") {
