@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "base/async/scope.hpp"
 #include "base/async/sync.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
@@ -68,27 +69,18 @@ std::unique_ptr<Process> startOnHost(const Command& command) {
 
 Task<Captured> capture(Process& process, std::chrono::milliseconds timeout, std::stop_token stop) {
   Captured captured;
-  std::stop_source ended;
-  async::TaskGroup readers;
-  Streams& streams = process.streams();
-  if (streams.output) readers.spawn(collect(*streams.output, captured.output, ended.get_token()));
-  if (streams.errors) readers.spawn(collect(*streams.errors, captured.errors, ended.get_token()));
-
-  async::Timer timer;
-  timer.start(timeout, [&] {
-    captured.timedOut = true;
-    process.signal(SIGKILL);
-  });
-  std::exception_ptr error;
-  try {
-    captured.exit = co_await process.wait(std::move(stop));
-  } catch (...) {
-    error = std::current_exception();
-  }
-  timer.cancel();
-  ended.request_stop();
-  co_await readers.join();
-  if (error) std::rethrow_exception(error);
+  const async::ScopeBody readUntilExit = [&](async::TaskScope& readers) -> Task<> {
+    Streams& streams = process.streams();
+    if (streams.output) readers.spawn(collect(*streams.output, captured.output, readers.token()));
+    if (streams.errors) readers.spawn(collect(*streams.errors, captured.errors, readers.token()));
+    async::Timer timer;
+    timer.start(timeout, [&] {
+      captured.timedOut = true;
+      process.signal(SIGKILL);
+    });
+    captured.exit = co_await process.wait(stop);
+  };
+  co_await async::withScope(stop, readUntilExit);
   co_return captured;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/async/scope.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "sandbox/docker/exec.hpp"
@@ -92,17 +93,11 @@ Task<> ContainerBox::make(Plan plan, Path root, std::stop_token stop) {
   ::chmod(folders_.temporary.c_str(), S_ISVTX | S_IRWXU | S_IRWXG | S_IRWXO);
   const std::shared_ptr<Container> container =
       co_await Container::start(engine_, options_.image, plan.realise(), stop);
-  std::exception_ptr error;
-  try {
+  const auto prepare = [&]() -> Task<> {
     plan.requireUnchanged();
     co_await setUp(container, plan.inward().apply(root.native()), stop);
-  } catch (...) {
-    error = std::current_exception();
-  }
-  if (error) {
-    co_await container->remove();
-    std::rethrow_exception(error);
-  }
+  };
+  co_await async::onFailure(prepare(), container->remove());
   container_ = container;
   plan_ = std::move(plan);
 }

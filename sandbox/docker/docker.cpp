@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/async/scope.hpp"
 #include "base/failure.hpp"
 #include "sandbox/docker/box.hpp"
 
@@ -100,14 +101,8 @@ class Docker final : public Backend {
     bare.setupCommands.clear();
     bare.publishPorts.clear();
     ContainerBox box(engine_.value(), host_, std::move(bare), folders);
-    std::exception_ptr error;
-    try {
-      co_await tryCommand(box, policy, folders.temporary, std::move(stop));
-    } catch (...) {
-      error = std::current_exception();
-    }
-    co_await box.close();
-    if (error) std::rethrow_exception(error);
+    co_await async::finally(tryCommand(box, policy, folders.temporary, std::move(stop)),
+                            box.close());
   }
 
   Host host_;

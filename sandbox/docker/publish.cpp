@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "base/async/scope.hpp"
 #include "base/failure.hpp"
 #include "sandbox/docker/exec.hpp"
 #include "sandbox/docker/scripts.hpp"
@@ -59,15 +60,12 @@ Task<> PublishedPorts::relay(int port, async::Stream& client, std::stop_token st
   async::Deadline connection(stop);
   async::TaskGroup inward;
   inward.spawn(sendInward(client, *process, connection));
-  std::exception_ptr error;
-  try {
-    co_await pour(process->streams().output.value(), client, connection.token());
-  } catch (...) {
-    error = std::current_exception();
-  }
-  connection.stop();
-  co_await inward.join();
-  if (error) std::rethrow_exception(error);
+  const auto endInward = [&]() -> Task<> {
+    connection.stop();
+    co_await inward.join();
+  };
+  co_await async::finally(pour(process->streams().output.value(), client, connection.token()),
+                          endInward());
 }
 
 Task<> PublishedPorts::close() {

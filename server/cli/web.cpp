@@ -4,8 +4,8 @@
 
 #include <csignal>
 #include <cstdio>
-#include <exception>
 
+#include "base/async/scope.hpp"
 #include "server/front/web/launcher.hpp"
 #include "server/front/web/site.hpp"
 
@@ -28,10 +28,8 @@ Task<> launchPage(const Context& context, const web::ConnectionFile& file, bool 
   std::fflush(stdout);
 }
 
-Task<> servePage(const Context& context, const web::ConnectionFile& file, bool noOpen,
-                 std::stop_token stop) {
-  web::Site site(context.paths, context.settings, context.root);
-  std::exception_ptr error;
+Task<> serveUntilStopped(const Context& context, const web::Site& site,
+                         const web::ConnectionFile& file, bool noOpen, std::stop_token stop) {
   try {
     file.write(site.connection());
     co_await launchPage(context, file, noOpen, stop);
@@ -41,10 +39,14 @@ Task<> servePage(const Context& context, const web::ConnectionFile& file, bool n
     async::Condition never;
     co_await never.wait(stop);
   } catch (const std::exception&) {
-    error = std::current_exception();
+    if (!stop.stop_requested()) throw;
   }
-  co_await site.shutdown();
-  if (error && !stop.stop_requested()) std::rethrow_exception(error);
+}
+
+Task<> servePage(const Context& context, const web::ConnectionFile& file, bool noOpen,
+                 std::stop_token stop) {
+  web::Site site(context.paths, context.settings, context.root);
+  co_await async::finally(serveUntilStopped(context, site, file, noOpen, stop), site.shutdown());
 }
 
 }  // namespace

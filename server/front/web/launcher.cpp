@@ -2,8 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <exception>
-
+#include "base/async/scope.hpp"
 #include "base/digest.hpp"
 #include "protocol/json.hpp"
 #include "sandbox/host.hpp"
@@ -41,15 +40,7 @@ Task<std::string> fetchLoginUrl(const ConnectionFile& file, std::stop_token stop
                               .body = "{}",
                               .stallTimeout = launchTimeout};
   http::Client client;
-  std::string body;
-  std::exception_ptr error;
-  try {
-    body = co_await readBody(client, request, stop);
-  } catch (const Failure&) {
-    error = std::current_exception();
-  }
-  co_await client.close();
-  if (error) std::rethrow_exception(error);
+  const std::string body = co_await async::finally(readBody(client, request, stop), client.close());
 
   const std::string bootstrap = Json::tryParse(body).value_or(Json())["bootstrap"].text();
   if (!isDigest(bootstrap)) {
