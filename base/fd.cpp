@@ -65,6 +65,11 @@ std::string readAll(int fd, std::string_view name) {
   return bytes;
 }
 
+std::string readFromStart(int fd, std::string_view name) {
+  ::lseek(fd, 0, SEEK_SET);
+  return readAll(fd, name);
+}
+
 void syncToDisk(int fd, std::string_view name) {
 #ifdef __APPLE__
   // fsync() there stops at the drive's cache. Not every file system has the stronger call.

@@ -43,6 +43,8 @@ struct Pipe {
 /// Blocking I/O that finishes short transfers. `name` stands for the file in errors.
 void writeAll(int fd, std::string_view bytes, std::string_view name);
 std::string readAll(int fd, std::string_view name);
+/// Reads a regular file from its start, wherever its offset was.
+std::string readFromStart(int fd, std::string_view name);
 
 /// Returns once the file's or folder's content would survive a power cut.
 void syncToDisk(int fd, std::string_view name);

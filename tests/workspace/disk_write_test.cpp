@@ -10,7 +10,6 @@
 #include <thread>
 
 #include "tests/support/scratch.hpp"
-#include "workspace/disk/folder.hpp"
 
 namespace lockstep::workspace {
 namespace {

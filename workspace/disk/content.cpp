@@ -1,15 +1,40 @@
 #include "workspace/disk/content.hpp"
 
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+
 #include "base/digest.hpp"
 #include "base/failure.hpp"
-#include "workspace/disk/folder.hpp"
-#include "workspace/paths/glob.hpp"
 
 namespace lockstep::workspace {
 namespace {
 
 constexpr std::string_view stagingPrefix = ".lockstep-";
 constexpr std::string_view stagingSuffix = ".tmp";
+
+std::string_view kindName(uint32_t mode) {
+  if (S_ISFIFO(mode)) return "a FIFO";
+  return S_ISSOCK(mode) ? "a socket" : "a device";
+}
+
+void requireReadable(const tree::Stamp& stamp, std::string_view shown) {
+  if (stamp.kind() == tree::Kind::folder) {
+    throw Failure(Fault::unsupported,
+                  fmt::format("{} is a folder, not a file. Use list_files to see into it.", shown));
+  }
+  if (stamp.kind() != tree::Kind::file) {
+    throw Failure(Fault::unsupported, fmt::format("{} is {}, not a regular file, so it cannot be "
+                                                  "read or edited.",
+                                                  shown, kindName(stamp.mode)));
+  }
+  if (stamp.size > maxFileBytes) {
+    throw Failure(Fault::tooLarge,
+                  fmt::format("{} has {} bytes, over the limit of {} MiB. Use a command such as "
+                              "head or grep on it.",
+                              shown, stamp.size, maxFileBytes >> 20));
+  }
+}
 
 }  // namespace
 
@@ -25,10 +50,44 @@ std::optional<std::string_view> bytesIn(const std::optional<Content>& content) {
 }
 
 DiskFile readDisk(const RootedPath& path) {
-  const Fd folder = openFolder(path.root, folderOf(path.relative));
+  const std::optional<tree::Folder> folder = tree::Folder::holding(path.root, path.relative);
   if (!folder) return {};
-  const std::string name(path.relative.empty() ? "." : lastName(path.relative));
-  return readEntry(folder.get(), name, path.name);
+  const std::string name(path.relative.empty() ? "." : tree::baseName(path.relative));
+  return readDisk(*folder, name, path.name);
+}
+
+DiskFile readDisk(const tree::Folder& folder, const std::string& name, std::string_view shown) {
+  constexpr int maxAttempts = 200;
+  for (int attempt = 0; attempt < maxAttempts; ++attempt) {
+    std::optional<tree::Stamp> stamp = folder.stamp(name, shown);
+    if (!stamp) return {};
+    if (stamp->kind() == tree::Kind::link) {
+      std::optional<std::string> target = folder.linkTarget(name);
+      if (!target) continue;
+      Content link(std::move(*target));
+      link.symlink = true;
+      return {std::move(link), 1};
+    }
+    // Before opening, which for a device can have effects; and after, in case it was replaced.
+    requireReadable(*stamp, shown);
+    const Fd file = folder.openFile(name, O_RDONLY, shown);
+    stamp = tree::Stamp::of(file);
+    if (!stamp) continue;
+    requireReadable(*stamp, shown);
+    Content content(readAll(file.get(), shown));
+    content.mode = stamp->mode & ALLPERMS;
+    return {std::move(content), stamp->links};
+  }
+  throw Failure(Fault::ioError, fmt::format("{} keeps being replaced. Try again later.", shown));
+}
+
+Fd openRegular(const RootedPath& path) {
+  const std::optional<tree::Folder> folder = tree::Folder::holding(path.root, path.relative);
+  if (!folder) return {};
+  const std::string name(tree::baseName(path.relative));
+  const std::optional<tree::Stamp> stamp = folder->stamp(name, path.name);
+  if (!stamp || stamp->kind() != tree::Kind::file) return {};
+  return folder->openFile(name, O_RDONLY, path.name);
 }
 
 void setMode(const RootedPath& path, uint32_t mode) {

@@ -7,6 +7,7 @@
 #include <string_view>
 
 #include "workspace/paths/roots.hpp"
+#include "workspace/tree/folder.hpp"
 
 namespace lockstep::workspace {
 
@@ -46,6 +47,11 @@ struct DiskFile {
 /// Reads from the root's handle and follows no link: one in the last place is read as a link.
 /// Throws `unsupported` for a folder, FIFO or device, and `tooLarge` over `maxFileBytes`.
 DiskFile readDisk(const RootedPath& path);
+/// The same, for an entry of an open folder. `shown` stands for it in errors.
+DiskFile readDisk(const tree::Folder& folder, const std::string& name, std::string_view shown);
+
+/// Opens a file for reading. Gives no descriptor unless it is a regular file.
+Fd openRegular(const RootedPath& path);
 
 /// Sets the permission bits of a regular file, if it exists.
 void setMode(const RootedPath& path, uint32_t mode);

@@ -2,13 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 
 #include "base/failure.hpp"
-#include "workspace/disk/folder.hpp"
-#include "workspace/paths/glob.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -23,6 +22,10 @@ bool canGiveOwner(const struct stat& status) {
   if (::getgroups(static_cast<int>(groups.size()), groups.data()) < 0) groups.clear();
   return status.st_gid == ::getegid() ||
          std::find(groups.begin(), groups.end(), status.st_gid) != groups.end();
+}
+
+bool folderExists(const Path& root, std::string_view path) {
+  return tree::Folder::open(root, path, tree::Folder::Purpose::namedPath).has_value();
 }
 
 }  // namespace
@@ -68,8 +71,9 @@ void DiskWrite::plan(const DiskChange& change) {
   if (change.before) return;
 
   const auto firstNew = static_cast<ptrdiff_t>(intent_.folders.size());
-  for (std::string_view folder = folderOf(change.path.relative);
-       !folder.empty() && !openFolder(change.path.root, folder); folder = folderOf(folder)) {
+  for (std::string_view folder = tree::parentPath(change.path.relative);
+       !folder.empty() && !folderExists(change.path.root, folder);
+       folder = tree::parentPath(folder)) {
     const auto same = [&](const RootedPath& other) {
       return other.relative == folder && other.root == change.path.root;
     };
@@ -82,13 +86,14 @@ void DiskWrite::plan(const DiskChange& change) {
 void DiskWrite::makeFolders() const {
   for (const RootedPath& folder : intent_.folders) {
     options_.step("mkdir");
-    const Fd parent = openFolder(folder.root, folderOf(folder.relative));
-    const std::string name(lastName(folder.relative));
-    if (::mkdirat(parent.get(), name.c_str(), 0777) == 0) {
-      syncToDisk(parent.get(), folder.name);
+    const std::optional<tree::Folder> parent = tree::Folder::holding(folder.root, folder.relative);
+    if (!parent) throwSystemError("Cannot make the folder " + folder.name, ENOTDIR);
+    const std::string name(tree::baseName(folder.relative));
+    if (::mkdirat(parent->fd(), name.c_str(), 0777) == 0) {
+      syncToDisk(parent->fd(), folder.name);
     } else if (const int error = errno; error != EEXIST) {
       throwSystemError("Cannot make the folder " + folder.name, error);
-    } else if (!openFolder(folder.root, folder.relative)) {
+    } else if (!folderExists(folder.root, folder.relative)) {
       throw Failure(Fault::exists,
                     fmt::format("{} is a file, so nothing can be created in it.", folder.name));
     }
@@ -180,13 +185,7 @@ void DiskWrite::rollBack() {
     }
   }
   for (auto folder = intent_.folders.rbegin(); folder != intent_.folders.rend(); ++folder) {
-    try {
-      const std::string name(lastName(folder->relative));
-      ::unlinkat(openFolder(folder->root, folderOf(folder->relative)).get(), name.c_str(),
-                 AT_REMOVEDIR);
-    } catch (const Failure&) {
-      continue;  // It is no longer the folder that this write made.
-    }
+    tree::removeEmptyFolder(folder->root, folder->relative);
   }
   lock_.clear();
 }

@@ -10,7 +10,6 @@
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
-#include "workspace/disk/folder.hpp"
 #include "workspace/disk/platform.hpp"
 
 // The file is a header line, one character of state, and two fields: a digest, and the body that it
@@ -127,7 +126,7 @@ IntentFile::~IntentFile() {
 }
 
 std::optional<WriteIntent> IntentFile::unfinished() const {
-  const std::string bytes = readOpenFile(file_.get(), path_.native());
+  const std::string bytes = readFromStart(file_.get(), path_.native());
   if (!bytes.starts_with(intentHeader)) {
     if (!bytes.starts_with(intentMagic) || bytes.size() < intentHeader.size()) return std::nullopt;
     throw Failure(Fault::unsupported,

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <chrono>
@@ -11,8 +12,6 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "workspace/disk/folder.hpp"
-#include "workspace/paths/glob.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -20,10 +19,7 @@ namespace {
 constexpr auto leasePatience = std::chrono::milliseconds(400);
 constexpr int maxTradesBack = 64;
 
-uint64_t inodeOf(const Fd& file) {
-  struct stat status{};
-  return ::fstat(file.get(), &status) == 0 ? status.st_ino : 0;
-}
+uint64_t inodeOf(const Fd& file) { return tree::Stamp::of(file).value_or(tree::Stamp()).inode; }
 
 void replaceBytes(const Fd& file, std::string_view bytes, const std::string& shown) {
   ::lseek(file.get(), 0, SEEK_SET);
@@ -51,20 +47,25 @@ Slot::Slot(const WriteIntent::File& file, const DiskOptions& options,
     : file_(file),
       options_(options),
       notes_(notes),
-      folder_(openFolder(file.path.root, folderOf(file.path.relative))),
-      name_(lastName(file.path.relative)) {}
+      folder_(tree::Folder::holding(file.path.root, file.path.relative)),
+      name_(tree::baseName(file.path.relative)) {}
 
-void Slot::syncFolder() const { syncToDisk(folder_.get(), file_.path.name); }
+const tree::Folder& Slot::folder() const {
+  if (folder_) return *folder_;
+  throw Failure(Fault::stale, fmt::format("The folder of {} is gone.", file_.path.name));
+}
+
+void Slot::syncFolder() const { syncToDisk(folder().fd(), file_.path.name); }
 
 void Slot::stage(const Content& content, const Fd& like) const {
   const std::string& shown = file_.path.name;
   options_.step("stage");
   if (content.symlink) {
-    if (::symlinkat(content.bytes().c_str(), folder_.get(), file_.spare.c_str()) == 0) return;
+    if (::symlinkat(content.bytes().c_str(), folder().fd(), file_.spare.c_str()) == 0) return;
     const int error = errno;
     throwSystemError("Cannot make the link " + shown, error);
   }
-  const Fd staged(::openat(folder_.get(), file_.spare.c_str(),
+  const Fd staged(::openat(folder().fd(), file_.spare.c_str(),
                            O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                            like || content.mode ? 0600 : 0666));
   if (!staged) {
@@ -97,14 +98,14 @@ void Slot::advance(const std::optional<Content>& after) {
 Lease Slot::hold(const std::string& name, const std::string& digest, int access) const {
   const auto giveUp = std::chrono::steady_clock::now() + leasePatience;
   while (true) {
-    const std::optional<struct stat> status = statEntry(folder_.get(), name, file_.path.name);
-    if (status && S_ISLNK(status->st_mode) && digestAt(name) == digest) return {};
-    if (!status || !S_ISREG(status->st_mode)) throwStale();
-    Lease lease(openEntry(folder_.get(), name, access, file_.path.name));
+    const std::optional<tree::Stamp> stamp = folder().stamp(name, file_.path.name);
+    if (stamp && stamp->kind() == tree::Kind::link && digestAt(name) == digest) return {};
+    if (!stamp || stamp->kind() != tree::Kind::file) throwStale();
+    Lease lease(folder().openFile(name, access, file_.path.name));
     if (!lease.file()) throwStale();
     const bool alone = !options_.leases || lease.take(access == O_RDONLY ? LeaseKind::againstWriters
                                                                          : LeaseKind::againstAll);
-    if (digestOf(readOpenFile(lease.file().get(), file_.path.name)) != digest) throwStale();
+    if (digestOf(readFromStart(lease.file().get(), file_.path.name)) != digest) throwStale();
     if (alone && !lease.writerWaiting()) return lease;
     lease = Lease();
     if (std::chrono::steady_clock::now() > giveUp) {
@@ -133,7 +134,7 @@ void Slot::trade(Direction direction) {
   // Nobody may see the new file until it is known to stay.
   Lease staged;
   if (forward && exchanging) {
-    staged = Lease(Fd(::openat(folder_.get(), file_.spare.c_str(),
+    staged = Lease(Fd(::openat(folder().fd(), file_.spare.c_str(),
                                O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC)));
     if (staged.file() && options_.leases) staged.take(LeaseKind::againstAll);
   }
@@ -182,12 +183,12 @@ void Slot::tradeBack(uint64_t placed, bool exchanged) {
 void Slot::settleStaged(Lease staged) {
   const std::string& shown = file_.path.name;
   if (!staged.held()) {
-    if (digestOf(readOpenFile(staged.file().get(), shown)) != file_.after) {
+    if (digestOf(readFromStart(staged.file().get(), shown)) != file_.after) {
       keepSpare("what another process wrote to it");
     }
     return;
   }
-  const std::optional<Content> truth = readEntry(folder_.get(), name_, shown).content;
+  const std::optional<Content> truth = readDisk(folder(), name_, shown).content;
   const std::string_view bytes = bytesIn(truth).value_or("");
   replaceBytes(staged.file(), bytes, shown);
   if (!staged.writerWaiting()) return;
@@ -203,7 +204,7 @@ void Slot::overwrite(const std::string& digest, const Content& content) const {
   const std::string& shown = file_.path.name;
   const Lease lease = hold(name_, digest, O_RDWR);
   if (!lease.file()) throwStale();
-  const std::string old = readOpenFile(lease.file().get(), shown);
+  const std::string old = readFromStart(lease.file().get(), shown);
   options_.step("overwrite");
   try {
     replaceBytes(lease.file(), content.bytes(), shown);
@@ -216,16 +217,16 @@ void Slot::overwrite(const std::string& digest, const Content& content) const {
 }
 
 void Slot::exchange() const {
-  const int folder = folder_.get();
-  int error = options_.exchange ? exchangeEntries(folder, file_.spare, name_) : ENOTSUP;
+  const int at = folder().fd();
+  int error = options_.exchange ? exchangeEntries(at, file_.spare, name_) : ENOTSUP;
   if (error == ENOTSUP) {
     // A second name for the old file, where that can be had, means that its own is never missing.
     const std::string aside = asideName(file_.spare);
-    const bool setAside = ::linkat(folder, name_.c_str(), folder, aside.c_str(), 0) == 0 ||
-                          ::renameat(folder, name_.c_str(), folder, aside.c_str()) == 0;
+    const bool setAside = ::linkat(at, name_.c_str(), at, aside.c_str(), 0) == 0 ||
+                          ::renameat(at, name_.c_str(), at, aside.c_str()) == 0;
     error = setAside ? 0 : errno;
     options_.step("replace");
-    if (setAside && ::renameat(folder, file_.spare.c_str(), folder, name_.c_str()) != 0) {
+    if (setAside && ::renameat(at, file_.spare.c_str(), at, name_.c_str()) != 0) {
       error = errno;
     }
     options_.step("mend");
@@ -239,16 +240,16 @@ void Slot::exchange() const {
 void Slot::mendExchange() const {
   const std::string aside = asideName(file_.spare);
   if (inodeAt(aside) == 0 || move(aside, file_.spare) || move(aside, name_)) return;
-  ::unlinkat(folder_.get(), aside.c_str(), 0);
+  ::unlinkat(folder().fd(), aside.c_str(), 0);
 }
 
 /// False if `to` exists or `from` does not.
 bool Slot::move(const std::string& from, const std::string& to) const {
-  const int folder = folder_.get();
-  int error = options_.exchange ? renameExclusively(folder, from, to) : ENOTSUP;
+  const int at = folder().fd();
+  int error = options_.exchange ? renameExclusively(at, from, to) : ENOTSUP;
   if (error == ENOTSUP) {
     if (inodeAt(to) != 0) return false;
-    error = ::renameat(folder, from.c_str(), folder, to.c_str()) == 0 ? 0 : errno;
+    error = ::renameat(at, from.c_str(), at, to.c_str()) == 0 ? 0 : errno;
   }
   if (error != 0 && error != EEXIST && error != ENOENT) {
     throwSystemError("Cannot write " + file_.path.name, error);
@@ -272,7 +273,7 @@ void Slot::retreat() {
     try {
       if (!file_.inPlace) {
         trade(Direction::back);
-      } else if (const DiskFile backup = readEntry(folder_.get(), file_.spare, file_.path.name);
+      } else if (const DiskFile backup = readDisk(folder(), file_.spare, file_.path.name);
                  backup.content && file_.after) {
         overwrite(*file_.after, *backup.content);
       }
@@ -304,7 +305,7 @@ void Slot::retire() {
 
 void Slot::dropSpare() const {
   options_.step("drop");
-  ::unlinkat(folder_.get(), file_.spare.c_str(), 0);
+  ::unlinkat(folder().fd(), file_.spare.c_str(), 0);
 }
 
 void Slot::keepSpare(std::string_view what) {
@@ -317,7 +318,7 @@ void Slot::keepSpare(std::string_view what) {
 
 std::optional<std::string> Slot::digestAt(const std::string& name) const {
   try {
-    return digestIn(readEntry(folder_.get(), name, file_.path.name).content);
+    return digestIn(readDisk(folder(), name, file_.path.name).content);
   } catch (const Failure&) {
     return "unreadable";
   }
@@ -325,8 +326,8 @@ std::optional<std::string> Slot::digestAt(const std::string& name) const {
 
 /// 0 if there is no such entry.
 uint64_t Slot::inodeAt(const std::string& name) const {
-  const std::optional<struct stat> status = statEntry(folder_.get(), name, file_.path.name);
-  return status ? status->st_ino : 0;
+  const std::optional<tree::Stamp> stamp = folder().stamp(name, file_.path.name);
+  return stamp ? stamp->inode : 0;
 }
 
 void Slot::throwStale() const {

@@ -34,7 +34,7 @@ class Slot {
   /// What the user must be told goes into `notes`. The arguments must outlive it.
   Slot(const WriteIntent::File& file, const DiskOptions& options, std::vector<std::string>& notes);
 
-  bool folderExists() const { return static_cast<bool>(folder_); }
+  bool folderExists() const { return folder_.has_value(); }
   void syncFolder() const;
 
   /// Writes the spare. It gets the owner and attributes of `like`, if that is an open file.
@@ -56,6 +56,8 @@ class Slot {
  private:
   enum class Direction { forward, back };
 
+  /// Throws `stale` if the folder is gone.
+  const tree::Folder& folder() const;
   Lease hold(const std::string& name, const std::string& digest, int access) const;
   void trade(Direction direction);
   void tradeBack(uint64_t placed, bool exchanged);
@@ -72,7 +74,7 @@ class Slot {
   const WriteIntent::File& file_;
   const DiskOptions& options_;
   std::vector<std::string>& notes_;
-  Fd folder_;
+  std::optional<tree::Folder> folder_;
   std::string name_;
   Lease outgoing_;
 };

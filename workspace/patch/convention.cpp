@@ -2,16 +2,17 @@
 
 #include <system_error>
 
-#include "workspace/disk/folder.hpp"
 #include "workspace/patch/editor_config.hpp"
 #include "workspace/paths/small_file.hpp"
 #include "workspace/text/lines.hpp"
+#include "workspace/tree/relative_path.hpp"
 
 namespace lockstep::workspace {
 namespace {
 
 std::optional<std::string> configuredEndOfLine(const RootedPath& path) {
-  for (std::string_view folder = folderOf(path.relative);; folder = folderOf(folder)) {
+  for (std::string_view folder = tree::parentPath(path.relative);;
+       folder = tree::parentPath(folder)) {
     const EditorConfig config = EditorConfig::parse(
         readSmallFile(path.root / folder / ".editorconfig", LastLink::keep).value_or(""),
         std::string_view(path.relative).substr(folder.empty() ? 0 : folder.size() + 1));

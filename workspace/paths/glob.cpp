@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "workspace/tree/relative_path.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -111,8 +112,6 @@ bool matchPath(std::string_view pattern, std::string_view path) {
 
 }  // namespace
 
-std::string_view lastName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
 Glob::Glob(std::string_view pattern) : foldersOnly_(pattern.ends_with('/')) {
   if (foldersOnly_) pattern.remove_suffix(1);
   if (pattern.find('/') != std::string_view::npos) {
@@ -159,9 +158,9 @@ std::vector<Glob> Glob::expand(std::string_view pattern) {
 
 bool Glob::matches(std::string_view path) const {
   switch (shape_) {
-    case Shape::name: return path.ends_with(pattern_) && lastName(path) == pattern_;
+    case Shape::name: return path.ends_with(pattern_) && tree::baseName(path) == pattern_;
     case Shape::suffix: return path.ends_with(pattern_);
-    case Shape::anyName: return matchName(pattern_, lastName(path));
+    case Shape::anyName: return matchName(pattern_, tree::baseName(path));
     case Shape::path: break;
   }
   return matchPath(pattern_, path);

@@ -28,7 +28,4 @@ class Glob {
   bool foldersOnly_ = false;
 };
 
-/// What follows the last slash.
-std::string_view lastName(std::string_view path);
-
 }  // namespace lockstep::workspace

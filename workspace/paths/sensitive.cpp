@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "workspace/tree/relative_path.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -43,7 +44,7 @@ bool SensitivePaths::covers(std::string_view relative) const {
 }
 
 bool SensitivePaths::matches(std::string_view relative) const {
-  if (isSecretName(lastName(relative))) return true;
+  if (isSecretName(tree::baseName(relative))) return true;
   if (extra_.empty() || relative.empty()) return false;
   const std::string lower = asciiLower(relative);
   return std::any_of(extra_.begin(), extra_.end(),

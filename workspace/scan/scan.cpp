@@ -12,7 +12,6 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "workspace/disk/folder.hpp"
 #include "workspace/scan/matcher.hpp"
 #include "workspace/scan/walk.hpp"
 #include "workspace/text/lines.hpp"
@@ -105,20 +104,20 @@ class StartScan {
   }
 
   void visitDisk(const FileVisitor& visit, const std::stop_token& stop) {
-    const Fd folder = openFolder(start_.root, folderOf(start_.relative));
-    const std::string name(start_.relative.empty() ? "." : lastName(start_.relative));
-    const std::optional<struct stat> status =
-        folder ? statEntry(folder.get(), name, start_.name) : std::nullopt;
-    if (!status) {
+    const std::optional<tree::Folder> folder = tree::Folder::holding(start_.root, start_.relative);
+    const std::string name(start_.relative.empty() ? "." : tree::baseName(start_.relative));
+    const std::optional<tree::Stamp> stamp =
+        folder ? folder->stamp(name, start_.name) : std::nullopt;
+    if (!folder || !stamp) {
       if (holdsBuffer()) return;
       throw Failure(Fault::notFound, fmt::format("{} does not exist. Leave `path` out to look "
                                                  "through the whole workspace.",
                                                  start_.name));
     }
-    if (S_ISDIR(status->st_mode)) {
+    if (stamp->kind() == tree::Kind::folder) {
       walk(start_, [&](const WalkEntry& entry) { return visitEntry(entry, visit); }, stop);
-    } else if (S_ISREG(status->st_mode) && chosen(start_.relative)) {
-      visit({folder.get(), name.c_str(), start_.relative}, nullptr, hits_);
+    } else if (stamp->kind() == tree::Kind::file && chosen(start_.relative)) {
+      visit({&*folder, &name, start_.relative}, nullptr, hits_);
     }
   }
 
@@ -127,8 +126,8 @@ class StartScan {
         isSensitive(entry.relative)) {
       return false;
     }
-    if (entry.kind == EntryKind::folder) return true;
-    if (entry.kind != EntryKind::other && chosen(entry.relative)) visit(entry, nullptr, hits_);
+    if (entry.kind == tree::Kind::folder) return true;
+    if (entry.kind != tree::Kind::other && chosen(entry.relative)) visit(entry, nullptr, hits_);
     return false;
   }
 
@@ -203,7 +202,7 @@ class FileSearcher {
     line_ = 1;
     if (buffer != nullptr) {
       searchLines(withoutBom(buffer->bytes()), file.relative, hits, true);
-    } else if (file.kind == EntryKind::file) {
+    } else if (file.kind == tree::Kind::file) {
       searchDisk(file, hits);
     }
   }
@@ -213,7 +212,7 @@ class FileSearcher {
 
   static Fd open(const WalkEntry& file) {
     try {
-      return openEntry(file.folder, file.name, O_RDONLY, file.relative);
+      return file.folder->openFile(*file.name, O_RDONLY, file.relative);
     } catch (const Failure&) {
       return {};  // One file that cannot be read is no reason to fail the search.
     }

@@ -1,9 +1,5 @@
 #include "workspace/scan/walk.hpp"
 
-#include <dirent.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
@@ -13,7 +9,6 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "workspace/disk/folder.hpp"
 #include "workspace/scan/ignore.hpp"
 
 namespace lockstep::workspace {
@@ -22,52 +17,29 @@ namespace {
 /// How many entries a thread takes at a time, so that one huge folder is shared too.
 constexpr size_t walkBatch = 128;
 
-struct CloseListing {
-  void operator()(DIR* stream) const { ::closedir(stream); }
-};
-
 /// An open folder and what it holds.
 struct Listing {
-  struct Entry {
-    std::string name;
-    EntryKind kind = EntryKind::other;
-  };
-
-  std::unique_ptr<DIR, CloseListing> stream;
+  tree::Folder folder;
   /// Empty, or ends in a slash.
   std::string prefix;
   IgnoreRules rules;
-  std::vector<Entry> entries;
-
-  int fd() const { return ::dirfd(stream.get()); }
+  std::vector<tree::Folder::Item> entries;
 };
 
-EntryKind kindOf(int folder, const dirent& entry) {
-  unsigned type = entry.d_type;
-  struct stat status{};
-  if (type == DT_UNKNOWN && ::fstatat(folder, entry.d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-    type = IFTODT(status.st_mode);
-  }
-  if (type == DT_REG) return EntryKind::file;
-  if (type == DT_DIR) return EntryKind::folder;
-  return type == DT_LNK ? EntryKind::link : EntryKind::other;
+std::shared_ptr<Listing> listFolder(std::optional<tree::Folder> folder, std::string prefix) {
+  if (!folder) return nullptr;
+  auto listing = std::make_shared<Listing>(Listing{std::move(*folder), std::move(prefix)});
+  listing->entries = listing->folder.list();
+  return listing;
 }
 
-/// Null for a folder that is gone or cannot be read.
-std::shared_ptr<Listing> listFolder(Fd folder, std::string prefix) {
-  auto listing = std::make_shared<Listing>();
-  if (folder) listing->stream.reset(::fdopendir(folder.get()));
-  if (!listing->stream) return nullptr;
-  folder.release();
-  listing->prefix = std::move(prefix);
-  while (const dirent* entry = ::readdir(listing->stream.get())) {
-    const std::string_view name = entry->d_name;
-    if (name == "." || name == "..") continue;
-    listing->entries.push_back({std::string(name), kindOf(listing->fd(), *entry)});
+/// Null for a folder that is gone or cannot be read, which is no reason to fail the walk.
+std::shared_ptr<Listing> listChild(const Listing& parent, const std::string& name) {
+  try {
+    return listFolder(parent.folder.child(name), parent.prefix + name + '/');
+  } catch (const Failure&) {
+    return nullptr;
   }
-  std::sort(listing->entries.begin(), listing->entries.end(),
-            [](const auto& left, const auto& right) { return left.name < right.name; });
-  return listing;
 }
 
 class Walker {
@@ -126,9 +98,7 @@ class Walker {
   }
 
   void enter(const Listing& parent, const std::string& name) {
-    Fd folder(::openat(parent.fd(), name.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
-    const std::shared_ptr<Listing> listing =
-        listFolder(std::move(folder), parent.prefix + name + '/');
+    const std::shared_ptr<Listing> listing = listChild(parent, name);
     if (!listing) return;
     const bool hasRules =
         std::any_of(listing->entries.begin(), listing->entries.end(),
@@ -145,10 +115,9 @@ class Walker {
     for (size_t index = job.first; index < end; ++index) {
       if (stop_.stop_requested()) throw Cancelled();
       const auto& [name, kind] = listing.entries[index];
-      if (listing.rules.ignores(name, kind == EntryKind::folder)) continue;
+      if (listing.rules.ignores(name, kind == tree::Kind::folder)) continue;
       relative.replace(listing.prefix.size(), std::string::npos, name);
-      if (visit_({listing.fd(), name.c_str(), relative, kind, thread}) &&
-          kind == EntryKind::folder) {
+      if (visit_({&listing.folder, &name, relative, kind, thread}) && kind == tree::Kind::folder) {
         subfolders.push_back({job.listing, index, true});
       }
     }
@@ -196,8 +165,9 @@ IgnoreRules rulesIn(const RootedPath& folder) {
 
 void walk(const RootedPath& start, const std::function<bool(const WalkEntry&)>& visit,
           const std::stop_token& stop) {
-  const std::shared_ptr<Listing> top = listFolder(
-      openFolder(start.root, start.relative), start.relative.empty() ? "" : start.relative + '/');
+  const std::shared_ptr<Listing> top =
+      listFolder(tree::Folder::open(start.root, start.relative, tree::Folder::Purpose::namedPath),
+                 start.relative.empty() ? "" : start.relative + '/');
   if (!top) return;
   top->rules = rulesIn(start);
   Walker(visit, stop).run(top);

@@ -6,19 +6,18 @@
 
 #include "workspace/paths/roots.hpp"
 #include "workspace/scan/ignore.hpp"
+#include "workspace/tree/folder.hpp"
 
 namespace lockstep::workspace {
 
-enum class EntryKind { file, folder, link, other };
-
 /// Valid only during the visit.
 struct WalkEntry {
-  /// The open folder that holds it, for `openat` and `fstatat`.
-  int folder = -1;
-  const char* name = nullptr;
+  /// The open folder that holds it.
+  const tree::Folder* folder = nullptr;
+  const std::string* name = nullptr;
   /// From the root.
   std::string_view relative;
-  EntryKind kind = EntryKind::file;
+  tree::Kind kind = tree::Kind::file;
   /// Which thread is visiting: below `walkThreads()`.
   size_t thread = 0;
 };

@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <climits>
 #include <ctime>
 #include <memory>
+#include <thread>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
@@ -19,6 +21,8 @@ namespace {
 
 constexpr int64_t second = 1'000'000'000;
 constexpr int folderFlags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
+/// Non-blocking, in case a FIFO has taken the file's place.
+constexpr int fileFlags = O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
 
 int64_t nanoseconds(const timespec& time) { return time.tv_sec * second + time.tv_nsec; }
 
@@ -78,30 +82,6 @@ std::string readUpTo(int fd, uint64_t expected, uint64_t limit, const std::strin
 
 }  // namespace
 
-std::string childPath(std::string_view folder, std::string_view name) {
-  std::string path(folder);
-  if (!path.empty() && !name.empty()) path += '/';
-  return path.append(name);
-}
-
-std::string_view parentPath(std::string_view path) {
-  const size_t slash = path.rfind('/');
-  return path.substr(0, slash == std::string_view::npos ? 0 : slash);
-}
-
-std::string_view baseName(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-bool isAtOrBelow(std::string_view path, std::string_view folder) {
-  return folder.empty() ||
-         (path.starts_with(folder) && (path.size() == folder.size() || path[folder.size()] == '/'));
-}
-
-Path absolutePath(const Path& root, std::string_view path) {
-  return path.empty() ? root : root / path;
-}
-
-size_t depthOf(std::string_view path) { return static_cast<size_t>(std::ranges::count(path, '/')); }
-
 void requireWalkable(std::string_view folder) {
   if (depthOf(folder) < deepestFolder) return;
   throw Failure(Fault::tooLarge,
@@ -126,6 +106,12 @@ std::optional<Stamp> Stamp::of(const Path& path) {
   return stampOf(info);
 }
 
+std::optional<Stamp> Stamp::of(const Fd& file) {
+  struct stat info{};
+  if (::fstat(file.get(), &info) != 0) return std::nullopt;
+  return stampOf(info);
+}
+
 Kind Stamp::kind() const {
   if (S_ISREG(mode)) return Kind::file;
   if (S_ISLNK(mode)) return Kind::link;
@@ -138,23 +124,43 @@ bool Stamp::isRacy(int64_t now) const {
   return changed + tick > now;
 }
 
-std::optional<Folder> Folder::open(const Path& root, std::string_view path) {
+std::optional<Folder> Folder::open(const Path& root, std::string_view path, Purpose purpose) {
   Fd fd(::open(root.c_str(), folderFlags));
-  if (!fd) return missingOrThrow(root.native());
-  std::optional<Folder> folder = Folder(std::move(fd));
+  if (!fd) {
+    if (purpose == Purpose::walk) return missingOrThrow(root.native());
+    const int error = errno;
+    throwSystemError("Cannot open the workspace folder " + root.string(), error);
+  }
+  std::optional<Folder> folder = Folder(std::move(fd), purpose);
   if (path.empty()) return folder;
   for (const std::string_view name : split(path, '/')) {
-    if (name == "..") return std::nullopt;
-    folder = folder->child(std::string(name));
+    if (name == "..") {
+      if (purpose == Purpose::walk) return std::nullopt;
+      throw Failure(Fault::outsideWorkspace, "A path may not climb out of a root.");
+    }
+    folder = folder->child(std::string(name), path);
     if (!folder) break;
   }
   return folder;
 }
 
-std::optional<Folder> Folder::child(const std::string& name) const {
+std::optional<Folder> Folder::child(const std::string& name, std::string_view shown) const {
   Fd fd(::openat(fd_.get(), name.c_str(), folderFlags));
-  if (!fd) return missingOrThrow(name);
-  return Folder(std::move(fd));
+  if (fd) return Folder(std::move(fd), purpose_);
+  if (purpose_ == Purpose::walk) return missingOrThrow(name);
+
+  const int error = errno;
+  if (error == ENOENT) return std::nullopt;
+  if (error != ENOTDIR && error != ELOOP) {
+    throwSystemError(fmt::format("Cannot open the folder {}", shown), error);
+  }
+  // Whatever is there now, a moment ago it was not a folder.
+  const std::optional<Stamp> now = stamp(name, shown);
+  if (now && now->kind() != Kind::link && now->kind() != Kind::folder) return std::nullopt;
+  throw Failure(Fault::outsideWorkspace,
+                fmt::format("A folder in {} was replaced by a symbolic link during the call, so it "
+                            "was not entered.",
+                            shown));
 }
 
 std::vector<Folder::Item> Folder::list() const {
@@ -183,12 +189,34 @@ std::vector<Folder::Item> Folder::list() const {
   return items;
 }
 
-std::optional<Stamp> Folder::stamp(const std::string& name) const {
+std::optional<Stamp> Folder::stamp(const std::string& name, std::string_view shown) const {
   struct stat info{};
-  if (::fstatat(fd_.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) != 0) {
-    return missingOrThrow(name);
+  if (::fstatat(fd_.get(), name.c_str(), &info, AT_SYMLINK_NOFOLLOW) == 0) return stampOf(info);
+  const int error = errno;
+  if (purpose_ == Purpose::walk || error == ENOENT) return missingOrThrow(shown);
+  throwSystemError(fmt::format("Cannot look at {}", shown), error);
+}
+
+Fd Folder::openFile(const std::string& name, int access, std::string_view shown) const {
+  constexpr int maxAttempts = 200;
+  for (int attempt = 1;; ++attempt) {
+    Fd file(::openat(fd_.get(), name.c_str(), access | fileFlags));
+    const int error = errno;
+    if (file || error == ENOENT || error == ELOOP) return file;
+    // EWOULDBLOCK: someone holds a lease on it, as a write of ours does for a moment.
+    if (error != EWOULDBLOCK || attempt == maxAttempts) {
+      throwSystemError(fmt::format("Cannot open {}", shown), error);
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
-  return stampOf(info);
+}
+
+std::optional<std::string> Folder::linkTarget(const std::string& name) const {
+  std::string target(PATH_MAX, '\0');
+  const ssize_t size = ::readlinkat(fd_.get(), name.c_str(), target.data(), target.size());
+  if (size < 0) return missingOrThrow(name);
+  target.resize(static_cast<size_t>(size));
+  return target;
 }
 
 std::optional<int64_t> Folder::birthTime(const std::string& name) const {
@@ -212,21 +240,13 @@ std::optional<int64_t> Folder::birthTime(const std::string& name) const {
 
 std::optional<std::string> Folder::read(const std::string& name, const Stamp& stamp,
                                         uint64_t limit) const {
-  if (stamp.kind() == Kind::link) {
-    std::string target(PATH_MAX, '\0');
-    const ssize_t size = ::readlinkat(fd_.get(), name.c_str(), target.data(), target.size());
-    if (size < 0) return missingOrThrow(name);
-    target.resize(static_cast<size_t>(size));
-    return target;
-  }
+  if (stamp.kind() == Kind::link) return linkTarget(name);
   if (stamp.size > limit) throw Failure(Fault::tooLarge, name + " is too large.");
 
-  // Non-blocking, in case a FIFO has taken the file's place.
-  constexpr int flags = O_RDONLY | O_NOFOLLOW | O_CLOEXEC | O_NOCTTY | O_NONBLOCK;
-  const Fd fd(::openat(fd_.get(), name.c_str(), flags));
+  const Fd fd(::openat(fd_.get(), name.c_str(), O_RDONLY | fileFlags));
   if (!fd) return missingOrThrow(name);
-  struct stat info{};
-  if (::fstat(fd.get(), &info) != 0 || !S_ISREG(info.st_mode)) return std::nullopt;
+  const std::optional<Stamp> opened = Stamp::of(fd);
+  if (!opened || opened->kind() != Kind::file) return std::nullopt;
   return readUpTo(fd.get(), stamp.size, limit, name);
 }
 
@@ -234,7 +254,7 @@ bool removeEmptyFolder(const Path& root, std::string_view path) {
   try {
     const std::optional<Folder> parent = Folder::open(root, parentPath(path));
     const std::string name(baseName(path));
-    return parent && ::unlinkat(parent->fd_.get(), name.c_str(), AT_REMOVEDIR) == 0;
+    return parent && ::unlinkat(parent->fd(), name.c_str(), AT_REMOVEDIR) == 0;
   } catch (const Failure&) {
     return false;
   }

@@ -8,21 +8,12 @@
 
 #include "base/fd.hpp"
 #include "base/files.hpp"
+#include "workspace/tree/relative_path.hpp"
 
-/// Paths in this folder are relative to a root and joined by slashes. The root itself is "".
 namespace lockstep::tree {
-
-std::string childPath(std::string_view folder, std::string_view name);
-std::string_view parentPath(std::string_view path);
-std::string_view baseName(std::string_view path);
-/// Whether `path` is `folder` or lies below it.
-bool isAtOrBelow(std::string_view path, std::string_view folder);
-Path absolutePath(const Path& root, std::string_view path);
 
 /// A walk holds a descriptor and a stack frame for each level.
 inline constexpr size_t deepestFolder = 200;
-/// How many folders lie between the root and the path.
-size_t depthOf(std::string_view path);
 /// For a walk that must see everything. Throws `tooLarge` for a folder past `deepestFolder`.
 void requireWalkable(std::string_view folder);
 
@@ -41,27 +32,53 @@ struct Stamp {
   uint32_t links = 0;
 
   static std::optional<Stamp> of(const Path& path);
+  static std::optional<Stamp> of(const Fd& file);
   Kind kind() const;
   /// Whether a further change, made after `now`, could leave the stamp as it is.
   bool isRacy(int64_t now) const;
   bool operator==(const Stamp&) const = default;
 };
 
-/// An open folder. It never follows a link, so a running command cannot lead it out of the root.
-/// What is missing is nothing; what may not be read throws `denied`; other faults throw `ioError`.
+/// The handle through which the workspace's files are read, listed and written. No call follows a
+/// link below the root, so a link that is swapped in after a path was judged leads nowhere.
+/// An entry that is missing gives nothing.
 class Folder {
  public:
+  /// Decides how surprises are reported, here and in the folders that are opened from this one.
+  enum class Purpose {
+    /// Going through a tree that may be changing. An entry that has become another kind counts as
+    /// missing, and one that may not be read throws `denied`.
+    walk,
+    /// Reaching a path that a caller named. A link on the way throws `outsideWorkspace`, and a
+    /// missing root or a lack of permission throws the system's error.
+    namedPath,
+  };
+
   struct Item {
     std::string name;
     Kind kind = Kind::other;
   };
 
-  static std::optional<Folder> open(const Path& root, std::string_view path);
-  std::optional<Folder> child(const std::string& name) const;
+  static std::optional<Folder> open(const Path& root, std::string_view path,
+                                    Purpose purpose = Purpose::walk);
+  /// The folder that holds a named path.
+  static std::optional<Folder> holding(const Path& root, std::string_view path) {
+    return open(root, parentPath(path), Purpose::namedPath);
+  }
+  std::optional<Folder> child(const std::string& name) const { return child(name, name); }
+
+  /// For the system's `*at` calls.
+  int fd() const { return fd_.get(); }
 
   /// Sorted by name.
   std::vector<Item> list() const;
-  std::optional<Stamp> stamp(const std::string& name) const;
+  /// Here and below, `shown` stands for the entry in errors.
+  std::optional<Stamp> stamp(const std::string& name, std::string_view shown) const;
+  std::optional<Stamp> stamp(const std::string& name) const { return stamp(name, name); }
+  /// Never waits on a FIFO. Gives no descriptor if the entry is gone or is a link.
+  Fd openFile(const std::string& name, int access, std::string_view shown) const;
+  /// Nothing if the entry is no longer a link.
+  std::optional<std::string> linkTarget(const std::string& name) const;
   /// When the entry's inode was made, if the file system knows.
   std::optional<int64_t> birthTime(const std::string& name) const;
   /// A file's bytes or a link's target. Nothing if it is no longer of the stamp's kind. Throws
@@ -70,10 +87,11 @@ class Folder {
                                   uint64_t limit) const;
 
  private:
-  friend bool removeEmptyFolder(const Path& root, std::string_view path);
-  explicit Folder(Fd fd) : fd_(std::move(fd)) {}
+  Folder(Fd fd, Purpose purpose) : fd_(std::move(fd)), purpose_(purpose) {}
+  std::optional<Folder> child(const std::string& name, std::string_view shown) const;
 
   Fd fd_;
+  Purpose purpose_;
 };
 
 /// False unless it was an empty folder, and is now gone.
