@@ -64,7 +64,7 @@ void PathIndex::refresh(const workspace::Roots& roots, const std::stop_token& st
     std::unique_ptr<tree::NameIndex>& index = indexes_[root];
     if (!index) {
       index = std::make_unique<tree::NameIndex>(
-          root,
+          root, std::make_shared<tree::Watcher>(),
           [this, root](const std::string& path, Kind kind) { return isWanted(root, path, kind); });
     }
     index->refresh(stop);

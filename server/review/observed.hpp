@@ -74,7 +74,8 @@ class Observed {
   struct Root {
     Root(const Path& path, const checkpoints::Capturer& capturer,
          checkpoints::Baseline::Options options, checkpoints::Store& store)
-        : baseline(path, capturer, std::move(options)), states(baseline, store) {}
+        : baseline(path, std::make_shared<tree::Watcher>(), capturer, std::move(options)),
+          states(baseline, store) {}
 
     checkpoints::Baseline baseline;
     checkpoints::States states;

@@ -42,7 +42,8 @@ void readExport(const std::string& bytes) {
 }
 
 void readManifest(std::string_view text) {
-  static const checkpoints::Baseline empty("/nonexistent", {nullptr, 0}, {.watchLimit = 0});
+  static const checkpoints::Baseline empty("/nonexistent", std::make_shared<tree::Watcher>(),
+                                           {nullptr, 0}, {.watchLimit = 0});
   if (const auto manifest = checkpoints::Manifest::decode(text, empty)) {
     const auto again = checkpoints::Manifest::decode(manifest->encode(), empty);
     require(again && again->marks == manifest->marks);

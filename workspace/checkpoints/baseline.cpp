@@ -49,11 +49,12 @@ bool Baseline::Node::leavesOut(std::string_view name, bool isFolder) const {
   return ignored || (!isFolder && isEditorsOwnFile(name)) || rules.ignores(name, isFolder);
 }
 
-Baseline::Baseline(Path root, Capturer capturer, Options options)
+Baseline::Baseline(Path root, std::shared_ptr<tree::Watcher> watcher, Capturer capturer,
+                   Options options)
     : root_(std::move(root)),
       capturer_(std::move(capturer)),
       options_(std::move(options)),
-      watcher_(root_, tree::Interest::contents, options_.watchLimit),
+      stalePaths_(root_, std::move(watcher), tree::Interest::contents, options_.watchLimit),
       top_(std::make_unique<Node>()) {}
 
 void Baseline::openRootCheckout() {
@@ -91,11 +92,11 @@ Sweep Baseline::sweep(const std::stop_token& stop) {
   if (std::exchange(outerIgnoreStamps_, outerIgnoreStamps()) != outerIgnoreStamps_)
     relist.insert("");
   std::erase_if(hardLinked_, [this](const std::string& path) {
-    watcher_.invalidate(path);
+    stalePaths_.invalidate(path);
     const File* file = find(path);
     return file == nullptr || file->stamp.links == 1;
   });
-  const tree::Staleness stale = watcher_.poll();
+  const tree::Staleness stale = stalePaths_.poll();
   for (const std::string& path : stale.trees) {
     const std::string_view name = tree::baseName(path);
     if (workspace::IgnoreRules::isIgnoreFile(name)) relist.emplace(tree::parentPath(path));
@@ -115,7 +116,7 @@ Sweep Baseline::sweep(const std::stop_token& stop) {
     }
   } catch (...) {
     scan.finish();
-    watcher_.invalidate("");
+    stalePaths_.invalidate("");
     throw;
   }
   scan.finish();

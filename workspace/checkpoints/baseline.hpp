@@ -12,7 +12,7 @@
 #include "workspace/checkpoints/capture.hpp"
 #include "workspace/paths/sensitive.hpp"
 #include "workspace/scan/ignore.hpp"
-#include "workspace/tree/watcher.hpp"
+#include "workspace/tree/stale_paths.hpp"
 
 namespace lockstep::checkpoints {
 
@@ -62,7 +62,7 @@ class Baseline {
     bool leavesOut(std::string_view name, bool isFolder) const;
   };
 
-  Baseline(Path root, Capturer capturer, Options options);
+  Baseline(Path root, std::shared_ptr<tree::Watcher> watcher, Capturer capturer, Options options);
 
   /// Catches up with the disk. The first sweep finds no changes, and only it can be stopped. If one
   /// throws, the next reports what both found.
@@ -88,7 +88,7 @@ class Baseline {
   Path root_;
   Capturer capturer_;
   Options options_;
-  tree::Watcher watcher_;
+  tree::StalePaths stalePaths_;
   std::unique_ptr<Node> top_;
   /// By folder: the root's, and those of its submodules.
   std::map<std::string, std::shared_ptr<Checkout>> checkouts_;

@@ -57,7 +57,7 @@ void Baseline::Scan::listRoot(Depth depth) {
   const std::string path;
   const std::optional<tree::Folder> folder = tree::Folder::open(baseline_.root_, path);
   if (!folder) {
-    baseline_.watcher_.invalidate(path);
+    baseline_.stalePaths_.invalidate(path);
     return;
   }
   Place place{*folder, *baseline_.top_, path};
@@ -84,7 +84,7 @@ void Baseline::Scan::list(Place& place, const Place* parent, Depth depth) {
   if (stop_.stop_requested()) throw Cancelled();
   tree::requireWalkable(place.path);
   Node& node = place.node;
-  baseline_.watcher_.add(place.path);
+  baseline_.stalePaths_.add(place.path);
   const std::vector<tree::Folder::Item> items = place.folder.list();
   if (reloadRules(place, parent, items)) depth = Depth::tree;
 
@@ -350,7 +350,7 @@ void Baseline::Scan::removeFolder(Node& parent, const std::string& path) {
   Node& node = *folder->second;
   while (!node.files.empty()) removeFile(node, childPath(path, node.files.begin()->first));
   while (!node.folders.empty()) removeFolder(node, childPath(path, node.folders.begin()->first));
-  baseline_.watcher_.remove(path);
+  baseline_.stalePaths_.remove(path);
   baseline_.checkouts_.erase(path);
   parent.folders.erase(folder);
 }

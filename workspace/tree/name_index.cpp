@@ -6,20 +6,20 @@
 
 namespace lockstep::tree {
 
-NameIndex::NameIndex(Path root, Wanted wanted, size_t watchLimit)
+NameIndex::NameIndex(Path root, std::shared_ptr<Watcher> watcher, Wanted wanted, size_t watchLimit)
     : root_(root),
       wanted_(std::move(wanted)),
-      watcher_(std::move(root), Interest::names, watchLimit) {}
+      stalePaths_(std::move(root), std::move(watcher), Interest::names, watchLimit) {}
 
 void NameIndex::refresh(const std::stop_token& stop) {
   stop_ = stop;
-  for (const std::string& path : unreadable_) watcher_.invalidate(path);
+  for (const std::string& path : unreadable_) stalePaths_.invalidate(path);
   try {
-    const Staleness stale = watcher_.poll();
+    const Staleness stale = stalePaths_.poll();
     for (const std::string& path : stale.trees) lookAgain(path, Depth::tree);
     for (const std::string& path : stale.listings) lookAgain(path, Depth::listing);
   } catch (...) {
-    watcher_.invalidate("");
+    stalePaths_.invalidate("");
     throw;
   }
 }
@@ -30,7 +30,7 @@ void NameIndex::lookAgain(const std::string& path, Depth depth) {
       list(*root, path, depth);
     } else {
       forget(path);
-      watcher_.invalidate(path);
+      stalePaths_.invalidate(path);
     }
     return;
   }
@@ -82,7 +82,7 @@ void NameIndex::visit(const Folder& parent, const std::string& path, Kind kind, 
 void NameIndex::list(const Folder& folder, const std::string& path, Depth depth) {
   if (stop_.stop_requested()) throw Cancelled();
   requireWalkable(path);
-  watcher_.add(path);
+  stalePaths_.add(path);
   const std::vector<Folder::Item> items = folder.list();
   unreadable_.erase(path);
   std::set<std::string> unseen = folders_[path];
@@ -104,7 +104,7 @@ void NameIndex::forget(const std::string& path) {
   }
   const auto folder = folders_.extract(path);
   if (!folder) return;
-  watcher_.remove(path);
+  stalePaths_.remove(path);
   for (const std::string& name : folder.mapped()) forget(childPath(path, name));
 }
 

@@ -6,7 +6,7 @@
 #include <stop_token>
 #include <string>
 
-#include "workspace/tree/watcher.hpp"
+#include "workspace/tree/stale_paths.hpp"
 
 namespace lockstep::tree {
 
@@ -17,7 +17,8 @@ class NameIndex {
  public:
   using Wanted = std::function<bool(const std::string& path, Kind kind)>;
 
-  NameIndex(Path root, Wanted wanted, size_t watchLimit = Notifier::fairShare());
+  NameIndex(Path root, std::shared_ptr<Watcher> watcher, Wanted wanted,
+            size_t watchLimit = Notifier::fairShare());
 
   void refresh(const std::stop_token& stop = {});
   const std::map<std::string, Kind>& found() const { return found_; }
@@ -34,7 +35,7 @@ class NameIndex {
 
   Path root_;
   Wanted wanted_;
-  Watcher watcher_;
+  StalePaths stalePaths_;
   std::stop_token stop_;
   /// Each folder, with the names of its subfolders and finds.
   std::map<std::string, std::set<std::string>, std::less<>> folders_;

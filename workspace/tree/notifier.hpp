@@ -27,6 +27,8 @@ class Notifier {
     Watch watch = 0;
     /// Empty if it is about the folder itself.
     std::string name;
+    /// A file was written, and no name came or went.
+    bool isWrite = false;
   };
 
   struct Batch {
@@ -34,11 +36,14 @@ class Notifier {
     bool overflowed = false;
   };
 
-  /// How many watches one notifier may take. The user's editor needs its share too.
+  /// Beyond this many, a batch counts as overflowed.
+  static constexpr size_t maxNotices = 100'000;
+
+  /// How many watches one index may take. The user's editor needs its share too.
   static size_t fairShare();
 
   /// Nothing if watches have run out, or would miss changes, as on a network file system. Watching
-  /// one folder twice gives the same watch.
+  /// one folder twice gives the same watch, with both interests.
   std::optional<Watch> add(const Path& folder, Interest interest);
   void remove(Watch watch);
   /// Never waits.

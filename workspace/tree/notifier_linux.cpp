@@ -37,11 +37,15 @@ bool isLocal(const Path& folder) {
                    static_cast<uint32_t>(info.f_type)) == remoteFileSystems.end();
 }
 
+/// Writes through mmap show only at the close.
+constexpr uint32_t writeEvents = IN_MODIFY | IN_CLOSE_WRITE;
+
 uint32_t maskFor(Interest interest) {
-  // A change of mode can make a folder readable. Writes through mmap show only at the close.
+  // A change of mode can make a folder readable.
   constexpr uint32_t names = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF |
-                             IN_MOVE_SELF | IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK;
-  return interest == Interest::names ? names : names | IN_MODIFY | IN_CLOSE_WRITE;
+                             IN_MOVE_SELF | IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK |
+                             IN_MASK_ADD;
+  return interest == Interest::names ? names : names | writeEvents;
 }
 
 }  // namespace
@@ -71,8 +75,7 @@ void Notifier::remove(Watch watch) { ::inotify_rm_watch(fd_.get(), watch); }
 Notifier::Batch Notifier::drain() {
   Batch batch;
   std::array<char, 16384> buffer;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  // A writer that outruns the reader must not hold it here for ever.
-  constexpr size_t mostNotices = 100'000;
+  // The limit keeps a writer that outruns this reader from holding it here for ever.
   while (fd_ && !batch.overflowed) {
     const ssize_t size = ::read(fd_.get(), buffer.data(), buffer.size());
     if (size < 0 && errno == EINTR) continue;
@@ -85,10 +88,11 @@ Notifier::Batch Notifier::drain() {
       std::memcpy(&event, buffer.data() + at, sizeof event);
       const char* name = buffer.data() + at + sizeof event;
       at += sizeof event + event.len;
-      if ((event.mask & IN_Q_OVERFLOW) != 0 || batch.notices.size() >= mostNotices) {
+      if ((event.mask & IN_Q_OVERFLOW) != 0 || batch.notices.size() >= maxNotices) {
         batch.overflowed = true;
       } else {
-        batch.notices.push_back({event.wd, std::string(name, ::strnlen(name, event.len))});
+        batch.notices.push_back({event.wd, std::string(name, ::strnlen(name, event.len)),
+                                 (event.mask & ~writeEvents) == 0});
       }
     }
   }

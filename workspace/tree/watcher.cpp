@@ -1,96 +1,69 @@
 #include "workspace/tree/watcher.hpp"
 
+#include <algorithm>
 #include <utility>
 
 namespace lockstep::tree {
-namespace {
 
-bool hasAncestorIn(const std::set<std::string, std::less<>>& paths, std::string_view path) {
-  while (!path.empty()) {
-    path = parentPath(path);
-    if (paths.contains(path)) return true;
-  }
-  return false;
+Watcher::Subscription::Subscription(std::shared_ptr<Watcher> watcher, Interest interest)
+    : watcher_(std::move(watcher)) {
+  const std::lock_guard lock(watcher_->mutex_);
+  self_ = watcher_->subscribers_.insert(watcher_->subscribers_.end(), Subscriber{interest});
 }
 
-}  // namespace
-
-Watcher::Watcher(Path root, Interest interest, size_t watchLimit)
-    : root_(std::move(root)), interest_(interest), watchLimit_(watchLimit) {}
-
-void Watcher::add(const std::string& folder) {
-  const Path path = absolutePath(root_, folder);
-  const auto held = watches_.find(folder);
-  std::optional<Notifier::Watch> watch;
-  if (held != watches_.end() || watched_.size() < watchLimit_) {
-    watch = notifier_.add(path, interest_);
-  }
-  if (held != watches_.end() && watch == held->second) return;
-
-  remove(folder);
-  if (watch) {
-    watches_[folder] = *watch;
-    watched_[*watch].push_back(folder);
-  } else {
-    const int64_t now = fileClockNow();
-    const std::optional<Stamp> stamp = Stamp::of(path);
-    polled_[folder] = {stamp, !stamp || stamp->isRacy(now)};
-  }
-}
-
-void Watcher::remove(const std::string& folder) {
-  polled_.erase(folder);
-  const auto held = watches_.find(folder);
-  if (held == watches_.end()) return;
-  std::vector<std::string>& names = watched_[held->second];
-  std::erase(names, folder);
-  if (names.empty()) {
-    notifier_.remove(held->second);
-    watched_.erase(held->second);
-  }
-  watches_.erase(held);
-}
-
-Staleness Watcher::poll() {
-  takeNotices();
-  Staleness staleness;
-  for (std::string& folder : pollUnwatched()) {
-    if (!stale_.contains(folder) && !hasAncestorIn(stale_, folder)) {
-      staleness.listings.push_back(std::move(folder));
-    }
-  }
-  for (const std::string& path : stale_) {
-    if (!hasAncestorIn(stale_, path)) staleness.trees.push_back(path);
-  }
-  stale_.clear();
-  return staleness;
-}
-
-void Watcher::takeNotices() {
-  const Notifier::Batch batch = notifier_.drain();
-  if (batch.overflowed) {
-    stale_ = {""};
+Watcher::Subscription::~Subscription() {
+  const std::lock_guard lock(watcher_->mutex_);
+  const std::unordered_set<Notifier::Watch> watches = std::move(self_->watches);
+  watcher_->subscribers_.erase(self_);
+  if (watcher_->subscribers_.empty()) {
+    watcher_->notifier_ = {};
     return;
   }
-  for (const Notifier::Notice& notice : batch.notices) {
-    const auto names = watched_.find(notice.watch);
-    if (names == watched_.end()) continue;
-    for (const std::string& folder : names->second) stale_.insert(childPath(folder, notice.name));
+  for (const Notifier::Watch watch : watches) watcher_->releaseIfUnused(watch);
+}
+
+std::optional<Notifier::Watch> Watcher::Subscription::add(const Path& folder) {
+  const std::lock_guard lock(watcher_->mutex_);
+  const std::optional<Notifier::Watch> watch = watcher_->notifier_.add(folder, self_->interest);
+  if (watch) self_->watches.insert(*watch);
+  return watch;
+}
+
+void Watcher::Subscription::remove(Notifier::Watch watch) {
+  const std::lock_guard lock(watcher_->mutex_);
+  self_->watches.erase(watch);
+  watcher_->releaseIfUnused(watch);
+}
+
+Notifier::Batch Watcher::Subscription::drain() {
+  const std::lock_guard lock(watcher_->mutex_);
+  watcher_->distribute(watcher_->notifier_.drain());
+  return std::exchange(self_->waiting, {});
+}
+
+void Watcher::releaseIfUnused(Notifier::Watch watch) {
+  const auto holdsIt = [&](const Subscriber& one) { return one.watches.contains(watch); };
+  if (std::ranges::none_of(subscribers_, holdsIt)) notifier_.remove(watch);
+}
+
+void Watcher::distribute(const Notifier::Batch& batch) {
+  for (auto& [interest, watches, waiting] : subscribers_) {
+    for (const Notifier::Notice& notice : batch.notices) {
+      const bool wanted = interest == Interest::contents || !notice.isWrite;
+      if (wanted && watches.contains(notice.watch)) waiting.notices.push_back(notice);
+    }
+    if (batch.overflowed || waiting.overflowed || waiting.notices.size() > Notifier::maxNotices) {
+      waiting = {.overflowed = true};
+    }
   }
 }
 
-std::vector<std::string> Watcher::pollUnwatched() {
-  std::vector<std::string> listings;
-  for (const auto& [folder, last] : polled_) {
-    const std::optional<Stamp> stamp = Stamp::of(absolutePath(root_, folder));
-    if (!stamp || !last.stamp || stamp->inode != last.stamp->inode) {
-      stale_.insert(folder);
-    } else if (interest_ == Interest::contents || last.racy || stamp != last.stamp) {
-      // A folder's stamp moves when entries come and go, but not when a file is written.
-      listings.push_back(folder);
-    }
-  }
-  return listings;
+std::shared_ptr<Watcher> Watchers::of(const Path& root) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(byRoot_, [](const auto& entry) { return entry.second.expired(); });
+  std::shared_ptr<Watcher> watcher = byRoot_[root].lock();
+  if (!watcher) byRoot_[root] = watcher = std::make_shared<Watcher>();
+  return watcher;
 }
 
 }  // namespace lockstep::tree

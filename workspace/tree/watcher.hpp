@@ -1,59 +1,62 @@
 #pragma once
 
+#include <list>
 #include <map>
-#include <optional>
-#include <set>
-#include <string>
-#include <unordered_map>
-#include <vector>
+#include <memory>
+#include <mutex>
+#include <unordered_set>
 
-#include "workspace/tree/folder.hpp"
 #include "workspace/tree/notifier.hpp"
 
 namespace lockstep::tree {
 
-/// What an index must look at again to be right.
-struct Staleness {
-  /// Each of these, with everything below it. None lies below another.
-  std::vector<std::string> trees;
-  /// The entries of each of these folders, but not what lies below them.
-  std::vector<std::string> listings;
-};
-
-/// Tells which parts of a set of folders may have changed. It may name too much, never too little:
-/// a folder that gets no watch is polled, and lost notices make everything stale.
+/// The kernel's watches on one root, shared by all the indexes of that root, so that a folder costs
+/// one watch however many of them follow it. Each index has a `Subscription`, which it may use on
+/// its own thread.
 class Watcher {
- public:
-  Watcher(Path root, Interest interest, size_t watchLimit);
-
-  /// Call before each listing of the folder, so that no change falls between the two.
-  void add(const std::string& folder);
-  void remove(const std::string& folder);
-  bool isWatched(const std::string& folder) const { return watches_.contains(folder); }
-
-  /// The next `poll` includes this path.
-  void invalidate(std::string path) { stale_.insert(std::move(path)); }
-  /// At first the whole root is stale.
-  Staleness poll();
-
- private:
-  struct Polled {
-    std::optional<Stamp> stamp;
-    bool racy = false;
+  struct Subscriber {
+    Interest interest;
+    std::unordered_set<Notifier::Watch> watches;
+    /// What was drained on another subscriber's behalf.
+    Notifier::Batch waiting;
   };
 
-  void takeNotices();
-  std::vector<std::string> pollUnwatched();
+ public:
+  /// Works like a `Notifier` of its own.
+  class Subscription {
+   public:
+    Subscription(std::shared_ptr<Watcher> watcher, Interest interest);
+    Subscription(const Subscription&) = delete;
+    Subscription& operator=(const Subscription&) = delete;
+    ~Subscription();
 
-  Path root_;
-  Interest interest_;
-  size_t watchLimit_;
+    std::optional<Notifier::Watch> add(const Path& folder);
+    void remove(Notifier::Watch watch);
+    Notifier::Batch drain();
+
+   private:
+    std::shared_ptr<Watcher> watcher_;
+    std::list<Subscriber>::iterator self_;
+  };
+
+ private:
+  void releaseIfUnused(Notifier::Watch watch);
+  void distribute(const Notifier::Batch& batch);
+
+  std::mutex mutex_;
   Notifier notifier_;
-  std::unordered_map<std::string, Notifier::Watch> watches_;
-  /// A folder that has just moved is known under both names for a moment.
-  std::unordered_map<Notifier::Watch, std::vector<std::string>> watched_;
-  std::map<std::string, Polled> polled_;
-  std::set<std::string, std::less<>> stale_ = {""};
+  std::list<Subscriber> subscribers_;
+};
+
+/// Hands out one watcher for each root. Safe from any thread.
+class Watchers {
+ public:
+  /// The watcher lives as long as something holds it.
+  std::shared_ptr<Watcher> of(const Path& root);
+
+ private:
+  std::mutex mutex_;
+  std::map<Path, std::weak_ptr<Watcher>> byRoot_;
 };
 
 }  // namespace lockstep::tree

@@ -22,7 +22,7 @@ using Contents = std::map<std::string, std::string>;
 
 struct TrackedRoot {
   explicit TrackedRoot(size_t watchLimit = 1000)
-      : baseline(root.path(), Capturer(spool, 100), {.watchLimit = watchLimit}) {}
+      : baseline(root.path(), watcher, Capturer(spool, 100), {.watchLimit = watchLimit}) {}
 
   /// "path: before -> after" for each change.
   std::string changes() {
@@ -47,6 +47,7 @@ struct TrackedRoot {
   testing::Scratch root;
   testing::Scratch state;
   std::shared_ptr<Spool> spool = std::make_shared<Spool>(state.path(), 1 << 20);
+  std::shared_ptr<tree::Watcher> watcher = std::make_shared<tree::Watcher>();
   Baseline baseline;
 };
 
@@ -99,7 +100,7 @@ TEST_CASE("both indexes follow random changes with all, some or no watches") {
     const auto wanted = [](const std::string& path, tree::Kind kind) {
       return kind == tree::Kind::file && path.ends_with('c');
     };
-    tree::NameIndex names(tracked.root.path(), wanted, watches);
+    tree::NameIndex names(tracked.root.path(), tracked.watcher, wanted, watches);
     Contents contents;
     tracked.baseline.sweep();
     for (int round = 0; round < 250; ++round) {
@@ -123,7 +124,7 @@ TEST_CASE("a change is found after the queue of notices has overflowed") {
   TrackedRoot tracked;
   tracked.root.write("deep/kept", "old");
   const std::vector<Path> noisy = {tracked.root.write("a", ""), tracked.root.write("b", "")};
-  tree::NameIndex names(tracked.root.path(),
+  tree::NameIndex names(tracked.root.path(), tracked.watcher,
                         [](const std::string& path, tree::Kind) { return path.ends_with(".env"); });
   names.refresh();
   tracked.baseline.sweep();
@@ -139,6 +140,23 @@ TEST_CASE("a change is found after the queue of notices has overflowed") {
   CHECK(names.found().contains("late/.env"));
   tracked.root.write("late/more", "x");
   CHECK(tracked.changes() == "late/more: (none) -> x");
+}
+
+TEST_CASE("an index keeps its notices when another reads first, asks for less or leaves") {
+  TrackedRoot tracked;
+  tracked.root.write("deep/kept", "old");
+  tracked.settle();
+  {
+    tree::NameIndex names(tracked.root.path(), tracked.watcher,
+                          [](const std::string&, tree::Kind) { return false; });
+    names.refresh();
+    tracked.root.write("deep/kept", "new");
+    names.refresh();
+    CHECK(tracked.changes() == "deep/kept: old -> new");
+  }
+  tracked.settle();
+  tracked.root.write("deep/kept", "end");
+  CHECK(tracked.changes() == "deep/kept: new -> end");
 }
 
 TEST_CASE("a write is found though its size and time are put back") {
