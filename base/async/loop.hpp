@@ -76,7 +76,7 @@ Task<std::invoke_result_t<Work&>> offload(Lane lane, Work work) {
 template <typename Work>
 Task<std::invoke_result_t<Work&>> offloadIf(bool slow, Work work) {
   if (!slow) co_return work();
-  co_return co_await offload(std::ref(work));
+  co_return co_await offload(Lane::general, std::ref(work));
 }
 
 template <typename Work>

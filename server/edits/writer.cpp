@@ -149,7 +149,9 @@ Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label,
   const auto rollBack = [&]() -> Task<> {
     if (disk) co_await async::offload(async::Lane::sync, [&] { disk->rollBack(); });
   };
-  if (disk) co_await async::offload(async::Lane::sync, [&] { disk->commit(plan.disk, plan.bufferIntents()); });
+  if (disk)
+    co_await async::offload(async::Lane::sync,
+                            [&] { disk->commit(plan.disk, plan.bufferIntents()); });
   BufferOutcome outcome = co_await async::onFailure(editBuffers(), rollBack());
   if (disk) co_await async::offload(async::Lane::sync, [&] { disk->finish(); });
   co_return outcome;

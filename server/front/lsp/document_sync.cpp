@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
 #include "server/api/host.hpp"
