@@ -20,7 +20,7 @@ constexpr std::chrono::minutes patience(1);
 
 struct Boxed {
   testing::Scratch scratch;
-  Host host{scratch / "home", scratch / "state", {scratch / "work"}};
+  Host host{scratch / "home", scratch / "state", std::vector{scratch / "work"}};
   Policy policy{.roots = {scratch / "work"}};
   Probe probe;
   std::unique_ptr<Backend> backend;

@@ -12,7 +12,8 @@ namespace {
 
 struct Machine {
   testing::Scratch scratch;
-  Host host{scratch / "home", scratch / "home/.local/state/run", {scratch / "home/project"}};
+  Host host{scratch / "home", scratch / "home/.local/state/run",
+            std::vector{scratch / "home/project"}};
 
   void make(std::initializer_list<const char*> files) const {
     for (const char* file : files) scratch.write(Path("home") / file, "");
