@@ -24,10 +24,21 @@ struct BufferEdit {
   std::string text;
 };
 
+/// Changes that the editor is to make as one step.
+struct EditRequest {
+  std::vector<BufferEdit> edits;
+  /// What the editor calls the step in its undo history.
+  std::string label;
+  /// How long it has been held for a busy editor.
+  std::chrono::milliseconds waited{};
+};
+
 struct EditReply {
   bool applied = false;
   /// The editor's words, if it refused.
   std::string reason;
+  /// It refused only because the user is in the middle of a command.
+  bool busy = false;
 };
 
 struct Diagnostic {
@@ -55,9 +66,22 @@ class Editor {
   /// they happen brings `Host::documents()` up to date here.
   virtual Task<> refresh(std::vector<Path> /*paths*/, std::stop_token /*stop*/) { co_return; }
 
+  /// Whether it can say that an edit would disturb the user's own command, such as a completion.
+  virtual bool holdsEdits() const { return false; }
+  /// Why the edit must wait, if it must.
+  virtual Task<std::optional<std::string>> checkEdit(const EditRequest& /*request*/,
+                                                     std::stop_token /*stop*/) {
+    co_return std::nullopt;
+  }
+  /// Shows why an edit is being held, or with no reason that none is.
+  virtual void showWaiting(const std::optional<std::string>& /*reason*/) {}
+
   /// An error from the editor is a refusal. It throws only if the outcome is unknown.
-  virtual Task<EditReply> applyEdit(std::vector<BufferEdit> edits, std::string label,
-                                    std::stop_token stop) = 0;
+  virtual Task<EditReply> applyEdit(const EditRequest& request, std::stop_token stop) = 0;
+  /// Gives the buffer of `uri`, whose file was at `from`, the file's new name. Both paths are real.
+  virtual Task<> moved(std::string /*uri*/, Path /*from*/, Path /*to*/, std::stop_token /*stop*/) {
+    co_return;
+  }
   /// False if the version no longer holds, or the editor could not save.
   virtual Task<bool> save(std::string uri, int64_t version, std::stop_token stop) = 0;
   virtual Task<> reload(std::string uri, int64_t version, std::stop_token stop) = 0;

@@ -44,6 +44,8 @@ BufferChange::BufferChange(const workspace::Document& document, std::string targ
 
 Task<std::vector<workspace::FileState>> Buffers::states(std::vector<workspace::RootedPath> paths,
                                                         std::stop_token stop) {
+  const auto isMoving = [&](const auto& path) { return moving_.contains(path.absolute()); };
+  while (!moving_.empty() && std::ranges::any_of(paths, isMoving)) co_await followed_.wait(stop);
   std::vector<workspace::FileState> found = co_await look(paths, stop);
   // An editor's save reaches the disk before word of it comes, and until then looks like a
   // conflict.
@@ -101,7 +103,7 @@ void Buffers::note(const workspace::Document& document) {
 }
 
 Task<BufferOutcome> Buffers::apply(std::vector<BufferChange>& changes, std::string label,
-                                   std::stop_token stop) {
+                                   std::chrono::milliseconds waited, std::stop_token stop) {
   std::vector<Batch> batches;
   for (BufferChange& change : changes) {
     if (batches.empty() || editor == nullptr || !editor->native()) batches.emplace_back();
@@ -109,9 +111,9 @@ Task<BufferOutcome> Buffers::apply(std::vector<BufferChange>& changes, std::stri
   }
   BufferOutcome outcome;
   for (size_t index = 0; index < batches.size() && outcome.kind == Kind::applied; ++index) {
-    outcome = co_await send(batches[index], label, stop);
+    outcome = co_await send(batches[index], label, waited, stop);
   }
-  if (outcome.kind != Kind::refused) co_return outcome;
+  if (outcome.kind != Kind::refused && outcome.kind != Kind::busy) co_return outcome;
 
   for (BufferChange& change : changes) {
     if (!change.confirmed) continue;
@@ -126,8 +128,9 @@ Task<BufferOutcome> Buffers::apply(std::vector<BufferChange>& changes, std::stri
 }
 
 Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
-                                  std::stop_token stop) {
+                                  std::chrono::milliseconds waited, std::stop_token stop) {
   const ScopeExit unwatch([&] { reported_.clear(); });
+  editor::EditRequest request{.label = label, .waited = waited};
   for (const BufferChange* change : batch) {
     const workspace::Document* now = documents.findUri(change->edit.uri);
     if (editor == nullptr || now == nullptr || now->outOfSync ||
@@ -135,14 +138,16 @@ Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
       co_return BufferOutcome{Kind::refused, "The buffer changed just before the edit was sent"};
     }
     reported_[change->edit.uri].clear();
+    request.edits.push_back(change->edit);
   }
-  const std::optional<editor::EditReply> reply = co_await ask(batch, label, stop);
+  const std::optional<editor::EditReply> reply = co_await ask(request, stop);
   const bool refused = reply && !reply->applied;
   async::Duration patience = refused ? refusalPatience : confirmationPatience;
-  if (!reply) patience = {};
+  if (!reply || (refused && reply->busy)) patience = {};
   co_await confirm(batch, patience, refused);
 
   if (allConfirmed(batch)) co_return BufferOutcome{};
+  if (refused && reply->busy) co_return BufferOutcome{Kind::busy, reply->reason};
   if (refused) {
     const std::string words = reply->reason.empty() ? "" : " (" + reply->reason + ")";
     co_return BufferOutcome{Kind::refused, "The editor refused the edit" + words};
@@ -154,17 +159,14 @@ Task<BufferOutcome> Buffers::send(const Batch& batch, const std::string& label,
 }
 
 /// Nothing if no reply came.
-Task<std::optional<editor::EditReply>> Buffers::ask(const Batch& batch, const std::string& label,
+Task<std::optional<editor::EditReply>> Buffers::ask(const editor::EditRequest& request,
                                                     std::stop_token stop) {
-  std::vector<editor::BufferEdit> edits;
-  edits.reserve(batch.size());
-  for (const BufferChange* change : batch) edits.push_back(change->edit);
   // An edit that is sent cannot be recalled, so a cancelled call still waits a little for its fate.
   async::Deadline deadline(closing_.get_token(), editorTimeout_);
   const std::stop_callback hurry(
       stop, [&] { deadline.restart(std::min<async::Duration>(cancelPatience, editorTimeout_)); });
   try {
-    co_return co_await editor->applyEdit(std::move(edits), label, deadline.token());
+    co_return co_await editor->applyEdit(request, deadline.token());
   } catch (const std::runtime_error&) {
     co_return std::nullopt;
   }
@@ -207,7 +209,8 @@ Task<bool> Buffers::takeBack(BufferChange& change, const std::string& label) {
     if (!reverse) break;
     if (reverse->edit.edits.empty()) co_return true;
     const Batch batch(1, &*reverse);
-    const BufferOutcome outcome = co_await send(batch, label, closing_.get_token());
+    const BufferOutcome outcome =
+        co_await send(batch, label, std::chrono::milliseconds(), closing_.get_token());
     if (outcome.kind != Kind::refused) co_return outcome.kind == Kind::applied;
   }
   co_return false;
@@ -239,6 +242,33 @@ Task<> Buffers::reload(workspace::Document document) {
     co_await editor->reload(document.uri, document.version, deadline.token());
   } catch (const std::runtime_error&) {
     co_return;  // The disk stays the file's source for as long as the buffer is behind.
+  }
+}
+
+void Buffers::follow(const Path& from, const workspace::RootedPath& to) {
+  const std::optional<workspace::Document> open = documents.find(from);
+  if (!open || editor == nullptr || closing_.stop_requested()) return;
+  background_.spawn(requestMove(open->uri, from, to));
+}
+
+Task<> Buffers::requestMove(std::string uri, Path from, workspace::RootedPath to) {
+  const async::Deadline deadline(closing_.get_token(), editorTimeout_);
+  try {
+    {
+      const auto source = moving_.insert(from);
+      const auto destination = moving_.insert(to.absolute());
+      const ScopeExit done([&] {
+        moving_.erase(source);
+        moving_.erase(destination);
+        followed_.notify();
+      });
+      co_await editor->moved(uri, from, to.absolute(), deadline.token());
+    }
+    // A look has the buffer reloaded, if the file was edited on its way.
+    const std::vector<workspace::RootedPath> path(1, to);
+    co_await states(path, deadline.token());
+  } catch (const std::runtime_error&) {
+    co_return;  // The buffer keeps its name, and its text.
   }
 }
 

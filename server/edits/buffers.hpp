@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -28,6 +29,8 @@ struct BufferOutcome {
     applied,
     /// None is.
     refused,
+    /// None is, because the user is in the middle of a command.
+    busy,
     /// Some may be, now or later.
     unconfirmed,
   };
@@ -53,7 +56,9 @@ class Buffers {
 
   /// All or nothing, as far as the editor allows. One call at a time.
   Task<BufferOutcome> apply(std::vector<BufferChange>& changes, std::string label,
-                            std::stop_token stop);
+                            std::chrono::milliseconds waited, std::stop_token stop);
+  /// Has the buffers of a file that was moved take its new name. Both files' states wait for that.
+  void follow(const Path& from, const workspace::RootedPath& to);
   /// False if the editor cannot save, or did not.
   Task<bool> save(workspace::Document document, std::stop_token stop);
   Task<> close();
@@ -63,13 +68,15 @@ class Buffers {
 
   Task<std::vector<workspace::FileState>> look(const std::vector<workspace::RootedPath>& paths,
                                                std::stop_token stop);
-  Task<BufferOutcome> send(const Batch& batch, const std::string& label, std::stop_token stop);
-  Task<std::optional<editor::EditReply>> ask(const Batch& batch, const std::string& label,
+  Task<BufferOutcome> send(const Batch& batch, const std::string& label,
+                           std::chrono::milliseconds waited, std::stop_token stop);
+  Task<std::optional<editor::EditReply>> ask(const editor::EditRequest& request,
                                              std::stop_token stop);
   Task<> confirm(const Batch& batch, async::Duration patience, bool untilAnyChange);
   Task<bool> takeBack(BufferChange& change, const std::string& label);
   void reloadIfBehind(const workspace::FileState& state);
   Task<> reload(workspace::Document document);
+  Task<> requestMove(std::string uri, Path from, workspace::RootedPath to);
 
   async::Duration editorTimeout_;
   /// The texts reported since an edit was sent and not yet examined, by URI.
@@ -79,6 +86,9 @@ class Buffers {
   std::map<std::string, std::string> reloads_;
   /// The disk's digest in each conflict that no save turned out to explain.
   std::map<std::string, std::optional<std::string>> conflicts_;
+  /// The old and new paths of the moves that the editor has yet to follow.
+  std::multiset<Path> moving_;
+  async::Condition followed_;
   async::TaskGroup background_;
   std::stop_source closing_;
 };

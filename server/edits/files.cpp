@@ -1,5 +1,7 @@
 #include "server/edits/files.hpp"
 
+#include "server/edits/moves.hpp"
+
 namespace lockstep::edits {
 
 Files::Files(const config::Settings& effective, const config::Paths& paths,
@@ -33,6 +35,25 @@ void Files::setEditor(editor::Editor* editor) {
   // Recovery runs even if no session is ever opened. By then the editor has sent its buffers, which
   // show whether it made its part of a write that was cut short.
   recoveryTimer_.start(std::chrono::seconds(1), [this] { recovery_.spawn(writer.recover()); });
+}
+
+void Files::note(const call::SessionContext& /*session*/, const events::Event& event) {
+  if (event.is<events::FilesChanged>() && !documents().all().empty()) {
+    followMoves(events::decode<events::FilesChanged>(event.data));
+  }
+}
+
+void Files::followMoves(const events::FilesChanged& changed) {
+  if (roots().paths().empty()) return;
+  const Path& root = roots().paths().front();
+  for (const auto& [oldName, newName] : movesIn(changed)) {
+    const Path from = (root / oldName).lexically_normal();
+    // If there is a new file at the old name, the buffer is that file's.
+    if (!documents().find(from) || tree::Stamp::of(from)) continue;
+    if (const auto to = roots().locate((root / newName).lexically_normal())) {
+      buffers.follow(from, *to);
+    }
+  }
 }
 
 Task<> Files::close() {

@@ -35,11 +35,15 @@ class Files {
   void onDocument(workspace::Documents::Listener listener);
   /// It must stay valid until `close` has ended.
   void setEditor(editor::Editor* editor);
+  /// Must hear of every event that a session on these files logs.
+  void note(const call::SessionContext& session, const events::Event& event);
 
   /// Ends the requests to the editor that are still open. Await it before destroying this.
   Task<> close();
 
  private:
+  void followMoves(const events::FilesChanged& changed);
+
   sandbox::UntrustedFolders untrusted_;
   std::vector<workspace::Documents::Listener> documentListeners_;
   async::Timer recoveryTimer_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ struct WriteRequest {
   events::FilesChanged event;
   /// What the editor calls the step in its undo history.
   std::string label = "Lockstep";
+  /// A busy editor is told how long the edit has waited. A caller that tries again keeps this.
+  std::chrono::steady_clock::time_point since = std::chrono::steady_clock::now();
 };
 
 struct WrittenFile {

@@ -18,6 +18,12 @@ namespace {
 using workspace::Content;
 using workspace::FileState;
 
+/// The user began a command between the editor's last check and the edit. Nothing was written.
+class EditorBusy : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
 std::vector<WrittenFile> plannedFiles(const WritePlan& plan) {
   std::vector<WrittenFile> files;
   files.reserve(plan.parts.size());
@@ -86,21 +92,56 @@ Path Writer::intentPath() const { return paths_.workspaceState(root_) / "write.i
 Task<std::vector<WrittenFile>> Writer::write(call::SessionContext& session, WriteRequest request,
                                              std::stop_token stop) {
   co_await recover(&session);
-  const async::Mutex::Guard alone = co_await writing_.lock(stop);
+  EditHold hold(buffers_.editor, request.since);
+  while (true) {
+    co_await awaitEditor(request, hold, stop);
+    std::string reason;
+    try {
+      co_return co_await attempt(session, request, hold, stop);
+    } catch (const EditorBusy& busy) {
+      reason = busy.what();
+    }
+    co_await hold.pause(reason, stop);
+  }
+}
+
+Task<WritePlan> Writer::planFor(const WriteRequest& request, std::stop_token stop) {
   std::vector<workspace::RootedPath> paths;
   paths.reserve(request.changes.size());
   for (const FileChange& change : request.changes) paths.push_back(change.path);
   std::vector<FileState> found = co_await buffers_.states(std::move(paths), stop);
-  WritePlan plan =
-      co_await async::offload([&] { return WritePlan(request.changes, std::move(found)); });
+  co_return co_await async::offload([&] { return WritePlan(request.changes, std::move(found)); });
+}
 
+Task<> Writer::awaitEditor(const WriteRequest& request, EditHold& hold, std::stop_token stop) {
+  const auto isOpen = [&](const FileChange& change) {
+    return buffers_.documents.find(change.path.absolute()).has_value();
+  };
+  if (buffers_.editor == nullptr || !buffers_.editor->holdsEdits() ||
+      std::ranges::none_of(request.changes, isOpen)) {
+    co_return;
+  }
+  editor::EditRequest edit{.label = request.label};
+  try {
+    WritePlan plan = co_await planFor(request, stop);
+    for (BufferChange& change : plan.buffers) edit.edits.push_back(std::move(change.edit));
+  } catch (const Failure&) {
+    co_return;  // Another write may be half made. Only the check under the lock decides.
+  }
+  if (!edit.edits.empty()) co_await hold.untilHarmless(std::move(edit), stop);
+}
+
+Task<std::vector<WrittenFile>> Writer::attempt(call::SessionContext& session, WriteRequest& request,
+                                               const EditHold& hold, std::stop_token stop) {
+  const async::Mutex::Guard alone = co_await writing_.lock(stop);
+  WritePlan plan = co_await planFor(request, stop);
   std::vector<WrittenFile> files = plannedFiles(plan);
   if (observer != nullptr) co_await observer->beforeWrite(session, request, files);
   BufferOutcome outcome;
   std::vector<WrittenFile> changed;
   const auto change = [&]() -> Task<> {
     try {
-      outcome = co_await commit(plan, request.label, stop);
+      outcome = co_await commit(plan, request.label, hold, stop);
       if (outcome.kind == BufferOutcome::Kind::applied) co_await saveCleanBuffers(plan, stop);
       files = co_await outcomeOf(plan);
     } catch (const Failure& failure) {
@@ -125,7 +166,7 @@ Task<std::vector<WrittenFile>> Writer::write(call::SessionContext& session, Writ
 }
 
 /// Throws if nothing was written, or all of it was taken back.
-Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label,
+Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label, const EditHold& hold,
                                    std::stop_token stop) {
   std::optional<workspace::IntentFile> intentFile;
   std::optional<workspace::DiskWrite> disk;
@@ -141,7 +182,8 @@ Task<BufferOutcome> Writer::commit(WritePlan& plan, const std::string& label,
   });
   const auto editBuffers = [&]() -> Task<BufferOutcome> {
     requireNoNewTyping(plan);
-    BufferOutcome edited = co_await buffers_.apply(plan.buffers, label, stop);
+    BufferOutcome edited = co_await buffers_.apply(plan.buffers, label, hold.waited(), stop);
+    if (edited.kind == BufferOutcome::Kind::busy) throw EditorBusy(edited.reason);
     if (edited.kind == BufferOutcome::Kind::refused)
       throw Failure(Fault::stale, edited.reason + ".");
     co_return edited;

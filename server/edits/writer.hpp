@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/config/paths.hpp"
+#include "server/edits/edit_hold.hpp"
 #include "server/edits/write_plan.hpp"
 
 namespace lockstep::edits {
@@ -22,7 +23,8 @@ class Writer {
 
   /// All or nothing, through buffers where files are open, and logged as `files.changed`. Policy is
   /// the caller's job. Throws `stale` or `exists` if a digest does not hold, and `conflict`,
-  /// `unsavedChanges`, `editUnconfirmed` or `ioError`.
+  /// `unsavedChanges`, `editUnconfirmed` or `ioError`. It waits for a busy editor, with no lock
+  /// held.
   Task<std::vector<WrittenFile>> write(call::SessionContext& session, WriteRequest request,
                                        std::stop_token stop);
   /// Finishes or takes back a write that a crash cut short. Reads and writes call it themselves;
@@ -30,11 +32,16 @@ class Writer {
   Task<> recover(call::SessionContext* session = nullptr);
 
  private:
+  Task<WritePlan> planFor(const WriteRequest& request, std::stop_token stop);
+  Task<> awaitEditor(const WriteRequest& request, EditHold& hold, std::stop_token stop);
+  Task<std::vector<WrittenFile>> attempt(call::SessionContext& session, WriteRequest& request,
+                                         const EditHold& hold, std::stop_token stop);
   Path intentPath() const;
   Task<workspace::IntentFile> lock(std::stop_token stop);
   Task<> settle(workspace::IntentFile& lock);
   Task<bool> editorMadeItsPart(const workspace::WriteIntent& intent);
-  Task<BufferOutcome> commit(WritePlan& plan, const std::string& label, std::stop_token stop);
+  Task<BufferOutcome> commit(WritePlan& plan, const std::string& label, const EditHold& hold,
+                             std::stop_token stop);
   void requireNoNewTyping(const WritePlan& plan) const;
   Task<> saveCleanBuffers(const WritePlan& plan, std::stop_token stop);
   Task<std::vector<WrittenFile>> outcomeOf(const WritePlan& plan);

@@ -68,6 +68,7 @@ events::Event Recorder::eventOf(events::Payload payload) const {
 
 void Recorder::append(journal::Journal::Prepared prepared, Room room) {
   journal::Entry entry = journal_->append(prepared, room);
+  view_.files.note(*this, prepared.event);
   hooks().onEvent(*this, prepared.event);
   broadcast_.send(LoggedEvent{std::move(prepared.event), std::move(entry)});
 }

@@ -279,8 +279,9 @@ class Patch final : public call::Action {
 
   /// Checks the digests again, as the write path always does, and merges where that is allowed.
   Task<std::vector<edits::WrittenFile>> write() {
+    const auto since = std::chrono::steady_clock::now();
     for (int attempt = 1;; ++attempt) {
-      edits::WriteRequest request;
+      edits::WriteRequest request{.since = since};
       request.changes = plan_->changes();
       request.event = {.callId = call_.id, .origin = events::Origin::patch};
       request.label = "Lockstep: " + intent.title;

@@ -78,11 +78,11 @@ Task<> ClientEditor::refresh(std::vector<Path> paths, std::stop_token stop) {
   }
 }
 
-Task<editor::EditReply> ClientEditor::applyEdit(std::vector<editor::BufferEdit> edits,
-                                                std::string /*label*/, std::stop_token stop) {
+Task<editor::EditReply> ClientEditor::applyEdit(const editor::EditRequest& request,
+                                                std::stop_token stop) {
   if (!writes_) co_return editor::EditReply{false, "it has unsaved changes, and takes no edits"};
   workspace::Documents& documents = host_.documents();
-  for (const editor::BufferEdit& edit : edits) {
+  for (const editor::BufferEdit& edit : request.edits) {
     const std::optional<std::string> now = co_await fetch(edit.path, stop);
     adopt(edit.path, now);
     const workspace::Document* document = documents.findUri(edit.uri);

@@ -22,7 +22,7 @@ class ClientEditor final : public editor::Editor {
 
   bool native() const override { return false; }
   Task<> refresh(std::vector<Path> paths, std::stop_token stop) override;
-  Task<editor::EditReply> applyEdit(std::vector<editor::BufferEdit> edits, std::string label,
+  Task<editor::EditReply> applyEdit(const editor::EditRequest& request,
                                     std::stop_token stop) override;
   Task<bool> save(std::string uri, int64_t version, std::stop_token stop) override;
   Task<> reload(std::string uri, int64_t version, std::stop_token stop) override;

@@ -32,10 +32,6 @@ workspace::Counting countingOf(const Json& initializeParams) {
   return counting;
 }
 
-bool isNative(const Json& initializeParams) {
-  return initializeParams["capabilities"]["experimental"]["lockstep"]["version"].integer() >= 1;
-}
-
 const std::string& documentUri(const JsonReader& params) {
   return params["textDocument"]["uri"].text();
 }
@@ -48,7 +44,9 @@ workspace::Range decodeRange(const JsonReader& input) {
 
 DocumentSync::DocumentSync(protocol::Peer& peer, api::Host& host,
                            const JsonReader& initializeParams)
-    : host_(host), editor_(peer, isNative(initializeParams.json())), saves_(host.documents()) {
+    : host_(host),
+      editor_(peer, initializeParams.json()["capabilities"]["experimental"]["lockstep"]),
+      saves_(host.documents()) {
   workspace::Documents& documents = host.documents();
   documents.setCounting(countingOf(initializeParams.json()));
   host.setEditor(&editor_);
