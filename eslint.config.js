@@ -10,7 +10,7 @@ export default defineConfig(
     languageOptions: { globals: { Buffer: "readonly", process: "readonly" } },
   },
   {
-    files: ["clients/**/*.{js,mjs,ts}", "tests/clients/**/*.mjs"],
+    files: ["clients/**/*.{js,mjs,ts}", "tests/clients/**/*.{cjs,mjs}"],
     extends: [js.configs.recommended, typescript.configs.strictTypeChecked],
     languageOptions: { parserOptions: { projectService: true } },
     rules: {
@@ -28,4 +28,5 @@ export default defineConfig(
       ],
     },
   },
+  { files: ["**/*.cjs"], rules: { "@typescript-eslint/no-require-imports": "off" } },
 );

@@ -10,8 +10,10 @@ import pytest
 from browser import chromium
 from browser.chromium import REPOSITORY, screenshot, until
 from harness.provider import STALL, Call, Reply, ScriptedProvider
-from vscode import workbench
+from vscode import editing, workbench
 
+CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 24))
+SEED = int(os.environ.get("LOCKSTEP_TEST_SEED", 0))
 CART = ["# Prices are in cents 🛒", "", "def total(items):", "    return sum(items)", "", "",
         "def label(cents):", "    return f'${cents / 100}'", ""]
 NUMBERS = "".join(f"line {number}\n" for number in range(1, 21))
@@ -21,6 +23,10 @@ FILES = {
     "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
     "numbers.txt": NUMBERS,
     "race.txt": "marks:\n",
+    "random.txt": editing.TEXT,
+    "chosen.txt": "one\ntwo\nthree\n",
+    "menu.txt": "top\nalpha alpine\n",
+    "before.txt": "first\nsecond\n",
     "merge.txt": "theirs\n\nmine",
     "saving.txt": "being saved: ",
     "clean.txt": "as it was\n",
@@ -157,30 +163,86 @@ def test_typing_survives_a_turn_and_its_undo(code, model):
 
 
 def test_steady_typing_races_patches_and_loses_nothing(code, model):
-    text, typing_done = "pack my box with five dozen liquor jugs", threading.Event()
+    words = "pack my box with five dozen liquor jugs".split()
+    begun = [threading.Event() for _ in words]
+    typed = [threading.Event() for _ in words]
 
     def add_a_mark(request):
-        if typing_done.is_set():
+        """Tries as each word begins, and if it loses that race, again once the word is typed."""
+        marks = sum(result["ok"] and "diff" in result for result in request.results)
+        if marks == len(words):
             return "Raced."
-        if not request.results or "content" not in request.last_result:
-            return read("race.txt")
-        return patch("race.txt", request.last_result["digest"], ("marks:", "marks:+"))
+        model.add(lambda was_read: patch(
+            "race.txt", was_read.last_result["digest"], ("marks:", "marks:+")), add_a_mark)
+        lost = request.results and not request.last_result["ok"]
+        return Reply([(typed if lost else begun)[marks]], [read("race.txt")])
 
-    model.add(*[add_a_mark] * 40, "Raced.")
+    model.add(add_a_mark)
     code.open("race.txt")
     code.type_at("Control+End", "!")
     code.prompt("Race me")
     code.type_at("End", "")
-    code.keyboard.type(text, delay=120)
-    typing_done.set()
-    # After three stale patches in a row, the turn waits for the user to accept a merge.
-    merge, end = code.chat.button("Allow once"), code.chat.getByText("Raced.")
-    until(lambda: merge.isVisible() or end.isVisible())
-    if merge.isVisible():
-        merge.click()
-    end.waitFor()
-    applied = sum(result["ok"] and "diff" in result for result in model.requests[-1].results)
-    until(code.lines, ["marks:" + "+" * applied, "!" + text])
+    for number, word in enumerate(words):
+        begun[number].set()
+        code.keyboard.type(f"{word} ", delay=20 * number)
+        code.probe()
+        typed[number].set()
+        until(lambda: code.lines()[0], "marks:" + "+" * (number + 1))
+    code.chat.wait_for_text("Raced.")
+    until(code.lines, ["marks:" + "+" * len(words), f"!{' '.join(words)} "])
+
+
+def test_an_edit_in_the_middle_of_random_commands_changes_nothing_else(code, model):
+    code.open("random.txt")
+    typist, held = editing.Typist(code), []
+    for first in range(0, CASES, 12):
+        if first:
+            code.new_session()
+        agent = editing.Agent(model, "random.txt")
+        code.prompt("Add a line now and then")
+        code.type_at("End", "")
+        for number in range(first, min(first + 12, CASES)):
+            held.append(typist.compare(editing.Case(SEED + number), agent))
+        agent.start(None)
+        code.chat.wait_for_text("Done.")
+        code.wait_until_idle()
+    print(f"{sum(held)} of {len(held)} edits were held")
+    assert CASES < 24 or 0 < sum(held) < CASES
+
+
+def test_an_edit_waits_for_a_selection_unless_the_prompt_came_after_it(code, model):
+    selected = threading.Event()
+    model.add(*edit("chosen.txt", ("one", "ONE")), Reply([selected], [read("chosen.txt")]),
+              edit("chosen.txt", ("two", "TWO"))[1], "Shouted.")
+    code.open("chosen.txt")
+    code.type_at("Shift+End", "")
+    code.chat.button("chosen.txt:1–1").waitFor()
+    code.prompt("Shout")
+    until(code.lines, ["ONE", "two", "three", ""])
+    code.type_at("Control+a", "")
+    code.probe()
+    selected.set()
+    code.status.wait_for_text("edit waiting: text is selected")
+    assert code.lines() == ["ONE", "two", "three", ""]
+    code.keyboard.press("ArrowRight")
+    code.chat.wait_for_text("Shouted.")
+    until(code.lines, ["ONE", "TWO", "three", ""])
+    until(code.edit_is_waiting, False)
+
+
+def test_a_menu_left_open_does_not_starve_a_turn(code, model):
+    offered = threading.Event()
+    model.add(Reply([offered], [read("menu.txt")]), edit("menu.txt", ("top", "TOP"))[1], "Landed.")
+    code.open("menu.txt")
+    code.prompt("Shout")
+    code.type_at("Control+End", "alp")
+    code.keyboard.press("Control+Space")
+    code.menu.waitFor()
+    offered.set()
+    code.chat.wait_for_text("Landed.")
+    code.menu.waitFor(state="hidden")
+    assert model.requests[-1].last_result["ok"]
+    until(code.lines, ["TOP", "alpha alpine", "alp"])
 
 
 def test_a_patch_that_keeps_losing_the_race_is_offered_as_a_merge(code, model):

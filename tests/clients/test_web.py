@@ -219,6 +219,25 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     page.wait_for_text(f"Chain broken at event {seq}")
 
 
+def test_a_click_meant_for_one_question_does_not_answer_the_next(page, provider, workspace):
+    provider.add([Call("run_command", {"command": f"touch {name}", "permissions": {"git": True}})
+                  for name in ("seen", "unseen")], "Asked twice.")
+    prompt(page, "Touch both")
+    page.evaluate("""new MutationObserver((_, observer) => {
+        const card = document.querySelector(".approval");
+        if (!card?.textContent.includes("touch unseen")) return;
+        observer.disconnect();
+        card.querySelector("button.primary").click();
+    }).observe(document.body, { childList: true, subtree: true })""")
+    page.button("Allow once").click()
+    second = page.locator(".approval", hasText="touch unseen")
+    until(lambda: second.isVisible() or (workspace / "unseen").exists())
+    second.button("Deny").click()
+    page.wait_for_text("Asked twice.")
+    assert [result["ok"] for result in provider.requests[-1].results] == [True, False]
+    assert (workspace / "seen").exists() and not (workspace / "unseen").exists()
+
+
 def test_following_a_session_that_an_editor_runs(page, serve, provider):
     provider.add(Call("run_command", {"command": "echo hello"}), "Greeted.", "Mine now.")
     editor = serve({"mode": "ask"})

@@ -1,3 +1,4 @@
+import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import {
   type ApplyWorkspaceEditParams,
@@ -5,6 +6,7 @@ import {
   type Range,
   TextDocumentEdit,
 } from "vscode-languageclient/node";
+import type { Activity } from "./activity.js";
 import { waitFor } from "./wait.js";
 
 export interface DocumentVersion {
@@ -12,7 +14,19 @@ export interface DocumentVersion {
   version: number | null;
 }
 
+export interface EditParams extends ApplyWorkspaceEditParams {
+  /** How long the server has held this edit back. */
+  waitedMs?: number;
+}
+
+interface Change {
+  document: vscode.TextDocument;
+  edits: vscode.TextEdit[];
+}
+
 const reloadWaitMs = 2000;
+const holdLimitMs = 5000;
+const holdPollMs = 50;
 
 function documentAt({ uri, version }: DocumentVersion): vscode.TextDocument | undefined {
   const name = vscode.Uri.parse(uri).toString();
@@ -39,9 +53,26 @@ function saveWouldChangeText(document: vscode.TextDocument): boolean {
   );
 }
 
-function isActiveTab(document: vscode.TextDocument): boolean {
-  const input = vscode.window.tabGroups.activeTabGroup.activeTab?.input;
-  return input instanceof vscode.TabInputText && input.uri.toString() === document.uri.toString();
+export function shows(tab: vscode.Tab | undefined, { uri }: vscode.TextDocument): boolean {
+  return tab?.input instanceof vscode.TabInputText && tab.input.uri.toString() === uri.toString();
+}
+
+export function isActiveTab(document: vscode.TextDocument): boolean {
+  return shows(vscode.window.tabGroups.activeTabGroup.activeTab, document);
+}
+
+/** Nothing if any document is no longer open at the version that the edit names. */
+function changesOf({ edit }: EditParams): Change[] | undefined {
+  const changes = [];
+  for (const change of edit.documentChanges ?? []) {
+    const document = TextDocumentEdit.is(change) && documentAt(change.textDocument);
+    if (!document) return undefined;
+    const edits = change.edits.flatMap((item) =>
+      "newText" in item ? [vscode.TextEdit.replace(toRange(item.range), item.newText)] : [],
+    );
+    changes.push({ document, edits });
+  }
+  return changes;
 }
 
 /** Does to the editor's buffers what the server asks, each time only at the version that it names. */
@@ -50,16 +81,34 @@ export class Buffers {
   private readonly agentOnly = new Map<vscode.TextDocument, number>();
   private readonly savesPutOff = new Set<vscode.TextDocument>();
 
-  async applyEdit({ edit }: ApplyWorkspaceEditParams): Promise<ApplyWorkspaceEditResult> {
+  constructor(
+    private readonly activity: Activity,
+    private readonly showWaiting: (reason?: string) => void,
+  ) {}
+
+  /** An edit to an outdated version is not busy: it need not wait to be refused. */
+  checkEdit(params: EditParams): { busy?: string } {
+    for (const { document, edits } of changesOf(params) ?? []) {
+      const ranges = edits.map(({ range }) => range);
+      const busy = this.activity.obstacle(document, ranges, params.waitedMs ?? 0);
+      if (busy) return { busy };
+    }
+    return {};
+  }
+
+  async applyEdit(params: EditParams): Promise<ApplyWorkspaceEditResult & { busy?: string }> {
+    if (params.waitedMs === undefined) return this.holdAndApply(params);
+    const changes = changesOf(params);
+    if (!changes)
+      return { applied: false, failureReason: "The document has changed or been closed." };
+    const { busy } = this.checkEdit(params);
+    if (busy) return { applied: false, busy };
+
     const combined = new vscode.WorkspaceEdit();
     const untouchedByUser = [];
-    for (const change of edit.documentChanges ?? []) {
-      const document = TextDocumentEdit.is(change) && documentAt(change.textDocument);
-      if (!document)
-        return { applied: false, failureReason: "The document has changed or been closed." };
-      for (const item of change.edits) {
-        if ("newText" in item) combined.replace(document.uri, toRange(item.range), item.newText);
-      }
+    for (const { document, edits } of changes) {
+      this.activity.dismissMenu(document);
+      combined.set(document.uri, edits);
       if (!document.isDirty || this.agentOnly.get(document) === document.version) {
         untouchedByUser.push({ document, version: document.version });
       }
@@ -71,6 +120,21 @@ export class Buffers {
       for (const { document, version } of untouchedByUser)
         this.agentOnly.set(document, version + 1);
     return { applied };
+  }
+
+  /** For a server that cannot wait by itself. The edit is refused before that server gives up. */
+  private async holdAndApply(params: EditParams): Promise<ApplyWorkspaceEditResult> {
+    const start = performance.now();
+    for (;;) {
+      const waitedMs = performance.now() - start;
+      const { busy, ...result } = await this.applyEdit({ ...params, waitedMs });
+      if (!busy || waitedMs > holdLimitMs) {
+        this.showWaiting();
+        return busy ? { applied: false, failureReason: `The editor is busy: ${busy}.` } : result;
+      }
+      this.showWaiting(busy);
+      await setTimeout(holdPollMs);
+    }
   }
 
   /**

@@ -11,10 +11,12 @@ import {
 } from "vscode-languageclient/node";
 import type { Notification, Requests } from "../../web/chat/protocol.js";
 import { messageOf } from "../../web/chat/words.js";
-import { Buffers, type DocumentVersion } from "./buffers.js";
+import { Activity } from "./activity.js";
+import { Buffers, type DocumentVersion, type EditParams } from "./buffers.js";
 import { Diagnostics, type DiagnosticsParams } from "./diagnostics.js";
 import { DocumentSync } from "./documents.js";
 import type { Keys } from "./keys.js";
+import { followMove, type Move } from "./moves.js";
 import { plainMessage } from "./plain-text.js";
 import { findProgram, serverSettings } from "./settings.js";
 
@@ -22,13 +24,23 @@ export type ServerState =
   | { kind: "starting" | "running" | "untrusted" | "noFolder" | "noProgram" }
   | { kind: "failed"; message: string };
 
+/** The requests that the user makes from the chat or a command, and so not in mid-edit. */
+const userRequests = new Set([
+  "session/prompt",
+  "approval/respond",
+  "session/undo",
+  "session/redo",
+]);
+
 const crashLimit = 4;
 const crashWindowMs = 60_000;
 
 class NativeClient extends LanguageClient {
   protected override fillInitializeParams(params: InitializeParams): void {
     super.fillInitializeParams(params);
-    params.capabilities.experimental = { lockstep: { version: 1 } };
+    params.capabilities.experimental = {
+      lockstep: { version: 1, requests: ["editor/checkEdit", "document/moved"] },
+    };
   }
 
   /** Failures are shown in the chat view and the status bar, not as a stack of notifications. */
@@ -54,8 +66,13 @@ export class Server implements vscode.Disposable {
   readonly onState = this.stateChanged.event;
   private readonly notified = new vscode.EventEmitter<Notification>();
   readonly onNotification = this.notified.event;
+  /** Why an edit is being held, if one is. */
+  waiting?: string;
+  private readonly waitingChanged = new vscode.EventEmitter<void>();
+  readonly onWaiting = this.waitingChanged.event;
 
-  private readonly buffers = new Buffers();
+  private readonly activity = new Activity();
+  private readonly buffers = new Buffers(this.activity, (reason) => this.setWaiting(reason));
   private readonly diagnostics = new Diagnostics();
   private connection?: { client: LanguageClient; sync: DocumentSync };
   private starting = Promise.resolve();
@@ -81,6 +98,7 @@ export class Server implements vscode.Disposable {
     method: Method,
     params: Requests[Method][0],
   ): Promise<Requests[Method][1]> {
+    if (userRequests.has(method)) this.activity.forget();
     await this.starting;
     if (!this.connection) throw new Error("Lockstep is not running. Its view says what it needs.");
     const { client, sync } = this.connection;
@@ -99,12 +117,26 @@ export class Server implements vscode.Disposable {
   }
 
   dispose(): void {
-    vscode.Disposable.from(this.stateChanged, this.notified, this.diagnostics, this.log).dispose();
+    vscode.Disposable.from(
+      this.stateChanged,
+      this.notified,
+      this.waitingChanged,
+      this.activity,
+      this.diagnostics,
+      this.log,
+    ).dispose();
   }
 
   private setState(state: ServerState): void {
     this.state = state;
+    this.setWaiting();
     this.stateChanged.fire(state);
+  }
+
+  private setWaiting(reason?: string): void {
+    if (reason === this.waiting) return;
+    this.waiting = reason;
+    this.waitingChanged.fire();
   }
 
   private async start(): Promise<ServerState> {
@@ -159,6 +191,11 @@ export class Server implements vscode.Disposable {
   }
 
   private addHandlers(client: LanguageClient): void {
+    client.onRequest("editor/checkEdit", (params: EditParams) => this.buffers.checkEdit(params));
+    client.onNotification("editor/waiting", ({ reason }: { reason?: string }) =>
+      this.setWaiting(reason),
+    );
+    client.onRequest("document/moved", (move: Move) => this.thenFlush(followMove(move)));
     client.onRequest("document/save", (target: DocumentVersion) =>
       this.thenFlush(this.buffers.save(target)),
     );

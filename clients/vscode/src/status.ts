@@ -52,6 +52,7 @@ export class StatusItem implements vscode.Disposable {
       watcher.onDidDelete(onFileChange),
       vscode.workspace.onDidChangeTextDocument(({ document }) => onFileChange(document.uri)),
       server.onState(() => this.refresh(() => this.checkSandbox())),
+      server.onWaiting(() => this.render()),
       session.onUpdate((update) => {
         if (update.kind === "delta") return;
         if (update.kind === "reset") this.lastRun = undefined;
@@ -113,6 +114,7 @@ export class StatusItem implements vscode.Disposable {
           : "";
     this.item.text = [
       `${activity}Lockstep`,
+      this.server.waiting && `$(watch) edit waiting: ${plainLabel(this.server.waiting)}`,
       sandbox && `${sandbox.confined ? "$(shield)" : "$(unlock)"} ${plainLabel(sandbox.name)}`,
       run?.text,
     ]

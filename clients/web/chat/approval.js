@@ -5,6 +5,8 @@ import { describePermissions, firstLine, unmasked } from "./words.js";
 /** @import { ChatHost } from "./host.js" */
 /** @import { Approval, Decision, Hunk } from "./protocol.js" */
 
+const pauseMs = 400;
+
 /** @param {Decision} decision */
 const remembers = (decision) => Number(decision === "allowSession" || decision === "allowAlways");
 
@@ -17,6 +19,8 @@ export class ApprovalCard {
   /** @type {HTMLButtonElement[]} */
   #allowButtons = [];
   #reason = labelled(element("input", "reason"), "What to do instead, if you deny");
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  #pauseTimer;
 
   /**
    * @param {Approval} approval
@@ -36,7 +40,12 @@ export class ApprovalCard {
     const repeatsCommand = command && title.includes(firstLine(command).slice(0, 40));
     this.#reason.placeholder = "Or say what to do instead…";
     this.#reason.addEventListener("keydown", (event) => {
-      if (event.key === "Enter" && !event.isComposing && this.#reason.value)
+      if (
+        event.key === "Enter" &&
+        !event.isComposing &&
+        this.#reason.value &&
+        !this.node.ariaDisabled
+      )
         void this.#answer("deny");
     });
     this.node = element(
@@ -54,6 +63,21 @@ export class ApprovalCard {
     );
     this.node.tabIndex = -1;
     this.node.ariaLabel = `Approval needed: ${title}`;
+    /** @param {Event} event */
+    const ignoreIfPaused = (event) => {
+      if (!this.node.ariaDisabled) return;
+      event.preventDefault();
+      event.stopPropagation();
+    };
+    this.node.addEventListener("click", ignoreIfPaused, { capture: true });
+    this.pause();
+  }
+
+  /** Takes no answer for a moment, so that a click meant for what was here before does nothing. */
+  pause() {
+    this.node.ariaDisabled = "true";
+    clearTimeout(this.#pauseTimer);
+    this.#pauseTimer = setTimeout(() => (this.node.ariaDisabled = null), pauseMs);
   }
 
   #renderChange() {

@@ -148,6 +148,8 @@ export class Transcript {
     this.#approvals.delete(approvalId);
     this.#calls.get(card.callId)?.setWaiting("");
     card.node.remove();
+    // Another question may now be under the pointer.
+    for (const other of this.#approvals.values()) other.pause();
   }
 
   /** @param {EventData["review.undone"]} undone */

@@ -15,12 +15,12 @@ FLAGS = ["--disable-gpu", "--disable-quic",
          "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
-def until(probe, expected=True):
+def until(probe, expected=True, pause=0.1):
     """Waits for `probe()` to return `expected`."""
     deadline = time.monotonic() + TIMEOUT
     while (seen := probe()) != expected:
         assert time.monotonic() < deadline, f"expected {expected!r}, but saw {seen!r}"
-        time.sleep(0.1)
+        time.sleep(pause)
 
 
 def screenshot(page, name):
@@ -39,7 +39,8 @@ class Remote:
         def call(*args, **options):
             request = {"handle": self._handle, "name": name,
                        "args": [*args, options] if options else args}
-            print(json.dumps(request), file=self._driver.stdin, flush=True)
+            line = json.dumps(request, default=lambda remote: {"$handle": remote._handle})
+            print(line, file=self._driver.stdin, flush=True)
             reply = json.loads(self._driver.stdout.readline())
             assert "error" not in reply, reply["error"]
             return Remote(self._driver, reply["handle"]) if "handle" in reply else reply["value"]

@@ -16,10 +16,13 @@ function encode(value) {
   return isData ? { value: value ?? null } : { handle: handles.push(value) - 1 };
 }
 
+/** @type {(key: string, value: { $handle?: number } | null) => unknown} */
+const decode = (_, value) => (value?.$handle === undefined ? value : handles[value.$handle]);
+
 /** @param {string} line */
 async function answer(line) {
   /** @type {unknown} */
-  const parsed = JSON.parse(line);
+  const parsed = JSON.parse(line, decode);
   const { handle, name, args } = /** @type {{ handle: number, name: string, args: unknown[] }} */ (
     parsed
   );

@@ -5,7 +5,9 @@ import json
 import os
 import re
 import secrets
+import shutil
 import signal
+import socket
 import subprocess
 from pathlib import Path
 
@@ -49,6 +51,23 @@ class Workbench:
         self.picker = page.locator(".quick-input-widget")
         self.picker_box = self.picker.locator(".quick-input-box input")
         self.focused_prompt = self.chat.locator("[aria-label=Prompt]:focus")
+        self.menu = page.locator(".suggest-widget.visible .monaco-list-row.focused")
+
+    def probe(self, command="noop", *args, **changes):
+        """Runs a command, sets any `text` and `cursor`, and describes the active editor."""
+        path = self.folder / "extensions/probe/socket"
+        until(path.exists)
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(TIMEOUT)
+            connection.connect(str(path))
+            connection.sendall(json.dumps(dict(changes, command=command, args=args)).encode()
+                               + b"\n")
+            reply = json.load(connection.makefile("rb"))
+        assert "error" not in (reply or {}), reply
+        return reply
+
+    def edit_is_waiting(self):
+        return "edit waiting" in self.status.textContent()
 
     def fill_picker(self, text):
         def typed():
@@ -147,6 +166,7 @@ def start(program, browser, vsix, folder, settings, *, trusted=True):
     for scope, values in (("User", QUIET_SETTINGS), ("Machine", settings)):
         (folder / "data" / scope).mkdir(parents=True)
         (folder / "data" / scope / "settings.json").write_text(json.dumps(values))
+    shutil.copytree(Path(__file__).with_name("probe"), folder / "extensions/probe")
     password = secrets.token_hex()
     env = {**scratch_environment(folder / "home"), "PATH": os.defpath, "PASSWORD": password,
            "EXTENSIONS_GALLERY": "{}"}
