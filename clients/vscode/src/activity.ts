@@ -31,9 +31,9 @@ export class Activity implements vscode.Disposable {
   private editor?: vscode.TextEditor;
   private typed?: Spot;
   private menu?: Spot;
-  /** Where a move up or down met a short line. An edit makes VS Code forget the wanted column. */
-  private shortLine?: Spot;
-  private cursorLine = 0;
+  /** Where a move up or down ended. An edit makes VS Code forget the column that it aims for. */
+  private stepped?: Spot;
+  private cursor?: Spot;
   private readonly listeners = vscode.Disposable.from(
     vscode.window.onDidChangeTextEditorSelection((event) => this.selected(event)),
     vscode.workspace.onDidChangeTextDocument((event) => this.changed(event)),
@@ -59,7 +59,7 @@ export class Activity implements vscode.Disposable {
     if (waitedMs >= patienceMs) return undefined;
     if (cursorIsAt(this.menu, editor)) return "completions are on offer";
     if (this.inWord(editor)) return "a word is being typed";
-    if (cursorIsAt(this.shortLine, editor)) return "the cursor is moving";
+    if (cursorIsAt(this.stepped, editor)) return "the cursor is moving";
     return touched ? "the cursor is in the way" : undefined;
   }
 
@@ -95,25 +95,23 @@ export class Activity implements vscode.Disposable {
 
   private selected({ textEditor, kind }: vscode.TextEditorSelectionChangeEvent): void {
     if (textEditor !== vscode.window.activeTextEditor) return;
-    const { document, selection } = textEditor;
-    const { line, character } = selection.active;
-    const changedLine = line !== this.cursorLine;
-    this.cursorLine = line;
+    const from = this.cursor;
+    const to = (this.cursor = spotIn(textEditor.document, textEditor.selection.active));
     // A cursor that an edit has pushed along has no kind.
     if (kind === undefined) return;
     this.editor = textEditor;
-    const stoppedShort =
+    const vertical =
       kind === vscode.TextEditorSelectionChangeKind.Keyboard &&
-      changedLine &&
-      character === document.lineAt(line).text.length &&
-      !cursorIsAt(this.typed, textEditor);
-    this.shortLine = stoppedShort ? spotIn(document, selection.active) : undefined;
+      from?.version === to.version &&
+      from.range.start.line !== to.range.start.line;
+    this.stepped = vertical ? to : undefined;
   }
 
   private changed({ document, contentChanges: [change] }: vscode.TextDocumentChangeEvent): void {
-    if (!change || document !== vscode.window.activeTextEditor?.document) return;
-    const end = document.positionAt(change.rangeOffset + change.text.length);
-    this.typed = spotIn(document, change.range.start, end);
+    if (document !== vscode.window.activeTextEditor?.document) return;
+    if (!change || change.text.includes("\n")) return;
+    const { start } = change.range;
+    this.typed = spotIn(document, start, start.translate(0, change.text.length));
   }
 
   private completing(document: vscode.TextDocument, position: vscode.Position): undefined {

@@ -144,5 +144,5 @@ class Typist:
             text = self.code.probe()["text"]
             # On a slow machine the edit may rightly have stopped waiting. That run shows nothing.
             if text == expected or in_time or time.monotonic() > deadline:
-                assert text == expected, case
+                assert text == expected, f"{case}\n{text}\ninstead of\n{expected}"
                 return held
