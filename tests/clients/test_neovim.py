@@ -1,6 +1,7 @@
 """The Neovim plugin as a user meets it: real Neovim, the real server, a scripted model."""
 
 import os
+import shutil
 import signal
 import subprocess
 import threading
@@ -8,7 +9,7 @@ import threading
 import pytest
 from harness.provider import STALL, Call, Reply
 from neovim_driver import REPOSITORY, lua_value
-from neovim_plugin import INSTALL, start_fixture  # noqa: F401
+from neovim_plugin import INSTALL, PROJECT, start_fixture  # noqa: F401
 
 NUMBERS = "".join(f"line {number}\n" for number in range(1, 31))
 
@@ -188,6 +189,26 @@ def test_review_undoes_a_hunk_in_diff_mode(start, provider, workspace):
     nvim.wait_for_text("a.txt", "second")
 
 
+def test_moves_and_modes_are_shown_in_the_chat_and_the_review(start, provider, workspace):
+    for name in ["a.sh", "gone.txt", "old.txt"]:
+        (workspace / name).write_text(f"{name}\n")
+        (workspace / name).chmod(0o644)
+    command = "chmod 755 a.sh; mv old.txt new.txt; rm gone.txt\nseq 2 > made.txt"
+    provider.add(Call("run_command", {"command": command}), "Done.")
+    nvim = start()
+    nvim.keys(":Lockstep chat go<CR>")
+    nvim.wait_for_answer("Changed 4 files")
+    assert nvim.text("/chat").split("\n")[-4:] == [
+        "  a.sh  mode 644 → 755", "  gone.txt  deleted  -1", "  made.txt  new  +2",
+        "  old.txt → new.txt"]
+    assert "✓ Run chmod 755 a.sh" in nvim.text("/chat")
+    nvim.keys("<C-w>lgg/Run chmod<CR><CR>")
+    nvim.wait_for_text("/chat", "\n  seq 2 > made.txt")
+    nvim.keys("G<CR>")
+    listed = nvim.wait_for_dialog("files")
+    assert "mode 644 → 755" in listed and "new.txt  moved from old.txt" in listed
+
+
 def test_undoing_a_command_is_previewed(start, provider, workspace):
     (workspace / "a.txt").write_text("before\n")
     provider.add(Call("run_command", {"command": "echo after > a.txt"}), "Done.")
@@ -242,6 +263,19 @@ def test_pickers_and_completion(start, provider):
     nvim.wait_for_answer("First answer.")
     nvim.command("Lockstep nonsense")
     nvim.wait_for_notification('There is no "nonsense"')
+
+
+def test_a_session_of_the_first_release_is_shown_in_words(start, state):
+    recording = REPOSITORY / "tests/compat/format-1"
+    for name in ["sessions", "checkpoints"]:
+        shutil.copytree(recording / name, state / name)
+    [session] = (state / "sessions").iterdir()
+    nvim = start()
+    nvim.lua(f"{PROJECT}:open_session(...)", session.name, task=True)
+    nvim.command("Lockstep")
+    chat = nvim.wait_for_dialog("chat")
+    assert "✓ Read a.txt" in chat and "✓ Run rm b.txt" in chat
+    assert chat.count("± Changed") == 1 and "a.txt  +1  -1\n  b.txt  deleted  -1" in chat
 
 
 def test_a_killed_server_comes_back_with_its_session_and_buffers(start, provider, workspace):

@@ -305,7 +305,7 @@ function Project:load_blobs(block)
       end
     end
   end
-  load({ block.data, block.result })
+  load({ block.data, block.finished })
 end
 
 ---@package

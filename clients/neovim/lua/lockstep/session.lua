@@ -43,6 +43,8 @@ function Session:load(server)
   repeat
     page, failure = server:try('session/load', { sessionId = self.id, afterSeq = self.seq })
     for _, entry in ipairs(page and page.events or {}) do
+      -- An old log's events lack some fields, which the server works out as it reads them.
+      entry.event.data = vim.tbl_extend('force', entry.event.data or {}, entry.derived or {})
       self:receive(entry.event)
     end
   until failure or not page.more

@@ -135,4 +135,15 @@ function M.count(count, noun, plural)
   return ('%d %s'):format(count, count == 1 and noun or plural or noun .. 's')
 end
 
+--- Such as `  mode 644 → 755`, to follow a file's name, or nothing if its mode is as it was.
+---@param file lockstep.ChangedFile
+---@return string
+function M.mode_change(file)
+  local before, after = file.beforeMode, file.afterMode
+  if not (before and after) then
+    return ''
+  end
+  return ('  mode %s → %s'):format(before:gsub('^100', ''), (after:gsub('^100', '')))
+end
+
 return M

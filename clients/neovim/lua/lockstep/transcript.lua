@@ -11,9 +11,18 @@ local max_live_output = 32 * 1024
 ---@field streaming? boolean
 ---@field expanded? boolean
 ---@field output? string A tool's live output.
----@field result? table A tool's.
+---@field finished? table The data of a tool's `tool.finished`.
 ---@field decision? string An approval's.
 ---@field turn_id? string
+
+---@class lockstep.ChangedFile
+---@field path string
+---@field status 'added'|'modified'|'deleted'|'moved'
+---@field from? string
+---@field beforeMode? string
+---@field afterMode? string
+---@field added integer
+---@field removed integer
 
 ---@class lockstep.Transcript
 ---@field blocks lockstep.Block[]
@@ -23,12 +32,12 @@ local max_live_output = 32 * 1024
 ---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
 ---@field by_command table<string, true> The turns in which a command changed files.
+---@field files table<string, lockstep.ChangedFile[]> By turn.
 ---@field mode? string
 ---@field model? string
 ---@field title? string
 ---@field package calls table<string, lockstep.Block>
 ---@field package streams table<string, lockstep.Block>
----@field package turn_paths table<string, true>
 local Transcript = {}
 Transcript.__index = Transcript
 
@@ -39,9 +48,9 @@ function Transcript.new()
     approvals = {},
     usage = { input = 0, output = 0, cached = 0 },
     by_command = {},
+    files = {},
     calls = {},
     streams = {},
-    turn_paths = {},
   }, Transcript)
 end
 
@@ -113,7 +122,7 @@ on['session.configured'] = function(self, data)
 end
 
 on['turn.started'] = function(self, _, turn_id)
-  self.turn_id, self.turn_paths = turn_id, {}
+  self.turn_id = turn_id
 end
 
 on['user.message'] = function(self, data)
@@ -137,7 +146,7 @@ on['tool.finished'] = function(self, data)
   local call = self.calls[data.callId]
   if call then
     call.output = nil
-    revise(call, { result = data.result })
+    revise(call, { finished = data })
   end
 end
 
@@ -158,9 +167,6 @@ on['files.changed'] = function(self, data, turn_id)
   if turn_id and data.origin ~= 'undo' then
     self.changed_turn_id = turn_id
     self.by_command[turn_id] = self.by_command[turn_id] or data.origin ~= 'patch' or nil
-    for _, file in ipairs(data.files) do
-      self.turn_paths[file.path] = true
-    end
   end
 end
 
@@ -193,14 +199,15 @@ on['review.undone'] = function(self, data)
   end
 end
 
-on['turn.finished'] = function(self, data)
+on['turn.finished'] = function(self, data, turn_id)
   if data.reason == 'cancelled' then
     self:notice('warning', 'Cancelled.')
   elseif data.reason ~= 'completed' then
     self:notice('error', data.error and text.of(data.error.message) or 'The turn failed.')
   end
-  if next(self.turn_paths) then
-    self:add('changes', { paths = vim.fn.sort(vim.tbl_keys(self.turn_paths)) })
+  if turn_id and turn_id == self.changed_turn_id and #(data.files or {}) > 0 then
+    self.files[turn_id] = data.files
+    self:add('changes', { files = data.files, count = #data.files + (data.moreFiles or 0) })
   end
   self:end_turn()
 end

@@ -57,14 +57,35 @@ function painters.notice(canvas, block)
   canvas:paragraph(text.of(block.data.message), notice_groups[block.data.level] or 'LockstepMuted')
 end
 
-function painters.changes(canvas, block)
-  local paths = block.data.paths
+--- The review lists them all.
+local listed_files = 8
+
+---@param canvas lockstep.Canvas
+---@param file lockstep.ChangedFile
+local function add_file(canvas, file)
+  local notes = { added = '  new', deleted = '  deleted' }
   canvas:line(
-    { '± Changed ', 'LockstepMuted' },
-    { #paths > 3 and text.count(#paths, 'file') or table.concat(paths, ', '), 'LockstepPath' },
+    { '  ' .. (file.from and file.from .. ' → ' or '') .. file.path, 'LockstepPath' },
+    { notes[file.status] or '', 'LockstepMuted' },
+    { text.mode_change(file), 'LockstepMuted' },
+    { file.added > 0 and '  +' .. file.added or '', 'LockstepAdded' },
+    { file.removed > 0 and '  -' .. file.removed or '', 'LockstepRemoved' }
+  )
+end
+
+function painters.changes(canvas, block)
+  local files, count = vim.list_slice(block.data.files, 1, listed_files), block.data.count
+  canvas:line(
+    { '± Changed ' .. text.count(count, 'file'), 'LockstepMuted' },
     { '  <CR>', 'LockstepKey' },
     { ' to review', 'LockstepMuted' }
   )
+  for _, file in ipairs(files) do
+    add_file(canvas, file)
+  end
+  if count > #files then
+    canvas:line({ '  … ' .. text.count(count - #files, 'more file'), 'LockstepMuted' })
+  end
 end
 
 --- Runs of these are not set apart by empty lines.

@@ -58,13 +58,20 @@ function Review:close()
 end
 
 function Review:draw_files()
-  local canvas = Canvas.new()
+  local canvas, moves, modes = Canvas.new(), {}, {}
+  for _, file in ipairs(self.session.transcript.files[self.turn_id] or {}) do
+    modes[file.path] = text.mode_change(file)
+    if file.from then
+      moves[file.path], moves[file.from] = 'moved from ' .. file.from, 'moved to ' .. file.path
+    end
+  end
   for index, file in ipairs(self.files) do
-    local note = not file.before and 'new' or not file.after and 'deleted'
+    local note = moves[file.path] or not file.before and 'new' or not file.after and 'deleted'
     canvas:line(
       { index == self.index and '▸ ' or '  ', 'LockstepKey' },
       { file.path, 'LockstepPath' },
       { '  ' .. (note or text.count(#file.hunks, 'hunk')), 'LockstepMuted' },
+      { modes[file.path] or '', 'LockstepMuted' },
       { file.uncertain and "  may not be the agent's change" or '', 'LockstepWarning' }
     )
   end

@@ -6,60 +6,6 @@ local M = {}
 local folded_lines = 6
 local gutter = { '  │ ', 'LockstepMuted' }
 local self_explaining = { cancelled = true, denied = true, stale = true }
-local verbs = {
-  apply_patch = 'Edit',
-  diagnostics = 'Check',
-  list_files = 'List',
-  read_file = 'Read',
-}
-
----@param arguments table
----@return string
-local function paths_of(arguments)
-  local paths = { text.of(arguments.path) }
-  for _, file in ipairs(vim.islist(arguments.files) and arguments.files or {}) do
-    table.insert(paths, type(file) == 'table' and text.of(file.path) or '')
-  end
-  for path in text.of(arguments.patch):gmatch('%*%*%* %a+ File: ([^\n]+)') do
-    table.insert(paths, path)
-  end
-  return (table.concat(paths, ', '):gsub('^, ', ''))
-end
-
---- The arguments are the model's, and may be of any shape.
----@param call table
----@return string verb
----@return string subject
-local function describe(call)
-  local arguments = type(call.arguments) == 'table' and call.arguments or {}
-  if verbs[call.name] then
-    return verbs[call.name], paths_of(arguments) .. ' ' .. text.of(arguments.glob)
-  elseif call.name == 'search' then
-    return 'Search', text.of(arguments.pattern)
-  elseif call.name == 'run_command' then
-    return 'Run', text.of(arguments.command or arguments.handle)
-  end
-  return text.of(call.name), next(arguments) and vim.json.encode(arguments) or ''
-end
-
----@param result table
----@return string summary
----@return boolean ok
-local function summarise(result)
-  if not result.ok then
-    local code = text.of(result.error and result.error.code)
-    return code == 'stale' and 'rejected: the file had changed' or (code:gsub('_', ' ')), false
-  elseif result.outcome == 'exited' then
-    return result.exitCode == 0 and '' or 'exit ' .. text.of(result.exitCode), result.exitCode == 0
-  elseif result.outcome then
-    return text.of(result.outcome), result.outcome == 'running'
-  elseif type(result.totalLines) == 'number' then
-    return text.count(result.totalLines, 'line') .. (result.dirty and ', unsaved' or ''), true
-  elseif vim.islist(result.matches) then
-    return text.count(#result.matches, 'match', 'matches'), true
-  end
-  return result.merged and 'merged with your changes' or '', true
-end
 
 --- Keeps an indented line of a folded call from wrapping.
 ---@param canvas lockstep.Canvas
@@ -112,28 +58,42 @@ local function add_diff(canvas, diff, expanded)
   end
 end
 
+--- What a one-line title may have left out. The arguments are the model's, and may be of any shape.
+---@param call table Of `tool.requested`.
+---@return string
+local function in_full(call)
+  if call.kind == 'execute' and type(call.arguments) == 'table' then
+    return text.of(call.arguments.command)
+  end
+  return call.kind == 'other' and vim.json.encode(call.arguments) or ''
+end
+
 ---@param canvas lockstep.Canvas
 ---@param block lockstep.Block
 function M.add(canvas, block)
-  local verb, subject = describe(block.data)
-  local result, sign, summary, ok = block.result, { '• ', 'LockstepInfo' }, '', true
+  local call, finished = block.data, block.finished or {}
+  local result, sign = finished.result, { '• ', 'LockstepInfo' }
+  -- An older server sends no title, summary or status.
+  local ok = finished.status == 'ok' or not finished.status and result and result.ok
+  local title = text.one_line(text.of(call.title or call.name))
+  local summary = text.one_line(text.of(finished.summary))
   if result then
-    summary, ok = summarise(result)
     sign = ok and { '✓ ', 'LockstepOk' } or { '✗ ', 'LockstepError' }
   end
-  local is_command = block.data.name == 'run_command'
+  local is_command = call.kind == 'execute'
+  local verb, subject = title:match('^(%S*)(.*)$')
   canvas:line(
     sign,
-    { text.one_line(verb) .. ' ', 'LockstepMuted' },
-    { text.one_line(subject), is_command and 'LockstepCommand' or 'LockstepPath' },
+    { verb, 'LockstepMuted' },
+    { subject, is_command and 'LockstepCommand' or 'LockstepPath' },
     { summary ~= '' and '  ' .. summary or '', ok and 'LockstepMuted' or 'LockstepError' }
   )
-  if block.expanded and text.one_line(subject) ~= vim.trim(subject) then
-    canvas:paragraph(subject, 'LockstepCommand', { '  ' })
+  if block.expanded and not title:find(vim.trim(in_full(call)), 1, true) then
+    canvas:paragraph(in_full(call), 'LockstepCommand', { '  ' })
   end
   if not result or (result.ok and is_command) then
     add_output(canvas, text.of(result and result.output or block.output), block.expanded)
-  elseif result.ok and block.data.name == 'apply_patch' then
+  elseif result.ok and call.kind == 'edit' then
     add_diff(canvas, text.of(result.diff), block.expanded)
   elseif block.expanded then
     local detail = result.error and result.error.message or result.content
