@@ -9,10 +9,11 @@
 ;;; Code:
 
 (require 'cl-lib)
+(require 'map)
 (require 'lockstep-markdown)
 
 (defcustom lockstep-output-lines 6
-  "How many of the last lines of a command's output show while it is folded."
+  "How many lines of a command's output or an edit's diff show while it is folded."
   :type 'natnum :group 'lockstep)
 
 (cl-defstruct (lockstep--block (:constructor lockstep--make-block) (:copier nil))
@@ -20,7 +21,7 @@
   kind
   (data nil :documentation "The data of the event that began it.")
   (text "" :documentation "What was streamed, or its final form.")
-  (result nil :documentation "How a tool call or an approval ended.")
+  (result nil :documentation "The data of the event that ended a tool call or an approval.")
   (open nil :documentation "Non-nil if it is unfolded.")
   (left-out nil :documentation "The ids of the hunks that the user has turned off."))
 
@@ -69,49 +70,76 @@
             (lockstep--indent
              "  " (lockstep--face 'shadow (lockstep--plain (lockstep--block-text block)))))))
 
+(defun lockstep--action-buttons (data)
+  "Return a button for each of the actions in DATA, and a newline."
+  (concat (mapconcat (pcase-lambda (`(,label . ,command))
+                       (concat "  " (lockstep--button label (lambda () (call-interactively command)))))
+                     (plist-get data :actions) "")
+          "\n"))
+
 (cl-defmethod lockstep--render ((_kind (eql 'notice)) block)
   "Return the notice in BLOCK, and a button for each of its actions."
   (let ((data (lockstep--block-data block)))
     (concat (lockstep--face (pcase (plist-get data :level) ("error" 'error) ("warning" 'warning) (_ 'shadow))
                             (lockstep--plain (plist-get data :message)))
-            (mapconcat (pcase-lambda (`(,label . ,command))
-                         (concat "  " (lockstep--button label (lambda () (call-interactively command)))))
-                       (plist-get data :actions) "")
+            (lockstep--action-buttons data))))
+
+;;;; A turn's changes
+
+(defconst lockstep--listed-files 8
+  "How many of a turn's changed files show while their list is folded.")
+
+(defun lockstep--changed-file-line (file)
+  "Return a line for FILE, which a turn changed."
+  (pcase-let (((map :path :from :status :added :removed (:beforeMode before) (:afterMode after)) file)
+              (arrow (concat " " (lockstep--glyph "→" "->") " ")))
+    (concat (and from (concat (lockstep--one-line from) arrow)) (lockstep--one-line path)
+            (lockstep--face 'shadow (concat (pcase status ("added" "  new") ("deleted" "  deleted"))
+                                            (and before after
+                                                 (concat "  mode " (string-remove-prefix "100" before)
+                                                         arrow (string-remove-prefix "100" after)))))
+            (and (> added 0) (lockstep--face 'success (format "  +%d" added)))
+            (and (> removed 0) (lockstep--face 'error (format "  -%d" removed)))
             "\n")))
+
+(cl-defmethod lockstep--render ((_kind (eql 'changes)) block)
+  "Return the list of changed files in BLOCK."
+  (let* ((data (lockstep--block-data block))
+         (files (plist-get data :files))
+         (total (+ (length files) (or (plist-get data :more) 0)))
+         (listed (if (lockstep--block-open block) files (seq-take files lockstep--listed-files))))
+    (concat (lockstep--face 'shadow (pcase total
+                                      (0 "Changed files") (1 "Changed 1 file")
+                                      (_ (format "Changed %d files" total))))
+            (lockstep--action-buttons data)
+            (lockstep--indent
+             "    " (concat (mapconcat #'lockstep--changed-file-line listed "")
+                            (when (> total (length listed))
+                              (lockstep--face 'shadow (format "and %d more" (- total (length listed))))))))))
 
 ;;;; Tool calls
 
-(defun lockstep--patch-paths (arguments)
-  "Return the files that the patch with ARGUMENTS names."
-  (let ((files (plist-get arguments :files))
-        (patch (plist-get arguments :patch)))
-    (cond ((vectorp files) (mapcar (lambda (file) (and (listp file) (plist-get file :path))) files))
-          ((stringp patch)
-           (cl-loop for line in (split-string patch "\n")
-                    when (string-match "\\`\\*\\*\\* [[:alpha:]]+ File: \\(.*\\)" line)
-                    collect (match-string 1 line))))))
+(defun lockstep--tool-outcome (finished)
+  "Return how a call stands, given the data of the event that FINISHED it."
+  (let ((summary (lockstep--one-line (plist-get finished :summary) 100)))
+    (pcase (plist-get finished :status)
+      ((guard (null finished)) (lockstep--face 'warning (lockstep--glyph "…" "...")))
+      ;; Its summary is advice for the model.
+      ("stale" (lockstep--face 'warning "stale, not applied"))
+      ((or "failed" (guard (not (lockstep--true-p (plist-get (plist-get finished :result) :ok)))))
+       (lockstep--face 'error (concat (lockstep--glyph "✗" "x") " " summary)))
+      (_ (concat (lockstep--face 'success (lockstep--glyph "✓" "ok")) " " (lockstep--face 'shadow summary))))))
 
-(defun lockstep--tool-subject (arguments)
-  "Return a few words for what a call with ARGUMENTS is about.
-A model wrote them, so they may have any shape."
-  (lockstep--one-line
-   (if (listp arguments)
-       (or (seq-some (lambda (key) (plist-get arguments key)) '(:command :pattern :path :glob :handle))
-           (mapconcat #'lockstep--plain (lockstep--patch-paths arguments) ", "))
-     arguments)
-   80))
-
-(defun lockstep--tool-outcome (result)
-  "Return a word or two for how the call with RESULT stands."
-  (let ((code (plist-get result :exitCode))
-        (outcome (plist-get result :outcome)))
-    (cond ((null result) (lockstep--face 'warning (lockstep--glyph "…" "...")))
-          ((not (lockstep--true-p (plist-get result :ok)))
-           (lockstep--face 'error (lockstep--one-line (plist-get (plist-get result :error) :code))))
-          ((and outcome (not (equal outcome "exited")))
-           (lockstep--face 'warning (lockstep--one-line outcome)))
-          ((and code (not (eql code 0))) (lockstep--face 'error (format "exit %s" code)))
-          (t (lockstep--face 'success (lockstep--glyph "✓" "ok"))))))
+(defun lockstep--diff-excerpt (diff)
+  "Return the first of the added and removed lines in DIFF."
+  (let* ((lines (seq-filter (lambda (line)
+                              (and (string-match-p "\\`[-+]" line)
+                                   (not (string-match-p "\\`\\(--- [a/\"]\\|\\+\\+\\+ [b/\"]\\)" line))))
+                            (split-string (lockstep--plain diff) "\n")))
+         (more (- (length lines) lockstep-output-lines)))
+    (concat (lockstep--diff-text (mapconcat (lambda (line) (truncate-string-to-width line 300 nil nil t))
+                                            (seq-take lines lockstep-output-lines) "\n"))
+            (and (> more 0) (lockstep--face 'shadow (format "and %d more\n" more))))))
 
 (defun lockstep--last-lines (text count)
   "Return the last COUNT lines of TEXT, each cut short if it is very long."
@@ -137,13 +165,13 @@ A model wrote them, so they may have any shape."
 
 (defun lockstep--tool-body (block)
   "Return the text beneath the heading of the tool call in BLOCK."
-  (let* ((result (lockstep--block-result block))
+  (let* ((result (plist-get (lockstep--block-result block) :result))
          (failure (plist-get (plist-get result :error) :message))
          (output (lockstep--terminal-text (or (plist-get result :output) (lockstep--block-text block))))
          (arguments (plist-get (lockstep--block-data block) :arguments)))
     (cond ((not (lockstep--block-open block))
-           (lockstep--face 'shadow (if failure (lockstep--one-line failure 100)
-                                     (lockstep--last-lines output lockstep-output-lines))))
+           (if (plist-get result :diff) (lockstep--diff-excerpt (plist-get result :diff))
+             (lockstep--face 'shadow (lockstep--last-lines output lockstep-output-lines))))
           ((plist-get result :diff) (lockstep--diff-text (plist-get result :diff)))
           (t (concat (lockstep--face 'shadow (lockstep--describe-members arguments))
                      (cond (failure (lockstep--plain failure))
@@ -154,10 +182,11 @@ A model wrote them, so they may have any shape."
 
 (cl-defmethod lockstep--render ((_kind (eql 'tool)) block)
   "Return the tool call in BLOCK."
-  (let ((data (lockstep--block-data block)))
+  (let* ((data (lockstep--block-data block))
+         (title (lockstep--one-line (or (plist-get data :title) (plist-get data :name))))
+         (verb-end (or (string-search " " title) (length title))))
     (concat (lockstep--fold-marker block)
-            (lockstep--face 'lockstep-tool (lockstep--one-line (plist-get data :name))) " "
-            (lockstep--tool-subject (plist-get data :arguments)) " "
+            (lockstep--face 'lockstep-tool (substring title 0 verb-end)) (substring title verb-end) " "
             (lockstep--tool-outcome (lockstep--block-result block)) "\n"
             (lockstep--indent "    " (lockstep--tool-body block)))))
 

@@ -176,7 +176,7 @@ KEY, unless nil, finds it in `lockstep--nodes'."
 (defun lockstep--settle-all ()
   "End every block that was waiting for more."
   (dolist (key (hash-table-keys lockstep--nodes))
-    (lockstep--chat-settle key '(:decision "cancelled" :error (:code "interrupted")))))
+    (lockstep--chat-settle key '(:decision "cancelled" :status "failed" :summary "interrupted"))))
 
 (defun lockstep--show-turn-end (session event)
   "Say how the turn of SESSION ended, given its last EVENT."
@@ -188,9 +188,11 @@ KEY, unless nil, finds it in `lockstep--nodes'."
           (failure (lockstep--chat-say "error" failure))
           ((equal (plist-get data :reason) "cancelled") (lockstep--chat-say "warning" "Cancelled.")))
     (when (and lockstep--prompted (not (member (plist-get data :diff) '(nil ""))))
-      (lockstep--chat-say "info" "This turn changed files."
-                          (cons "Review" (lambda () (interactive) (lockstep-review turn)))
-                          (cons "Undo" (lambda () (interactive) (lockstep-undo turn)))))
+      (lockstep--chat-add
+       nil :kind 'changes
+       :data (list :files (plist-get data :files) :more (plist-get data :moreFiles)
+                   :actions `(("Review" . ,(lambda () (interactive) (lockstep-review turn)))
+                              ("Undo" . ,(lambda () (interactive) (lockstep-undo turn)))))))
     (when (and lockstep--prompted (lockstep--session-live-p session) (not (get-buffer-window nil t)))
       (lockstep--message "Lockstep: %s" (if failure (lockstep--one-line failure) "the turn has ended")))
     (setq lockstep--prompted nil)))
@@ -216,7 +218,7 @@ KEY, unless nil, finds it in `lockstep--nodes'."
        (lockstep--end-stream 'aside (plist-get data :reasoning))
        (lockstep--end-stream 'reply (plist-get data :text)))
       ("tool.requested" (lockstep--chat-add (cons 'tool (plist-get data :callId)) :kind 'tool :data data))
-      ("tool.finished" (lockstep--chat-settle (cons 'tool (plist-get data :callId)) (plist-get data :result)))
+      ("tool.finished" (lockstep--chat-settle (cons 'tool (plist-get data :callId)) data))
       ("notice"
        (when (lockstep--true-p (plist-get data :retry))
          (lockstep--end-stream 'aside nil)

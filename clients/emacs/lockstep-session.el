@@ -161,7 +161,10 @@ SETTER is a function that puts its argument in the value's place."
    (lockstep--session-params session :afterSeq (lockstep--session-seq session))
    (lambda (result)
      (seq-doseq (entry (plist-get result :events))
-       (lockstep--deliver session (plist-get entry :event)))
+       (let ((event (plist-get entry :event)))
+         ;; The server works out what the events of an older log lack.
+         (lockstep--deliver
+          session (plist-put event :data (append (plist-get entry :derived) (plist-get event :data))))))
      (if (lockstep--true-p (plist-get result :more))
          (lockstep--load session)
        (setf (lockstep--session-state session) 'loaded)

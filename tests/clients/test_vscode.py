@@ -190,6 +190,8 @@ def test_steady_typing_races_patches_and_loses_nothing(code, model):
         until(lambda: code.lines()[0], "marks:" + "+" * (number + 1))
     code.chat.wait_for_text("Raced.")
     until(code.lines, ["marks:" + "+" * len(words), f"!{' '.join(words)} "])
+    applied = [result for result in model.requests[-1].results if result["ok"] and "diff" in result]
+    assert len(applied) == len(words)
 
 
 def test_an_edit_in_the_middle_of_random_commands_changes_nothing_else(code, model):

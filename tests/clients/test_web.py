@@ -1,17 +1,19 @@
 """`lockstep web`: its server over plain HTTP, and its page in real Chromium."""
 
 import contextlib
+import hashlib
 import http.client
 import http.server
 import json
 import os
 import re
+import shutil
 import socket
 import threading
 
 import pytest
 from browser import chromium
-from browser.chromium import new_page, screenshot, until
+from browser.chromium import REPOSITORY, new_page, screenshot, until
 from browser.site import prompt, running_site
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT
@@ -219,6 +221,51 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     page.wait_for_text(f"Chain broken at event {seq}")
 
 
+def test_every_changed_file_is_shown_under_its_own_name(page, provider, workspace):
+    for name in "abcd":
+        (workspace / name).write_text(f"{name}\n")
+        (workspace / name).chmod(0o644)
+    c, d = (hashlib.sha256(text).hexdigest() for text in (b"c\n", b"d\n"))
+    provider.add(
+        Call("run_command", {"command": "chmod 755 a; echo z >> b"}),
+        Call("apply_patch", {"files": [{"path": "c", "digest": c, "moveTo": "c2"},
+                                       {"path": "d", "digest": d, "content": "D\n"}]}), "Done.")
+
+    def shown(selector):
+        return [text.split() for text in page.locator(selector).allInnerTexts()]
+
+    page.button("Mode: auto").click()
+    page.getByRole("dialog").getByText("ask", exact=True).click()
+    page.button("Mode: ask").waitFor()
+    prompt(page, "Go")
+    page.button("Allow once").click()
+    page.locator(".approval .added").waitFor()
+    assert shown(".approval .path") == [["c", "→", "c2"], ["d"]]
+    page.button("Allow once").click()
+    page.wait_for_text("4 files changed")
+    assert shown(".changed") == [
+        ["a", "mode", "644", "→", "755"], ["b", "+1"], ["c", "→", "c2"], ["d", "+1", "−1"]]
+    page.locator(".changed").nth(1).click()
+    until(page.locator(".changed .added").allInnerTexts, ["+z"])
+    page.locator(".tool", hasText="Edit").click()
+    until(lambda: shown(".tool .path"), [["c", "→", "c2"], ["d"]])
+    page.button("Undo").click()
+    page.locator("dialog .path").first().waitFor()
+    assert shown("dialog .path")[:2] == [["a"], ["b"]]
+
+
+def test_a_session_of_the_first_release_is_shown_in_words(site, blank_page, state, workspace):
+    for name in ["sessions", "checkpoints"]:
+        shutil.copytree(REPOSITORY / "tests/compat/format-1" / name, state / name,
+                        dirs_exist_ok=True)
+    [session] = (state / "sessions").iterdir()
+    summary = json.loads((session / "summary.json").read_text())
+    (session / "summary.json").write_text(json.dumps({**summary, "root": str(workspace)}))
+    blank_page.goto(site.link)
+    blank_page.wait_for_text("2 files changed")
+    blank_page.locator('.tool.good [title="Run rm b.txt"]', hasText="exit 0").waitFor()
+
+
 def test_a_click_meant_for_one_question_does_not_answer_the_next(page, provider, workspace):
     provider.add([Call("run_command", {"command": f"touch {name}", "permissions": {"git": True}})
                   for name in ("seen", "unseen")], "Asked twice.")
@@ -385,7 +432,10 @@ def test_markdown_and_diffs_are_parsed(page):
     assert html(">" * 5000 + " deep").count("<blockquote>") < 20
 
     diff = ("--- a/x\n+++ b/x\n@@ -1 +1 @@\n--- a/y\n+++ b/y\n--- /dev/null\n+++ b/empty\n"
-            'Binary files a/z and /dev/null differ\n--- "a/t\\tab"\n+++ /dev/null\n')
+            'Binary files a/z and /dev/null differ\n--- "a/t\\tab"\n+++ /dev/null\n'
+            "diff --git a/s b/h b/s b/h\nold mode 100644\nnew mode 100755\n"
+            "diff --git a/o b/n b/ew\nrename from o\nrename to n b/ew\n"
+            "--- a/o\n+++ b/n b/ew\n@@ -1 +1 @@\n-a\n+b\n# big changed, but it is large.\n")
     paths = page.evaluate(f"""import("/chat/diff.js").then(
         ({{parseDiff}}) => parseDiff({json.dumps(diff)}).map(({{path}}) => path))""")
-    assert paths == ["x", "empty", "z", "t\tab"]
+    assert paths == ["x", "empty", "z", "t\tab", "s b/h", "n b/ew", "big"]

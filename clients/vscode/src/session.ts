@@ -6,7 +6,7 @@ import type {
   SessionEvent,
   SessionRequests,
 } from "../../web/chat/protocol.js";
-import { SessionState } from "../../web/chat/session-state.js";
+import { eventOf, SessionState } from "../../web/chat/session-state.js";
 import { messageOf } from "../../web/chat/words.js";
 import type { SessionUpdate } from "./messages.js";
 import type { Server } from "./server.js";
@@ -116,7 +116,7 @@ export class Session implements vscode.Disposable {
         sessionId,
         afterSeq: events.at(-1)?.seq ?? 0,
       });
-      for (const { event } of page.events) events.push(event);
+      for (const entry of page.events) events.push(eventOf(entry));
       more = page.more;
     }
     this.id = sessionId;

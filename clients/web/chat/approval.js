@@ -1,6 +1,6 @@
 import { parseDiff, renderDiff, renderFile, renderLines } from "./diff.js";
 import { button, element, icon, labelled, whenLoaded } from "./dom.js";
-import { describePermissions, firstLine, unmasked } from "./words.js";
+import { describePermissions, firstLine, nameOf, unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
 /** @import { Approval, Decision, Hunk } from "./protocol.js" */
@@ -83,19 +83,12 @@ export class ApprovalCard {
   #renderChange() {
     const { diff, hunks = [] } = this.#approval;
     if (hunks.length < 2) return diff && whenLoaded(diff, this.#host, renderDiff);
-    // A rename or a change of mode has no hunk to choose, but is part of what is asked.
+    // A change that has no hunk to choose is still part of what is asked.
     /** @param {string} text */
     const renderRest = (text) => {
-      const rest = parseDiff(text).map(({ path, lines }) => {
-        const firstHunk = lines.findIndex((line) => line.text.startsWith("@@"));
-        const chosen = firstHunk >= 0 && hunks.some((hunk) => hunk.path === path);
-        return { path, lines: chosen ? lines.slice(0, firstHunk) : lines };
-      });
-      return element(
-        "div",
-        "stack",
-        ...rest.filter((file) => file.lines.length > 0).map(renderFile),
-      );
+      const offered = new Set(hunks.map(({ path }) => path));
+      const rest = parseDiff(text).filter(({ path, from }) => !offered.has(from ?? path));
+      return element("div", "stack", ...rest.map(renderFile));
     };
     const choices = hunks.map((hunk) => this.#renderHunk(hunk));
     return element("div", "stack", ...choices, diff && whenLoaded(diff, this.#host, renderRest));
@@ -108,10 +101,15 @@ export class ApprovalCard {
     box.addEventListener("change", () => {
       for (const allow of this.#allowButtons) allow.disabled = this.#chosen().length === 0;
     });
-    const head = element("label", "diff-head", box, element("span", "path", unmasked(path)));
-    const body = whenLoaded(diff, this.#host, (text) =>
-      renderLines(parseDiff(text).flatMap((file) => file.lines)),
-    );
+    const name = element("span", "path", unmasked(path));
+    const head = element("label", "diff-head", box, name);
+    const body = whenLoaded(diff, this.#host, (text) => {
+      const [file = { path, lines: [] }, ...others] = parseDiff(text);
+      // A move onto another file is one hunk for both.
+      if (others.length > 0) return renderDiff(text);
+      if (file.from) name.textContent = nameOf(file);
+      return renderLines(file.lines);
+    });
     return element("div", "diff-file hunk", head, body);
   }
 

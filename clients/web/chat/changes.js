@@ -1,45 +1,67 @@
-import { parseDiff, renderLines, renderStats } from "./diff.js";
+import { diffLinesOf, renderLines, renderStats } from "./diff.js";
 import { button, element, folded, icon, whenLoaded } from "./dom.js";
-import { count, unmasked } from "./words.js";
+import { count, nameOf, noteOn } from "./words.js";
 
-/** @import { FileDiff } from "./diff.js" */
 /** @import { ChatHost } from "./host.js" */
-/** @import { LongText } from "./protocol.js" */
+/** @import { ChangedFile, EventData } from "./protocol.js" */
 
 const filesListed = 50;
 
 /**
+ * @param {string} diff A turn's.
+ * @param {ChangedFile} file
+ */
+function renderPart(diff, { diffLines, status, added, removed }) {
+  if (diffLines)
+    return renderLines(
+      diffLinesOf(
+        diff
+          .split("\n")
+          .slice(...diffLines)
+          .join("\n"),
+      ),
+    );
+  const unchanged = status === "moved" && added + removed === 0;
+  return element(
+    "p",
+    "muted",
+    unchanged ? "Only its name changed." : "The diff is too large to show.",
+  );
+}
+
+/**
  * What a turn changed, with the ways to review and undo it.
  * @param {string} turnId
- * @param {LongText} diff
+ * @param {EventData["turn.finished"]} ending
  * @param {ChatHost} host
  */
-export function renderChanges(turnId, diff, host) {
+export function renderChanges(turnId, { diff, files = [], moreFiles = 0 }, host) {
   const { review } = host;
-  /** @param {FileDiff} file */
-  const renderRow = ({ path, lines }) => {
-    const label = [element("span", "path", unmasked(path)), renderStats(lines)];
-    if (!review) return folded("changed", label, () => renderLines(lines));
-    return button("changed", () => review(turnId, path), icon("file"), ...label);
+  /** @param {ChangedFile} file */
+  const renderRow = (file) => {
+    const label = [
+      element("span", "path", nameOf(file)),
+      element("span", "muted", noteOn(file)),
+      renderStats(file),
+    ];
+    if (review) return button("changed", () => review(turnId, file.path), icon("file"), ...label);
+    return folded("changed", label, () => whenLoaded(diff, host, (text) => renderPart(text, file)));
   };
-  return whenLoaded(diff, host, (text) => {
-    const files = parseDiff(text);
-    const head = element(
-      "div",
-      "changes-head",
-      element("strong", "", `${count(files.length, "file")} changed`),
-      review && button("secondary", () => review(turnId), "Review"),
-      button("secondary drives", () => host.undo(turnId), "Undo"),
-    );
-    const rest = files.slice(filesListed);
-    const renderRest = () => element("div", "", ...rest.map(renderRow));
-    const more = rest.length > 0 && folded("changed", [`${rest.length} more`], renderRest);
-    return element(
-      "section",
-      "changes card",
-      head,
-      ...files.slice(0, filesListed).map(renderRow),
-      more,
-    );
-  });
+  const total = files.length + moreFiles;
+  const head = element(
+    "div",
+    "changes-head",
+    element("strong", "", `${total > 0 ? count(total, "file") : "Files"} changed`),
+    review && button("secondary", () => review(turnId), "Review"),
+    button("secondary drives", () => host.undo(turnId), "Undo"),
+  );
+  const unlisted = moreFiles > 0 && element("p", "muted", `And ${count(moreFiles, "other")}`);
+  const renderRest = () => element("div", "", ...files.slice(filesListed).map(renderRow), unlisted);
+  return element(
+    "section",
+    "changes card",
+    head,
+    ...files.slice(0, filesListed).map(renderRow),
+    total > filesListed && folded("changed", [`${total - filesListed} more`], renderRest),
+  );
 }

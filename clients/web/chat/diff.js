@@ -1,8 +1,8 @@
 import { button, element } from "./dom.js";
-import { count, unmasked } from "./words.js";
+import { count, nameOf, unmasked } from "./words.js";
 
 /** @typedef {{ kind: "added" | "removed" | "same" | "note", text: string }} DiffLine */
-/** @typedef {{ path: string, lines: DiffLine[] }} FileDiff */
+/** @typedef {{ path: string, from?: string, lines: DiffLine[] }} FileDiff */
 
 const linesAtOnce = 400;
 
@@ -22,16 +22,21 @@ function headerPath(name) {
 export function parseDiff(diff) {
   /** @type {FileDiff[]} */
   const files = [];
-  const startFile = (path = "") => {
+  /** A change of mode or name and a change of text are two sections for one file. */
+  const fileAt = (/** @type {string} */ path) => {
+    const last = files.at(-1);
+    if (last?.path === path) return last;
     /** @type {FileDiff} */
     const started = { path, lines: [] };
     files.push(started);
     return started;
   };
-  let [oldLeft, newLeft, headerOpen] = [0, 0, false];
-  for (const text of diff.split(/\r?\n/)) {
+  const lines = diff.split(/\r?\n/);
+  let [oldLeft, newLeft] = [0, 0];
+  for (const [at, text] of lines.entries()) {
     const hunk = /^@@ -\d+(?:,(\d+))? \+\d+(?:,(\d+))? @@/.exec(text);
     const binary = /^Binary files (.+) and ("?b\/.+|\/dev\/null) differ$/.exec(text);
+    const notKept = /^# (.+) changed, but /.exec(text);
     /** @type {DiffLine["kind"]} */
     let kind = "note";
     if ((oldLeft > 0 || newLeft > 0) && !text.startsWith("\\")) {
@@ -39,34 +44,41 @@ export function parseDiff(diff) {
       if (kind !== "added") oldLeft--;
       if (kind !== "removed") newLeft--;
     } else if (hunk) {
-      [oldLeft, newLeft, headerOpen] = [Number(hunk[1] ?? 1), Number(hunk[2] ?? 1), false];
+      [oldLeft, newLeft] = [Number(hunk[1] ?? 1), Number(hunk[2] ?? 1)];
     } else if (text.startsWith("diff --git ")) {
-      startFile(headerPath(/ ("?b\/.*)$/.exec(text)?.[1] ?? ""));
-      headerOpen = true;
+      const names = text.slice("diff --git ".length);
+      const from = /^rename from (.*)/s.exec(lines[at + 1] ?? "")?.[1];
+      const secondName = from ? `a/${from} `.length : (names.length + 1) / 2;
+      fileAt(headerPath(names.slice(secondName))).from = from;
       continue;
-    } else if (/^(---|\+\+\+) /.test(text)) {
-      const file = (headerOpen && files.at(-1)) || startFile();
-      if (text.slice(4) !== "/dev/null") file.path = headerPath(text.slice(4));
-      headerOpen = text.startsWith("-");
+    } else if (text.startsWith("+++ ")) {
+      fileAt(headerPath((text === "+++ /dev/null" ? (lines[at - 1] ?? "") : text).slice(4)));
+      continue;
+    } else if (text.startsWith("--- ")) {
       continue;
     } else if (binary) {
-      const path = headerPath((binary[2] === "/dev/null" ? binary[1] : binary[2]) ?? "");
-      if (files.at(-1)?.path !== path) startFile(path);
-      headerOpen = false;
+      fileAt(headerPath((binary[2] === "/dev/null" ? binary[1] : binary[2]) ?? ""));
+    } else if (notKept) {
+      fileAt(notKept[1] ?? "");
     }
-    if (text || kind !== "note") (files.at(-1) ?? startFile()).lines.push({ kind, text });
+    if (text || kind !== "note") (files.at(-1) ?? fileAt("")).lines.push({ kind, text });
   }
   return files;
 }
 
-/** @param {DiffLine[]} lines */
-export function renderStats(lines) {
-  /** @type {(kind: DiffLine["kind"], sign: string) => Node | false} */
-  const stat = (kind, sign) => {
-    const total = lines.filter((line) => line.kind === kind).length;
-    return total > 0 && element("span", `stat-${kind}`, `${sign}${total}`);
-  };
-  return element("span", "stats", stat("added", "+"), stat("removed", "−"));
+/** @param {string} diff Of one file or hunk. */
+export function diffLinesOf(diff) {
+  return parseDiff(diff).flatMap((file) => file.lines);
+}
+
+/** @param {{ added: number, removed: number }} counts */
+export function renderStats({ added, removed }) {
+  return element(
+    "span",
+    "stats",
+    added > 0 && element("span", "stat-added", `+${added}`),
+    removed > 0 && element("span", "stat-removed", `−${removed}`),
+  );
 }
 
 /** @param {DiffLine[]} lines */
@@ -90,10 +102,9 @@ export function renderLines(lines) {
 }
 
 /** @param {FileDiff} file */
-export function renderFile({ path, lines }) {
-  const name = element("span", "path", unmasked(path));
-  const head = element("div", "diff-head", name, renderStats(lines));
-  return element("div", "diff-file", head, renderLines(lines));
+export function renderFile(file) {
+  const head = element("div", "diff-head", element("span", "path", nameOf(file)));
+  return element("div", "diff-file", head, renderLines(file.lines));
 }
 
 /** @param {string} diff */

@@ -60,15 +60,23 @@ export interface Failure {
 export interface ToolResult {
   ok: boolean;
   error?: Failure;
-  outcome?: string;
-  exitCode?: number;
   output?: LongText;
   content?: unknown;
   diff?: LongText;
-  merged?: boolean;
   unsaved?: string[];
-  files?: unknown[];
   matches?: { path: string; line: number; text: string }[];
+}
+
+/** Of the files that a turn changed. */
+export interface ChangedFile {
+  path: string;
+  status: "added" | "modified" | "deleted" | "moved";
+  from?: string;
+  beforeMode?: string;
+  afterMode?: string;
+  added: number;
+  removed: number;
+  diffLines?: [first: number, end: number];
 }
 
 export interface Usage {
@@ -85,6 +93,7 @@ export interface Attachment {
   error?: Failure;
 }
 
+/** A server of the first release sends no `title`, `summary`, `status` or turn's `files`. */
 export interface EventData {
   "session.started": { roots: string[]; sandbox: Sandbox };
   "session.configured": { mode: Mode; model: string | null; title: string };
@@ -92,12 +101,17 @@ export interface EventData {
   "user.message": { text: LongText; context?: Attachment[] };
   "model.message": { text: LongText; reasoning: LongText; toolCalls: { name: string }[] };
   "model.usage": Usage;
-  "tool.requested": { callId: string; name: string; arguments: unknown };
+  "tool.requested": { callId: string; name: string; arguments: unknown; title?: string };
   "policy.decided": { callId: string; decision: "allow" | "ask" | "deny"; reason: string };
   "approval.requested": Approval;
   "approval.resolved": { approvalId: string; decision: Decision | "cancelled"; reason?: string };
   "files.changed": { origin: string; files: { path: string }[] };
-  "tool.finished": { callId: string; result: ToolResult };
+  "tool.finished": {
+    callId: string;
+    result: ToolResult;
+    summary?: string;
+    status?: "ok" | "failed" | "stale";
+  };
   "command.recorded": { command: LongText };
   "command.finished": { handle: string; outcome: string; exitCode?: number };
   "network.decided": { host: string; port: number; allowed: boolean };
@@ -109,7 +123,13 @@ export interface EventData {
   };
   notice: { level: string; message: string; retry?: boolean };
   "context.compacted": { summary: LongText };
-  "turn.finished": { reason: string; diff: LongText; error?: Failure };
+  "turn.finished": {
+    reason: string;
+    diff: LongText;
+    files?: ChangedFile[];
+    moreFiles?: number;
+    error?: Failure;
+  };
 }
 
 /** A server may also send types that are not listed here. */
@@ -126,6 +146,8 @@ export type SessionEvent = {
 export interface Entry {
   event: SessionEvent;
   hash: string;
+  /** What an event of an older log lacks. */
+  derived?: object;
 }
 
 export interface Delta {

@@ -1,4 +1,12 @@
-/** @import { Mode, SessionEvent } from "./protocol.js" */
+/** @import { Entry, Mode, SessionEvent } from "./protocol.js" */
+
+/**
+ * An entry's event, with the members that older logs lack.
+ * @param {Entry} entry
+ */
+export function eventOf({ event, derived }) {
+  return /** @type {SessionEvent} */ ({ ...event, data: { ...event.data, ...derived } });
+}
 
 /** What a session's events add up to. It uses no DOM, so the VS Code extension shares it. */
 export class SessionState {

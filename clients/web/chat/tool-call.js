@@ -1,6 +1,6 @@
-import { parseDiff, renderDiff, renderStats } from "./diff.js";
+import { renderDiff } from "./diff.js";
 import { button, element, icon, whenLoaded } from "./dom.js";
-import { describeCall, describeResult, textMember, unmasked } from "./words.js";
+import { describeResult, textMember, unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
 /** @import { EventData, ToolResult } from "./protocol.js" */
@@ -31,10 +31,12 @@ export class ToolCall {
   constructor(request, host) {
     this.#host = host;
     this.#request = request;
-    const { verb, subject } = describeCall(request.name, request.arguments);
+    const title = unmasked(request.title ?? request.name);
+    const [verb = ""] = title.split(" ", 1);
+    const subject = title.slice(verb.length + 1);
     const names = [element("span", "verb", verb), element("span", "subject", subject)];
     const summary = element("summary", "", this.#mark, ...names, this.#outcome);
-    summary.title = `${verb} ${subject}`;
+    summary.title = title;
     summary.addEventListener("click", () => (this.#openedByUser = true));
     this.node = element("details", "tool", summary, this.#body);
     this.node.addEventListener("toggle", () => this.#fill());
@@ -57,16 +59,13 @@ export class ToolCall {
     if (!this.#result) this.#outcome.textContent = state;
   }
 
-  /** @param {ToolResult} result */
-  finish(result) {
-    this.#result = result;
-    const { tone, text } = describeResult(result);
+  /** @param {EventData["tool.finished"]} finished */
+  finish(finished) {
+    this.#result = finished.result;
+    const { tone, text } = describeResult(finished);
     this.node.classList.add(tone);
     this.#mark.replaceChildren(icon(toneIcons[tone]));
     this.#outcome.textContent = text;
-    if (typeof result.diff === "string") {
-      this.#outcome.append(renderStats(parseDiff(result.diff).flatMap((file) => file.lines)));
-    }
     // A command's output stays in sight when it is short, or says why the command failed.
     const brief = this.#liveText.length < 400 && this.#liveText.split("\n").length < 7;
     if (!this.#openedByUser && tone === "good" && !brief) this.node.open = false;

@@ -59,7 +59,7 @@ export class Transcript {
       case "tool.requested":
         return this.#addCall(data);
       case "tool.finished":
-        this.#calls.get(data.callId)?.finish(data.result);
+        this.#calls.get(data.callId)?.finish(data);
         this.#calls.delete(data.callId);
         return;
       case "approval.requested":
@@ -95,9 +95,10 @@ export class Transcript {
    * @param {string} message
    */
   abandonTurn(message) {
-    for (const call of this.#calls.values())
-      call.finish({ ok: false, error: { code: "interrupted", message } });
-    this.#finishTurn("", { reason: "error", diff: "", error: { code: "interrupted", message } });
+    const error = { code: "interrupted", message };
+    for (const [callId, call] of this.#calls)
+      call.finish({ callId, result: { ok: false, error }, summary: error.code });
+    this.#finishTurn("", { reason: "error", diff: "", error });
   }
 
   #currentReply() {
@@ -166,13 +167,14 @@ export class Transcript {
    * @param {string} turnId
    * @param {EventData["turn.finished"]} ending
    */
-  #finishTurn(turnId, { reason, diff, error }) {
+  #finishTurn(turnId, ending) {
+    const { reason, diff, error } = ending;
     for (const approvalId of this.#approvals.keys()) this.#withdraw(approvalId);
     this.#calls.clear();
     this.#dropReply();
     if (error) this.#note(reason === "limit" ? "warning" : "error", error.message);
     else if (reason === "cancelled") this.#note("info", "Stopped");
-    if (diff && !this.#undoing) this.node.append(renderChanges(turnId, diff, this.#host));
+    if (diff && !this.#undoing) this.node.append(renderChanges(turnId, ending, this.#host));
     this.#undoing = false;
   }
 }

@@ -1,6 +1,6 @@
 // The protocol's values in words. It uses no DOM, so the VS Code extension shares it.
 
-/** @import { Approval, LongText, Mode, Sandbox, ToolResult, UndoResult } from "./protocol.js" */
+/** @import { Approval, ChangedFile, EventData, LongText, Mode, Sandbox, UndoResult } from "./protocol.js" */
 
 /** @type {Record<Mode, string>} */
 export const modeDescriptions = {
@@ -69,75 +69,37 @@ export function firstLine(text) {
  * A member of a value that a model wrote, which may have any shape.
  * @param {unknown} value
  * @param {string} key
- * @returns {unknown}
- */
-function member(value, key) {
-  return typeof value === "object" && value !== null ? Reflect.get(value, key) : undefined;
-}
-
-/**
- * @param {unknown} value
- * @param {string} key
  */
 export function textMember(value, key) {
-  const text = member(value, key);
+  /** @type {unknown} */
+  const text = typeof value === "object" && value !== null && Reflect.get(value, key);
   return typeof text === "string" ? text : "";
 }
 
-/** @param {unknown} args */
-function patchedPaths(args) {
-  const files = member(args, "files");
-  if (Array.isArray(files)) return files.map((file) => textMember(file, "path"));
-  const headers = textMember(args, "patch").matchAll(/^\*\*\* (?:Add|Update|Delete) File: (.+)$/gm);
-  return Array.from(headers, (match) => match[1] ?? "");
-}
-
 /**
- * @param {string} name
- * @param {unknown} args
- * @returns {{ verb: string, subject: string }}
- */
-export function describeCall(name, args) {
-  /** @type {(verb: string, subject: string) => { verb: string, subject: string }} */
-  const phrase = (verb, subject) => ({ verb, subject: firstLine(subject) });
-  const path = textMember(args, "path");
-  switch (name) {
-    case "read_file":
-      return phrase("Read", path);
-    case "list_files":
-      return phrase("List", textMember(args, "glob") || path || ".");
-    case "search":
-      return phrase("Search", textMember(args, "pattern"));
-    case "apply_patch":
-      return phrase("Edit", patchedPaths(args).join(", "));
-    case "diagnostics":
-      return phrase("Diagnostics", path);
-    case "run_command":
-      if (member(args, "command")) return phrase("Run", textMember(args, "command"));
-      return phrase(member(args, "signal") ? "Signal" : "Check", textMember(args, "handle"));
-    default:
-      return phrase(firstLine(name), "");
-  }
-}
-
-/**
- * @param {ToolResult} result
+ * A stale result's own words are advice for the model.
+ * @param {EventData["tool.finished"]} finished
  * @returns {{ tone: "good" | "bad" | "stale", text: string }}
  */
-export function describeResult(result) {
-  if (!result.ok) {
-    const code = result.error?.code ?? "failed";
-    if (code === "stale") return { tone: "stale", text: "stale, not applied" };
-    return { tone: "bad", text: code.replaceAll("_", " ") };
-  }
-  if (result.outcome === "running") return { tone: "good", text: "in the background" };
-  if (result.outcome === "exited") {
-    return { tone: result.exitCode === 0 ? "good" : "bad", text: `exit ${result.exitCode ?? "?"}` };
-  }
-  if (result.outcome) return { tone: "bad", text: result.outcome };
-  if (result.matches)
-    return { tone: "good", text: count(result.matches.length, "match", "matches") };
-  return { tone: "good", text: result.merged ? "merged" : "" };
+export function describeResult({ result, summary = "", status = result.ok ? "ok" : "failed" }) {
+  if (status === "stale") return { tone: "stale", text: "stale, not applied" };
+  return { tone: status === "ok" ? "good" : "bad", text: unmasked(summary) };
+}
+
+/** @param {{ path: string, from?: string }} file */
+export function nameOf({ path, from }) {
+  return unmasked(from ? `${from} → ${path}` : path);
+}
+
+/**
+ * What a file's name and counts of lines leave unsaid.
+ * @param {ChangedFile} file
+ */
+export function noteOn({ status, beforeMode, afterMode }) {
+  if (status === "added") return "new";
+  if (status === "deleted") return status;
+  if (!beforeMode || !afterMode) return "";
+  return `mode ${beforeMode.replace(/^100/, "")} → ${afterMode.replace(/^100/, "")}`;
 }
 
 /** @param {NonNullable<Approval["permissions"]>} permissions */

@@ -1,4 +1,4 @@
-import { SessionState } from "../chat/session-state.js";
+import { eventOf, SessionState } from "../chat/session-state.js";
 import { request } from "./api.js";
 
 /** @import { ChatView } from "../chat/chat.js" */
@@ -79,7 +79,7 @@ export class ShownSession {
       this.entries.push(entry);
       this.state.add(entry.event);
     }
-    this.#chat.addEvents(fresh.map(({ event }) => event));
+    this.#chat.addEvents(fresh.map(eventOf));
     this.#onChange();
   }
 }

@@ -1,13 +1,7 @@
 import { renderDiff } from "../chat/diff.js";
 import { button, element, folded, whenLoaded } from "../chat/dom.js";
-import {
-  compact,
-  count,
-  describeCall,
-  describeResult,
-  describeSandbox,
-  firstLine,
-} from "../chat/words.js";
+import { eventOf } from "../chat/session-state.js";
+import { compact, count, describeResult, describeSandbox, firstLine } from "../chat/words.js";
 import { readBlob } from "./api.js";
 
 /** @import { Entry, LongText, SessionEvent, Usage } from "../chat/protocol.js" */
@@ -41,7 +35,7 @@ function summarise({ type, data }) {
     case "model.usage":
       return { text: `${data.input} tokens in (${data.cached} cached), ${data.output} out` };
     case "tool.requested":
-      return { text: Object.values(describeCall(data.name, data.arguments)).join(" ") };
+      return { text: data.title ?? data.name };
     case "policy.decided":
       return {
         text: `${data.decision}: ${data.reason}`,
@@ -53,10 +47,8 @@ function summarise({ type, data }) {
       return { text: data.decision, tone: data.decision.startsWith("allow") ? "good" : "bad" };
     case "files.changed":
       return { text: `${data.origin}: ${data.files.map(({ path }) => path).join(", ")}` };
-    case "tool.finished": {
-      const { text, tone } = describeResult(data.result);
-      return { text: text || "ok", tone };
-    }
+    case "tool.finished":
+      return describeResult(data);
     case "network.decided":
       return {
         text: `${data.host}:${data.port} ${data.allowed ? "allowed" : "blocked"}`,
@@ -89,7 +81,7 @@ function renderDetail({ event, hash }) {
 /** @param {Entry} entry */
 function renderEntry(entry) {
   const { seq, time, type } = entry.event;
-  const { text, tone = "" } = summarise(entry.event);
+  const { text, tone = "" } = summarise(eventOf(entry));
   const cells = [
     element("span", "seq", String(seq)),
     element("time", "", new Date(time).toLocaleTimeString([], { hourCycle: "h23" })),

@@ -3,12 +3,13 @@
 import hashlib
 import os
 import select
+import shutil
 import signal
 import threading
 from pathlib import Path
 
 import pytest
-from emacs_driver import LispError, lisp
+from emacs_driver import CLIENT, LispError, lisp
 from harness.provider import STALL, Call, Reply
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
@@ -104,7 +105,42 @@ def test_a_huge_reply_is_fetched_and_keeps_its_place(emacs, provider):
     emacs.prompt("go")
     emacs.finish("Done.")
     assert emacs.chat().count("word ") == 60_000
-    assert emacs.chat().index("last") < emacs.chat().index("list_files")
+    assert emacs.chat().index("last") < emacs.chat().index("List files")
+
+
+def test_an_edit_shows_its_diff_and_a_stale_one_no_advice_for_the_model(emacs, provider, two_hunks):
+    emacs.prompt("go")
+    emacs.finish("Changed 1 file")
+    assert "Edit a.txt ✓ 1 file\n-line 2\n+first\n-line 28\n+second\n" in emacs.chat()
+    provider.add(Call("apply_patch", {"files": [{
+        "path": "a.txt", "digest": hashlib.sha256(LINES.encode()).hexdigest(), "content": ""}]}),
+        "Gave up.")
+    emacs.prompt("again")
+    emacs.finish("Gave up.")
+    assert "Edit a.txt stale, not applied\n\nGave up." in emacs.chat()
+
+
+def test_a_turn_lists_its_moves_and_modes(emacs, provider, workspace):
+    for name in ["a.sh", "gone.txt", "old.txt"]:
+        (workspace / name).write_text(f"{name}\n")
+        (workspace / name).chmod(0o644)
+    command = "chmod 755 a.sh; mv old.txt new.txt; rm gone.txt; seq 2 > made.txt; exit 3"
+    provider.add(Call("run_command", {"command": command}), "Done.")
+    emacs.prompt("go")
+    emacs.finish("Changed 4 files")
+    assert f"Run {command} ✗ exit 3" in emacs.chat()
+    assert emacs.chat().splitlines()[-4:] == [
+        "a.sh  mode 644 → 755", "gone.txt  deleted  -1", "made.txt  new  +2", "old.txt → new.txt"]
+
+
+def test_a_session_of_the_first_release_is_shown_in_words(emacs, state):
+    for name in ["sessions", "checkpoints"]:
+        shutil.copytree(CLIENT.parents[1] / "tests/compat/format-1" / name, state / name)
+    [session] = (state / "sessions").iterdir()
+    emacs.keys("C-c l l")
+    emacs.do(f"(lockstep--switch-session (car lockstep--servers) {lisp(session.name)})")
+    emacs.finish("a.txt  +1  -1\nb.txt  deleted  -1")
+    assert "Read a.txt ✓" in emacs.chat() and "Run rm b.txt ✓ exit 0" in emacs.chat()
 
 
 def test_an_approval_offers_a_choice_of_hunks(emacs, two_hunks):

@@ -5,7 +5,6 @@ local M = {}
 
 local folded_lines = 6
 local gutter = { '  │ ', 'LockstepMuted' }
-local self_explaining = { cancelled = true, denied = true, stale = true }
 
 --- Keeps an indented line of a folded call from wrapping.
 ---@param canvas lockstep.Canvas
@@ -76,7 +75,9 @@ function M.add(canvas, block)
   -- An older server sends no title, summary or status.
   local ok = finished.status == 'ok' or not finished.status and result and result.ok
   local title = text.one_line(text.of(call.title or call.name))
-  local summary = text.one_line(text.of(finished.summary))
+  -- A stale result's own words are advice for the model.
+  local summary = finished.status == 'stale' and 'rejected: the file had changed'
+    or text.one_line(text.of(finished.summary))
   if result then
     sign = ok and { '✓ ', 'LockstepOk' } or { '✗ ', 'LockstepError' }
   end
@@ -98,8 +99,6 @@ function M.add(canvas, block)
   elseif block.expanded then
     local detail = result.error and result.error.message or result.content
     canvas:paragraph(type(detail) == 'string' and detail or vim.inspect(result), nil, gutter)
-  elseif result.error and not self_explaining[result.error.code] then
-    canvas:line(gutter, { text.one_line(text.of(result.error.message), 200), 'LockstepMuted' })
   end
 end
 
