@@ -113,14 +113,19 @@ install_build_tools() {
   install_packages \
     'g++ cmake ninja-build ccache pkg-config git ca-certificates bubblewrap nlohmann-json3-dev
      libasio-dev libcurl4-openssl-dev libssl-dev libdtl-dev doctest-dev libcli11-dev libfmt-dev
-     libseccomp-dev libre2-dev libgit2-dev' \
-    'cmake ninja ccache pkgconf nlohmann-json asio curl openssl@3 doctest cli11 fmt re2 libgit2'
+     libseccomp-dev libre2-dev libgit2-dev libgumbo-dev libstb-dev libwebp-dev' \
+    'cmake ninja ccache pkgconf nlohmann-json asio curl openssl@3 doctest cli11 fmt re2 libgit2
+     gumbo-parser webp'
   on_macos || return 0
   if [[ ! -d $TOOLS/dtl ]]; then
     say "Homebrew has no dtl; cloning it into $TOOLS/dtl"
     git clone -q --depth 1 --branch v1.20 https://github.com/cubicdaiya/dtl "$TOOLS/dtl"
   fi
-  export CMAKE_INCLUDE_PATH=$TOOLS/dtl
+  if [[ ! -d $TOOLS/include/stb ]]; then
+    say "Homebrew has no stb; cloning its headers into $TOOLS/include/stb"
+    git clone -q --depth 1 https://github.com/nothings/stb "$TOOLS/include/stb"
+  fi
+  export CMAKE_INCLUDE_PATH=$TOOLS/dtl:$TOOLS/include
 }
 
 install_python() {
@@ -161,8 +166,8 @@ install_editors() {
 }
 
 install_test_tools() {
-  install_python_modules 'python3-pytest python3-pytest-xdist python3-jsonschema python3-venv' \
-    'pytest pytest-xdist jsonschema'
+  install_python_modules 'python3-pytest python3-pytest-xdist python3-jsonschema python3-venv
+    python3-pil' 'pytest pytest-xdist jsonschema pillow'
   # What the sandbox must not break, and what the proxy must serve.
   install_packages 'make zsh curl openssl iproute2 procps attr dpkg-dev file groff-base' ''
   install_program clang-format clang-format clang-format

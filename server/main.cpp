@@ -1,3 +1,8 @@
 #include "server/cli/command_line.hpp"
+#include "server/media/converter.hpp"
 
-int main(int argc, char** argv) { return lockstep::cli::runCommandLine(argc, argv); }
+int main(int argc, char** argv) {
+  using namespace lockstep;
+  if (argc == 3 && argv[1] == media::converterOption) media::runConverter(argv[2]);
+  return cli::runCommandLine(argc, argv);
+}

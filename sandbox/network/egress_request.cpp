@@ -1,8 +1,8 @@
 #include "sandbox/network/egress_request.hpp"
 
 #include <fmt/core.h>
-#include <openssl/evp.h>
 
+#include "base/base64.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "base/url.hpp"
@@ -62,12 +62,7 @@ std::string EgressRequest::forwarded(bool toProxy, std::string_view extraHeaders
 }
 
 std::string basicAuthorization(std::string_view credentials) {
-  std::string encoded(4 * (credentials.size() / 3 + 1) + 1, '\0');
-  const int size = EVP_EncodeBlock(reinterpret_cast<unsigned char*>(encoded.data()),
-                                   reinterpret_cast<const unsigned char*>(credentials.data()),
-                                   static_cast<int>(credentials.size()));
-  encoded.resize(static_cast<size_t>(size));
-  return "Basic " + encoded;
+  return "Basic " + toBase64(credentials);
 }
 
 }  // namespace lockstep::sandbox

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import hashlib
 import json
 import re
@@ -42,6 +43,24 @@ def joined(content: str | list[Json] | None) -> str:
     if isinstance(content, list):
         return "".join(part.get("text", "") for part in content)
     return content or ""
+
+
+def images_in(content: str | list[Json] | None, part_type: str) -> list[bytes]:
+    """Each API has its own `part_type` for them, and takes no other's."""
+    images = []
+    for part in content if isinstance(content, list) else []:
+        if "image" not in part["type"]:
+            continue
+        require(part["type"] == part_type, f"unknown part {part['type']}")
+        if part_type == "image":
+            mime_type, data = part["source"]["media_type"], part["source"]["data"]
+        else:
+            url = part["image_url"]["url"] if part_type == "image_url" else part["image_url"]
+            mime_type, data = url.removeprefix("data:").split(";base64,")
+        images.append(base64.b64decode(data, validate=True))
+        start = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8"}[mime_type]
+        require(images[-1].startswith(start), f"the image is not {mime_type}")
+    return images
 
 
 def check_tools(tools: dict[str, Json]) -> None:
@@ -136,6 +155,8 @@ class Chat(Api):
                 continue
             require(message.role in ("user", "assistant", "tool"), f"bad role {message.role}")
             message.call_id = item.get("tool_call_id", "")
+            message.images = images_in(item.get("content"), "image_url")
+            require(message.role == "user" or not message.images, "only a user may send images")
             message.proofs = [item["reasoning_content"]] if "reasoning_content" in item else []
             for call in item.get("tool_calls", []):
                 function = call["function"]
@@ -198,10 +219,12 @@ class Responses(Api):
             kind = item.get("type", "message")
             if kind == "function_call_output":
                 messages.append(Message("tool", joined(item["output"]), call_id=item["call_id"]))
+                messages[-1].images = images_in(item["output"], "input_image")
             elif item.get("role") in ("system", "developer"):
                 request.system += joined(item["content"])
             elif item.get("role") == "user":
                 messages.append(Message("user", joined(item["content"])))
+                messages[-1].images = images_in(item["content"], "input_image")
             else:
                 if not messages or messages[-1].role != "assistant":
                     messages.append(Message("assistant"))
@@ -303,6 +326,9 @@ class Anthropic(Api):
                 if block["type"] == "tool_result":
                     text = joined(block["content"])
                     request.messages.append(Message("tool", text, call_id=block["tool_use_id"]))
+                    request.messages[-1].images = images_in(block["content"], "image")
+                elif block["type"] == "image":
+                    request.messages.append(Message("user", images=images_in([block], "image")))
                 else:
                     request.messages.append(Message("user", block["text"]))
         require(all(block["text"].strip() for block in blocks if block.get("type") == "text"),

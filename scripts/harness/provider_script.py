@@ -84,6 +84,7 @@ class Message:
     call_id: str = ""
     #: The reasoning, or its signature, as it was sent back.
     proofs: list[str] = field(default_factory=list)
+    images: list[bytes] = field(default_factory=list)
 
 
 @dataclass
@@ -109,6 +110,10 @@ class Request:
     def prompt(self) -> str:
         """The last user message."""
         return [message.text for message in self.messages if message.role == "user"][-1]
+
+    @property
+    def images(self) -> list[bytes]:
+        return [image for message in self.messages for image in message.images]
 
     @property
     def results(self) -> list[Any]:

@@ -6,7 +6,9 @@
 
 #include "base/async/scope.hpp"
 #include "server/agent/compaction.hpp"
+#include "server/agent/images.hpp"
 #include "server/agent/instructions.hpp"
+#include "server/agent/offer.hpp"
 #include "server/agent/wording.hpp"
 #include "server/model/models.hpp"
 
@@ -125,7 +127,8 @@ Task<Agent::Step> Agent::prepareStep(const std::string& instructions, std::stop_
   step.model = session_.models().resolve(session_.model());
   step.system = instructions + std::string(modeInstructions(session_.mode()));
   size_t bytes = step.system.size();
-  for (const auto& tool : step.toolset) {
+  const call::Toolset offered = co_await toolsToOffer(session_, step.toolset);
+  for (const auto& tool : offered) {
     const call::ToolSpec& spec = tool->spec();
     step.definitions.push_back({spec.name, spec.description, spec.inputSchema});
     bytes += spec.name.size() + spec.description.size() + spec.inputSchema.dump().size();
@@ -211,7 +214,7 @@ Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_t
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;
   try {
-    reply = co_await session_.models().complete(request, observer, stop);
+    reply = co_await completeWithImages(session_, request, observer, seenSeq, stop);
   } catch (const Failure&) {
     // The user has read this much, so the log and the model keep it.
     if (!partial.text.empty()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "server/agent/images.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/commands.hpp"
 #include "server/events/turn.hpp"
@@ -20,6 +21,15 @@ std::string promptWithContext(const events::UserMessage& message) {
       continue;
     }
     const events::Excerpt& file = item.file;
+    if (item.image) {
+      text += "\n\n" + item.image->text;
+      continue;
+    }
+    if (item.name) {
+      text += fmt::format("\n\n<attached name={}{}>\n{}\n</attached>", Json(*item.name).dump(),
+                          file.truncated ? " truncated" : "", file.text);
+      continue;
+    }
     text += fmt::format("\n\n<attached path={} digest=\"{}\"", Json(file.path).dump(), file.digest);
     if (file.startLine && file.endLine)
       text += fmt::format(" lines=\"{}-{}\"", *file.startLine, *file.endLine);
@@ -86,14 +96,14 @@ int64_t estimateTokens(const model::Message& message) {
     bytes += reply.text.size() + reply.reasoning.size();
     for (const auto& call : reply.toolCalls) bytes += framingBytes + call.arguments.dump().size();
   }
-  return estimateTokens(bytes);
+  return estimateTokens(bytes) + imageTokens(message);
 }
 
 const std::vector<std::string>& Conversation::eventTypes() {
   using namespace events;
   static const std::vector<std::string> types =
       typesOf<UserMessage, ModelMessage, ToolFinished, ContextAdded, ReviewUndone, CommandFinished,
-              TurnFinished>();
+              TurnFinished, ImagesRefused>();
   return types;
 }
 
@@ -116,8 +126,14 @@ void Conversation::apply(const events::Event& event) {
     waiting_.push_back({event.seq, promptWithContext(*prompt), true});
     prompts_.push_back({event.seq, prompt->text});
     for (const events::Attachment& item : prompt->context) {
-      if (!item.error) attached_.push_back(item.file.path);
+      if (item.image) waiting_.back().images.push_back(*item.image);
+      if (!item.error && !item.name) attached_.push_back(item.file.path);
     }
+  } else if (const auto refused = event.as<events::ImagesRefused>()) {
+    settleUpTo(refused->seenSeq);
+    withholdImages(messages_, refused->all);
+    tokens_ = 0;
+    for (const model::Message& message : messages_) tokens_ += estimateTokens(message);
   } else if (auto reply = event.as<events::ModelMessage>()) {
     if (event.seq > repliesAfterSeq_) addReply(event.seq, std::move(*reply));
   } else if (auto finished = event.as<events::ToolFinished>()) {
@@ -150,7 +166,12 @@ void Conversation::addResult(int64_t seq, events::ToolFinished finished) {
   if (call == openCalls_.end()) return;
   model::ToolResult result{.callId = call->second, .isError = !finished.result["ok"].boolean()};
   if (finished.content.empty()) result.content = resultText(std::move(finished.result));
-  for (const events::ContentPart& part : finished.content) result.content += part.text;
+  for (events::ContentPart& part : finished.content) {
+    const bool isImage = part.type == events::ContentType::image;
+    if (isImage && !result.content.empty()) result.content += '\n';
+    result.content += part.text;
+    if (isImage) result.images.push_back(std::move(part));
+  }
   add(seq, std::move(result));
   openCalls_.erase(call);
   sortLastResults(messages_);
@@ -171,7 +192,7 @@ void Conversation::settleUpTo(int64_t seq) {
   }
   auto next = waiting_.begin();
   for (; next != waiting_.end() && next->seq <= seq; ++next) {
-    add(next->seq, model::UserMessage{std::move(next->text)});
+    add(next->seq, model::UserMessage{std::move(next->text), std::move(next->images)});
   }
   waiting_.erase(waiting_.begin(), next);
 }

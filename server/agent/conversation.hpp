@@ -54,6 +54,7 @@ class Conversation {
     int64_t seq;
     std::string text;
     bool fromUser;
+    model::Images images;
   };
 
   void add(int64_t seq, model::Message message);

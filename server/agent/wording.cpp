@@ -21,6 +21,8 @@ std::string summaryOfSuccess(const Json& result) {
     return counted(events::decode<size_t>(result["totalLines"]), "line", "lines") +
            (result["dirty"].boolean() ? ", with unsaved changes" : "");
   }
+  if (result.contains("mimeType") && result.contains("width"))
+    return fmt::format("image, {}×{}", result["width"].integer(), result["height"].integer());
   if (result.contains("matches"))
     return counted(result["matches"].items().size(), "match", "matches");
   if (result.contains("files") && !result.contains("content")) {

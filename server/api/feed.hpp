@@ -27,6 +27,7 @@ class Feed final : public session::Listener, public std::enable_shared_from_this
   void add(session::LostTurn turn) override;
   void deliver() override;
   void end() override;
+  bool answersQuestions() const override { return subscriber_.answersQuestions(sessionId_); }
   bool congested() const override { return subscriber_.congested(); }
   Task<> drained(std::stop_token stop) override { return subscriber_.drained(std::move(stop)); }
 

@@ -111,6 +111,11 @@ void Host::respond(const std::string& sessionId, const std::string& approvalId,
   state_->require(sessionId)->recorder().respond(approvalId, std::move(consent));
 }
 
+void Host::answer(const std::string& sessionId, const std::string& questionId,
+                  std::optional<std::string> answer) {
+  state_->require(sessionId)->recorder().questions().respond(questionId, std::move(answer));
+}
+
 Task<UndoResult> Host::undoLastTurn(std::string sessionId, std::stop_token stop) {
   const std::shared_ptr<session::Session> session = state_->require(sessionId);
   const review::UndoParams lastTurn;

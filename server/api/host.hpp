@@ -85,6 +85,9 @@ class Host {
   /// Also throws `notFound` if the question is no longer open.
   void respond(const std::string& sessionId, const std::string& approvalId,
                events::Consent consent);
+  /// For a `question.asked`. With no answer it is skipped. Throws as `respond` does.
+  void answer(const std::string& sessionId, const std::string& questionId,
+              std::optional<std::string> answer);
   Task<UndoResult> undoLastTurn(std::string sessionId, std::stop_token stop);
 
   Task<std::vector<Summary>> list();

@@ -21,6 +21,13 @@ Prompt decodePrompt(const JsonReader& params) {
   Prompt prompt{.text = params["text"].text()};
   for (const JsonReader& item : params["context"].optionalItems()) {
     Prompt::Attachment& attachment = prompt.context.emplace_back();
+    if (!item["uri"].present() && (item["data"].present() || item["text"].present())) {
+      attachment.name = item["name"].optionalText().value_or("");
+      attachment.text = item["text"].optionalText();
+      // Its `mimeType` is not read: the bytes say what they are.
+      attachment.image = item["data"].optionalText();
+      continue;
+    }
     attachment.uri = item["uri"].text();
     attachment.path = protocol::pathOfUri(attachment.uri);
     if (item["range"].present())
@@ -159,6 +166,14 @@ struct Methods {
     co_return nullptr;
   }
 
+  Task<Json> answer() const {
+    const std::string& questionId = params["questionId"].text();
+    std::optional<std::string> given = params["answer"].optionalText();
+    const SessionPtr target = co_await named();
+    target->recorder().questions().respond(questionId, std::move(given));
+    co_return nullptr;
+  }
+
   Task<Json> listTools() const {
     const call::Toolset toolset = co_await sessions.project().tools(nullptr, stop);
     Json listed = Json::array();
@@ -229,7 +244,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
       {"blob/read", &Methods::readBlob},          {"approval/respond", &Methods::respond},
       {"tool/list", &Methods::listTools},         {"prompt/list", &Methods::listPrompts},
       {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
-      {"model/list", &Methods::listModels},
+      {"model/list", &Methods::listModels},       {"question/respond", &Methods::answer},
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {

@@ -35,6 +35,9 @@ class Subscriber {
   virtual void onLogLost(const std::string& sessionId, const std::string& turnId,
                          const std::string& message) = 0;
 
+  /// Whether it puts a `question.asked` to the user. If none does, the model cannot ask.
+  virtual bool answersQuestions(const std::string& /*sessionId*/) const { return false; }
+
   /// While it is, its deltas are held back. A turn waits before its next step only while all of the
   /// session's subscribers are. Otherwise this one falls behind, and later catches up from the log.
   virtual bool congested() const { return false; }

@@ -11,6 +11,7 @@
 #include "server/events/changes.hpp"
 #include "server/events/commands.hpp"
 #include "server/events/messages.hpp"
+#include "server/events/questions.hpp"
 #include "server/events/session.hpp"
 #include "server/events/turn.hpp"
 
@@ -122,6 +123,15 @@ Telling tellingOf(const events::ApprovalResolved& answer) {
       .add("hunks", answer.hunks);
 }
 
+Telling tellingOf(const events::QuestionAsked& asked) {
+  return Telling{"Asked " + asked.questionId}.add("", asked.text()).add("options", asked.options);
+}
+
+Telling tellingOf(const events::QuestionResolved& resolved) {
+  return Telling{fmt::format("Answer to {}: {}", resolved.questionId, nameOf(resolved.outcome))}
+      .add("", resolved.answer);
+}
+
 Telling tellingOf(const events::FilesChanged& changed) {
   Telling telling{fmt::format("Files changed ({})", nameOf(changed.origin))};
   for (const events::LoggedChange& file : changed.files) {
@@ -203,7 +213,8 @@ Telling tellEvent(const events::Event& event) {
   return tellOneOf<SessionStarted, SessionConfigured, UserMessage, ModelMessage, ModelUsage,
                    ToolRequested, PolicyDecided, ApprovalRequested, ApprovalResolved, FilesChanged,
                    FoldersCreated, ToolFinished, CommandRecorded, CommandFinished, NetworkDecided,
-                   ReviewUndone, Notice, ContextCompacted, TurnFinished>(event);
+                   ReviewUndone, Notice, ContextCompacted, TurnFinished, QuestionAsked,
+                   QuestionResolved>(event);
 }
 
 }  // namespace

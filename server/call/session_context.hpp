@@ -10,6 +10,7 @@
 #include "server/config/settings.hpp"
 #include "server/events/approvals.hpp"
 #include "server/events/delta.hpp"
+#include "server/events/questions.hpp"
 #include "server/events/session.hpp"
 
 namespace lockstep::call {
@@ -53,6 +54,14 @@ class SessionContext {
 
   /// Waits for the user. If stopped first, it withdraws the question and throws `Cancelled`.
   virtual Task<Consent> ask(Question question, std::stop_token stop) = 0;
+
+  /// Whether a front end that answers questions follows the session.
+  virtual bool canAskUser() const = 0;
+  /// Gives the question its id, and waits with no timeout. If stopped first, it withdraws the
+  /// question and throws `Cancelled`. Throws `unsupported` unless `canAskUser`, and
+  /// `invalidArguments` if the question is over its limits.
+  virtual Task<events::QuestionResolved> askUser(events::QuestionAsked question,
+                                                 std::stop_token stop) = 0;
 };
 
 }  // namespace lockstep::call

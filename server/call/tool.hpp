@@ -87,6 +87,10 @@ class Tool {
   virtual events::CallWording describe(const Json& arguments) const {
     return describeAsJson(spec().name, arguments);
   }
+  /// A model is not offered a tool that is bound to fail here. A call to it still says why.
+  virtual Task<bool> canWork(const SessionContext& /*session*/, view::View& /*view*/) const {
+    co_return true;
+  }
   /// Does every check that needs no approval, so that the user is never asked about a call that is
   /// bound to fail.
   virtual Task<std::unique_ptr<Action>> prepare(const Call& call) = 0;

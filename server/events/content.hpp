@@ -13,16 +13,26 @@ inline const Names& namesOf(ContentType /*type*/) {
 /// A piece of what the model is shown.
 struct ContentPart {
   ContentType type = ContentType::text;
+  /// For an image, its name, format and size in words, which every model is given.
   std::string text;
   std::string mimeType;
-  /// An image's bytes, in base64.
+  /// An image's bytes, in base64. Only `media::prepareImage` makes one.
   std::string data;
+  int width = 0;
+  int height = 0;
+
+  /// Whether the value is an encoded image, whose `data` the log keeps beside it.
+  static bool isImage(const Json& value) {
+    return value["type"].text() == "image" && value.contains("width") && value["data"].isString();
+  }
 
   void fields(auto& f) {
     f("type", type);
     f.unlessEmpty("text", text);
     f.unlessEmpty("mimeType", mimeType);
     f.unlessEmpty("data", data);
+    f.unlessEmpty("width", width);
+    f.unlessEmpty("height", height);
   }
 };
 

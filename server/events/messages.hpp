@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/events/content.hpp"
 #include "server/events/error.hpp"
 #include "server/events/event.hpp"
 
@@ -25,15 +26,25 @@ struct Excerpt {
   }
 };
 
-/// One item of a prompt's context. It has either a file or an error.
+/// One item of a prompt's context. It has a file, the client's own text, an image or an error.
 struct Attachment {
   std::string uri;
   std::optional<workspace::Range> range;
   Excerpt file;
   std::optional<Error> error;
+  /// Set if it is no file. Its text is then in `file`, which has no path or digest.
+  std::optional<std::string> name;
+  std::optional<ContentPart> image;
 
   void fields(auto& f) {
-    if (!error) file.fields(f);
+    f("name", name);
+    f("image", image);
+    if (name && !image && !error) {
+      f("text", file.text);
+      f("truncated", file.truncated);
+    } else if (!image && !error) {
+      file.fields(f);
+    }
     f("error", error);
     f("uri", uri);
     f("range", range);
@@ -135,6 +146,21 @@ struct ContextAdded {
   void fields(auto& f) {
     f("path", path);
     f("text", text);
+  }
+};
+
+/// The provider took a request only without some images, so they are not sent again.
+struct ImagesRefused {
+  static constexpr std::string_view type = "images.refused";
+
+  /// Every image so far. Otherwise only those since the model's last reply.
+  bool all = false;
+  /// The last event that the request was built from.
+  int64_t seenSeq = 0;
+
+  void fields(auto& f) {
+    f("all", all);
+    f("seenSeq", seenSeq);
   }
 };
 

@@ -39,9 +39,10 @@ class ForeignAction final : public call::Action {
     const review::CommandId watch =
         co_await review.beginCommand(call_.session, std::move(start), call_.stop);
     review::CommandReport report;
-    Json result =
+    call::Result result =
         co_await async::finally(run_(ownName_, call_), endTracking(review, watch, report));
-    if (!report.createdProtected.empty()) result.set("createdProtected", report.createdProtected);
+    if (!report.createdProtected.empty())
+      result.fields.set("createdProtected", report.createdProtected);
     co_return result;
   }
 

@@ -14,7 +14,8 @@ inline constexpr size_t maxForeignResultBytes = size_t{128} << 10;
 inline constexpr size_t maxForeignTools = 512;
 
 /// Carries out a call of the tool that its program knows by `ownName`.
-using ToolRunner = std::function<Task<Json>(const std::string& ownName, const call::Call& call)>;
+using ToolRunner =
+    std::function<Task<call::Result>(const std::string& ownName, const call::Call& call)>;
 
 /// Makes tools of the `{name, description, inputSchema}` that a program lists. Each is named in a
 /// way that providers accept. One that cannot be offered adds to `warnings`.

@@ -28,6 +28,11 @@ struct Curl : DynamicLibrary {
   LOCKSTEP_LIBRARY_FUNCTION(easyOption, curl_easy_setopt);
   LOCKSTEP_LIBRARY_FUNCTION(easyInfo, curl_easy_getinfo);
   LOCKSTEP_LIBRARY_FUNCTION(multiOption, curl_multi_setopt);
+  LOCKSTEP_LIBRARY_FUNCTION(urlInit, curl_url);
+  LOCKSTEP_LIBRARY_FUNCTION(urlCleanup, curl_url_cleanup);
+  LOCKSTEP_LIBRARY_FUNCTION(urlSet, curl_url_set);
+  LOCKSTEP_LIBRARY_FUNCTION(urlGet, curl_url_get);
+  LOCKSTEP_LIBRARY_FUNCTION(release, curl_free);
 };
 
 }  // namespace lockstep::http

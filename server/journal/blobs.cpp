@@ -2,6 +2,7 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "server/events/content.hpp"
 #include "server/events/large_string.hpp"
 
 namespace lockstep::journal {
@@ -24,7 +25,11 @@ void Blobs::extract(Json& value, std::vector<Path>& written) const {
   forEachChild(value, [&](Json& child) { extract(child, written); });
   // What only looks like a reference, as a model's arguments could, must not be taken for one.
   if (LargeString::in(value)) value.set("$literal", true);
-  if (value.text().size() <= LargeString::longestInline) return;
+  if (value.text().size() > LargeString::longestInline) moveHere(value, written);
+  if (events::ContentPart::isImage(value)) moveHere(value.edit("data"), written);
+}
+
+void Blobs::moveHere(Json& value, std::vector<Path>& written) const {
   // As it will be sent, so that a reader can check the digest.
   const std::string text = toValidUtf8(value.text());
   const std::string digest = digestOf(text);

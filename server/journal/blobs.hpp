@@ -16,7 +16,8 @@ class Blobs {
 
   const Path& folder() const { return folder_; }
 
-  /// Moves the value's large strings here, and adds the files that it wrote to `written`.
+  /// Moves the value's large strings and images here, and adds the files that it wrote to
+  /// `written`.
   void extract(Json& value, std::vector<Path>& written) const;
   /// Puts them back. A reference to one that is missing or damaged stays as it is.
   void restore(Json& value) const;
@@ -24,6 +25,8 @@ class Blobs {
   std::optional<std::string> read(const std::string& digest) const;
 
  private:
+  void moveHere(Json& value, std::vector<Path>& written) const;
+
   Path folder_;
 };
 

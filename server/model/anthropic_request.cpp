@@ -9,11 +9,17 @@ void markCacheEnd(Json& block) { block.set("cache_control", {{"type", "ephemeral
 
 bool isThinking(const Json& block) { return block["type"].text().ends_with("thinking"); }
 
+Json anthropicImage(const events::ContentPart& image) {
+  return {{"type", "image"},
+          {"source", {{"type", "base64"}, {"media_type", image.mimeType}, {"data", image.data}}}};
+}
+
 class AnthropicHistory {
  public:
   explicit AnthropicHistory(const Target& target) : replay_(target) {}
 
   void operator()(const UserMessage& message) {
+    for (const auto& image : message.images) blocksOf("user").push_back(anthropicImage(image));
     if (!isBlank(message.text))
       blocksOf("user").push_back({{"type", "text"}, {"text", message.text}});
   }
@@ -45,6 +51,10 @@ class AnthropicHistory {
     Json block{{"type", "tool_result"},
                {"tool_use_id", replay_.resultId(result)},
                {"content", result.content}};
+    if (!result.images.empty()) {
+      Json& parts = block.edit("content").push({{"type", "text"}, {"text", result.content}});
+      for (const auto& image : result.images) parts.push(anthropicImage(image));
+    }
     if (result.isError) block.set("is_error", true);
     blocksOf("user").push_back(std::move(block));
   }

@@ -16,19 +16,12 @@ class ChatHistory {
   }
 
   void operator()(const UserMessage& message) {
-    if (isBlank(message.text)) return;
-    if (lastRole() == "user") {
-      // Many local models' templates insist that roles alternate.
-      messages_.back().edit("content").editText().append("\n\n").append(message.text);
-      return;
-    }
-    if (lastRole() == "tool" && dialect_ == Dialect::mistral) {
-      messages_.push_back({{"role", "assistant"}, {"content", "Noted."}});
-    }
-    messages_.push_back({{"role", "user"}, {"content", message.text}});
+    addResultImages();
+    if (!isBlank(message.text)) addUser(message.text, message.images);
   }
 
   void operator()(const AssistantMessage& message) {
+    addResultImages();
     if (isBlank(message.text) && message.toolCalls.empty()) return;
     const Json& own = replay_.ownData(message);
     Json item{{"role", "assistant"},
@@ -44,6 +37,13 @@ class ChatHistory {
     messages_.push_back({{"role", "tool"},
                          {"tool_call_id", replay_.resultId(result)},
                          {"content", result.content}});
+    resultImages_.insert(resultImages_.end(), result.images.begin(), result.images.end());
+  }
+
+  /// A tool's message cannot hold images, so they follow the last of a step's results.
+  void addResultImages() {
+    if (!resultImages_.empty())
+      addUser("The images of those results, in order:", std::exchange(resultImages_, {}));
   }
 
   /// Claude caches only up to a mark, also behind OpenRouter.
@@ -61,6 +61,23 @@ class ChatHistory {
   Json take() { return std::move(messages_); }
 
  private:
+  void addUser(const std::string& text, const Images& images) {
+    if (lastRole() == "tool" && dialect_ == Dialect::mistral) {
+      messages_.push_back({{"role", "assistant"}, {"content", "Noted."}});
+    }
+    // Many local models' templates insist that roles alternate.
+    if (lastRole() != "user") messages_.push_back({{"role", "user"}});
+    Json& content = messages_.back().edit("content");
+    if (images.empty() && !content.isArray()) {
+      content.editText().append(content.text().empty() ? "" : "\n\n").append(text);
+      return;
+    }
+    if (content.isString()) content.push(chatTextPart(content.text()));
+    content.push(chatTextPart(text));
+    for (const auto& image : images)
+      content.push({{"type", "image_url"}, {"image_url", {{"url", dataUrlOf(image)}}}});
+  }
+
   std::string_view lastRole() const {
     return messages_.empty() ? std::string_view() : messages_.back()["role"].text();
   }
@@ -101,6 +118,7 @@ class ChatHistory {
   Dialect dialect_;
   Replay replay_;
   Json::Array messages_;
+  Images resultImages_;
 };
 
 }  // namespace
@@ -123,6 +141,7 @@ Json encodeChat(const Target& target, const Request& request) {
   ChatHistory history(target);
   history.addSystem(request.system);
   for (const Message& message : request.messages) std::visit(history, message);
+  history.addResultImages();
   if (provider.dialect == Dialect::openrouter && target.model.starts_with("anthropic/")) {
     history.markForCache();
   }

@@ -46,4 +46,8 @@ class Replay {
 
 bool isBlank(std::string_view text);
 
+inline std::string dataUrlOf(const events::ContentPart& image) {
+  return "data:" + image.mimeType + ";base64," + image.data;
+}
+
 }  // namespace lockstep::model

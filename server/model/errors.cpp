@@ -39,6 +39,10 @@ bool ProviderError::isOverflow() const {
          });
 }
 
+bool ProviderError::mentionsImages() const {
+  return asciiLower(message).find("image") != std::string::npos;
+}
+
 bool ProviderError::isOutOfCredit() const {
   return code == "insufficient_quota" || type == "insufficient_quota";
 }

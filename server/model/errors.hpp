@@ -16,6 +16,7 @@ struct ProviderError {
   static ProviderError from(const Json& body);
 
   bool isOverflow() const;
+  bool mentionsImages() const;
   /// A 429 that waiting does not cure.
   bool isOutOfCredit() const;
   /// For an error inside a stream, which has no status to judge by.

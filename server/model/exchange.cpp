@@ -158,6 +158,7 @@ Task<Reply> Exchange::stream(const Target& target, http::Response response,
     const std::string message =
         fmt::format("{} failed in its reply: {}", name, quote(error->message));
     if (error->isOverflow()) throw ContextOverflow(message);
+    if (error->mentionsImages()) throw RequestRefused(message);
     if (error->mayPass()) throw PassingFailure(message);
     throw Failure(Fault::ioError, message);
   }
@@ -177,6 +178,9 @@ void Exchange::rejectStatus(const http::Response& response, const std::string& b
       trim(error.message).empty() ? "." : ": " + quote(error.message), adviceFor(response));
   if (status == 413 || (status != 429 && error.isOverflow())) throw ContextOverflow(message);
   const std::optional<std::string> verdict = response.header("x-should-retry");
+  // OpenRouter answers 404, and llama.cpp 500, to an image that the model cannot take.
+  const bool refused = status == 400 || status == 422 || (status != 429 && error.mentionsImages());
+  if (refused && verdict != "true") throw RequestRefused(message);
   if (verdict == "true" ||
       (verdict != "false" && statusMayPass(status) && !error.isOutOfCredit())) {
     throw PassingFailure(message, requestedWait(response));

@@ -6,6 +6,14 @@
 namespace lockstep::model {
 namespace {
 
+Json responsesContent(const std::string& text, const Images& images) {
+  Json parts = Json::array();
+  parts.push({{"type", "input_text"}, {"text", text}});
+  for (const auto& image : images)
+    parts.push({{"type", "input_image"}, {"image_url", dataUrlOf(image)}, {"detail", "auto"}});
+  return parts;
+}
+
 class ResponsesHistory {
  public:
   explicit ResponsesHistory(const Target& target) : replay_(target) {}
@@ -13,7 +21,7 @@ class ResponsesHistory {
   void operator()(const UserMessage& message) {
     if (isBlank(message.text)) return;
     Json item{{"type", "message"}, {"role", "user"}};
-    item.edit("content").push({{"type", "input_text"}, {"text", message.text}});
+    item.set("content", responsesContent(message.text, message.images));
     input_.push_back(std::move(item));
   }
 
@@ -42,9 +50,11 @@ class ResponsesHistory {
   }
 
   void operator()(const ToolResult& result) {
-    input_.push_back({{"type", "function_call_output"},
-                      {"call_id", replay_.resultId(result)},
-                      {"output", result.content}});
+    input_.push_back(
+        {{"type", "function_call_output"},
+         {"call_id", replay_.resultId(result)},
+         {"output", result.images.empty() ? Json(result.content)
+                                          : responsesContent(result.content, result.images)}});
   }
 
   Json take() { return std::move(input_); }

@@ -28,8 +28,12 @@ struct ToolCall {
   bool operator==(const ToolCall&) const = default;
 };
 
+/// The text beside an image names it, so that a model that is not shown it knows of it.
+using Images = std::vector<events::ContentPart>;
+
 struct UserMessage {
   std::string text;
+  Images images;
 };
 
 struct AssistantMessage {
@@ -50,6 +54,7 @@ struct ToolResult {
   std::string callId;
   std::string content;
   bool isError = false;
+  Images images;
 };
 
 /// Each call of an assistant message has one result, and they come right after it in any order.
@@ -121,6 +126,12 @@ struct ModelInfo {
 class ContextOverflow : public Failure {
  public:
   explicit ContextOverflow(const std::string& message) : Failure(Fault::tooLarge, message) {}
+};
+
+/// The provider objects to what the request holds, so the same request would fail again.
+class RequestRefused : public Failure {
+ public:
+  explicit RequestRefused(const std::string& message) : Failure(Fault::ioError, message) {}
 };
 
 }  // namespace lockstep::model

@@ -75,6 +75,10 @@ Task<> Broadcast::resumed() {
   if (paused_) co_await resumed_.wait();
 }
 
+bool Broadcast::anyAnswersQuestions() const {
+  return std::ranges::any_of(listeners_, [](const auto& one) { return one->answersQuestions(); });
+}
+
 bool Broadcast::anyKeepsUp() const {
   return std::ranges::any_of(listeners_, [](const auto& one) { return !one->congested(); });
 }

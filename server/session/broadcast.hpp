@@ -38,6 +38,7 @@ class Listener {
   /// It is sent nothing more.
   virtual void end() = 0;
 
+  virtual bool answersQuestions() const = 0;
   virtual bool congested() const = 0;
   virtual Task<> drained(std::stop_token stop) = 0;
 };
@@ -63,6 +64,7 @@ class Broadcast {
   const std::string& reasoningSoFar() const { return reasoning_; }
   const std::string& textSoFar() const { return text_; }
 
+  bool anyAnswersQuestions() const;
   bool anyKeepsUp() const;
   /// Waits until that is so. It does not wait if there is no listener.
   Task<> awaitReader(std::stop_token stop);

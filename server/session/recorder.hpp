@@ -10,6 +10,7 @@
 #include "server/agent/session.hpp"
 #include "server/session/broadcast.hpp"
 #include "server/session/project.hpp"
+#include "server/session/questions.hpp"
 #include "server/session/requests.hpp"
 
 namespace lockstep::session {
@@ -31,6 +32,11 @@ class Recorder final : public agent::Session {
   Task<> replay(std::vector<std::string> types,
                 std::function<void(const events::Event&)> visit) override;
   Task<call::Consent> ask(call::Question question, std::stop_token stop) override;
+  bool canAskUser() const override { return broadcast_.anyAnswersQuestions(); }
+  Task<events::QuestionResolved> askUser(events::QuestionAsked question,
+                                         std::stop_token stop) override {
+    return userQuestions_.ask(std::move(question), std::move(stop));
+  }
 
   const config::Settings& settings() const override { return project_.settings(); }
   const secrets::Redactor& redactor() const override { return project_.redactor(); }
@@ -52,6 +58,7 @@ class Recorder final : public agent::Session {
 
   Project& project() const { return project_; }
   Broadcast& broadcast() { return broadcast_; }
+  Questions& questions() { return userQuestions_; }
   const std::string& title() const { return title_; }
 
   void configure(const Options& options);
@@ -90,6 +97,7 @@ class Recorder final : public agent::Session {
   std::string turnId_;
   std::map<std::string, OpenQuestion> questions_;
   int64_t lastApproval_ = 0;
+  Questions userQuestions_{*this};
   std::optional<policy::Grants> grants_;
 };
 

@@ -16,6 +16,7 @@ struct OpenCall {
 struct OpenWork {
   std::vector<OpenCall> calls;
   std::vector<std::string> approvals;
+  std::vector<std::string> questions;
 
   void apply(const events::Event& event) {
     const auto find = [&](const std::string& callId) {
@@ -36,6 +37,10 @@ struct OpenWork {
       approvals.push_back(asked->approvalId);
     } else if (const auto answered = event.as<events::ApprovalResolved>()) {
       std::erase(approvals, answered->approvalId);
+    } else if (const auto question = event.as<events::QuestionAsked>()) {
+      questions.push_back(question->questionId);
+    } else if (const auto resolved = event.as<events::QuestionResolved>()) {
+      std::erase(questions, resolved->questionId);
     }
   }
 };
@@ -45,8 +50,8 @@ struct OpenWork {
 void closeOpenCalls(Recorder& session, Fault fault) {
   using namespace events;
   const journal::Log& log = session.log();
-  const auto types =
-      typesOf<ModelMessage, ToolRequested, ToolFinished, ApprovalRequested, ApprovalResolved>();
+  const auto types = typesOf<ModelMessage, ToolRequested, ToolFinished, ApprovalRequested,
+                             ApprovalResolved, QuestionAsked, QuestionResolved>();
   // Only the last step can be open.
   const int64_t start =
       std::max(log.lastSeqOf(TurnStarted::type), log.lastSeqOf(ModelMessage::type) - 1);
@@ -54,6 +59,7 @@ void closeOpenCalls(Recorder& session, Fault fault) {
   for (const journal::Line& line : log.linesAfter(start, types)) open.apply(log.readEvent(line));
 
   for (const std::string& id : open.approvals) session.recordClosing(ApprovalResolved{id});
+  for (const std::string& id : open.questions) session.recordClosing(QuestionResolved{id});
   for (const auto& [callId, unlogged] : open.calls) {
     if (unlogged) {
       const CallWording wording = agent::wordCall(session.project().builtInTools(), unlogged->name,

@@ -23,6 +23,11 @@ struct Prompt {
     /// Nothing if the URI names no file.
     std::optional<Path> path;
     std::optional<workspace::Range> range;
+    /// What the client calls content that it gives itself, in one of the next two.
+    std::string name;
+    std::optional<std::string> text;
+    /// In base64.
+    std::optional<std::string> image;
   };
 
   std::string text;

@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "server/config/team.hpp"
 #include "server/journal/catalog.hpp"
+#include "server/session/attachments.hpp"
 #include "server/session/recovery.hpp"
 
 namespace lockstep::session {
@@ -99,18 +100,7 @@ Task<events::UserMessage> Session::messageFor(Prompt prompt) {
   events::UserMessage message{prompt.text};
   std::string expanded = co_await recorder_.hooks().expandPrompt(prompt.text);
   if (expanded != prompt.text) message.expanded = std::move(expanded);
-  for (const Prompt::Attachment& attachment : prompt.context) {
-    events::Attachment item{attachment.uri, attachment.range};
-    try {
-      if (!attachment.path) throw Failure(Fault::unsupported, "Only files can be attached.");
-      item.file =
-          co_await recorder_.view().files.reader.excerpt(*attachment.path, attachment.range);
-    } catch (const Failure& failure) {
-      // The prompt itself is not lost for this, and the model hears why the file is missing.
-      item.error = events::Error::of(failure);
-    }
-    message.context.push_back(std::move(item));
-  }
+  message.context = co_await attach(recorder_, std::move(prompt.context));
   co_return message;
 }
 
@@ -133,6 +123,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
   if (const std::shared_ptr<Steerable> turn = steerable_) {
     if (turn->started) {
       recorder_.record(std::move(message));
+      recorder_.questions().resolveByPrompt();
     } else {
       turn->early.push_back(std::move(message));
     }

@@ -49,6 +49,11 @@ class Diagnostics final : public LookingTool<DiagnosticsArguments> {
       : LookingTool(events::CallKind::read, "Get the diagnostics of", "diagnostics",
                     diagnosticsDescription, diagnosticsSchema) {}
 
+  Task<bool> canWork(const call::SessionContext& /*session*/, view::View& view) const override {
+    const editor::Editor* editor = view.files.buffers.editor;
+    co_return editor != nullptr && editor->native();
+  }
+
   std::string titleOf(const DiagnosticsArguments& arguments) const override {
     return "Check diagnostics " + arguments.path.value_or("");
   }

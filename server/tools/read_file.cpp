@@ -3,6 +3,7 @@
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"
+#include "server/media/image.hpp"
 #include "server/tools/looking_tool.hpp"
 
 namespace lockstep::tools {
@@ -17,7 +18,7 @@ constexpr const char* readFileDescription =
     "Read a text file as the user sees it now, with any unsaved changes in their editor. Returns "
     "`content`, exactly as it is and without line numbers, and the `digest` of the whole file, "
     "which apply_patch needs. A long file comes in pages: if `truncated` is true, call again with "
-    "`offset` set to `nextOffset`.";
+    "`offset` set to `nextOffset`. It also shows PNG, JPEG, GIF and WebP images.";
 
 constexpr std::string_view readFileSchema = R"({
   "type": "object",
@@ -59,6 +60,15 @@ struct ReadArguments {
   }
 };
 
+Task<call::Result> readImage(const workspace::FileState& state, std::stop_token stop) {
+  events::Content parts(1);
+  parts[0] =
+      co_await media::prepareImage(state.path.name, edits::requireContent(state).bytes(), stop);
+  Json fields = edits::describeState(state);
+  media::describeImage(parts[0], fields);
+  co_return call::Result(std::move(fields), std::move(parts));
+}
+
 class ReadFile final : public LookingTool<ReadArguments> {
  public:
   ReadFile()
@@ -76,6 +86,8 @@ class ReadFile final : public LookingTool<ReadArguments> {
     const workspace::FileState state = co_await files.reader.state(*path, call.stop);
     files.versions.add(state.path, edits::requireContent(state));
     try {
+      if (media::isImage(edits::requireContent(state).bytes()))
+        co_return co_await readImage(state, call.stop);
       edits::Excerpt page = co_await async::offload([&] {
         return edits::Excerpt(state, arguments.offset, arguments.limit.value_or(defaultPageLines),
                               arguments.limit ? largestPageBytes : defaultPageBytes);

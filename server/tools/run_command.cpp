@@ -227,6 +227,11 @@ class RunCommand final : public call::Tool {
     return described;
   }
 
+  Task<bool> canWork(const call::SessionContext& /*session*/, view::View& view) const override {
+    const commands::Status sandbox = co_await view.commands.status();
+    co_return sandbox.available;
+  }
+
   events::CallWording describe(const Json& arguments) const override {
     const std::string& handle = arguments["handle"].text();
     if (handle.empty())

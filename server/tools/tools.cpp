@@ -14,6 +14,8 @@ call::Toolset builtInTools() {
   LOCKSTEP_TOOL(applyPatchTool);
   LOCKSTEP_TOOL(diagnosticsTool);
   LOCKSTEP_TOOL(runCommandTool);
+  LOCKSTEP_TOOL(fetchUrlTool);
+  LOCKSTEP_TOOL(askUserTool);
 #undef LOCKSTEP_TOOL
   return all;
 }

@@ -24,7 +24,12 @@ agent.on("close", (code) => process.exit(code ?? 1));
 createInterface(agent.stdout).on("line", (line) => tell({ method: "wire", params: line }));
 
 const app = client({ name: "test" });
-for (const method of ["session/request_permission", "fs/read_text_file", "fs/write_text_file"]) {
+for (const method of [
+  "session/request_permission",
+  "elicitation/create",
+  "fs/read_text_file",
+  "fs/write_text_file",
+]) {
   app.onRequest(method, ({ params }) => askTest(method, params));
 }
 app.onNotification("session/update", ({ params }) => tell({ method: "session/update", params }));

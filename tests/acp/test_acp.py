@@ -1,5 +1,6 @@
 """`lockstep acp` under the official SDK's client. All that it sends is held to ACP's schema."""
 
+import base64
 import hashlib
 import json
 import os
@@ -9,6 +10,7 @@ import jsonschema
 import pytest
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import NO_ANSWER, Connection, RpcError
+from PIL import Image
 
 HERE = Path(__file__).parent
 MODULES = HERE.parent / "node_modules"
@@ -18,6 +20,7 @@ RESULTS = {"initialize": "InitializeResponse", "session/new": "NewSessionRespons
            "session/set_mode": "SetSessionModeResponse"}
 CALLS = {"session/update": "SessionNotification", "$/cancel_request": "CancelRequestNotification",
          "session/request_permission": "RequestPermissionRequest",
+         "elicitation/create": "CreateElicitationRequest",
          "fs/read_text_file": "ReadTextFileRequest", "fs/write_text_file": "WriteTextFileRequest"}
 
 
@@ -94,11 +97,12 @@ def connect(binary, workspace, env, configure, provider, require_program):
     (workspace / "a.txt").write_text("one\n")
     clients = []
 
-    def start(files=True, servers=()):
+    def start(files=True, servers=(), **capabilities):
         client = Client([node, str(HERE / "sdk_client.mjs"), str(binary)], workspace, env)
         clients.append(client)
         result = client.request("initialize", {"protocolVersion": 1, "clientCapabilities": {
-            "fs": {"readTextFile": files, "writeTextFile": files}, "terminal": True}})
+            "fs": {"readTextFile": files, "writeTextFile": files}, "terminal": True,
+            **capabilities}})
         assert result["protocolVersion"] == 1
         client.new_session(servers)
         return client
@@ -236,7 +240,7 @@ def test_endings_and_bad_requests_are_told_apart(connect, provider):
     with pytest.raises(RpcError, match="Broken"):
         client.prompt("Go")
     with pytest.raises(RpcError, match="resource_link"):
-        client.prompt("Go", {"type": "image", "data": "", "mimeType": "image/png"})
+        client.prompt("Go", {"type": "audio", "data": "", "mimeType": "audio/wav"})
     with pytest.raises(RpcError, match="absolute path"):
         client.request("session/new", {"cwd": "relative", "mcpServers": []})
 
@@ -279,3 +283,36 @@ def test_the_clients_mcp_servers_are_offered_and_ask(connect, provider, require_
     client.prompt("Go")
     assert len(client.received("session/request_permission")) == 1
     assert "Echo: ping" in json.dumps(provider.requests[-1].last_result)
+
+
+def test_a_question_is_a_form_for_a_client_that_has_them(connect, provider):
+    ask = Call("ask_user", {"question": "Which?", "options": ["red", "blue"]})
+    provider.add("Done.", ask, ask, "Done.")
+    assert connect().prompt("Go") == "end_turn"
+    assert "ask_user" not in provider.requests[0].tools
+
+    client = connect(elicitation={"form": {}})
+    replies = [{"action": "accept", "content": {"choice": "blue", "text": "but pale"}},
+               {"action": "decline"}]
+    client.handlers["elicitation/create"] = lambda params: replies.pop(0)
+    assert client.prompt("Go") == "end_turn"
+    form = client.received("elicitation/create")[0]
+    assert form["message"] == "Which?"
+    assert form["requestedSchema"]["properties"]["choice"]["enum"] == ["red", "blue"]
+    answered, declined = provider.requests[-1].results
+    assert answered == "The user answered: blue\nbut pale" and "skipped" in declined
+
+
+def test_images_go_both_ways(connect, provider, workspace):
+    Image.new("RGB", (8, 6), "red").save(workspace / "a.png")
+    png = (workspace / "a.png").read_bytes()
+    block = {"type": "image", "mimeType": "image/png", "data": base64.b64encode(png).decode()}
+    provider.add(Call("read_file", {"path": "a.png"}), "Red.")
+    client = connect()
+    assert client.prompt("", block) == "end_turn"
+    assert provider.requests[1].images == [png, png]
+    assert client.updates("tool_call_update")[-1]["content"] == [
+        {"type": "content", "content": block}]
+    client.request("session/load", {"sessionId": client.session, "cwd": str(workspace),
+                                    "mcpServers": []})
+    assert client.updates("user_message_chunk")[-1]["content"] == block

@@ -126,3 +126,25 @@ def test_a_long_answer_opens_as_text(plain, provider):
     run(server, actions(server)["do it"])
     server.wait_until(lambda: server.received("window/showDocument"))
     assert "One\n" in shown_file(server) and "\x1b" not in shown_file(server)
+
+
+def test_a_question_is_answered_from_the_code_actions(plain, provider):
+    ask = Call("ask_user", {"question": "Which one?\nIt matters.", "options": ["red", "blue"]})
+    provider.add(ask, Call("ask_user", {"question": "What name?"}), "Finished.")
+    server = plain(window={"showDocument": {"support": True}})
+    server.handlers["window/showDocument"] = lambda params: {"success": True}
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Which one?")
+    offered = actions(server)
+    run(server, next(iter(offered.values())))
+    assert "It matters.\n\n* red\n* blue" in shown_file(server)
+    run(server, offered["answer: blue"])
+    wait_for_message(server, "What name?")
+    with pytest.raises(RpcError, match="already answered"):
+        run(server, offered["answer: red"])
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Finished.")
+    assert "ask_user" in provider.requests[0].tools
+    assert provider.requests[1].messages[-1].text == "The user answered: blue"
+    assert provider.requests[2].messages[-1].text.startswith("do it")
+    assert server.received("window/showMessageRequest") == []

@@ -151,3 +151,17 @@ def test_doctor_does_not_blame_the_sandbox_for_an_unset_variable(cli, configure,
 
 def test_help_is_also_a_word(cli):
     assert cli("help").stdout == cli("--help").stdout != ""
+
+
+def test_questions_are_asked_only_at_a_terminal(terminal, provider, cli):
+    provider.add(*[Call("ask_user", {"question": f"Colour {n}\x1b[2J?", "options": ["red", "blue"]})
+                   for n in range(3)], "Done.", "Done.")
+    run = terminal("Paint it")
+    for typed in (b"2", b"dark green", b""):
+        run.answer(b"(Enter skips): ", typed)
+    run.expect(b"To go on")
+    assert b"2  blue" in run.screen and b"\x1b[2J" not in run.screen
+    chosen, written, skipped = provider.requests[3].results
+    assert chosen.endswith(": blue") and written.endswith(": dark green") and "skipped" in skipped
+    assert cli("run", "Paint it").returncode == 0
+    assert ["ask_user" in provider.requests[n].tools for n in (0, 4)] == [True, False]

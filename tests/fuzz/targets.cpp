@@ -16,7 +16,7 @@ void run(std::string_view name, std::string_view input) {
       {"shell", shell},      {"snippets", snippets},
       {"log", log},          {"events", events},
       {"ignore", ignore},    {"editorconfig", editorconfig},
-      {"hints", hints}};
+      {"hints", hints},      {"download", download}};
   accepts([&] { targets.at(name)(input); });
 }
 

@@ -16,6 +16,7 @@ void sse(std::string_view input);
 void reply(std::string_view input);
 void httpRequest(std::string_view input);
 void proxy(std::string_view input);
+void download(std::string_view input);
 
 void patch(std::string_view input);
 void buffer(std::string_view input);

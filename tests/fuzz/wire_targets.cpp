@@ -94,7 +94,7 @@ void json(std::string_view input) {
   const Json value = Json::parse(first, Json::Dialect::relaxed);
   const std::optional<Json> again = Json::tryParse(value.dump());
   require(again && again->dump() == value.dump());
-  accepts([&] { extensions::resultOfMcpCall(value); });
+  accepts([&] { extensions::fieldsOfMcpResult(value); });
   accepts([&] { decodeAsSettings(value); });
   protocol::checkSchema(value, Json::parse(second));
 }

@@ -281,7 +281,7 @@ Task<> Extension::filterResult(const call::Call& call, Json& result, std::stop_t
   if (!texts.empty()) co_await async::offload([&] { redactResult(result, texts); });
 }
 
-Task<Json> Extension::runTool(const std::string& ownName, const call::Call& call) {
+Task<call::Result> Extension::runTool(const std::string& ownName, const call::Call& call) {
   Json params = paramsOfCall(call);
   params.set("name", ownName);
   Json result = co_await requestForSession("tool.run", std::move(params), call.session, call.stop);

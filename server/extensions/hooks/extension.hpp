@@ -60,7 +60,7 @@ class Extension final : public Program {
                   std::stop_token stop);
   Task<Json> requestForSession(std::string method, Json params, call::SessionContext& session,
                                std::stop_token stop);
-  Task<Json> runTool(const std::string& ownName, const call::Call& call);
+  Task<call::Result> runTool(const std::string& ownName, const call::Call& call);
 
   std::vector<std::string> hooks_;
   std::vector<std::string> events_;

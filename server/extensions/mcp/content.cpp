@@ -1,8 +1,12 @@
 #include "server/extensions/mcp/content.hpp"
 
+#include <fmt/core.h>
+
+#include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/extensions/foreign_text.hpp"
 #include "server/extensions/foreign_tool.hpp"
+#include "server/media/image.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -20,14 +24,21 @@ Json contentItem(const Json& given, size_t room, bool& truncated) {
     truncated = truncated || source["text"].text().size() > room;
     item.set("text", plainText(source["text"].text(), room));
   } else if (source.contains("data") || source.contains("blob")) {
-    item.set("omitted", "Only text is passed on.");
+    item.set("omitted", "Only text and images are passed on.");
   }
   return item;
 }
 
+/// Null unless the item is an image, or a resource that holds one.
+const Json* imageDataIn(const Json& given) {
+  if (given["type"] == "image") return &given["data"];
+  const Json& resource = given["resource"];
+  return resource["mimeType"].text().starts_with("image/") ? resource.find("blob") : nullptr;
+}
+
 }  // namespace
 
-Json resultOfMcpCall(const Json& answer) {
+Json fieldsOfMcpResult(const Json& answer) {
   Json content = Json::array();
   size_t room = maxForeignResultBytes;
   bool truncated = false;
@@ -57,6 +68,33 @@ Json resultOfMcpCall(const Json& answer) {
   }
   result.set("truncated", truncated);
   return result;
+}
+
+Task<call::Result> resultOfMcpCall(Json answer, std::stop_token stop) {
+  const auto readFields = [&] { return fieldsOfMcpResult(answer); };
+  Json fields = co_await async::offload(readFields);
+  Json::Array& items = fields.edit("content").editItems();
+  events::Content images;
+  size_t count = 0;
+  for (size_t index = 0; index < items.size(); ++index) {
+    const Json* data = imageDataIn(answer["content"].item(index));
+    if (data == nullptr) continue;
+    try {
+      if (++count > media::mostImages)
+        throw Failure(Fault::tooLarge,
+                      fmt::format("A result may have {} images.", media::mostImages));
+      const std::string name = std::to_string(count);
+      events::ContentPart image = co_await media::prepareBase64Image(name, data->text(), stop);
+      media::describeImage(image, items[index]);
+      items[index].set("omitted", "The image is passed on beside this result.");
+      images.push_back(std::move(image));
+    } catch (const Failure& failure) {
+      async::throwIfCancelled(stop);
+      items[index].set("omitted", failure.what());
+    }
+  }
+  if (!images.empty()) images.insert(images.begin(), {.text = fields.dump()});
+  co_return call::Result(std::move(fields), std::move(images));
 }
 
 }  // namespace lockstep::extensions

@@ -1,11 +1,14 @@
 #pragma once
 
-#include "protocol/json.hpp"
+#include "server/call/tool.hpp"
 
 namespace lockstep::extensions {
 
 /// Turns the result of `tools/call` into `{content, structuredContent?, truncated}`. Text is cut to
 /// fit, and the bytes of images and the like are left out. Throws `ioError` if it has `isError`.
-Json resultOfMcpCall(const Json& answer);
+Json fieldsOfMcpResult(const Json& answer);
+
+/// The same, with its images checked and scaled for the model.
+Task<call::Result> resultOfMcpCall(Json answer, std::stop_token stop);
 
 }  // namespace lockstep::extensions

@@ -152,17 +152,17 @@ Task<> McpServer::refreshTools(std::stop_token stop) {
   }
 }
 
-Task<Json> McpServer::callTool(const std::string& ownName, const call::Call& call) {
+Task<call::Result> McpServer::callTool(const std::string& ownName, const call::Call& call) {
   async::Deadline deadline(call.stop);
   const int64_t token = ++lastToken_;
   running_[token] = {&call, &deadline, std::chrono::steady_clock::now()};
   const ScopeExit forget([&] { running_.erase(token); });
   Json params{
       {"name", ownName}, {"arguments", call.arguments}, {"_meta", {{"progressToken", token}}}};
-  const Json answer = co_await request("tools/call", std::move(params), deadline);
+  Json answer = co_await request("tools/call", std::move(params), deadline);
   if (!answer.isObject())
     throw namedFailure(Fault::ioError, "gave a result that is not an object.");
-  co_return co_await async::offload([&] { return resultOfMcpCall(answer); });
+  co_return co_await resultOfMcpCall(std::move(answer), call.stop);
 }
 
 Task<Json> McpServer::listRoots() const {

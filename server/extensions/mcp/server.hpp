@@ -27,7 +27,7 @@ class McpServer final : public Program {
   Task<> handshake(Connection& connection, std::stop_token stop) override;
 
   Task<> listTools(Connection& connection, std::stop_token stop);
-  Task<Json> callTool(const std::string& ownName, const call::Call& call);
+  Task<call::Result> callTool(const std::string& ownName, const call::Call& call);
   Task<Json> listRoots() const;
   void onProgress(const Json& params);
 

@@ -18,12 +18,14 @@ constexpr int acpVersion = 1;
 /// One connection may hold sessions in several folders, each with its own settings.
 class Folder final : public api::Subscriber {
  public:
-  Folder(protocol::Peer& peer, const config::Paths& paths, const Path& root, const Json& fileAccess)
+  Folder(protocol::Peer& peer, const config::Paths& paths, const Path& root,
+         const Json& capabilities)
       : peer_(peer),
         host_(paths, config::loadSettings(paths, root), {root}),
-        editor_(peer, host_, fileAccess["writeTextFile"].boolean()) {
+        editor_(peer, host_, capabilities["fs"]["writeTextFile"].boolean()),
+        showsForms_(capabilities["elicitation"]["form"].isObject()) {
     host_.subscribeToAll(*this);
-    if (fileAccess["readTextFile"].boolean()) host_.setEditor(&editor_);
+    if (capabilities["fs"]["readTextFile"].boolean()) host_.setEditor(&editor_);
   }
 
   api::Host& host() { return host_; }
@@ -32,7 +34,7 @@ class Folder final : public api::Subscriber {
   /// The session must be open. Events from before the first call are not relayed.
   std::shared_ptr<Relay> relay(const std::string& sessionId) {
     if (!relays_.contains(sessionId))
-      relays_.emplace(sessionId, std::make_shared<Relay>(peer_, host_, sessionId));
+      relays_.emplace(sessionId, std::make_shared<Relay>(peer_, host_, sessionId, showsForms_));
     return relays_.at(sessionId);
   }
 
@@ -75,6 +77,7 @@ class Folder final : public api::Subscriber {
   protocol::Peer& peer_;
   api::Host host_;
   ClientEditor editor_;
+  bool showsForms_;
   std::map<std::string, std::shared_ptr<Relay>> relays_;
   std::vector<std::string> warnings_ = host_.settings().warnings;
 };
@@ -124,7 +127,8 @@ class Connection {
 
   Folder& folderAt(const JsonReader& cwd) {
     const Path root = rootIn(cwd);
-    Folder& folder = folders_.try_emplace(root, peer_, paths_, root, fileAccess_).first->second;
+    Folder& folder =
+        folders_.try_emplace(root, peer_, paths_, root, clientCapabilities_).first->second;
     if (cwd.text() != root.native()) folder.host().setRoots({root, cwd.text()});
     return folder;
   }
@@ -139,10 +143,10 @@ class Connection {
 
   Task<Json> initialize(const JsonReader& params, std::stop_token /*stop*/) {
     params["protocolVersion"].integer(0);
-    fileAccess_ = params["clientCapabilities"]["fs"].json();
+    clientCapabilities_ = params["clientCapabilities"].json();
     const Json capabilities{
         {"loadSession", true},
-        {"promptCapabilities", {{"embeddedContext", true}}},
+        {"promptCapabilities", {{"embeddedContext", true}, {"image", true}}},
         {"mcpCapabilities", {{"http", true}}},
         {"sessionCapabilities", {{"list", Json::object()}, {"close", Json::object()}}}};
     co_return Json{{"protocolVersion", acpVersion},
@@ -235,7 +239,7 @@ class Connection {
   const std::vector<int> stopSignals_ = {SIGINT, SIGTERM, SIGHUP};
   config::Paths paths_ = config::Paths::fromEnvironment();
   protocol::Peer peer_;
-  Json fileAccess_;
+  Json clientCapabilities_;
   std::map<Path, Folder> folders_;
   async::TaskGroup chores_;
 };

@@ -49,9 +49,14 @@ Json hunkContent(const events::OfferedHunk& hunk, const Path& root) {
 api::Prompt decodePrompt(const JsonReader& blocks) {
   api::Prompt prompt;
   for (const JsonReader& block : blocks.items()) {
-    const size_t type = block["type"].oneOf({"text", "resource_link", "resource"});
+    const size_t type = block["type"].oneOf({"text", "resource_link", "resource", "image"});
     if (type == 0) {
       prompt.text += block["text"].text();
+      continue;
+    }
+    if (type == 3) {
+      prompt.text += " [image] ";
+      prompt.context.push_back({.image = block["data"].text()});
       continue;
     }
     const JsonReader resource = type == 1 ? block : block["resource"];
@@ -63,6 +68,8 @@ api::Prompt decodePrompt(const JsonReader& blocks) {
       prompt.context.push_back({uri, path});
     } else if (resource["text"].present()) {
       prompt.text += fmt::format("\n{}\n", fenced(resource["text"].text()));
+    } else if (resource["blob"].present()) {
+      prompt.context.push_back({.uri = uri, .name = uri, .image = resource["blob"].text()});
     }
   }
   return prompt;
@@ -106,6 +113,10 @@ Json chunkUpdate(std::string_view kind, std::string_view text) {
   return {{"sessionUpdate", kind}, {"content", {{"type", "text"}, {"text", text}}}};
 }
 
+Json imageBlock(const events::ContentPart& image) {
+  return {{"type", "image"}, {"mimeType", image.mimeType}, {"data", image.data}};
+}
+
 Json noticeUpdate(std::string_view message) {
   return chunkUpdate("agent_message_chunk",
                      "\n\n" + fenced("Lockstep: " + printable(message)) + "\n\n");
@@ -137,7 +148,12 @@ Json toolCallUpdate(const events::ToolRequested& requested, const Path& root) {
 Json::Array resultContent(const events::ToolFinished& finished) {
   const auto result = events::decode<events::CommonResult>(finished.result);
   if (!result.ok) return {verbatimContent(result.error.message)};
-  if (!result.outcome) return {};
+  Json::Array images;
+  for (const events::ContentPart& part : finished.content) {
+    if (part.type != events::ContentType::image) continue;
+    images.push_back({{"type", "content"}, {"content", imageBlock(part)}});
+  }
+  if (!result.outcome) return images;
   return {verbatimContent(fmt::format("{}\n[{}]", trim(result.output), finished.wording.summary))};
 }
 

@@ -18,6 +18,7 @@ Json modesOf(const config::Settings& settings, config::Mode current);
 
 /// A `*_chunk` update.
 Json chunkUpdate(std::string_view kind, std::string_view text);
+Json imageBlock(const events::ContentPart& image);
 /// ACP has no notices, so one is set apart within the agent's message.
 Json noticeUpdate(std::string_view message);
 /// Tool content that shows the text as it is, whatever Markdown it holds.

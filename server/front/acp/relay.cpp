@@ -5,6 +5,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/events/session.hpp"
+#include "server/front/acp/elicitation.hpp"
 #include "server/front/acp/messages.hpp"
 
 namespace lockstep::acp {
@@ -17,10 +18,11 @@ constexpr size_t rememberedEndings = 16;
 
 }  // namespace
 
-Relay::Relay(protocol::Peer& peer, api::Host& host, std::string sessionId)
+Relay::Relay(protocol::Peer& peer, api::Host& host, std::string sessionId, bool showsForms)
     : peer_(peer),
       host_(host),
       sessionId_(std::move(sessionId)),
+      showsForms_(showsForms),
       newestSeq_(host.lastSeq(sessionId_)) {
   subscription_ = host_.subscribe(sessionId_, newestSeq_, *this);
 }
@@ -106,7 +108,10 @@ Task<> Relay::translate(const events::Event& event) {
     send(toolCallUpdate(*requested, host_.root()));
   } else if (const auto changed = event.as<events::FilesChanged>()) {
     co_await collectDiffs(*changed);
-  } else if (const auto finished = event.as<events::ToolFinished>()) {
+  } else if (auto finished = event.as<events::ToolFinished>()) {
+    const auto isImage = [](const auto& part) { return part.type == events::ContentType::image; };
+    if (std::ranges::any_of(finished->content, isImage))
+      finished = events::decode<events::ToolFinished>(host_.restore(sessionId_, event).data);
     Json::Array content = resultContent(*finished);
     if (auto call = calls_.extract(finished->callId)) {
       for (Json& diff : call.mapped().diffs) content.push_back(std::move(diff));
@@ -122,6 +127,10 @@ void Relay::translateReplayed(const events::Event& event) {
   const events::Event whole = host_.restore(sessionId_, event);
   if (const auto prompt = whole.as<events::UserMessage>()) {
     send(chunkUpdate("user_message_chunk", prompt->text));
+    for (const events::Attachment& item : prompt->context) {
+      if (item.image)
+        send({{"sessionUpdate", "user_message_chunk"}, {"content", imageBlock(*item.image)}});
+    }
   } else if (const auto reply = whole.as<events::ModelMessage>()) {
     if (!reply->reasoning.empty()) send(chunkUpdate("agent_thought_chunk", reply->reasoning));
     if (!reply->text.empty()) send(chunkUpdate("agent_message_chunk", reply->text));
@@ -137,6 +146,10 @@ void Relay::translateNew(const events::Event& event) {
     work_.spawn(ask(question, questions_[question.approvalId].get_token()));
   } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
     if (auto open = questions_.extract(resolved->approvalId)) open.mapped().request_stop();
+  } else if (const auto asked = event.as<events::QuestionAsked>(); asked && showsForms_) {
+    work_.spawn(ask(*asked, questions_[asked->questionId].get_token()));
+  } else if (const auto closed = event.as<events::QuestionResolved>()) {
+    if (auto open = questions_.extract(closed->questionId)) open.mapped().request_stop();
   } else if (const auto reply = event.as<events::ModelMessage>()) {
     stopped_ = reply->stopped;
   } else if (const auto options = event.as<events::SessionConfigured>()) {
@@ -203,6 +216,23 @@ Task<> Relay::ask(events::ApprovalRequested question, std::stop_token withdrawn)
     host_.respond(sessionId_, question.approvalId, std::move(consent));
   } catch (const Failure& failure) {
     // A cancel has withdrawn it, and the event that says so is still in the queue.
+    if (failure.fault() != Fault::notFound) throw;
+  }
+}
+
+Task<> Relay::ask(events::QuestionAsked asked, std::stop_token withdrawn) {
+  Json result;
+  try {
+    Json params = elicitationOf(asked, sessionId_);
+    result = co_await peer_.request("elicitation/create", std::move(params), withdrawn);
+  } catch (const std::runtime_error&) {
+    // An editor that cannot show it has skipped it.
+    result = nullptr;
+  }
+  if (!host_.isOpen(sessionId_) || withdrawn.stop_requested() || peer_.closed()) co_return;
+  try {
+    host_.answer(sessionId_, asked.questionId, answerInElicitation(result));
+  } catch (const Failure& failure) {
     if (failure.fault() != Fault::notFound) throw;
   }
 }

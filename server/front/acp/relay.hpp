@@ -10,6 +10,7 @@
 #include "server/api/host.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/messages.hpp"
+#include "server/events/questions.hpp"
 #include "server/events/turn.hpp"
 
 namespace lockstep::acp {
@@ -18,12 +19,13 @@ namespace lockstep::acp {
 class Relay final : public api::Subscriber {
  public:
   /// It follows the session from now on.
-  Relay(protocol::Peer& peer, api::Host& host, std::string sessionId);
+  Relay(protocol::Peer& peer, api::Host& host, std::string sessionId, bool showsForms);
 
   void onEvent(const api::Delivery& delivery) override;
   void onDelta(const std::string& sessionId, const events::Delta& delta) override;
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
+  bool answersQuestions(const std::string& /*sessionId*/) const override { return showsForms_; }
   bool congested() const override { return peer_.congested(); }
   Task<> drained(std::stop_token stop) override;
 
@@ -64,10 +66,12 @@ class Relay final : public api::Subscriber {
   Task<> collectDiffs(const events::FilesChanged& changed);
   Task<std::optional<std::string>> shownText(const events::LoggedChange::Side& side);
   Task<> ask(events::ApprovalRequested question, std::stop_token withdrawn);
+  Task<> ask(events::QuestionAsked asked, std::stop_token withdrawn);
 
   protocol::Peer& peer_;
   api::Host& host_;
   std::string sessionId_;
+  bool showsForms_;
   int64_t newestSeq_;
   std::deque<std::variant<Queued, events::Delta>> queue_;
   bool draining_ = false;

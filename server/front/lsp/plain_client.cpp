@@ -80,8 +80,9 @@ PlainClient::PlainClient(protocol::Peer& peer, api::Host& host, const Json& capa
 
 void PlainClient::addCapabilities(Json& capabilities) {
   capabilities.set("codeActionProvider", true);
-  for (const std::string_view command : {promptCommand, cancelCommand, undoCommand,
-                                         showAnswerCommand, PlainApprovals::answerCommand}) {
+  for (const std::string_view command :
+       {promptCommand, cancelCommand, undoCommand, showAnswerCommand, PlainApprovals::answerCommand,
+        PlainQuestions::replyCommand}) {
     capabilities.edit("executeCommandProvider").edit("commands").push(command);
   }
 }
@@ -101,6 +102,7 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
   }
 
   Json::Array commands = approvals_.commands();
+  for (Json& command : questions_.commands()) commands.push_back(std::move(command));
   if (const workspace::Document* document = host_.documents().findUri(uri)) {
     const std::string name = host_.roots().nameOf(document->path);
     for (Json& command : commentCommands(*document, name, range)) {
@@ -142,6 +144,9 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
     } else if (command == PlainApprovals::answerCommand) {
       const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
       co_await approvals_.answer(argument);
+    } else if (command == PlainQuestions::replyCommand) {
+      const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
+      co_await questions_.reply(sessionId_, argument);
     } else {
       params["command"].reject("is not one of Lockstep's commands");
     }
@@ -189,6 +194,7 @@ void PlainClient::onEvent(const std::string& sessionId, const events::Event& eve
   } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
     approvals_.withdraw(sessionId, resolved->approvalId);
   } else if (owns(sessionId)) {
+    questions_.onEvent(event);
     follow(event);
   }
 }

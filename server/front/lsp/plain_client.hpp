@@ -10,6 +10,7 @@
 #include "protocol/peer.hpp"
 #include "server/events/event.hpp"
 #include "server/front/lsp/plain_approvals.hpp"
+#include "server/front/lsp/plain_questions.hpp"
 
 namespace lockstep::lsp {
 
@@ -64,6 +65,7 @@ class PlainClient {
   bool prompted_ = false;
   bool changedFiles_ = false;
   PlainApprovals approvals_;
+  PlainQuestions questions_{peer_, host_};
   async::TaskGroup chores_;
 };
 

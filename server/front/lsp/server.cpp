@@ -45,7 +45,8 @@ class Server final : public api::Subscriber {
   explicit Server(front::ProtocolStreams streams)
       : peer_(std::move(streams.input), std::move(streams.output)) {
     peer_.admit = [this](const std::string& method) { admit(method); };
-    peer_.urgentMethods = {"approval/respond", "session/cancel", "session/close", "shutdown"};
+    peer_.urgentMethods = {"approval/respond", "question/respond", "session/cancel",
+                           "session/close", "shutdown"};
     peer_.onProblem = [this](const std::string& method, const std::string& message) {
       reportProblem(method, message);
     };
@@ -96,6 +97,10 @@ class Server final : public api::Subscriber {
                  {{"sessionId", sessionId}, {"turnId", turnId}, {"message", message}});
   }
 
+  bool answersQuestions(const std::string& sessionId) const override {
+    return answersQuestions_ || (plain_ && plain_->owns(sessionId));
+  }
+
   bool congested() const override { return peer_.congested(); }
   Task<> drained(std::stop_token stop) override { return peer_.drained(std::move(stop)); }
 
@@ -119,6 +124,8 @@ class Server final : public api::Subscriber {
     config::Settings settings =
         config::loadSettings(paths, root, params["initializationOptions"].json());
     auto host = std::make_unique<api::Host>(std::move(paths), std::move(settings), roots);
+    answersQuestions_ =
+        params.json()["capabilities"]["experimental"]["lockstep"]["questions"].boolean();
     host->subscribeToAll(*this);
     documents_ = std::make_unique<DocumentSync>(peer_, *host, params);
     host_ = std::move(host);
@@ -178,6 +185,7 @@ class Server final : public api::Subscriber {
   std::unique_ptr<api::Host> host_;
   std::unique_ptr<DocumentSync> documents_;
   std::unique_ptr<PlainClient> plain_;
+  bool answersQuestions_ = false;
   bool shutDown_ = false;
   int exitCode_ = 0;
 };

@@ -5,6 +5,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 
 #include "base/text.hpp"
@@ -78,6 +79,22 @@ Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_t
                                 .reason = std::string(trim(line->substr(word.size())))};
     }
   }
+}
+
+Task<std::optional<std::string>> Asker::ask(events::QuestionAsked asked, std::stop_token stop) {
+  ::tcflush(keyboard_.fd(), TCIFLUSH);
+  errors_.line(asked.text(), Style::yellow);
+  for (size_t index = 0; index < asked.options.size(); ++index)
+    errors_.line(fmt::format("  {}  {}", index + 1, asked.options[index]));
+  const std::string prompt = asked.options.empty() ? "Your answer (Enter skips): "
+                                                   : "A number, or your own answer (Enter skips): ";
+  const std::optional<std::string> line = co_await readLine(prompt, stop);
+  // With the options "4" and "2", typing 2 means "2".
+  if (line && std::ranges::count(asked.options, *line) > 0) co_return line;
+  for (size_t index = 0; index < asked.options.size(); ++index) {
+    if (line == std::to_string(index + 1)) co_return asked.options[index];
+  }
+  co_return line;
 }
 
 Task<events::Consent> Asker::chooseHunks(const std::vector<events::OfferedHunk>& hunks,

@@ -7,11 +7,12 @@
 
 #include "base/async/stream.hpp"
 #include "server/events/approvals.hpp"
+#include "server/events/questions.hpp"
 #include "server/front/terminal/terminal.hpp"
 
 namespace lockstep::terminal {
 
-/// Puts approvals to the user at the terminal.
+/// Puts approvals and questions to the user at the terminal.
 class Asker {
  public:
   /// Null unless both standard input and standard error are a terminal.
@@ -20,6 +21,8 @@ class Asker {
 
   /// Read the question's large strings back in first.
   Task<events::Consent> ask(events::ApprovalRequested question, std::stop_token stop);
+  /// Nothing if the user skips it.
+  Task<std::optional<std::string>> ask(events::QuestionAsked asked, std::stop_token stop);
 
  private:
   /// Nothing at the end of input.

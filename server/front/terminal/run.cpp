@@ -46,10 +46,18 @@ class Run final : public api::Subscriber {
       chores_.spawn(answer(question, questions_[question.approvalId].get_token()));
     } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
       if (auto open = questions_.extract(resolved->approvalId)) open.mapped().request_stop();
+    } else if (const auto asked = event.as<events::QuestionAsked>()) {
+      chores_.spawn(answer(*asked, questions_[asked->questionId].get_token()));
+    } else if (const auto closed = event.as<events::QuestionResolved>()) {
+      if (auto open = questions_.extract(closed->questionId)) open.mapped().request_stop();
     } else if (const auto turn = event.as<events::TurnFinished>(); turn && prompted_) {
       ending_.set(*turn);
     }
     if (out_.broken() && !interrupted_) interrupt();
+  }
+
+  bool answersQuestions(const std::string& /*sessionId*/) const override {
+    return asker_ != nullptr;
   }
 
   void onDelta(const std::string& /*sessionId*/, const events::Delta& delta) override {
@@ -104,6 +112,12 @@ class Run final : public api::Subscriber {
                    Style::yellow);
     }
     host_.respond(sessionId_, question.approvalId, std::move(consent));
+  }
+
+  Task<> answer(events::QuestionAsked asked, std::stop_token withdrawn) {
+    const async::Mutex::Guard alone = co_await asking_.lock(withdrawn);
+    std::optional<std::string> given = co_await asker_->ask(asked, withdrawn);
+    host_.answer(sessionId_, asked.questionId, std::move(given));
   }
 
   int report(const events::TurnFinished& ending) {

@@ -1,10 +1,12 @@
 """MCP servers on standard streams, scripted to be well and badly behaved."""
 
+import base64
 import json
 import re
 
 import pytest
 from harness.provider import Call
+from PIL import Image
 
 ALLOW = [{"tool": "mcp__*", "decision": "allow"}]
 
@@ -258,3 +260,23 @@ def test_an_entry_is_whole_or_an_error(serve, cli, configure, mcp_server):
     server = serve({"rules": ALLOW, "mcpServers": {
         "s": mcp_server("def tool_env(a): return text(os.environ.get('T'))")}})
     assert said(server.call("mcp__s__env")) == "None"
+
+
+def test_images_in_a_result_reach_the_model(start, provider, scratch):
+    Image.new("RGB", (8, 6), "red").save(scratch / "a.png")
+    png = (scratch / "a.png").read_bytes()
+    data = base64.b64encode(png).decode()
+    content = [{"type": "text", "text": "The page:"},
+               {"type": "image", "mimeType": "image/jpeg", "data": data},
+               {"type": "image", "mimeType": "image/png", "data": data[:40]},
+               {"type": "resource",
+                "resource": {"uri": "a:b", "mimeType": "image/png", "blob": data}}]
+    provider.add(Call("mcp__s__shot"), "Seen.")
+    server = start(f"def tool_shot(arguments): return {{'content': {content}}}",
+                   provider.settings())
+    assert server.prompt("Look")["reason"] == "completed"
+    request = provider.requests[1]
+    assert request.images == [png, png]
+    assert "The page:" in request.text and "damaged" in request.text and data not in request.text
+    item = server.data("tool.finished")[0]["result"]["content"][1]
+    assert (item["mimeType"], item["width"], item["height"]) == ("image/png", 8, 6)

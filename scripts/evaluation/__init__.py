@@ -1,0 +1,1 @@
+"""`./dev eval`: real bugs, given to a model through Lockstep or Codex."""

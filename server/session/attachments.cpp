@@ -1,0 +1,91 @@
+#include "server/session/attachments.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "server/edits/excerpt.hpp"
+#include "server/media/image.hpp"
+
+namespace lockstep::session {
+namespace {
+
+constexpr size_t longestAttachedText = size_t{256} << 10;
+constexpr size_t longestAttachmentName = 200;
+
+class Attacher {
+ public:
+  explicit Attacher(edits::Files& files) : files_(files) {}
+
+  Task<> fill(events::Attachment& item, Prompt::Attachment given) {
+    if (given.path) co_return co_await fillFromFile(item, *given.path);
+    if (!given.text && !given.image)
+      throw Failure(Fault::unsupported, "Only files can be attached.");
+    const std::string_view name = trim(given.name);
+    item.name =
+        name.empty() ? (given.image ? "image" : "text") : firstLine(name, longestAttachmentName);
+    // Clients of the first release show an item that has no path by its URI.
+    if (item.uri.empty()) item.uri = "attachment:" + *item.name;
+    if (given.image) {
+      countImage();
+      const std::string label = name.empty() ? std::to_string(images_) : *item.name;
+      item.image = co_await media::prepareBase64Image(label, std::move(*given.image), never_);
+    } else {
+      item.file.text = utf8Prefix(*given.text, longestAttachedText);
+      item.file.truncated = given.text->size() > longestAttachedText;
+    }
+  }
+
+ private:
+  Task<> fillFromFile(events::Attachment& item, const Path& path) {
+    std::exception_ptr notText;
+    try {
+      item.file = co_await files_.reader.excerpt(path, item.range);
+      co_return;
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::unsupported) throw;
+      notText = std::current_exception();
+    }
+    const workspace::FileState file =
+        co_await files_.reader.state(files_.locator.resolve(path.native()));
+    const std::string& bytes = edits::requireContent(file).bytes();
+    if (!media::isImage(bytes)) std::rethrow_exception(notText);
+    countImage();
+    item.name = file.path.name;
+    item.image = co_await media::prepareImage(file.path.name, bytes, never_);
+  }
+
+  void countImage() {
+    if (++images_ <= media::mostImages) return;
+    throw Failure(Fault::tooLarge, fmt::format("A prompt may have {} images.", media::mostImages));
+  }
+
+  edits::Files& files_;
+  size_t images_ = 0;
+  /// A prompt that is cancelled is still logged whole.
+  std::stop_token never_;
+};
+
+}  // namespace
+
+Task<std::vector<events::Attachment>> attach(Recorder& session,
+                                             std::vector<Prompt::Attachment> context) {
+  Attacher attacher(session.view().files);
+  std::vector<events::Attachment> items;
+  items.reserve(context.size());
+  for (Prompt::Attachment& given : context) {
+    events::Attachment item{given.uri, given.range};
+    const bool pasted = given.image.has_value();
+    try {
+      co_await attacher.fill(item, std::move(given));
+    } catch (const Failure& failure) {
+      item.error = events::Error::of(failure);
+      // An ACP client shows its own copy of the prompt, with the image in it.
+      if (pasted)
+        session.notice(call::Level::warning, "An image was not attached. " + item.error->message);
+    }
+    items.push_back(std::move(item));
+  }
+  co_return items;
+}
+
+}  // namespace lockstep::session
