@@ -52,6 +52,8 @@ HOSTS = {
     # The presets, which are contacted only once the user has chosen one or given it a key.
     "api.anthropic.com", "api.deepseek.com", "api.groq.com", "api.mistral.ai", "api.openai.com",
     "api.x.ai", "generativelanguage.googleapis.com", "openrouter.ai",
+    # Only for `lockstep models --refresh`.
+    "models.dev",
     # Names that are never fetched.
     "json-schema.org", "www.w3.org",
 }
@@ -76,6 +78,7 @@ CREATE_FILES = {
         "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
+        "server/model/catalog.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
         "server/session/sessions.cpp", "server/front/web/*",

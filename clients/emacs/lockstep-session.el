@@ -25,6 +25,7 @@
   (command-turns nil :documentation "The turns in which a command may have changed files.")
   (approvals nil :documentation "The ids of the pending approvals, oldest first.")
   (input 0) (output 0) (cached 0)
+  (usage-summary nil :documentation "The cost so far, and how full the context is.")
   test-run)
 
 (defvar lockstep--event-functions nil
@@ -70,6 +71,7 @@ A delta comes as an event of the type \"delta\".")
        (setf (lockstep--session-turn session) nil
              (lockstep--session-approvals session) nil))
       ("model.usage"
+       (setf (lockstep--session-usage-summary session) (plist-get data :summary))
        (cl-incf (lockstep--session-input session) (or (plist-get data :input) 0))
        (cl-incf (lockstep--session-output session) (or (plist-get data :output) 0))
        (cl-incf (lockstep--session-cached session) (or (plist-get data :cached) 0)))

@@ -131,13 +131,14 @@
                          (lockstep--test-label server)))
 
 (defun lockstep--session-line (server)
-  "Return the model, mode and token usage of SERVER, for a header line."
+  "Return the model, mode, tokens and cost of SERVER, for a header line."
   (if-let* ((session (lockstep--server-session server)))
       (lockstep--join-labels
        (lockstep--face 'bold (lockstep--one-line (or (lockstep--session-model session) "no model")))
        (lockstep--session-mode session)
        (format "%s in, %s out" (lockstep--count-label (lockstep--session-input session))
-               (lockstep--count-label (lockstep--session-output session))))
+               (lockstep--count-label (lockstep--session-output session)))
+       (lockstep--session-usage-summary session))
     "New session"))
 
 (defvar lockstep--mode-line-map

@@ -8,6 +8,8 @@ _lockstep() {
     return
   elif [[ $previous == --mode ]]; then
     words="auto ask plan"
+  elif [[ $previous == --effort ]]; then
+    words="off low medium high max"
   elif [[ $previous == --resume || (${#path[@]} == 2 && $word != -*) ]]; then
     words=$(lockstep sessions 2>/dev/null | cut -d' ' -f1)
   elif [[ $word == -* ]]; then

@@ -26,12 +26,13 @@ import traceback
 from http.server import BaseHTTPRequestHandler
 from typing import Any, Iterable, Sequence
 
-from .provider_apis import APIS, Api, Rejected, check_calls, check_tools, require
+from .provider_apis import APIS, Api, check_calls
+from .provider_rules import AwsKey, Rejected, check_reasoning, check_tools, require
 from .provider_script import (
     CUT, STALL, Answer, Call, Fault, HttpError, Message, Raw, Reply, Request, Step, StreamError)
 
-__all__ = ["APIS", "CUT", "STALL", "Call", "HttpError", "Message", "Raw", "Reply", "Request",
-           "ScriptedProvider", "StreamError"]
+__all__ = ["APIS", "CUT", "STALL", "AwsKey", "Call", "HttpError", "Message", "Raw", "Reply",
+           "Request", "ScriptedProvider", "StreamError"]
 
 POLL_SECONDS = 0.02
 
@@ -45,7 +46,7 @@ class ScriptedProvider:
     """
 
     def __init__(self, steps: Iterable[Step] = (), *, api: str = "openai-chat",
-                 default: Step | None = None, key: str | None = None,
+                 default: Step | None = None, key: str | AwsKey | None = None,
                  context_window: int | None = None, models: Sequence[str] = ("model",),
                  tls: ssl.SSLContext | None = None) -> None:
         self.api, self.default, self.key = api, default, key
@@ -54,6 +55,8 @@ class ScriptedProvider:
         #: Why each request was rejected, and what each step raised.
         self.complaints: list[str] = []
         self.connections = 0
+        #: What other paths answer, as JSON or by a function of the request's body.
+        self.pages: dict[str, Any] = {}
         #: Set when a client hangs up before a reply has ended.
         self.abandoned = threading.Event()
         self.closed = threading.Event()
@@ -103,11 +106,17 @@ class ScriptedProvider:
             raise AssertionError("The scripted provider objects:\n" + "\n".join(self.complaints))
 
     def admits(self, headers: dict[str, str]) -> bool:
-        return self.key is None or self.key == headers.get("x-api-key") or (
+        return not isinstance(self.key, str) or self.key == headers.get("x-api-key") or (
             headers.get("authorization") == f"Bearer {self.key}")
 
-    def answer(self, api: Api, headers: dict[str, str], body: bytes) -> Raw | Fault:
-        request = Request(api.name, headers, {}, len(body), time.monotonic())
+    def forget_reasoning(self) -> None:
+        """Lets the reasoning so far be left out, as an API does once it has refused it."""
+        self._proofs_due.clear()
+
+    def answer(self, api: Api, path: str, headers: dict[str, str], body: bytes) -> Raw | Fault:
+        request = Request(api.name, headers, {}, len(body), time.monotonic(), path=path)
+        if isinstance(self.key, AwsKey) and not self.key.signed(path, headers, body):
+            return error_body(HttpError(403, "The signature does not match, or has expired."))
         try:
             self._read(api, request, body)
             return self._render(api, request, self._choose(api, request))
@@ -123,7 +132,8 @@ class ScriptedProvider:
         request.body = json.loads(body)
         require(request.model and request.body.get("stream") is True, "model or stream is missing")
         api.read(request, lambda proof: bool(proof) and proof.encode() in self._raw_served)
-        check_tools(request.tools)
+        check_tools(request)
+        check_reasoning(request)
         check_calls(request.messages, api.id_pattern)
         for message in request.messages:
             for call in message.calls:
@@ -210,10 +220,18 @@ class _Handler(BaseHTTPRequestHandler):
     def lower_case_headers(self) -> dict[str, str]:
         return {name.lower(): value for name, value in self.headers.items()}
 
+    def respond_with_page(self, body: Any) -> None:
+        page = self.server.provider.pages.get(self.path.split("?")[0])
+        if page is None:
+            self.respond(error_body(HttpError(404, f"There is no {self.path}.")))
+        else:
+            self.respond(json_body(page(body) if callable(page) else page))
+
     def do_GET(self) -> None:
         provider = self.server.provider
-        if not self.path.split("?")[0].endswith("/models"):
-            self.respond(error_body(HttpError(404, f"There is no {self.path}.")))
+        path = self.path.split("?")[0]
+        if path in provider.pages or not path.endswith("/models"):
+            self.respond_with_page(None)
         elif not provider.admits(self.lower_case_headers()):
             self.respond(error_body(HttpError(401, "Incorrect API key provided.")))
         else:
@@ -222,13 +240,15 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
         length = int(self.headers.get("Content-Length", 0))
         body = self.rfile.read(length)
-        api = next((a for a in APIS.values() if self.path.split("?")[0].endswith(a.path)), None)
+        path = self.path.split("?")[0].replace(":streamRawPredict", "/messages")
+        api = next((a for a in APIS.values() if path.endswith(a.path)), None)
         if len(body) < length or self.server.provider.closed.is_set():
             self.close_connection = True
         elif api is None:
-            self.respond(error_body(HttpError(404, f"There is no {self.path}.")))
+            self.respond_with_page(body)
         else:
-            self.respond(self.server.provider.answer(api, self.lower_case_headers(), body))
+            provider = self.server.provider
+            self.respond(provider.answer(api, self.path, self.lower_case_headers(), body))
 
     def respond(self, answer: Raw | Fault) -> None:
         if isinstance(answer, Fault):

@@ -8,21 +8,11 @@ import json
 import re
 from typing import Any, Callable, Iterator
 
+from .provider_rules import TOOL_NAME, require
 from .provider_script import Call, HttpError, Message, Piece, Reply, Request, StreamError
 
 Frames = Iterator[Any]
 Json = dict[str, Any]
-
-TOOL_NAME = r"[a-zA-Z0-9_-]{1,64}"
-
-
-class Rejected(Exception):
-    """The real API would answer 400."""
-
-
-def require(condition: object, complaint: str) -> None:
-    if not condition:
-        raise Rejected(complaint)
 
 
 def sign(request: Request, reasoning: str) -> str:
@@ -61,14 +51,6 @@ def images_in(content: str | list[Json] | None, part_type: str) -> list[bytes]:
         start = {"image/png": b"\x89PNG", "image/jpeg": b"\xff\xd8"}[mime_type]
         require(images[-1].startswith(start), f"the image is not {mime_type}")
     return images
-
-
-def check_tools(tools: dict[str, Json]) -> None:
-    for name, tool in tools.items():
-        schema = tool["schema"]
-        require(re.fullmatch(TOOL_NAME, name), f"bad tool name {name!r}")
-        require(schema.get("type") == "object" and not {"oneOf", "anyOf", "allOf"} & set(schema),
-                f"the schema of {name} must be a plain object at its top level")
 
 
 def check_calls(messages: list[Message], id_pattern: str) -> None:
@@ -192,11 +174,12 @@ class Chat(Api):
                 fragment = {"index": index, "function": {"arguments": half}}
                 yield self.chunk({"tool_calls": [fragment]})
         finish = "tool_calls" if reply.calls else "stop"
-        yield self.chunk({}, "length" if reply.stop == "length" else finish)
+        yield self.chunk({}, finish if reply.stop in (None, "refusal") else reply.stop)
         if request.body.get("stream_options", {}).get("include_usage"):
             tokens_in, tokens_out, cached = self.usage(request, reply, said)
             usage = {"prompt_tokens": tokens_in, "completion_tokens": tokens_out,
-                     "prompt_tokens_details": {"cached_tokens": cached}}
+                     "prompt_tokens_details": {"cached_tokens": cached,
+                                               "cache_write_tokens": reply.cache_write}}
             yield frame({"choices": [], "usage": usage}, named=False)
         yield b"data: [DONE]\n\n"
 
@@ -231,10 +214,12 @@ class Responses(Api):
                 if kind == "reasoning":
                     require(following.get("role") != "user", "reasoning lacks its following item")
                     proof = item.get("encrypted_content")
-                    require(proof, f"item {item.get('id')} not found: nothing is stored")
-                    require(proof == sign(request, joined(item["summary"])) or was_served(proof),
+                    plain = joined(item.get("content"))
+                    require(proof or plain, f"item {item.get('id')} not found: nothing is stored")
+                    require(plain or proof == sign(request, joined(item["summary"]))
+                            or was_served(proof),
                             "the encrypted content could not be verified")
-                    messages[-1].proofs.append(proof)
+                    messages[-1].proofs.append(proof or plain)
                 elif kind == "function_call":
                     arguments = json.loads(item["arguments"])
                     messages[-1].calls.append(Call(item["name"], arguments, item["call_id"]))
@@ -293,7 +278,8 @@ class Responses(Api):
             "id": "resp_1", "status": status, "output": output, "incomplete_details": details,
             "usage": {"input_tokens": tokens_in, "output_tokens": tokens_out,
                       "total_tokens": tokens_in + tokens_out,
-                      "input_tokens_details": {"cached_tokens": cached}}}})
+                      "input_tokens_details": {"cached_tokens": cached,
+                                               "cache_write_tokens": reply.cache_write}}}})
 
     def overflow(self, tokens: int, limit: int) -> HttpError:
         return HttpError(400, "Your input is too long.", code="context_length_exceeded")
@@ -304,7 +290,10 @@ class Anthropic(Api):
 
     def read(self, request: Request, was_served: Callable[[str], bool]) -> None:
         body = request.body
-        require("anthropic-version" in request.headers, "anthropic-version is required")
+        if request.on_vertex:
+            require("anthropic_version" in body and "model" not in body, "not Vertex AI's form")
+        else:
+            require("anthropic-version" in request.headers, "anthropic-version is required")
         require(body.get("max_tokens", 0) > 0, "max_tokens is required")
         require(body["messages"][0]["role"] == "user", "the first message must be the user's")
         request.system = joined(body.get("system"))
@@ -366,8 +355,8 @@ class Anthropic(Api):
 
         tokens_in, _, cached = self.usage(request, reply, said)
         yield frame({"type": "message_start", "message": {"role": "assistant", "usage": {
-            "input_tokens": tokens_in - cached, "cache_read_input_tokens": cached,
-            "cache_creation_input_tokens": 0, "output_tokens": 1}}})
+            "input_tokens": tokens_in - cached - reply.cache_write, "output_tokens": 1,
+            "cache_read_input_tokens": cached, "cache_creation_input_tokens": reply.cache_write}}})
         yield frame({"type": "ping"})
         if reply.reasoning:
             block: Json = {"type": "thinking", "thinking": "", "signature": ""}
@@ -391,8 +380,8 @@ class Anthropic(Api):
             if reply.stop != "length" or call is not reply.calls[-1]:
                 yield event("stop")
             index += 1
-        reasons = {"length": "max_tokens", "refusal": "refusal"}
-        reason = reasons.get(reply.stop or "", "tool_use" if reply.calls else "end_turn")
+        reason = reply.stop or ("tool_use" if reply.calls else "end_turn")
+        reason = "max_tokens" if reason == "length" else reason
         yield frame({"type": "message_delta", "delta": {"stop_reason": reason},
                      "usage": {"output_tokens": self.usage(request, reply, said)[1]}})
         yield frame({"type": "message_stop"})

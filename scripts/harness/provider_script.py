@@ -46,8 +46,9 @@ Piece = Union[str, threading.Event, Fault, StreamError]
 class Reply:
     """Streamed as reasoning, text, then calls.
 
-    `text` is one delta, or pieces: deltas, events to wait for, and faults. `stop` is "length" or
-    "refusal". `usage` is (input, output, cached); by default a token is four bytes.
+    `text` is one delta, or pieces: deltas, events to wait for, and faults. `stop` is "length",
+    "refusal", or the API's own word. `usage` is (input, output, cached); by default a token is four
+    bytes. `cache_write` is the part of the input that was written to the cache.
     """
 
     text: str | Iterable[Piece] = ""
@@ -55,6 +56,7 @@ class Reply:
     reasoning: str = ""
     stop: str | None = None
     usage: tuple[int, int, int] | None = None
+    cache_write: int = 0
 
 
 @dataclass
@@ -101,10 +103,17 @@ class Request:
     #: Each tool's name, with its `description` and `schema`.
     tools: dict[str, dict[str, Any]] = field(default_factory=dict)
     messages: list[Message] = field(default_factory=list)
+    path: str = ""
 
     @property
     def model(self) -> str:
-        return self.body.get("model", "")
+        """Vertex AI has it in the path."""
+        in_path = self.path.rpartition("/models/")[2].removesuffix(":streamRawPredict")
+        return self.body.get("model", in_path if self.on_vertex else "")
+
+    @property
+    def on_vertex(self) -> bool:
+        return self.path.endswith(":streamRawPredict")
 
     @property
     def prompt(self) -> str:

@@ -5,10 +5,12 @@
 #include <algorithm>
 
 #include "base/async/scope.hpp"
+#include "server/agent/coercion.hpp"
 #include "server/agent/compaction.hpp"
 #include "server/agent/images.hpp"
 #include "server/agent/instructions.hpp"
 #include "server/agent/offer.hpp"
+#include "server/agent/spending.hpp"
 #include "server/agent/wording.hpp"
 #include "server/model/models.hpp"
 
@@ -36,10 +38,12 @@ Task<> Agent::answer(std::stop_token stop) {
   const int64_t maxSteps = session_.settings().maxSteps;
   std::vector<std::string> touched;
   RepeatGuard guard;
+  FlawGuard flaws;
   int compactions = 0;
   co_await catchUp();
   for (int64_t count = 0; count < maxSteps; ++count) {
     co_await session_.awaitReader(stop);
+    requireBudget(session_);
     const Step step = co_await prepareStep(instructions, stop);
     co_await addInstructions(std::exchange(touched, {}), stop);
     const bool compacted = co_await makeRoom(step, stop);
@@ -51,17 +55,19 @@ Task<> Agent::answer(std::stop_token stop) {
           compactions));
     }
 
-    const std::vector<CallRequest> calls = co_await requestReplyThatFits(step, stop);
+    const Move move = co_await requestReplyThatFits(step, stop);
+    const std::vector<CallRequest>& calls = move.calls;
     const std::vector<CallOutcome> outcomes = co_await runCalls(calls, step.toolset, stop);
     for (size_t index = 0; index < calls.size(); ++index) {
       guard.addCall(calls[index].name, calls[index].arguments, outcomes[index].result);
       touched.insert(touched.end(), outcomes[index].paths.begin(), outcomes[index].paths.end());
     }
+    checkForFlaws(flaws, move);
     co_await catchUp();
     if (conversation_.awaitsReply()) {
       guard = {};
     } else if (calls.empty()) {
-      co_return;
+      if (!move.flaw) co_return;
     } else {
       async::throwIfCancelled(stop);
       checkForRepeats(guard.endStep());
@@ -124,7 +130,7 @@ Task<> Agent::addInstructions(std::vector<std::string> touched, std::stop_token 
 Task<Agent::Step> Agent::prepareStep(const std::string& instructions, std::stop_token stop) {
   Step step;
   step.toolset = co_await session_.tools(stop);
-  step.model = session_.models().resolve(session_.model());
+  step.model = co_await session_.models().describe(session_.model(), stop);
   step.system = instructions + std::string(modeInstructions(session_.mode()));
   size_t bytes = step.system.size();
   const call::Toolset offered = co_await toolsToOffer(session_, step.toolset);
@@ -162,11 +168,12 @@ Task<bool> Agent::makeRoom(const Step& step, std::stop_token stop) {
   throw LimitReached(fmt::format(
       "Compaction cannot make room in the context window of {} ({} tokens): the instructions and "
       "tools take about {}, and what must be kept about {}. Shorten AGENTS.md or the prompt, check "
-      "`contextWindow`, or choose a model with a larger window.",
-      step.model.name, step.model.contextWindow, step.fixedTokens, conversation_.tokens()));
+      "`contextWindow`, or choose a model with a larger window.{}",
+      step.model.name, step.model.contextWindow, step.fixedTokens, conversation_.tokens(),
+      step.model.windowAdvice.empty() ? "" : " " + step.model.windowAdvice));
 }
 
-Task<std::vector<CallRequest>> Agent::requestReplyThatFits(const Step& step, std::stop_token stop) {
+Task<Agent::Move> Agent::requestReplyThatFits(const Step& step, std::stop_token stop) {
   for (int attempt = 0;; ++attempt) {
     std::string refusal;
     try {
@@ -194,7 +201,7 @@ Task<std::vector<CallRequest>> Agent::requestReplyThatFits(const Step& step, std
   }
 }
 
-Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_token stop) {
+Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
   async::throwIfCancelled(stop);
   model::AssistantMessage partial;
   const auto show = [this](DeltaKind kind, std::string& whole) {
@@ -209,8 +216,8 @@ Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_t
                                    partial = {};
                                    session_.record(events::Notice{Level::warning, message, true});
                                  }};
-  const model::Request request{step.model.name, step.system, step.definitions,
-                               conversation_.messages(), session_.id()};
+  const model::Request request{step.model.name,          step.system,   step.definitions,
+                               conversation_.messages(), session_.id(), session_.effort()};
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;
   try {
@@ -229,26 +236,31 @@ Task<std::vector<CallRequest>> Agent::requestReply(const Step& step, std::stop_t
     const auto estimated = static_cast<double>(step.fixedTokens + conversation_.tokens());
     tokenScale_ = std::max(1.0, static_cast<double>(reply.usage->input) / estimated);
   }
-  co_return co_await recordReply(reply, seenSeq);
+  Move move{.flaw = reply.flaw};
+  move.calls = co_await recordReply(step, reply, seenSeq);
+  co_return move;
 }
 
-Task<std::vector<CallRequest>> Agent::recordReply(const model::Reply& reply, int64_t seenSeq) {
+Task<std::vector<CallRequest>> Agent::recordReply(const Step& step, const model::Reply& reply,
+                                                  int64_t seenSeq) {
   events::ModelMessage message = reply.message.toEvent();
   std::vector<CallRequest> calls;
   for (events::RequestedCall& call : message.toolCalls) {
     if (conversation_.hasCall(call.id))
       call.ownId = fmt::format("{}-{}", call.id, session_.log().lastSeq() + 1);
     calls.push_back({call.callId(), call.name, call.arguments, true, call.defect});
+    if (const call::Tool* tool = findTool(step.toolset, call.name))
+      coerceArguments(tool->spec().inputSchema, calls.back().arguments);
   }
   if (reply.stopReason == model::StopReason::refusal) message.stopped = events::EarlyStop::refusal;
   if (reply.stopReason == model::StopReason::length) message.stopped = events::EarlyStop::length;
   message.seenSeq = seenSeq;
   events::Payload event(std::move(message));
   co_await session_.recordLarge(std::move(event), Session::Room::ordinary);
-  recordUsage(session_, reply.usage);
+  recordUsage(session_, reply.usage, step.model.contextWindow);
   if (reply.stopReason == model::StopReason::refusal) {
     session_.notice(Level::warning, "The model refused to go on with this request.");
-  } else if (reply.stopReason == model::StopReason::length) {
+  } else if (reply.stopReason == model::StopReason::length && !reply.flaw) {
     session_.notice(Level::warning, "The reply was cut off at the model's output limit.");
   }
   co_return calls;
@@ -270,6 +282,23 @@ Task<std::vector<CallOutcome>> Agent::runCalls(const std::vector<CallRequest>& c
   };
   while (next < calls.size()) co_await async::withScope(stop, runBatch);
   co_return outcomes;
+}
+
+void Agent::checkForFlaws(FlawGuard& guard, const Move& move) {
+  const auto isBroken = [](const CallRequest& call) { return call.defect.has_value(); };
+  if (!move.calls.empty() && std::ranges::all_of(move.calls, isBroken)) {
+    // Their results have told the model why.
+    guard.addReply("wrote only calls that could not run");
+    return;
+  }
+  guard.addReply(move.flaw);
+  if (!move.flaw) return;
+  session_.notice(Level::warning, fmt::format("The model {}. Asking it again.", *move.flaw));
+  session_.record(events::ContextAdded{
+      .text =
+          fmt::format("[Your last reply could not be used: you {}. To use a tool, make a real tool "
+                      "call, not text that describes one. If the work is done, say so in words.]",
+                      *move.flaw)});
 }
 
 void Agent::checkForRepeats(size_t repeats) {

@@ -33,16 +33,25 @@ class Agent {
     int64_t fixedTokens = 0;
   };
 
+  /// What the model did with one request.
+  struct Move {
+    std::vector<CallRequest> calls;
+    /// See `model::Reply`.
+    std::optional<std::string> flaw;
+  };
+
   Task<> catchUp();
   Task<> addInstructions(std::vector<std::string> touched, std::stop_token stop);
   Task<Step> prepareStep(const std::string& instructions, std::stop_token stop);
   int64_t roomTokens(const Step& step) const;
   Task<bool> makeRoom(const Step& step, std::stop_token stop);
-  Task<std::vector<CallRequest>> requestReplyThatFits(const Step& step, std::stop_token stop);
-  Task<std::vector<CallRequest>> requestReply(const Step& step, std::stop_token stop);
-  Task<std::vector<CallRequest>> recordReply(const model::Reply& reply, int64_t seenSeq);
+  Task<Move> requestReplyThatFits(const Step& step, std::stop_token stop);
+  Task<Move> requestReply(const Step& step, std::stop_token stop);
+  Task<std::vector<CallRequest>> recordReply(const Step& step, const model::Reply& reply,
+                                             int64_t seenSeq);
   Task<std::vector<CallOutcome>> runCalls(const std::vector<CallRequest>& calls,
                                           const call::Toolset& toolset, std::stop_token stop);
+  void checkForFlaws(FlawGuard& guard, const Move& move);
   void checkForRepeats(size_t repeats);
 
   Session& session_;

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "server/agent/limits.hpp"
+#include "server/agent/spending.hpp"
 #include "server/model/models.hpp"
 
 namespace lockstep::agent {
@@ -126,11 +127,6 @@ Task<std::string> summarise(Session& session, std::string transcript, model::Mod
 }
 
 }  // namespace
-
-void recordUsage(Session& session, const std::optional<model::Usage>& usage) {
-  if (!usage) return;
-  session.record(events::ModelUsage{usage->input, usage->output, usage->cached});
-}
 
 Task<bool> compact(Session& session, const Conversation& conversation, model::ModelInfo model,
                    int64_t roomTokens, std::stop_token stop) {

@@ -7,8 +7,6 @@
 
 namespace lockstep::agent {
 
-void recordUsage(Session& session, const std::optional<model::Usage>& usage);
-
 /// Has the model summarise the older part of a settled conversation, and logs `context.compacted`.
 /// The user's prompts, the summary and the latest steps each get a quarter of `roomTokens` at most,
 /// so the result fits unless the unanswered prompt alone does not. False if there is no older part.

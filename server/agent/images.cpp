@@ -51,6 +51,10 @@ Task<model::Reply> completeWithImages(Session& session, model::Request request,
 
   std::vector<model::Message> messages(request.messages.begin(), request.messages.end());
   request.messages = messages;
+  if (!models.resolve(request.model).vision) {
+    withholdImages(messages, true);
+    co_return co_await models.complete(request, observer, stop);
+  }
   std::string refusal;
   try {
     co_return co_await models.complete(request, observer, stop);

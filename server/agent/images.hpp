@@ -15,6 +15,7 @@ bool withholdImages(std::span<model::Message> messages, bool all);
 
 /// Like `Models::complete`. If the provider refuses a request that has images, it is sent without
 /// the latest ones, and then without any. Whichever works is logged, and holds from then on.
+/// A model that is known not to read images is sent none.
 Task<model::Reply> completeWithImages(Session& session, model::Request request,
                                       const model::Observer& observer, int64_t seenSeq,
                                       std::stop_token stop);

@@ -1,5 +1,7 @@
 #include "server/agent/limits.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -31,6 +33,16 @@ size_t RepeatGuard::endStep() {
     if (matching % cycle == 0) most = std::max(most, 1 + matching / cycle);
   }
   return most;
+}
+
+void FlawGuard::addReply(const std::optional<std::string>& flaw) {
+  inARow_ = flaw ? inARow_ + 1 : 0;
+  if (!flaw || inARow_ < mostInARow) return;
+  throw Failure(Fault::ioError,
+                fmt::format("Stopped after {} replies in a row that could not be used. The last "
+                            "time, the model {}. Check it with `lockstep doctor --live`, or choose "
+                            "another.",
+                            inARow_, *flaw));
 }
 
 }  // namespace lockstep::agent

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,19 @@ class RepeatGuard {
   std::string step_;
   bool waiting_ = false;
   std::vector<std::string> steps_;
+};
+
+/// Gives a model whose reply could not be used a few more tries.
+class FlawGuard {
+ public:
+  static constexpr int mostInARow = 4;
+
+  /// Takes what was wrong with each reply, if anything. Throws `ioError` once the tries are used
+  /// up.
+  void addReply(const std::optional<std::string>& flaw);
+
+ private:
+  int inARow_ = 0;
 };
 
 }  // namespace lockstep::agent

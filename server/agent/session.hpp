@@ -25,6 +25,7 @@ class Session : public call::SessionContext {
   /// The files that it works on.
   virtual view::View& view() const = 0;
   virtual const std::optional<std::string>& model() const = 0;
+  virtual std::optional<config::Effort> effort() const = 0;
   /// The built-in tools and those of extensions.
   virtual Task<call::Toolset> tools(std::stop_token stop) = 0;
 

@@ -14,6 +14,8 @@ Options decodeOptions(const JsonReader& params) {
   if (params["mode"].present()) {
     options.mode = events::requireNamed<config::Mode>(params["mode"]);
   }
+  if (params["effort"].present())
+    options.effort = events::requireNamed<config::Effort>(params["effort"]);
   return options;
 }
 

@@ -15,6 +15,7 @@
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
 #include "server/cli/login.hpp"
+#include "server/cli/models.hpp"
 #include "server/cli/packages.hpp"
 #include "server/cli/proxy.hpp"
 #include "server/cli/web.hpp"
@@ -105,6 +106,7 @@ class CommandLine {
 
     CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
       if (mode_) run_.mode = config::modeNamed(*mode_);
+      if (effort_) run_.effort = config::effortNamed(*effort_);
       if (run_.prompt == "-") run_.prompt = readAll(STDIN_FILENO, "standard input");
       const Context context = Context::load();
       return terminal::runPrompt(context.paths, context.settings, context.root, run_);
@@ -113,6 +115,8 @@ class CommandLine {
     addOptional(run, "--mode", mode_, "What needs approval")
         ->check(CLI::IsMember(config::modeNames()));
     addOptional(run, "--model", run_.model, "PROVIDER/MODEL");
+    addOptional(run, "--effort", effort_, "How hard the model thinks")
+        ->check(CLI::IsMember(config::namesOf(config::Effort())));
     addOptional(run, "--resume", run_.resume, "Go on with this session");
     run.add_option("prompt", run_.prompt, "What to do, in quotes; - reads standard input")
         ->required();
@@ -150,9 +154,15 @@ class CommandLine {
   }
 
   void addSetUpCommands() {
-    add(app_, "doctor", "Check the sandbox, the model and the settings", [this] {
-      return runDoctor(Context::load(true), json_);
-    }).add_flag("--json", json_, "Print JSON");
+    CLI::App& doctor = add(app_, "doctor", "Check the sandbox, the model and the settings",
+                           [this] { return runDoctor(Context::load(true), json_, live_); });
+    doctor.add_flag("--json", json_, "Print JSON");
+    doctor.add_flag("--live", live_, "Also have the model call a tool, in two small requests");
+
+    CLI::App& models = add(app_, "models", "List the models, with their windows and prices",
+                           [this] { return runModels(Context::load(), refresh_, json_); });
+    models.add_flag("--refresh", refresh_, "First download the latest facts from models.dev");
+    models.add_flag("--json", json_, "Print JSON");
 
     CLI::App& login = add(app_, "login", "Store a provider's key",
                           [this] { return runLogin(Context::load(), name_, remove_); });
@@ -195,9 +205,12 @@ class CommandLine {
   AuditVerifyOptions verify_;
   AuditExportOptions export_;
   std::optional<std::string> mode_;
+  std::optional<std::string> effort_;
   /// The subcommand's session, provider or package.
   std::string name_;
   bool json_ = false;
+  bool live_ = false;
+  bool refresh_ = false;
   bool noOpen_ = false;
   bool remove_ = false;
   bool confirmed_ = false;

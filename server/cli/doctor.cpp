@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
@@ -10,6 +11,7 @@
 #include "server/config/check.hpp"
 #include "server/extensions/extensions.hpp"
 #include "server/front/terminal/terminal.hpp"
+#include "server/model/live_check.hpp"
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/session/project.hpp"
@@ -75,15 +77,20 @@ void listOrigins(const Json& values, const std::string& prefix, const config::Se
   }
 }
 
-Task<Diagnosis> examine(const Context& context) {
+Task<Diagnosis> examine(const Context& context, bool live) {
   const std::vector<Path> roots = {context.root};
   session::Project project(context.paths, context.settings, roots);
   Diagnosis diagnosis{.checks = settingsChecks(context)};
   diagnosis.checks.push_back(stateCheck(context.paths));
   const std::vector<Check> sandbox = co_await project.view().commands.checks();
-  const std::vector<Check> model = co_await project.models().check();
+  std::vector<Check> model = co_await project.models().check();
+  if (live && context.settings.errors.empty() && model.front().status != Check::Status::fault) {
+    const std::vector<Check> tried =
+        co_await model::checkLive(project.models(), context.settings.effort);
+    model.insert(model.end(), tried.begin(), tried.end());
+  }
   const std::vector<Check> extensions = co_await project.extensions().checks();
-  for (const auto* more : {&sandbox, &model, &extensions}) {
+  for (const auto* more : {&sandbox, &std::as_const(model), &extensions}) {
     diagnosis.checks.insert(diagnosis.checks.end(), more->begin(), more->end());
   }
   const commands::Status status = co_await project.view().commands.status();
@@ -122,8 +129,8 @@ void printDiagnosis(const Diagnosis& diagnosis) {
 
 }  // namespace
 
-int runDoctor(const Context& context, bool json) {
-  const Diagnosis diagnosis = async::run(examine(context));
+int runDoctor(const Context& context, bool json, bool live) {
+  const Diagnosis diagnosis = async::run(examine(context, live));
   const bool healthy =
       std::none_of(diagnosis.checks.begin(), diagnosis.checks.end(),
                    [](const Check& check) { return check.status == Check::Status::fault; });

@@ -90,6 +90,7 @@ class Caps {
     capBackends();
     capNetwork();
     capStartingMode();
+    capCost();
     forceRules();
     if (!team_.mcp && !valueAt("mcpServers").isNull()) overrule("mcpServers", Json::object());
     if (!team_.extensions && !valueAt("extensions").isNull())
@@ -159,6 +160,13 @@ class Caps {
   void capStartingMode() {
     const Mode wanted = modeNamed(valueAt("mode").text());
     if (const Mode mode = capMode(team_, wanted); mode != wanted) overrule("mode", modeName(mode));
+  }
+
+  void capCost() {
+    const Json& most = policy_["maxCost"];
+    const Json& wanted = valueAt("maxCost");
+    if (most.isNumber() && (wanted.isNull() || wanted.number() > most.number()))
+      overrule("maxCost", most);
   }
 
   void forceRules() {

@@ -32,7 +32,10 @@ ProviderSettings decodeProvider(const JsonReader& input, const Paths& paths) {
                             .maxOutputTokens = input["maxOutputTokens"].optionalInteger(),
                             .headers = textsByName(input["headers"].json()),
                             .extraBody = input["extraBody"].json(),
-                            .httpProxy = input["httpProxy"].optionalText()};
+                            .httpProxy = input["httpProxy"].optionalText(),
+                            .auth = input["auth"].optionalText(),
+                            .region = input["region"].optionalText(),
+                            .project = input["project"].optionalText()};
   if (input["caFile"].present()) {
     provider.caFile = resolveSettingPath(input["caFile"].text(), paths, paths.config);
   }
@@ -101,6 +104,8 @@ void decodeValues(Settings& settings, const Paths& paths, const Path& root) {
   settings.keyProxy = input["keyProxy"].booleanOr(false);
   settings.mode = modeNamed(input["mode"].json().text());
   settings.maxSteps = input["maxSteps"].json().integer(settings.maxSteps);
+  settings.effort = effortNamed(input["effort"].json().text());
+  if (input["maxCost"].present()) settings.maxCost = input["maxCost"].number();
   settings.mergeStaleEdits = input["edits"]["onStale"].json() == "merge";
   assignSeconds(settings.editorTimeout, input["edits"]["editorTimeout"]);
   for (const JsonReader& rule : input["rules"].optionalItems()) {

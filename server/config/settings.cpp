@@ -1,5 +1,7 @@
 #include "server/config/settings.hpp"
 
+#include <algorithm>
+
 #include "base/failure.hpp"
 #include "base/text.hpp"
 
@@ -19,6 +21,18 @@ const std::vector<std::string>& namesOf(Decision /*type*/) {
 
 std::string_view decisionName(Decision decision) {
   return namesOf(decision).at(static_cast<size_t>(decision));
+}
+
+const std::vector<std::string>& namesOf(Effort /*type*/) {
+  static const std::vector<std::string> names = {"off", "low", "medium", "high", "max"};
+  return names;
+}
+
+std::optional<Effort> effortNamed(std::string_view name) {
+  const std::vector<std::string>& names = namesOf(Effort());
+  const auto found = std::find(names.begin(), names.end(), name);
+  if (found == names.end()) return std::nullopt;
+  return static_cast<Effort>(found - names.begin());
 }
 
 void Settings::requireValid() const {

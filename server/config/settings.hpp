@@ -15,6 +15,8 @@ namespace lockstep::config {
 /// From the loosest to the tightest.
 enum class Mode { automatic, ask, plan };
 enum class Decision { allow, ask, deny };
+/// How hard a model thinks.
+enum class Effort { off, low, medium, high, max };
 
 std::string_view modeName(Mode mode);
 std::string_view decisionName(Decision decision);
@@ -22,6 +24,9 @@ std::string_view decisionName(Decision decision);
 const std::vector<std::string>& modeNames();
 inline const std::vector<std::string>& namesOf(Mode /*type*/) { return modeNames(); }
 const std::vector<std::string>& namesOf(Decision /*type*/);
+const std::vector<std::string>& namesOf(Effort /*type*/);
+/// Nothing if it is not one of the names.
+std::optional<Effort> effortNamed(std::string_view name);
 
 /// What the user wrote for one provider. A preset of the same name fills in what is missing.
 struct ProviderSettings {
@@ -37,6 +42,9 @@ struct ProviderSettings {
   Json extraBody;
   std::optional<std::string> httpProxy;
   std::optional<Path> caFile;
+  std::optional<std::string> auth;
+  std::optional<std::string> region;
+  std::optional<std::string> project;
   int maxRetries = 4;
   /// How long a stream may stay silent.
   std::chrono::milliseconds stallTimeout = std::chrono::minutes(5);
@@ -101,6 +109,9 @@ struct Settings {
   bool keyProxy = false;
   Mode mode = Mode::automatic;
   int64_t maxSteps = 200;
+  std::optional<Effort> effort;
+  /// US dollars in one turn.
+  std::optional<double> maxCost;
   bool mergeStaleEdits = false;
   /// How long to wait for the editor to answer `workspace/applyEdit`.
   std::chrono::milliseconds editorTimeout = std::chrono::seconds(10);

@@ -28,6 +28,10 @@ Json noLooser(const std::string& key, const Json& wanted, const Json& current) {
     tightens = modeNamed(wanted.text()) >= modeNamed(current.text());
   } else if (key == "maxSteps") {
     tightens = wanted.integer() <= current.integer(Settings().maxSteps);
+  } else if (key == "maxCost") {
+    tightens = current.isNull() || wanted.number() <= current.number();
+  } else if (key == "effort") {
+    tightens = effortNamed(wanted.text()) <= effortNamed(current.text()).value_or(Effort::medium);
   } else if (key == "edits.onStale") {
     tightens = wanted == "reject";
   } else if (key == "sandbox.backend") {

@@ -119,19 +119,48 @@ struct ModelMessage {
   }
 };
 
+/// What some requests cost together.
+struct Spending {
+  /// In US dollars.
+  double cost = 0;
+  /// Some had no known price, and are not in `cost`.
+  bool incomplete = false;
+
+  void fields(auto& f) {
+    f("cost", cost);
+    f.unlessEmpty("incomplete", incomplete);
+  }
+};
+
 /// In tokens.
 struct ModelUsage {
   static constexpr std::string_view type = "model.usage";
 
-  /// Includes `cached`.
+  /// Includes `cached` and `cacheWrite`.
   int64_t input = 0;
   int64_t output = 0;
   int64_t cached = 0;
+  int64_t cacheWrite = 0;
+  /// In US dollars. Nothing if the price is unknown.
+  std::optional<double> cost;
+  /// So far, this request included.
+  Spending turn;
+  Spending session;
+  /// Set if the request carried the conversation, which now fills `input + output` of this.
+  std::optional<int64_t> contextWindow;
+  /// The totals and the context's fullness, for a status line.
+  std::string summary;
 
   void fields(auto& f) {
     f("input", input);
     f("output", output);
     f("cached", cached);
+    f("cacheWrite", cacheWrite);
+    f("cost", cost);
+    f("turn", turn);
+    f("session", session);
+    f("contextWindow", contextWindow);
+    f("summary", summary);
   }
 };
 

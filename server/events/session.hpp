@@ -28,11 +28,13 @@ struct SessionConfigured {
   config::Mode mode = config::Mode::automatic;
   std::optional<std::string> model;
   std::string title;
+  std::optional<config::Effort> effort;
 
   void fields(auto& f) {
     f("mode", mode);
     f.nullable("model", model);
     f("title", title);
+    f("effort", effort);
   }
 };
 

@@ -19,6 +19,14 @@ struct Header {
   std::string value;
 };
 
+/// For AWS Signature Version 4.
+struct AwsSigner {
+  std::string region;
+  std::string service;
+  std::string accessKeyId;
+  std::string secretAccessKey;
+};
+
 struct Request {
   std::string method = "GET";
   /// http or https only. Certificates are always verified.
@@ -33,6 +41,7 @@ struct Request {
   std::optional<Path> unixSocket;
   /// How long a wait for the headers, or for more of the body, may last.
   std::chrono::milliseconds stallTimeout = std::chrono::minutes(5);
+  std::optional<AwsSigner> signer;
 };
 
 /// There was no answer, or it broke off.

@@ -58,8 +58,16 @@ void Transfer::setMessage() {
     if (list == nullptr) throw std::bad_alloc();
     if (!headerList_) headerList_.reset(list);
   };
-  // Asking leave to send a large body would cost a round trip.
-  append("Expect:");
+  if (const std::optional<AwsSigner>& signer = request_->signer) {
+    set(CURLOPT_AWS_SIGV4, fmt::format("aws:amz:{}:{}", signer->region, signer->service).c_str());
+    set(CURLOPT_USERNAME, signer->accessKeyId.c_str());
+    set(CURLOPT_PASSWORD, signer->secretAccessKey.c_str());
+    // libcurl 7.88 would sign the header below and then not send it, which breaks the signature.
+    set(CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
+  } else {
+    // Asking leave to send a large body would cost a round trip.
+    append("Expect:");
+  }
   for (const auto& [name, value] : request_->headers) {
     if (hasLineBreak(name) || hasLineBreak(value)) {
       throw TransportFailure(Kind::unusable, fmt::format("The header {} has a line break in it.",

@@ -94,8 +94,7 @@ class AnthropicHistory {
 }  // namespace
 
 Json encodeAnthropic(const Target& target, const Request& request) {
-  Json body{
-      {"model", target.model}, {"stream", true}, {"max_tokens", target.provider.maxOutputTokens}};
+  Json body{{"model", target.model}, {"stream", true}, {"max_tokens", target.replyTokens()}};
   for (const ToolDefinition& tool : request.tools) {
     body.edit("tools").push({{"name", tool.name},
                              {"description", tool.description},

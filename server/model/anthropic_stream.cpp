@@ -64,11 +64,14 @@ class AnthropicDecoder final : public Decoder {
   void takeStop(const Json& delta) {
     const std::string& reason = delta["stop_reason"].text();
     stopped_ = stopped_ || !reason.empty();
-    if (reason == "max_tokens" || reason == "model_context_window_exceeded") markCutOff();
     if (reason == "schema_enforcement_failed") markCallsUnfit();
-    if (reason == "refusal") {
+    if (reason == "max_tokens" || reason == "model_context_window_exceeded") {
+      markCutOff();
+    } else if (reason == "refusal") {
       markRefused();
       if (text().empty()) addText(delta["stop_details"]["explanation"].text());
+    } else if (!reason.empty() && reason != "end_turn" && reason != "stop_sequence") {
+      markOddEnding(reason);
     }
   }
 
@@ -84,7 +87,8 @@ class AnthropicDecoder final : public Decoder {
     update(output_, "output_tokens");
     setUsage({.input = uncached_ + cacheWrites_ + cacheReads_,
               .output = output_,
-              .cached = cacheReads_});
+              .cached = cacheReads_,
+              .cacheWrite = cacheWrites_});
   }
 
   bool mayStopHere() const override { return stopped_; }

@@ -129,8 +129,7 @@ Json encodeChat(const Target& target, const Request& request) {
   Json body{{"model", target.model}, {"stream", true}};
   // Mistral rejects the option, and sends the usage anyway.
   if (provider.dialect != Dialect::mistral) body.set("stream_options", {{"include_usage", true}});
-  body.setIfPresent(openai ? "max_completion_tokens" : "max_tokens",
-                    provider.settings.maxOutputTokens);
+  body.setIfPresent(openai ? "max_completion_tokens" : "max_tokens", target.outputLimit());
   if (openai && !request.cacheKey.empty()) body.set("prompt_cache_key", request.cacheKey);
   for (const ToolDefinition& tool : request.tools) {
     Json function{

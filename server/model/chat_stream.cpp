@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.hpp"
 #include "server/model/decoder.hpp"
 
 namespace lockstep::model {
@@ -14,7 +15,9 @@ class ChatDecoder final : public Decoder {
       return;
     }
     for (const auto& [key, value] : choice["delta"].members()) takeDelta(key, value);
-    takeFinish(choice["finish_reason"].text());
+    // OpenRouter calls this an error, and keeps Gemini's own reason beside it.
+    const std::string& native = choice["native_finish_reason"].text();
+    takeFinish(native == "MALFORMED_FUNCTION_CALL" ? native : choice["finish_reason"].text());
     if (chunk["usage"].isObject()) takeUsage(chunk["usage"]);
   }
 
@@ -96,11 +99,28 @@ class ChatDecoder final : public Decoder {
   void takeFinish(const std::string& reason) {
     if (reason.empty()) return;
     finished_ = true;
-    if (reason == "length" || reason == "model_length") markCutOff();
-    if (reason == "content_filter") markRefused();
-    if (reason == "error" || reason == "insufficient_system_resource") {
+    const auto isOneOf = [lower = asciiLower(reason)](std::initializer_list<const char*> names) {
+      return std::ranges::count(names, lower) > 0;
+    };
+    if (isOneOf({"length", "model_length", "max_tokens"})) {
+      markCutOff();
+    } else if (isOneOf(
+                   {"content_filter", "safety", "recitation", "prohibited_content", "refusal"})) {
+      markRefused();
+    } else if (isOneOf({"error", "insufficient_system_resource"})) {
       fail({.message = "the reply ended with the reason " + reason, .type = "server_error"});
+    } else if (!isOneOf(
+                   {"stop", "eos", "eos_token", "end", "end_turn", "stop_sequence", "complete"})) {
+      markOddEnding(reason);
     }
+  }
+
+  /// With the user's own key, OpenRouter's charge is only its fee.
+  static std::optional<double> chargeIn(const Json& usage) {
+    if (!usage["cost"].isNumber()) return std::nullopt;
+    const Json& upstream = usage["cost_details"]["upstream_inference_cost"];
+    return std::clamp(usage["cost"].number() + (usage["is_byok"].boolean() ? upstream.number() : 0),
+                      0.0, 1e9);
   }
 
   void takeUsage(const Json& usage) {
@@ -110,7 +130,9 @@ class ChatDecoder final : public Decoder {
               .output = std::max(tokenCount(usage["completion_tokens"]),
                                  tokenCount(usage["total_tokens"]) - input),
               .cached = std::max(tokenCount(usage["prompt_tokens_details"]["cached_tokens"]),
-                                 tokenCount(usage["prompt_cache_hit_tokens"]))});
+                                 tokenCount(usage["prompt_cache_hit_tokens"])),
+              .cacheWrite = tokenCount(usage["prompt_tokens_details"]["cache_write_tokens"]),
+              .cost = chargeIn(usage)});
   }
 
   bool mayStopHere() const override { return finished_; }

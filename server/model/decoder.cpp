@@ -29,6 +29,8 @@ void parseArguments(std::string_view text, ToolCall& call) {
   if (trim(text).empty()) return;
   try {
     Json arguments = Json::parse(text);
+    // Small models quote the whole object.
+    if (arguments.isString()) arguments = Json::tryParse(arguments.text()).value_or(arguments);
     if (!arguments.isObject()) {
       call.defect = fmt::format("The arguments must be a JSON object, but they are {}.",
                                 arguments.typeName());
@@ -97,6 +99,11 @@ void Decoder::take(const http::SseEvent& event, bool mayBeTorn) {
   }
 }
 
+void Decoder::end() {
+  ended_ = true;
+  inlineReasoning_.finish(text_, reasoning_);
+}
+
 void Decoder::fail(ProviderError error) {
   error_ = std::move(error);
   end();
@@ -127,8 +134,18 @@ ToolCall Decoder::finishCall(const PartialCall& partial) const {
   return call;
 }
 
+std::optional<std::string> Decoder::flawOf(const AssistantMessage& message) const {
+  if (refused_ || !message.toolCalls.empty()) return std::nullopt;
+  if (!oddEnding_.empty())
+    return fmt::format("stopped with the reason \"{}\" and no call", firstLine(oddEnding_, 80));
+  if (!trim(message.text).empty()) return std::nullopt;
+  return cutOff_ ? "reached the output limit before answering" : "sent an empty reply";
+}
+
 Reply Decoder::reply(const Target& target) const {
   Reply reply{.message = {.text = text_, .reasoning = reasoning_}, .usage = usage_};
+  if (target.provider.api == Api::chat)
+    InlineReasoning::splitAtLoneClosingTag(reply.message.text, reply.message.reasoning);
   std::set<std::string> ids;
   for (const PartialCall& partial : calls_) {
     ToolCall call = finishCall(partial);
@@ -142,6 +159,7 @@ Reply Decoder::reply(const Target& target) const {
   if (!calls_.empty()) reply.stopReason = StopReason::toolCalls;
   if (cutOff_) reply.stopReason = StopReason::length;
   if (refused_) reply.stopReason = StopReason::refusal;
+  reply.flaw = flawOf(reply.message);
   return reply;
 }
 

@@ -7,6 +7,7 @@
 
 #include "server/http/sse.hpp"
 #include "server/model/errors.hpp"
+#include "server/model/inline_reasoning.hpp"
 #include "server/model/provider.hpp"
 #include "server/model/types.hpp"
 
@@ -55,7 +56,7 @@ class Decoder {
   /// Adds what the next request must send back.
   virtual void saveProviderData(Json& data) const = 0;
 
-  void addText(std::string_view text) { text_ += text; }
+  void addText(std::string_view text) { inlineReasoning_.feed(text, text_, reasoning_); }
   void addReasoning(std::string_view text) { reasoning_ += text; }
   /// Returns its position in `calls()`.
   size_t addCall(PartialCall call);
@@ -64,17 +65,24 @@ class Decoder {
   void markCutOff() { cutOff_ = true; }
   void markRefused() { refused_ = true; }
   void markCallsUnfit() { callsUnfit_ = true; }
-  void end() { ended_ = true; }
+  /// It stopped for a reason that does not say that the model was done.
+  void markOddEnding(std::string reason) { oddEnding_ = std::move(reason); }
+  void end();
+  /// Becomes the error unless a better one follows.
+  void expectError(ProviderError error) { error_ = std::move(error); }
   void fail(ProviderError error);
 
  private:
   void take(const http::SseEvent& event, bool mayBeTorn);
   ToolCall finishCall(const PartialCall& partial) const;
+  std::optional<std::string> flawOf(const AssistantMessage& message) const;
 
   http::SseParser parser_;
   size_t streamBytes_ = 0;
   std::string text_;
   std::string reasoning_;
+  InlineReasoning inlineReasoning_;
+  std::string oddEnding_;
   std::vector<PartialCall> calls_;
   std::optional<Usage> usage_;
   std::optional<ProviderError> error_;

@@ -4,6 +4,8 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "server/model/effort.hpp"
+#include "server/model/tool_schema.hpp"
 
 namespace lockstep::model {
 namespace {
@@ -27,10 +29,55 @@ Json encodeInApi(const Target& target, const Request& request) {
   return encodeChat(target, request);
 }
 
+/// The messages without the signatures that the provider has refused, now or earlier. Nothing if
+/// it has refused none.
+std::optional<std::vector<Message>> withoutRefusedSignatures(std::span<const Message> messages,
+                                                             const Target& target, bool all) {
+  const Replay replay(target);
+  size_t end = all ? messages.size() : 0;
+  for (size_t index = end; index < messages.size(); ++index) {
+    const auto* reply = std::get_if<AssistantMessage>(&messages[index]);
+    if (reply != nullptr && replay.ownData(*reply).contains(dropsEarlierSignatures)) end = index;
+  }
+  if (end == 0) return std::nullopt;
+  std::vector<Message> kept(messages.begin(), messages.end());
+  for (Message& message : std::span(kept).first(end)) {
+    if (auto* reply = std::get_if<AssistantMessage>(&message)) reply->providerData = nullptr;
+  }
+  return kept;
+}
+
+Target withLowerOutputLimit(Target target) {
+  // Anthropic's API needs a limit, and every model that it serves takes this one.
+  constexpr int64_t safeLimit = 8192;
+  if (target.configured.maxOutputTokens) return target;
+  target.facts.maxOutputTokens.reset();
+  if (target.provider.api == Api::anthropic) target.facts.maxOutputTokens = safeLimit;
+  return target;
+}
+
 }  // namespace
 
-Json encodeRequest(const Target& target, const Request& request) {
-  Json body = encodeInApi(target, request);
+Json encodeRequest(const Target& target, const Request& request, const Concessions& concessions) {
+  std::vector<ToolDefinition> tools;
+  tools.reserve(request.tools.size());
+  for (const ToolDefinition& tool : request.tools) {
+    tools.push_back(concessions.schemas.contains(tool.name) ? withSchemaInWords(tool)
+                                                            : adaptTool(tool, target));
+  }
+  Request fitted = request;
+  fitted.tools = tools;
+  const auto messages = withoutRefusedSignatures(request.messages, target, concessions.signatures);
+  if (messages) fitted.messages = *messages;
+
+  Json body = encodeInApi(concessions.outputLimit ? withLowerOutputLimit(target) : target, fitted);
+  if (!concessions.effort) addEffort(body, target, request.effort);
+  if (concessions.reasoningSummary && body.contains("reasoning"))
+    body.edit("reasoning").erase("summary");
+  if (target.provider.dialect == Dialect::vertex) {
+    body.erase("model");
+    body.set("anthropic_version", "vertex-2023-10-16");
+  }
   for (const auto& [key, value] : target.provider.settings.extraBody.members()) {
     if (value.isNull()) {
       body.erase(key);

@@ -5,13 +5,15 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "server/model/concessions.hpp"
 #include "server/model/provider.hpp"
 #include "server/model/types.hpp"
 
 namespace lockstep::model {
 
 /// The body of a streaming request in the target's API.
-Json encodeRequest(const Target& target, const Request& request);
+Json encodeRequest(const Target& target, const Request& request,
+                   const Concessions& concessions = {});
 
 Json encodeChat(const Target& target, const Request& request);
 Json encodeResponses(const Target& target, const Request& request);

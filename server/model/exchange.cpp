@@ -37,11 +37,6 @@ class DeltaRelay {
   size_t seen_ = 0;
 };
 
-ProviderError errorInBody(const std::string& body) {
-  const std::optional<Json> json = Json::tryParse(body);
-  return json ? ProviderError::from(*json) : ProviderError{.message = body};
-}
-
 std::optional<std::chrono::milliseconds> requestedWait(const http::Response& response) {
   if (const auto wait = http::parseRetryAfter(response.header("retry-after-ms").value_or(""))) {
     return *wait / 1000;
@@ -49,9 +44,7 @@ std::optional<std::chrono::milliseconds> requestedWait(const http::Response& res
   return http::parseRetryAfter(response.header("retry-after").value_or(""));
 }
 
-bool statusMayPass(int status) {
-  return status == 408 || status == 409 || status == 429 || status >= 500;
-}
+bool statusMayPass(int status) { return status == 408 || status == 409 || status >= 500; }
 
 }  // namespace
 
@@ -75,17 +68,23 @@ std::string explainTransport(const http::TransportFailure& failure, const Provid
 Task<Reply> Exchange::complete(const Target& target, const std::string& body,
                                const Observer& observer, std::stop_token stop) {
   try {
-    http::Response response = co_await open(Route::complete, body, stop);
+    http::Response response = co_await open(Route::complete, target.model, body, stop);
     co_return co_await stream(target, std::move(response), observer, stop);
   } catch (const http::TransportFailure& failure) {
     rejectTransport(failure);
+  } catch (const Rejection& rejection) {
+    if (!rejection.error().isMalformedCall()) throw;
+    const std::string reason = quote(rejection.error().message);
+    co_return Reply{.flaw = fmt::format("wrote a tool call that {} could not read ({})",
+                                        provider_->name,
+                                        std::string_view(reason).substr(0, reason.size() - 1))};
   }
 }
 
-Task<std::vector<std::string>> Exchange::list(std::stop_token stop) {
+Task<Json> Exchange::ask(Route route, const std::string& model, std::stop_token stop) {
   std::string body;
   try {
-    http::Response response = co_await open(Route::list, body, stop);
+    http::Response response = co_await open(route, model, body, stop);
     body = co_await response.readAll(longestModelList, stop);
   } catch (const http::TransportFailure& failure) {
     rejectTransport(failure);
@@ -97,25 +96,12 @@ Task<std::vector<std::string>> Exchange::list(std::stop_token stop) {
                               provider_->name, longestModelList >> 20));
   }
   const auto parse = [&] { return Json::tryParse(body).value_or(Json()); };
-  const Json answer = co_await async::offload(parse);
-  if (!answer.isArray() && !answer.contains("data")) {
-    throw Failure(
-        Fault::ioError,
-        fmt::format("{0} sent no list of models. Check `providers.{0}.baseUrl`.", provider_->name));
-  }
-  std::vector<std::string> names;
-  for (const Json& entry : (answer.isArray() ? answer : answer["data"]).items()) {
-    std::string_view name = entry["id"].text();
-    if (provider_->dialect == Dialect::gemini && name.starts_with("models/")) {
-      name.remove_prefix(name.find('/') + 1);
-    }
-    if (!name.empty()) names.push_back(redactor_->redacted(std::string(name)));
-  }
-  co_return names;
+  co_return co_await async::offload(parse);
 }
 
-Task<http::Response> Exchange::open(Route route, const std::string& body, std::stop_token stop) {
-  http::Response response = co_await gateway_->send(*provider_, route, body, stop);
+Task<http::Response> Exchange::open(Route route, const std::string& model, const std::string& body,
+                                    std::stop_token stop) {
+  http::Response response = co_await gateway_->send(*provider_, route, model, body, stop);
   if (response.status() < 300) co_return response;
   std::string explanation;
   const async::Deadline patience(stop, std::chrono::seconds(10));
@@ -149,7 +135,7 @@ Task<Reply> Exchange::stream(const Target& target, http::Response response,
   const bool isStream =
       asciiLower(response.header("content-type").value_or("")).starts_with("text/event-stream");
   if (!decoder->sawEvents() && !isStream) {
-    error = errorInBody(beforeEvents);
+    error = ProviderError::fromText(beforeEvents);
     error->message = fmt::format(
         "it sent no event stream, so check `providers.{}.baseUrl` and `api`. It said: {}", name,
         error->message);
@@ -157,10 +143,12 @@ Task<Reply> Exchange::stream(const Target& target, http::Response response,
   if (error) {
     const std::string message =
         fmt::format("{} failed in its reply: {}", name, quote(error->message));
+    if (error->isMalformedCall()) throw Rejection(message, *error);
     if (error->isOverflow()) throw ContextOverflow(message);
-    if (error->mentionsImages()) throw RequestRefused(message);
-    if (error->mayPass()) throw PassingFailure(message);
-    throw Failure(Fault::ioError, message);
+    if (error->mentions({"image"}) && !error->isRateLimit()) throw Rejection(message, *error);
+    if (error->mayPass()) throw PassingFailure(message, error->wait);
+    if (!decoder->sawEvents()) throw Failure(Fault::ioError, message);
+    throw Rejection(message, *error);
   }
   if (!decoder->ended())
     throw PassingFailure(fmt::format("The reply from {} broke off before its end.", name));
@@ -172,18 +160,24 @@ Task<Reply> Exchange::stream(const Target& target, http::Response response,
 
 void Exchange::rejectStatus(const http::Response& response, const std::string& body) const {
   const int status = response.status();
-  const ProviderError error = errorInBody(body);
+  const ProviderError error = ProviderError::fromText(body);
   const std::string message = fmt::format(
       "{} answered HTTP {}{}{}", provider_->name, status,
       trim(error.message).empty() ? "." : ": " + quote(error.message), adviceFor(response));
-  if (status == 413 || (status != 429 && error.isOverflow())) throw ContextOverflow(message);
+  if (error.isMalformedCall()) throw Rejection(message, error);
+  const bool refused = status == 400 || status == 413 || status == 422;
+  // Groq answers 413 to a request that is over its tokens for a minute.
+  const bool rateLimit = status == 429 || (refused && error.isRateLimit());
+  if (!rateLimit && status != 401 && (status == 413 || error.isOverflow()))
+    throw ContextOverflow(message);
   const std::optional<std::string> verdict = response.header("x-should-retry");
   // OpenRouter answers 404, and llama.cpp 500, to an image that the model cannot take.
-  const bool refused = status == 400 || status == 422 || (status != 429 && error.mentionsImages());
-  if (refused && verdict != "true") throw RequestRefused(message);
+  if (!rateLimit && verdict != "true" && (refused || error.mentions({"image"})))
+    throw Rejection(message, error);
   if (verdict == "true" ||
-      (verdict != "false" && statusMayPass(status) && !error.isOutOfCredit())) {
-    throw PassingFailure(message, requestedWait(response));
+      (verdict != "false" && (rateLimit || statusMayPass(status)) && !error.isOutOfCredit())) {
+    const std::optional<std::chrono::milliseconds> wait = requestedWait(response);
+    throw PassingFailure(message, wait ? wait : error.wait);
   }
   throw Failure(Fault::ioError, message);
 }

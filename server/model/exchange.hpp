@@ -1,11 +1,13 @@
 #pragma once
 
 #include <chrono>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "server/model/errors.hpp"
 #include "server/model/gateway.hpp"
 #include "server/model/types.hpp"
 
@@ -25,6 +27,19 @@ class PassingFailure : public Failure {
   std::optional<std::chrono::milliseconds> wait_;
 };
 
+/// A refusal with the provider's own error, which may point to a remedy.
+class Rejection : public RequestRefused {
+ public:
+  Rejection(const std::string& message, ProviderError error)
+      : RequestRefused(message), error_(std::make_shared<const ProviderError>(std::move(error))) {}
+
+  const ProviderError& error() const { return *error_; }
+
+ private:
+  // Shared, so that copying the exception cannot throw.
+  std::shared_ptr<const ProviderError> error_;
+};
+
 /// Single tries at one provider. Each fault becomes a `Failure` that says what to do about it, with
 /// no key in it: a `PassingFailure` if it is worth another try.
 class Exchange {
@@ -35,11 +50,12 @@ class Exchange {
 
   Task<Reply> complete(const Target& target, const std::string& body, const Observer& observer,
                        std::stop_token stop);
-  /// The provider's own names for its models.
-  Task<std::vector<std::string>> list(std::stop_token stop);
+  /// For the routes that answer with JSON. Null if the answer is something else.
+  Task<Json> ask(Route route, const std::string& model, std::stop_token stop);
 
  private:
-  Task<http::Response> open(Route route, const std::string& body, std::stop_token stop);
+  Task<http::Response> open(Route route, const std::string& model, const std::string& body,
+                            std::stop_token stop);
   Task<Reply> stream(const Target& target, http::Response response, const Observer& observer,
                      std::stop_token stop);
 

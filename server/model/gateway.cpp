@@ -6,36 +6,25 @@
 #include <utility>
 
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "server/model/proxy_request.hpp"
 
 namespace lockstep::model {
 namespace {
 
-std::string urlFor(const Provider& provider, Route route) {
-  std::string_view path = "/chat/completions";
-  if (provider.api == Api::responses) path = "/responses";
-  if (provider.api == Api::anthropic) path = "/messages";
-  if (route == Route::list) path = "/models";
-  // Some gateways want a query, such as an API version, on every URL.
-  std::string url = provider.baseUrl;
-  url.insert(std::min(url.find('?'), url.size()), path);
-  if (route == Route::list && provider.api == Api::anthropic) {
-    url += url.find('?') == std::string::npos ? "?limit=1000" : "&limit=1000";
-  }
-  return url;
-}
-
-std::vector<http::Header> headersFor(const Provider& provider, Route route,
-                                     const std::string& key) {
+std::vector<http::Header> headersFor(const Provider& provider, Route route, bool hasBody,
+                                     const Keyring::Credential& credential) {
   std::vector<http::Header> headers;
-  if (route == Route::complete) {
-    headers = {{"content-type", "application/json"}, {"accept", "text/event-stream"}};
-  }
-  if (provider.api == Api::anthropic) {
+  if (hasBody) headers.push_back({"content-type", "application/json"});
+  if (route == Route::complete) headers.push_back({"accept", "text/event-stream"});
+  if (provider.api == Api::anthropic && provider.dialect != Dialect::vertex)
     headers.push_back({"anthropic-version", "2023-06-01"});
-    if (!key.empty()) headers.push_back({"x-api-key", key});
-  } else if (!key.empty()) {
-    headers.push_back({"authorization", "Bearer " + key});
+  if (!credential.sessionToken.empty())
+    headers.push_back({"x-amz-security-token", credential.sessionToken});
+  if (!credential.key.empty() && credential.accessKeyId.empty()) {
+    headers.push_back(provider.auth == Auth::apiKeyHeader
+                          ? http::Header{"x-api-key", credential.key}
+                          : http::Header{"authorization", "Bearer " + credential.key});
   }
   for (const auto& own : provider.settings.headers) {
     std::erase_if(headers,
@@ -43,6 +32,18 @@ std::vector<http::Header> headersFor(const Provider& provider, Route route,
     headers.push_back({own.first, own.second});
   }
   return headers;
+}
+
+http::AwsSigner signerFor(const Provider& provider, const Keyring::Credential& credential) {
+  const std::string& region = provider.region;
+  if (region.empty() || urlSegment(region) != region) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("Set `providers.{}.region` or AWS_REGION to the region to sign for, "
+                              "such as us-east-1.",
+                              provider.name));
+  }
+  const bool runtime = Url::parse(provider.baseUrl).hostAndPort.starts_with("bedrock-runtime");
+  return {region, runtime ? "bedrock" : "bedrock-mantle", credential.accessKeyId, credential.key};
 }
 
 http::Request requestFor(const Provider& provider, Route route, const std::string& body) {
@@ -60,6 +61,7 @@ Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths&
     : way_(way),
       settings_(&settings),
       paths_(&paths),
+      redactor_(&redactor),
       keyring_(paths, redactor, std::move(untrusted)) {
   keyring_.learnAmbientKeys(settings);
   if (way == Way::direct) keyring_.learnLogins();
@@ -83,6 +85,8 @@ std::optional<std::string> Gateway::keyOrigin(const Provider& provider) const {
 }
 
 bool Gateway::canUsePreset(const std::string& name) const {
+  // A cloud's credentials are often there for other work.
+  if (isCloudPreset(name)) return false;
   try {
     return keyOrigin(findProvider(*settings_, name)).has_value();
   } catch (const Failure& failure) {
@@ -111,29 +115,38 @@ Task<std::vector<std::string>> Gateway::providersInUse(std::stop_token stop) {
   co_return names;
 }
 
-Task<http::Response> Gateway::send(const Provider& provider, Route route, const std::string& body,
-                                   std::stop_token stop) {
+Task<http::Response> Gateway::send(const Provider& provider, Route route, const std::string& model,
+                                   const std::string& body, std::stop_token stop) {
   if (way_ == Way::keyProxy) {
     http::Request request = requestFor(provider, route, body);
-    request.url = "/provider";
+    request.url = proxyPaths.at(static_cast<size_t>(route));
     request.headers.push_back({std::string(providerHeader), provider.name});
+    if (!model.empty()) request.headers.push_back({std::string(modelHeader), urlSegment(model)});
     co_return co_await sendToProxy(std::move(request), stop);
   }
-  http::Response response = co_await sendWithKey(provider, route, body, stop);
-  // A command may print a token that expires.
-  if (response.status() == 401 && keyring_.forget(provider)) {
+  http::Response response = co_await sendWithKey(provider, route, model, body, stop);
+  // A command may print a token that expires, which AWS answers with 403.
+  if ((response.status() == 401 || response.status() == 403) && keyring_.forget(provider)) {
     release(std::move(response));
-    response = co_await sendWithKey(provider, route, body, stop);
+    response = co_await sendWithKey(provider, route, model, body, stop);
   }
   co_return response;
 }
 
 Task<http::Response> Gateway::sendWithKey(const Provider& provider, Route route,
-                                          const std::string& body, std::stop_token stop) {
-  const std::string key = co_await keyring_.keyFor(provider, stop);
+                                          const std::string& model, const std::string& body,
+                                          std::stop_token stop) {
+  const Keyring::Credential credential = co_await keyring_.keyFor(provider, stop);
   http::Request request = requestFor(provider, route, body);
-  request.url = urlFor(provider, route);
-  request.headers = headersFor(provider, route, key);
+  if (route == Route::ollamaDetails || route == Route::ollamaLoad) {
+    request.method = "POST";
+    request.body = Json{{"model", model}, {"stream", false}}.dump();
+  }
+  // The command may have printed a new key since the body was redacted.
+  if (provider.settings.apiKeyCommand) redactor_->redact(request.body);
+  request.url = urlFor(provider, route, model);
+  request.headers = headersFor(provider, route, request.method == "POST", credential);
+  if (!credential.accessKeyId.empty()) request.signer = signerFor(provider, credential);
   request.proxy = provider.settings.httpProxy;
   request.caFile = provider.settings.caFile;
   co_return co_await client_.send(std::move(request), std::move(stop));

@@ -6,11 +6,9 @@
 
 #include "server/http/client.hpp"
 #include "server/model/keyring.hpp"
+#include "server/model/route.hpp"
 
 namespace lockstep::model {
-
-/// All that can be asked of a provider.
-enum class Route { complete, list };
 
 /// Takes requests to providers, and is the one place where a key joins a request.
 class Gateway {
@@ -34,21 +32,23 @@ class Gateway {
   /// The providers that are in the settings, have a key, or serve the settings' model.
   Task<std::vector<std::string>> providersInUse(std::stop_token stop);
 
-  Task<http::Response> send(const Provider& provider, Route route, const std::string& body,
-                            std::stop_token stop);
+  /// Only `complete` takes a body.
+  Task<http::Response> send(const Provider& provider, Route route, const std::string& model,
+                            const std::string& body, std::stop_token stop);
   void release(http::Response response) { client_.release(std::move(response)); }
   Task<> close() { return client_.close(); }
 
  private:
   /// Whether it has a key, and the team policy allows it.
   bool canUsePreset(const std::string& name) const;
-  Task<http::Response> sendWithKey(const Provider& provider, Route route, const std::string& body,
-                                   std::stop_token stop);
+  Task<http::Response> sendWithKey(const Provider& provider, Route route, const std::string& model,
+                                   const std::string& body, std::stop_token stop);
   Task<http::Response> sendToProxy(http::Request request, std::stop_token stop);
 
   Way way_;
   const config::Settings* settings_;
   const config::Paths* paths_;
+  const secrets::Redactor* redactor_;
   Keyring keyring_;
   http::Client client_;
 };

@@ -148,19 +148,20 @@ Task<> KeyProxy::serveClient(Fd connection, std::stop_token stop) {
 }
 
 Task<> KeyProxy::answer(async::Stream& client, ProxyRequest request, std::stop_token stop) {
-  if (request.kind == ProxyRequest::Kind::providers) {
+  if (!request.route) {
     const std::vector<std::string> names = co_await gateway_.providersInUse(stop);
     const std::string response = jsonResponse(200, {{"providers", names}});
     co_await client.writeAll(response, stop);
     co_return;
   }
-  const Provider provider = findProvider(*settings_, request.provider);
-  const Route route = request.kind == ProxyRequest::Kind::list ? Route::list : Route::complete;
+  const Provider provider = findProvider(*settings_, request.provider, request.model);
+  const Route route = *request.route;
   co_await gateway_.fetchKey(provider, stop);
   redactor_.redact(request.body);
   std::string failure;
   try {
-    http::Response response = co_await gateway_.send(provider, route, request.body, stop);
+    http::Response response =
+        co_await gateway_.send(provider, route, request.model, request.body, stop);
     co_await relay(client, std::move(response), stop);
   } catch (const http::TransportFailure& error) {
     failure =

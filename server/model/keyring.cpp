@@ -20,6 +20,31 @@ bool carriesKey(std::string_view header) {
          name.ends_with("secret") || name.ends_with("-auth");
 }
 
+bool maySign(const Provider& provider) {
+  return provider.auth == Auth::sigv4 || (provider.preset == "bedrock" && !provider.settings.auth);
+}
+
+Keyring::Credential awsCredentialInVariables() {
+  const auto read = [](const char* name) {
+    return std::string(trim(environmentVariable(name).value_or("")));
+  };
+  return {read("AWS_SECRET_ACCESS_KEY"), read("AWS_ACCESS_KEY_ID"), read("AWS_SESSION_TOKEN")};
+}
+
+/// The JSON of an AWS `credential_process`, or else a key on the first line: password managers put
+/// notes on later ones.
+Keyring::Credential credentialPrinted(std::string_view output, const Provider& provider) {
+  const Json aws = maySign(provider) ? Json::tryParse(output).value_or(Json()) : Json();
+  if (aws.contains("AccessKeyId"))
+    return {aws["SecretAccessKey"].text(), aws["AccessKeyId"].text(), aws["SessionToken"].text()};
+  return {std::string(trim(split(trim(output), '\n').front()))};
+}
+
+bool isUsable(const Keyring::Credential& credential, const Provider& provider) {
+  return secrets::isWellFormedKey(credential.key) &&
+         (provider.auth != Auth::sigv4 || secrets::isWellFormedKey(credential.accessKeyId));
+}
+
 }  // namespace
 
 Keyring::Keyring(const config::Paths& paths, secrets::Redactor& redactor,
@@ -30,6 +55,9 @@ void Keyring::learnAmbientKeys(const config::Settings& settings) {
   for (const std::string& variable : keyVariables(settings)) {
     redactor_->add(environmentVariable(variable).value_or(""));
   }
+  const Credential aws = awsCredentialInVariables();
+  redactor_->add(aws.key);
+  redactor_->add(aws.sessionToken);
   for (const auto& entry : settings.providers) {
     for (const auto& [name, value] : entry.second.headers) {
       // The last word, as in "Bearer KEY".
@@ -55,46 +83,57 @@ std::map<std::string, std::string> Keyring::logins() const {
 
 Keyring::Source Keyring::sourceFor(const Provider& provider) const {
   const config::ProviderSettings& own = provider.settings;
+  const bool takesKey = provider.auth != Auth::sigv4;
   const bool inVariable = !trim(environmentVariable(provider.keyVariable).value_or("")).empty();
-  if (inVariable && (own.apiKeyEnv || !own.apiKeyCommand)) return Source::variable;
+  if (takesKey && inVariable && (own.apiKeyEnv || !own.apiKeyCommand)) return Source::variable;
   if (own.apiKeyCommand) return Source::command;
-  if (logins().contains(provider.name)) return Source::login;
+  if (takesKey && logins().contains(provider.name)) return Source::login;
   const bool inHeader = std::any_of(own.headers.begin(), own.headers.end(),
                                     [](const auto& header) { return carriesKey(header.first); });
-  return inHeader ? Source::header : Source::none;
+  if (takesKey && inHeader) return Source::header;
+  const Credential aws = awsCredentialInVariables();
+  const bool signs = maySign(provider) && !aws.key.empty() && !aws.accessKeyId.empty();
+  return signs ? Source::awsVariables : Source::none;
 }
 
 void Keyring::require(const Provider& provider) const {
-  if (!provider.keyVariable.empty() && sourceFor(provider) == Source::none) {
+  if (provider.needsKey && sourceFor(provider) == Source::none) {
     throw Failure(Fault::invalidArguments,
                   fmt::format("There is no key for {}. {}", provider.name, advice(provider)));
   }
 }
 
-Task<std::string> Keyring::keyFor(const Provider& provider, std::stop_token stop) {
+Task<Keyring::Credential> Keyring::keyFor(const Provider& provider, std::stop_token stop) {
   const Source source = sourceFor(provider);
-  std::string key;
+  Credential credential;
   if (source == Source::variable) {
-    key = trim(environmentVariable(provider.keyVariable).value_or(""));
+    credential.key = trim(environmentVariable(provider.keyVariable).value_or(""));
   } else if (source == Source::login) {
-    key = logins()[provider.name];
+    credential.key = logins()[provider.name];
+  } else if (source == Source::awsVariables) {
+    credential = awsCredentialInVariables();
   } else if (source == Source::command) {
-    key = co_await runKeyCommand(provider, std::move(stop));
+    credential = co_await runKeyCommand(provider, std::move(stop));
   } else {
     require(provider);
-    co_return key;
+    co_return credential;
   }
-  if (!secrets::isWellFormedKey(key)) {
+  if (provider.auth == Auth::sigv4 && credential.accessKeyId.empty()) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("{} printed no AWS credentials. {}", describe(source, provider),
+                              advice(provider)));
+  }
+  if (!isUsable(credential, provider)) {
     throw Failure(
         Fault::invalidArguments,
         fmt::format(
             "The key for {} from {} must be one word of printable ASCII, of at most 16 KiB.",
             provider.name, describe(source, provider)));
   }
-  co_return key;
+  co_return credential;
 }
 
-Task<std::string> Keyring::runKeyCommand(const Provider& provider, std::stop_token stop) {
+Task<Keyring::Credential> Keyring::runKeyCommand(const Provider& provider, std::stop_token stop) {
   const async::Mutex::Guard guard = co_await running_.lock(stop);
   if (const auto known = printed_.find(provider.name); known != printed_.end()) {
     co_return known->second;
@@ -105,9 +144,8 @@ Task<std::string> Keyring::runKeyCommand(const Provider& provider, std::stop_tok
   // Long enough to unlock a password manager.
   constexpr std::chrono::minutes patience(2);
   const sandbox::Captured ran = co_await sandbox::runOnHost(command, patience, std::move(stop));
-  // Password managers put notes on later lines.
-  std::string key(trim(split(trim(ran.output), '\n').front()));
-  if (!ran.succeeded() || key.empty()) {
+  Credential credential = credentialPrinted(ran.output, provider);
+  if (!ran.succeeded() || credential.key.empty()) {
     // The command and both of its outputs could hold the key, so none of them is quoted.
     std::string outcome = fmt::format("exited with status {}", ran.exit.code);
     if (ran.succeeded()) outcome = "printed nothing";
@@ -118,9 +156,10 @@ Task<std::string> Keyring::runKeyCommand(const Provider& provider, std::stop_tok
                     "must print the key without reading input.",
                     provider.name, outcome));
   }
-  redactor_->add(key);
-  if (secrets::isWellFormedKey(key)) printed_[provider.name] = key;
-  co_return key;
+  redactor_->add(credential.key);
+  redactor_->add(credential.sessionToken);
+  if (isUsable(credential, provider)) printed_[provider.name] = credential;
+  co_return credential;
 }
 
 std::string Keyring::describe(Source source, const Provider& provider) {
@@ -129,12 +168,21 @@ std::string Keyring::describe(Source source, const Provider& provider) {
     case Source::command: return fmt::format("`providers.{}.apiKeyCommand`", provider.name);
     case Source::login: return fmt::format("`lockstep login {}`", provider.name);
     case Source::header: return fmt::format("`providers.{}.headers`", provider.name);
+    case Source::awsVariables: return "the variables AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY";
     case Source::none: break;
   }
   return "nowhere";
 }
 
 std::string Keyring::advice(const Provider& provider) {
+  if (maySign(provider)) {
+    return fmt::format(
+        "Set {}AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or set `providers.{}.apiKeyCommand` to "
+        "\"aws configure export-credentials\".",
+        provider.auth == Auth::sigv4 ? "" : provider.keyVariable + ", or ", provider.name);
+  }
+  if (provider.preset == "vertex")
+    return "Set `providers.vertex.apiKeyCommand` to \"gcloud auth print-access-token\".";
   const std::string variable = provider.keyVariable.empty()
                                    ? fmt::format("`providers.{}.apiKeyEnv`", provider.name)
                                    : provider.keyVariable;

@@ -17,7 +17,14 @@ namespace lockstep::model {
 /// Finds providers' keys. The redactor learns each one before anything else does.
 class Keyring {
  public:
-  enum class Source { none, variable, command, login, header };
+  enum class Source { none, variable, command, login, header, awsVariables };
+
+  struct Credential {
+    /// Empty if the provider takes none. With an `accessKeyId`, the secret that signs requests.
+    std::string key;
+    std::string accessKeyId;
+    std::string sessionToken;
+  };
 
   /// `apiKeyCommand` finds no program in an `untrusted` folder, where a command could have put it.
   Keyring(const config::Paths& paths, secrets::Redactor& redactor,
@@ -31,8 +38,8 @@ class Keyring {
   Source sourceFor(const Provider& provider) const;
   /// Throws `invalidArguments`, saying how to set it, if the provider lacks a key that it needs.
   void require(const Provider& provider) const;
-  /// Empty if the provider takes none. A command's output is kept until `forget`.
-  Task<std::string> keyFor(const Provider& provider, std::stop_token stop);
+  /// A command's output is kept until `forget`.
+  Task<Credential> keyFor(const Provider& provider, std::stop_token stop);
   /// Returns whether asking again might give another key.
   bool forget(const Provider& provider) { return printed_.erase(provider.name) > 0; }
 
@@ -43,12 +50,12 @@ class Keyring {
 
  private:
   std::map<std::string, std::string> logins() const;
-  Task<std::string> runKeyCommand(const Provider& provider, std::stop_token stop);
+  Task<Credential> runKeyCommand(const Provider& provider, std::stop_token stop);
 
   const config::Paths* paths_;
   secrets::Redactor* redactor_;
   sandbox::UntrustedFolders untrusted_;
-  std::map<std::string, std::string> printed_;
+  std::map<std::string, Credential> printed_;
   /// A password manager should ask the user once, however many sessions want the key.
   async::Mutex running_;
 };

@@ -3,58 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "base/url.hpp"
-#include "server/model/encoder.hpp"
-#include "server/model/exchange.hpp"
+#include "server/config/team.hpp"
+#include "server/model/catalog.hpp"
+#include "server/model/completion.hpp"
+#include "server/model/discovery.hpp"
 
 namespace lockstep::model {
 namespace {
 
-using std::chrono::milliseconds;
-
-/// A provider that asks for more has a quota to refill, and the user should choose what to do.
-constexpr std::chrono::minutes longestWait(10);
-constexpr std::chrono::seconds listPatience(15);
-
-/// Half a second, doubling to eight, less up to a quarter so that clients do not return together.
-milliseconds backOff(int retry) {
-  const milliseconds full(500 << std::min(retry - 1, 4));
-  return full - full * std::stoi(randomHex(1), nullptr, 16) / 1024;
-}
-
-std::string describeWait(milliseconds wait) {
-  const double seconds = std::chrono::duration<double>(wait).count();
-  if (wait < std::chrono::milliseconds(100)) return "a moment";
-  if (seconds >= 120) return fmt::format("{:.0f} minutes", seconds / 60);
-  return seconds < 10 ? fmt::format("{:.1f} s", seconds) : fmt::format("{:.0f} s", seconds);
-}
-
-/// How long to wait before this retry, having told the user. Throws if there is to be none.
-milliseconds planRetry(const PassingFailure& failure, int retry, int most,
-                       const Observer& observer) {
-  if (retry > most) {
-    const std::string tally = most == 0 ? "" : fmt::format(" Gave up after {} tries.", retry);
-    throw Failure(Fault::ioError, failure.what() + tally);
-  }
-  const milliseconds wait = failure.wait().value_or(backOff(retry));
-  if (wait > longestWait) {
-    throw Failure(Fault::ioError,
-                  fmt::format("{} It asks for a wait of {}. Try again then, or use another model.",
-                              failure.what(), describeWait(wait)));
-  }
-  if (observer.onRetry) {
-    observer.onRetry(fmt::format("{} Retrying in {} ({} of {}).", failure.what(),
-                                 describeWait(wait), retry, most));
-  }
-  return wait;
-}
-
-void warnOfSettings(const Provider& provider, bool hasKey, bool keyProxy,
-                    std::vector<config::Check>& checks) {
+void warnOfKey(const Provider& provider, bool hasKey, bool keyProxy,
+               std::vector<config::Check>& checks) {
   using Status = config::Check::Status;
   if (hasKey && provider.baseUrl.starts_with("http:") &&
       !Url::parse(provider.baseUrl).isLoopback()) {
@@ -65,12 +28,50 @@ void warnOfSettings(const Provider& provider, bool hasKey, bool keyProxy,
     checks.push_back({"key", Status::warning, "`keyProxy` is set, but this process has the key too",
                       fmt::format("Set {} only for `lockstep proxy`.", provider.keyVariable)});
   }
-  if (provider.name == "ollama" && !provider.settings.contextWindow) {
-    checks.push_back(
-        {"context window", Status::warning,
-         "Ollama drops, without a word, what does not fit its window",
-         "Set `providers.ollama.contextWindow` to the OLLAMA_CONTEXT_LENGTH that it runs with."});
+}
+
+std::string windowAdviceFor(const Provider& provider) {
+  if (provider.preset == "ollama") return "Ollama takes its window from OLLAMA_CONTEXT_LENGTH.";
+  if (provider.preset == "llamacpp") return "llama-server takes its window from --ctx-size.";
+  if (provider.preset == "vllm") return "vLLM takes its window from --max-model-len.";
+  return provider.preset == "lmstudio" ? "LM Studio sets the window when it loads a model." : "";
+}
+
+/// `running` is what the server says that it runs with.
+void warnOfWindow(const Target& target, std::optional<int64_t> running,
+                  std::vector<config::Check>& checks) {
+  constexpr int64_t leastWorkable = 16'000;
+  std::string detail;
+  if (running && *running < target.contextWindow()) {
+    detail = fmt::format("`contextWindow` is {}, but the model runs with {} tokens",
+                         target.contextWindow(), *running);
+  } else if (running && *running < leastWorkable) {
+    detail = fmt::format("{} tokens leave little room beside the instructions and tools", *running);
+  } else if (target.provider.preset == "ollama" && !target.facts.contextWindow) {
+    detail = "Ollama has not loaded the model, so its window is unknown until the first request";
+  } else {
+    return;
   }
+  checks.push_back(
+      {"context window", config::Check::Status::warning, detail, windowAdviceFor(target.provider)});
+}
+
+ModelInfo infoOf(const Target& target) {
+  return {.name = target.name(),
+          .contextWindow = target.contextWindow(),
+          .maxOutputTokens = target.replyTokens(),
+          .vision = target.facts.vision.value_or(true),
+          .facts = target.facts,
+          .windowAdvice = windowAdviceFor(target.provider)};
+}
+
+Task<std::string> download(http::Client& client, std::string url, std::stop_token stop) {
+  constexpr size_t longestCatalog = size_t{64} << 20;
+  const http::Request request{.url = std::move(url), .stallTimeout = std::chrono::seconds(30)};
+  http::Response response = co_await client.send(request, stop);
+  if (response.status() != 200)
+    throw Failure(Fault::ioError, fmt::format("It answered HTTP {}.", response.status()));
+  co_return co_await response.readAll(longestCatalog, stop);
 }
 
 }  // namespace
@@ -80,13 +81,25 @@ struct Models::State {
   const config::Paths& paths;
   secrets::Redactor& redactor;
   Gateway gateway;
+  Catalog catalog{paths};
+  Discovery discovery{gateway, redactor};
+  /// By model and effort.
+  std::map<std::pair<std::string, std::optional<config::Effort>>, Concessions> concessions;
+
+  /// With all that is known of it. It may lack its key.
+  Target find(const std::string& name) const {
+    Target found = Target::find(settings, name);
+    found.facts.fillFrom(discovery.factsOf(found));
+    found.facts.fillFrom(catalog.factsOf(found));
+    return found;
+  }
 
   Target target(const std::optional<std::string>& name) const {
     const std::string chosen = name && !name->empty() ? *name : settings.model.value_or("");
     if (chosen.empty()) {
       throw Failure(Fault::invalidArguments, "No model is set. " + howToSetModel());
     }
-    Target found = Target::find(settings, chosen);
+    Target found = find(chosen);
     gateway.requireKey(found.provider);
     return found;
   }
@@ -100,38 +113,69 @@ struct Models::State {
         (paths.config / "config.json").string(), join(providerNames(settings), ", "));
   }
 
-  Task<std::vector<std::string>> modelsOf(const Provider& provider, std::stop_token stop) {
-    const async::Deadline patience(stop, listPatience);
-    Exchange exchange(gateway, redactor, provider);
+  /// Those that the catalogue or the settings name.
+  std::set<std::string> knownNames() const {
+    const std::vector<std::string> listed = catalog.names();
+    std::set<std::string> names(listed.begin(), listed.end());
+    for (const Json::Member& entry : settings.values["models"].members()) names.insert(entry.key);
+    if (settings.model) names.insert(*settings.model);
+    return names;
+  }
+
+  Task<> addModelsOf(std::string name, Listing& listing, bool withFacts, std::stop_token stop) {
+    const std::string prefix = name + "/";
+    bool asked = false;
     try {
-      co_return co_await exchange.list(patience.token());
-    } catch (const Cancelled&) {
-      if (!patience.expired()) throw;
-      throw Failure(Fault::ioError, fmt::format("{} did not list its models in {} s.",
-                                                provider.name, listPatience.count()));
+      const Provider provider = findProvider(settings, name);
+      std::vector<ListedModel> models;
+      if (provider.listsModels()) models = co_await discovery.list(provider, stop);
+      asked = provider.listsModels();
+      for (const ListedModel& model : models) {
+        listing.names.push_back(prefix + model.name);
+        if (!withFacts) continue;
+        const Target listed{provider, model.name};
+        co_await discovery.learnFrom(models, listed, Discovery::Loading::avoided, stop);
+      }
+    } catch (const Failure& failure) {
+      listing.errors.emplace_back(failure.what());
+      if (!withFacts) co_return;
+    }
+    if (asked) co_return;
+    for (const std::string& known : knownNames()) {
+      if (known.starts_with(prefix)) listing.names.push_back(known);
     }
   }
 
-  Task<> addModelsOf(std::string name, Listing& listing, std::stop_token stop) {
-    try {
-      const Provider provider = findProvider(settings, name);
-      const std::vector<std::string> models = co_await modelsOf(provider, std::move(stop));
-      for (const std::string& model : models)
-        listing.names.push_back(fmt::format("{}/{}", name, model));
-    } catch (const Failure& failure) {
-      listing.errors.emplace_back(failure.what());
-    }
+  Task<Listing> list(bool withFacts, std::stop_token stop) {
+    Listing listing;
+    const std::vector<std::string> providers = co_await gateway.providersInUse(stop);
+    async::TaskGroup asking;
+    for (const std::string& name : providers)
+      asking.spawn(addModelsOf(name, listing, withFacts, stop));
+    co_await asking.join();
+    async::throwIfCancelled(stop);
+    std::sort(listing.names.begin(), listing.names.end());
+    listing.names.erase(std::unique(listing.names.begin(), listing.names.end()),
+                        listing.names.end());
+    std::sort(listing.errors.begin(), listing.errors.end());
+    co_return listing;
   }
 
   Task<config::Check> checkProvider(const Target& target, std::stop_token stop) {
     using Status = config::Check::Status;
     const Provider& provider = target.provider;
     config::Check check{.name = "provider"};
+    if (!provider.listsModels()) {
+      check.detail = provider.name + " has no list of models to ask for; --live tries a request";
+      co_return check;
+    }
     try {
-      const std::vector<std::string> models = co_await modelsOf(provider, std::move(stop));
-      const auto serves = [&](const std::string& model) {
-        return model == target.model || model == target.model + ":latest";
-      };
+      const std::vector<ListedModel> listed = co_await discovery.list(provider, stop);
+      co_await discovery.learnFrom(listed, target, Discovery::Loading::avoided, stop);
+      std::vector<std::string> models;
+      models.reserve(listed.size());
+      for (const ListedModel& model : listed) models.push_back(model.name);
+      const auto serves = [&](const std::string& model) { return namesModel(model, target.model); };
       check.detail =
           fmt::format("{} answers at {}", provider.name, Url::parse(provider.baseUrl).hostAndPort);
       if (std::none_of(models.begin(), models.end(), serves)) {
@@ -162,44 +206,67 @@ Models::Models(const config::Settings& settings, const config::Paths& paths,
 Models::~Models() = default;
 
 ModelInfo Models::resolve(const std::optional<std::string>& name) const {
+  return infoOf(state_->target(name));
+}
+
+Task<ModelInfo> Models::describe(std::optional<std::string> name, std::stop_token stop) {
   const Target target = state_->target(name);
-  return {.name = target.name(),
-          .contextWindow = target.provider.contextWindow,
-          .maxOutputTokens = target.provider.maxOutputTokens};
+  co_await state_->discovery.learn(target, Discovery::Loading::allowed, std::move(stop));
+  co_return infoOf(state_->find(target.name()));
 }
 
 Task<Reply> Models::complete(const Request& request, const Observer& observer,
                              std::stop_token stop) {
   const Target target = state_->target(request.model);
-  Json encoded = encodeRequest(target, request);
-  co_await state_->gateway.fetchKey(target.provider, stop);
-  // Not all of a request comes from the log, which is redacted already.
-  state_->redactor.redact(encoded);
-  const std::string body = std::exchange(encoded, {}).dump();
-
-  Exchange exchange(state_->gateway, state_->redactor, target.provider);
-  for (int retry = 1;; ++retry) {
-    milliseconds wait{};
-    try {
-      co_return co_await exchange.complete(target, body, observer, stop);
-    } catch (const PassingFailure& failure) {
-      wait = planRetry(failure, retry, target.provider.settings.maxRetries, observer);
-    }
-    co_await async::sleep(wait, stop);
-  }
+  Concessions& concessions = state_->concessions[{target.name(), request.effort}];
+  co_return co_await model::complete(state_->gateway, state_->redactor, target, request,
+                                     concessions, observer, std::move(stop));
 }
 
 Task<Models::Listing> Models::list(std::stop_token stop) {
-  Listing listing;
-  const std::vector<std::string> providers = co_await state_->gateway.providersInUse(stop);
-  async::TaskGroup asking;
-  for (const std::string& name : providers) asking.spawn(state_->addModelsOf(name, listing, stop));
-  co_await asking.join();
-  async::throwIfCancelled(stop);
-  std::sort(listing.names.begin(), listing.names.end());
-  listing.names.erase(std::unique(listing.names.begin(), listing.names.end()), listing.names.end());
-  std::sort(listing.errors.begin(), listing.errors.end());
-  co_return listing;
+  return state_->list(false, std::move(stop));
+}
+
+Task<Models::Survey> Models::survey(std::stop_token stop) {
+  Listing listing = co_await state_->list(true, std::move(stop));
+  std::set<std::string> names(listing.names.begin(), listing.names.end());
+  if (names.empty()) names = state_->knownNames();
+  for (const Json::Member& entry : state_->settings.values["models"].members())
+    names.insert(entry.key);
+  if (const std::optional<std::string>& chosen = state_->settings.model) names.insert(*chosen);
+  Survey found{.errors = std::move(listing.errors)};
+  for (const std::string& name : names) {
+    try {
+      found.models.push_back(infoOf(state_->find(name)));
+    } catch (const Failure&) {
+      continue;  // Its provider is not set up, or is forbidden.
+    }
+  }
+  co_return found;
+}
+
+Task<size_t> Models::refresh(std::stop_token stop) {
+  const std::string url =
+      environmentVariable("LOCKSTEP_MODELS_URL").value_or("https://models.dev/api.json");
+  config::requireUrl(state_->settings.team, url);
+  http::Client client;
+  std::map<std::string, Facts> models;
+  std::string fault = "It lists no models.";
+  try {
+    const std::string body = co_await download(client, url, stop);
+    models = readModelsDev(Json::tryParse(body).value_or(Json()), providerNames(state_->settings));
+  } catch (const Failure& failure) {
+    fault = failure.what();
+  }
+  co_await client.close();
+  if (models.empty()) {
+    throw Failure(Fault::ioError,
+                  fmt::format("Cannot refresh the catalogue from {}, so it stays as it was. {}",
+                              Url::parse(url).hostAndPort, fault));
+  }
+  const size_t count = models.size();
+  state_->catalog.store(std::move(models));
+  co_return count;
 }
 
 Task<std::vector<config::Check>> Models::check(std::stop_token stop) {
@@ -219,13 +286,15 @@ Task<std::vector<config::Check>> Models::check(std::stop_token stop) {
                       state_->settings.model.value_or("") + " cannot be used", failure.what()});
     co_return checks;
   }
-  const Provider& provider = target.provider;
+  config::Check reached = co_await state_->checkProvider(target, std::move(stop));
+  target = state_->find(target.name());
   checks.push_back(
       {"model", Status::ok,
-       fmt::format("{} by {}, a window of {} tokens, {}", target.name(), apiName(provider.api),
-                   provider.contextWindow, origin ? "key from " + *origin : "no key")});
-  warnOfSettings(provider, origin.has_value(), state_->settings.keyProxy, checks);
-  config::Check reached = co_await state_->checkProvider(target, std::move(stop));
+       fmt::format("{} by {}, {} window of {} tokens, {}", target.name(),
+                   apiName(target.provider.api), target.facts.contextWindow ? "a" : "an assumed",
+                   target.contextWindow(), origin ? "key from " + *origin : "no key")});
+  warnOfKey(target.provider, origin.has_value(), state_->settings.keyProxy, checks);
+  warnOfWindow(target, state_->discovery.factsOf(target).contextWindow, checks);
   checks.push_back(std::move(reached));
   co_return checks;
 }

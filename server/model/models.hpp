@@ -32,6 +32,10 @@ class Models {
   /// or no key for it, throws `invalidArguments` saying how to set one. Contacts nobody.
   ModelInfo resolve(const std::optional<std::string>& name = std::nullopt) const;
 
+  /// The same, once its provider has been asked for what only it knows, such as the window that a
+  /// local server runs with.
+  Task<ModelInfo> describe(std::optional<std::string> name, std::stop_token stop);
+
   /// Streams one reply, retrying the faults that may pass. Throws `ContextOverflow`, `Cancelled`,
   /// or a `Failure` for the user to read. The request and the observer must outlive the call.
   Task<Reply> complete(const Request& request, const Observer& observer, std::stop_token stop);
@@ -44,6 +48,15 @@ class Models {
   };
   /// Asks, all at once, the providers that are in the settings, have a key, or serve `model`.
   Task<Listing> list(std::stop_token stop);
+
+  struct Survey {
+    std::vector<ModelInfo> models;
+    std::vector<std::string> errors;
+  };
+  /// Like `list`, with the facts of each. If no provider is set up, it gives the whole catalogue.
+  Task<Survey> survey(std::stop_token stop);
+  /// Stores the facts that models.dev has now. Returns how many models that is.
+  Task<size_t> refresh(std::stop_token stop);
 
   /// For `lockstep doctor`. Asks the provider of the settings' model for its list, which is free.
   Task<std::vector<config::Check>> check(std::stop_token stop = {});

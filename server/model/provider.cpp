@@ -10,6 +10,8 @@
 #include "base/text.hpp"
 #include "base/url.hpp"
 #include "server/config/team.hpp"
+#include "server/events/codec.hpp"
+#include "server/model/clouds.hpp"
 #include "server/model/models.hpp"
 
 namespace lockstep::model {
@@ -24,9 +26,10 @@ struct Preset {
   /// What the provider's current models have at least. Too high a guess costs one refused request,
   /// and too low a one costs early compaction.
   int64_t contextWindow = 128'000;
+  Hosting hosting = Hosting::service;
 };
 
-constexpr std::array<Preset, 10> presets{{
+constexpr std::array<Preset, 15> presets{{
     {"anthropic", Api::anthropic, Dialect::common, "https://api.anthropic.com/v1",
      "ANTHROPIC_API_KEY", 200'000},
     {"openai", Api::responses, Dialect::openai, "https://api.openai.com/v1", "OPENAI_API_KEY",
@@ -39,8 +42,16 @@ constexpr std::array<Preset, 10> presets{{
     {"groq", Api::chat, Dialect::common, "https://api.groq.com/openai/v1", "GROQ_API_KEY"},
     {"mistral", Api::chat, Dialect::mistral, "https://api.mistral.ai/v1", "MISTRAL_API_KEY"},
     {"xai", Api::chat, Dialect::common, "https://api.x.ai/v1", "XAI_API_KEY", 256'000},
-    {"ollama", Api::chat, Dialect::common, "http://localhost:11434/v1", "", 32'768},
-    {"llamacpp", Api::chat, Dialect::common, "http://localhost:8080/v1", "", 32'768},
+    {"azure", Api::responses, Dialect::openai, "", "AZURE_OPENAI_API_KEY", 272'000, Hosting::cloud},
+    {"bedrock", Api::anthropic, Dialect::common, "", "AWS_BEARER_TOKEN_BEDROCK", 200'000,
+     Hosting::cloud},
+    {"vertex", Api::anthropic, Dialect::vertex, "", "", 200'000, Hosting::cloud},
+    {"ollama", Api::chat, Dialect::common, "http://localhost:11434/v1", "", 32'768, Hosting::own},
+    {"llamacpp", Api::chat, Dialect::chatTemplate, "http://localhost:8080/v1", "", 32'768,
+     Hosting::own},
+    {"lmstudio", Api::chat, Dialect::common, "http://localhost:1234/v1", "", 32'768, Hosting::own},
+    {"vllm", Api::chat, Dialect::chatTemplate, "http://localhost:8000/v1", "", 32'768,
+     Hosting::own},
 }};
 
 Preset presetNamed(std::string_view name) {
@@ -51,14 +62,22 @@ Preset presetNamed(std::string_view name) {
 }
 
 /// A known host keeps its ways under any name that the user gives it.
-Dialect dialectAt(std::string_view url, Dialect otherwise) {
+std::optional<Preset> presetAt(std::string_view url) {
   for (const Preset& preset : presets) {
-    if (Url::parse(preset.baseUrl).hostAndPort == Url::parse(url).hostAndPort &&
-        !Url::parse(url).isLoopback()) {
-      return preset.dialect;
+    if (preset.hosting == Hosting::service &&
+        Url::parse(preset.baseUrl).hostAndPort == Url::parse(url).hostAndPort) {
+      return preset;
     }
   }
-  return otherwise;
+  return std::nullopt;
+}
+
+Auth authOf(const Provider& provider) {
+  const std::optional<std::string>& chosen = provider.settings.auth;
+  if (chosen == "sigv4") return Auth::sigv4;
+  const bool likeAnthropic =
+      provider.api == Api::anthropic && provider.preset != "bedrock" && provider.preset != "vertex";
+  return (chosen ? chosen == "x-api-key" : likeAnthropic) ? Auth::apiKeyHeader : Auth::bearer;
 }
 
 Api apiNamed(const std::string& name, const std::string& provider) {
@@ -108,31 +127,47 @@ std::vector<std::string> keyVariables(const config::Settings& settings) {
   return {names.begin(), names.end()};
 }
 
-Provider findProvider(const config::Settings& settings, const std::string& name) {
+bool isCloudPreset(const std::string& name) { return presetNamed(name).hosting == Hosting::cloud; }
+
+Provider findProvider(const config::Settings& settings, const std::string& name,
+                      std::string_view model) {
   const Preset preset = presetNamed(name);
   const auto written = settings.providers.find(name);
   if (written == settings.providers.end() && preset.name.empty())
     rejectProviderName(settings, name);
 
-  Provider provider{.name = name};
+  Provider provider{.name = name,
+                    .preset = std::string(preset.name),
+                    .api = preset.api,
+                    .dialect = preset.dialect,
+                    .hosting = preset.hosting,
+                    .assumedWindow = preset.contextWindow};
   if (written != settings.providers.end()) provider.settings = written->second;
   const config::ProviderSettings& own = provider.settings;
-  provider.api = own.api ? apiNamed(*own.api, name) : preset.api;
+  if (own.api) provider.api = apiNamed(*own.api, name);
   provider.baseUrl = own.baseUrl.value_or(std::string(preset.baseUrl));
   while (provider.baseUrl.ends_with('/')) provider.baseUrl.pop_back();
+  const std::string presetUrl = preset.hosting == Hosting::cloud ? locateInCloud(provider, model)
+                                                                 : std::string(preset.baseUrl);
   if (!Url::parse(provider.baseUrl).isHttp()) {
     throw Failure(Fault::invalidArguments,
                   fmt::format("Set `providers.{}.baseUrl` to a URL that starts with http:// or "
                               "https://, such as \"http://127.0.0.1:11434/v1\".",
                               name));
   }
-  config::requireProvider(settings.team, name, provider.baseUrl, preset.baseUrl);
-  provider.dialect = dialectAt(provider.baseUrl, preset.dialect);
+  config::requireProvider(settings.team, name, provider.baseUrl, presetUrl);
+  if (const std::optional<Preset> known = presetAt(provider.baseUrl)) {
+    provider.preset = known->name;
+    provider.dialect = known->dialect;
+  }
+  provider.auth = authOf(provider);
+  provider.region = awsRegionOf(provider);
   provider.keyVariable = own.apiKeyEnv.value_or(std::string(preset.keyVariable));
-  provider.contextWindow = own.contextWindow.value_or(preset.contextWindow);
-  constexpr int64_t usualOutputTokens = 32'000;
-  provider.maxOutputTokens = own.maxOutputTokens.value_or(
-      std::clamp<int64_t>(provider.contextWindow / 6, 1, usualOutputTokens));
+  // A gateway that only bears a cloud's name may take no key.
+  provider.needsKey = preset.hosting == Hosting::cloud && !own.apiKeyEnv
+                          ? presetUrl == provider.baseUrl
+                          : !provider.keyVariable.empty();
+  provider.needsKey = provider.needsKey || provider.auth == Auth::sigv4;
   return provider;
 }
 
@@ -144,7 +179,27 @@ Target Target::find(const config::Settings& settings, const std::string& name) {
                               "one is \"{}\". The providers are {}.",
                               name, join(providerNames(settings), ", ")));
   }
-  return {findProvider(settings, name.substr(0, slash)), name.substr(slash + 1)};
+  const std::string model = name.substr(slash + 1);
+  Target target{findProvider(settings, name.substr(0, slash), model), model,
+                events::decode<Facts>(settings.values["models"][name])};
+  const config::ProviderSettings& own = target.provider.settings;
+  target.configured.fillFrom({own.contextWindow, own.maxOutputTokens});
+  target.facts = target.configured;
+  return target;
+}
+
+int64_t Target::contextWindow() const {
+  return std::max<int64_t>(facts.contextWindow.value_or(provider.assumedWindow), 1);
+}
+
+int64_t Target::replyTokens() const {
+  if (configured.maxOutputTokens) return *configured.maxOutputTokens;
+  const int64_t most = std::clamp<int64_t>(facts.maxOutputTokens.value_or(32'000), 1, 64'000);
+  return std::clamp<int64_t>(contextWindow() / 6, 1, most);
+}
+
+std::optional<int64_t> Target::outputLimit() const {
+  return facts.maxOutputTokens ? std::optional(replyTokens()) : std::nullopt;
 }
 
 }  // namespace lockstep::model

@@ -3,15 +3,19 @@
 #include <fmt/core.h>
 
 #include "base/failure.hpp"
+#include "base/url.hpp"
 
 namespace lockstep::model {
 namespace {
 
-ProxyRequest::Kind kindOfRequest(const HttpHead& head) {
-  const std::string route = head.method + ' ' + head.target;
-  if (route == "GET /providers") return ProxyRequest::Kind::providers;
-  if (route == "GET /provider") return ProxyRequest::Kind::list;
-  if (route == "POST /provider") return ProxyRequest::Kind::complete;
+std::optional<Route> routeOfRequest(const HttpHead& head) {
+  if (head.method == "GET" && head.target == "/providers") return std::nullopt;
+  for (size_t index = 0; index < proxyPaths.size(); ++index) {
+    const auto route = static_cast<Route>(index);
+    if (head.target == proxyPaths.at(index) &&
+        head.method == (route == Route::complete ? "POST" : "GET"))
+      return route;
+  }
   throw Failure(Fault::invalidArguments,
                 "The key proxy forwards only model requests from a Lockstep of its own version.");
 }
@@ -19,7 +23,8 @@ ProxyRequest::Kind kindOfRequest(const HttpHead& head) {
 }  // namespace
 
 ProxyRequest ProxyRequest::from(const HttpHead& head) {
-  ProxyRequest request{kindOfRequest(head), std::string(head.header(providerHeader))};
+  ProxyRequest request{routeOfRequest(head), std::string(head.header(providerHeader)),
+                       percentDecoded(head.header(modelHeader))};
   if (head.chunked) throw Failure(Fault::invalidArguments, "The key proxy needs a Content-Length.");
   if (head.bodyBytes > maxBodyBytes) {
     throw Failure(Fault::invalidArguments,

@@ -93,7 +93,7 @@ class ResponsesHistory {
 Json encodeResponses(const Target& target, const Request& request) {
   Json body{{"model", target.model}, {"stream", true}, {"store", false}};
   body.edit("include").push("reasoning.encrypted_content");
-  body.setIfPresent("max_output_tokens", target.provider.settings.maxOutputTokens);
+  body.setIfPresent("max_output_tokens", target.outputLimit());
   if (!request.cacheKey.empty()) body.set("prompt_cache_key", request.cacheKey);
   for (const ToolDefinition& tool : request.tools) {
     // Strict mode would make every optional argument required.

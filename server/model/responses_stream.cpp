@@ -34,8 +34,12 @@ class ResponsesDecoder final : public Decoder {
       takeEnd(event["response"], type == "response.incomplete");
     } else if (type == "response.failed") {
       const Json& error = event["response"]["error"];
-      fail(error.isNull() ? ProviderError{.message = "the response failed"}
-                          : ProviderError::from(error));
+      if (error.isNull()) {
+        // Azure says why in an event that follows.
+        expectError({.message = "the response failed", .type = "server_error"});
+      } else {
+        fail(ProviderError::from(error));
+      }
     }
   }
 
@@ -85,7 +89,8 @@ class ResponsesDecoder final : public Decoder {
     if (const Json& usage = response["usage"]; usage.isObject()) {
       setUsage({.input = tokenCount(usage["input_tokens"]),
                 .output = tokenCount(usage["output_tokens"]),
-                .cached = tokenCount(usage["input_tokens_details"]["cached_tokens"])});
+                .cached = tokenCount(usage["input_tokens_details"]["cached_tokens"]),
+                .cacheWrite = tokenCount(usage["input_tokens_details"]["cache_write_tokens"])});
     }
     end();
   }
@@ -96,9 +101,11 @@ class ResponsesDecoder final : public Decoder {
       const Json& content = item.content;
       const std::string& type = content["type"].text();
       if (type == "reasoning") {
-        // Nothing is stored at the provider, so an item without its ciphertext would be rejected.
-        if (item.done && !content["encrypted_content"].text().empty())
-          data.edit("items").push(content);
+        // Nothing is stored at the provider, so an item with neither its ciphertext nor its
+        // text would be rejected.
+        const bool whole =
+            !content["encrypted_content"].text().empty() || !content["content"].items().empty();
+        if (item.done && whole) data.edit("items").push(content);
       } else if (type == "message" || type == "function_call") {
         Json entry{{"type", type}, {"id", content["id"]}};
         if (content["phase"].isString()) entry.set("phase", content["phase"]);

@@ -1,8 +1,14 @@
 #include "server/model/types.hpp"
 
+#include <fmt/core.h>
+
 #include <utility>
 
 namespace lockstep::model {
+
+std::string dollars(double amount) {
+  return fmt::format("${:.{}f}", amount, amount > 0 && amount < 0.01 ? 4 : 2);
+}
 
 events::ModelMessage AssistantMessage::toEvent() const {
   events::ModelMessage logged{.text = text, .reasoning = reasoning, .providerData = providerData};

@@ -10,7 +10,9 @@
 #include <vector>
 
 #include "base/failure.hpp"
+#include "server/config/settings.hpp"
 #include "server/events/messages.hpp"
+#include "server/model/facts.hpp"
 
 /// A conversation in no provider's format.
 namespace lockstep::model {
@@ -77,17 +79,25 @@ struct Request {
   std::span<const Message> messages;
   /// The same for all requests that share a prefix: the session's id.
   std::string cacheKey;
+  /// Without one, a model that is known to reason is asked to.
+  std::optional<config::Effort> effort;
 };
 
 struct Usage {
-  /// Includes `cached`.
+  /// Includes `cached` and `cacheWrite`.
   int64_t input = 0;
   /// Includes reasoning.
   int64_t output = 0;
   int64_t cached = 0;
+  int64_t cacheWrite = 0;
+  /// In US dollars. Nothing if the price is unknown.
+  std::optional<double> cost;
 
   bool operator==(const Usage&) const = default;
 };
+
+/// Such as "$1.25", with more digits for less than a cent.
+std::string dollars(double amount);
 
 enum class StopReason {
   finished,
@@ -103,6 +113,9 @@ struct Reply {
   /// Nothing if the provider sent none.
   std::optional<Usage> usage;
   StopReason stopReason = StopReason::finished;
+  /// Set if it is neither an answer nor a call. It follows "The model", as in "sent an empty
+  /// reply".
+  std::optional<std::string> flaw;
 };
 
 /// Any member may be empty. Deltas are whole UTF-8 characters, with keys already redacted.
@@ -116,10 +129,15 @@ struct Observer {
 struct ModelInfo {
   /// "provider/model".
   std::string name;
-  /// In tokens, for input and output together. A guess unless the settings give it.
+  /// In tokens, for input and output together. A guess unless `facts` has it.
   int64_t contextWindow = 0;
   /// The room to leave in the window for a reply.
   int64_t maxOutputTokens = 0;
+  /// Whether to send it images: true unless it is known not to read them.
+  bool vision = true;
+  Facts facts;
+  /// For a local server, a sentence on what sets its window.
+  std::string windowAdvice;
 };
 
 /// The provider says that the request does not fit the model's context window.

@@ -50,13 +50,16 @@ Recorder::Recorder(Project& project, view::View& view, Path folder,
   mode_ = config::capMode(project.settings().team, options->mode);
   if (options->model) model_ = options->model;
   title_ = options->title;
+  effort_ = options->effort;
 }
 
 void Recorder::configure(const Options& options) {
   const config::Mode mode = options.mode.value_or(mode_);
   const std::optional<std::string> model = options.model ? options.model : model_;
   const std::string title = options.title.value_or(title_);
-  record(events::SessionConfigured{mode, model, title});
+  const std::optional<config::Effort> effort = options.effort ? options.effort : effort_;
+  record(events::SessionConfigured{mode, model, title, effort});
+  effort_ = effort;
   mode_ = mode;
   model_ = model;
   title_ = title;

@@ -44,6 +44,9 @@ class Recorder final : public agent::Session {
   call::Hooks& hooks() const override { return project_.extensions(); }
   view::View& view() const override { return view_; }
   const std::optional<std::string>& model() const override { return model_; }
+  std::optional<config::Effort> effort() const override {
+    return effort_ ? effort_ : settings().effort;
+  }
   Task<call::Toolset> tools(std::stop_token stop) override {
     return project_.tools(this, std::move(stop));
   }
@@ -94,6 +97,8 @@ class Recorder final : public agent::Session {
   config::Mode mode_;
   std::optional<std::string> model_;
   std::string title_;
+  /// Set if it was chosen for this session.
+  std::optional<config::Effort> effort_;
   std::string turnId_;
   std::map<std::string, OpenQuestion> questions_;
   int64_t lastApproval_ = 0;

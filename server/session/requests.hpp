@@ -15,6 +15,7 @@ struct Options {
   std::optional<config::Mode> mode;
   std::optional<std::string> model;
   std::optional<std::string> title;
+  std::optional<config::Effort> effort;
 };
 
 struct Prompt {

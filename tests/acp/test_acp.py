@@ -316,3 +316,15 @@ def test_images_go_both_ways(connect, provider, workspace):
     client.request("session/load", {"sessionId": client.session, "cwd": str(workspace),
                                     "mcpServers": []})
     assert client.updates("user_message_chunk")[-1]["content"] == block
+
+
+@pytest.mark.parametrize("price", [None, {"input": 10, "output": 0}])
+def test_usage_has_a_cost_only_if_the_price_is_known(connect, configure, provider, price):
+    facts = {"price": price} if price else {}
+    configure({**provider.settings(), "models": {"scripted/model": facts}})
+    provider.add(Reply("Hi.", usage=(50_000, 7, 0)))
+    client = connect()
+    client.prompt("Go")
+    [update] = client.updates("usage_update")
+    assert (update["used"], update["size"]) == (50_007, 128_000)
+    assert update.get("cost") == (price and {"amount": 0.5, "currency": "USD"})

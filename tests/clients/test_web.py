@@ -406,7 +406,7 @@ def test_templates_complete_and_an_approval_is_denied_by_keyboard(page, provider
 def test_a_reply_too_large_for_the_log_is_fetched(page, provider):
     provider.add("word " * 60_000 + "**end**")
     prompt(page, "Go on")
-    page.locator(".usage", hasText="↑").waitFor()
+    page.locator(".usage", hasText="cost unknown, context").waitFor()
     page.reload()
     page.locator(".reply strong", hasText="end").waitFor()
 

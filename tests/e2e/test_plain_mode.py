@@ -4,7 +4,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import pytest
-from harness.provider import STALL, Call
+from harness.provider import STALL, Call, Reply
 from harness.rpc import RpcError
 
 FIRST_LINE = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
@@ -53,6 +53,23 @@ def shown_file(server):
 ])
 def test_which_comments_are_prompts(plain, line, titles):
     assert list(actions(plain(line + "\n"))) == titles
+
+
+@pytest.mark.parametrize("progress", [False, True])
+def test_a_turn_ends_with_its_cost(plain, provider, progress):
+    server = plain(window={"workDoneProgress": progress},
+                   models={"scripted/model": {"price": {"input": 10, "output": 0}}})
+    server.handlers["window/workDoneProgress/create"] = lambda _: None
+
+    def answer(_):
+        server.wait_until(lambda: not progress or server.received("$/progress"))
+        return Reply("Finished.", usage=(64_000, 0, 0))
+
+    provider.add(answer)
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Finished.")
+    shown = server.received("$/progress" if progress else "window/showMessage")
+    assert "$0.64, context 50% full" in str(shown)
 
 
 def test_fixes_on_saving_start_no_turn(plain):

@@ -25,6 +25,9 @@ PRESETS = [
     ("xai", "openai-chat", "XAI_API_KEY"),
     ("ollama", "openai-chat", None),
     ("llamacpp", "openai-chat", None),
+    ("lmstudio", "openai-chat", None),
+    ("vllm", "openai-chat", None),
+    ("azure", "openai-responses", "AZURE_OPENAI_API_KEY"),
 ]
 
 
@@ -49,7 +52,8 @@ def test_a_turn_with_reasoning_and_parallel_calls(serve, api):
         assert provider.requests[1].messages[1].proofs
         assert server.streamed("text") == "Looking €.Done."
         assert server.streamed("reasoning") == "Plan."
-        assert server.data("model.usage")[0] == {"input": 900, "output": 40, "cached": 700}
+        usage = server.data("model.usage")[0]
+        assert (usage["input"], usage["output"], usage["cached"]) == (900, 40, 700)
 
 
 @every_api
@@ -172,7 +176,10 @@ def test_the_recorded_streams_over_http(serve, outside_data, api):
             provider.add(Raw([body[start:end] for start, end in zip(cuts, cuts[1:])]))
             server.new_session()
             finished = server.prompt("Go.")
-            if expected["finish"] == "error":
+            if b"tool_use_failed" in body:
+                assert finished["reason"] == "completed"
+                assert expected["error"][:200] in provider.requests[-1].prompt
+            elif expected["finish"] == "error":
                 assert finished["reason"] == "error", recording.name
                 assert expected["error"][:200] in str(finished["error"]).replace("\\'", "'")
             else:

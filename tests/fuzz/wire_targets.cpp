@@ -4,6 +4,7 @@
 #include "protocol/framing.hpp"
 #include "protocol/schema.hpp"
 #include "sandbox/network/egress_request.hpp"
+#include "server/agent/coercion.hpp"
 #include "server/config/decode.hpp"
 #include "server/config/schema.hpp"
 #include "server/extensions/mcp/content.hpp"
@@ -11,6 +12,9 @@
 #include "server/model/decoder.hpp"
 #include "server/model/encoder.hpp"
 #include "server/model/proxy_request.hpp"
+#include "server/model/published_facts.hpp"
+#include "server/model/tool_schema.hpp"
+#include "server/model/written_call.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace lockstep::fuzz {
@@ -81,6 +85,26 @@ void decodeAsSettings(const Json& value) {
   config::decodeValues(settings, {.home = "/home/user"}, "/project");
 }
 
+void readAsProviderData(const Json& value) {
+  model::ProviderError::from(value).isOverflow();
+  model::readModelList(value);
+  model::readModelsDev(value, {"openai"});
+  for (const char* name : {"claude", "gemini"}) {
+    const Json schema = model::adaptTool({"f", "", value}, {{}, name}).inputSchema;
+    require(schema["type"] == "object" && !schema.contains("anyOf"));
+  }
+}
+
+std::string reasoningSplit(std::string_view input, size_t chunk) {
+  model::InlineReasoning splitter;
+  std::string text;
+  std::string reasoning;
+  for (size_t at = 0; at < input.size(); at += chunk)
+    splitter.feed(input.substr(at, chunk), text, reasoning);
+  splitter.finish(text, reasoning);
+  return reasoning + "|" + text;
+}
+
 }  // namespace
 
 void frames(std::string_view input) {
@@ -96,12 +120,19 @@ void json(std::string_view input) {
   require(again && again->dump() == value.dump());
   accepts([&] { extensions::fieldsOfMcpResult(value); });
   accepts([&] { decodeAsSettings(value); });
-  protocol::checkSchema(value, Json::parse(second));
+  readAsProviderData(value);
+  Json arguments = Json::parse(second);
+  protocol::checkSchema(value, arguments);
+  agent::coerceArguments(value, arguments);
 }
 
 void sse(std::string_view input) { require(eventsOf(input, 1) == eventsOf(input, input.size())); }
 
 void reply(std::string_view input) {
+  require(reasoningSplit(input, 1) == reasoningSplit(input, input.size()));
+  const model::ToolDefinition tool{"f"};
+  model::endsWithWrittenCall(input, {&tool, 1});
+  model::ProviderError::fromText(std::string(input));
   for (const auto api : {model::Api::chat, model::Api::responses, model::Api::anthropic}) {
     accepts([&] { decodeAndReplay(api, input); });
   }

@@ -83,11 +83,11 @@ export class Composer {
     labelled(this.#mode, `Mode: ${mode ?? "default"}`);
     labelled(this.#model, `Model: ${model ?? "default"}`);
     this.#usage.textContent = usage.input
-      ? `↑${compact(usage.input)} ↓${compact(usage.output)}`
+      ? `↑${compact(usage.input)} ↓${compact(usage.output)} ${session.usageSummary}`.trim()
       : "";
     this.#usage.title =
       `${usage.input} tokens in (${usage.cached} cached) and ${usage.output} out. ` +
-      `The last request held ${contextTokens}.`;
+      `The last request held ${contextTokens}. ${session.usageSummary}`.trim();
   }
 
   /** @param {boolean} attach */

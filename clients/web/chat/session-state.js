@@ -21,6 +21,8 @@ export class SessionState {
   title = "";
   usage = { input: 0, output: 0, cached: 0 };
   contextTokens = 0;
+  /** The cost so far, and how full the context is. */
+  usageSummary = "";
   /** @type {Set<string>} */
   openApprovals = new Set();
   /**
@@ -52,6 +54,7 @@ export class SessionState {
       this.usage.output += data.output;
       this.usage.cached += data.cached;
       this.contextTokens = data.input;
+      this.usageSummary = data.summary ?? "";
     }
   }
 

@@ -16,6 +16,16 @@ constexpr size_t shownFileBytes = size_t{512} << 10;
 constexpr size_t shownFiles = 50;
 constexpr size_t rememberedEndings = 16;
 
+Json usageUpdate(const events::ModelUsage& usage) {
+  Json update{{"sessionUpdate", "usage_update"},
+              {"used", usage.input + usage.output},
+              {"size", usage.contextWindow}};
+  // ACP has no way to say that an amount is only part of the cost.
+  if (!usage.session.incomplete)
+    update.set("cost", {{"amount", usage.session.cost}, {"currency", "USD"}});
+  return update;
+}
+
 }  // namespace
 
 Relay::Relay(protocol::Peer& peer, api::Host& host, std::string sessionId, bool showsForms)
@@ -108,6 +118,8 @@ Task<> Relay::translate(const events::Event& event) {
     send(toolCallUpdate(*requested, host_.root()));
   } else if (const auto changed = event.as<events::FilesChanged>()) {
     co_await collectDiffs(*changed);
+  } else if (const auto usage = event.as<events::ModelUsage>()) {
+    if (usage->contextWindow) send(usageUpdate(*usage));
   } else if (auto finished = event.as<events::ToolFinished>()) {
     const auto isImage = [](const auto& part) { return part.type == events::ContentType::image; };
     if (std::ranges::any_of(finished->content, isImage))

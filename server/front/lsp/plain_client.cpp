@@ -208,6 +208,8 @@ void PlainClient::follow(const events::Event& event) {
     sendProgress("report", activity_);
   } else if (const auto reply = event.as<events::ModelMessage>()) {
     answer_ = trim(reply->text);
+  } else if (const auto usage = event.as<events::ModelUsage>()) {
+    usage_ = usage->summary;
   } else if (const auto changed = event.as<events::FilesChanged>()) {
     changedFiles_ = changedFiles_ || changed->origin == events::Origin::patch ||
                     changed->origin == events::Origin::command;
@@ -215,6 +217,8 @@ void PlainClient::follow(const events::Event& event) {
     showMessage(peer_, typeOfLevel(notice->level), notice->message);
   } else if (const auto turn = event.as<events::TurnFinished>();
              turn && std::exchange(prompted_, false)) {
+    if (!showsProgress_ && !usage_.empty())
+      showMessage(peer_, MessageType::info, fmt::format("Usage: {}.", usage_));
     endProgress();
     if (std::exchange(changedFiles_, false)) ++undoableTurns_;
     std::string answer = std::exchange(answer_, {});
@@ -258,7 +262,8 @@ void PlainClient::sendProgress(std::string_view kind, const std::string& message
 }
 
 void PlainClient::endProgress() {
-  sendProgress("end", "Done");
+  sendProgress("end", usage_.empty() ? "Done" : "Done: " + usage_);
+  usage_.clear();
   progressBegun_ = false;
   progressToken_.clear();
   prompted_ = false;

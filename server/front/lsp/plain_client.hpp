@@ -58,6 +58,7 @@ class PlainClient {
   /// Kept for `begin`, since the turn does not wait for the editor to accept the token.
   std::string activity_;
   std::string answer_;
+  std::string usage_;
   /// The last answer, if it was too long for the message that carried it.
   std::string longAnswer_;
   /// The turns whose changes have not been undone.

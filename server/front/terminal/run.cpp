@@ -76,11 +76,12 @@ class Run final : public api::Subscriber {
   }
 
   Task<events::TurnFinished> runTurn() {
-    const api::Options wanted{.mode = options_.mode, .model = options_.model};
+    const api::Options wanted{
+        .mode = options_.mode, .model = options_.model, .effort = options_.effort};
     if (options_.resume) {
       co_await host_.open(*options_.resume);
       sessionId_ = *options_.resume;
-      if (wanted.mode || wanted.model) host_.configure(sessionId_, wanted);
+      if (wanted.mode || wanted.model || wanted.effort) host_.configure(sessionId_, wanted);
     } else {
       // Checked first, so that a missing model leaves no empty session behind.
       host_.requireModel(wanted.model);

@@ -13,6 +13,7 @@ struct RunOptions {
   bool json = false;
   std::optional<config::Mode> mode;
   std::optional<std::string> model;
+  std::optional<config::Effort> effort;
   std::optional<std::string> resume;
 };
 

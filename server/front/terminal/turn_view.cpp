@@ -35,8 +35,12 @@ void TurnView::show(const events::Event& event) {
     out_.endLine();
     errors_.line(fmt::format("{}: {}", events::nameOf(notice->level), notice->message),
                  notice->level == events::Level::info ? Style::dim : Style::yellow);
+  } else if (const auto usage = event.as<events::ModelUsage>()) {
+    usage_ = usage->summary;
   } else if (event.is<events::TurnFinished>()) {
     out_.endLine();
+    if (!usage_.empty())
+      errors_.line(fmt::format("Usage: {}.", std::exchange(usage_, {})), Style::dim);
   }
 }
 

@@ -34,6 +34,7 @@ class TurnView {
   Terminal& errors_;
   std::map<std::string, ShownCall> calls_;
   std::string lastCallId_;
+  std::string usage_;
   bool thinking_ = false;
 };
 

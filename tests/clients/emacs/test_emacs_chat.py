@@ -51,6 +51,7 @@ def test_a_reply_streams_as_markdown_with_folded_reasoning_and_usage(emacs, prov
     assert provider.requests[0].prompt == "Two\nlines"
     assert emacs.chat().count("strong") == 1
     assert "1.5k in, 20 out" in emacs("(lockstep--session-line lockstep--buffer-server)")
+    assert "cost unknown, context 1%" in emacs("(lockstep--session-line lockstep--buffer-server)")
     emacs.select("lockstep-chat-mode")
     assert "bold" in face_at(emacs, "strong")
     assert "font-lock-keyword-face" in face_at(emacs, "return")

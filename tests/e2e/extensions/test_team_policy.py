@@ -169,3 +169,9 @@ def test_mcp_extensions_and_packages_can_be_turned_off(team, cli, repository, mc
     assert offered({"extensions": False}) == {"mcp__s__pid", "p"}
     assert offered({"packages": False}) == {"mcp__s__pid", "ext__e__t"}
     assert "turns packages off" in team.cli("install", "-y", made.url).stderr
+
+
+@pytest.mark.parametrize("settings, effective", [({}, 3), ({"maxCost": 9}, 3), ({"maxCost": 1}, 1)])
+def test_max_cost_is_capped(team, configure, settings, effective):
+    configure(settings)
+    assert team({"maxCost": 3}).effective()["maxCost"][0] == effective

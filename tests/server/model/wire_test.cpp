@@ -45,6 +45,7 @@ std::string fieldOfEach(const Json& items, std::string_view key) {
 TEST_CASE("presets: a name gives the API, the address and the key's variable") {
   std::string table;
   for (const std::string& name : providerNames({})) {
+    if (isCloudPreset(name)) continue;
     const Provider provider = findProvider({}, name);
     table += name + " " + std::string(apiName(provider.api)) + " " + provider.baseUrl + " " +
              provider.keyVariable + "\n";
@@ -56,13 +57,45 @@ TEST_CASE("presets: a name gives the API, the address and the key's variable") {
       "gemini openai-chat https://generativelanguage.googleapis.com/v1beta/openai GEMINI_API_KEY\n"
       "groq openai-chat https://api.groq.com/openai/v1 GROQ_API_KEY\n"
       "llamacpp openai-chat http://localhost:8080/v1 \n"
+      "lmstudio openai-chat http://localhost:1234/v1 \n"
       "mistral openai-chat https://api.mistral.ai/v1 MISTRAL_API_KEY\n"
       "ollama openai-chat http://localhost:11434/v1 \n"
       "openai openai-responses https://api.openai.com/v1 OPENAI_API_KEY\n"
       "openrouter openai-chat https://openrouter.ai/api/v1 OPENROUTER_API_KEY\n"
+      "vllm openai-chat http://localhost:8000/v1 \n"
       "xai openai-chat https://api.x.ai/v1 XAI_API_KEY\n");
   CHECK(preset("openrouter/anthropic/claude").model == "anthropic/claude");
-  CHECK(keyVariables({}).size() == 8);
+  CHECK(keyVariables({}).size() == 10);
+}
+
+TEST_CASE("presets: a cloud's address comes from its account, and is only ever the cloud's") {
+  config::Settings settings;
+  settings.team.providers = {"azure", "bedrock", "vertex"};
+  const auto urlOf = [&](const std::string& name, const config::ProviderSettings& own) {
+    settings.providers[name.substr(0, name.find('/'))] = own;
+    const Target target = Target::find(settings, name);
+    return urlFor(target.provider, Route::complete, target.model);
+  };
+  CHECK(urlOf("azure/m", {.baseUrl = "https://r.openai.azure.com/"}) ==
+        "https://r.openai.azure.com/openai/v1/responses");
+  CHECK(urlOf("azure/m", {.baseUrl = "https://r.openai.azure.com/openai/deployments/d?v=1"}) ==
+        "https://r.openai.azure.com/openai/deployments/d/chat/completions?v=1");
+  CHECK(urlOf("bedrock/anthropic.m", {.region = "eu-west-1"}) ==
+        "https://bedrock-mantle.eu-west-1.api.aws/anthropic/v1/messages");
+  CHECK(urlOf("bedrock/openai.m", {.region = "eu-west-1"}) ==
+        "https://bedrock-mantle.eu-west-1.api.aws/openai/v1/responses");
+  CHECK(urlOf("vertex/m@1?x", {.region = "us-east5", .project = "p"}) ==
+        "https://us-east5-aiplatform.googleapis.com/v1/projects/p/locations/us-east5"
+        "/publishers/anthropic/models/m@1%3Fx:streamRawPredict");
+  CHECK(urlOf("vertex/google/gemini-m", {.region = "global", .project = "p"}) ==
+        "https://aiplatform.googleapis.com/v1/projects/p/locations/global"
+        "/endpoints/openapi/chat/completions");
+  CHECK(testing::failureOf([&] {
+          urlOf("bedrock/m", {.region = "a.test/"});
+        }).starts_with("invalid_arguments"));
+  CHECK(testing::failureOf([&] {
+          urlOf("azure/m", {.baseUrl = "https://a.test/.azure.com"});
+        }).starts_with("denied"));
 }
 
 TEST_CASE("presets: a known host keeps its dialect under another name") {
@@ -257,11 +290,11 @@ TEST_CASE("errors: each provider's overflow is recognised, and nothing else") {
   CHECK_FALSE(overflows(R"([{"error":{"code":400,"message":"max_tokens is too large"}}])"));
 }
 
-TEST_CASE("key proxy: only its three requests parse") {
+TEST_CASE("key proxy: only its own requests parse") {
   const HttpHead post =
       HttpHead::parse("POST /provider HTTP/1.1\r\nLockstep-Provider: a\r\nContent-Length: 12");
   const ProxyRequest request = ProxyRequest::from(post);
-  CHECK(request.kind == ProxyRequest::Kind::complete);
+  CHECK(request.route == Route::complete);
   CHECK(request.provider == "a");
   CHECK(post.bodyBytes == 12);
   for (const char* head : {"", "GET /provider/../x HTTP/1.1", "CONNECT a.test:443 HTTP/1.1",

@@ -28,6 +28,7 @@ local max_live_output = 32 * 1024
 ---@field blocks lockstep.Block[]
 ---@field approvals lockstep.Block[] Those that wait for an answer, oldest first.
 ---@field usage {input: integer, output: integer, cached: integer}
+---@field usage_summary? string The cost so far, and how full the context is.
 ---@field turn_id? string The running turn.
 ---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
@@ -133,6 +134,7 @@ end
 on['model.message'] = Transcript.settle
 
 on['model.usage'] = function(self, data)
+  self.usage_summary = data.summary
   for name, total in pairs(self.usage) do
     self.usage[name] = total + (data[name] or 0)
   end

@@ -204,11 +204,13 @@ function Chat:draw_bars()
     local counts = ('↑%s%s ↓%s'):format(tokens(usage.input), cached, tokens(usage.output))
     table.insert(session, { counts, 'LockstepMuted' })
   end
+  local parts = status.parts(self.project)
+  parts[#parts + 1] = transcript.usage_summary and { transcript.usage_summary, 'LockstepMuted' }
   local title = Canvas.bar({ { 'Lockstep', 'LockstepTitle' } })
   for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
     windows.set(window, {
       winbar = (' %s %%=%%<%s '):format(title, Canvas.bar(session)),
-      statusline = ' ' .. Canvas.bar(status.parts(self.project)),
+      statusline = ' ' .. Canvas.bar(parts) .. '%<',
     })
   end
   local label = { { self.project:busy() and 'Steer' or 'Prompt', 'LockstepTitle' } }
