@@ -22,12 +22,22 @@ struct Host {
   UntrustedFolders untrusted;
 };
 
+/// A folder of the user's that commands find at `target`, and whose changes stay in the box.
+struct PackageCache {
+  Path source;
+  Path target;
+};
+
 /// What the commands of one box share. Both folders exist.
 struct BoxOptions {
   /// Their home folder, which is kept between sessions.
   Path home;
   /// Their temporary folder.
   Path temporary;
+  /// The size of that and of shared memory, where the backend can bound them.
+  uint64_t temporaryBytes = uint64_t{1} << 30;
+  /// Left out by a backend that cannot keep them unchanged.
+  std::vector<PackageCache> caches;
   /// Tells the user about slow set-up, such as pulling an image. Never empty.
   std::function<void(const std::string&)> progress = [](const std::string&) {};
 };
@@ -58,6 +68,9 @@ class Box {
   /// the box's loopback, or connect it to reach that. Throws `unsupported` if there is none.
   virtual Task<Fd> openSocket(int family, std::stop_token stop);
 
+  /// How this process reaches the temporary folder, if that is not by `BoxOptions::temporary`.
+  virtual Path temporaryFolder() const { return {}; }
+
   /// Called once, after its processes have ended.
   virtual Task<> close();
 };
@@ -70,6 +83,7 @@ struct Probe {
   std::string reason;
   /// The narrowest change that would mend that.
   std::string fix;
+  bool boundsTemporary = false;
 };
 
 /// One way to confine commands. It outlives its boxes.

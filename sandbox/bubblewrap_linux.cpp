@@ -1,12 +1,10 @@
-#include <fcntl.h>
 #include <fmt/core.h>
-#include <linux/nsfs.h>
-#include <sys/ioctl.h>
 
 #include "base/async/sync.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "sandbox/backends.hpp"
+#include "sandbox/bubblewrap_session.hpp"
 #include "sandbox/bubblewrap_stage.hpp"
 #include "sandbox/host.hpp"
 #include "sandbox/landlock.hpp"
@@ -24,6 +22,7 @@ struct BubblewrapSetup {
   Fd filter = compileFilter({});
   Fd abstractSocketRules = abstractSocketRuleset();
   bool canBindDescriptors = false;
+  bool canSizeFolders = false;
   bool canShareNetwork = true;
 };
 
@@ -36,15 +35,23 @@ class BubblewrapBox final : public Box {
                                         std::stop_token stop) override {
     command.environment["HOME"] = setup_.host.home;
     command.environment["TMPDIR"] = "/tmp";
-    const MountPlan plan{policy, setup_.host, setup_.canBindDescriptors,
-                         MountPlan::regionsFor(policy, setup_.host, options_)};
+    if (setup_.canShareNetwork) co_await makeSession(stop);
+    const MountPlan plan{
+        policy,
+        setup_.host,
+        setup_.canBindDescriptors,
+        MountPlan::regionsFor(policy, setup_.host, options_,
+                              session_ ? session_->cacheRegions(policy) : std::vector<Region>()),
+        temporaryFolder(),
+        setup_.canSizeFolders ? options_.temporaryBytes : 0};
     Supervision supervision = isolation();
     if (policy.hostNetwork) {
       supervision.ruleset = setup_.abstractSocketRules.get();
-    } else if (!setup_.canShareNetwork) {
+    } else if (!session_) {
       supervision.wrapper.emplace_back("--unshare-net");
-    } else {
-      supervision.namespaces = co_await network(stop);
+    }
+    if (session_) {
+      supervision.namespaces = session_->forCommand(policy.hostNetwork);
       std::unique_ptr<Process> staged = co_await launchFromStage(plan, supervision, command, stop);
       if (staged) co_return staged;
     }
@@ -57,8 +64,20 @@ class BubblewrapBox final : public Box {
 
   Task<Fd> openSocket(int family, std::stop_token stop) override {
     if (!setup_.canShareNetwork) co_return co_await Box::openSocket(family, std::move(stop));
-    const std::vector<int> namespaces = co_await network(std::move(stop));
-    co_return openSocketIn(namespaces, family);
+    co_await makeSession(std::move(stop));
+    co_return openSocketIn(session_->forSocket(), family);
+  }
+
+  Path temporaryFolder() const override {
+    return session_ ? session_->temporary() : options_.temporary;
+  }
+
+  /// Freeing a full temporary folder takes a while.
+  Task<> close() override {
+    co_await async::offload([&] {
+      stage_.abandon();
+      session_.reset();
+    });
   }
 
  private:
@@ -99,27 +118,18 @@ class BubblewrapBox final : public Box {
     co_return nullptr;
   }
 
-  /// The namespaces to join for the box's loopback.
-  Task<std::vector<int>> network(std::stop_token stop) {
+  Task<> makeSession(std::stop_token stop) {
     const async::Mutex::Guard guard = co_await making_.lock(stop);
-    if (!owner_) {
-      Supervision maker = holder();
-      maker.wrapper.insert(maker.wrapper.end(), {"--unshare-net", "--dev-bind", "/", "/", "--"});
-      const std::vector<Path> wanted(1, "ns/net");
-      std::vector<Fd> held = co_await setup_.supervisor.hold(maker, wanted, stop);
-      network_ = std::move(held.front());
-      owner_.reset(::ioctl(network_.get(), NS_GET_USERNS));
-      if (!owner_) throw Failure(Fault::sandboxUnavailable, "Cannot open the session's network.");
-    }
-    std::vector<int> namespaces = {owner_.get(), network_.get()};
-    co_return namespaces;
+    if (session_) co_return;
+    Supervision maker = holder();
+    session_ = co_await SessionNamespaces::make(setup_.supervisor, std::move(maker), options_,
+                                                setup_.canSizeFolders, std::move(stop));
   }
 
   const BubblewrapSetup& setup_;
   BoxOptions options_;
   async::Mutex making_;
-  Fd owner_;
-  Fd network_;
+  std::optional<SessionNamespaces> session_;
   async::Mutex staging_;
   MountStage stage_;
 };
@@ -132,7 +142,13 @@ bool kernelSettingIs(const Path& name, std::string_view value) {
   }
 }
 
-std::string narrowestFix(const Path& program) {
+std::string narrowestFix(const Path& program, std::string_view reason) {
+  if (reason.find("mount proc") != std::string_view::npos) {
+    return "Parts of /proc are masked here, as in a container, so bubblewrap may not mount "
+           "another. "
+           "Start the container with --security-opt systempaths=unconfined (Docker) or unmask=ALL "
+           "(Podman), or use the landlock backend.";
+  }
   if (kernelSettingIs("kernel/apparmor_restrict_unprivileged_userns", "1")) {
     return fmt::format(
         "AppArmor keeps user namespaces from bubblewrap. Allow them for it alone: put \"abi "
@@ -170,11 +186,13 @@ class Bubblewrap final : public Backend {
       result.fix = "Install the bubblewrap package, as with: sudo apt install bubblewrap";
       co_return result;
     }
-    setup_.canBindDescriptors = co_await hasOption(*program, "--ro-bind-fd", stop);
+    const std::string usage = co_await usageOf(*program, stop);
+    setup_.canBindDescriptors = usage.find("--ro-bind-fd") != std::string::npos;
 
     // A set-user-id bubblewrap makes namespaces that cannot be joined, but is otherwise sound.
     for (const bool share : {true, false}) {
       setup_.canShareNetwork = share;
+      setup_.canSizeFolders = share && usage.find("--size") != std::string::npos;
       try {
         co_await tryLaunch(*this, policy, options, stop);
         co_return working();
@@ -184,7 +202,7 @@ class Bubblewrap final : public Backend {
         result.reason = failure.what();
       }
     }
-    result.fix = narrowestFix(*program);
+    result.fix = narrowestFix(*program, result.reason);
     co_return result;
   }
 
@@ -193,16 +211,17 @@ class Bubblewrap final : public Backend {
   }
 
  private:
-  static Task<bool> hasOption(Path program, std::string_view option, std::stop_token stop) {
+  static Task<std::string> usageOf(Path program, std::stop_token stop) {
     Command help;
     help.argv = {program, "--help"};
     const Captured usage = co_await runOnHost(help, std::chrono::seconds(10), std::move(stop));
-    co_return usage.output.find(option) != std::string::npos;
+    co_return usage.output;
   }
 
   Probe working() const {
     Probe result;
     result.available = true;
+    result.boundsTemporary = setup_.canSizeFolders;
     result.guarantees = {.writesConfined = true,
                          .homeHidden = true,
                          .secretsHidden = true,

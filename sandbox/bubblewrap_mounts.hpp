@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "sandbox/layout.hpp"
+#include "sandbox/linux_calls.hpp"
 #include "sandbox/supervised.hpp"
 
 /// Linux only.
@@ -16,9 +17,18 @@ struct MountPlan {
   /// Whether this bubblewrap has `--bind-fd`.
   bool canBindDescriptors;
   std::vector<Region> regions;
+  /// How this process reaches what is in `/tmp`.
+  Path temporary;
+  /// The size of `/dev/shm`, or zero if this bubblewrap cannot give it one.
+  uint64_t sharedMemoryBytes = 0;
 
+  /// `own` are more regions of the box's own.
   static std::vector<Region> regionsFor(const Policy& policy, const Host& host,
-                                        const BoxOptions& options);
+                                        const BoxOptions& options, std::vector<Region> own);
+  /// Bubblewrap's time grows with the square of its mounts. So where there are many stand-ins, the
+  /// two steps leave them out, for `standInsAt` to add between.
+  bool hasManyStandIns() const;
+  std::vector<ExtraMount> standInsAt(const Path& stage) const;
   bool showsWholeHost() const { return !regions.empty() && regions.front().path == "/"; }
 };
 

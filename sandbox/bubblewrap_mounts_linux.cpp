@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 
 #include "base/failure.hpp"
@@ -14,6 +15,9 @@
 
 namespace lockstep::sandbox {
 namespace {
+
+/// A device cannot be opened through an ordinary bind.
+constexpr const char* failingMask = "/dev/null";
 
 class MountWriter {
  public:
@@ -36,6 +40,7 @@ class MountWriter {
   Mounts shared(const Path& stage) && {
     add({"--dev-bind", "/", "/", "--tmpfs", stage});
     prefix_ = stage;
+    withStandIns_ = !plan_.hasManyStandIns();
     addLinks();
     add({"--dir", at("/proc")});
     sealed_.push_back(stage);
@@ -46,6 +51,7 @@ class MountWriter {
 
   Mounts rest(const Path& stage) && {
     add({"--dev-bind", stage, "/"});
+    withStandIns_ = !plan_.hasManyStandIns();
     addOwn();
     return std::move(mounts_);
   }
@@ -62,10 +68,15 @@ class MountWriter {
                                [&](const Region& region) { return isWithin(region.path, folder); });
   }
 
+  void addSharedMemory() {
+    if (plan_.sharedMemoryBytes > 0) add({"--size", std::to_string(plan_.sharedMemoryBytes)});
+    add({"--tmpfs", at("/dev/shm")});
+  }
+
   void addShared() {
     add({"--dev", at("/dev")});
     // A workspace may lie in /dev/shm, and must not be covered by a command's own.
-    if (holdsUserFiles("/dev/shm")) add({"--tmpfs", at("/dev/shm")});
+    if (holdsUserFiles("/dev/shm")) addSharedMemory();
     sealed_.emplace_back(at("/dev"));
     for (const Region& region : regions_) {
       if (region.kind != Region::Kind::overlaid && region.path != "/") mount(region);
@@ -80,7 +91,7 @@ class MountWriter {
 
   void addOwn() {
     add({"--proc", "/proc"});
-    if (!holdsUserFiles("/dev/shm")) add({"--tmpfs", "/dev/shm"});
+    if (!holdsUserFiles("/dev/shm")) addSharedMemory();
     for (const Region& region : regions_) {
       if (region.kind == Region::Kind::overlaid) mount(region);
     }
@@ -88,7 +99,7 @@ class MountWriter {
     for (const auto& [name, root] : aliases()) {
       const Region* around = regionAround(name);
       if (around != nullptr && around->kind == Region::Kind::replaced) {
-        relink(around->source, name.lexically_relative(around->path), root);
+        relink(reach(*around), name.lexically_relative(around->path), root);
       }
     }
   }
@@ -111,6 +122,11 @@ class MountWriter {
     for (const SystemFolders::Link& link : systemLinks()) {
       add({"--symlink", link.target, at(link.path)});
     }
+  }
+
+  /// How this process reaches a folder of the box's own.
+  const Path& reach(const Region& own) const {
+    return own.path == "/tmp" ? plan_.temporary : own.source;
   }
 
   /// The innermost one.
@@ -159,6 +175,7 @@ class MountWriter {
 
   void mount(const Region& region) {
     using enum Region::Kind;
+    if (!withStandIns_ && region.hasStandIn()) return;
     struct stat status{};
     const bool ours = region.kind == replaced || region.kind == scaffold;
     // Bubblewrap would make what is missing, in the user's tree.
@@ -175,7 +192,8 @@ class MountWriter {
       add({"--tmpfs", at(region.path)});
       sealed_.emplace_back(at(region.path));
     } else {
-      add({"--ro-bind", region.kind == overlaid ? region.source : mask(), at(region.path)});
+      add({region.writableSource ? "--bind" : "--ro-bind",
+           region.kind == overlaid ? region.source : mask(region), at(region.path)});
     }
   }
 
@@ -186,9 +204,9 @@ class MountWriter {
     if (around.kind != Region::Kind::replaced) return;
     const Path relative = region.path.lexically_relative(around.path);
     if (folder) {
-      makeFolderBeneath(around.source, relative);
+      makeFolderBeneath(reach(around), relative);
     } else {
-      touchBeneath(around.source, relative);
+      touchBeneath(reach(around), relative);
     }
   }
 
@@ -216,9 +234,9 @@ class MountWriter {
     mounts_.descriptors.push_back(std::move(source));
   }
 
-  Path mask() const {
-    // A device cannot be opened through an ordinary bind.
-    if (policy_.hiddenFilesFail) return "/dev/null";
+  Path mask(const Region& region) const {
+    if (policy_.hiddenFilesFail) return failingMask;
+    if (region.hasStandIn()) return region.source;
     Path empty = plan_.host.storage / "empty";
     if (::access(empty.c_str(), F_OK) != 0) openFile(empty, O_WRONLY | O_CREAT);
     return empty;
@@ -233,6 +251,7 @@ class MountWriter {
   const Policy& policy_;
   const std::vector<Region>& regions_;
   std::string prefix_;
+  bool withStandIns_ = true;
   Mounts mounts_;
   std::vector<Path> sealed_;
 };
@@ -240,8 +259,9 @@ class MountWriter {
 }  // namespace
 
 std::vector<Region> MountPlan::regionsFor(const Policy& policy, const Host& host,
-                                          const BoxOptions& options) {
+                                          const BoxOptions& options, std::vector<Region> own) {
   std::vector<Region> regions = SystemFolders::get().regions(policy);
+  std::ranges::move(own, std::back_inserter(regions));
   regions.push_back({Region::Kind::replaced, "/tmp", options.temporary});
   regions.push_back({Region::Kind::replaced, host.home, options.home});
   for (const Path& root : policy.roots) {
@@ -253,6 +273,24 @@ std::vector<Region> MountPlan::regionsFor(const Policy& policy, const Host& host
     }
   }
   return layOut(policy, std::move(regions));
+}
+
+bool MountPlan::hasManyStandIns() const {
+  constexpr ptrdiff_t few = 12;
+  return std::ranges::count_if(regions, &Region::hasStandIn) > few;
+}
+
+std::vector<ExtraMount> MountPlan::standInsAt(const Path& stage) const {
+  std::vector<ExtraMount> mounts;
+  if (!hasManyStandIns()) return mounts;
+  for (const Region& region : regions) {
+    if (!region.hasStandIn()) continue;
+    const bool fails = region.kind == Region::Kind::hidden && policy.hiddenFilesFail;
+    mounts.push_back({.source = fails ? failingMask : region.source.native(),
+                      .target = stage.native() + region.path.native(),
+                      .readOnly = !region.writableSource});
+  }
+  return mounts;
 }
 
 void Mounts::addTo(Supervision& supervision) const {

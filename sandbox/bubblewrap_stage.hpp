@@ -21,7 +21,7 @@ class MountStage {
   const Path& folder() const { return folder_; }
 
   /// Whether a command with this plan can start from the stage. It is built when a plan comes twice
-  /// in a row, by the wrapper and in the namespaces of `holder`.
+  /// in a row or has many stand-ins, by the wrapper and in the namespaces of `holder`.
   Task<bool> prepare(const MountPlan& plan, const Supervisor& supervisor, Supervision holder,
                      std::stop_token stop);
 

@@ -7,6 +7,7 @@
 
 #include <utility>
 
+#include "base/async/loop.hpp"
 #include "base/failure.hpp"
 #include "sandbox/bubblewrap_stage.hpp"
 
@@ -16,8 +17,15 @@ namespace {
 /// Differs if the shared mounts would. A bind keeps its inode alive, so the number is never reused.
 std::string describePlan(const MountPlan& plan) {
   std::string text = plan.policy.hiddenFilesFail ? "failing masks" : "empty masks";
+  const bool withOverlays = plan.hasManyStandIns();
   for (const Region& region : plan.regions) {
-    if (region.kind == Region::Kind::overlaid) continue;
+    if (region.kind == Region::Kind::overlaid && !withOverlays) continue;
+    // A stand-in's name is never given to another file.
+    if (region.hasStandIn()) {
+      text.append(1, '\0').append(region.writableSource ? "w" : "r").append(region.source.native());
+      text.append(1, '\0').append(region.path.native());
+      continue;
+    }
     struct stat source{};
     ::lstat(region.source.c_str(), &source);
     text += fmt::format("{}{} {} {} {}", '\0', static_cast<int>(region.kind), source.st_dev,
@@ -33,11 +41,12 @@ std::string describePlan(const MountPlan& plan) {
 /// goes when the host removes what it covers, and moves when a folder above it is renamed.
 std::optional<std::string> describeMounts(const MountPlan& plan, const Fd& root) {
   std::string text;
+  const bool withOverlays = plan.hasManyStandIns();
   for (const Region& region : plan.regions) {
-    if (region.kind == Region::Kind::overlaid) continue;
+    if (region.kind == Region::Kind::overlaid && !withOverlays) continue;
     struct statx found{};
-    if (::statx(root.get(), region.path.relative_path().c_str(), AT_SYMLINK_NOFOLLOW, STATX_MNT_ID,
-                &found) != 0 ||
+    if (::statx(root.get(), region.path.c_str() + 1, AT_SYMLINK_NOFOLLOW, STATX_MNT_ID, &found) !=
+            0 ||
         (found.stx_attributes & STATX_ATTR_MOUNT_ROOT) == 0) {
       return std::nullopt;
     }
@@ -72,15 +81,17 @@ Task<bool> MountStage::prepare(const MountPlan& plan, const Supervisor& supervis
     }
     built_.reset();
   }
-  if (!repeated) co_return false;
+  if (!repeated && !plan.hasManyStandIns()) co_return false;
   try {
     built_ = co_await build(plan, supervisor, std::move(holder), std::move(stop));
     built_->plan = described;
   } catch (const Cancelled&) {
     throw;
   } catch (const Failure&) {
-    // Launching without it either works, or says what is wrong.
-    abandon();
+    // Launching without it either works, or says what is wrong. Among many files, one may simply
+    // have gone meanwhile, which is no reason to give up for good.
+    built_.reset();
+    if (!plan.hasManyStandIns()) abandon();
   }
   co_return built_.has_value();
 }
@@ -90,6 +101,7 @@ Task<MountStage::Built> MountStage::build(const MountPlan& plan, const Superviso
   Built built;
   built.hostMounts = openFile("/proc/self/mountinfo", O_RDONLY);
   makePrivateFolders(folder_);
+  std::vector<int> way = holder.namespaces;
   const Mounts mounts = mountShared(plan, folder_);
   mounts.addTo(holder);
   const std::vector<Path> wanted = {"ns/mnt", "ns/user", "root" / folder_.relative_path()};
@@ -99,8 +111,12 @@ Task<MountStage::Built> MountStage::build(const MountPlan& plan, const Superviso
   built.root = std::move(held[2]);
 
   Fd owner(::ioctl(mountNamespace.get(), NS_GET_USERNS));
+  way.insert(way.end(), {owner.get(), mountNamespace.get()});
+  const std::vector<ExtraMount> standIns = plan.standInsAt(folder_);
+  const bool covered = co_await async::offloadIf(
+      !standIns.empty(), [&] { return standIns.empty() || mountIn(way, standIns); });
   const std::optional<std::string> made = describeMounts(plan, built.root);
-  if (!owner || !made) throw Failure(Fault::unsupported, "The mounts cannot be kept.");
+  if (!owner || !covered || !made) throw Failure(Fault::unsupported, "The mounts cannot be kept.");
   built.mounts = *made;
   // Without privileges, bubblewrap mounts as root of one user namespace, and runs in a second.
   const bool nested = !isSameNamespace(owner, user);

@@ -92,6 +92,7 @@ Child::Child(const Command& command, const ChildSetup& setup) {
   plan.environment = pointersTo(variables);
   plan.cwd = command.cwd.c_str();
   plan.namespaces = setup.namespaces;
+  plan.controlGroup = command.controlGroup;
   plan.killWithServer = setup.killWithServer;
 
   pid_ = spawn(plan);

@@ -79,10 +79,13 @@ std::vector<Region> layOut(const Policy& policy, std::vector<Region> regions) {
   add(readable, policy.read);
   add(writable, policy.write);
   add(guarded, policy.protectedPaths);
-  add(hidden, policy.hidden);
+  for (const Path& path : policy.hidden) {
+    const auto standIn = policy.standIns.find(path.native());
+    regions.push_back({hidden, path, standIn == policy.standIns.end() ? path : standIn->second});
+  }
   for (const Path& path : policy.anchored) regions.push_back({writable, path, path, {}, true});
   for (const Overlay& overlay : policy.overlays) {
-    regions.push_back({overlaid, overlay.target, overlay.source});
+    regions.push_back({overlaid, overlay.target, overlay.source, {}, false, overlay.writable});
   }
   // Paths compare name by name, so each folder is followed by all that lies below it.
   std::ranges::sort(regions, [](const Region& left, const Region& right) {
@@ -98,6 +101,7 @@ std::vector<Region> layOut(const Policy& policy, std::vector<Region> regions) {
     }
     const Region* around = region.parent ? &kept[*region.parent] : nullptr;
     if (!matters(region, around)) continue;
+    if (around == nullptr || around->kind != writable) region.writableSource = false;
     if (around != nullptr && around->path == region.path) {
       region.parent = around->parent;
       kept.pop_back();

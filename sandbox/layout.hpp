@@ -18,7 +18,7 @@ struct Region {
     writable,
     /// Readable, below something writable.
     guarded,
-    /// The file `source` stands here, read-only.
+    /// The file `source` stands here.
     overlaid,
     hidden,
   };
@@ -30,7 +30,13 @@ struct Region {
   std::optional<size_t> parent;
   /// A writable folder inside another, which is there only to keep it in place.
   bool anchor = false;
+  /// For an overlay: whether its source can be written.
+  bool writableSource = false;
 
+  /// Whether it is a file with another standing in its place.
+  bool hasStandIn() const {
+    return kind == Kind::overlaid || (kind == Kind::hidden && source.native() != path.native());
+  }
   bool showsHost() const {
     return kind == Kind::readable || kind == Kind::writable || kind == Kind::guarded;
   }

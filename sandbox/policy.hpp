@@ -1,16 +1,20 @@
 #pragma once
 
 #include <map>
+#include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/files.hpp"
 
 namespace lockstep::sandbox {
 
-/// Shows `source`, read-only, in place of the file `target`.
+/// Shows `source` in place of the file `target`.
 struct Overlay {
   Path source;
   Path target;
+  /// Whether the source can be written, if the target could have been.
+  bool writable = false;
 };
 
 /// All that one command may touch, beyond the system's folders and its box's private home and
@@ -33,6 +37,8 @@ struct Policy {
   std::vector<Path> anchored;
   /// Shown as empty even below a readable path.
   std::vector<Path> hidden;
+  /// For some hidden files, a file to show in place of an empty one, where the backend can.
+  std::unordered_map<std::string, Path> standIns;
   /// Opening a hidden file fails instead, so that git cannot commit the empty stand-in.
   bool hiddenFilesFail = false;
   /// Unsaved buffers.

@@ -34,6 +34,8 @@ struct Command {
   /// Otherwise the input is empty.
   bool pipeInput = false;
   Output output = Output::joined;
+  /// The open `cgroup.procs` of a cgroup to start in, or -1. The caller keeps owning it.
+  int controlGroup = -1;
 };
 
 inline constexpr int signalExitBase = 128;

@@ -19,6 +19,7 @@ struct SpawnPlan {
   std::vector<int> descriptors;
   std::vector<int> namespaces;
   bool killWithServer = true;
+  int controlGroup = -1;
 };
 
 /// Starts the program in a session of its own, with default signal handling. Throws if it cannot.

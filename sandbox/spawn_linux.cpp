@@ -1,6 +1,7 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -46,6 +47,7 @@ struct Launching {
   /// Zero if the child may outlive it.
   pid_t server;
   long descriptorLimit;
+  int controlGroup;
   int error;
 };
 
@@ -54,6 +56,21 @@ struct SocketRequest {
   int family;
   int socket;
   int error;
+};
+
+/// An `ExtraMount`, as a child can read it.
+struct BareMount {
+  const char* source;
+  const char* target;
+  const char* overlay;
+  uint64_t attributes;
+};
+
+struct MountRequest {
+  Joining joining;
+  const BareMount* mounts;
+  size_t count;
+  bool done;
 };
 
 LOCKSTEP_BARE_CHILD bool joinNamespaces(const Joining& joining) {
@@ -96,7 +113,8 @@ LOCKSTEP_BARE_CHILD bool followServer(pid_t server) {
 LOCKSTEP_BARE_CHILD int becomeProgram(void* argument) {
   auto& launch = *static_cast<Launching*>(argument);
   // Joining a user namespace clears the parent-death signal, so that comes first.
-  if (::syscall(SYS_setsid) >= 0 && joinNamespaces(launch.joining) && followServer(launch.server) &&
+  if ((launch.controlGroup < 0 || ::syscall(SYS_write, launch.controlGroup, "0", 1) == 1) &&
+      ::syscall(SYS_setsid) >= 0 && joinNamespaces(launch.joining) && followServer(launch.server) &&
       ::syscall(SYS_chdir, launch.cwd) == 0 && placeDescriptors(launch)) {
     resetSignals();
     ::syscall(SYS_execve, launch.argv[0], launch.argv, launch.environment);
@@ -112,6 +130,28 @@ LOCKSTEP_BARE_CHILD int makeSocket(void* argument) {
         static_cast<int>(::syscall(SYS_socket, request.family, SOCK_STREAM | SOCK_CLOEXEC, 0));
   }
   request.error = errno;
+  return 0;
+}
+
+LOCKSTEP_BARE_CHILD int makeMounts(void* argument) {
+  auto& request = *static_cast<MountRequest*>(argument);
+  if (!joinNamespaces(request.joining)) return 0;
+  for (size_t index = 0; index < request.count; ++index) {
+    const BareMount& one = request.mounts[index];
+    const long made =
+        one.overlay != nullptr
+            ? ::syscall(SYS_mount, "overlay", one.target, "overlay", 0UL, one.overlay)
+            : ::syscall(SYS_mount, one.source, one.target, nullptr, uint64_t{MS_BIND}, nullptr);
+    // As `struct mount_attr`, which older C libraries lack.
+    const struct {
+      uint64_t set, clear, propagation, userNamespace;
+    } change = {one.attributes, 0, 0, 0};
+    if (made != 0 || ::syscall(SYS_mount_setattr, AT_FDCWD, one.target, AT_SYMLINK_NOFOLLOW,
+                               &change, sizeof change) != 0) {
+      return 0;
+    }
+  }
+  request.done = true;
   return 0;
 }
 
@@ -148,6 +188,7 @@ pid_t spawn(SpawnPlan& plan) {
                    {plan.namespaces.data(), plan.namespaces.size()},
                    plan.killWithServer ? ::getpid() : 0,
                    std::min(::sysconf(_SC_OPEN_MAX), mostDescriptors),
+                   plan.controlGroup,
                    0};
   const pid_t pid = runBareChild(becomeProgram, &launch, 0);
   if (launch.error == 0) return pid;
@@ -164,6 +205,21 @@ Fd openSocketIn(const std::vector<int>& namespaces, int family) {
   reapBareChild(runBareChild(makeSocket, &request, CLONE_FILES));
   if (request.socket < 0) throwSystemError("Cannot open a socket in the sandbox", request.error);
   return Fd(request.socket);
+}
+
+bool mountIn(const std::vector<int>& namespaces, const std::vector<ExtraMount>& mounts) {
+  std::vector<BareMount> bare;
+  bare.reserve(mounts.size());
+  for (const ExtraMount& one : mounts) {
+    // The attributes of `mount_setattr` have the values of these flags.
+    const uint64_t attributes =
+        uint64_t{MS_NOSUID | MS_NODEV} | (one.readOnly ? uint64_t{MS_RDONLY} : 0);
+    bare.push_back({one.source.c_str(), one.target.c_str(),
+                    one.overlay.empty() ? nullptr : one.overlay.c_str(), attributes});
+  }
+  MountRequest request{{namespaces.data(), namespaces.size()}, bare.data(), bare.size(), false};
+  reapBareChild(runBareChild(makeMounts, &request, CLONE_FILES));
+  return request.done;
 }
 
 Fd memoryFile(const char* name, std::string_view bytes, bool executable) {

@@ -123,6 +123,7 @@ Command underSupervisor(const Command& command, const Supervision& supervision,
   Command outer;
   outer.pipeInput = command.pipeInput;
   outer.output = command.output;
+  outer.controlGroup = command.controlGroup;
   outer.argv = supervision.wrapper;
   outer.argv.insert(outer.argv.end(), {supervisor.native(), options, command.cwd.native()});
   outer.argv.insert(outer.argv.end(), command.argv.begin(), command.argv.end());

@@ -35,6 +35,14 @@ constexpr auto launchers = std::to_array<Launcher>({
     {"go", "GOROOT", ""},
 });
 
+/// Where tools keep the interpreters and SDKs that they download. A project's environment links to
+/// one of these, whether or not the tool is on `PATH`. Such a link is not followed to find them,
+/// since a command could aim it anywhere.
+constexpr auto downloadFolders = std::to_array<std::string_view>(
+    {".local/share/uv/python", ".local/share/pdm/python", ".local/share/mise/installs",
+     ".local/share/virtualenvs", ".pyenv/versions", ".rye/py", ".virtualenvs", ".asdf/installs",
+     ".nvm/versions", ".rbenv/versions", ".sdkman/candidates", ".jdks", ".gradle/jdks"});
+
 constexpr auto credentialNames = std::to_array<std::string_view>(
     {"credentials", "credentials.toml", "credentials.json", "auth.json", ".condarc", "condarc",
      ".npmrc", "etc/npmrc", "pip.conf", ".pypirc", ".netrc", ".env", ".git-credentials"});
@@ -61,6 +69,9 @@ class ToolchainFinder {
       if (outside) addLinkedPrograms(*real);
       if (real) addLaunched(*real);
     }
+    for (const std::string_view folder : downloadFolders) add(host_.home / folder);
+    add(Path(variable("XDG_DATA_HOME")) / "uv/python");
+    add(variable("UV_PYTHON_INSTALL_DIR"));
     // An installation under /usr or /opt is readable anyway, but may hold credentials too.
     if (const std::optional<Path> cargo = trusted(variable("CARGO_HOME"))) watch(*cargo);
 
@@ -145,7 +156,11 @@ class ToolchainFinder {
       const std::optional<Path> program = trusted(entry.path());
       if (!program || SystemFolders::get().contain(*program) || covered(*program)) continue;
       const Path home = program->parent_path();
-      if (home.filename() == "bin" || managerOf(home)) {
+      constexpr std::string_view modules = "/node_modules/";
+      if (const size_t at = program->native().find(modules);
+          at != std::string::npos && !managerOf(home)) {
+        add(program->native().substr(0, at + modules.size()));
+      } else if (home.filename() == "bin" || managerOf(home)) {
         addProgramFolder(home);
       } else {
         add(*program);

@@ -213,6 +213,17 @@ void EgressProxy::announceIn(Environment& environment) const {
   std::erase_if(direct, [this](const std::string& host) { return hosts_.mentions(host); });
   environment["NO_PROXY"] = environment["no_proxy"] = join(direct, ",");
   environment["NODE_USE_ENV_PROXY"] = "1";
+
+  // The JVM reads none of those.
+  const size_t colon = credentials_.find(':');
+  std::string& java = environment["JAVA_TOOL_OPTIONS"];
+  for (const char* scheme : {"http", "https"}) {
+    java += fmt::format(
+        " -D{0}.proxyHost=127.0.0.1 -D{0}.proxyPort={1} -D{0}.proxyUser={2} "
+        "-D{0}.proxyPassword={3}",
+        scheme, acceptor_.port(), credentials_.substr(0, colon), credentials_.substr(colon + 1));
+  }
+  java += " -Djdk.http.auth.tunneling.disabledSchemes= -Dhttp.nonProxyHosts=" + join(direct, "|");
 }
 
 }  // namespace lockstep::sandbox

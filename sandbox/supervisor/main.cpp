@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -126,11 +127,32 @@ void keepOnlyPassedVariables(char** variables) {
   *kept = nullptr;
 }
 
+/// A command gives way to the user's editor, for the processor and when memory runs out. Where one
+/// of these fails, it runs all the same.
+void yieldToTheUser() {
+  constexpr int politeness = 5;
+  ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + politeness);
+#ifdef __linux__
+  // Or its own entries in /proc would belong to root. Executing the command does this anyway.
+  ::prctl(PR_SET_DUMPABLE, 1);
+  const auto set = [](const char* path, const char* value) {
+    const int file = ::open(path, O_WRONLY);
+    if (file < 0) return;
+    [[maybe_unused]] const ssize_t written = ::write(file, value, std::strlen(value));
+    ::close(file);
+  };
+  set("/proc/self/oom_score_adj", "1000");
+  // Linux may share the processor between sessions first, and the command has one of its own.
+  set("/proc/self/autogroup", "5");
+#endif
+}
+
 /// Returns only if it fails.
 Event becomeCommand(const Request& request) {
   sigset_t none;
   sigemptyset(&none);
   if (::setsid() < 0 || ::sigprocmask(SIG_SETMASK, &none, nullptr) != 0) return Event::cannotStart;
+  yieldToTheUser();
   if (!confine(request.options)) return Event::cannotConfine;
   if (::chdir(request.cwd) != 0) return Event::cannotEnter;
   ::execvp(request.argv[0], request.argv);

@@ -109,6 +109,11 @@ class Connection:
             return int(subprocess.check_output(["ps", "-orss=", str(self.process.pid)])) / 1024
         return int(status.read_text().split(field + ":")[1].split()[0]) / 1024
 
+    def inotify_watches(self) -> int:
+        folder = f"/proc/{self.process.pid}/fdinfo"
+        listing = subprocess.run(["grep", "-rhs", "^inotify wd:", folder], capture_output=True)
+        return len(listing.stdout.splitlines())
+
     def stderr(self) -> str:
         self._stderr.seek(0)
         return self._stderr.read().decode(errors="replace")

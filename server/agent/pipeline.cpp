@@ -10,6 +10,7 @@
 #include "server/call/hooks.hpp"
 #include "server/policy/decide.hpp"
 #include "server/secrets/redactor.hpp"
+#include "server/view/view.hpp"
 
 namespace lockstep::agent {
 namespace {
@@ -124,6 +125,7 @@ Task<CallOutcome> attempt(Session& session, const call::Toolset& toolset, call::
   async::throwIfCancelled(call.stop);
   call::Tool& tool = requireTool(toolset, call.name);
   validateArguments(tool.spec(), call);
+  co_await call.view.index.learnSecrets(call.stop);
   const std::unique_ptr<call::Action> action = co_await tool.prepare(call);
   const call::Consent consent = co_await authorise(session, call, action->intent);
   // The log must show the intent even if the power fails while the tool acts.

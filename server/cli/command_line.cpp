@@ -25,6 +25,7 @@
 #include "server/front/lsp/server.hpp"
 #include "server/front/terminal/run.hpp"
 #include "server/front/terminal/terminal.hpp"
+#include "server/policy/allowance.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -108,7 +109,10 @@ class CommandLine {
       if (mode_) run_.mode = config::modeNamed(*mode_);
       if (effort_) run_.effort = config::effortNamed(*effort_);
       if (run_.prompt == "-") run_.prompt = readAll(STDIN_FILENO, "standard input");
-      const Context context = Context::load();
+      Context context = Context::load();
+      for (const std::string& permission : allowed_) {
+        policy::allowForRun(context.settings, context.paths, context.root, permission);
+      }
       return terminal::runPrompt(context.paths, context.settings, context.root, run_);
     });
     run.add_flag("--json", run_.json, "Print each event as a line of JSON");
@@ -117,6 +121,9 @@ class CommandLine {
     addOptional(run, "--model", run_.model, "PROVIDER/MODEL");
     addOptional(run, "--effort", effort_, "How hard the model thinks")
         ->check(CLI::IsMember(config::namesOf(config::Effort())));
+    run.add_option("--allow", allowed_,
+                   "Grant git, network=HOST, read=PATH or the like; repeatable")
+        ->allow_extra_args(false);
     addOptional(run, "--resume", run_.resume, "Go on with this session");
     run.add_option("prompt", run_.prompt, "What to do, in quotes; - reads standard input")
         ->required();
@@ -206,6 +213,7 @@ class CommandLine {
   AuditExportOptions export_;
   std::optional<std::string> mode_;
   std::optional<std::string> effort_;
+  std::vector<std::string> allowed_;
   /// The subcommand's session, provider or package.
   std::string name_;
   bool json_ = false;

@@ -97,7 +97,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
 
 Task<int> execInSandbox(Context context, std::vector<std::string> words) {
   const std::vector<Path> roots = front::namesOfRoot(context.root);
-  const secrets::Redactor redactor;
+  secrets::Redactor redactor;
   view::Shared shared{context.settings, context.paths, redactor,
                       model::keyVariables(context.settings)};
   view::View view(shared, roots);

@@ -3,10 +3,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <span>
 
 #include "base/failure.hpp"
 #include "sandbox/layout.hpp"
 #include "server/edits/files.hpp"
+#include "server/index/path_index.hpp"
+#include "server/policy/shell.hpp"
 #include "workspace/paths/git_config.hpp"
 #include "workspace/paths/small_file.hpp"
 
@@ -102,10 +106,16 @@ class AccessResolver {
 
   void addGit() {
     access_.extra.git = true;
+    // A stash or a switch that could write only part of the working tree would stop halfway.
+    for (const Path& workTree : index::enclosingWorkTrees(roots_, services_.paths.home)) {
+      if (withinAny(workTree, settings_.write)) continue;
+      addUnique(access_.extra.write, workTree);
+      access_.writesForGit.push_back(workTree);
+    }
     for (const workspace::GitLayout& layout :
          workspace::ProtectedPaths::find(roots_).repositories) {
       // To git, a file that it cannot see has been deleted, and it would commit that.
-      if (!roots_.locate(layout.workTree)) addRead(layout.workTree);
+      if (isWithin(services_.paths.home, layout.workTree)) addRead(layout.workTree);
       if (!belongsToWorkTree(layout)) addUnique(access_.extra.write, layout.commonDir);
     }
   }
@@ -116,7 +126,46 @@ class AccessResolver {
   Access access_;
 };
 
+/// `words` follow the program's name.
+bool onlyReadsRepository(std::span<const std::string> words) {
+  constexpr auto reading = std::to_array<std::string_view>(
+      {"status",     "diff",      "log",          "show",         "blame",      "grep",
+       "describe",   "shortlog",  "cat-file",     "ls-files",     "ls-tree",    "ls-remote",
+       "rev-parse",  "rev-list",  "merge-base",   "check-ignore", "check-attr", "diff-index",
+       "diff-files", "diff-tree", "for-each-ref", "show-ref",     "archive",    "version",
+       "help",       "apply",     "clean",        "format-patch", "init",       "clone"});
+  // With these, it depends on what follows.
+  constexpr auto listing = std::to_array<std::string_view>(
+      {"branch", "tag", "remote", "config", "reflog", "stash", "worktree", "submodule", "lfs"});
+  constexpr auto listingWords = std::to_array<std::string_view>(
+      {"list", "show", "status", "get", "get-url", "ls-files", "--list", "-l", "--get", "--get-all",
+       "--get-regexp", "--show-current", "--contains", "--merged", "-a", "-r", "-v", "-vv"});
+  while (!words.empty() && words.front().starts_with('-')) {
+    const bool takesValue = (words.front() == "-C" || words.front() == "-c") && words.size() > 1;
+    words = words.subspan(takesValue ? 2 : 1);
+  }
+  if (words.empty() || std::ranges::count(reading, words.front()) > 0) return true;
+  if (std::ranges::count(listing, words.front()) == 0) return false;
+  if (words.size() == 1) return words.front() != "stash";
+  const bool getsSetting = words.front() == "config" && words.size() == 2;
+  const bool annotates = words[1] == "-a" && words.front() != "branch";
+  return getsSetting || (!annotates && std::ranges::count(listingWords, words[1]) > 0);
+}
+
 }  // namespace
+
+GitUse gitUseOf(std::string_view command) {
+  GitUse use = GitUse::none;
+  for (const policy::SimpleCommand& simple : policy::parseShell(command).commands) {
+    const auto program = std::ranges::find_if(simple.words, [](const std::string& word) {
+      return word.find('=') == std::string::npos && !policy::runsItsArguments(word);
+    });
+    if (program == simple.words.end() || Path(*program).filename() != "git") continue;
+    if (!onlyReadsRepository({program + 1, simple.words.end()})) return GitUse::writes;
+    use = GitUse::reads;
+  }
+  return use;
+}
 
 Task<Access> resolveAccess(const Services& services, events::Permissions asked) {
   Access access = AccessResolver(services).resolve(asked);

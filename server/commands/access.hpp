@@ -15,12 +15,18 @@ namespace lockstep::commands {
 struct Access {
   /// Those that give more than the settings do, with absolute real paths.
   events::Permissions extra;
+  /// Those of `extra.write` that are there only because git needs them.
+  std::vector<std::string> writesForGit;
   /// Set if they open a protected path.
   std::optional<std::string> caution;
 };
 
 /// Throws for a path that can never be granted, or that is missing.
 Task<Access> resolveAccess(const Services& services, events::Permissions asked);
+
+/// How a shell command's own text uses git. It says nothing of the programs that it runs.
+enum class GitUse { none, reads, writes };
+GitUse gitUseOf(std::string_view command);
 
 /// Throws `denied` if a path no longer leads where it did when it was approved.
 void requireUnmoved(const events::Permissions& permissions);

@@ -99,6 +99,9 @@ Task<Choice> chooseBackend(const Services& services, const sandbox::Host& host,
     }
     if (probe.available) {
       accept(status, name, probe, policy, host.home);
+      status.limits = Limits::find(services.settings.sandbox.limits, probe.boundsTemporary,
+                                   usesContainer(status));
+      addSentence(status.reason, status.limits.shortfall);
       choice.backend = std::move(backend);
       co_return choice;
     }

@@ -7,13 +7,20 @@
 
 #include <array>
 
-#include "base/digest.hpp"
 #include "base/failure.hpp"
+#include "workspace/paths/small_file.hpp"
 
 namespace lockstep::commands {
 namespace {
 
-void writeCopy(const Path& file, const edits::UnsavedBuffer& buffer) {
+std::string versionOf(const edits::UnsavedBuffer& buffer) {
+  return fmt::format("{} {} {}", buffer.content.digest(), buffer.content.mode.value_or(0),
+                     buffer.changedAt.time_since_epoch().count());
+}
+
+/// In place, since a mount holds on to the inode.
+void writeCopy(BufferCopy& copy, const edits::UnsavedBuffer& buffer) {
+  const Path& file = copy.file;
   using std::chrono::duration_cast;
   const auto sinceEpoch = buffer.changedAt.time_since_epoch();
   const auto seconds = duration_cast<std::chrono::seconds>(sinceEpoch);
@@ -22,11 +29,18 @@ void writeCopy(const Path& file, const edits::UnsavedBuffer& buffer) {
   const std::array<timespec, 2> times = {changed, changed};
   const auto mode = static_cast<mode_t>(buffer.content.mode.value_or(0644) & 0777);
 
-  writePrivateFile(file, buffer.content.bytes(), Durability::cached);
+  copy.version.clear();
+  ::chmod(file.c_str(), S_IRUSR | S_IWUSR);
+  writeAll(openFile(file, O_WRONLY | O_CREAT | O_TRUNC).get(), buffer.content.bytes(),
+           "the copy of an unsaved buffer");
   if (::chmod(file.c_str(), mode) != 0 ||
       ::utimensat(AT_FDCWD, file.c_str(), times.data(), 0) != 0) {
     throwSystemError("Cannot copy an unsaved buffer");
   }
+  copy.path = buffer.path;
+  copy.bytes = buffer.content.sharedBytes();
+  copy.version = versionOf(buffer);
+  copy.written = tree::Stamp::of(file);
 }
 
 void touchFile(const Path& path) {
@@ -35,37 +49,57 @@ void touchFile(const Path& path) {
 
 }  // namespace
 
-Task<std::vector<sandbox::Overlay>> BufferCopies::show(std::vector<edits::UnsavedBuffer> buffers,
-                                                       Path folder) {
+BufferCopy::~BufferCopy() { ::unlink(file.c_str()); }
+
+Task<BufferCopyList> BufferCopies::show(std::vector<edits::UnsavedBuffer> buffers, Path folder) {
+  BufferCopyList shown;
+  if (buffers.empty()) co_return shown;
   const async::Mutex::Guard guard = co_await writing_.lock();
-  std::vector<sandbox::Overlay> overlays;
+  shown.reserve(buffers.size());
   for (const edits::UnsavedBuffer& buffer : buffers) {
-    const Path real = buffer.path.absolute();
-    const Copy copy{
-        folder / digestOf(real.native()),
-        fmt::format("{} {} {}", buffer.content.digest(), buffer.content.mode.value_or(0),
-                    buffer.changedAt.time_since_epoch().count())};
+    const std::string real = buffer.path.absolute();
     discarded_.erase(real);
-    if (copies_[real].stamp != copy.stamp) {
-      co_await async::offload([&] { writeCopy(copy.file, buffer); });
-      copies_[real] = copy;
+    std::shared_ptr<BufferCopy>& copy = copies_[real];
+    if (copy.use_count() != 1) {
+      copy = std::make_shared<BufferCopy>();
+      copy->file = folder / std::to_string(++made_);
     }
-    overlays.push_back({copy.file, real});
+    shown.push_back(copy);
   }
-  co_return overlays;
+  co_await async::offload([&] {
+    makePrivateFolders(folder);
+    for (size_t index = 0; index < shown.size(); ++index) {
+      BufferCopy& copy = *shown[index];
+      if (copy.version != versionOf(buffers[index]) || copy.written != tree::Stamp::of(copy.file)) {
+        writeCopy(copy, buffers[index]);
+      }
+    }
+  });
+  co_return shown;
 }
 
 void BufferCopies::bufferEnded(const Path& real, edits::BufferEnd end) {
-  // The copy stays until the server ends: a command that is starting may be about to mount it.
   if (copies_.erase(real) == 0 || end == edits::BufferEnd::saved) return;
   discarded_.insert(real);
   touchFile(real);
 }
 
-void BufferCopies::commandEnded(const std::vector<sandbox::Overlay>& overlays) {
-  for (const sandbox::Overlay& overlay : overlays) {
-    if (discarded_.contains(overlay.target)) touchFile(overlay.target);
+Task<std::vector<ChangedCopy>> BufferCopies::commandEnded(BufferCopyList copies) {
+  std::vector<ChangedCopy> changes;
+  if (copies.empty()) co_return changes;
+  for (const std::shared_ptr<BufferCopy>& copy : copies) {
+    if (discarded_.contains(copy->path.absolute())) touchFile(copy->path.absolute());
   }
+  co_await async::offload([&] {
+    for (const std::shared_ptr<BufferCopy>& copy : copies) {
+      if (copy->written == tree::Stamp::of(copy->file)) continue;
+      ::chmod(copy->file.c_str(), S_IRUSR | S_IWUSR);
+      std::optional<std::string> bytes =
+          workspace::readSmallFile(copy->file, workspace::LastLink::keep, workspace::maxFileBytes);
+      if (bytes != *copy->bytes) changes.push_back({copy->path, copy->bytes, std::move(bytes)});
+    }
+  });
+  co_return changes;
 }
 
 void BufferCopies::discardAll() {

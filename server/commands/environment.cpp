@@ -4,17 +4,12 @@
 #include <array>
 
 #include "base/text.hpp"
+#include "server/secrets/values.hpp"
 
 namespace lockstep::commands {
 namespace {
 
 // All of these match a name in lower case.
-constexpr auto secretNames = std::to_array<std::string_view>(
-    {"*_key",        "*_keys",       "*_key_*",  "*apikey*", "*accesskey*",  "*privatekey*",
-     "*token",       "*_token_*",    "token_*",  "*secret*", "*password*",   "*passwd*",
-     "*passphrase*", "*credential*", "*_pass",   "*_pwd",    "*_pat",        "*_auth",
-     "*_auth_*",     "*_dsn",        "*_cookie", "*_jwt",    "op_session_*", "bw_session"});
-
 constexpr auto agentNames = std::to_array<std::string_view>(
     {"*_sock", "*_socket", "ssh_agent_pid", "gpg_agent_info", "gpg_tty", "*askpass*", "dbus_*",
      "display", "wayland_display", "xauthority", "docker_host", "krb5ccname", "nvim",
@@ -50,23 +45,13 @@ constexpr auto unattended =
                                                         {"VISUAL", "false"},
                                                         {"GIT_EDITOR", "false"},
                                                         {"GIT_TERMINAL_PROMPT", "0"},
+                                                        {"GIT_OPTIONAL_LOCKS", "0"},
                                                         {"TERM", "dumb"}});
 
 template <typename Patterns>
 bool matchesAny(const Patterns& patterns, std::string_view name) {
   return std::ranges::any_of(patterns,
                              [&](std::string_view one) { return matchesWildcard(one, name); });
-}
-
-/// As in "postgres://user:password@host".
-bool holdsUrlPassword(std::string_view value) {
-  for (size_t at = value.find("://"); at != std::string_view::npos; at = value.find("://")) {
-    value.remove_prefix(at + 3);
-    const std::string_view authority = value.substr(0, value.find_first_of("/ "));
-    const size_t host = authority.rfind('@');
-    if (host != std::string_view::npos && authority.find(':') < host) return true;
-  }
-  return false;
 }
 
 }  // namespace
@@ -76,18 +61,29 @@ sandbox::Environment commandEnvironment(sandbox::Environment given, const Enviro
   std::erase_if(given, [&](const auto& variable) {
     const auto& [name, value] = variable;
     if (std::ranges::find(rules.providerKeys, name) != rules.providerKeys.end() ||
-        redactor.redacted(value) != value) {
+        redactor.keysOnly().redacted(value) != value) {
       return true;
     }
     if (matchesAny(rules.passed, name)) return false;
     const std::string lower = asciiLower(name);
-    return matchesAny(secretNames, lower) || matchesAny(agentNames, lower) ||
-           matchesAny(placeNames, lower) || holdsUrlPassword(value);
+    // A learned value may also be part of a path, which must not cost commands their `PATH`.
+    const bool holdsToken = secrets::Redactor().redacted(value) != value;
+    return secrets::isSecretName(name) || matchesAny(agentNames, lower) ||
+           matchesAny(placeNames, lower) || holdsToken || !secrets::credentialsIn(value).empty();
   });
   for (const auto& [name, value] : unattended) {
     if (!given.contains(name) || !matchesAny(rules.passed, name)) given[name] = value;
   }
   return given;
+}
+
+std::vector<std::string> secretsInEnvironment(const sandbox::Environment& given) {
+  std::vector<std::string> values;
+  for (const auto& [name, value] : given) {
+    const std::vector<std::string> found = secrets::valuesInVariable(name, value);
+    values.insert(values.end(), found.begin(), found.end());
+  }
+  return values;
 }
 
 }  // namespace lockstep::commands

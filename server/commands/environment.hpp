@@ -16,8 +16,11 @@ struct EnvironmentRules {
 };
 
 /// The user's variables less secrets, agents' sockets and places in the hidden home folder, and set
-/// so that nothing waits for a person. None that holds a key known to the redactor ever passes.
+/// so that nothing waits for a person. None that holds a provider's key ever passes.
 sandbox::Environment commandEnvironment(sandbox::Environment given, const EnvironmentRules& rules,
                                         const secrets::Redactor& redactor);
+
+/// The secrets among the variables, whether or not commands get those.
+std::vector<std::string> secretsInEnvironment(const sandbox::Environment& given);
 
 }  // namespace lockstep::commands

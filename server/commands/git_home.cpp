@@ -8,6 +8,8 @@
 #include "base/text.hpp"
 #include "sandbox/host.hpp"
 #include "sandbox/private_folder.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/secrets/values.hpp"
 #include "workspace/paths/small_file.hpp"
 
 namespace lockstep::commands {
@@ -67,6 +69,15 @@ Task<std::string> readUserGitConfig(const sandbox::Host& host, Path folder, std:
   co_return config;
 }
 
+std::optional<std::string> gitConfigWithoutCredentials(const Path& file) {
+  std::string config = workspace::readSmallFile(file, workspace::LastLink::keep).value_or("");
+  const std::vector<std::string> credentials = secrets::valuesInVariable("", config);
+  if (credentials.empty()) return std::nullopt;
+  secrets::Redactor redactor;
+  redactor.learn(credentials);
+  return redactor.redacted(std::move(config));
+}
+
 std::string gitIgnoreFor(const workspace::ProtectedPaths& guarded,
                          const std::vector<Path>& hidden) {
   std::string patterns;
@@ -77,8 +88,9 @@ std::string gitIgnoreFor(const workspace::ProtectedPaths& guarded,
       patterns += workspace::readSmallFile(layout.excludesFile.value_or("")).value_or("") + "\n";
     }
     for (const Path& path : hidden) {
-      if (!isWithin(path, layout.workTree)) continue;
-      std::string pattern = escaped(path.lexically_relative(layout.workTree).native(), "\\*?[ ");
+      if (!isWithin(path, layout.workTree) || path.native() == layout.workTree.native()) continue;
+      std::string pattern =
+          escaped(path.native().substr((layout.workTree / "").native().size()), "\\*?[ ");
       std::ranges::replace(pattern, '\n', '?');
       patterns += fmt::format("/{}\n", pattern);
     }

@@ -11,6 +11,8 @@
 #include "sandbox/layout.hpp"
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/access.hpp"
+#include "server/secrets/values.hpp"
+#include "workspace/paths/small_file.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -24,6 +26,36 @@ bool mentions(std::string_view text, std::initializer_list<std::string_view> phr
   });
 }
 
+bool existsOnHost(const Path& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+/// A path may have spaces, so an absolute one takes in as many words as lead to a folder that
+/// exists.
+void addWords(std::string_view run, std::vector<std::string_view>& parts) {
+  constexpr int mostWordsInPath = 8;
+  while (!(run = trim(run)).empty()) {
+    size_t length = std::min(run.find(' '), run.size());
+    size_t end = length;
+    for (int words = 1; run.front() == '/' && end < run.size() && words < mostWordsInPath;
+         ++words) {
+      end = std::min(run.find(' ', end + 1), run.size());
+      const Path longer = run.substr(0, end);
+      const bool spansSpace = longer.parent_path().native().size() > length;
+      if (existsOnHost(longer) || (spansSpace && existsOnHost(longer.parent_path()))) length = end;
+    }
+    parts.push_back(run.substr(0, length));
+    run.remove_prefix(length);
+  }
+}
+
+/// The program that a script's first line names.
+std::optional<Path> interpreterOf(const Path& script) {
+  constexpr size_t largestScript = size_t{64} << 10;
+  const std::string text =
+      workspace::readSmallFile(script, workspace::LastLink::keep, largestScript).value_or("");
+  if (!text.starts_with("#!/")) return std::nullopt;
+  return text.substr(2, text.find_first_of(std::string_view(" \r\n\0", 4)) - 2);
+}
+
 /// Every run between quotes, colons and the like, and also each word of those.
 std::vector<std::string_view> pathLikeParts(std::string_view line) {
   using namespace std::string_view_literals;
@@ -32,12 +64,8 @@ std::vector<std::string_view> pathLikeParts(std::string_view line) {
     // Typographic quotes are three bytes that start with these two.
     const size_t end = std::min(line.find_first_of("'\"`:()<>=;|&,\0"sv), line.find("\xE2\x80"));
     const std::string_view run = trim(line.substr(0, end));
-    if (!run.empty()) parts.push_back(run);
-    if (run.find(' ') != std::string_view::npos) {
-      for (const std::string_view word : split(run, ' ')) {
-        if (!word.empty()) parts.push_back(word);
-      }
-    }
+    if (run.find(' ') != std::string_view::npos && !run.starts_with('/')) parts.push_back(run);
+    addWords(run, parts);
     if (end == std::string_view::npos) break;
     line.remove_prefix(std::min(end + (line[end] == '\xE2' ? 3 : 1), line.size()));
   }
@@ -60,37 +88,114 @@ class Diagnosis {
   explicit Diagnosis(const Attempt& attempt) : attempt_(attempt), plan_(attempt.plan) {}
 
   events::Permissions permissions() {
-    // A hidden file reads as empty, so there is no error to go by.
-    for (const std::string_view part : pathLikeParts(attempt_.command)) {
-      const Path path = absolute(part);
-      const auto masks = [&](const index::SensitivePath& mask) {
-        return isWithin(path, mask.path);
-      };
-      if (std::ranges::any_of(plan_.masks, masks)) suggest(wanted_.read, nameOf(path));
+    examineMasks();
+    if (!plan_.guarantees.writesConfined) return wanted_;
+    if (attempt_.unopenedWrites) {
+      for (const Path& path : *attempt_.unopenedWrites) examineWrite(path);
+    } else if (gitUse_ == GitUse::writes && plan_.guarantees.gitProtected &&
+               plan_.policy.rootsWritable && !plan_.gitFolders.empty() &&
+               !mentions(attempt_.command, {"git init", "git clone", "/tmp"})) {
+      wanted_.git = true;
     }
-    if (!attempt_.failed || !plan_.guarantees.writesConfined) return wanted_;
-
-    regions_ = sandbox::layOut(plan_.policy, sandbox::SystemFolders::get().regions(plan_.policy));
     size_t errors = 0;
     for (const std::string_view line : split(attempt_.output, '\n')) {
       if (examineLine(line) && ++errors == mostErrorLines) break;
     }
-    if (plan_.guarantees.networkBlocked) examineNetwork();
+    examineHomePaths();
+    if (attempt_.failed && plan_.guarantees.networkBlocked) examineNetwork();
     return wanted_;
   }
+
+  /// The hidden files among what is suggested.
+  const std::vector<Path>& hiddenFiles() const { return hiddenFiles_; }
 
  private:
   enum class Error { write, refusal, missing };
 
-  Path absolute(std::string_view part) const { return (attempt_.cwd / part).lexically_normal(); }
+  Path absolute(std::string_view part) const {
+    for (const std::string_view home : {"~/", "$HOME/", "${HOME}/"}) {
+      if (part.starts_with(home))
+        return (attempt_.home / part.substr(home.size())).lexically_normal();
+    }
+    return (attempt_.cwd / part).lexically_normal();
+  }
   std::string nameOf(const Path& path) const { return attempt_.roots.nameOf(path); }
 
-  const sandbox::Region* regionOf(const Path& path) const {
+  const sandbox::Region* regionOf(const Path& path) {
+    if (regions_.empty()) {
+      regions_ = sandbox::layOut(plan_.policy, sandbox::SystemFolders::get().regions(plan_.policy));
+    }
     const sandbox::Region* innermost = nullptr;
     for (const sandbox::Region& region : regions_) {
       if (isWithin(path, region.path)) innermost = &region;
     }
     return innermost;
+  }
+
+  bool isOffLimits(const Path& path) const {
+    return withinAny(path, attempt_.offLimits) || withinAny(path, {"/proc", "/dev", "/sys"}) ||
+           isWithin(attempt_.home, path) || path == "/";
+  }
+
+  /// Whether the command has a file of its own there.
+  bool isInPrivateHome(const Path& path) const {
+    return isWithin(path, attempt_.home) &&
+           existsOnHost(plan_.privateHome / path.lexically_relative(attempt_.home));
+  }
+
+  /// A hidden file reads as empty, so there is no error to go by.
+  void examineMasks() {
+    const auto note = [&](const Path& path) {
+      const auto holds = [&](const index::SensitivePath& mask) {
+        return isWithin(path, mask.path);
+      };
+      const auto mask = std::ranges::find_if(plan_.masks, holds);
+      // Every run of npm reads its settings, and seldom needs their credentials.
+      if (mask == plan_.masks.end() || (!mask->standIn.empty() && !attempt_.failed)) return;
+      const size_t before = wanted_.read.size();
+      suggest(wanted_.read, nameOf(path));
+      if (wanted_.read.size() > before) hiddenFiles_.push_back(path);
+    };
+    if (plan_.masks.empty()) return;
+    for (const std::string_view part : pathLikeParts(attempt_.command)) note(absolute(part));
+    if (!plan_.openedMasks) return;
+    for (const Path& path : *plan_.openedMasks) {
+      if (wanted_.read.size() < mostSuggestions) note(path);
+    }
+  }
+
+  /// The kernel told of it, so it needs no error text.
+  void examineWrite(const Path& path) {
+    if (isOffLimits(path) || !plan_.policy.rootsWritable) return;
+    if (withinAny(path, plan_.gitFolders)) {
+      // Commands that only read also try to refresh the index, and LFS to install its hooks.
+      const bool incidental = path.filename() == "index.lock" || path.filename() == "config.lock" ||
+                              path.parent_path().filename() == "hooks";
+      const bool onlyReads =
+          gitUse_ == GitUse::reads || (gitUse_ == GitUse::none && !attempt_.failed);
+      if (!incidental || !onlyReads) wanted_.git = plan_.guarantees.gitProtected;
+      return;
+    }
+    // Interpreters try to cache beside their own code, and do as well without.
+    if (mentions(path.native(), {"/__pycache__"}) || withinAny(path, plan_.policy.toolchains) ||
+        (sandbox::SystemFolders::get().contain(path) && !attempt_.failed)) {
+      return;
+    }
+    // What it writes in the home folder lands in its own.
+    if (isWithin(path, attempt_.home) && regionOf(path) == nullptr) return;
+    examinePath(path, Error::write);
+  }
+
+  /// Programs have too many ways to say that a file is missing, so the command's own text counts.
+  void examineHomePaths() {
+    if (!wanted_.empty()) return;
+    for (const std::string_view part : pathLikeParts(attempt_.command)) {
+      const Path path = absolute(part);
+      if (isWithin(path, attempt_.home) && !isOffLimits(path) && existsOnHost(path) &&
+          !withinAny(path, plan_.policy.roots) && regionOf(path) == nullptr) {
+        examineUnseen(path, Error::missing);
+      }
+    }
   }
 
   bool examineLine(std::string_view line) {
@@ -104,7 +209,7 @@ class Diagnosis {
       const bool writing =
           mentions(lower, {"create", "touch", "mkdir", "write", "remove", ": line "});
       error = writing ? Error::write : Error::refusal;
-    } else if (!mentions(lower, {"no such file", "enoent"})) {
+    } else if (!mentions(lower, {"no such file", "enoent", "required file not found"})) {
       return false;
     }
     for (const std::string_view part : pathLikeParts(line)) {
@@ -121,18 +226,35 @@ class Diagnosis {
 
   void examinePath(const Path& path, Error error) {
     using enum sandbox::Region::Kind;
-    if (withinAny(path, attempt_.offLimits) || withinAny(path, {"/proc", "/dev", "/sys"})) return;
+    if (isOffLimits(path)) return;
     const sandbox::Region* region = regionOf(path);
     if (region == nullptr) {
       examineUnseen(path, error);
     } else if (region->kind == hidden) {
       suggest(error == Error::write ? wanted_.write : wanted_.read, nameOf(region->path));
-    } else if (region->kind != writable && error != Error::missing && plan_.policy.rootsWritable) {
+    } else if (error == Error::missing) {
+      examineLinked(path);
+    } else if (region->kind != writable && plan_.policy.rootsWritable) {
       examineReadOnly(path, *region);
     }
   }
 
+  /// It is there, so what is missing is where it leads: a link's target or a script's interpreter.
+  void examineLinked(const Path& path) {
+    std::error_code error;
+    for (const Path& next : {path, interpreterOf(path).value_or(path)}) {
+      const Path real = canonical(next, error);
+      if (error || isOffLimits(real) || regionOf(real) != nullptr) continue;
+      // A program needs the libraries beside its folder.
+      const Path prefix = real.parent_path().parent_path();
+      const bool installed = real.parent_path().filename() == "bin" && !isOffLimits(prefix) &&
+                             prefix.filename() != ".local";
+      suggest(wanted_.read, installed ? prefix : real);
+    }
+  }
+
   void examineUnseen(const Path& path, Error error) {
+    if (isInPrivateHome(path) || path == "/tmp") return;
     if (error != Error::write && ::access(path.c_str(), R_OK) == 0) {
       suggest(wanted_.read, path);
       return;
@@ -159,7 +281,9 @@ class Diagnosis {
   /// Only if it would have worked outside the sandbox.
   void suggestWriting(const Path& path) {
     const Path existing = ::access(path.c_str(), F_OK) == 0 ? path : path.parent_path();
-    if (existing != "/" && ::access(existing.c_str(), W_OK) == 0) suggest(wanted_.write, existing);
+    if (!isOffLimits(existing) && ::access(existing.c_str(), W_OK) == 0) {
+      suggest(wanted_.write, existing);
+    }
   }
 
   void examineNetwork() {
@@ -210,9 +334,23 @@ class Diagnosis {
 
   const Attempt& attempt_;
   const LaunchPlan& plan_;
+  const GitUse gitUse_ = gitUseOf(attempt_.command);
   std::vector<sandbox::Region> regions_;
+  std::vector<Path> hiddenFiles_;
   events::Permissions wanted_;
 };
+
+/// The model may know which variables a dotenv file sets.
+std::string describeHidden(const Path& file, const workspace::Roots& roots) {
+  constexpr size_t mostNames = 40;
+  std::vector<std::string> names;
+  if (mentions(asciiLower(file.filename().native()), {".env"})) {
+    names = secrets::variableNames(
+        workspace::readSmallFile(file, workspace::LastLink::keep).value_or(""));
+  }
+  names.resize(std::min(names.size(), mostNames));
+  return roots.nameOf(file) + (names.empty() ? "" : " (which sets " + join(names, ", ") + ")");
+}
 
 }  // namespace
 
@@ -228,18 +366,29 @@ Hint explainRefusal(std::vector<std::string> hosts) {
 }
 
 std::optional<Hint> explain(const Attempt& attempt) {
-  if (!attempt.failed && attempt.plan.masks.empty()) return std::nullopt;
-  Hint hint{.permissions = Diagnosis(attempt).permissions()};
+  Diagnosis diagnosis(attempt);
+  Hint hint{.permissions = diagnosis.permissions()};
   if (hint.permissions.empty()) {
-    if (!attempt.failed || attempt.plan.policy.rootsWritable ||
+    if (attempt.plan.policy.rootsWritable ||
         !mentions(attempt.output, {"Read-only file system", "Permission denied"})) {
       return std::nullopt;
     }
     hint.text = "The workspace is read-only in plan mode.";
     return hint;
   }
-  const char* cause = "The sandbox probably caused this failure.";
-  if (!attempt.failed) cause = "The command names a sensitive file, which the sandbox hides.";
+  std::string cause = attempt.failed
+                          ? "The sandbox probably caused this failure."
+                          : "The sandbox refused part of this, whatever its exit code says.";
+  if (!diagnosis.hiddenFiles().empty()) {
+    std::vector<std::string> files;
+    files.reserve(diagnosis.hiddenFiles().size());
+    for (const Path& file : diagnosis.hiddenFiles()) {
+      files.push_back(describeHidden(file, attempt.roots));
+    }
+    const bool onlyThose = hint.permissions.phrases().size() == files.size();
+    cause = fmt::format("{}The sandbox hid the secrets in {} from it.",
+                        onlyThose ? "" : cause + " ", join(files, ", "));
+  }
   if (!hint.permissions.hostPorts.empty()) {
     cause = "The sandbox has a loopback of its own, so the user's servers are out of reach.";
   }

@@ -10,7 +10,7 @@
 
 namespace lockstep::commands {
 
-/// A guess that the sandbox made a command fail.
+/// What the sandbox refused or hid from a command, whether or not the command failed.
 struct Hint {
   std::string text;
   /// What to ask for.
@@ -26,10 +26,15 @@ struct Attempt {
   bool failed = false;
   /// Never suggested.
   std::vector<Path> offLimits;
+  /// The user's. Neither it nor a folder above it is ever suggested.
+  Path home;
+  /// What it tried to write that its policy does not open, if the kernel told of its writes.
+  std::optional<std::vector<Path>> unopenedWrites;
 };
 
-/// Looks for the system's own error texts, and checks the paths beside them against the policy, so
-/// that an ordinary failure gets no hint.
+/// Goes by what the command tried to write and which hidden files it opened, and then by the paths
+/// in its text and beside the system's error texts. Each is checked against the policy and the
+/// host, so that an ordinary failure gets no hint.
 std::optional<Hint> explain(const Attempt& attempt);
 
 /// For what the proxy has refused, which is known and so comes before any guess.

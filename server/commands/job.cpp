@@ -5,12 +5,14 @@
 
 #include <algorithm>
 #include <csignal>
+#include <iterator>
 
 #include "base/async/scope.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/commands/access.hpp"
+#include "server/commands/buffer_edits.hpp"
 #include "server/commands/hints.hpp"
 #include "server/commands/signals.hpp"
 #include "server/index/replacement.hpp"
@@ -89,6 +91,7 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   const NetworkWants wants = NetworkWants::of(services_.settings, spec_.permissions);
   if (!wants.empty()) co_await box.prepareNetwork(plan_.policy, command, stop);
   co_await network_.open(box, wants, command.environment, logDecision, stop);
+  limits_.emplace(launcher_.limits(), box, command);
   process_ = co_await box.launch(plan_.policy, std::move(command), std::move(stop));
 }
 
@@ -177,7 +180,6 @@ Task<> Job::watchMasks(std::stop_token stop) {
 
 Task<> Job::settle(std::stop_token stop) {
   co_await network_.close();
-  launcher_.commandEnded(plan_);
   const auto checkGit = [&]() -> Task<> {
     if (!gitGuard_) co_return;
     const std::optional<std::string> note =
@@ -191,6 +193,21 @@ Task<> Job::settle(std::stop_token stop) {
     report_ = co_await services_.review.endCommand(reviewed_, end);
   };
   co_await async::finally(checkGit(), endReview());
+  co_await editBuffers();
+}
+
+Task<> Job::editBuffers() {
+  std::vector<ChangedCopy> changes = co_await launcher_.commandEnded(plan_);
+  if (changes.empty()) co_return;
+  if (outcome_ != "exited") {
+    notes_.emplace_back(
+        "It did not finish, so its changes to files with unsaved text were dropped.");
+    co_return;
+  }
+  const BufferEdits edits =
+      co_await applyToBuffers(services_.files, session_, spec_.callId, std::move(changes));
+  report_.changed.insert(report_.changed.end(), edits.changed.begin(), edits.changed.end());
+  notes_.insert(notes_.end(), edits.notes.begin(), edits.notes.end());
 }
 
 void Job::signal(int number) {
@@ -222,14 +239,17 @@ Json Job::takeResult() {
   result.set("unsaved", namesOf(plan_.unsaved));
   addNotes(result, output);
 
+  launcher_.noteOpenedMasks();
   const Attempt attempt{.plan = plan_,
                         .roots = services_.files.roots(),
                         .command = spec_.command,
                         .cwd = spec_.cwd,
                         .output = output.text,
                         .failed = exit_ && exit_->code != 0,
-                        .offLimits = {services_.paths.state, services_.paths.config}};
+                        .offLimits = {services_.paths.state, services_.paths.config},
+                        .home = services_.paths.home};
   std::optional<Hint> hint = explain(attempt);
+  if (plan_.openedMasks) plan_.openedMasks->clear();
   if (std::vector<std::string> refused = network_.takeRefused(); !refused.empty()) {
     result.set("refusedHosts", refused);
     hint = explainRefusal(std::move(refused));
@@ -251,6 +271,7 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
     }
     if (!names.empty()) notes.push_back(fmt::format("{}: {}.", start, join(names, ", ")));
   };
+  if (limits_) std::ranges::move(limits_->notes(output.text), std::back_inserter(notes));
   if (output.repaired) notes.emplace_back("Bytes that are not UTF-8 were replaced with U+FFFD.");
   if (running()) {
     notes.emplace_back("Call run_command with this handle for more output, or to signal it.");

@@ -55,6 +55,7 @@ class Job {
   Task<> watchMasks(std::stop_token stop);
   Task<> awaitExit(std::stop_token stop);
   Task<> settle(std::stop_token stop);
+  Task<> editBuffers();
   void addNotes(Json& result, const OutputBuffer::Text& output);
   std::vector<std::string> namesOf(const std::vector<Path>& paths) const;
 
@@ -67,6 +68,7 @@ class Job {
   std::optional<GitGuard> gitGuard_;
   review::CommandId reviewed_{};
   NetworkGrant network_;
+  std::optional<LimitWatch> limits_;
   std::unique_ptr<sandbox::Process> process_;
 
   secrets::RedactingStream redacting_;

@@ -5,6 +5,8 @@
 
 #include "sandbox/policy.hpp"
 #include "sandbox/process.hpp"
+#include "server/commands/buffer_copies.hpp"
+#include "server/commands/stand_ins.hpp"
 #include "server/events/permissions.hpp"
 #include "server/index/sensitive_path.hpp"
 #include "server/review/commands.hpp"
@@ -41,9 +43,14 @@ struct LaunchPlan {
   std::vector<Path> gitFolders;
   /// The workspace's part of `policy.hidden`.
   std::vector<index::SensitivePath> masks;
+  /// Those of them that are opened while it runs. Null if there are none.
+  StandIns::Opened openedMasks;
+  /// Its home folder, as the host has it.
+  Path privateHome;
 
   bool showsBuffers = false;
   std::vector<review::ShownBuffer> buffers;
+  BufferCopyList copies;
   /// Every file with unsaved changes, and those of them that it sees as they are on disk.
   std::vector<Path> unsaved;
   std::vector<Path> seenOnDisk;

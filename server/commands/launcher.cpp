@@ -7,11 +7,13 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "sandbox/package_caches.hpp"
 #include "sandbox/private_folder.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/container.hpp"
 #include "server/commands/environment.hpp"
 #include "server/commands/path_policy.hpp"
+#include "server/commands/tool_home.hpp"
 #include "server/index/index.hpp"
 
 namespace lockstep::commands {
@@ -63,10 +65,16 @@ void Launcher::survey() {
   if (!folder_) folder_ = std::make_unique<RunFolder>(services_.paths.state);
   host_.storage = folder_->path();
   toolchains_ = sandbox::findToolchains(environment_, host_);
+  caches_ = sandbox::findPackageCaches(environment_, host_);
 }
 
 Task<> Launcher::probe(std::stop_token stop) {
   const config::SandboxSettings& settings = services_.settings.sandbox;
+  const std::vector<Path>& roots = services_.files.roots().paths();
+  if (std::error_code error; !roots.empty() && !is_directory(roots.front(), error)) {
+    throw Failure(Fault::notFound,
+                  fmt::format("The workspace {} does not exist.", roots.front().native()));
+  }
   host_.home = services_.paths.home;
   host_.untrusted = services_.files.untrusted();
   environment_ = sandbox::currentEnvironment();
@@ -98,6 +106,8 @@ sandbox::BoxOptions Launcher::makeBoxFolders(const Path& home) {
   sandbox::BoxOptions options;
   options.home = home;
   options.temporary = host_.storage / fmt::format("tmp{}", ++boxesMade_);
+  options.temporaryBytes =
+      static_cast<uint64_t>(Limits::temporaryMb(services_.settings.sandbox.limits)) << 20;
   makePrivateFolders(options.home);
   makePrivateFolders(options.temporary);
   return options;
@@ -108,6 +118,8 @@ OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
   const std::string& backend = choice_.status.backend;
   sandbox::BoxOptions options =
       makeBoxFolders(privateHome(service ? backend + "-" + *service : backend));
+  options.caches = caches_;
+  if (!choice_.status.unconfined()) writeToolSettings(host_.home, options.home);
   if (progress) options.progress = std::move(progress);
   return {choice_.backend->open(options), options.temporary};
 }
@@ -129,7 +141,13 @@ Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
     around.sensitive = co_await services_.index.sensitivePaths(stop);
   keepHidden(around.sensitive);
   around.nestedGit = co_await services_.index.nestedGitPaths(stop);
+  // A container's mounts are fixed, and hold only what the settings name.
+  if (!usesContainer(choice_.status)) {
+    around.enclosing = index::enclosingWorkTrees(services_.files.roots(), host_.home);
+  }
   LaunchPlan plan = planOfDisk(services_, request, around);
+  plan.privateHome = privateHome(choice_.status.backend);
+  co_await learnGrantedSecrets(plan.policy, stop);
   plan.environment = environment_;
   plan.guarantees = guaranteesUnder(choice_.status.guarantees, plan.policy, host_.home);
   const auto opensProtected = [&](const Path& path) { return plan.guarded.covers(path); };
@@ -140,7 +158,37 @@ Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
   if (request.unsaved != Unsaved::ignored) co_await addUnsaved(plan, request.unsaved);
   plan.guarantees.buffersVisible = plan.showsBuffers;
   co_await prepareGit(plan, request.permissions.git, std::move(stop));
+  if (choice_.status.guarantees.buffersVisible) addStandIns(plan);
   co_return plan;
+}
+
+/// Those in the workspace are known already.
+Task<> Launcher::learnGrantedSecrets(const sandbox::Policy& policy, std::stop_token stop) {
+  std::vector<Path> granted = policy.read;
+  granted.insert(granted.end(), policy.write.begin(), policy.write.end());
+  std::erase_if(granted, [&](const Path& path) {
+    return withinAny(path, policy.roots) ||
+           !services_.files.locator.sensitive().covers(path.relative_path().native());
+  });
+  if (!granted.empty())
+    co_await services_.index.learnSecretsOf(std::move(granted), std::move(stop));
+}
+
+void Launcher::addStandIns(LaunchPlan& plan) {
+  const Path folder = host_.storage / "stand-ins";
+  for (const index::SensitivePath& mask : plan.masks) {
+    if (mask.folder) continue;
+    plan.policy.standIns[mask.path] = standIns_.fileFor(mask.path, mask.standIn, folder);
+  }
+  if (!plan.masks.empty()) plan.openedMasks = standIns_.watch();
+  // A command that may write the configuration must have the real one.
+  if (!plan.guarantees.gitProtected) return;
+  for (const workspace::GitLayout& layout : plan.guarded.repositories) {
+    const Path config = layout.commonDir / "config";
+    if (const std::optional<std::string> shown = gitConfigWithoutCredentials(config)) {
+      plan.policy.overlays.push_back({standIns_.fileFor(config, *shown, folder), config});
+    }
+  }
 }
 
 void Launcher::keepHidden(std::vector<index::SensitivePath>& sensitive) {
@@ -181,7 +229,10 @@ Task<> Launcher::addUnsaved(LaunchPlan& plan, Unsaved treatment) {
         plan.policy.protectedPaths.push_back(real);
     }
   }
-  plan.policy.overlays = co_await copies_.show(std::move(shown), host_.storage / "buffers");
+  plan.copies = co_await copies_.show(std::move(shown), host_.storage / "buffers");
+  for (const std::shared_ptr<BufferCopy>& copy : plan.copies) {
+    plan.policy.overlays.push_back({copy->file, copy->path.absolute(), true});
+  }
 }
 
 Task<> Launcher::prepareGit(LaunchPlan& plan, bool refresh, std::stop_token stop) {
@@ -189,6 +240,15 @@ Task<> Launcher::prepareGit(LaunchPlan& plan, bool refresh, std::stop_token stop
     // The root is a mount point, where git would stop looking.
     if (!withinAny(layout.workTree, plan.policy.roots)) {
       plan.environment["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1";
+    }
+    // Even `git status` has LFS store a touched file, which it cannot do in the git directory.
+    if (std::error_code error;
+        plan.guarantees.gitProtected && exists(layout.commonDir / "lfs", error)) {
+      const bool hasTmp = choice_.status.guarantees.buffersVisible || usesContainer(choice_.status);
+      plan.environment["GIT_CONFIG_COUNT"] = "1";
+      plan.environment["GIT_CONFIG_KEY_0"] = "lfs.storage";
+      plan.environment["GIT_CONFIG_VALUE_0"] =
+          (hasTmp ? Path("/tmp") : plan.privateHome) / ".git-lfs";
     }
   }
   if (choice_.status.unconfined()) co_return;
@@ -207,7 +267,11 @@ Task<> Launcher::shutdown() {
   const async::Mutex::Guard guard = co_await probing_.lock();
   copies_.discardAll();
   choice_ = {};
-  if (folder_) co_await async::offload([&] { folder_.reset(); });
+  if (!folder_) co_return;
+  co_await async::offload([&] {
+    standIns_ = {};
+    folder_.reset();
+  });
 }
 
 }  // namespace lockstep::commands

@@ -6,6 +6,7 @@
 #include <set>
 #include <stop_token>
 #include <string>
+#include <utility>
 
 #include "base/async/sync.hpp"
 #include "sandbox/backend.hpp"
@@ -53,7 +54,14 @@ class Launcher {
 
   HostPortRelays& hostPortRelays() { return hostPortRelays_; }
 
-  void commandEnded(const LaunchPlan& plan) { copies_.commandEnded(plan.policy.overlays); }
+  const Limits& limits() const { return choice_.status.limits; }
+
+  /// Brings the plans' `openedMasks` up to date.
+  void noteOpenedMasks() { standIns_.catchUp(); }
+  /// Gives what it made of the unsaved buffers that it was shown.
+  Task<std::vector<ChangedCopy>> commandEnded(LaunchPlan& plan) {
+    return copies_.commandEnded(std::exchange(plan.copies, {}));
+  }
   /// After every box has been closed.
   Task<> shutdown();
 
@@ -63,6 +71,8 @@ class Launcher {
   Path privateHome(const std::string& backend) const;
   sandbox::BoxOptions makeBoxFolders(const Path& home);
   void keepHidden(std::vector<index::SensitivePath>& sensitive);
+  void addStandIns(LaunchPlan& plan);
+  Task<> learnGrantedSecrets(const sandbox::Policy& policy, std::stop_token stop);
   Task<> addUnsaved(LaunchPlan& plan, Unsaved treatment);
   Task<> prepareGit(LaunchPlan& plan, bool refresh, std::stop_token stop);
 
@@ -73,7 +83,9 @@ class Launcher {
   sandbox::Toolchains toolchains_;
   sandbox::Environment environment_;
   Choice choice_;
+  std::vector<sandbox::PackageCache> caches_;
   BufferCopies copies_;
+  StandIns standIns_;
   HostPortRelays hostPortRelays_;
   /// Hidden only because a link such as `.env` led to them, which a command can remove.
   std::set<Path> linkedSecrets_;

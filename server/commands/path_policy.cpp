@@ -7,6 +7,7 @@
 #include "base/failure.hpp"
 #include "server/commands/access.hpp"
 #include "server/edits/files.hpp"
+#include "server/index/secret_files.hpp"
 #include "workspace/git/index.hpp"
 #include "workspace/git/repository.hpp"
 #include "workspace/paths/small_file.hpp"
@@ -35,6 +36,13 @@ bool gitHoldsContentOf(const Path& file) {
   return index && bytes && index->staged(file.filename()) == git::ObjectId::ofBlob(*bytes);
 }
 
+bool isSuspectFile(const std::filesystem::directory_entry& entry) {
+  std::error_code error;
+  const Path& path = entry.path();
+  return workspace::SensitivePaths::isSuspect(path.native()) && !entry.is_directory(error) &&
+         !index::SecretFiles::judge(path, workspace::readSmallFile(path).value_or("?")).harmless;
+}
+
 class PathPolicy {
  public:
   PathPolicy(const Services& services, const LaunchRequest& request, const Surroundings& around)
@@ -53,6 +61,7 @@ class PathPolicy {
           request_.permissions.write);
 
     hideSecrets();
+    policy_.read.insert(policy_.read.end(), around_.enclosing.begin(), around_.enclosing.end());
     protect();
     return std::move(plan_);
   }
@@ -79,8 +88,11 @@ class PathPolicy {
 
   /// Otherwise renaming a folder would take the path out from under its rule for later commands.
   void anchorFoldersAbove(const Path& path) {
+    const auto below = [](const Path& folder, const std::vector<Path>& tops) {
+      return withinAny(folder, tops) && !isListed(folder, tops);
+    };
     for (Path folder = path.parent_path();
-         withinAny(folder, policy_.roots) && !isListed(folder, policy_.roots);
+         below(folder, policy_.roots) || below(folder, around_.enclosing);
          folder = folder.parent_path()) {
       policy_.anchored.push_back(folder);
     }
@@ -117,16 +129,27 @@ class PathPolicy {
 
   void hideSecretsIn(const Path& folder) {
     const workspace::SensitivePaths& sensitive = services_.files.locator.sensitive();
-    if (withinAny(folder, policy_.roots) || sensitive.matches(folder.filename().native())) return;
+    if (withinAny(folder, policy_.roots) || withinAny(folder, around_.enclosing) ||
+        sensitive.isCertain(folder.filename().native())) {
+      return;
+    }
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(folder, error)) {
-      if (!sensitive.matches(entry.path().filename().native())) continue;
+      const std::string name = entry.path().filename();
+      if (!sensitive.isCertain(name) && !isSuspectFile(entry)) continue;
       if (!request_.permissions.git || !gitHoldsContentOf(entry.path())) hide(entry.path());
     }
   }
 
   void protect() {
     plan_.guarded = workspace::ProtectedPaths::find(services_.files.roots());
+    // The user may open the whole repository some other day.
+    if (!around_.enclosing.empty() && !policy_.write.empty()) {
+      const std::vector<Path> above =
+          workspace::ProtectedPaths::find(workspace::Roots(around_.enclosing)).settings;
+      plan_.guarded.settings.insert(plan_.guarded.settings.end(), above.begin(), above.end());
+      for (const Path& workTree : around_.enclosing) plan_.guarded.git.push_back(workTree / ".git");
+    }
     plan_.gitFolders = gitDirectories(plan_.guarded);
     for (const Path& nested : around_.nestedGit) {
       std::error_code error;
@@ -174,7 +197,9 @@ class PathPolicy {
 
 bool isSensitiveByName(const Services& services, const Path& path) {
   // Under a made-up folder, so that a pattern for one place in the tree does not match.
-  return services.files.locator.sensitive().matches("moved/" + path.filename().native());
+  const std::string moved = "moved/" + path.filename().native();
+  return services.files.locator.sensitive().isCertain(moved) ||
+         workspace::SensitivePaths::isSuspect(moved);
 }
 
 LaunchPlan planOfDisk(const Services& services, const LaunchRequest& request,

@@ -14,6 +14,8 @@ struct Surroundings {
   std::vector<index::SensitivePath> sensitive;
   /// `.git` entries below the roots' own.
   std::vector<Path> nestedGit;
+  /// The working trees around the roots, which it may read.
+  std::vector<Path> enclosing;
 };
 
 /// Whether the path would be sensitive wherever its folder was moved to.

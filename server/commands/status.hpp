@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sandbox/policy.hpp"
+#include "server/commands/limits.hpp"
 #include "server/config/check.hpp"
 #include "server/events/sandbox.hpp"
 
@@ -23,6 +24,7 @@ struct Status {
   std::optional<std::string> gap;
   /// What to show the user: the sandbox is off, or is not the first choice.
   std::optional<std::string> warning;
+  Limits limits;
 
   bool unconfined() const { return backend == "none"; }
 

@@ -53,7 +53,8 @@ TeamPolicy decodePolicy(const JsonReader& policy, const Path& file) {
                   .modes = allowedList(policy["allowedModes"]),
                   .mcp = policy["mcp"].booleanOr(true),
                   .extensions = policy["extensions"].booleanOr(true),
-                  .packages = policy["packages"].booleanOr(true)};
+                  .packages = policy["packages"].booleanOr(true),
+                  .unaskedGit = policy["git"].booleanOr(true)};
   for (const JsonReader& rule : policy["rules"].optionalItems()) {
     if (rule["decision"].text() != "deny") continue;
     team.denyRules.push_back({rule["tool"].text(), rule["match"].optionalText(), Decision::deny});
@@ -89,6 +90,8 @@ class Caps {
   void apply() {
     capBackends();
     capNetwork();
+    capLimits();
+    if (!team_.unaskedGit && valueAt("sandbox.git") == true) overrule("sandbox.git", false);
     capStartingMode();
     capCost();
     forceRules();
@@ -155,6 +158,13 @@ class Caps {
     std::erase_if(network.editItems(),
                   [&](const Json& host) { return !allowsHost(team_, host.text()); });
     overrule("sandbox.network", std::move(network));
+  }
+
+  void capLimits() {
+    for (const auto& [name, most] : policy_["limits"].members()) {
+      const std::string key = "sandbox.limits." + name;
+      if (valueAt(key).isNull() || valueAt(key).integer() > most.integer()) overrule(key, most);
+    }
   }
 
   void capStartingMode() {

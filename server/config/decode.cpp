@@ -76,6 +76,10 @@ SandboxSettings decodeSandbox(const JsonReader& input, const Paths& paths, const
   sandbox.passEnv = input["passEnv"].optionalTexts();
   sandbox.network.all = input["network"].json().boolean();
   if (input["network"].json().isArray()) sandbox.network.hosts = input["network"].optionalTexts();
+  sandbox.git = input["git"].booleanOr(false);
+  const JsonReader limits = input["limits"];
+  sandbox.limits = {limits["memoryMb"].optionalInteger(), limits["processes"].optionalInteger(),
+                    limits["tmpMb"].optionalInteger()};
   sandbox.docker = decodeDocker(input["docker"]);
   return sandbox;
 }

@@ -74,6 +74,12 @@ struct NetworkAccess {
   std::vector<std::string> hosts;
 };
 
+struct SandboxLimits {
+  std::optional<int64_t> memoryMb;
+  std::optional<int64_t> processes;
+  std::optional<int64_t> tmpMb;
+};
+
 struct SandboxSettings {
   /// To try in order.
   std::vector<std::string> backends = {"auto"};
@@ -84,6 +90,11 @@ struct SandboxSettings {
   std::vector<std::string> sensitive;
   std::vector<std::string> passEnv;
   NetworkAccess network;
+  /// The `git` permission needs no approval.
+  bool git = false;
+  /// What `lockstep run --allow` has granted, in the words of an approval.
+  std::vector<std::string> granted;
+  SandboxLimits limits;
   DockerSettings docker;
 };
 
@@ -99,6 +110,7 @@ struct TeamPolicy {
   bool mcp = true;
   bool extensions = true;
   bool packages = true;
+  bool unaskedGit = true;
 };
 
 /// The effective settings, fixed for the life of a server.

@@ -36,6 +36,13 @@ Json noLooser(const std::string& key, const Json& wanted, const Json& current) {
     tightens = wanted == "reject";
   } else if (key == "sandbox.backend") {
     tightens = wanted == "auto" && current.isNull();
+  } else if (key == "sandbox.git") {
+    tightens = wanted == false;
+  } else if (key.starts_with("sandbox.limits.")) {
+    // The default size of /tmp depends on the machine, but is seldom below this.
+    constexpr int64_t leastDefaultTmpMb = 1024;
+    const bool isTmp = key.ends_with("tmpMb");
+    tightens = wanted.integer() <= current.integer(isTmp ? leastDefaultTmpMb : INT64_MAX);
   } else if (key == "sandbox.network") {
     tightens = wanted == false || current == true;
   } else if (key == "rules") {
@@ -57,7 +64,7 @@ Json tighteningMembers(const Json& project, const Json& current, const std::stri
   Json kept = Json::object();
   for (const auto& [name, wanted] : project.members()) {
     const std::string key = prefix + name;
-    if (key == "sandbox" || key == "edits") {
+    if (key == "sandbox" || key == "sandbox.limits" || key == "edits") {
       kept.set(name, tighteningMembers(wanted, current[name], key + ".", ignored));
       continue;
     }

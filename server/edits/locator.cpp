@@ -33,10 +33,15 @@ std::vector<Path> Locator::privateFolders() const {
   return folders;
 }
 
-bool Locator::isSensitive(const Path& absolute) const {
+bool Locator::isSensitive(const Path& absolute, Suspects suspects) const {
   const auto coveredFrom = [&](const Path& root) {
-    return isWithin(absolute, root) &&
-           sensitive().covers(absolute.lexically_relative(root).native());
+    if (!isWithin(absolute, root)) return false;
+    const std::string relative = absolute.lexically_relative(root);
+    if (sensitive().coversForCertain(relative)) return true;
+    // Settings such as a new `.npmrc` may be created.
+    std::error_code error;
+    return suspects == Suspects::refused && sensitive().matches(relative) &&
+           (!absolute.filename().native().starts_with('.') || exists(absolute, error) || error);
   };
   const auto holds = [&](const Path& folder) {
     return isWithin(asciiLower(absolute.native()), asciiLower(folder.native()));
@@ -46,11 +51,12 @@ bool Locator::isSensitive(const Path& absolute) const {
          std::any_of(own.begin(), own.end(), holds);
 }
 
-workspace::RootedPath Locator::resolve(std::string_view path, workspace::LastLink last) const {
+workspace::RootedPath Locator::resolve(std::string_view path, workspace::LastLink last,
+                                       Suspects suspects) const {
   workspace::RootedPath rooted = roots().resolve(path, last);
   // A link that has a sensitive name leads to a secret, whatever that is called.
   const Path spelled = (roots().paths().front() / path).lexically_normal();
-  if (isSensitive(rooted.absolute()) || isSensitive(spelled)) {
+  if (isSensitive(rooted.absolute(), suspects) || isSensitive(spelled, suspects)) {
     throw Failure(Fault::sensitivePath,
                   fmt::format("{} may hold secrets, so the file tools do not read or change it. "
                               "Ask the user for what you need from it.",

@@ -24,13 +24,17 @@ class Locator {
   const std::map<Path, Path>& rootAliases() const { return rootAliases_; }
   const workspace::SensitivePaths& sensitive() const { return sensitive_; }
 
+  /// Files whose names only suggest a secret. Undo shows none, and must be able to restore them.
+  enum class Suspects { refused, allowed };
+
   /// Throws `outsideWorkspace` or `sensitivePath`.
   workspace::RootedPath resolve(std::string_view path,
-                                workspace::LastLink last = workspace::LastLink::follow) const;
+                                workspace::LastLink last = workspace::LastLink::follow,
+                                Suspects suspects = Suspects::refused) const;
   /// Lockstep's own state and settings, where they lie in a root. They count as sensitive.
   std::vector<Path> privateFolders() const;
   /// Whether the file tools must not show it.
-  bool isSensitive(const Path& absolute) const;
+  bool isSensitive(const Path& absolute, Suspects suspects = Suspects::refused) const;
 
  private:
   std::vector<Path> ownFolders_;

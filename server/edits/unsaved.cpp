@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
 
 namespace lockstep::edits {
 
@@ -10,6 +11,17 @@ using workspace::Document;
 using workspace::Documents;
 using workspace::FileState;
 using workspace::RootedPath;
+
+namespace {
+
+/// A plain client sends text in UTF-8, so a file in another encoding differs from its buffer though
+/// nobody has typed.
+bool isOnlyDecoded(const Document& document) {
+  const std::shared_ptr<const std::string>& disk = document.baseline.disk;
+  return !document.edited && !document.declaredDirty && disk && !isValidUtf8(*disk);
+}
+
+}  // namespace
 
 void UnsavedBuffers::note(Documents::Event event, const Document& document) {
   const auto listed = listed_.find(document.uri);
@@ -25,17 +37,31 @@ void UnsavedBuffers::note(Documents::Event event, const Document& document) {
 }
 
 Task<std::vector<FileState>> UnsavedBuffers::states() {
-  std::vector<FileState> found;
+  std::vector<RootedPath> paths;
   for (const Document& document : buffers_.documents.all()) {
-    const std::optional<RootedPath> path = locator_.roots().locate(document.path);
-    if (!path || !document.touched()) continue;
+    std::optional<RootedPath> path = locator_.roots().locate(document.path);
+    if (path && document.touched() && !isOnlyDecoded(document)) paths.push_back(std::move(*path));
+  }
+  std::vector<FileState> found;
+  if (paths.empty()) co_return found;
+  try {
+    found = co_await reader_.states(paths);
+  } catch (const Failure&) {
+    found.clear();
+  }
+  // One at a time only if one is a folder or the like, which no buffer can stand in for.
+  if (!found.empty()) paths.clear();
+  for (const RootedPath& path : paths) {
     try {
-      FileState file = co_await reader_.state(*path);
-      if (file.digest() != workspace::digestIn(file.disk.content)) found.push_back(std::move(file));
+      FileState file = co_await reader_.state(path);
+      found.push_back(std::move(file));
     } catch (const Failure&) {
-      continue;  // The path is a folder or the like, which no buffer can stand in for.
+      continue;
     }
   }
+  std::erase_if(found, [](const FileState& file) {
+    return file.digest() == workspace::digestIn(file.disk.content);
+  });
   co_return found;
 }
 

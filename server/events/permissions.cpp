@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.hpp"
 #include "server/events/codec.hpp"
 
 namespace lockstep::events {
@@ -13,6 +14,15 @@ std::vector<int> decodePorts(const JsonReader& input) {
     ports.push_back(static_cast<int>(port.integer(1, 65535)));
   }
   return ports;
+}
+
+std::string asShellWord(const std::string& word) {
+  constexpr std::string_view plain =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-=./:@";
+  if (word.find_first_not_of(plain) == std::string::npos) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
+  return quoted + "'";
 }
 
 }  // namespace
@@ -65,6 +75,21 @@ std::vector<std::string> Permissions::phrases() const {
   for (const int port : publish) all.push_back(fmt::format("publish port {}", port));
   for (const int port : hostPorts) all.push_back(fmt::format("reach the host's port {}", port));
   return all;
+}
+
+std::string Permissions::asOptions() const {
+  std::vector<std::string> options;
+  const auto add = [&](const std::string& word) {
+    options.push_back("--allow " + asShellWord(word));
+  };
+  if (git) add("git");
+  for (const std::string& path : read) add("read=" + path);
+  for (const std::string& path : write) add("write=" + path);
+  if (hostNetwork) add("network");
+  for (const std::string& host : hosts) add("network=" + host);
+  for (const int port : publish) add(fmt::format("publish={}", port));
+  for (const int port : hostPorts) add(fmt::format("hostPorts={}", port));
+  return join(options, " ");
 }
 
 }  // namespace lockstep::events

@@ -28,6 +28,8 @@ struct Permissions {
 
   /// One phrase for each thing that is opened, such as "write /opt/sdk". A grant remembers these.
   std::vector<std::string> phrases() const;
+  /// The options of `lockstep run` that would grant these, as they are typed in a shell.
+  std::string asOptions() const;
   bool empty() const { return phrases().empty(); }
 };
 

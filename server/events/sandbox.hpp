@@ -19,6 +19,19 @@ struct Guarantees : sandbox::Guarantees {
   }
 };
 
+/// The limits that are really enforced.
+struct SandboxLimits {
+  std::optional<int64_t> memoryMb;
+  std::optional<int64_t> processes;
+  std::optional<int64_t> tmpMb;
+
+  void fields(auto& f) {
+    f("memoryMb", memoryMb);
+    f("processes", processes);
+    f("tmpMb", tmpMb);
+  }
+};
+
 /// The sandbox in force, as `sandbox/status` gives it.
 struct SandboxStatus {
   bool available = false;
@@ -27,6 +40,7 @@ struct SandboxStatus {
   bool sharedLoopback = false;
   std::string reason;
   std::string fix;
+  SandboxLimits limits;
 
   void fields(auto& f) {
     f("available", available);
@@ -35,6 +49,7 @@ struct SandboxStatus {
     f("sharedLoopback", sharedLoopback);
     f.unlessEmpty("reason", reason);
     f.unlessEmpty("fix", fix);
+    f("limits", limits);
   }
 };
 

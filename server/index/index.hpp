@@ -5,6 +5,7 @@
 
 #include "base/async/sync.hpp"
 #include "server/index/path_index.hpp"
+#include "server/secrets/redactor.hpp"
 
 namespace lockstep::index {
 
@@ -12,14 +13,20 @@ namespace lockstep::index {
 /// the `PathIndex` up to date, on the pool.
 class Index {
  public:
-  /// The paths and the roots must outlive it.
+  /// The paths, the roots and the redactor must outlive it.
   Index(const config::Paths& paths, const workspace::Roots& roots,
-        const workspace::SensitivePaths& sensitive)
-      : roots_(roots), paths_(paths, sensitive) {}
+        const workspace::SensitivePaths& sensitive, secrets::Redactor& redactor)
+      : roots_(roots), redactor_(redactor), paths_(paths, sensitive) {}
 
-  /// What to hide from a command that starts now: the sensitive files and folders at any depth,
-  /// ignored folders included, less the files that git tracks.
+  /// What to hide from a command that starts now: the sensitive files and folders at any depth of
+  /// the roots and of the repository around them, ignored folders included, less the files that git
+  /// tracks and those of installed dependencies. The redactor learns their values.
   Task<std::vector<SensitivePath>> sensitivePaths(std::stop_token stop);
+  /// The same for its side effects, before anything is read for the model. A workspace that cannot
+  /// be walked does not stop the file tools, which still go by names.
+  Task<> learnSecrets(std::stop_token stop);
+  /// For sensitive files elsewhere that a command has been granted.
+  Task<> learnSecretsOf(std::vector<Path> paths, std::stop_token stop);
   /// The `.git` entries below the roots' own, outside ignored folders.
   Task<std::vector<Path>> nestedGitPaths(std::stop_token stop);
   Task<PathIndex::Guarded> guarded(std::stop_token stop);
@@ -31,6 +38,7 @@ class Index {
   Task<std::invoke_result_t<Question&>> ask(Question question, std::stop_token stop);
 
   const workspace::Roots& roots_;
+  secrets::Redactor& redactor_;
   PathIndex paths_;
   async::Mutex asking_;
 };

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <system_error>
+#include <unordered_set>
 
 #include "base/text.hpp"
 #include "workspace/paths/protected.hpp"
@@ -17,6 +18,12 @@ using tree::Kind;
 
 bool isDotGit(std::string_view name) {
   return name.size() == 4 && name.front() == '.' && asciiLower(name) == ".git";
+}
+
+/// Where package managers install. What lies there was published, so it is no secret, and a mask
+/// would keep them from replacing it. These are also most of a project's folders.
+bool holdsDependencies(std::string_view name) {
+  return name == "node_modules" || name == "site-packages" || name == "bower_components";
 }
 
 std::optional<uint64_t> inodeOf(const Path& path) {
@@ -48,37 +55,75 @@ std::vector<Path> outermostRoots(const workspace::Roots& roots) {
   return outermost;
 }
 
+std::vector<Path> enclosingWorkTrees(const workspace::Roots& roots, const Path& home) {
+  std::vector<Path> trees;
+  for (const Path& root : outermostRoots(roots)) {
+    if (inodeOf(root / ".git")) continue;
+    const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(root);
+    if (layout && !roots.locate(layout->workTree) && !isWithin(home, layout->workTree) &&
+        std::ranges::find(trees, layout->workTree) == trees.end()) {
+      trees.push_back(layout->workTree);
+    }
+  }
+  return trees;
+}
+
 bool PathIndex::isWanted(const Path& root, const std::string& path, Kind kind) const {
   const std::string_view name = tree::baseName(path);
   if (isDotGit(name) || (name == "HEAD" && kind == Kind::file)) return true;
-  return sensitive_.matches(path) && (kind != Kind::folder || !isVirtualEnvironment(root / path));
+  // The index does not look inside what it finds.
+  if (kind == Kind::folder && holdsDependencies(name)) return true;
+  if (kind != Kind::folder && workspace::SensitivePaths::isSuspect(path)) return true;
+  return sensitive_.isCertain(path) && (kind != Kind::folder || !isVirtualEnvironment(root / path));
 }
 
 void PathIndex::refresh(const workspace::Roots& roots, const std::stop_token& stop) {
   roots_ = roots;
-  const std::vector<Path> outermost = outermostRoots(roots);
+  std::vector<Path> outermost = outermostRoots(roots);
+  for (Path& workTree : enclosingWorkTrees(roots, paths_.home)) {
+    outermost.push_back(std::move(workTree));
+  }
   std::erase_if(indexes_, [&](const auto& index) {
     return std::find(outermost.begin(), outermost.end(), index.first) == outermost.end();
   });
   for (const Path& root : outermost) {
     std::unique_ptr<tree::NameIndex>& index = indexes_[root];
     if (!index) {
-      index = std::make_unique<tree::NameIndex>(
-          root, std::make_shared<tree::Watcher>(),
-          [this, root](const std::string& path, Kind kind) { return isWanted(root, path, kind); });
+      // The folders past this many are polled, which for names alone takes one `lstat` each.
+      constexpr size_t mostWatches = 4096;
+      const auto wanted = [this, root](const std::string& path, Kind kind) {
+        // A root has an index of its own, to which the user's patterns are relative.
+        const bool isRoot =
+            kind == Kind::folder && !roots_.locate(root) && roots_.locate(root / path);
+        return isRoot || isWanted(root, path, kind);
+      };
+      index =
+          std::make_unique<tree::NameIndex>(root, std::make_shared<tree::Watcher>(), wanted,
+                                            std::min(mostWatches, tree::Notifier::fairShare() / 2));
     }
     index->refresh(stop);
   }
 }
 
+bool PathIndex::isIndexed(const Path& path) const {
+  return std::ranges::any_of(indexes_, [&](const auto& index) {
+    return isWithin(path, index.first) && path.native() != index.first.native();
+  });
+}
+
 std::vector<SensitivePath> PathIndex::sensitivePaths() {
-  std::map<Path, SensitivePath> found;
+  if (indexes_.empty()) return {};
+  if (!tracked_) tracked_.emplace(paths_.workspaceState(roots_.paths().front()) / "masked");
+  Found found;
+  std::vector<Path> suspects;
   for (const auto& [root, index] : indexes_) {
     for (const auto& [path, kind] : index->found()) {
-      if (!sensitive_.matches(path)) continue;
+      const bool certain = sensitive_.isCertain(path);
+      if (!certain && (kind == Kind::folder || !workspace::SensitivePaths::isSuspect(path)))
+        continue;
       const Path real = kind == Kind::link ? workspace::realPath(root / path) : root / path;
-      const std::optional<workspace::RootedPath> inside = roots_.locate(real);
-      if (inside && !inside->relative.empty()) collect(real, found);
+      if (isIndexed(real)) collect(real, certain, found);
+      if (!certain && kind == Kind::file) suspects.push_back(real);
     }
     for (const std::string& path : index->unreadable()) {
       const Path folder = root / path;
@@ -86,33 +131,101 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
         found[folder] = {folder, true, *inode};
       }
     }
+    if (const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(root)) {
+      contents_.readGitConfig(layout->commonDir / "config");
+    }
   }
+  collectStrays(found);
+  publishCleared(suspects, found);
 
   std::vector<SensitivePath> paths;
-  for (auto& [path, sensitive] : found) {
-    if (paths.empty() || !isWithin(path, paths.back().path)) paths.push_back(std::move(sensitive));
+  std::vector<Path> folders;
+  for (auto& [name, sensitive] : found) {
+    const Path& path = sensitive.path;
+    if (std::ranges::any_of(folders, [&](const Path& above) { return isWithin(path, above); })) {
+      continue;
+    }
+    if (sensitive.folder) folders.push_back(path);
+    paths.push_back(std::move(sensitive));
   }
-  if (tracked_) tracked_->remember(paths);
+  tracked_->remember(paths);
   return paths;
 }
 
-void PathIndex::collect(const Path& path, std::map<Path, SensitivePath>& into) {
+void PathIndex::collect(const Path& path, bool certain, Found& into) {
   const std::optional<tree::Stamp> stamp = tree::Stamp::of(path);
   if (!stamp || stamp->kind() == Kind::link) return;
-  if (!tracked_) tracked_.emplace(paths_.workspaceState(roots_.paths().front()) / "masked");
   const std::optional<Path> workTree = workTreeOf(path);
   const bool isFolder = stamp->kind() == Kind::folder;
   if (isFolder && isVirtualEnvironment(path)) return;
   if (!workTree || !tracked_->holds(*workTree, path, *stamp)) {
-    into[path] = {path, isFolder, stamp->inode};
+    const SecretFiles::Content& content = contents_.read(path, *stamp);
+    if (certain || !content.harmless) {
+      into[path] = {path, isFolder, stamp->inode, certain ? "" : content.standIn};
+    }
   } else if (isFolder) {
     // Git tracks some of it, so its entries are hidden one by one.
     std::error_code error;
     for (const auto& entry : std::filesystem::directory_iterator(path, error)) {
-      collect(entry.path(), into);
+      collect(entry.path(), true, into);
     }
     if (error) into[path] = {path, true, stamp->inode};
+  } else if (path.filename() == ".npmrc") {
+    // Logging in adds a token to the committed file.
+    contents_.read(path, *stamp);
   }
+}
+
+/// A command could move a hidden file's folder among the dependencies, to read it the next time.
+void PathIndex::collectStrays(Found& into) {
+  std::unordered_set<uint64_t> present;
+  for (const auto& [name, sensitive] : into) present.insert(sensitive.inode);
+  std::multimap<std::string, uint64_t> lost;
+  for (const auto& [path, inode] : tracked_->hidden()) {
+    if (present.contains(inode)) continue;
+    if (inodeOf(path) != inode) {
+      if (!indexes_.contains(path.parent_path())) lost.emplace(path.filename(), inode);
+    } else if (isIndexed(path) && std::ranges::any_of(path, holdsDependencies, &Path::native)) {
+      collect(path, true, into);
+    }
+  }
+  if (lost.empty()) return;
+  for (const auto& [root, index] : indexes_) {
+    for (const auto& [path, kind] : index->found()) {
+      if (kind != Kind::folder || !holdsDependencies(tree::baseName(path))) continue;
+      const Path folder = root / path;
+      const auto isLost = [&](const std::string& name, Kind /*kind*/) {
+        const auto [first, last] = lost.equal_range(std::string(tree::baseName(name)));
+        return std::any_of(first, last,
+                           [&](const auto& one) { return inodeOf(folder / name) == one.second; });
+      };
+      tree::NameIndex strays(folder, std::make_shared<tree::Watcher>(), isLost, 0);
+      strays.refresh();
+      for (const auto& stray : strays.found()) collect(folder / stray.first, true, into);
+      for (const std::string& name : strays.unreadable()) {
+        collect(tree::absolutePath(folder, name), true, into);
+      }
+    }
+  }
+}
+
+void PathIndex::publishCleared(const std::vector<Path>& suspects, const Found& hidden) const {
+  std::set<std::string, std::less<>> cleared;
+  std::vector<std::string> refused;
+  for (const Path& path : suspects) {
+    for (const Path& root : roots_.paths()) {
+      if (!isWithin(path, root)) continue;
+      std::string relative = path.lexically_relative(root);
+      if (hidden.contains(path.native())) {
+        refused.push_back(std::move(relative));
+      } else {
+        cleared.insert(std::move(relative));
+      }
+    }
+  }
+  // Two roots may each have a file of one name.
+  for (const std::string& relative : refused) cleared.erase(relative);
+  sensitive_.setCleared(std::move(cleared));
 }
 
 std::optional<Path> PathIndex::workTreeOf(const Path& path) const {
@@ -139,13 +252,15 @@ std::vector<Path> PathIndex::nestedGitPaths() const {
 std::vector<Path> PathIndex::gitDirectories() const {
   std::vector<Path> paths;
   for (const auto& [root, index] : indexes_) {
+    if (!roots_.locate(root)) continue;
     for (const auto& [path, kind] : index->found()) {
-      const Path folder = tree::absolutePath(root, tree::parentPath(path));
       const std::string_view name = tree::baseName(path);
+      if (!isDotGit(name) && name != "HEAD") continue;
+      const Path folder = tree::absolutePath(root, tree::parentPath(path));
       // Git also takes any folder with these three for a bare repository.
       if (isDotGit(name)) {
         paths.push_back(root / path);
-      } else if (name == "HEAD" && inodeOf(folder / "objects") && inodeOf(folder / "refs")) {
+      } else if (inodeOf(folder / "objects") && inodeOf(folder / "refs")) {
         paths.push_back(folder);
       }
     }

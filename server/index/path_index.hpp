@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/config/paths.hpp"
+#include "server/index/secret_files.hpp"
 #include "server/index/sensitive_path.hpp"
 #include "server/index/tracked_secrets.hpp"
 #include "workspace/paths/roots.hpp"
@@ -18,6 +19,10 @@ namespace lockstep::index {
 
 /// The roots that lie in no other.
 std::vector<Path> outermostRoots(const workspace::Roots& roots);
+
+/// The working trees that reach above a root, as a monorepo's does above one of its packages. One
+/// that holds the home folder is left out: it holds what the sandbox is there to hide.
+std::vector<Path> enclosingWorkTrees(const workspace::Roots& roots, const Path& home);
 
 /// Keeps an eye on the paths that matter to the sandbox, ignored or not. Everything here blocks,
 /// and is for one thread at a time.
@@ -32,6 +37,7 @@ class PathIndex {
   void refresh(const workspace::Roots& roots, const std::stop_token& stop);
 
   std::vector<SensitivePath> sensitivePaths();
+  SecretFiles& contents() { return contents_; }
   std::vector<Path> nestedGitPaths() const;
   Guarded guarded() const;
   /// Those that have been created or replaced.
@@ -41,13 +47,20 @@ class PathIndex {
   bool isWanted(const Path& root, const std::string& path, tree::Kind kind) const;
   std::vector<Path> gitDirectories() const;
   std::optional<Path> workTreeOf(const Path& path) const;
-  void collect(const Path& path, std::map<Path, SensitivePath>& into);
+  /// By the path's text, which compares faster than a path.
+  using Found = std::map<std::string, SensitivePath>;
+
+  bool isIndexed(const Path& path) const;
+  void collect(const Path& path, bool certain, Found& into);
+  void collectStrays(Found& into);
+  void publishCleared(const std::vector<Path>& suspects, const Found& hidden) const;
 
   const config::Paths& paths_;
   workspace::SensitivePaths sensitive_;
   workspace::Roots roots_;
   std::map<Path, std::unique_ptr<tree::NameIndex>> indexes_;
   std::optional<TrackedSecrets> tracked_;
+  SecretFiles contents_;
 };
 
 }  // namespace lockstep::index

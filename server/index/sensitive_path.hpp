@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "base/files.hpp"
 
@@ -12,6 +13,8 @@ struct SensitivePath {
   Path path;
   bool folder = false;
   uint64_t inode = 0;
+  /// What commands read in its place: for a file of settings, those that are not credentials.
+  std::string standIn;
 };
 
 }  // namespace lockstep::index

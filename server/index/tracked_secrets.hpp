@@ -23,6 +23,8 @@ class TrackedSecrets {
 
   /// For a folder: whether git tracks anything in it.
   bool holds(const Path& workTree, const Path& path, const tree::Stamp& stamp);
+  /// The inode of each path that was last hidden.
+  const std::map<Path, uint64_t>& hidden() const { return hidden_; }
   void remember(const std::vector<SensitivePath>& hidden);
 
  private:

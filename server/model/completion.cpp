@@ -93,8 +93,9 @@ Task<Reply> complete(Gateway& gateway, const secrets::Redactor& redactor, const 
   constexpr int mostRemedies = 8;
   const auto encode = [&](const Concessions& leftOut) {
     Json encoded = encodeRequest(target, request, leftOut);
-    // Not all of a request comes from the log, which is redacted already.
-    redactor.redact(encoded);
+    // Not all of a request comes from the log, which is redacted already. A value that was
+    // learned later must not change what the provider has seen.
+    redactor.keysOnly().redact(encoded);
     return encoded.dump();
   };
   co_await gateway.fetchKey(target.provider, stop);

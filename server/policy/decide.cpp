@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "server/policy/team.hpp"
 
@@ -34,6 +36,21 @@ std::optional<Verdict> basicQuestion(const std::string& tool, const Intent& inte
   return Verdict{Decision::ask, *intent.sandboxGap, {"run commands in this weaker sandbox"}, false};
 }
 
+/// The permissions that the settings do not grant already.
+std::vector<std::string> ungranted(const Intent& intent, const config::SandboxSettings& settings) {
+  const auto erase = [](std::vector<std::string>& from, const std::vector<std::string>& given) {
+    std::erase_if(from, [&](const auto& one) { return std::ranges::count(given, one) > 0; });
+  };
+  events::Permissions wanted = intent.permissions;
+  if (settings.git) {
+    wanted.git = false;
+    erase(wanted.write, intent.writesForGit);
+  }
+  std::vector<std::string> phrases = wanted.phrases();
+  erase(phrases, settings.granted);
+  return phrases;
+}
+
 }  // namespace
 
 Verdict decide(const std::string& tool, const Intent& intent, Mode mode,
@@ -56,7 +73,7 @@ Verdict decide(const std::string& tool, const Intent& intent, Mode mode,
     granted = grants.has(basic->grants.front());
     if (!granted) question = *basic;
   }
-  std::vector<std::string> wanted = intent.permissions.phrases();
+  std::vector<std::string> wanted = ungranted(intent, settings.sandbox);
   granted = std::erase_if(wanted, [&](const auto& one) { return grants.has(one); }) > 0 || granted;
   if (!wanted.empty()) {
     if (!question.reason.empty()) question.reason += ' ';
@@ -66,6 +83,7 @@ Verdict decide(const std::string& tool, const Intent& intent, Mode mode,
   if (!question.grants.empty()) return question;
   if (granted) return {Decision::allow, "The user allowed this earlier."};
   if (ruled) return *ruled;
+  if (!intent.permissions.empty()) return {Decision::allow, "The settings grant its permissions."};
   return {Decision::allow, fmt::format("It needs no approval in {} mode.", config::modeName(mode))};
 }
 

@@ -31,6 +31,8 @@ struct Intent {
   std::string command;
   /// Only those that go beyond the settings, with absolute real paths.
   events::Permissions permissions;
+  /// Those of `permissions.write` that are there only because git needs them.
+  std::vector<std::string> writesForGit;
   /// What the sandbox in force cannot enforce, if commands should therefore ask. The user may allow
   /// them for the session.
   std::optional<std::string> sandboxGap;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "base/text.hpp"
@@ -42,9 +43,38 @@ Subject subjectOf(const SimpleCommand& command, bool understood) {
   return subject;
 }
 
+/// What was meant by a pattern that came through a web page or a word processor.
+std::string asTyped(std::string_view pattern) {
+  using Swap = std::pair<std::string_view, std::string_view>;
+  static constexpr auto swaps = std::to_array<Swap>(
+      {{"\t", " "},     {"\u00A0", " "}, {"\u2002", " "}, {"\u2003", " "},  {"\u2007", " "},
+       {"\u2009", " "}, {"\u200A", " "}, {"\u202F", " "}, {"\u3000", " "},  {"\u200B", ""},
+       {"\u200C", ""},  {"\u200D", ""},  {"\u200E", ""},  {"\u2060", ""},   {"\uFEFF", ""},
+       {"\u00AD", ""},  {"\u2018", ""},  {"\u2019", ""},  {"\u201C", ""},   {"\u201D", ""},
+       {"\u2010", "-"}, {"\u2011", "-"}, {"\u2212", "-"}, {"\u2013", "-*"}, {"\u2014", "-*"}});
+  std::string typed;
+  while (!pattern.empty()) {
+    const auto starts = [&](const Swap& swap) { return pattern.starts_with(swap.first); };
+    const auto known = std::ranges::find_if(swaps, starts);
+    const Swap swap =
+        known != swaps.end() ? *known : Swap(pattern.substr(0, 1), pattern.substr(0, 1));
+    if (swap.second != " " || !typed.ends_with(' ')) typed += swap.second;
+    pattern.remove_prefix(swap.first.size());
+  }
+  return std::string(trim(typed));
+}
+
+/// A rule that restricts also holds as it was meant. One that allows is taken to the letter.
+bool patternMatches(const config::Rule& rule, std::string_view pattern, std::string_view text) {
+  return matchesWildcard(pattern, text) ||
+         (rule.decision != Decision::allow && matchesWildcard(asTyped(pattern), text));
+}
+
 bool ruleMatches(const config::Rule& rule, const Subject& subject) {
   if (!rule.match) return true;
-  const auto matches = [&](const std::string& text) { return matchesWildcard(*rule.match, text); };
+  const auto matches = [&](const std::string& text) {
+    return patternMatches(rule, *rule.match, text);
+  };
   if (rule.decision == Decision::allow) return subject.exact && matches(*subject.exact);
   return std::any_of(subject.spellings.begin(), subject.spellings.end(), matches);
 }
@@ -60,7 +90,7 @@ std::optional<Verdict> applyRules(const std::vector<config::Rule>& rules, const 
                                   const Intent& intent) {
   std::vector<config::Rule> relevant;
   std::copy_if(rules.begin(), rules.end(), std::back_inserter(relevant),
-               [&](const config::Rule& rule) { return matchesWildcard(rule.tool, tool); });
+               [&](const config::Rule& rule) { return patternMatches(rule, rule.tool, tool); });
   if (relevant.empty()) return std::nullopt;
 
   // A check on a background command starts nothing: the command was ruled on when it started.

@@ -118,8 +118,8 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
   std::set<std::pair<uint64_t, std::string>> writtenInPlace;
   for (const NetChange* step : steps) {
     try {
-      const workspace::RootedPath path =
-          files_.locator.resolve(step->path, workspace::LastLink::keep);
+      const workspace::RootedPath path = files_.locator.resolve(
+          step->path, workspace::LastLink::keep, edits::Locator::Suspects::allowed);
       if (path.name != step->path) refuseStep("a folder on its path is now a link");
       const FileState file = co_await files_.reader.state(path, stop);
       const auto target = co_await async::offload([&] { return carryOver(*step, file); });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,14 +11,25 @@ namespace lockstep::secrets {
 
 inline constexpr std::string_view redactionMark = "[redacted]";
 
-/// Takes the keys that it has been told out of text. For the loop's thread only.
+/// Takes secrets out of text: providers' keys, the values that it has learned, and well-known kinds
+/// of token. Its speed does not depend on how many it knows. A copy is cheap, and is what to hand
+/// to another thread.
 class Redactor {
  public:
-  /// Ignores stand-ins for servers that need no key, such as "ollama": hiding such a word would
-  /// garble ordinary text.
-  void add(std::string_view key);
+  /// Anything shorter is ignored: hiding it would garble ordinary text.
+  static constexpr size_t shortestSecret = 8;
 
-  /// Each returns whether it found a key.
+  Redactor();
+
+  /// For a provider's key. Ignores stand-ins for servers that need no key, such as "ollama".
+  void add(std::string_view key);
+  /// For the values of sensitive files and variables.
+  void learn(const std::vector<std::string>& values);
+  /// One that knows only what `add` was given, for text that may carry the user's other secrets,
+  /// such as an extension's own settings.
+  Redactor keysOnly() const;
+
+  /// Each returns whether it found a secret.
   bool redact(std::string& text) const;
   /// In every string and member name.
   bool redact(Json& value) const;
@@ -28,10 +40,13 @@ class Redactor {
   size_t settledLength(std::string_view text) const;
 
  private:
-  std::vector<std::string> keys_;
+  class Table;
+
+  std::shared_ptr<const Table> keys_;
+  std::shared_ptr<const Table> all_;
 };
 
-/// Redacts text that arrives in pieces, by holding back an end that could be the start of a key.
+/// Redacts text that arrives in pieces, by holding back an end that could be the start of a secret.
 class RedactingStream {
  public:
   /// The redactor must outlive this.

@@ -1,5 +1,6 @@
 #include "server/session/project.hpp"
 
+#include "server/commands/environment.hpp"
 #include "server/tools/tools.hpp"
 
 namespace lockstep::session {
@@ -10,7 +11,9 @@ Project::Project(config::Paths paths, config::Settings settings, const std::vect
       shared_{settings_, paths_, redactor_, model::keyVariables(settings_)},
       live_(shared_, roots),
       models_(settings_, paths_, redactor_, live_.files.untrusted()),
-      extensions_({live_.services, live_.commands}) {}
+      extensions_({live_.services, live_.commands}) {
+  redactor_.learn(commands::secretsInEnvironment(sandbox::currentEnvironment()));
+}
 
 const call::Toolset& Project::builtInTools() {
   if (builtInTools_.empty()) builtInTools_ = tools::builtInTools();

@@ -112,6 +112,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
   // Taken before any wait, so that a cancel sent right after this prompt covers it.
   const std::stop_token stop = cancellation_.get_token();
   const async::Mutex::Guard inOrder = co_await prompting_.lock();
+  if (!steerable_) co_await recorder_.view().index.learnSecrets(stop);
   if (recorder_.title().empty() && !busy() &&
       recorder_.log().lastSeqOf(events::UserMessage::type) == 0) {
     const std::string title =

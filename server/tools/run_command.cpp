@@ -15,7 +15,8 @@ constexpr std::string_view runCommandDescription =
     "Runs a command with `bash -c` in a sandbox, with stdout and stderr joined and no input or "
     "terminal. It can read the system and the workspace, and write the workspace and a private "
     "/tmp "
-    "and home. It sees the user's unsaved edits, but cannot write those files. It has no network "
+    "and home. It sees the user's unsaved edits, and its changes reach their buffers. It has no "
+    "network "
     "but a loopback shared with this session's other commands, cannot write .git, and finds secret "
     "files such as .env empty. For more, set `permissions`, which asks the user: ask only for what "
     "is needed, and follow a result's `hint`. Everything that it starts ends with it, so use "
@@ -37,7 +38,7 @@ constexpr std::string_view runCommandSchema = R"json({
         "read": {"type": "array", "items": {"type": "string"}, "description": "Paths outside the workspace, or hidden files."},
         "write": {"type": "array", "items": {"type": "string"}, "description": "Existing paths outside the workspace, or protected ones."},
         "git": {"type": "boolean", "description": "Write the git directory, to add, commit, switch or branch. Not needed for status, diff or log."},
-        "save": {"type": "array", "items": {"type": "string"}, "description": "Files with unsaved edits to save first, so that it can write them."},
+        "save": {"type": "array", "items": {"type": "string"}, "description": "Files with unsaved edits to save first, so that it can move or remove them."},
         "network": {"type": ["array", "boolean"], "items": {"type": "string"}, "description": "Hosts to reach over HTTP(S), such as [\"registry.example.com\"], or true for the whole network."},
         "publish": {"type": "array", "items": {"type": "integer"}, "description": "Its ports that the user's browser may open."},
         "hostPorts": {"type": "array", "items": {"type": "integer"}, "description": "Ports of the user's machine that it may reach."}
@@ -136,8 +137,11 @@ class StartJob final : public call::Action {
     spec_ = {.callId = call_.id, .command = arguments.command, .timeout = arguments.timeout};
     background_ = arguments.background;
     const commands::Status status = co_await jobs_.launcher().require(call_.stop);
-    commands::Access access =
-        co_await commands::resolveAccess(call_.view.services, arguments.permissions);
+    events::Permissions asked = arguments.permissions;
+    if (files_.settings.sandbox.git && !background_ && call_.session.mode() != config::Mode::plan) {
+      asked.git = asked.git || commands::gitUseOf(spec_.command) == commands::GitUse::writes;
+    }
+    commands::Access access = co_await commands::resolveAccess(call_.view.services, asked);
     spec_.cwd = locateFolder(arguments.cwd);
     spec_.permissions = std::move(access.extra);
     jobs_.launcher().requireSupported(spec_.permissions);
@@ -152,6 +156,7 @@ class StartJob final : public call::Action {
     intent.title = "Run " + firstLine(trim(spec_.command), 100);
     intent.command = spec_.command;
     intent.permissions = spec_.permissions;
+    intent.writesForGit = std::move(access.writesForGit);
     intent.sandboxGap = status.gap;
     intent.caution = access.caution;
     if (status.unconfined()) requireQuestion();

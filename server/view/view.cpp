@@ -6,7 +6,7 @@ namespace lockstep::view {
 
 View::View(Shared& shared, const std::vector<Path>& roots)
     : files(shared.settings, shared.paths, roots),
-      index(shared.paths, files.roots(), files.locator.sensitive()),
+      index(shared.paths, files.roots(), files.locator.sensitive(), shared.redactor),
       review(shared.settings, shared.paths, files, index, shared.store),
       services{shared.settings, shared.paths,       files, index, review,
                shared.redactor, shared.keyVariables} {}

@@ -14,7 +14,7 @@ namespace lockstep::view {
 struct Shared {
   const config::Settings& settings;
   const config::Paths& paths;
-  const secrets::Redactor& redactor;
+  secrets::Redactor& redactor;
   /// The environment variables that hold providers' keys.
   std::vector<std::string> keyVariables;
   checkpoints::Store store{paths.checkpoints(),

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import io
 import json
+import os
 import socket
 import socketserver
 import ssl
@@ -312,3 +313,19 @@ def test_a_host_port_is_reached_while_a_command_that_has_it_runs(start, site, ot
     assert run(server, f"curl 127.0.0.1:{other.port}", hostPorts=[site.port])["exitCode"] == 7
     end(server, handle)
     assert run(server, fetch)["exitCode"] == 7
+
+
+@pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_TOOLS"),
+                    reason="LOCKSTEP_TEST_TOOLS is not set")
+def test_maven_reaches_its_granted_repository(start, site, public, workspace, require_program):
+    name = "<groupId>t</groupId><artifactId>parent</artifactId><version>1</version>"
+    project = "<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>{}</project>"
+    (public / "t/parent/1").mkdir(parents=True)
+    (public / "t/parent/1/parent-1.pom").write_text(project.format(name))
+    host = f"127.0.0.1:{site.port}"
+    (workspace / "pom.xml").write_text(project.format(
+        f"<parent>{name}</parent><artifactId>a</artifactId><repositories><repository>"
+        f"<id>central</id><url>http://{host}</url></repository></repositories>"))
+    result = run(start(), f"{require_program('mvn')} -B -Dmaven.repo.local=/tmp/m2 validate",
+                 network=[host])
+    assert result["exitCode"] == 0 and site.seen[0][0] == "/t/parent/1/parent-1.pom", result

@@ -6,6 +6,8 @@
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/hints.hpp"
+#include "server/secrets/redactor.hpp"
+#include "server/secrets/values.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "workspace/patch/editor_config.hpp"
 #include "workspace/scan/ignore_file.hpp"
@@ -70,8 +72,8 @@ void hints(std::string_view input) {
   const std::string valid = toValidUtf8(output);
   for (const bool sharedLoopback : {false, true}) {
     const commands::LaunchPlan view = planOfProject(root, sharedLoopback);
-    const std::optional<commands::Hint> hint =
-        commands::explain({view, roots, command, root, valid, /*failed=*/true, offLimits});
+    const std::optional<commands::Hint> hint = commands::explain(
+        {view, roots, command, root, valid, /*failed=*/true, offLimits, "/nonexistent/home"});
     if (!hint) continue;
     // A model will ask for just what is suggested, so that must not be refused.
     const events::Permissions& wanted = hint->permissions;
@@ -82,6 +84,18 @@ void hints(std::string_view input) {
                commands::withinAny(root / name, offLimits);
       }));
     }
+  }
+}
+
+void secretValues(std::string_view input) {
+  const std::vector<std::string> values = secrets::valuesInFile(input);
+  secrets::Redactor redactor;
+  redactor.learn(values);
+  for (const std::string& value : values)
+    require(redactor.redacted(value) == secrets::redactionMark);
+  require(secrets::withoutCredentialLines(input).size() <= input.size());
+  for (const std::string& name : secrets::variableNames(input)) {
+    require(input.find(name) != std::string_view::npos);
   }
 }
 

@@ -35,12 +35,14 @@ TEST_CASE("globs") {
 
 TEST_CASE("sensitive paths") {
   const SensitivePaths sensitive({"*.pem", "config/secrets/"});
-  for (const char* path : {".env", "a/.ENV.local", "ID_RSA", "x/.ssh/config", ".aws", "k/A.PEM",
-                           "config/secrets/db", ".env.example.bak"}) {
+  for (const char* path :
+       {".env", "a/.ENV.local", "ID_RSA", "x/.ssh/config", ".aws", "k/A.PEM", "config/secrets/db",
+        ".env.example.bak", ".envrc", "#.env#", "a.tfstate.17.backup", "id_rsa_work~"}) {
     CHECK_MESSAGE(sensitive.covers(path), std::string(path));
   }
-  for (const char* path : {".env.example", ".env.local.sample", "id_rsa.pub", ".envrc", "env",
-                           "a/config/secrets", "", "."}) {
+  for (const char* path :
+       {".env.example", ".env.local.sample", "id_rsa.pub", "id_rsa_test.go", "env", "example.env",
+        "a.key/b.c", "key.c", "a/config/secrets", "", "."}) {
     CHECK_MESSAGE(!sensitive.covers(path), std::string(path));
   }
 }

@@ -204,7 +204,7 @@ void Baseline::Scan::visitFolder(const Place& place, const std::string& name, De
   node.checkout = place.node.checkout;
   node.tree = tree;
   node.ignored = ignored;
-  node.sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path);
+  node.sensitive = place.node.sensitive || baseline_.options_.sensitive.isCertain(path);
   list(inner, &place, depth);
   if (ignored && !isCommitted) removeFolder(place.node, path);
 }
@@ -219,15 +219,16 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
   if (ignored && isNew) return;
 
   const std::string path = childPath(place.path, name);
-  Sighting sighting{.folder = place.folder,
-                    .name = name,
-                    .path = path,
-                    .stamp = listed,
-                    .sensitive = place.node.sensitive || baseline_.options_.sensitive.matches(path),
-                    .initial = !baseline_.sweptAt_,
-                    .presumeCommitted = isNew && presuming_,
-                    .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
-                    .checkout = place.node.checkout.get()};
+  Sighting sighting{
+      .folder = place.folder,
+      .name = name,
+      .path = path,
+      .stamp = listed,
+      .sensitive = place.node.sensitive || baseline_.options_.sensitive.isCertain(path),
+      .initial = !baseline_.sweptAt_,
+      .presumeCommitted = isNew && presuming_,
+      .committed = isCommitted ? std::optional(entry->id) : std::nullopt,
+      .checkout = place.node.checkout.get()};
   const tree::Stamp& stamp = sighting.stamp;
   if (stamp.links > 1 && baseline_.hardLinked_.insert(path).second) sawNewHardLink_ = true;
 

@@ -37,6 +37,8 @@ struct Document {
   std::optional<bool> declaredDirty;
   /// A change could not be applied, so `text` is no longer what the editor shows.
   bool outOfSync = false;
+  /// Whether any change has come since it was opened.
+  bool edited = false;
 
   /// Whether the user may have changed it since the baseline.
   bool touched() const;

@@ -81,6 +81,7 @@ void Documents::change(const std::string& uri, int64_t version,
   Document& document = require(uri);
   document.version = version;
   document.declaredDirty.reset();
+  document.edited = true;
   document.changedAt = std::chrono::system_clock::now();
   try {
     applyChanges(document, changes);

@@ -9,21 +9,77 @@
 namespace lockstep::workspace {
 namespace {
 
-constexpr std::array<std::string_view, 10> secretNames = {
-    ".env",    "id_rsa", "id_ecdsa", "id_ed25519", ".netrc", ".git-credentials",
-    ".pgpass", ".ssh",   ".aws",     ".gnupg"};
-constexpr std::array<std::string_view, 3> harmlessEnvSuffixes = {".example", ".sample",
-                                                                 ".template"};
+// Every name here is in lower case.
+constexpr auto certainNames = std::to_array<std::string_view>(
+    {".env", ".envs", ".dev.vars", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", "_netrc",
+     ".git-credentials", ".pgpass", ".my.cnf", ".pypirc", ".s3cfg", ".vault-token", ".ssh", ".aws",
+     ".gnupg", ".kube"});
+constexpr auto suspectNames =
+    std::to_array<std::string_view>({".envrc", ".npmrc", ".yarnrc.yml", ".htpasswd", ".vault_pass",
+                                     ".dockercfg", ".secrets", "credentials.json", "secrets.json",
+                                     "secrets.toml", "secrets.yaml", "secrets.yml", "kube.config"});
+constexpr auto suspectEndings = std::to_array<std::string_view>(
+    {".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".jks", ".ppk", ".kdbx", ".tfstate", ".tfvars",
+     ".tfvars.json", ".kubeconfig"});
+constexpr auto accountWords = std::to_array<std::string_view>(
+    {"service-account", "service_account", "serviceaccount", "-adminsdk-", "client_secret"});
+constexpr auto sshKeyNames =
+    std::to_array<std::string_view>({"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"});
+constexpr auto exampleWords = std::to_array<std::string_view>({"example", "sample", "template"});
+constexpr auto backupEndings =
+    std::to_array<std::string_view>({"~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp",
+                                     ".swo", ".swn", ".un", " copy"});
 
-bool isSecretName(std::string_view name) {
-  // A walk asks about every file, and this turns nearly all of them away.
-  if (!name.starts_with('.') && (name.size() < 3 || name[2] != '_')) return false;
-  const std::string lower = asciiLower(name);
-  if (lower.starts_with(".env.")) {
-    return std::none_of(harmlessEnvSuffixes.begin(), harmlessEnvSuffixes.end(),
-                        [&](std::string_view suffix) { return lower.ends_with(suffix); });
+template <typename Names>
+bool isOneOf(std::string_view name, const Names& names) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+template <typename Endings>
+bool endsWithOneOf(std::string_view name, const Endings& endings) {
+  return std::ranges::any_of(endings, [&](std::string_view end) { return name.ends_with(end); });
+}
+
+/// The name of the file that this is an editor's copy of; or the name itself.
+std::string_view originalOf(std::string_view name) {
+  for (size_t before = 0; before != name.size();) {
+    before = name.size();
+    for (const std::string_view ending : backupEndings) {
+      if (name.ends_with(ending)) name.remove_suffix(ending.size());
+    }
+    // As in `.env.~2~`, `.npmrc_20240101120000` and `a.tfstate.1700000000.backup`.
+    const size_t last = name.find_last_not_of("0123456789");
+    if (last != std::string_view::npos && last + 1 < name.size() &&
+        std::string_view("._~ ").find(name[last]) != std::string_view::npos) {
+      name = name.substr(0, last);
+      if (name.ends_with('.')) name.remove_suffix(1);
+    }
   }
-  return std::find(secretNames.begin(), secretNames.end(), lower) != secretNames.end();
+  if (name.starts_with('#') || name.starts_with("..")) name.remove_prefix(1);
+  return name;
+}
+
+bool isCertainName(std::string_view name) {
+  const bool variant =
+      name.starts_with(".env.") || name.starts_with(".env_") || name.starts_with(".env-");
+  return variant ? !endsWithOneOf(name, exampleWords) : isOneOf(name, certainNames);
+}
+
+bool isSuspectName(std::string_view name) {
+  const auto starts = [&](std::string_view start) { return name.starts_with(start); };
+  const auto holds = [&](std::string_view word) { return name.find(word) != std::string::npos; };
+  // An SSH key has no extension, unlike its public half or `id_rsa_test.go`.
+  const bool bare = name.find('.') == std::string_view::npos;
+  const bool suspect =
+      endsWithOneOf(name, suspectEndings) || isOneOf(name, suspectNames) ||
+      (bare && std::ranges::any_of(sshKeyNames, starts)) ||
+      (name.ends_with(".json") && std::ranges::any_of(accountWords, holds)) ||
+      ((starts("kubeconfig") || starts("kube-config") || starts("kube_config")) &&
+       (bare || name.ends_with(".yaml") || name.ends_with(".yml") || name.ends_with(".conf")));
+  const auto isExample = [&](std::string_view word) {
+    return starts(word) && name.substr(word.size()) == ".env";
+  };
+  return suspect && std::ranges::none_of(exampleWords, isExample);
 }
 
 }  // namespace
@@ -36,19 +92,53 @@ SensitivePaths::SensitivePaths(const std::vector<std::string>& extra) {
 }
 
 bool SensitivePaths::covers(std::string_view relative) const {
+  return coversForCertain(relative) || matches(relative);
+}
+
+bool SensitivePaths::coversForCertain(std::string_view relative) const {
   for (size_t slash = relative.find('/'); slash != std::string_view::npos;
        slash = relative.find('/', slash + 1)) {
-    if (matches(relative.substr(0, slash))) return true;
+    if (isCertain(relative.substr(0, slash))) return true;
   }
-  return matches(relative);
+  return isCertain(relative);
 }
 
 bool SensitivePaths::matches(std::string_view relative) const {
-  if (isSecretName(tree::baseName(relative))) return true;
+  if (isCertain(relative)) return true;
+  if (!isSuspect(relative)) return false;
+  const std::lock_guard lock(cleared_->mutex);
+  return !cleared_->paths.contains(relative);
+}
+
+bool SensitivePaths::isCertain(std::string_view relative) const {
+  const std::string_view name = tree::baseName(relative);
+  // A walk asks about every file, and this turns nearly all of them away.
+  if (name.size() > 2 && (name[0] == '.' || name[0] == '#' || name[0] == '_' || name[2] == '_')) {
+    const std::string lower = asciiLower(name);
+    if (isCertainName(lower) || isCertainName(originalOf(lower))) return true;
+  }
   if (extra_.empty() || relative.empty()) return false;
   const std::string lower = asciiLower(relative);
   return std::any_of(extra_.begin(), extra_.end(),
                      [&](const Glob& glob) { return glob.matches(lower); });
+}
+
+bool SensitivePaths::isSuspect(std::string_view relative) {
+  const std::string lower = asciiLower(tree::baseName(relative));
+  const std::string_view original = originalOf(lower);
+  if (isSuspectName(original)) return true;
+  // Vim puts a dot before the name of its copy.
+  if (original.size() < lower.size() && original.starts_with('.')) {
+    return isSuspectName(original.substr(1));
+  }
+  const std::string_view folder = tree::baseName(tree::parentPath(relative));
+  return (original == "config.json" && folder == ".docker") ||
+         (original == "config" && folder == "kube");
+}
+
+void SensitivePaths::setCleared(std::set<std::string, std::less<>> paths) const {
+  const std::lock_guard lock(cleared_->mutex);
+  cleared_->paths = std::move(paths);
 }
 
 }  // namespace lockstep::workspace

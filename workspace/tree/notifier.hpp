@@ -14,6 +14,8 @@ enum class Interest {
   names,
   /// Those, and writes to the folder's files.
   contents,
+  /// Only that one of its files is opened.
+  opens,
 };
 
 /// The kernel's notices about folders. A notice is queued before the call that caused it returns,

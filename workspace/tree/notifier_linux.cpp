@@ -41,6 +41,7 @@ bool isLocal(const Path& folder) {
 constexpr uint32_t writeEvents = IN_MODIFY | IN_CLOSE_WRITE;
 
 uint32_t maskFor(Interest interest) {
+  if (interest == Interest::opens) return IN_OPEN | IN_ONLYDIR;
   // A change of mode can make a folder readable.
   constexpr uint32_t names = IN_CREATE | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF |
                              IN_MOVE_SELF | IN_ONLYDIR | IN_DONT_FOLLOW | IN_EXCL_UNLINK |
@@ -57,9 +58,9 @@ size_t Notifier::fairShare() {
         readFileIfPresent("/proc/sys/fs/inotify/max_user_watches").value_or("");
     std::from_chars(text.data(), text.data() + text.size(), limit);
   } catch (const Failure&) {
-    return limit / 4;
+    return limit / 8;
   }
-  return limit / 4;
+  return limit / 8;
 }
 
 std::optional<Notifier::Watch> Notifier::add(const Path& folder, Interest interest) {

@@ -88,7 +88,7 @@ std::vector<Path> codeNamedBy(const std::vector<std::string>& argv, const Servic
 ProgramSpec withVariables(ProgramSpec spec, const Services& services, secrets::Redactor& secrets) {
   const auto prepare = [&](std::string& text, secrets::Redactor* into) {
     if (spec.expandsVariables) fillIn(text, services, into);
-    if (services.redactor.redacted(text) == text) return;
+    if (services.redactor.keysOnly().redacted(text) == text) return;
     throw Failure(Fault::denied,
                   "Its settings hold a provider's key, and keys reach only their provider. Give it "
                   "a key of its own.");

@@ -102,7 +102,7 @@ Task<> Extension::handshake(Connection& connection, std::stop_token stop) {
   Json hello{
       {"protocolVersion", extensionProtocol}, {"name", spec().name}, {"options", spec().options}};
   for (const Path& root : services().files.roots().paths()) hello.edit("roots").push(root.string());
-  services().redactor.redact(hello);
+  services().redactor.keysOnly().redact(hello);
   const Json answer = co_await connection.peer().request("initialize", hello, std::move(stop));
   try {
     const JsonReader input(answer, "result");

@@ -107,9 +107,11 @@ class Run final : public api::Subscriber {
     if (asker_) {
       consent = co_await asker_->ask(question, withdrawn);
     } else {
+      const std::string options = question.permissions.asOptions();
       errors_.line(fmt::format("Denied, as there is no terminal to ask at: {}. Run this at a "
-                               "terminal, or allow it in the settings.",
-                               question.title),
+                               "terminal, or {}.",
+                               question.title,
+                               options.empty() ? "allow it in the settings" : "with " + options),
                    Style::yellow);
     }
     host_.respond(sessionId_, question.approvalId, std::move(consent));

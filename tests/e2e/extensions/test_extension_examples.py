@@ -50,11 +50,11 @@ def test_destructive_commands_are_denied_and_their_neighbours_are_not(example):
 
 def test_credentials_are_denied_and_redacted(example, workspace, state, write_files):
     write_files(workspace, {
-        "tls/server.pem": FAKE_KEY, "keyboard.c": "int key;\n",
+        "tls/server.keystore": FAKE_KEY, "keyboard.c": "int key;\n",
         "notes.txt": f"{FAKE_TOKEN}\npassword = 'correct-horse'\npg://me:battery9@db\n{FAKE_KEY}."})
     server = example("guard_credentials.py")
-    assert server.call("read_file", path="tls/server.pem")["error"]["code"] == "denied"
-    assert server.call("run_command", command="cat <tls/server.pem")["error"]["code"] == "denied"
+    assert server.call("read_file", path="tls/server.keystore")["error"]["code"] == "denied"
+    assert server.call("run_command", command="cat <tls/server.keystore")["error"]["code"] == "denied"
     assert server.call("read_file", path="keyboard.c")["content"] == "int key;\n"
 
     hidden = "[redacted]\npassword = '[redacted]'\npg://me:[redacted]@db\n[redacted]."

@@ -135,11 +135,13 @@ def test_a_workspace_that_holds_the_home_folder_asks(best_box, state):
     assert len(best_box.asked()) == 1
 
 
-def test_a_killed_server_s_temporary_files_are_removed_by_the_next(best_box, state):
-    best_box.output("touch /tmp/left-behind")
-    best_box.server.kill()
-    assert list(state.rglob("left-behind"))
-    best_box.start().close()
+def test_a_killed_server_s_temporary_files_are_removed_by_the_next(own_box, state):
+    own_box.output("touch $TMPDIR/left-behind")
+    own_box.server.kill()
+    # A temporary folder that is bounded is in memory, and goes with the server.
+    assert list((state / "run").iterdir())
+    assert bool(list(state.rglob("left-behind"))) != ("tmpMb" in own_box.status["limits"])
+    own_box.start().close()
     assert list((state / "run").iterdir()) == []
 
 

@@ -20,7 +20,7 @@ IN_CONTAINERS = {
 }
 
 SENSITIVE = [".env", "api/deep/.ENV.local", "keys/id_ed25519", ".netrc", ".aws/credentials",
-             "node_modules/pkg/.env", "server.pem"]
+             "build/pkg/.env", "server.pem"]
 PROTECTED = [".git/config", ".git/hooks/pre-commit", ".lockstep/notes", ".vscode/tasks.json",
              ".nvim.lua", ".exrc", ".dir-locals.el", ".envrc"]
 
@@ -89,7 +89,7 @@ def test_a_grant_of_the_whole_home_still_hides_its_secrets(box, state):
 def test_sensitive_files_are_hidden_as_promised(box):
     for name in [*SENSITIVE, ".env.example"]:
         box.write(name)
-    box.write(".gitignore", "node_modules\n")
+    box.write(".gitignore", "build\n")
     (box.workspace / "alias").symlink_to(".env")
     box.start(sensitive=["*.pem"])
     hidden = box.promises("secretsHidden")
@@ -259,8 +259,7 @@ def test_unsaved_buffers_are_visible_as_promised(box):
     assert result["unsaved"] == ["run.sh"]
     if box.promises("buffersVisible"):
         assert (result["output"], result["view"]) == ("saved\ntyped\n", "buffers")
-        assert not succeeded(box.run("echo lost > run.sh"))
-        assert not succeeded(box.run("sed -i s/saved/lost/ run.sh"))
+        assert box.output("echo echo more >> run.sh && ./run.sh") == "saved\ntyped\nmore\n"
     else:
         assert (result["output"], result["view"]) == ("saved\n", "disk")
         assert "run.sh" in " ".join(result["notes"])

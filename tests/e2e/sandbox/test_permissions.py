@@ -178,7 +178,7 @@ def test_git_in_a_subfolder_does_not_commit_the_rest_as_deleted(best_box):
     best_box.write("file", "two\n")
 
     assert best_box.output("git log -1 --format=%s") == "Part\n"
-    assert "outside the workspace" in " ".join(best_box.run("git status")["notes"])
+    assert best_box.output("git status --short") == " M file\n"
     best_box.output("git commit -qam Change", permissions=GIT)
     assert best_box.control("git show --format= --name-only") == "part/file\n"
 

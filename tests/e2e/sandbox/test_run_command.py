@@ -168,7 +168,7 @@ def test_a_failure_names_the_permission_that_would_help(own_box):
         box.write(".env")
         box.write(".vscode/settings.json")
         box.type_into("tracked.txt", "typed")
-        cases |= {"echo x >> tracked.txt": {"save": ["tracked.txt"]},
+        cases |= {"rm tracked.txt": {"save": ["tracked.txt"]},
                   "git branch new": {"git": True},
                   "touch .vscode/new": {"write": [".vscode"]},
                   "grep fake .env": {"read": [".env"]}}

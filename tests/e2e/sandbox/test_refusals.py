@@ -1,0 +1,60 @@
+"""Whatever the sandbox refuses or hides, the result says so, and names the narrowest permission."""
+
+import pytest
+
+GIT = {"git": True}
+
+
+@pytest.fixture
+def box_in_home(best_box):
+    best_box.workspace = best_box.home / "my project"
+    best_box.make_repository()
+    best_box.write("tracked.txt", "two\n")
+    return best_box
+
+
+def test_git_gets_a_hint_whatever_its_exit_code_and_output(box_in_home):
+    for command in ["git stash", "git add -A 2>&1 | tail", "git add -A 2>/dev/null; true",
+                    "git commit -am Second"]:
+        assert box_in_home.run(command).get("suggestedPermissions") == GIT, command
+    for command in ["git status", "touch tracked.txt; git diff", "git stash list; git branch",
+                    "mkdir -p ~/.cache/a && touch ~/.cache/a/b ~/c /tmp/d", "cat ~/missing"]:
+        assert "hint" not in box_in_home.run(command), command
+
+
+def test_a_path_with_spaces_is_kept_whole_and_home_is_never_named(box_in_home):
+    box = box_in_home
+    notes = box.write(box.home / "my notes/to do.txt", "")
+    assert box.run(f"cat '{notes}'")["suggestedPermissions"] == {"read": [str(notes)]}
+    assert "hint" not in box.run(f"echo 'a: {box.home}/new: Read-only file system'; false")
+
+
+def test_what_the_user_s_home_has_gets_a_hint(box_in_home):
+    box = box_in_home
+    program = box.write(box.home / "tools/py/bin/python", "#!/bin/sh\necho ran\n", 0o755)
+    settings = box.write(box.home / ".toolrc", "")
+    (box.workspace / "python").symlink_to(program)
+    box.write("script", f"#!{box.workspace.parent}/tools/py/bin/python\n", 0o755)
+    prefix = {"read": [str(program.parents[1])]}
+    for command in ["./python", "./script", "./python | cat"]:
+        assert box.run(command)["suggestedPermissions"] == prefix, command
+    assert box.output("./python", permissions=prefix) == "ran\n"
+    assert box.run("test -f ~/.toolrc || echo none")["suggestedPermissions"] == \
+        {"read": [str(settings)]}
+
+
+def test_a_missing_workspace_is_named(serve, scratch):
+    (scratch / "gone").mkdir()
+    server = serve(root=scratch / "gone")
+    (scratch / "gone").rmdir()
+    status = server.request("sandbox/status")
+    assert "gone does not exist" in status["reason"] and "namespaces" not in status["fix"]
+
+
+def test_a_masked_proc_is_named(make_box, require_program):
+    box = make_box("bubblewrap")
+    container = [require_program("bwrap"), "--unshare-user", "--unshare-pid", "--dev-bind",
+                 "/", "/", "--proc", "/proc", "--ro-bind", "/dev/null", "/proc/uptime"]
+    server = box.serve({"sandbox": {"backend": "bubblewrap"}}, prefix=container)
+    status = server.request("sandbox/status")
+    assert not status["available"] and "/proc are masked" in status["fix"]

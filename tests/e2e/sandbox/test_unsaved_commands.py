@@ -1,0 +1,81 @@
+"""A command's changes to a file with unsaved text reach the buffer, and never the disk."""
+
+import sys
+
+import pytest
+from sandbox_box import eventually
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
+SAVED = "one\ntwo\nthree\nfour\n"
+REWRITE = 'text=$(sed s/typed/TYPED/ a.txt) && echo "$text" > a.txt'
+
+
+@pytest.fixture
+def typed(make_box, user):
+    box = make_box("bubblewrap", user)
+    box.write("a.txt", SAVED)
+    return box, box.type_into("a.txt", "typed\n")
+
+
+@pytest.mark.parametrize("command", [REWRITE])
+def test_the_change_reaches_the_buffer_and_can_be_undone(typed, command):
+    box, buffer = typed
+    result = box.run(command + " && tail -1 a.txt")
+    assert (result["output"], result["changed"]) == ("TYPED\n", ["a.txt"]) and "hint" not in result
+    assert (buffer.text, box.read("a.txt")) == (SAVED + "TYPED\n", SAVED)
+    assert [path.name for path in box.workspace.iterdir()] == ["a.txt"]
+    box.server.ask("session/undo")
+    assert buffer.text == box.output("cat a.txt") == SAVED + "typed\n"
+
+
+@pytest.mark.parametrize("at, expected", [
+    (0, "!" + SAVED + "TYPED\n"), (len(SAVED), SAVED + "!typed\n")], ids=["apart", "overlap"])
+def test_it_is_merged_with_what_was_typed_meanwhile(typed, at, expected):
+    box, buffer = typed
+    call = box.server.start_call(
+        "run_command", command=f"{REWRITE}; touch started; until test -e go; do sleep 0.02; done")
+    eventually((box.workspace / "started").exists)
+    box.server.editor.type(buffer, "!", at=at)
+    box.server.request("sandbox/status")
+    box.write("go")
+    notes = " ".join(call.wait().get("notes", []))
+    assert buffer.text == expected == box.output("cat a.txt")
+    assert ("a.txt was not applied" in notes) == ("TYPED" not in expected)
+
+
+def test_a_command_that_is_cut_short_changes_no_buffer(typed):
+    box, buffer = typed
+    call = box.server.start_call("run_command", command="> a.txt; touch started; sleep 600")
+    eventually((box.workspace / "started").exists)
+    box.server.ask("session/cancel")
+    assert call.wait()["outcome"] == "cancelled"
+    assert buffer.text == box.output("cat a.txt") == SAVED + "typed\n"
+
+
+def test_protected_files_and_plan_mode_stay_read_only(typed):
+    box, buffer = typed
+    box.write(".nvim.lua", "")
+    protected = box.type_into(".nvim.lua", "typed\n")
+    assert box.run("echo more >> .nvim.lua")["exitCode"] == 1
+    box.server.ask("session/configure", mode="plan")
+    assert box.run(REWRITE)["exitCode"] != 0
+    assert (protected.text, buffer.text) == ("typed\n", SAVED + "typed\n")
+
+
+def test_many_buffers_are_shown_and_changed(typed):
+    box, buffer = typed
+    for number in range(30):
+        (box.workspace / f"{number}.md").write_text("")
+        last = box.type_into(f"{number}.md", "x")
+    assert box.output("cat *.md") == "x" * 30
+    box.server.editor.type(last, "y")
+    assert box.output(f"cat 29.md; {REWRITE}") == "xy"
+    assert buffer.text == box.output("cat a.txt") == SAVED + "TYPED\n"
+
+
+def test_an_untouched_buffer_in_another_encoding_is_not_unsaved(make_box):
+    box = make_box("bubblewrap")
+    (box.workspace / "a.txt").write_bytes("日本語\n".encode("shift_jis"))
+    box.server.editor.open("a.txt", "日本語\n")
+    result = box.run("wc -c < a.txt")
+    assert (result["output"], result["unsaved"]) == ("7\n", [])
