@@ -63,7 +63,9 @@ class ScriptedProvider:
         self._steps = collections.deque(steps)
         self._changed = threading.Condition()
         self._raw_served = bytearray()
-        self._proofs_due: dict[tuple[str, str, str], str] = {}
+        self._proofs_due: dict[tuple[str, str, str, str], str] = {}
+        #: For each signature, the prefixes that it was given after.
+        self._bound: dict[str, set[str]] = {}
         self._server = _Server(self)
         self.port: int = self._server.server_address[1]
         threading.Thread(
@@ -135,9 +137,11 @@ class ScriptedProvider:
         check_tools(request)
         check_reasoning(request)
         check_calls(request.messages, api.id_pattern)
-        for message in request.messages:
+        for message, prefix in zip(request.messages, api.prefixes(request)):
+            require(all(prefix in self._bound.get(proof, {prefix}) for proof in message.proofs),
+                    "Invalid signature: the thinking block is bound to a different conversation")
             for call in message.calls:
-                due = self._proofs_due.get((api.name, request.model, call.id))
+                due = self._proofs_due.get((api.name, request.model, prefix, call.id))
                 require(due is None or due in message.proofs,
                         f"the reasoning before {call.id} was not sent back unchanged")
 
@@ -171,9 +175,11 @@ class ScriptedProvider:
             answer = Reply(calls=[answer] if isinstance(answer, Call) else answer)
         calls = [dataclasses.replace(call, id=call.id or f"call_{secrets.token_hex(6)}")
                  for call in answer.calls]
-        if answer.reasoning and calls:
-            proof = api.proof(request, answer.reasoning)
-            self._proofs_due[api.name, request.model, calls[0].id] = proof
+        if answer.reasoning:
+            proof, prefix = api.proof(request, answer.reasoning), api.prefixes(request)[-1]
+            self._bound.setdefault(proof, set()).add(prefix)
+            if calls:
+                self._proofs_due[api.name, request.model, prefix, calls[0].id] = proof
         frames = api.stream(request, dataclasses.replace(answer, calls=calls))
         frames = itertools.takewhile(lambda frame: frame is not None, frames)
         return Raw(b"".join(frames) if isinstance(answer.text, str) else frames)

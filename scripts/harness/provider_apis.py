@@ -99,6 +99,10 @@ class Api:
         """What must come back with the calls that followed this reasoning."""
         return sign(request, reasoning)
 
+    def prefixes(self, request: Request) -> list[str]:
+        """What a signature is bound to, in each message and then in the reply."""
+        return [""] * (len(request.messages) + 1)
+
     def text_frames(self, reply: Reply, said: list[str]) -> Frames:
         pieces: Any = [reply.text] if isinstance(reply.text, str) else reply.text
         piece: Piece
@@ -325,6 +329,14 @@ class Anthropic(Api):
         require(sum("cache_control" in block for block in blocks) <= 4, "too many cache marks")
         ids = [call.id for message in request.messages for call in message.calls]
         require(len(set(ids)) == len(ids), "tool_use ids must be unique")
+
+    def prefixes(self, request: Request) -> list[str]:
+        digest = hashlib.sha256(repr((request.system, sorted(request.tools.items()))).encode())
+        found = [digest.hexdigest()]
+        for message in request.messages:
+            digest.update(repr(message).encode())
+            found.append(digest.hexdigest())
+        return found
 
     @staticmethod
     def read_assistant(

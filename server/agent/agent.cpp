@@ -10,6 +10,7 @@
 #include "server/agent/images.hpp"
 #include "server/agent/instructions.hpp"
 #include "server/agent/offer.hpp"
+#include "server/agent/situation.hpp"
 #include "server/agent/spending.hpp"
 #include "server/agent/wording.hpp"
 #include "server/model/models.hpp"
@@ -34,7 +35,7 @@ bool changesNothing(const call::Toolset& toolset, const CallRequest& call) {
 }  // namespace
 
 Task<> Agent::answer(std::stop_token stop) {
-  const std::string instructions = co_await turnInstructions(session_, stop);
+  const Topics topics = co_await topicsOfTurn(session_, stop);
   const int64_t maxSteps = session_.settings().maxSteps;
   std::vector<std::string> touched;
   RepeatGuard guard;
@@ -44,7 +45,8 @@ Task<> Agent::answer(std::stop_token stop) {
   for (int64_t count = 0; count < maxSteps; ++count) {
     co_await session_.awaitReader(stop);
     requireBudget(session_);
-    const Step step = co_await prepareStep(instructions, stop);
+    const Step step = co_await prepareStep(topics, stop);
+    co_await brief(step);
     co_await addInstructions(std::exchange(touched, {}), stop);
     const bool compacted = co_await makeRoom(step, stop);
     compactions = compacted ? compactions + 1 : 0;
@@ -79,8 +81,8 @@ Task<> Agent::answer(std::stop_token stop) {
 }
 
 Task<> Agent::compactNow(std::stop_token stop) {
-  const std::string instructions = co_await turnInstructions(session_, stop);
-  const Step step = co_await prepareStep(instructions, stop);
+  const Topics topics = co_await topicsOfTurn(session_, stop);
+  const Step step = co_await prepareStep(topics, stop);
   co_await catchUp();
   conversation_.settle();
   // Whoever asks wants it smaller than it is, not merely small enough.
@@ -97,7 +99,7 @@ Task<> Agent::catchUp() {
   if (const auto compactions = log.linesAfter(appliedSeq_, compactionType); !compactions.empty()) {
     const events::Event last = log.readEvent(compactions.back());
     const auto compacted = events::decode<events::ContextCompacted>(last.data);
-    conversation_ = Conversation(compacted);
+    conversation_ = Conversation(compacted, last.seq);
     appliedSeq_ = std::max<int64_t>(compacted.keptFromSeq.value_or(last.seq), 1) - 1;
   }
   while (appliedSeq_ < log.lastSeq()) {
@@ -127,20 +129,23 @@ Task<> Agent::addInstructions(std::vector<std::string> touched, std::stop_token 
   }
 }
 
-Task<Agent::Step> Agent::prepareStep(const std::string& instructions, std::stop_token stop) {
-  Step step;
-  step.toolset = co_await session_.tools(stop);
-  step.model = co_await session_.models().describe(session_.model(), stop);
-  step.system = instructions + std::string(modeInstructions(session_.mode()));
-  size_t bytes = step.system.size();
-  const call::Toolset offered = co_await toolsToOffer(session_, step.toolset);
-  for (const auto& tool : offered) {
-    const call::ToolSpec& spec = tool->spec();
-    step.definitions.push_back({spec.name, spec.description, spec.inputSchema});
-    bytes += spec.name.size() + spec.description.size() + spec.inputSchema.dump().size();
-  }
-  step.fixedTokens = estimateTokens(bytes);
+Task<Agent::Step> Agent::prepareStep(Topics topics, std::stop_token stop) {
+  call::Toolset toolset = co_await session_.tools(stop);
+  model::ModelInfo model = co_await session_.models().describe(session_.model(), stop);
+  // Ahead of the instruction files and what extensions add, which have the last word.
+  topics.insert(topics.begin(), topicOfMode(session_.mode()));
+  const call::Toolset offered = co_await toolsToOffer(session_, toolset);
+  Prefix prefix(std::move(topics), offered);
+  const int64_t fixedTokens = estimateTokens(prefix.bytes);
+  Step step{std::move(model), std::move(toolset), std::move(prefix), fixedTokens};
   co_return step;
+}
+
+/// Brings the conversation up to date, with all that has changed in the model's situation.
+Task<> Agent::brief(const Step& step) {
+  co_await catchUp();
+  logChanges(session_, conversation_, step.prefix);
+  co_await catchUp();
 }
 
 /// What the window leaves for the conversation, in estimated tokens.
@@ -160,7 +165,7 @@ Task<bool> Agent::makeRoom(const Step& step, std::stop_token stop) {
   bool compacted = false;
   if (room >= leastUsefulRoomTokens) {
     compacted = co_await compact(session_, conversation_, step.model, room, stop);
-    co_await catchUp();
+    co_await brief(step);
     conversation_.settle();
   }
   // A request that fits the window is sent, even if it leaves less room for the reply than planned.
@@ -196,7 +201,7 @@ Task<Agent::Move> Agent::requestReplyThatFits(const Step& step, std::stop_token 
           "prompt, or choose a model with a larger window. {}",
           refusal));
     }
-    co_await catchUp();
+    co_await brief(step);
     conversation_.settle();
   }
 }
@@ -216,7 +221,7 @@ Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
                                    partial = {};
                                    session_.record(events::Notice{Level::warning, message, true});
                                  }};
-  const model::Request request{step.model.name,          step.system,   step.definitions,
+  const model::Request request{step.model.name, conversation_.briefing().system, step.prefix.tools,
                                conversation_.messages(), session_.id(), session_.effort()};
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;

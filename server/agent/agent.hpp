@@ -7,6 +7,7 @@
 #include "server/agent/conversation.hpp"
 #include "server/agent/limits.hpp"
 #include "server/agent/pipeline.hpp"
+#include "server/agent/prefix.hpp"
 #include "server/agent/session.hpp"
 
 namespace lockstep::agent {
@@ -27,9 +28,8 @@ class Agent {
   /// All of a request but its messages.
   struct Step {
     model::ModelInfo model;
-    std::string system;
     call::Toolset toolset;
-    std::vector<model::ToolDefinition> definitions;
+    Prefix prefix;
     int64_t fixedTokens = 0;
   };
 
@@ -41,8 +41,9 @@ class Agent {
   };
 
   Task<> catchUp();
+  Task<> brief(const Step& step);
   Task<> addInstructions(std::vector<std::string> touched, std::stop_token stop);
-  Task<Step> prepareStep(const std::string& instructions, std::stop_token stop);
+  Task<Step> prepareStep(Topics topics, std::stop_token stop);
   int64_t roomTokens(const Step& step) const;
   Task<bool> makeRoom(const Step& step, std::stop_token stop);
   Task<Move> requestReplyThatFits(const Step& step, std::stop_token stop);

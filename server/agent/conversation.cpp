@@ -9,6 +9,7 @@
 #include "server/events/changes.hpp"
 #include "server/events/commands.hpp"
 #include "server/events/turn.hpp"
+#include "server/model/bound_reasoning.hpp"
 
 namespace lockstep::agent {
 namespace {
@@ -103,12 +104,12 @@ const std::vector<std::string>& Conversation::eventTypes() {
   using namespace events;
   static const std::vector<std::string> types =
       typesOf<UserMessage, ModelMessage, ToolFinished, ContextAdded, ReviewUndone, CommandFinished,
-              TurnFinished, ImagesRefused>();
+              TurnFinished, ImagesRefused, ContextStarted, ContextUpdated>();
   return types;
 }
 
-Conversation::Conversation(const events::ContextCompacted& compacted)
-    : repliesAfterSeq_(compacted.repliesAfterSeq) {
+Conversation::Conversation(const events::ContextCompacted& compacted, int64_t seq)
+    : compactedSeq_(seq), repliesAfterSeq_(compacted.repliesAfterSeq) {
   std::string text = "The conversation so far was shortened to fit the context window.\n";
   for (const std::string& prompt : compacted.prompts) {
     prompts_.push_back({0, prompt});
@@ -138,6 +139,12 @@ void Conversation::apply(const events::Event& event) {
     if (event.seq > repliesAfterSeq_) addReply(event.seq, std::move(*reply));
   } else if (auto finished = event.as<events::ToolFinished>()) {
     addResult(event.seq, std::move(*finished));
+  } else if (auto started = event.as<events::ContextStarted>()) {
+    if (event.seq > compactedSeq_) start(std::move(*started));
+  } else if (auto updated = event.as<events::ContextUpdated>()) {
+    briefing_.topics[updated->state.topic] = updated->state.digest;
+    briefing_.updatedTopics[updated->state.topic] = updated->state.digest;
+    waiting_.push_back({event.seq, std::move(updated->text), false});
   } else if (std::string note = noteFor(event); !note.empty()) {
     waiting_.push_back({event.seq, std::move(note), false});
     if (const auto added = event.as<events::ContextAdded>())
@@ -151,7 +158,19 @@ void Conversation::add(int64_t seq, model::Message message) {
   seqs_.push_back(seq);
 }
 
+void Conversation::start(events::ContextStarted started) {
+  briefing_ = {.system = std::move(started.system),
+               .toolsDigest = std::move(started.toolsDigest),
+               .updatedTopics = std::move(briefing_.updatedTopics)};
+  for (const events::TopicState& one : started.topics) briefing_.topics[one.topic] = one.digest;
+  for (model::Message& message : messages_) {
+    auto* reply = std::get_if<model::AssistantMessage>(&message);
+    if (reply != nullptr) model::dropBoundReasoning(*reply);
+  }
+}
+
 void Conversation::addReply(int64_t seq, events::ModelMessage reply) {
+  briefing_.answered = true;
   // What the user typed while this reply streamed was logged before it, but belongs after it.
   settleUpTo(reply.seenSeq.value_or(seq));
   for (const events::RequestedCall& call : reply.toolCalls) {

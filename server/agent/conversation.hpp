@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "server/events/calls.hpp"
+#include "server/events/context.hpp"
 #include "server/model/types.hpp"
 
 namespace lockstep::agent {
@@ -24,7 +25,7 @@ class Conversation {
 
   Conversation() = default;
   /// Starts from a compaction. Apply the events from its `keptFromSeq` on.
-  explicit Conversation(const events::ContextCompacted& compacted);
+  Conversation(const events::ContextCompacted& compacted, int64_t seq);
 
   void apply(const events::Event& event);
 
@@ -37,6 +38,19 @@ class Conversation {
   /// The event that each message came from; 0 for a compaction's summary.
   std::span<const int64_t> seqs() const { return seqs_; }
   int64_t tokens() const { return tokens_; }
+
+  /// What the model has been told about its situation. Empty until `context.started`.
+  struct Briefing {
+    std::string system;
+    std::string toolsDigest;
+    /// The digest of each topic as it was last told, in the system prompt or in a message.
+    std::map<std::string, std::string> topics;
+    /// The same, by messages alone.
+    std::map<std::string, std::string> updatedTopics;
+    /// Whether a reply has been made to this system prompt.
+    bool answered = false;
+  };
+  const Briefing& briefing() const { return briefing_; }
 
   struct Prompt {
     int64_t seq;
@@ -58,11 +72,14 @@ class Conversation {
   };
 
   void add(int64_t seq, model::Message message);
+  void start(events::ContextStarted started);
   void addReply(int64_t seq, events::ModelMessage reply);
   void addResult(int64_t seq, events::ToolFinished finished);
   void settleUpTo(int64_t seq);
 
+  int64_t compactedSeq_ = 0;
   int64_t repliesAfterSeq_ = 0;
+  Briefing briefing_;
   std::vector<model::Message> messages_;
   std::vector<int64_t> seqs_;
   int64_t tokens_ = 0;

@@ -1,25 +1,62 @@
 #include "server/agent/instructions.hpp"
 
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <set>
 
 #include "base/text.hpp"
-#include "server/call/hooks.hpp"
 #include "server/edits/files.hpp"
-#include "server/secrets/redactor.hpp"
-
-namespace lockstep::embedded {
-std::string_view systemPrompt();
-}
+#include "workspace/paths/small_file.hpp"
+#include "workspace/text/lines.hpp"
 
 namespace lockstep::agent {
 namespace {
 
 constexpr std::string_view instructionsName = "AGENTS.md";
 constexpr size_t longestInstructions = size_t{64} << 10;
+
+Path instructionFileIn(const Path& folder) {
+  const Path usual = folder / instructionsName;
+  return ::access(usual.c_str(), F_OK) == 0 ? usual : folder / "CLAUDE.md";
+}
+
+Topic topicOfFile(std::string_view whose, const Path& file, const std::string& text) {
+  if (trim(text).empty()) return {file.string(), ""};
+  return {file.string(),
+          fmt::format("{} instructions, from {}:\n\n{}", whose, file.string(), text)};
+}
+
+/// From `top` down to the root's parent. None if the repository is another user's, as one that
+/// somebody made in /tmp would be.
+std::vector<Path> foldersAbove(const Path& root, const Path& top) {
+  struct stat status{};
+  if (::lstat((top / ".git").c_str(), &status) != 0 || status.st_uid != ::geteuid()) return {};
+  std::vector<Path> folders;
+  for (Path folder = root; folder != top && isWithin(folder, top);) {
+    folder = folder.parent_path();
+    folders.insert(folders.begin(), folder);
+  }
+  return folders;
+}
+
+/// A link may lead only to another Markdown file of the repository.
+bool isSafeToShow(const Path& file, const Path& top, const workspace::SensitivePaths& sensitive) {
+  const Path real = workspace::realPath(file);
+  return isWithin(real, top) && real.extension() == ".md" &&
+         !sensitive.covers(real.lexically_relative(top).native()) &&
+         !sensitive.covers(file.lexically_relative(top).native());
+}
+
+std::string readOutsideRoots(const Path& file) {
+  const std::string whole =
+      toValidUtf8(workspace::withoutBom(workspace::readSmallFile(file).value_or("")));
+  std::string text(utf8Prefix(whole, longestInstructions));
+  if (text.size() < whole.size()) text += "\n[Cut off here.]";
+  return text;
+}
 
 /// Read as `read_file` would, so a link to a secret or out of the workspace gives nothing.
 Task<std::string> readInstructions(Session& session, Path file, std::stop_token stop) {
@@ -44,35 +81,25 @@ Task<std::string> readInstructions(Session& session, Path file, std::stop_token 
 
 }  // namespace
 
-Task<std::string> turnInstructions(Session& session, std::stop_token stop) {
-  std::string text(embedded::systemPrompt());
-  text += fmt::format("\nThe workspace is {}. Relative paths and commands start there.\n",
-                      session.view().root().string());
-  const std::vector<Path> roots = session.view().files.roots().paths();
-  for (const Path& root : roots) {
-    if (root != roots.front()) {
-      text += fmt::format("{} is part of it too; use absolute paths for it.\n", root.string());
+Task<Topics> standingInstructions(Session& session, Path top, std::stop_token stop) {
+  const workspace::Roots roots = session.view().files.roots();
+  const workspace::SensitivePaths sensitive = session.view().files.locator.sensitive();
+  const Path own = session.view().services.paths.config / instructionsName;
+  Topics topics = co_await async::offload([&] {
+    Topics found = {topicOfFile("The user's", own, readOutsideRoots(own))};
+    for (const Path& folder : foldersAbove(roots.paths().front(), top)) {
+      const Path file = instructionFileIn(folder);
+      if (roots.locate(folder) || !isSafeToShow(file, top, sensitive)) continue;
+      found.push_back(topicOfFile("The repository's", file, readOutsideRoots(file)));
     }
-    const Path file = root / instructionsName;
-    const std::string instructions = co_await readInstructions(session, file, stop);
-    if (instructions.empty()) continue;
-    text +=
-        fmt::format("\nThe project's instructions, from {}:\n\n{}\n", file.string(), instructions);
+    return found;
+  });
+  for (const Path& root : roots.paths()) {
+    const Path file = instructionFileIn(root);
+    const std::string text = co_await readInstructions(session, file, stop);
+    topics.push_back(topicOfFile("The project's", file, text));
   }
-  const std::string added = co_await session.hooks().beforeTurn(session, stop);
-  if (!added.empty()) text += "\n" + added + "\n";
-  co_return session.redactor().redacted(std::move(text));
-}
-
-std::string_view modeInstructions(config::Mode mode) {
-  switch (mode) {
-    case config::Mode::ask:
-      return "\nThe user approves each edit and command, and may accept only part of a patch.\n";
-    case config::Mode::plan:
-      return "\nThis is plan mode: nothing can be written. Investigate, then propose a plan.\n";
-    case config::Mode::automatic: break;
-  }
-  return {};
+  co_return topics;
 }
 
 Task<> addNestedInstructions(Session& session, const Conversation& conversation,
@@ -90,9 +117,10 @@ Task<> addNestedInstructions(Session& session, const Conversation& conversation,
     }
   }
   for (const Path& folder : folders) {
-    const std::string name = roots.nameOf(folder / instructionsName);
+    const Path file = instructionFileIn(folder);
+    const std::string name = roots.nameOf(file);
     if (conversation.hasInstructions(name)) continue;
-    const std::string text = co_await readInstructions(session, folder / instructionsName, stop);
+    const std::string text = co_await readInstructions(session, file, stop);
     if (!text.empty()) session.record(events::ContextAdded{name, text});
   }
 }

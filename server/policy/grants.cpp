@@ -29,14 +29,19 @@ std::vector<std::string> Grants::readLasting() const {
 }
 
 bool Grants::has(const std::string& grant) const {
-  if (session_.contains(grant)) return true;
+  return session_.contains(grant) || std::ranges::binary_search(all(), grant);
+}
+
+std::vector<std::string> Grants::all() const {
+  std::set<std::string> found = session_;
   try {
     const std::vector<std::string> lasting = readLasting();
-    return std::find(lasting.begin(), lasting.end(), grant) != lasting.end();
+    found.insert(lasting.begin(), lasting.end());
   } catch (const Failure&) {
     // A file that cannot be read grants nothing, and the user is asked.
-    return false;
+    return {session_.begin(), session_.end()};
   }
+  return {found.begin(), found.end()};
 }
 
 void Grants::addForSession(const std::vector<std::string>& grants) {

@@ -17,6 +17,8 @@ class Grants {
 
   /// Reads the file each time, so that deleting a line from it takes effect at once.
   bool has(const std::string& grant) const;
+  /// Sorted.
+  std::vector<std::string> all() const;
 
   void addForSession(const std::vector<std::string>& grants);
   /// Throws, and leaves the file alone, if it is damaged or in a newer format. It blocks.

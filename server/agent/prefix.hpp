@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "server/agent/conversation.hpp"
+#include "server/agent/session.hpp"
+#include "server/agent/topic.hpp"
+
+namespace lockstep::agent {
+
+/// What requests would begin with if the conversation began now.
+struct Prefix {
+  Prefix(Topics current, const call::Toolset& toolset);
+
+  Topics topics;
+  std::string system;
+  std::vector<model::ToolDefinition> tools;
+  std::string toolsDigest;
+  size_t bytes = 0;
+};
+
+/// Logs what the model must be told before its next request. Providers cache by prefix, and some
+/// sign their replies together with it, so a topic that has changed becomes a new message. The
+/// prefix itself is replaced only before the first reply, after a compaction, or when the set of
+/// tools has changed, which no API can be told in a message.
+void logChanges(Session& session, const Conversation& conversation, const Prefix& prefix);
+
+}  // namespace lockstep::agent

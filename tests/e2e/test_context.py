@@ -1,0 +1,168 @@
+"""What the model is told about its situation, and that telling it never rewrites a request."""
+
+import datetime
+import os
+import platform
+import random
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from harness.provider import Call, HttpError, Reply, ScriptedProvider
+
+CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 6))
+SEED = int(os.environ.get("LOCKSTEP_TEST_SEED", 1))
+PEER = str(Path(__file__).parent / "extensions/scripted_peer.py")
+GROWING_SERVER = """
+names = ["grow"]
+def initialize(params):
+    return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}},
+            "serverInfo": {"name": "scripted", "version": "1"}}
+def tools_list(params):
+    return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]}
+def tools_call(params):
+    names.append(f"late{len(names)}")
+    send(method="notifications/tools/list_changed")
+    return text("grown")
+"""
+
+
+@pytest.fixture
+def git(require_program, env):
+    program = require_program("git")
+    return lambda folder, *words: subprocess.run(
+        [program, *words], cwd=folder, env=env, check=True, capture_output=True)
+
+
+def first_request(serve, provider, **options):
+    provider.default = "Done."
+    assert serve(provider.settings(), **options).prompt("Go.")["reason"] == "completed"
+    return provider.requests[-1]
+
+
+def test_the_model_knows_where_and_when_it_is(serve, provider, workspace, git):
+    git(workspace, "init", "-b", "topic/parser")
+    before = datetime.datetime.now(datetime.timezone.utc).date()
+    request = first_request(serve, provider)
+    days = [str(before + datetime.timedelta(days)) for days in (-1, 0, 1)]
+    assert any(f"Today is {day}." in request.system for day in days)
+    for fact in ("topic/parser", platform.system(), platform.machine(), "bubblewrap"):
+        assert fact in request.system
+    assert request.size < 12_000
+
+
+def test_instructions_come_from_the_user_and_the_whole_repository(
+        serve, provider, scratch, workspace, configure, git):
+    web = workspace / "packages/web"
+    web.mkdir(parents=True)
+    git(workspace, "init")
+    configure({}).with_name("AGENTS.md").write_text("\ufeffUSER RULE\r\n")
+    (scratch / "AGENTS.md").write_text("OUTSIDE RULE")
+    (workspace / "AGENTS.md").write_text("TOP RULE")
+    (workspace / "CLAUDE.md").write_text("SHADOWED RULE")
+    (workspace / "packages/CLAUDE.md").write_text("MIDDLE RULE")
+    (web / "CLAUDE.md").write_text("WEB RULE")
+    system = first_request(serve, provider, root=web).system
+    places = [system.index(f"\n{word} RULE") for word in ("USER", "TOP", "MIDDLE", "WEB")]
+    assert places == sorted(places)
+    assert "OUTSIDE" not in system and "SHADOWED" not in system
+
+
+@pytest.mark.parametrize("target", [".env", ".git/config", "../private.md"])
+def test_a_link_above_the_root_shows_nothing_private(serve, provider, workspace, git, target):
+    (workspace / "web").mkdir()
+    git(workspace, "init")
+    with (workspace / target).open("a") as file:
+        file.write("# PRIVATE\n")
+    (workspace / "AGENTS.md").symlink_to(target)
+    assert "PRIVATE" not in first_request(serve, provider, root=workspace / "web").text
+
+
+def test_a_change_is_one_more_message(serve, provider, workspace):
+    provider.default = "Done."
+    (workspace / "AGENTS.md").write_text("OLD RULE")
+    server = serve(provider.settings())
+    server.new_session(mode="plan")
+    server.prompt("One")
+    server.ask("session/configure", mode="auto")
+    (workspace / "AGENTS.md").write_text("NEW RULE")
+    server.prompt("Two")
+    server.prompt("Three")
+    (workspace / "AGENTS.md").unlink()
+    server.prompt("Four")
+    first, second, third, fourth = provider.requests
+    assert first.system == fourth.system and "plan mode" in first.system
+    assert "auto mode" in second.prompt and "NEW RULE" in second.prompt
+    assert third.prompt == "Three"
+    assert "AGENTS.md no longer holds" in fourth.prompt
+
+
+def test_instructions_that_were_refused_can_be_shortened(serve, workspace):
+    (workspace / "AGENTS.md").write_text("A rule. " * 8000)
+    with ScriptedProvider(default="Done.", context_window=10_000) as provider:
+        server = serve(provider.settings())
+        assert server.prompt("One")["reason"] == "limit"
+        (workspace / "AGENTS.md").write_text("A rule.")
+        assert server.prompt("Two")["reason"] == "completed"
+
+
+def test_a_new_session_knows_its_standing_grants(serve, provider, workspace):
+    (workspace / ".env").write_text("PORT=3000\n")
+    server = serve(provider.settings())
+    server.approve = "allowAlways"
+    assert server.call("run_command", command="true", permissions={"read": [".env"]})["ok"]
+    assert f"read {workspace}/.env" in first_request(serve, provider).system
+
+
+@pytest.mark.parametrize("seed", range(SEED, SEED + CASES))
+def test_any_history_is_accepted_by_a_provider_that_binds_signatures(serve, workspace, seed):
+    """The provider refuses thinking whose prefix has changed, and any refusal fails the test."""
+    chance = random.Random(seed)
+    (workspace / "lib").mkdir()
+    (workspace / "lib/a.txt").write_text("alpha\n")
+    (workspace / "lib/AGENTS.md").write_text("LIB RULE")
+    calls = [Call("read_file", {"path": "lib/a.txt"}), Call("list_files"),
+             Call("search", {"pattern": "alpha"})]
+
+    def answer(request):
+        if not request.tools:
+            return "A summary."
+        thought = f"Thought {len(provider.requests)}."
+        if chance.random() < 0.4:
+            return Reply(reasoning=thought, calls=chance.sample(calls, chance.randint(1, 2)))
+        return Reply("Done.", reasoning=thought)
+
+    with ScriptedProvider(api="anthropic", default=answer) as provider:
+        settings = {**provider.settings(), "rules": [{"tool": "mcp__*", "decision": "allow"}],
+                    "mcpServers": {"s": {"command": sys.executable, "startTimeout": 60,
+                                         "args": [PEER, GROWING_SERVER]}}}
+        server = serve(settings)
+        server.prompt("Begin.")
+        for number in range(14):
+            action = chance.choice(
+                ["mode", "rules", "restart", "fork", "compact", "tool", "fail", "nothing"])
+            last = provider.requests[-1]
+            if action == "mode":
+                server.ask("session/configure", mode=chance.choice(["auto", "ask", "plan"]))
+            elif action == "rules":
+                (workspace / "AGENTS.md").write_text(chance.choice(["", f"RULE {number}"]))
+            elif action == "restart":
+                session = server.session
+                server.close()
+                server = serve(settings)
+                server.load(session)
+            elif action == "fork":
+                server.load(server.ask("session/fork")["sessionId"])
+            elif action == "compact":
+                server.ask("session/compact")
+            elif action == "tool":
+                server.call("mcp__s__grow")
+            elif action == "fail":
+                provider.add(HttpError(403, "Not today."))
+                assert server.prompt("This fails.")["reason"] == "error"
+            assert server.prompt(f"Step {number}.")["reason"] in ("completed", "limit")
+            now = provider.requests[-1]
+            if action != "compact" and now.tools == last.tools:
+                assert now.system == last.system, action
+                assert now.messages[:len(last.messages)] == last.messages, action
