@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "server/events/messages.hpp"
 
 namespace lockstep::api {
 
@@ -12,6 +13,10 @@ namespace {
 constexpr std::chrono::milliseconds deltaInterval{10};
 constexpr size_t waitingOutputBytes = size_t{64} << 10;
 
+std::string_view after(std::string_view text, size_t bytes) {
+  return text.substr(std::min(bytes, text.size()));
+}
+
 Task<> awaitFeed(std::shared_ptr<Feed> feed, std::stop_token stop) {
   if (feed) co_await feed->caughtUp(stop);
 }
@@ -19,7 +24,7 @@ Task<> awaitFeed(std::shared_ptr<Feed> feed, std::stop_token stop) {
 }  // namespace
 
 Subscription::~Subscription() {
-  if (const std::shared_ptr<Feed> feed = feed_.lock()) feed->end();
+  if (const std::shared_ptr<Feed> feed = feed_.lock()) feed->leave();
 }
 
 Task<> Subscription::caughtUp(std::stop_token stop) const {
@@ -92,8 +97,8 @@ Feed::JoinedDelta& Feed::deltaToExtend(events::DeltaKind kind, const std::string
 }
 
 void Feed::addReplySoFar() {
-  add(events::DeltaKind::reasoning, broadcast_.reasoningSoFar(), {});
-  add(events::DeltaKind::text, broadcast_.textSoFar(), {});
+  add(events::DeltaKind::reasoning, after(broadcast_.reasoningSoFar(), reasoningBytes_), {});
+  add(events::DeltaKind::text, after(broadcast_.textSoFar(), textBytes_), {});
 }
 
 void Feed::deliver() {
@@ -114,25 +119,47 @@ void Feed::deliverAll() {
   while (!ended() && !behind_ && !broadcast_.paused() && !waiting_.empty()) {
     Item item = std::move(waiting_.front());
     waiting_.pop_front();
-    hand(std::move(item));
+    deliverOne(std::move(item));
   }
   urgent_ = urgent_ && !waiting_.empty();
 }
 
-void Feed::hand(Item item) {
+void Feed::deliverOne(Item item) {
   if (auto* joined = std::get_if<JoinedDelta>(&item)) {
     if (joined->droppedBytes > 0) {
       joined->delta.text.insert(
           0, fmt::format("\n[{} bytes of output not shown]\n", joined->droppedBytes));
     }
-    subscriber_.onDelta(sessionId_, joined->delta);
+    deliverDelta(joined->delta);
   } else if (const auto* lost = std::get_if<session::LostTurn>(&item)) {
     subscriber_.onLogLost(sessionId_, lost->turnId, lost->message);
   } else {
     const auto& [event, entry] = *std::get<std::shared_ptr<const session::LoggedEvent>>(item);
-    deliveredSeq_ = event.seq;
-    subscriber_.onEvent({sessionId_, event, entry.event, entry.hash});
+    deliverEvent({sessionId_, event, entry.event, entry.hash});
   }
+}
+
+void Feed::deliverDelta(const events::Delta& delta) {
+  if (delta.text.empty()) return;
+  if (delta.kind == events::DeltaKind::reasoning) reasoningBytes_ += delta.text.size();
+  if (delta.kind == events::DeltaKind::text) textBytes_ += delta.text.size();
+  subscriber_.onDelta(sessionId_, delta);
+}
+
+void Feed::deliverEvent(Delivery delivery) {
+  deliveredSeq_ = delivery.event.seq;
+  if (delivery.replayed && reasoningBytes_ + textBytes_ > 0) {
+    // The subscriber fell behind in the middle of this reply.
+    if (const auto reply = delivery.event.as<events::ModelMessage>()) {
+      deliverDelta({.kind = events::DeltaKind::reasoning,
+                    .text = std::string(after(reply->reasoning, reasoningBytes_))});
+      deliverDelta(
+          {.kind = events::DeltaKind::text, .text = std::string(after(reply->text, textBytes_))});
+      delivery.replayed = false;
+    }
+  }
+  if (session::endsReply(delivery.event)) reasoningBytes_ = textBytes_ = 0;
+  if (!ended()) subscriber_.onEvent(delivery);
 }
 
 void Feed::fallBehind() {
@@ -151,10 +178,15 @@ Task<> Feed::catchUp(std::shared_ptr<Feed> /*self*/, std::shared_ptr<session::Se
   try {
     co_await async::yield();
     co_await readMissed(session->recorder());
-  } catch (const Failure& failure) {
-    if (!ended()) subscriber_.onLogLost(sessionId_, session->recorder().turnId(), failure.what());
-    end();
-    co_return;
+  } catch (const std::exception& error) {
+    if (ended()) co_return;
+    const auto* failure = dynamic_cast<const Failure*>(&error);
+    unreadable_.emplace(failure != nullptr ? failure->fault() : Fault::ioError, error.what());
+    deliveredSeq_ = session->recorder().log().lastSeq();
+    reasoningBytes_ = textBytes_ = 0;
+    behind_ = false;
+    session->recorder().notice(events::Level::error,
+                               fmt::format("Some events could not be shown. {}", error.what()));
   }
   behind_ = false;
   addReplySoFar();
@@ -173,17 +205,22 @@ Task<> Feed::readMissed(session::Recorder& recorder) {
       async::throwIfCancelled(stop);
       for (const Json::Member& member : derived.members())
         logged.event.data.set(member.key, member.value);
-      deliveredSeq_ = logged.event.seq;
-      subscriber_.onEvent({sessionId_, logged.event, logged.entry.event, logged.entry.hash, true});
+      deliverEvent({sessionId_, logged.event, logged.entry.event, logged.entry.hash, true});
     }
   }
 }
 
 Task<> Feed::caughtUp(std::stop_token stop) {
   while (behind_) co_await caughtUp_.wait(stop);
+  if (unreadable_) throw Failure(*unreadable_);
 }
 
 void Feed::end() {
+  if (!ended()) subscriber_.onClosed(sessionId_);
+  leave();
+}
+
+void Feed::leave() {
   if (ending_.request_stop()) broadcast_.leave(this);
 }
 

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <memory>
+#include <optional>
 #include <variant>
 
 #include "server/api/subscriber.hpp"
@@ -32,6 +33,8 @@ class Feed final : public session::Listener, public std::enable_shared_from_this
   Task<> drained(std::stop_token stop) override { return subscriber_.drained(std::move(stop)); }
 
   Task<> caughtUp(std::stop_token stop);
+  /// Like `end`, but at the subscriber's own wish.
+  void leave();
 
  private:
   struct JoinedDelta {
@@ -44,7 +47,9 @@ class Feed final : public session::Listener, public std::enable_shared_from_this
   bool ended() const { return ending_.stop_requested(); }
   JoinedDelta& deltaToExtend(events::DeltaKind kind, const std::string& callId);
   void deliverAll();
-  void hand(Item item);
+  void deliverOne(Item item);
+  void deliverDelta(const events::Delta& delta);
+  void deliverEvent(Delivery delivery);
   void addReplySoFar();
   void fallBehind();
   Task<> catchUp(std::shared_ptr<Feed> self, std::shared_ptr<session::Session> session);
@@ -58,8 +63,12 @@ class Feed final : public session::Listener, public std::enable_shared_from_this
   async::TaskGroup& tasks_;
 
   int64_t deliveredSeq_;
+  /// How much of the current reply has been delivered, so that catching up repeats none of it.
+  size_t reasoningBytes_ = 0;
+  size_t textBytes_ = 0;
+  std::optional<Failure> unreadable_;
   std::deque<Item> waiting_;
-  /// More than deltas is waiting, so all of it is due at once.
+  /// An event is queued, so delivery skips the throttle on deltas.
   bool urgent_ = false;
   bool delivering_ = false;
   /// It is reading from the log, and queues no event or delta.

@@ -131,9 +131,10 @@ Task<std::string> Host::readBlob(std::string digest) {
   co_return std::move(blob.bytes);
 }
 
-events::Event Host::restore(const std::string& sessionId, events::Event event) const {
-  journal::Blobs(state_->project.paths().sessions() / sessionId).restore(event.data);
-  return event;
+Task<events::Event> Host::restore(std::string sessionId, events::Event event) const {
+  const journal::Blobs blobs(state_->project.paths().sessions() / sessionId);
+  co_await async::offloadIf(journal::namesBlobs(event.data), [&] { blobs.restore(event.data); });
+  co_return event;
 }
 
 Task<Json> Host::verify(std::string sessionId) {

@@ -96,7 +96,7 @@ class Host {
   /// A version of a file, or a large string of an event. Throws `notFound`.
   Task<std::string> readBlob(std::string digest);
   /// The event with its large strings read back in.
-  events::Event restore(const std::string& sessionId, events::Event event) const;
+  Task<events::Event> restore(std::string sessionId, events::Event event) const;
   /// Reads a log anew: `{length, head, damage?}`.
   Task<Json> verify(std::string sessionId);
   /// A private place for a file that an editor is to show. It is removed with the session.

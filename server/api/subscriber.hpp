@@ -37,9 +37,13 @@ class Subscriber {
 
   /// Whether it puts a `question.asked` to the user. If none does, the model cannot ask.
   virtual bool answersQuestions(const std::string& /*sessionId*/) const { return false; }
+  /// The session has closed, so nothing more comes, not even what was still to be read from its
+  /// log.
+  virtual void onClosed(const std::string& /*sessionId*/) {}
 
-  /// While it is, its deltas are held back. A turn waits before its next step only while all of the
-  /// session's subscribers are. Otherwise this one falls behind, and later catches up from the log.
+  /// Whether the front end has too much unsent output. While it has, its deltas are held back. A
+  /// turn pauses only if every subscriber is congested. Otherwise this one falls behind, and later
+  /// catches up from the log.
   virtual bool congested() const { return false; }
   virtual Task<> drained(std::stop_token /*stop*/) { co_return; }
 };
@@ -59,6 +63,7 @@ class Subscription {
   ~Subscription();
 
   /// Ends once the events that were in the log have been delivered, or the subscription has ended.
+  /// Throws if the log could not be read; later events still come.
   Task<> caughtUp(std::stop_token stop) const;
 
  private:

@@ -69,7 +69,7 @@ class Action {
 
 /// For a tool that has no words of its own.
 inline events::CallWording describeAsJson(const std::string& name, const Json& arguments) {
-  return {.title = name + " " + arguments.dump()};
+  return {.title = name + " " + arguments.dump(), .paths = {arguments["path"].text()}};
 }
 
 /// One tool serves every session and view, so it takes both from the `Call`. It reports failure by

@@ -1,5 +1,7 @@
 #include "server/journal/blobs.hpp"
 
+#include <algorithm>
+
 #include "base/digest.hpp"
 #include "base/text.hpp"
 #include "server/events/content.hpp"
@@ -53,6 +55,12 @@ std::optional<std::string> Blobs::read(const std::string& digest) const {
   std::optional<std::string> text = readFileIfPresent(folder_ / digest);
   if (text && digestOf(*text) != digest) return std::nullopt;
   return text;
+}
+
+bool namesBlobs(const Json& value) {
+  return LargeString::in(value) || std::ranges::any_of(value.items(), namesBlobs) ||
+         std::ranges::any_of(value.members(),
+                             [](const Json::Member& member) { return namesBlobs(member.value); });
 }
 
 }  // namespace lockstep::journal

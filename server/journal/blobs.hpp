@@ -30,4 +30,7 @@ class Blobs {
   Path folder_;
 };
 
+/// Whether `Blobs::restore` would read anything for the value.
+bool namesBlobs(const Json& value);
+
 }  // namespace lockstep::journal

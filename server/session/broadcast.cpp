@@ -11,12 +11,6 @@ namespace lockstep::session {
 
 namespace {
 
-bool endsReply(const events::Event& event) {
-  const auto notice = event.as<events::Notice>();
-  return event.is<events::ModelMessage>() || event.is<events::TurnFinished>() ||
-         (notice && notice->retry);
-}
-
 Task<> notifyOnceDrained(std::shared_ptr<Listener> listener, async::Condition& changed,
                          std::stop_token stop) {
   co_await listener->drained(stop);
@@ -26,6 +20,12 @@ Task<> notifyOnceDrained(std::shared_ptr<Listener> listener, async::Condition& c
 }
 
 }  // namespace
+
+bool endsReply(const events::Event& event) {
+  const auto notice = event.as<events::Notice>();
+  return event.is<events::ModelMessage>() || event.is<events::TurnFinished>() ||
+         (notice && notice->retry);
+}
 
 void Broadcast::leave(const Listener* listener) {
   std::erase_if(listeners_, [&](const auto& one) { return one.get() == listener; });

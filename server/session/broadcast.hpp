@@ -82,4 +82,7 @@ class Broadcast {
   async::Condition readerChanged_;
 };
 
+/// Whether the deltas so far are complete, or void, once this event has come.
+bool endsReply(const events::Event& event);
+
 }  // namespace lockstep::session

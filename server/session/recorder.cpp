@@ -85,13 +85,22 @@ void Recorder::record(events::Payload event) { recordNow(std::move(event), Room:
 
 void Recorder::recordClosing(events::Payload event) { recordNow(std::move(event), Room::reserve); }
 
-Task<> Recorder::recordLarge(events::Payload payload, Room room) {
+Task<journal::Journal::Prepared> Recorder::prepare(events::Payload payload) {
   events::Event event = eventOf(std::move(payload));
   const secrets::Redactor keys = redactor();
-  journal::Journal::Prepared prepared = co_await async::offloadIf(events::isLarge(event.data), [&] {
+  co_return co_await async::offloadIf(events::isLarge(event.data), [&] {
     keys.redact(event.data);
     return journal_->prepare(std::move(event));
   });
+}
+
+void Recorder::recordPrepared(journal::Journal::Prepared prepared) {
+  prepared.event.turnId = turnId_;
+  append(std::move(prepared), Room::ordinary);
+}
+
+Task<> Recorder::recordLarge(events::Payload payload, Room room) {
+  journal::Journal::Prepared prepared = co_await prepare(std::move(payload));
   append(std::move(prepared), room);
 }
 

@@ -65,6 +65,9 @@ class Recorder final : public agent::Session {
   const std::string& title() const { return title_; }
 
   void configure(const Options& options);
+  /// The two halves of `recordLarge`, for an event whose turn is not known until it is ready.
+  Task<journal::Journal::Prepared> prepare(events::Payload payload);
+  void recordPrepared(journal::Journal::Prepared prepared);
   /// For an event that ends something already begun: it may use the room kept for a full disk.
   void recordClosing(events::Payload event);
 

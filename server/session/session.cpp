@@ -96,12 +96,15 @@ std::shared_ptr<void> Session::use() {
           }};
 }
 
-Task<events::UserMessage> Session::messageFor(Prompt prompt) {
-  events::UserMessage message{prompt.text};
-  std::string expanded = co_await recorder_.hooks().expandPrompt(prompt.text);
-  if (expanded != prompt.text) message.expanded = std::move(expanded);
+Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt) {
+  events::UserMessage message{std::move(prompt.text)};
+  if (trim(message.text).starts_with('/')) {
+    std::string expanded = co_await recorder_.hooks().expandPrompt(message.text);
+    if (expanded != message.text) message.expanded = std::move(expanded);
+  }
   message.context = co_await attach(recorder_, std::move(prompt.context));
-  co_return message;
+  events::Payload payload(std::move(message));
+  co_return co_await recorder_.prepare(std::move(payload));
 }
 
 Task<std::string> Session::prompt(Prompt prompt) {
@@ -115,15 +118,16 @@ Task<std::string> Session::prompt(Prompt prompt) {
   if (!steerable_) co_await recorder_.view().index.learnSecrets(stop);
   if (recorder_.title().empty() && !busy() &&
       recorder_.log().lastSeqOf(events::UserMessage::type) == 0) {
-    const std::string title =
-        firstLine(project.redactor().redacted(prompt.text), derivedTitleBytes);
+    // Far more than the title, so that a key which begins in it is whole.
+    const std::string start(utf8Prefix(prompt.text, size_t{64} << 10));
+    const std::string title = firstLine(project.redactor().redacted(start), derivedTitleBytes);
     journal::writeSummary(recorder_.folder(), title, project.root());
   }
-  events::UserMessage message = co_await messageFor(std::move(prompt));
+  journal::Journal::Prepared message = co_await messageFor(std::move(prompt));
 
   if (const std::shared_ptr<Steerable> turn = steerable_) {
     if (turn->started) {
-      recorder_.record(std::move(message));
+      recorder_.recordPrepared(std::move(message));
       recorder_.questions().resolveByPrompt();
     } else {
       turn->early.push_back(std::move(message));
@@ -144,7 +148,7 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
   };
   const TurnBody body = [&](std::stop_token token) -> Task<> {
     const ScopeExit afterLastStep(endSteering);
-    for (events::UserMessage& message : turn->early) recorder_.record(std::move(message));
+    for (auto& message : turn->early) recorder_.recordPrepared(std::move(message));
     turn->started = true;
     co_await agent_.answer(token);
   };

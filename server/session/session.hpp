@@ -50,13 +50,13 @@ class Session {
   struct Steerable {
     std::string turnId;
     /// The prompts that came before it could start.
-    std::vector<events::UserMessage> early;
+    std::vector<journal::Journal::Prepared> early;
     bool started = false;
   };
   using TurnBody = std::function<Task<>(std::stop_token)>;
 
   void requireAllowed(const Options& options) const;
-  Task<events::UserMessage> messageFor(Prompt prompt);
+  Task<journal::Journal::Prepared> messageFor(Prompt prompt);
   Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
   Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);
   Task<> runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop);

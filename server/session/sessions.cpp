@@ -49,13 +49,12 @@ void Sessions::requireRoom() const {
                             most));
 }
 
-Task<std::shared_ptr<Session>> Sessions::attach(Path folder) {
+Task<std::shared_ptr<Session>> Sessions::attach(Path folder, view::View& view) {
   requireRoom();
   std::unique_ptr<journal::Journal> journal =
       co_await async::offload([&] { return std::make_unique<journal::Journal>(folder); });
   const std::optional<std::string> repair = journal->repair();
-  const auto session =
-      std::make_shared<Session>(project_, project_.view(), folder, std::move(journal));
+  const auto session = std::make_shared<Session>(project_, view, folder, std::move(journal));
   if (onOpen) onOpen(session);
   // A crash can leave a log that does not even hold its first event.
   if (session->recorder().log().lastSeq() == 0 && repair) co_await session->begin(Options());
@@ -74,9 +73,9 @@ Task<std::shared_ptr<Session>> Sessions::create(Options options) {
   const Path folder = project_.paths().sessions() / journal::newSessionId();
   makePrivateFolders(folder);
   const auto start = [&]() -> Task<std::shared_ptr<Session>> {
-    const std::shared_ptr<Session> session = co_await attach(folder);
+    const std::shared_ptr<Session> session = co_await attach(folder, project_.view());
     co_await session->begin(std::move(options));
-    co_await project_.view().files.writer.recover(&session->recorder());
+    co_await session->recorder().view().files.writer.recover(&session->recorder());
     co_return sessions_[session->id()] = session;
   };
   co_return co_await async::onFailure(start(), discard(folder));
@@ -90,10 +89,10 @@ Task<std::shared_ptr<Session>> Sessions::open(std::string sessionId) {
   if (isOpen(sessionId)) co_return find(sessionId);
 
   const Path root = project_.root();
-  const std::shared_ptr<Session> session = co_await attach(folder);
+  const std::shared_ptr<Session> session = co_await attach(folder, project_.view());
   Recorder& recorder = session->recorder();
   if (recorder.log().lastSeq() == 0) co_await session->begin(Options());
-  co_await project_.view().files.writer.recover(&recorder);
+  co_await recorder.view().files.writer.recover(&recorder);
   co_await finishInterruptedTurn(recorder);
   const auto started =
       events::decode<events::SessionStarted>(recorder.log().readEvent(recorder.log().line(1)).data);
@@ -158,7 +157,7 @@ Task<> Sessions::close(std::string sessionId) {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   if (!isOpen(sessionId)) journal::sessionFolder(project_.paths(), sessionId);
   co_await closeIfOpen(sessionId);
-  // Lets a read of its log, and the requests that it ended, give up their hold on it and its lock.
+  // Waits for the log's readers to drop the session, so that its file lock is free on return.
   co_await following_.lock();
   co_await async::yield();
 }

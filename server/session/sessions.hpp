@@ -59,7 +59,7 @@ class Sessions {
 
  private:
   void requireRoom() const;
-  Task<std::shared_ptr<Session>> attach(Path folder);
+  Task<std::shared_ptr<Session>> attach(Path folder, view::View& view);
   Task<> closeIfOpen(std::string sessionId);
   Task<> discard(Path folder);
 

@@ -26,6 +26,11 @@ Json usageUpdate(const events::ModelUsage& usage) {
   return update;
 }
 
+bool isSentWhole(const events::Event& event, bool replayed) {
+  return event.is<events::ApprovalRequested>() ||
+         (replayed && (event.is<events::UserMessage>() || event.is<events::ModelMessage>()));
+}
+
 }  // namespace
 
 Relay::Relay(protocol::Peer& peer, api::Host& host, std::string sessionId, bool showsForms)
@@ -59,6 +64,11 @@ void Relay::onLogLost(const std::string& /*sessionId*/, const std::string& turnI
       Queued{{.type = std::string(ending.type), .turnId = turnId, .data = std::move(ending.data)}});
 }
 
+void Relay::onClosed(const std::string& /*sessionId*/) {
+  closed_ = true;
+  progressed_.notify();
+}
+
 Task<> Relay::drained(std::stop_token stop) {
   while (draining_) co_await progressed_.wait(stop);
   co_await peer_.drained(stop);
@@ -76,9 +86,11 @@ Task<> Relay::drain() {
     progressed_.notify();
   });
   while (!queue_.empty()) {
-    const std::variant<Queued, events::Delta> item = std::move(queue_.front());
+    std::variant<Queued, events::Delta> item = std::move(queue_.front());
     queue_.pop_front();
-    if (const auto* queued = std::get_if<Queued>(&item)) {
+    if (auto* queued = std::get_if<Queued>(&item)) {
+      if (isSentWhole(queued->event, queued->replayed))
+        queued->event = co_await host_.restore(sessionId_, std::move(queued->event));
       co_await translate(queued->event);
       if (queued->replayed) translateReplayed(queued->event);
       if (queued->isNew) translateNew(queued->event);
@@ -89,6 +101,7 @@ Task<> Relay::drain() {
 }
 
 Task<> Relay::replay(std::stop_token stop) {
+  closed_ = false;
   subscription_ = host_.subscribe(sessionId_, 0, *this);
   co_await subscription_.caughtUp(stop);
   co_await drained(stop);
@@ -122,8 +135,10 @@ Task<> Relay::translate(const events::Event& event) {
     if (usage->contextWindow) send(usageUpdate(*usage));
   } else if (auto finished = event.as<events::ToolFinished>()) {
     const auto isImage = [](const auto& part) { return part.type == events::ContentType::image; };
-    if (std::ranges::any_of(finished->content, isImage))
-      finished = events::decode<events::ToolFinished>(host_.restore(sessionId_, event).data);
+    if (std::ranges::any_of(finished->content, isImage)) {
+      const events::Event whole = co_await host_.restore(sessionId_, event);
+      finished = whole.as<events::ToolFinished>();
+    }
     Json::Array content = resultContent(*finished);
     if (auto call = calls_.extract(finished->callId)) {
       for (Json& diff : call.mapped().diffs) content.push_back(std::move(diff));
@@ -134,9 +149,7 @@ Task<> Relay::translate(const events::Event& event) {
   }
 }
 
-void Relay::translateReplayed(const events::Event& event) {
-  if (!event.is<events::UserMessage>() && !event.is<events::ModelMessage>()) return;
-  const events::Event whole = host_.restore(sessionId_, event);
+void Relay::translateReplayed(const events::Event& whole) {
   if (const auto prompt = whole.as<events::UserMessage>()) {
     send(chunkUpdate("user_message_chunk", prompt->text));
     for (const events::Attachment& item : prompt->context) {
@@ -152,10 +165,9 @@ void Relay::translateReplayed(const events::Event& event) {
 void Relay::translateNew(const events::Event& event) {
   if (const auto policy = event.as<events::PolicyDecided>()) {
     if (policy->decision == config::Decision::allow) updateCall(policy->callId, "in_progress");
-  } else if (event.is<events::ApprovalRequested>()) {
-    const auto question =
-        events::decode<events::ApprovalRequested>(host_.restore(sessionId_, event).data);
-    work_.spawn(ask(question, questions_[question.approvalId].get_token()));
+  } else if (auto question = event.as<events::ApprovalRequested>()) {
+    const std::stop_token withdrawn = questions_[question->approvalId].get_token();
+    work_.spawn(ask(std::move(*question), withdrawn));
   } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
     if (auto open = questions_.extract(resolved->approvalId)) open.mapped().request_stop();
   } else if (const auto asked = event.as<events::QuestionAsked>(); asked && showsForms_) {
@@ -251,7 +263,11 @@ Task<> Relay::ask(events::QuestionAsked asked, std::stop_token withdrawn) {
 
 Task<std::string> Relay::outcomeOf(std::string turnId) {
   const auto isTheTurn = [&](const Ending& ending) { return ending.turnId == turnId; };
-  while (std::none_of(endings_.begin(), endings_.end(), isTheTurn)) co_await progressed_.wait();
+  while (std::none_of(endings_.begin(), endings_.end(), isTheTurn)) {
+    // Closing a session cancels its turns.
+    if (closed_ && !draining_) co_return "cancelled";
+    co_await progressed_.wait();
+  }
   const Ending ending = *std::find_if(endings_.begin(), endings_.end(), isTheTurn);
   if (ending.reason == events::TurnEnd::error)
     throw protocol::RpcError(protocol::rpc::internalError, ending.message);

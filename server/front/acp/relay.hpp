@@ -26,6 +26,7 @@ class Relay final : public api::Subscriber {
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
   bool answersQuestions(const std::string& /*sessionId*/) const override { return showsForms_; }
+  void onClosed(const std::string& sessionId) override;
   bool congested() const override { return peer_.congested(); }
   Task<> drained(std::stop_token stop) override;
 
@@ -59,7 +60,7 @@ class Relay final : public api::Subscriber {
   void enqueue(std::variant<Queued, events::Delta> item);
   Task<> drain();
   Task<> translate(const events::Event& event);
-  void translateReplayed(const events::Event& event);
+  void translateReplayed(const events::Event& whole);
   void translateNew(const events::Event& event);
   void translate(const events::Delta& delta);
   void updateCall(const std::string& callId, std::string_view status, Json::Array content = {});
@@ -75,6 +76,7 @@ class Relay final : public api::Subscriber {
   int64_t newestSeq_;
   std::deque<std::variant<Queued, events::Delta>> queue_;
   bool draining_ = false;
+  bool closed_ = false;
   std::map<std::string, RunningCall> calls_;
   std::map<std::string, std::stop_source> questions_;
   /// Why the model's last reply ended early, if it did.

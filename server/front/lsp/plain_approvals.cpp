@@ -22,14 +22,15 @@ bool fitsInTitle(const events::ApprovalRequested& question) {
 
 }  // namespace
 
-Task<> PlainApprovals::ask(const std::string& sessionId, const events::Event& event,
-                           bool usesActions) {
+Task<> PlainApprovals::ask(std::string sessionId, events::Event event, bool usesActions) {
   const auto open = std::make_shared<Open>();
   open->sessionId = sessionId;
-  open->question = events::decode<events::ApprovalRequested>(host_.restore(sessionId, event).data);
+  open->question = events::decode<events::ApprovalRequested>(event.data);
   open->usesActions = usesActions;
   open_[approvalKey(sessionId, open->question.approvalId)] = open;
-  return askByMessage(open);
+  event = co_await host_.restore(sessionId, std::move(event));
+  open->question = events::decode<events::ApprovalRequested>(event.data);
+  if (!open->withdrawn.stop_requested()) co_await askByMessage(open);
 }
 
 void PlainApprovals::withdraw(const std::string& sessionId, const std::string& approvalId) {

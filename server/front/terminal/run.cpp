@@ -40,10 +40,9 @@ class Run final : public api::Subscriber {
     } else {
       view_.show(event);
     }
-    if (event.is<events::ApprovalRequested>()) {
-      const auto question =
-          events::decode<events::ApprovalRequested>(host_.restore(delivery.sessionId, event).data);
-      chores_.spawn(answer(question, questions_[question.approvalId].get_token()));
+    if (const auto question = event.as<events::ApprovalRequested>()) {
+      chores_.spawn(
+          approve(delivery.sessionId, event, questions_[question->approvalId].get_token()));
     } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
       if (auto open = questions_.extract(resolved->approvalId)) open.mapped().request_stop();
     } else if (const auto asked = event.as<events::QuestionAsked>()) {
@@ -98,6 +97,12 @@ class Run final : public api::Subscriber {
     // The commands die with this process, and the log is mended when it is next opened.
     if (std::exchange(interrupted_, true)) std::_Exit(exitCancelled);
     chores_.spawn(host_.cancel(sessionId_));
+  }
+
+  Task<> approve(std::string sessionId, events::Event event, std::stop_token withdrawn) {
+    event = co_await host_.restore(std::move(sessionId), std::move(event));
+    auto question = events::decode<events::ApprovalRequested>(event.data);
+    if (!withdrawn.stop_requested()) co_await answer(std::move(question), withdrawn);
   }
 
   Task<> answer(events::ApprovalRequested question, std::stop_token withdrawn) {
