@@ -133,7 +133,7 @@ void Conversation::apply(const events::Event& event) {
   } else if (const auto refused = event.as<events::ImagesRefused>()) {
     settleUpTo(refused->seenSeq);
     withholdImages(messages_, refused->all);
-    if (refused->all) dropBoundReasoning();
+    if (refused->all) model::dropBoundReasoning(messages_);
     tokens_ = 0;
     for (const model::Message& message : messages_) tokens_ += estimateTokens(message);
   } else if (auto reply = event.as<events::ModelMessage>()) {
@@ -164,14 +164,7 @@ void Conversation::start(events::ContextStarted started) {
                .toolsDigest = std::move(started.toolsDigest),
                .updatedTopics = std::move(briefing_.updatedTopics)};
   for (const events::TopicState& one : started.topics) briefing_.topics[one.topic] = one.digest;
-  dropBoundReasoning();
-}
-
-void Conversation::dropBoundReasoning() {
-  for (model::Message& message : messages_) {
-    auto* reply = std::get_if<model::AssistantMessage>(&message);
-    if (reply != nullptr) model::dropBoundReasoning(*reply);
-  }
+  model::dropBoundReasoning(messages_);
 }
 
 void Conversation::addReply(int64_t seq, events::ModelMessage reply) {

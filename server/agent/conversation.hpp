@@ -73,8 +73,6 @@ class Conversation {
 
   void add(int64_t seq, model::Message message);
   void start(events::ContextStarted started);
-  /// For when something before the replies has changed.
-  void dropBoundReasoning();
   void addReply(int64_t seq, events::ModelMessage reply);
   void addResult(int64_t seq, events::ToolFinished finished);
   void settleUpTo(int64_t seq);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "server/model/bound_reasoning.hpp"
+
 namespace lockstep::agent {
 namespace {
 
@@ -64,6 +66,7 @@ Task<model::Reply> completeWithImages(Session& session, model::Request request,
   // Earlier images were accepted, and leaving them in keeps the provider's cache.
   for (const bool all : {false, true}) {
     if (!withholdImages(messages, all)) continue;
+    if (all) model::dropBoundReasoning(messages);
     if (observer.onRetry) observer.onRetry(refusal + " Trying again without images.");
     try {
       model::Reply reply = co_await models.complete(request, observer, stop);

@@ -4,8 +4,9 @@
 
 namespace lockstep::model {
 
-void dropBoundReasoning(AssistantMessage& message) {
-  Json& data = message.providerData;
+namespace {
+
+void dropClaudesThinking(Json& data) {
   if (data.contains("blocks")) {
     std::erase_if(data.edit("blocks").editItems(),
                   [](const Json& block) { return block["type"].text().ends_with("thinking"); });
@@ -17,6 +18,15 @@ void dropBoundReasoning(AssistantMessage& message) {
   if (std::ranges::any_of(data["reasoningDetails"].items(), isClaudes)) {
     data.erase("reasoningDetails");
     data.erase("reasoningField");
+  }
+}
+
+}  // namespace
+
+void dropBoundReasoning(std::span<Message> messages) {
+  for (Message& message : messages) {
+    if (auto* reply = std::get_if<AssistantMessage>(&message))
+      dropClaudesThinking(reply->providerData);
   }
 }
 

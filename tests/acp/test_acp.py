@@ -328,3 +328,29 @@ def test_usage_has_a_cost_only_if_the_price_is_known(connect, configure, provide
     [update] = client.updates("usage_update")
     assert (update["used"], update["size"]) == (50_007, 128_000)
     assert update.get("cost") == (price and {"amount": 0.5, "currency": "USD"})
+
+
+def test_a_prompt_is_answered_when_its_session_closes_during_a_replay(connect, provider):
+    client = connect()
+    provider.add([Call("list_files")] * 100, "Listed.", STALL)
+    assert client.prompt("List.") == "end_turn"
+    prompt = client.start_prompt("Wait.")
+    provider.wait_for_requests(3)
+    session = {"sessionId": client.session}
+    client.start("session/load", {**session, "cwd": str(client.root), "mcpServers": []})
+    client.request("session/close", session)
+    assert prompt.wait()["stopReason"] == "cancelled"
+
+
+def test_a_replay_that_fails_says_so_and_the_session_goes_on(connect, provider, state):
+    client = connect()
+    provider.default = "Done."
+    client.prompt("First.")
+    log = state / "sessions" / client.session / "events.jsonl"
+    with log.open("r+b") as file:
+        file.seek(log.read_bytes().index(b'{"seq":2'))
+        file.write(b"?")
+    with pytest.raises(RpcError):
+        client.request("session/load",
+                       {"sessionId": client.session, "cwd": str(client.root), "mcpServers": []})
+    assert client.prompt("Second.") == "end_turn"

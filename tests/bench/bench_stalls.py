@@ -4,6 +4,7 @@ import statistics
 import threading
 import time
 
+from harness.provider import ScriptedProvider
 from harness.rpc import frame
 from measure import timed
 
@@ -49,3 +50,10 @@ def run(bench):
         behind, later = map(statistics.median, zip(*runs))
         bench.report(f"a request right behind a 32 MB patch, as {kind}", behind, "ms", at_most=50)
         bench.report("the slowest of the requests while it is applied", later, "ms", at_most=50)
+    runs = []
+    for _ in range(5):
+        with ScriptedProvider() as provider, bench.serve(provider.settings()) as server:
+            runs.append(max(longest_wait(server, "session/prompt",
+                                         {"sessionId": server.session, "text": TEXT})))
+    bench.report("the slowest request beside a 32 MB prompt", statistics.median(runs), "ms",
+                 at_most=50)
