@@ -161,7 +161,8 @@ def test_any_history_is_accepted_by_a_provider_that_binds_signatures(serve, work
             elif action == "fail":
                 provider.add(HttpError(403, "Not today."))
                 assert server.prompt("This fails.")["reason"] == "error"
-            assert server.prompt(f"Step {number}.")["reason"] in ("completed", "limit")
+            ending = server.prompt(f"Step {number}.")
+            assert ending["reason"] in ("completed", "limit"), (action, ending)
             now = provider.requests[-1]
             if action != "compact" and now.tools == last.tools:
                 assert now.system == last.system, action
