@@ -63,7 +63,7 @@ class ScriptedProvider:
         self._steps = collections.deque(steps)
         self._changed = threading.Condition()
         self._raw_served = bytearray()
-        self._proofs_due: dict[tuple[str, str, str, str], str] = {}
+        self._proofs_due: dict[tuple[str, str, str], tuple[str, str]] = {}
         #: For each signature, the prefixes that it was given after.
         self._bound: dict[str, set[str]] = {}
         self._server = _Server(self)
@@ -141,8 +141,12 @@ class ScriptedProvider:
             require(all(prefix in self._bound.get(proof, {prefix}) for proof in message.proofs),
                     "Invalid signature: the thinking block is bound to a different conversation")
             for call in message.calls:
-                due = self._proofs_due.get((api.name, request.model, prefix, call.id))
-                require(due is None or due in message.proofs,
+                key = (api.name, request.model, call.id)
+                due, bound_to = self._proofs_due.get(key, (None, prefix))
+                if bound_to != prefix:
+                    # It could not be sent here, so it may stay out from now on.
+                    self._proofs_due.pop(key, None)
+                require(due is None or due in message.proofs or bound_to != prefix,
                         f"the reasoning before {call.id} was not sent back unchanged")
 
     def _choose(self, api: Api, request: Request) -> Answer:
@@ -179,7 +183,7 @@ class ScriptedProvider:
             proof, prefix = api.proof(request, answer.reasoning), api.prefixes(request)[-1]
             self._bound.setdefault(proof, set()).add(prefix)
             if calls:
-                self._proofs_due[api.name, request.model, prefix, calls[0].id] = proof
+                self._proofs_due[api.name, request.model, calls[0].id] = (proof, prefix)
         frames = api.stream(request, dataclasses.replace(answer, calls=calls))
         frames = itertools.takewhile(lambda frame: frame is not None, frames)
         return Raw(b"".join(frames) if isinstance(answer.text, str) else frames)

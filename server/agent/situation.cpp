@@ -90,6 +90,8 @@ std::string describeGrants(std::vector<std::string> grants) {
 }  // namespace
 
 Task<Topics> topicsOfTurn(Session& session, std::stop_token stop) {
+  // An instruction file may hold the key.
+  co_await session.models().fetchKey(session.model(), stop);
   view::View& view = session.view();
   const Path root = view.root();
   const commands::Status sandbox = co_await view.commands.status();

@@ -299,6 +299,11 @@ Task<std::vector<config::Check>> Models::check(std::stop_token stop) {
   co_return checks;
 }
 
+Task<> Models::fetchKey(std::optional<std::string> name, std::stop_token stop) {
+  const Target target = state_->target(name);
+  co_await state_->gateway.fetchKey(target.provider, stop);
+}
+
 Task<> Models::shutdown() { return state_->gateway.close(); }
 
 }  // namespace lockstep::model

@@ -40,6 +40,9 @@ class Models {
   /// or a `Failure` for the user to read. The request and the observer must outlive the call.
   Task<Reply> complete(const Request& request, const Observer& observer, std::stop_token stop);
 
+  /// Runs the model's `apiKeyCommand`, if it has one, so that its key is redacted from then on.
+  Task<> fetchKey(std::optional<std::string> name, std::stop_token stop);
+
   struct Listing {
     /// "provider/model", sorted.
     std::vector<std::string> names;

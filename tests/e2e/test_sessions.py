@@ -142,7 +142,7 @@ def test_a_log_cut_at_each_byte_of_its_last_record_goes_on(serve, finished, stat
 
 
 @pytest.mark.parametrize("old, new, seq", [
-    (b"First", b"Forst", 4), (b"First", b"\0\0\0\0\0", 4), (b'"completed"', b'"cancelled"', 7)])
+    (b"First", b"Forst", 4), (b"First", b"\0\0\0\0\0", 4), (b'"completed"', b'"cancelled"', 8)])
 def test_damage_is_reported_and_left_alone(serve, provider, finished, state, old, new, seq):
     log = log_of(state, finished)
     damaged = log.read_bytes().replace(old, new)

@@ -42,9 +42,9 @@ def test_a_turn_is_logged_in_a_chain_that_matches_the_notifications(serve, provi
     server = serve(provider.settings())
     assert server.prompt("What is in a.txt?") == {"reason": "completed", "diff": "", "files": []}
     assert [event["type"] for event in server.events()] == [
-        "session.started", "session.configured", "turn.started", "user.message", "model.message",
-        "model.usage", "tool.requested", "policy.decided", "tool.finished", "model.message",
-        "model.usage", "turn.finished"]
+        "session.started", "session.configured", "turn.started", "user.message",
+        "context.started", "model.message", "model.usage", "tool.requested", "policy.decided",
+        "tool.finished", "model.message", "model.usage", "turn.finished"]
     assert server.streamed("text") == "Looking.It says one."
     assert server.streamed("reasoning") == "Hm."
 
