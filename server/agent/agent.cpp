@@ -221,8 +221,9 @@ Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
                                    partial = {};
                                    session_.record(events::Notice{Level::warning, message, true});
                                  }};
-  const model::Request request{step.model.name, conversation_.briefing().system, step.prefix.tools,
-                               conversation_.messages(), session_.id(), session_.effort()};
+  const model::Request request{step.model.name,   conversation_.briefing().system,
+                               step.prefix.tools, conversation_.messages(),
+                               session_.id(),     session_.effort()};
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;
   try {
