@@ -194,10 +194,8 @@ With a prefix argument EXPLAIN, ask for a reason to give the agent."
   (lockstep--respond (lockstep--approval-at-point) "deny"
                      (and explain (read-string "Tell the agent why: "))))
 
-;;;###autoload (autoload 'lockstep-answer "lockstep" nil t)
-(defun lockstep-answer ()
+(defun lockstep--choose-decision ()
   "Show the pending approval, and choose among its answers."
-  (interactive)
   (let* ((block (lockstep--pending-approval))
          (decision (lockstep--choose
                     "Answer: " (mapcar (lambda (choice)

@@ -42,7 +42,7 @@
 
 (defun lockstep--attachment-label (item)
   "Return a line that names ITEM, which was attached to a prompt."
-  (concat "@" (lockstep--one-line (or (plist-get item :path) (plist-get item :uri)))
+  (concat "@" (lockstep--one-line (or (plist-get item :path) (plist-get item :name) (plist-get item :uri)))
           (when (and (plist-get item :range) (plist-get item :startLine))
             (format ":%s-%s" (plist-get item :startLine) (plist-get item :endLine)))
           (when-let* ((error (plist-get item :error)))

@@ -328,7 +328,7 @@ fills the pipe."
      :initializationOptions (default-value 'lockstep-settings)
      :capabilities '(:general (:positionEncodings ["utf-32"])
                      :workspace (:applyEdit t :workspaceEdit (:documentChanges t))
-                     :experimental (:lockstep (:version 1
+                     :experimental (:lockstep (:version 1 :questions t
                                                :requests ["editor/checkEdit" "document/moved"]))))))
 
 (defun lockstep--set-state (server state &optional failure)

@@ -24,6 +24,7 @@
   (changed-turn nil :documentation "The last turn in which the agent changed files.")
   (command-turns nil :documentation "The turns in which a command may have changed files.")
   (approvals nil :documentation "The ids of the pending approvals, oldest first.")
+  (questions nil :documentation "The data of the pending questions, oldest first.")
   (input 0) (output 0) (cached 0)
   (usage-summary nil :documentation "The cost so far, and how full the context is.")
   test-run)
@@ -69,7 +70,8 @@ A delta comes as an event of the type \"delta\".")
       ("turn.started" (setf (lockstep--session-turn session) turn))
       ((or "turn.finished" "interrupted")
        (setf (lockstep--session-turn session) nil
-             (lockstep--session-approvals session) nil))
+             (lockstep--session-approvals session) nil
+             (lockstep--session-questions session) nil))
       ("model.usage"
        (setf (lockstep--session-usage-summary session) (plist-get data :summary))
        (cl-incf (lockstep--session-input session) (or (plist-get data :input) 0))
@@ -79,6 +81,10 @@ A delta comes as an event of the type \"delta\".")
        (cl-callf append (lockstep--session-approvals session) (list (plist-get data :approvalId))))
       ("approval.resolved"
        (cl-callf2 remove (plist-get data :approvalId) (lockstep--session-approvals session)))
+      ("question.asked" (cl-callf append (lockstep--session-questions session) (list data)))
+      ("question.resolved"
+       (cl-callf2 seq-remove (lambda (open) (equal (plist-get open :questionId) (plist-get data :questionId)))
+                  (lockstep--session-questions session)))
       ((and "files.changed" (guard turn) (guard (not (equal (plist-get data :origin) "undo"))))
        (setf (lockstep--session-changed-turn session) turn)
        (unless (equal (plist-get data :origin) "patch")

@@ -92,6 +92,7 @@
                            (concat "waiting: " (lockstep--one-line (lockstep--waiting-reason server) 60))))
           ((null session) nil)
           ((lockstep--session-approvals session) (lockstep--face 'warning "needs approval"))
+          ((lockstep--session-questions session) (lockstep--face 'warning "has a question"))
           ((lockstep--session-turn session) (lockstep--face 'mode-line-emphasis "working")))))
 
 (defun lockstep--sandbox-label (server)

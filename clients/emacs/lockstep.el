@@ -15,6 +15,7 @@
 ;;; Code:
 
 (require 'lockstep-approval)
+(require 'lockstep-question)
 (require 'lockstep-files)
 (require 'lockstep-input)
 (require 'lockstep-review)

@@ -139,6 +139,25 @@ def test_live_output_steering_and_cancelling(start, provider, workspace):
     nvim.wait_for_answer("Cancelled.")
 
 
+def test_a_question_waits_in_the_chat_until_it_is_answered(start, provider, workspace):
+    (workspace / "a.txt").write_text("")
+    provider.add(*[Call("ask_user", {"question": f"Colour {n}?", "options": ["red", "blue"]})
+                   for n in range(3)], "Done.")
+    nvim = start("a.txt")
+    nvim.keys(":Lockstep chat go<CR>")
+    nvim.wait_for_status("has a question")
+    nvim.wait_for_text("/chat", "• blue")
+    assert nvim.eval("vim.fn.bufname()") == "a.txt"
+    for number, (choice, text) in enumerate([("blue", ""), ("", "dark green"), ("Skip", "")]):
+        nvim.wait_for_text("/chat", f"Colour {number}?")
+        nvim.choose(choice)
+        nvim.command(f"Lockstep answer {text}")
+    nvim.wait_for_answer("Done.")
+    chosen, written, skipped = provider.requests[-1].results
+    assert chosen.endswith(": blue") and written.endswith(": dark green") and "skipped" in skipped
+    assert "↳ dark green" in nvim.text("/chat")
+
+
 def test_an_approval_can_take_some_hunks(start, provider, workspace):
     (workspace / "a.txt").write_text(NUMBERS)
     edit_two_places(provider)

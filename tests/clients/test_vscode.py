@@ -268,6 +268,23 @@ def test_a_patch_that_keeps_losing_the_race_is_offered_as_a_merge(code, model):
     until(code.lines, ["THEIRS", "", "mine!"])
 
 
+def test_a_question_leaves_the_keyboard_to_the_editor(code, model):
+    typing = threading.Event()
+    ask = Call("ask_user", {"question": "Which colour?", "options": ["red", "blue"]})
+    model.add(Reply([typing], [ask]), "Painted.")
+    (code.project / "paint.txt").write_text("paint")
+    code.open("paint.txt")
+    code.prompt("Paint it")
+    code.type_at("Control+End", " it")
+    typing.set()
+    code.chat.wait_for_text("Which colour?")
+    code.keyboard.type("!")
+    until(code.lines, ["paint it!"])
+    code.chat.button("blue").click()
+    code.chat.wait_for_text("Painted.")
+    assert model.requests[-1].last_result == "The user answered: blue"
+
+
 def test_the_view_follows_the_theme(code):
     def colour():
         return code.chat.locator(".welcome h2").evaluate("getComputedStyle(document.body).color")

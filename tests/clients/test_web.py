@@ -166,6 +166,28 @@ def test_no_response_holds_a_key_or_the_token(site, workspace):
     assert call("web/poll", cursor=0)["notifications"]
 
 
+def test_a_question_takes_an_option_or_text(page, provider):
+    asked = [{"question": f"Colour {n}? {MARKUP}", "options": ["red", "blue"]} for n in range(3)]
+    provider.add(*[Call("ask_user", one) for one in asked], "Painted.")
+    prompt(page, "Paint it")
+
+    def card(number):
+        return page.locator(".question:not([aria-disabled])", hasText=f"Colour {number}? {MARKUP}")
+
+    card(0).waitFor()
+    pictures(page, "web-question")
+    page.button("blue").click()
+    card(1).getByLabel("Your answer").fill("dark green")
+    card(1).getByLabel("Your answer").press("Enter")
+    card(2).getByText("Skip").click()
+    page.wait_for_text("Painted.")
+    chosen, written, skipped = provider.requests[-1].results
+    assert chosen.endswith(": blue") and written.endswith(": dark green") and "skipped" in skipped
+    page.reload()
+    page.wait_for_text("↳ dark green")
+    assert page.locator(".question").count() == 0
+
+
 def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     source = "def label(cents):\n    return f'${cents / 100}'\n"
     (workspace / "cart.py").write_text(source)

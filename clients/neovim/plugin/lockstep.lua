@@ -21,6 +21,7 @@ end, {
 
 for name, description in pairs({
   add = 'attach this file or selection to the next prompt',
+  answer = "answer the agent's question",
   approve = 'answer the waiting approval',
   ask = 'write a prompt about this file or selection',
   cancel = 'cancel the turn',

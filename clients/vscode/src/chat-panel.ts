@@ -119,16 +119,16 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
       this.view.description = plainLabel(title);
       this.view.badge = {
         value: openApprovals.size,
-        tooltip: `${count(openApprovals.size, "approval")} needed`,
+        tooltip: `${count(openApprovals.size, "answer")} needed`,
       };
     }
-    const asked = update.kind === "events" && update.events.at(-1)?.type === "approval.requested";
-    if (asked && !this.view?.visible) void this.offerToShow();
+    const last = update.kind === "events" && !this.view?.visible && update.events.at(-1)?.type;
+    if (last === "approval.requested") void this.offerToShow("Lockstep needs your approval.");
+    if (last === "question.asked") void this.offerToShow("Lockstep has a question.");
   }
 
-  private async offerToShow(): Promise<void> {
-    if (await vscode.window.showInformationMessage("Lockstep needs your approval.", "Show"))
-      await this.open();
+  private async offerToShow(message: string): Promise<void> {
+    if (await vscode.window.showInformationMessage(message, "Show")) await this.open();
   }
 
   private async loadTemplates(): Promise<void> {

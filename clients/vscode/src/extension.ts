@@ -40,7 +40,8 @@ function chatHost({ server, session, review }: Parts): Host {
       await session.request("session/cancel", {});
     },
     respond: async (answer) => {
-      await session.request("approval/respond", answer);
+      if ("questionId" in answer) await session.request("question/respond", answer);
+      else await session.request("approval/respond", answer);
     },
     readBlob: async (digest) => (await server.request("blob/read", { digest })).text,
     undo: (turnId) => review.undo({ turnId }),

@@ -28,6 +28,7 @@ export type ServerState =
 const userRequests = new Set([
   "session/prompt",
   "approval/respond",
+  "question/respond",
   "session/undo",
   "session/redo",
 ]);
@@ -39,7 +40,7 @@ class NativeClient extends LanguageClient {
   protected override fillInitializeParams(params: InitializeParams): void {
     super.fillInitializeParams(params);
     params.capabilities.experimental = {
-      lockstep: { version: 1, requests: ["editor/checkEdit", "document/moved"] },
+      lockstep: { version: 1, requests: ["editor/checkEdit", "document/moved"], questions: true },
     };
   }
 

@@ -120,7 +120,7 @@ export class StatusItem implements vscode.Disposable {
     ]
       .filter(Boolean)
       .join(" · ");
-    this.item.tooltip = [asking && "Approval needed", obstacle, sandbox?.detail, run?.detail]
+    this.item.tooltip = [asking && "Answer needed", obstacle, sandbox?.detail, run?.detail]
       .filter(Boolean)
       .join("\n\n");
     const alarming = asking || sandbox?.confined === false;

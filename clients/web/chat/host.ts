@@ -1,13 +1,13 @@
 // What the chat view needs from the program around it. Types only: nothing loads this.
 
-import type { Answer, Options, Template } from "./protocol.js";
+import type { Answer, Options, QuestionAnswer, Template } from "./protocol.js";
 
 /** The view shows the message of a promise that rejects. */
 export interface ChatHost {
   /** `attach` says whether to send what `ChatStatus.attachment` names. */
   prompt: (text: string, attach: boolean) => Promise<void>;
   cancel: () => Promise<void>;
-  respond: (answer: Answer) => Promise<void>;
+  respond: (answer: Answer | QuestionAnswer) => Promise<void>;
   readBlob: (digest: string) => Promise<string>;
   undo: (turnId: string) => Promise<void>;
   pick: (what: "model" | "mode") => Promise<void>;

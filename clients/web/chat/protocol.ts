@@ -52,6 +52,12 @@ export interface Answer {
   hunks?: string[];
 }
 
+/** To a question. With no `answer`, it is skipped. */
+export interface QuestionAnswer {
+  questionId: string;
+  answer?: string;
+}
+
 export interface Failure {
   code: string;
   message: string;
@@ -86,6 +92,7 @@ export interface Usage {
 }
 
 export interface Attachment {
+  name?: string;
   uri: string;
   path?: string;
   startLine?: number;
@@ -103,6 +110,18 @@ export interface EventData {
   "model.usage": Usage & { summary?: string };
   "tool.requested": { callId: string; name: string; arguments: unknown; title?: string };
   "policy.decided": { callId: string; decision: "allow" | "ask" | "deny"; reason: string };
+  "question.asked": {
+    questionId: string;
+    callId: string;
+    question: string;
+    options: string[];
+    source?: string;
+  };
+  "question.resolved": {
+    questionId: string;
+    outcome: "answered" | "skipped" | "prompted" | "cancelled";
+    answer?: string;
+  };
   "approval.requested": Approval;
   "approval.resolved": { approvalId: string; decision: Decision | "cancelled"; reason?: string };
   "files.changed": { origin: string; files: { path: string }[] };
@@ -227,6 +246,7 @@ export interface SessionRequests {
   "session/redo": [object, UndoResult];
   "session/evidence": [object, { commands: CommandEvidence[] }];
   "approval/respond": [Answer, null];
+  "question/respond": [QuestionAnswer, null];
 }
 
 export type Requests = {

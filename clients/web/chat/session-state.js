@@ -23,7 +23,10 @@ export class SessionState {
   contextTokens = 0;
   /** The cost so far, and how full the context is. */
   usageSummary = "";
-  /** @type {Set<string>} */
+  /**
+   * With the open questions.
+   * @type {Set<string>}
+   */
   openApprovals = new Set();
   /**
    * The turns in which a command changed files.
@@ -44,6 +47,10 @@ export class SessionState {
       this.openApprovals.add(data.approvalId);
     } else if (type === "approval.resolved") {
       this.openApprovals.delete(data.approvalId);
+    } else if (type === "question.asked") {
+      this.openApprovals.add(data.questionId);
+    } else if (type === "question.resolved") {
+      this.openApprovals.delete(data.questionId);
     } else if (
       type === "files.changed" &&
       (data.origin === "command" || data.origin === "uncertain")

@@ -2,6 +2,7 @@ import { ApprovalCard } from "./approval.js";
 import { renderChanges } from "./changes.js";
 import { element, folded, icon, whenLoaded } from "./dom.js";
 import { renderMarkdown } from "./markdown.js";
+import { QuestionCard } from "./question.js";
 import { Reply } from "./reply.js";
 import { ToolCall } from "./tool-call.js";
 import { count, unmasked } from "./words.js";
@@ -10,10 +11,10 @@ import { count, unmasked } from "./words.js";
 /** @import { Attachment, Delta, EventData, SessionEvent } from "./protocol.js" */
 
 /** @param {Attachment} attachment */
-function renderAttachment({ uri, path, startLine, endLine, error }) {
+function renderAttachment({ uri, path, name, startLine, endLine, error }) {
   const lines = startLine === undefined ? "" : `:${startLine}–${endLine ?? startLine}`;
   const note = error ? ` was not sent: ${error.message}` : "";
-  return element("span", "chip", icon("file"), unmasked(`${path ?? uri}${lines}${note}`));
+  return element("span", "chip", icon("file"), unmasked(`${path ?? name ?? uri}${lines}${note}`));
 }
 
 /** A session's events and deltas, as a conversation. */
@@ -24,7 +25,7 @@ export class Transcript {
   #reply;
   /** @type {Map<string, ToolCall>} */
   #calls = new Map();
-  /** @type {Map<string, ApprovalCard>} */
+  /** @type {Map<string, ApprovalCard | QuestionCard>} */
   #approvals = new Map();
   /** Whether the turn is an undo or a redo, whose own changes are not offered for review. */
   #undoing = false;
@@ -66,6 +67,10 @@ export class Transcript {
         return this.#ask(data);
       case "approval.resolved":
         return this.#withdraw(data.approvalId);
+      case "question.asked":
+        return this.#askQuestion(data);
+      case "question.resolved":
+        return this.#settleQuestion(data);
       case "command.finished":
         return this.#note(
           "info",
@@ -140,6 +145,21 @@ export class Transcript {
     this.#approvals.set(approval.approvalId, card);
     this.#calls.get(card.callId)?.setWaiting("needs approval");
     this.node.append(card.node);
+  }
+
+  /** @param {EventData["question.asked"]} asked */
+  #askQuestion(asked) {
+    const card = new QuestionCard(asked, this.#host);
+    this.#approvals.set(asked.questionId, card);
+    this.#calls.get(card.callId)?.setWaiting("waiting for you");
+    this.node.append(card.node);
+  }
+
+  /** @param {EventData["question.resolved"]} resolved */
+  #settleQuestion(resolved) {
+    const card = this.#approvals.get(resolved.questionId);
+    if (card instanceof QuestionCard) card.settle(resolved);
+    this.#withdraw(resolved.questionId);
   }
 
   /** @param {string} approvalId */

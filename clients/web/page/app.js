@@ -253,7 +253,9 @@ export class App {
         await request("session/cancel", { sessionId: await this.#take() });
       },
       respond: async (answer) => {
-        await request("approval/respond", { ...answer, sessionId: await this.#take() });
+        const sessionId = await this.#take();
+        if ("questionId" in answer) await request("question/respond", { ...answer, sessionId });
+        else await request("approval/respond", { ...answer, sessionId });
       },
       act: async (id) => {
         await (id === "take" ? this.#take() : this.#pick("model"));

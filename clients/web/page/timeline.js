@@ -43,6 +43,10 @@ function summarise({ type, data }) {
       };
     case "approval.requested":
       return { text: data.title, tone: "stale" };
+    case "question.asked":
+      return { text: firstLine(data.question) };
+    case "question.resolved":
+      return { text: firstLine(data.answer ?? data.outcome) };
     case "approval.resolved":
       return { text: data.decision, tone: data.decision.startsWith("allow") ? "good" : "bad" };
     case "files.changed":

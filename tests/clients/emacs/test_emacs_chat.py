@@ -144,6 +144,28 @@ def test_a_session_of_the_first_release_is_shown_in_words(emacs, state):
     assert "Read a.txt ✓" in emacs.chat() and "Run rm b.txt ✓ exit 0" in emacs.chat()
 
 
+def test_a_question_waits_in_the_chat_until_it_is_answered(emacs, provider, workspace):
+    (workspace / "a.txt").write_text("")
+    provider.add(*[Call("ask_user", {"question": f"Colour {n}?", "options": ["red", "blue"]})
+                   for n in range(3)], "Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.prompt("go")
+    emacs.wait_for_status("has a question")
+    emacs.wait("(lockstep-driver-question-seen-p)")
+    assert emacs("(buffer-name)") == "a.txt"
+    emacs.select("lockstep-chat-mode")
+    emacs.search("blue")
+    emacs.keys("RET")
+    emacs.wait_for_chat("Colour 1?")
+    emacs.keys("C-c l a", ["dark green?"], "RET")
+    emacs.wait_for_chat("Colour 2?")
+    emacs.keys("C-c l a RET")
+    emacs.finish("Done.")
+    chosen, written, skipped = provider.requests[-1].results
+    assert chosen.endswith(": blue") and written.endswith(": dark green?") and "skipped" in skipped
+    assert "dark green?" in emacs.chat()
+
+
 def test_an_approval_offers_a_choice_of_hunks(emacs, two_hunks):
     emacs.keys("C-c l M", ["ask"], "TAB RET")
     emacs.prompt("go")

@@ -4,6 +4,7 @@ local Project = require('lockstep.project')
 local Prompt = require('lockstep.ui.prompt')
 local approval = require('lockstep.ui.approval')
 local pickers = require('lockstep.ui.pickers')
+local question = require('lockstep.ui.question')
 local report = require('lockstep.ui.report')
 local review = require('lockstep.ui.review')
 local task = require('lockstep.task')
@@ -55,6 +56,10 @@ end
 
 function subcommands.approve(project)
   approval.open(project)
+end
+
+function subcommands.answer(project, answer)
+  question.answer(project, nil, answer)
 end
 
 function subcommands.review(project)

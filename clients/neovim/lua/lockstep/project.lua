@@ -330,6 +330,8 @@ function Project:on_live_event(event)
   if event.type == 'approval.requested' then
     local title = text.one_line(text.of(event.data.title), math.max(20, vim.v.echospace - 45))
     task.notify(('%s? Answer with :Lockstep approve'):format(title), levels.WARN)
+  elseif event.type == 'question.asked' then
+    task.notify('The agent has a question. Answer with :Lockstep answer', levels.WARN)
   elseif event.type == 'turn.finished' or event.type == 'files.changed' then
     self.refresh_evidence()
   elseif event.type == 'command.recorded' or event.type == 'command.finished' then

@@ -118,7 +118,11 @@ function Server:initialize(root)
       general = { positionEncodings = { 'utf-8' } },
       workspace = { applyEdit = true, workspaceEdit = { documentChanges = true } },
       experimental = {
-        lockstep = { version = 1, requests = { 'editor/checkEdit', 'document/moved' } },
+        lockstep = {
+          version = 1,
+          requests = { 'editor/checkEdit', 'document/moved' },
+          questions = true,
+        },
       },
     },
   })

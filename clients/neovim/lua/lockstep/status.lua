@@ -14,6 +14,8 @@ function M.activity(project)
     return { project.state, project.problem and 'LockstepError' or 'LockstepMuted' }
   elseif project.session and #project.session.transcript.approvals > 0 then
     return { 'needs approval', 'LockstepWarning' }
+  elseif project.session and #project.session.transcript.questions > 0 then
+    return { 'has a question', 'LockstepWarning' }
   elseif project.edit_waits_for then
     return { 'edit waiting: ' .. project.edit_waits_for, 'LockstepWarning' }
   end

@@ -5,13 +5,13 @@ local text = require('lockstep.text')
 local max_live_output = 32 * 1024
 
 ---@class lockstep.Block
----@field kind 'user'|'reasoning'|'answer'|'tool'|'approval'|'notice'|'changes'
+---@field kind 'user'|'reasoning'|'answer'|'tool'|'approval'|'question'|'notice'|'changes'
 ---@field data table The data of its event, or what has been streamed so far.
 ---@field revision integer Goes up with every change.
 ---@field streaming? boolean
 ---@field expanded? boolean
 ---@field output? string A tool's live output.
----@field finished? table The data of a tool's `tool.finished`.
+---@field finished? table The data of a tool's `tool.finished`, or of `question.resolved`.
 ---@field decision? string An approval's.
 ---@field turn_id? string
 
@@ -27,6 +27,7 @@ local max_live_output = 32 * 1024
 ---@class lockstep.Transcript
 ---@field blocks lockstep.Block[]
 ---@field approvals lockstep.Block[] Those that wait for an answer, oldest first.
+---@field questions lockstep.Block[] Likewise.
 ---@field usage {input: integer, output: integer, cached: integer}
 ---@field usage_summary? string The cost so far, and how full the context is.
 ---@field turn_id? string The running turn.
@@ -47,6 +48,7 @@ function Transcript.new()
   return setmetatable({
     blocks = {},
     approvals = {},
+    questions = {},
     usage = { input = 0, output = 0, cached = 0 },
     by_command = {},
     files = {},
@@ -99,7 +101,10 @@ function Transcript:end_turn()
   for _, approval in ipairs(self.approvals) do
     revise(approval, { decision = 'cancelled' })
   end
-  self.approvals, self.turn_id, self.prompted = {}, nil, false
+  for _, question in ipairs(self.questions) do
+    revise(question, { finished = { outcome = 'cancelled' } })
+  end
+  self.approvals, self.questions, self.turn_id, self.prompted = {}, {}, nil, false
 end
 
 ---@param delta {kind: string, text: string, callId?: string}
@@ -161,6 +166,18 @@ on['approval.resolved'] = function(self, data)
     if approval.data.approvalId == data.approvalId then
       revise(table.remove(self.approvals, index), { decision = data.decision })
       return
+    end
+  end
+end
+
+on['question.asked'] = function(self, data)
+  table.insert(self.questions, self:add('question', data))
+end
+
+on['question.resolved'] = function(self, data)
+  for index, question in ipairs(self.questions) do
+    if question.data.questionId == data.questionId then
+      return revise(table.remove(self.questions, index), { finished = data })
     end
   end
 end

@@ -1,13 +1,14 @@
 --- How each block of a transcript looks in the chat.
 local Canvas = require('lockstep.ui.canvas')
 local markdown = require('lockstep.ui.markdown')
+local question = require('lockstep.ui.question')
 local text = require('lockstep.text')
 local tools = require('lockstep.ui.tools')
 
 local M = {}
 
 ---@type table<string, fun(canvas: lockstep.Canvas, block: lockstep.Block)>
-local painters = { tool = tools.add }
+local painters = { tool = tools.add, question = question.paint }
 
 function painters.user(canvas, block)
   local top, bar = #canvas.lines, { '▌ ', 'LockstepInfo' }
@@ -15,7 +16,7 @@ function painters.user(canvas, block)
   for _, item in ipairs(block.data.context or {}) do
     local lines = item.range and item.startLine and (':%d-%d'):format(item.startLine, item.endLine)
     local problem = item.error and '  not attached: ' .. text.of(item.error.message) or ''
-    local name = '@' .. (item.path or item.uri) .. (lines or '')
+    local name = '@' .. (item.path or item.name or item.uri) .. (lines or '')
     canvas:line(bar, { name, 'LockstepPath' }, { problem, 'LockstepError' })
   end
   canvas:shade(top, 'LockstepPrompt')
@@ -89,7 +90,7 @@ function painters.changes(canvas, block)
 end
 
 --- Runs of these are not set apart by empty lines.
-local compact = { tool = true, approval = true, reasoning = true }
+local compact = { tool = true, approval = true, question = true, reasoning = true }
 
 ---@param block lockstep.Block
 ---@param previous? lockstep.Block

@@ -6,6 +6,7 @@ local approval = require('lockstep.ui.approval')
 local blocks = require('lockstep.ui.blocks')
 local config = require('lockstep.config')
 local jump = require('lockstep.ui.jump')
+local question = require('lockstep.ui.question')
 local review = require('lockstep.ui.review')
 local status = require('lockstep.status')
 local task = require('lockstep.task')
@@ -80,7 +81,10 @@ function Chat:create_buffer()
   windows.map(buffer, 'i', 'write a prompt', function()
     self:focus()
   end)
-  windows.map(buffer, 'a', 'answer the approval', function()
+  windows.map(buffer, 'a', 'answer the approval or question', function()
+    if question.pending(self.project) then
+      return question.answer(self.project)
+    end
     approval.open(self.project)
   end)
   windows.watch(self.project, buffer, function()
@@ -120,6 +124,8 @@ function Chat:activate()
     return
   elseif block.kind == 'approval' then
     approval.open(self.project, block)
+  elseif block.kind == 'question' then
+    question.answer(self.project, block)
   elseif block.kind == 'changes' then
     review.open(self.project, block.turn_id)
   else
