@@ -20,6 +20,7 @@ struct BubblewrapSetup {
   Host host;
   Supervisor supervisor;
   Fd filter = compileFilter({});
+  Fd noticeFilter = compileNoticeFilter();
   Fd abstractSocketRules = abstractSocketRuleset();
   bool canBindDescriptors = false;
   bool canSizeFolders = false;
@@ -95,6 +96,7 @@ class BubblewrapBox final : public Box {
                                {"--unshare-pid", "--unshare-ipc", "--unshare-cgroup-try",
                                 "--as-pid-1", "--cap-drop", "ALL"});
     supervision.filter = setup_.filter.get();
+    supervision.noticeFilter = setup_.noticeFilter.get();
     return supervision;
   }
 
@@ -194,7 +196,8 @@ class Bubblewrap final : public Backend {
       setup_.canShareNetwork = share;
       setup_.canSizeFolders = share && usage.find("--size") != std::string::npos;
       try {
-        co_await tryLaunch(*this, policy, options, stop);
+        const bool heard = co_await tryLaunch(*this, policy, options, stop);
+        if (!heard) setup_.noticeFilter.reset();
         co_return working();
       } catch (const Cancelled&) {
         throw;
@@ -229,7 +232,8 @@ class Bubblewrap final : public Backend {
                          .networkBlocked = true,
                          .buffersVisible = true,
                          .processesReaped = true,
-                         .sharedLoopback = setup_.canShareNetwork};
+                         .sharedLoopback = setup_.canShareNetwork,
+                         .fileNotices = static_cast<bool>(setup_.noticeFilter)};
     if (!setup_.canShareNetwork) {
       result.reason = "Each command has its own loopback, so cannot reach a background server.";
     }

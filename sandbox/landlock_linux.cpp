@@ -137,7 +137,8 @@ class Landlock final : public Backend {
       result.fix = "Use Linux 5.13 or later, with \"landlock\" in its lsm= list.";
       co_return result;
     }
-    co_await tryLaunch(*this, policy, options, std::move(stop));
+    result.guarantees.fileNotices = co_await tryLaunch(*this, policy, options, std::move(stop));
+    if (!result.guarantees.fileNotices) noticeFilter_.reset();
     result.available = true;
     result.guarantees.writesConfined = true;
     result.guarantees.homeHidden = true;
@@ -163,6 +164,7 @@ class Landlock final : public Backend {
       Supervision supervision;
       supervision.filter = backend_.filterFor(policy);
       supervision.ruleset = ruleset.fd();
+      supervision.noticeFilter = backend_.noticeFilter_.get();
       redirectFolders(command.environment, policy, backend_.host_, options_);
       co_return co_await backend_.supervisor_.launch(supervision, std::move(command),
                                                      std::move(stop));
@@ -227,6 +229,7 @@ class Landlock final : public Backend {
   Supervisor supervisor_;
   Fd offlineFilter_;
   Fd onlineFilter_;
+  Fd noticeFilter_ = compileNoticeFilter();
 };
 
 }  // namespace

@@ -61,6 +61,8 @@ struct Guarantees {
   bool processesReaped = false;
   /// The commands of one box reach each other on a private loopback.
   bool sharedLoopback = false;
+  /// The kernel tells of each change to a file before a command makes it.
+  bool fileNotices = false;
 
   /// Whether commands may run without asking.
   bool sufficient() const {

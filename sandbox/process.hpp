@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -8,6 +9,7 @@
 
 #include "base/async/stream.hpp"
 #include "base/files.hpp"
+#include "sandbox/notices/notice.hpp"
 
 namespace lockstep::sandbox {
 
@@ -36,6 +38,8 @@ struct Command {
   Output output = Output::joined;
   /// The open `cgroup.procs` of a cgroup to start in, or -1. The caller keeps owning it.
   int controlGroup = -1;
+  /// Hears of its changes to files, where `Guarantees::fileNotices` holds, until `wait` returns.
+  std::shared_ptr<NoticeObserver> observer;
 };
 
 inline constexpr int signalExitBase = 128;

@@ -16,5 +16,8 @@ struct SyscallLimits {
 
 /// A file that holds the seccomp program. Linux only.
 Fd compileFilter(const SyscallLimits& limits);
+/// The program that sends file notices. It is loaded beside the other, whose refusals come first.
+/// None if the kernel is too old.
+Fd compileNoticeFilter();
 
 }  // namespace lockstep::sandbox

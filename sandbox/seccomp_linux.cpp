@@ -13,6 +13,7 @@
 
 #include "base/failure.hpp"
 #include "sandbox/linux_calls.hpp"
+#include "sandbox/notices/calls.hpp"
 #include "sandbox/seccomp.hpp"
 
 namespace lockstep::sandbox {
@@ -37,6 +38,11 @@ class Filter {
                                    call, static_cast<unsigned>(conditions.size()),
                                    conditions.begin()));
     }
+  }
+
+  void notify(int call, std::initializer_list<scmp_arg_cmp> conditions = {}) {
+    check(seccomp_rule_add_array(context_.get(), SCMP_ACT_NOTIFY, call,
+                                 static_cast<unsigned>(conditions.size()), conditions.begin()));
   }
 
   Fd compile() const {
@@ -125,6 +131,22 @@ Fd compileFilter(const SyscallLimits& limits) {
                    "msgsnd", "msgrcv", "msgctl", "mq_open", "mq_unlink"},
                   EPERM);
     filter.refuse({"prlimit64"}, EPERM, {{0, SCMP_CMP_NE, 0, 0}});
+  }
+  return filter.compile();
+}
+
+Fd compileNoticeFilter() {
+  // libseccomp refuses the action on a kernel that lacks it.
+  if (constexpr unsigned levelWithNotices = 5; seccomp_api_get() < levelWithNotices) return {};
+  Filter filter;
+  for (const NoticedCall& call : noticedCalls()) {
+    if (call.meaning != NoticedCall::Flags::open) {
+      filter.notify(call.number);
+      continue;
+    }
+    for (const uint64_t flag : std::initializer_list<uint64_t>{O_WRONLY, O_RDWR, O_CREAT, O_TRUNC}) {
+      filter.notify(call.number, {masked(call.flags, flag, flag)});
+    }
   }
   return filter.compile();
 }

@@ -15,6 +15,7 @@
 #include "sandbox/child.hpp"
 #include "sandbox/host.hpp"
 #include "sandbox/linux_calls.hpp"
+#include "sandbox/notices/listener.hpp"
 #include "sandbox/private_folder.hpp"
 #include "sandbox/supervisor/wire.hpp"
 
@@ -40,12 +41,31 @@ ChildSetup childSetupFor(const Supervision& supervision, int control, int image)
   // A descriptor that is not used still holds its place.
   const auto orUnused = [image](int fd) { return fd >= 0 ? fd : image; };
   ChildSetup setup;
-  setup.descriptors = {control, image, orUnused(supervision.filter), orUnused(supervision.ruleset)};
+  setup.descriptors = {control, image, orUnused(supervision.filter), orUnused(supervision.ruleset), orUnused(supervision.noticeFilter)};
   setup.descriptors.insert(setup.descriptors.end(), supervision.wrapperDescriptors.begin(),
                            supervision.wrapperDescriptors.end());
   setup.namespaces = supervision.namespaces;
   setup.killWithServer = supervision.wrapperOwnsProcesses;
   return setup;
+}
+
+/// As `read`, and also takes a descriptor that comes with the report.
+ssize_t receiveReport(int socket, wire::Report& report, Fd& attached) {
+  iovec body{&report, sizeof report};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
+  msghdr message{};
+  message.msg_iov = &body;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  const ssize_t count = ::recvmsg(socket, &message, 0);
+  if (const cmsghdr* header = count > 0 ? CMSG_FIRSTHDR(&message) : nullptr) {
+    int descriptor = -1;
+    std::memcpy(&descriptor, CMSG_DATA(header), sizeof descriptor);
+    ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+    attached.reset(descriptor);
+  }
+  return count;
 }
 
 class SupervisedProcess final : public Process {
@@ -73,7 +93,17 @@ class SupervisedProcess final : public Process {
     const std::optional<wire::Report> report = co_await nextReport(stop);
     if (report) exit_ = Exit::fromWaitStatus(report->value);
     if (!exit_) exit_ = co_await child_.wait(stop);
+    if (listener_) co_await listener_->close(stop);
     co_return *exit_;
+  }
+
+  /// Call it once the command has started. Until then, its first change to a file waits.
+  void passNoticesTo(std::shared_ptr<NoticeObserver> observer) {
+    if (notices_) {
+      listener_.emplace(std::move(notices_), std::move(observer));
+    } else {
+      observer->before({.kind = FileNotice::Kind::unknown});
+    }
   }
 
   /// The supervisor's first word. Throws if the wrapper gave up, or hangs.
@@ -100,7 +130,8 @@ class SupervisedProcess final : public Process {
   Task<std::optional<wire::Report>> nextReport(std::stop_token stop) {
     while (!exit_) {
       wire::Report report{};
-      const ssize_t count = ::read(control_.fd(), &report, sizeof report);
+      const ssize_t count = receiveReport(control_.fd(), report, notices_);
+      if (count == sizeof report && report.event == wire::Event::listening) continue;
       if (count == sizeof report) co_return report;
       if (count >= 0 || (errno != EAGAIN && errno != EINTR)) break;
       co_await control_.readable(stop);
@@ -112,13 +143,20 @@ class SupervisedProcess final : public Process {
   async::Stream control_;
   async::Timer lastResort_;
   std::optional<Exit> exit_;
+  Fd notices_;
+  std::optional<NoticeListener> listener_;
 };
+
+bool sendsNotices(const Command& command, const Supervision& supervision) {
+  return command.observer && supervision.noticeFilter >= 0;
+}
 
 Command underSupervisor(const Command& command, const Supervision& supervision,
                         const Path& supervisor) {
   std::string options = "-";
   if (supervision.filter >= 0) options += wire::filterOption;
   if (supervision.ruleset >= 0) options += wire::rulesetOption;
+  if (sendsNotices(command, supervision)) options += wire::noticeOption;
 
   Command outer;
   outer.pipeInput = command.pipeInput;
@@ -146,6 +184,16 @@ Command underSupervisor(const Command& command, const Supervision& supervision,
   throw Failure(Fault::sandboxUnavailable,
                 fmt::format("The sandbox could not be set up: {}.", why));
 }
+
+/// Listens for the one write of a trial command.
+struct TrialObserver final : NoticeObserver {
+  int before(const FileNotice& notice) override {
+    heard = heard || notice.path == "/dev/null";
+    return 0;
+  }
+
+  bool heard = false;
+};
 
 }  // namespace
 
@@ -180,6 +228,7 @@ Task<std::unique_ptr<Process>> Supervisor::launch(const Supervision& supervision
   }
   const wire::Report report = co_await process->awaitSetup(std::move(stop));
   if (report.event != wire::Event::started) throwNotStarted(report, command);
+  if (sendsNotices(command, supervision)) process->passNoticesTo(std::move(command.observer));
   co_return process;
 }
 
@@ -208,19 +257,21 @@ std::vector<std::string> findShell(const Host& host) {
   throw Failure(Fault::sandboxUnavailable, "Neither bash nor sh is on PATH.");
 }
 
-Task<> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
+Task<bool> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
                  std::stop_token stop) {
   // Not 0 or 1, which a helper that ran nothing might give.
   constexpr int expectedCode = 42;
   const std::unique_ptr<Box> box = backend.open(options);
   Command command;
   command.argv = box->shell();
-  command.argv.push_back(fmt::format("exit {}", expectedCode));
+  command.argv.push_back(fmt::format("true > /dev/../dev/null; exit {}", expectedCode));
+  const auto observer = std::make_shared<TrialObserver>();
+  command.observer = observer;
   command.cwd = policy.roots.empty() ? Path("/") : policy.roots.front();
   const std::unique_ptr<Process> process = co_await box->launch(policy, command, stop);
   const Captured result = co_await capture(*process, setupLimit, stop);
   co_await box->close();
-  if (result.exit.code == expectedCode) co_return;
+  if (result.exit.code == expectedCode) co_return observer->heard;
   throw Failure(Fault::sandboxUnavailable,
                 fmt::format("The shell does not work in the sandbox (status {}): {}",
                             result.exit.code, firstLine(toValidUtf8(result.output), 400)));

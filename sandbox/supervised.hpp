@@ -22,8 +22,10 @@ struct Supervision {
   /// A seccomp program and a Landlock ruleset for the command, or -1.
   int filter = -1;
   int ruleset = -1;
+  /// The program that sends file notices, or -1. It is loaded only for a command with an observer.
+  int noticeFilter = -1;
 
-  static constexpr int firstWrapperFd = 7;
+  static constexpr int firstWrapperFd = 8;
 };
 
 class Supervisor {
@@ -52,7 +54,8 @@ class Supervisor {
 std::vector<std::string> findShell(const Host& host);
 
 /// Has a new box of the backend run a shell command. Throws `Failure` unless that works.
-Task<> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
+/// Returns whether the command's file notices arrived, and could be read.
+Task<bool> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
                  std::stop_token stop);
 
 /// For a backend without mounts: points the variables at the box's folders, and links the

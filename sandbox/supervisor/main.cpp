@@ -5,6 +5,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 #include <sys/select.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,22 +62,50 @@ bool dropPrivileges() {
          ::syscall(SYS_capset, &header, none.data()) == 0;
 }
 
-bool loadFilter() {
+/// Returns what seccomp(2) does.
+long loadFilter(int file, unsigned long flags) {
   static std::array<sock_filter, BPF_MAXINSNS> instructions;
-  const ssize_t size = ::pread(filterFd, instructions.data(), sizeof instructions, 0);
-  if (size <= 0) return false;
+  const ssize_t size = ::pread(file, instructions.data(), sizeof instructions, 0);
+  if (size <= 0) return -1;
   const sock_fprog program{
       static_cast<unsigned short>(static_cast<size_t>(size) / sizeof(sock_filter)),
       instructions.data()};
-  return ::prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+  return ::syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+bool sendDescriptor(Event event, int descriptor) {
+  Report report{event, 0};
+  iovec body{&report, sizeof report};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof descriptor)> control{};
+  msghdr message{};
+  message.msg_iov = &body;
+  message.msg_iovlen = 1;
+  message.msg_control = control.data();
+  message.msg_controllen = control.size();
+  cmsghdr* header = CMSG_FIRSTHDR(&message);
+  header->cmsg_level = SOL_SOCKET;
+  header->cmsg_type = SCM_RIGHTS;
+  header->cmsg_len = CMSG_LEN(sizeof descriptor);
+  std::memcpy(CMSG_DATA(header), &descriptor, sizeof descriptor);
+  return ::sendmsg(controlFd, &message, 0) == sizeof report;
+}
+
+/// The listener closes on exec, so the command never holds it.
+bool startNotices() {
+  // Since Linux 5.19, a signal need not interrupt a call that Lockstep has begun to look at.
+  constexpr unsigned long waitKillable = 1UL << 5;
+  long listener = loadFilter(noticeFilterFd, SECCOMP_FILTER_FLAG_NEW_LISTENER | waitKillable);
+  if (listener < 0) listener = loadFilter(noticeFilterFd, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+  return listener < 0 || sendDescriptor(Event::listening, static_cast<int>(listener));
 }
 
 bool confine(const char* options) {
   const bool filtered = std::strchr(options, filterOption) != nullptr;
   const bool ruled = std::strchr(options, rulesetOption) != nullptr;
+  const bool noticed = std::strchr(options, noticeOption) != nullptr;
   if (!filtered && !ruled) return true;
   return dropPrivileges() && (!ruled || ::syscall(SYS_landlock_restrict_self, rulesetFd, 0) == 0) &&
-         (!filtered || loadFilter());
+         (!filtered || loadFilter(filterFd, 0) == 0) && (!noticed || startNotices());
 }
 
 long parentOf(long pid) {
@@ -161,7 +190,7 @@ Event becomeCommand(const Request& request) {
 
 /// Reports the outcome, and returns the command's id or -1.
 pid_t start(const Request& request) {
-  for (int fd = controlFd; fd <= rulesetFd; ++fd) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
+  for (int fd = controlFd; fd <= noticeFilterFd; ++fd) ::fcntl(fd, F_SETFD, FD_CLOEXEC);
   std::array<int, 2> failure{};
   const bool ready = becomeGuardian() && ::pipe(failure.data()) == 0;
   const pid_t command = ready ? ::fork() : -1;

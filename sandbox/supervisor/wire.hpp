@@ -15,9 +15,12 @@ inline constexpr int imageFd = 4;
 inline constexpr int filterFd = 5;
 /// A Landlock ruleset, with `rulesetOption`.
 inline constexpr int rulesetFd = 6;
+/// The seccomp program that sends file notices, with `noticeOption`.
+inline constexpr int noticeFilterFd = 7;
 
 inline constexpr char filterOption = 's';
 inline constexpr char rulesetOption = 'l';
+inline constexpr char noticeOption = 'n';
 
 /// The command's variables travel under this prefix, so that the likes of LD_PRELOAD cannot act on
 /// the programs that run before the sandbox is closed.
@@ -25,6 +28,9 @@ inline constexpr const char* variablePrefix = "LOCKSTEP_PASS_";
 
 enum class Event : int {
   started,
+  /// Comes before `started`, with the descriptor that the notices are read from. It is left out if
+  /// the system gives none, as when Lockstep itself runs under such a filter.
+  listening,
   /// The value is the supervisor's process id.
   holding,
   /// The value is a wait status. Every descendant that could be found is gone.
