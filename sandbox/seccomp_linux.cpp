@@ -144,7 +144,8 @@ Fd compileNoticeFilter() {
       filter.notify(call.number);
       continue;
     }
-    for (const uint64_t flag : std::initializer_list<uint64_t>{O_WRONLY, O_RDWR, O_CREAT, O_TRUNC}) {
+    for (const uint64_t flag :
+         std::initializer_list<uint64_t>{O_WRONLY, O_RDWR, O_CREAT, O_TRUNC}) {
       filter.notify(call.number, {masked(call.flags, flag, flag)});
     }
   }

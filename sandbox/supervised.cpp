@@ -41,7 +41,8 @@ ChildSetup childSetupFor(const Supervision& supervision, int control, int image)
   // A descriptor that is not used still holds its place.
   const auto orUnused = [image](int fd) { return fd >= 0 ? fd : image; };
   ChildSetup setup;
-  setup.descriptors = {control, image, orUnused(supervision.filter), orUnused(supervision.ruleset), orUnused(supervision.noticeFilter)};
+  setup.descriptors = {control, image, orUnused(supervision.filter), orUnused(supervision.ruleset),
+                       orUnused(supervision.noticeFilter)};
   setup.descriptors.insert(setup.descriptors.end(), supervision.wrapperDescriptors.begin(),
                            supervision.wrapperDescriptors.end());
   setup.namespaces = supervision.namespaces;
@@ -258,7 +259,7 @@ std::vector<std::string> findShell(const Host& host) {
 }
 
 Task<bool> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
-                 std::stop_token stop) {
+                     std::stop_token stop) {
   // Not 0 or 1, which a helper that ran nothing might give.
   constexpr int expectedCode = 42;
   const std::unique_ptr<Box> box = backend.open(options);

@@ -56,7 +56,7 @@ std::vector<std::string> findShell(const Host& host);
 /// Has a new box of the backend run a shell command. Throws `Failure` unless that works.
 /// Returns whether the command's file notices arrived, and could be read.
 Task<bool> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
-                 std::stop_token stop);
+                     std::stop_token stop);
 
 /// For a backend without mounts: points the variables at the box's folders, and links the
 /// toolchains into its home, since many look for themselves there.

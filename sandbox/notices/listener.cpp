@@ -13,9 +13,8 @@ NoticeListener::NoticeListener(Fd source, std::shared_ptr<NoticeObserver> observ
   ended_.emplace(std::move(alive.read));
   try {
     thread_ = std::thread([source = std::move(source), observer = std::move(observer),
-                           stopping = std::move(going.read), alive = std::move(alive.write)] {
-      serve(source, stopping, *observer);
-    });
+                           stopping = std::move(going.read),
+                           alive = std::move(alive.write)] { serve(source, stopping, *observer); });
   } catch (const std::system_error& error) {
     throwSystemError("Cannot start a thread for the command", error.code().value());
   }

@@ -44,6 +44,8 @@ struct FileNotice {
   /// Absolute, as the command sees it, with every link that the call would follow resolved.
   std::string path;
   std::string source;
+  /// False for a rename that fails if `path` exists.
+  bool mayReplace = true;
   Caller caller;
 };
 

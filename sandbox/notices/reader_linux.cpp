@@ -97,6 +97,7 @@ std::optional<FileNotice> NoticeReader::decode(const NoticedCall& call, Argument
       break;
     case Flags::rename:
       if ((flags & RENAME_EXCHANGE) != 0) notice.kind = Kind::exchange;
+      notice.mayReplace = (flags & RENAME_NOREPLACE) == 0;
       break;
     case Flags::unlink:
       if ((flags & AT_REMOVEDIR) != 0) notice.kind = Kind::removeFolder;
@@ -150,8 +151,8 @@ std::string NoticeReader::pathOfDescriptor(int descriptor) const {
   const std::string entry = descriptor == AT_FDCWD ? "cwd" : "fd/" + std::to_string(descriptor);
   std::string path = linkTarget(AT_FDCWD, procPath(thread_, entry).c_str());
   if (path.empty() && errno != ENOENT) throw Unreadable();
-  const bool isNameless = path.ends_with(" (deleted)") &&
-                          ::access(procPath(thread_, "root" + path).c_str(), F_OK) != 0;
+  const bool isNameless =
+      path.ends_with(" (deleted)") && ::access(procPath(thread_, "root" + path).c_str(), F_OK) != 0;
   return path.starts_with('/') && !isNameless ? path : "";
 }
 
@@ -182,7 +183,8 @@ std::string NoticeReader::realFolder(const std::string& path) {
   }
   // The call will fail too, unless another thread is just making the folder.
   if (!folder) return (Path(path) / "").lexically_normal().parent_path();
-  std::string real = linkTarget(AT_FDCWD, ("/proc/self/fd/" + std::to_string(folder.get())).c_str());
+  std::string real =
+      linkTarget(AT_FDCWD, ("/proc/self/fd/" + std::to_string(folder.get())).c_str());
   if (real.empty()) throw Unreadable();
   return real;
 }

@@ -146,6 +146,13 @@ Telling tellingOf(const events::FoldersCreated& folders) {
   return Telling{"Folders created"}.add("", folders.paths);
 }
 
+Telling tellingOf(const events::FoldersRemoved& folders) {
+  std::vector<std::string> paths;
+  paths.reserve(folders.modes.size());
+  for (const auto& [path, mode] : folders.modes) paths.push_back(path);
+  return Telling{"Folders removed"}.add("", paths);
+}
+
 Telling tellingOf(const events::ToolFinished& call) {
   const auto result = events::decode<events::CommonResult>(call.result);
   const std::string start = "Result of " + call.callId;
@@ -212,9 +219,9 @@ Telling tellEvent(const events::Event& event) {
   if (event.is<TurnStarted>()) return {fmt::format("Turn {} started", event.turnId)};
   return tellOneOf<SessionStarted, SessionConfigured, UserMessage, ModelMessage, ModelUsage,
                    ToolRequested, PolicyDecided, ApprovalRequested, ApprovalResolved, FilesChanged,
-                   FoldersCreated, ToolFinished, CommandRecorded, CommandFinished, NetworkDecided,
-                   ReviewUndone, Notice, ContextCompacted, TurnFinished, QuestionAsked,
-                   QuestionResolved>(event);
+                   FoldersCreated, FoldersRemoved, ToolFinished, CommandRecorded, CommandFinished,
+                   NetworkDecided, ReviewUndone, Notice, ContextCompacted, TurnFinished,
+                   QuestionAsked, QuestionResolved>(event);
 }
 
 }  // namespace

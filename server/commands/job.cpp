@@ -63,6 +63,7 @@ Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   record.command = spec_.command;
   record.background = spec_.handle.has_value();
   record.canWriteGit = !plan_.guarantees.gitProtected;
+  record.sendsNotices = plan_.guarantees.fileNotices;
   record.sandbox = {status.backend,
                     {plan_.guarantees},
                     permissions,
@@ -84,6 +85,9 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   command.argv.push_back(spec_.command);
   command.environment = std::move(plan_.environment);
   command.cwd = spec_.cwd;
+  if (auto observer = services_.review.observerOf(reviewed_)) {
+    command.observer = writes_ = std::make_shared<WriteAttempts>(plan_.policy, std::move(observer));
+  }
   const NetworkGrant::Observer logDecision = [this](const std::string& host, int port,
                                                     bool allowed) {
     session_.record(events::NetworkDecided{spec_.callId, host, port, allowed});

@@ -11,6 +11,7 @@
 #include "server/commands/git_guard.hpp"
 #include "server/commands/launcher.hpp"
 #include "server/commands/output.hpp"
+#include "server/commands/write_attempts.hpp"
 #include "server/events/commands.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -47,6 +48,10 @@ class Job {
   /// The tool's result as things stand, with the output since the last one.
   Json takeResult();
   events::CommandFinished ending() const;
+  /// What it has tried to write that its policy does not open. Empty without file notices.
+  std::vector<Path> unopenedWrites() const {
+    return writes_ ? writes_->unopened() : std::vector<Path>();
+  }
 
  private:
   Task<> launch(sandbox::Box& box, std::stop_token stop);
@@ -67,6 +72,8 @@ class Job {
   LaunchPlan plan_;
   std::optional<GitGuard> gitGuard_;
   review::CommandId reviewed_{};
+  /// Null where there are no file notices.
+  std::shared_ptr<WriteAttempts> writes_;
   NetworkGrant network_;
   std::optional<LimitWatch> limits_;
   std::unique_ptr<sandbox::Process> process_;

@@ -28,9 +28,12 @@ struct FilesChanged {
   std::optional<Direction> action;
   std::optional<bool> uncertain;
   std::vector<LoggedChange> files;
+  /// The turn that they are undone with, if they are logged outside it.
+  std::string turnId;
 
   void fields(auto& f) {
     f.unlessEmpty("callId", callId);
+    f.unlessEmpty("turnId", turnId);
     f("origin", origin);
     f("action", action);
     f("uncertain", uncertain);
@@ -43,8 +46,28 @@ struct FoldersCreated {
   static constexpr std::string_view type = "folders.created";
 
   std::vector<std::string> paths;
+  /// As in `FilesChanged`.
+  std::string turnId;
 
-  void fields(auto& f) { f("paths", paths); }
+  void fields(auto& f) {
+    f("paths", paths);
+    f.unlessEmpty("turnId", turnId);
+  }
+};
+
+/// An undo makes these again.
+struct FoldersRemoved {
+  static constexpr std::string_view type = "folders.removed";
+
+  /// Each folder's permission bits, in octal, by path.
+  std::map<std::string, std::string> modes;
+  /// As in `FilesChanged`.
+  std::string turnId;
+
+  void fields(auto& f) {
+    f("modes", modes);
+    f.unlessEmpty("turnId", turnId);
+  }
 };
 
 struct ReviewUndone {

@@ -9,9 +9,9 @@
 namespace lockstep::events {
 namespace {
 
-LoggedChange::Side decodeSide(const Json& digest, const Json& mode) {
-  LoggedChange::Side side{.exists = digest.isString()};
-  if (side.exists) side.digest = digest.text();
+LoggedChange::Side decodeSide(const Json& digest, const Json& mode, const Json& id) {
+  LoggedChange::Side side{.exists = digest.isString() || id.isString(), .id = id.text()};
+  if (digest.isString()) side.digest = digest.text();
   const std::string& octal = mode.text();
   std::from_chars(octal.data(), octal.data() + octal.size(), side.mode, 8);
   return side;
@@ -31,8 +31,9 @@ LoggedChange::Side LoggedChange::Side::of(const std::optional<workspace::Content
 }
 
 LoggedChange LoggedChange::fromJson(const Json& json) {
-  LoggedChange change{json["path"].text(), decodeSide(json["before"], json["beforeMode"]),
-                      decodeSide(json["after"], json["afterMode"])};
+  LoggedChange change{json["path"].text(),
+                      decodeSide(json["before"], json["beforeMode"], json["beforeId"]),
+                      decodeSide(json["after"], json["afterMode"], json["afterId"])};
   if (json.contains("from")) change.from = json["from"].text();
   if (json.contains("notKept")) {
     change.notKept = json["notKept"].text();
@@ -47,10 +48,10 @@ Json LoggedChange::toJson() const {
   if (before.mode != 0) json.set("beforeMode", fmt::format("{:o}", before.mode));
   if (after.mode != 0) json.set("afterMode", fmt::format("{:o}", after.mode));
   json.setIfPresent("from", from);
-  if (notKept) {
-    json.set("notKept", *notKept);
-    json.set("change", verb());
-  }
+  if (!before.id.empty()) json.set("beforeId", before.id);
+  if (!after.id.empty()) json.set("afterId", after.id);
+  json.setIfPresent("notKept", notKept);
+  if (notKept || hasIds()) json.set("change", verb());
   return json;
 }
 

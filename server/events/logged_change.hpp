@@ -18,6 +18,9 @@ struct LoggedChange {
     std::optional<std::string> digest;
     /// As git spells modes. 0 if unknown.
     uint32_t mode = 0;
+    /// In place of a digest, for what undo can restore though it is not in the store: a sensitive
+    /// file, or something large that was only moved.
+    std::string id;
 
     static Side of(const std::optional<workspace::Content>& content);
     bool operator==(const Side&) const = default;
@@ -28,7 +31,7 @@ struct LoggedChange {
   Side after;
   /// Why it cannot be shown or undone.
   std::optional<std::string> notKept;
-  /// For a new file: the path that it was moved from.
+  /// The path that it was moved from.
   std::optional<std::string> from;
 
   static LoggedChange fromJson(const Json& json);
@@ -36,6 +39,7 @@ struct LoggedChange {
   std::string_view verb() const {
     return !before.exists ? "created" : after.exists ? "changed" : "deleted";
   }
+  bool hasIds() const { return !before.id.empty() || !after.id.empty(); }
   LoggedChange reversed() const { return {path, after, before, notKept}; }
 };
 

@@ -38,6 +38,7 @@ struct SandboxStatus {
   std::string backend;
   Guarantees guarantees;
   bool sharedLoopback = false;
+  bool fileNotices = false;
   std::string reason;
   std::string fix;
   SandboxLimits limits;
@@ -47,6 +48,7 @@ struct SandboxStatus {
     f("backend", backend);
     f("guarantees", guarantees);
     f("sharedLoopback", sharedLoopback);
+    f("fileNotices", fileNotices);
     f.unlessEmpty("reason", reason);
     f.unlessEmpty("fix", fix);
     f("limits", limits);

@@ -28,9 +28,17 @@ struct CommandStart {
   bool background = false;
   /// Whether it can write the git directory. If not, it was someone else who moved HEAD.
   bool canWriteGit = false;
+  /// Whether its file notices will go to `Review::observerOf`.
+  bool sendsNotices = false;
   events::CommandSandbox sandbox;
   /// Empty if it sees the disk.
   std::vector<ShownBuffer> buffers;
+};
+
+/// Changes of one command that are logged as one event. No path is in it twice.
+struct ChangeBatch {
+  bool uncertain = false;
+  std::vector<LoggedChange> changes;
 };
 
 enum class CommandId : uint64_t {};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <functional>
 
 #include "base/failure.hpp"
@@ -19,8 +20,9 @@ void appendTo(History::Track& track, const std::vector<LoggedChange>& changes) {
 
 Task<History> History::load(call::SessionContext& session) {
   History history;
-  std::vector<std::string> types = events::typesOf<events::TurnStarted, events::FilesChanged,
-                                                   events::FoldersCreated, events::ReviewUndone>();
+  std::vector<std::string> types =
+      events::typesOf<events::TurnStarted, events::FilesChanged, events::FoldersCreated,
+                      events::FoldersRemoved, events::ReviewUndone>();
   std::function<void(const events::Event&)> visit = [&](const auto& event) { history.add(event); };
   co_await session.replay(std::move(types), std::move(visit));
   co_return history;
@@ -32,21 +34,43 @@ void History::add(const events::Event& event) {
     lastTurn_ = event.turnId;
   }
   if (const auto changed = event.as<events::FilesChanged>()) {
-    addChanges(*changed);
+    addChanges(*changed, event.time);
   } else if (const auto undo = event.as<events::ReviewUndone>()) {
     addUndo(*undo);
-  } else if (const auto folders = event.as<events::FoldersCreated>()) {
-    createdFolders.insert(folders->paths.begin(), folders->paths.end());
+  } else if (const auto created = event.as<events::FoldersCreated>()) {
+    addFolders(*created);
+  } else if (const auto removed = event.as<events::FoldersRemoved>()) {
+    addFolders(*removed);
   }
 }
 
-void History::addChanges(const events::FilesChanged& changed) {
+void History::addFolders(const events::FoldersCreated& created) {
+  createdFolders.insert(created.paths.begin(), created.paths.end());
+  Track& own = track(created.turnId, false);
+  for (const std::string& path : created.paths) {
+    if (!own.removedFolders.contains(path)) own.createdFolders.insert(path);
+  }
+}
+
+void History::addFolders(const events::FoldersRemoved& removed) {
+  Track& own = track(removed.turnId, false);
+  for (const auto& [path, octal] : removed.modes) {
+    uint32_t mode = 0;
+    std::from_chars(octal.data(), octal.data() + octal.size(), mode, 8);
+    if (own.createdFolders.erase(path) == 0) own.removedFolders.emplace(path, mode);
+  }
+}
+
+void History::addChanges(const events::FilesChanged& changed, const std::string& time) {
   const std::vector<LoggedChange>& changes = changed.files;
   const bool authorUnknown = changed.origin == events::Origin::uncertain;
   const bool uncertain = authorUnknown || changed.uncertain.value_or(false);
   appendTo(uncertain ? wholeUncertain : whole, changes);
-  // What a background command does between turns goes with the turn before.
-  Track& own = track(lastTurn_, authorUnknown);
+  Track& own = track(changed.turnId, authorUnknown);
+  if (own.since.empty()) own.since = time;
+  if (authorUnknown || changed.origin == events::Origin::command) {
+    for (const LoggedChange& change : changes) own.changedByCommands.insert(change.path);
+  }
   own.isUndo = changed.origin == events::Origin::undo;
   appendTo(own, changes);
 }
@@ -76,11 +100,12 @@ void History::addUndo(const events::ReviewUndone& undo) {
 }
 
 History::Track& History::track(const std::string& turnId, bool uncertain) {
+  const std::string& id = turnId.empty() ? lastTurn_ : turnId;
   const auto found = std::find_if(tracks.rbegin(), tracks.rend(), [&](const Track& track) {
-    return track.turnId == turnId && track.uncertain == uncertain;
+    return track.turnId == id && track.uncertain == uncertain;
   });
   if (found != tracks.rend()) return *found;
-  tracks.push_back({turnId, uncertain});
+  tracks.push_back({id, uncertain});
   return tracks.back();
 }
 

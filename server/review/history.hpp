@@ -22,6 +22,12 @@ struct History {
     /// The turn was itself an undo or a redo.
     bool isUndo = false;
     bool undoneBefore = false;
+    /// The time of its first change, as events give it.
+    std::string since;
+    std::set<std::string> changedByCommands;
+    std::set<std::string> createdFolders;
+    /// With their permission bits.
+    std::map<std::string, uint32_t> removedFolders;
   };
 
   /// An undo that can be redone.
@@ -48,8 +54,11 @@ struct History {
   const Track* find(const std::string& turnId, bool uncertain) const;
 
  private:
+  /// An empty `turnId` is the latest turn.
   Track& track(const std::string& turnId, bool uncertain);
-  void addChanges(const events::FilesChanged& changed);
+  void addChanges(const events::FilesChanged& changed, const std::string& time);
+  void addFolders(const events::FoldersCreated& created);
+  void addFolders(const events::FoldersRemoved& removed);
   void addUndo(const events::ReviewUndone& undo);
 
   std::set<std::string> turns_;

@@ -35,6 +35,7 @@ Json FileView::toJson() const {
   Json view{{"path", path}, {"before", before}, {"after", after}, {"diff", diff}};
   view.set("hunks", std::move(items));
   view.setIfPresent("notKept", notKept);
+  view.setIfPresent("from", from);
   return view;
 }
 

@@ -37,6 +37,8 @@ struct FileView {
   std::vector<HunkView> hunks;
   /// Why the change can be neither shown nor undone.
   std::optional<std::string> notKept;
+  /// The path that it was moved from, which is listed too.
+  std::optional<std::string> from;
 
   Json toJson() const;
 };

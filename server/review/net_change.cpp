@@ -101,6 +101,14 @@ NetChange joinAcrossEdit(NetChange first, NetChange second) {
   return second;
 }
 
+NetChange withoutContent(const std::vector<LoggedChange>& changes,
+                         std::optional<std::string> notKept) {
+  const LoggedChange sides{changes.front().path, changes.front().before, changes.back().after};
+  return {.path = sides.path,
+          .notKept = std::move(notKept),
+          .unseen = std::make_shared<const LoggedChange>(sides)};
+}
+
 std::string modeHunkId(const std::string& path, uint32_t before, uint32_t after) {
   return digestOf(fmt::format("{}{}mode {:o} {:o}", path, '\0', before, after)).substr(0, 16);
 }
@@ -113,15 +121,22 @@ std::optional<NetChange> NetChange::of(const std::vector<LoggedChange>& changes,
                                  [](const LoggedChange& change) { return change.notKept; });
   if (lost != changes.end()) {
     if (!changes.front().before.exists && !changes.back().after.exists) return std::nullopt;
-    return NetChange{.path = lost->path, .notKept = lost->notKept};
+    return withoutContent(changes, lost->notKept);
+  }
+  if (std::ranges::any_of(changes, &LoggedChange::hasIds)) {
+    if (changes.front().before == changes.back().after) return std::nullopt;
+    const auto breaks = [](const auto& one, const auto& next) { return one.after != next.before; };
+    if (std::ranges::adjacent_find(changes, breaks) == changes.end()) {
+      return withoutContent(changes, std::nullopt);
+    }
+    return withoutContent(changes, "it was also changed by someone else, and cannot be merged");
   }
 
   std::optional<NetChange> net;
   for (const LoggedChange& run : joinAdjacent(changes)) {
     NetChange next{run.path};
     if (!loadSide(run.before, store, next.before) || !loadSide(run.after, store, next.after)) {
-      return NetChange{.path = run.path,
-                       .notKept = std::string(checkpoints::explain(checkpoints::Loss::pruned))};
+      return withoutContent(changes, std::string(checkpoints::explain(checkpoints::Loss::pruned)));
     }
     net = net ? joinAcrossEdit(std::move(*net), std::move(next)) : std::move(next);
     if (cancelsOut(Side::of(net->before), Side::of(net->after))) net.reset();
@@ -136,12 +151,17 @@ FileView NetChange::view() const {
     view.diff = fmt::format("# {} changed, but {}.\n", firstLine(path, 4096), *notKept);
     return view;
   }
-  const Side from = Side::of(before);
-  const Side to = Side::of(after);
-  if (modesDiffer(from, to)) {
+  if (unseen) {
+    view.diff = fmt::format("# {} was {}. Its content is not shown.\n", firstLine(path, 4096),
+                            unseen->verb());
+    return view;
+  }
+  const Side old = Side::of(before);
+  const Side now = Side::of(after);
+  if (modesDiffer(old, now)) {
     view.diff = fmt::format("diff --git a/{0} b/{0}\nold mode {1:o}\nnew mode {2:o}\n",
-                            firstLine(path, 4096), from.mode, to.mode);
-    view.hunks.push_back({.id = modeHunkId(path, from.mode, to.mode), .diff = view.diff});
+                            firstLine(path, 4096), old.mode, now.mode);
+    view.hunks.push_back({.id = modeHunkId(path, old.mode, now.mode), .diff = view.diff});
   }
   workspace::FileDiff diff = workspace::diffFile(path, bytesIn(before), bytesIn(after));
   view.diff += diff.text;
@@ -155,8 +175,9 @@ FileView NetChange::view() const {
 std::optional<NetChange> NetChange::reverse(
     const std::optional<std::set<std::string>>& hunks) const {
   NetChange whole{path, after, before, notKept};
+  if (unseen) whole.unseen = std::make_shared<const LoggedChange>(unseen->reversed());
   if (!hunks) return whole;
-  if (notKept) return std::nullopt;
+  if (unseen) return std::nullopt;
 
   std::vector<workspace::Hunk> staying =
       workspace::diffFile(path, bytesIn(before), bytesIn(after)).hunks;
@@ -175,16 +196,28 @@ LoggedChange NetChange::keep(checkpoints::Store& store) const {
   for (const std::optional<Content>& side : {before, after}) {
     if (side && !store.has(side->digest())) store.put(side->digest(), side->bytes());
   }
-  return {path, Side::of(before), Side::of(after), notKept};
+  return logged();
 }
 
-std::vector<NetChange> netChanges(const ChangesByPath& changes, checkpoints::Store& store) {
-  std::vector<NetChange> nets;
-  for (const auto& [path, ofFile] : changes) {
-    if (std::optional<NetChange> net = NetChange::of(ofFile, store))
-      nets.push_back(std::move(*net));
+LoggedChange NetChange::logged() const {
+  return {path, unseen ? unseen->before : Side::of(before),
+          unseen ? unseen->after : Side::of(after), notKept,
+          from.empty() ? std::nullopt : std::optional(from)};
+}
+
+std::string firstNameOf(const ChangesByPath& changes, const std::string& path) {
+  constexpr int mostMoves = 64;
+  std::string name = path;
+  for (int moves = 0; moves < mostMoves; ++moves) {
+    const auto own = changes.find(name);
+    // A file that was there from the start has moved on from its own name.
+    if (own == changes.end() || (moves > 0 && own->second.front().before.exists)) break;
+    const auto move = std::find_if(own->second.rbegin(), own->second.rend(),
+                                   [](const LoggedChange& change) { return change.from; });
+    if (move == own->second.rend()) break;
+    name = move->from.value_or("");
   }
-  return nets;
+  return name == path ? "" : name;
 }
 
 bool DiffText::isFull() const { return text_.size() >= size_t{2} << 20; }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -24,6 +25,12 @@ struct NetChange {
   std::optional<workspace::Content> after;
   /// If set, the two sides mean nothing.
   std::optional<std::string> notKept;
+  /// The sides as they are logged, if they have no content here: it is sensitive, or not kept.
+  std::shared_ptr<const LoggedChange> unseen;
+  /// Where the agent moved the file from. In a step, that is where it is to go.
+  std::string from;
+  /// Whether a command has had a part in it.
+  bool byCommand = false;
 
   /// Nothing if the changes cancel out. Where someone else changed the file between two of them,
   /// one side is a text that never existed, so that the difference is the agent's alone.
@@ -33,11 +40,13 @@ struct NetChange {
   FileView view() const;
   /// The change that takes back these hunks of `view`, or all. Nothing if none is among them.
   std::optional<NetChange> reverse(const std::optional<std::set<std::string>>& hunks) const;
+  LoggedChange logged() const;
   /// Puts both sides in the store, so that their digests can be read back.
   LoggedChange keep(checkpoints::Store& store) const;
 };
 
-std::vector<NetChange> netChanges(const ChangesByPath& changes, checkpoints::Store& store);
+/// Follows a file's moves back to its first name. Empty if it was not moved.
+std::string firstNameOf(const ChangesByPath& changes, const std::string& path);
 
 /// Joins the diffs of files, and stops with a note before it outgrows what anyone would read.
 class DiffText {

@@ -95,11 +95,25 @@ void Observed::followRoots(const workspace::Roots& roots) {
 
 std::vector<Observation> Observed::sweep(const workspace::Roots& roots, const OtherWriters& others,
                                          const std::stop_token& stop) {
+  const std::lock_guard lock(sweeping_);
   followRoots(roots);
   std::vector<Observation> observations;
   observations.reserve(tracked_.size());
   for (const auto& [path, root] : tracked_) observations.push_back(observe(*root, others, stop));
   return observations;
+}
+
+bool Observed::covers(const Path& root, std::string_view path) const {
+  const std::lock_guard lock(sweeping_);
+  const auto tracked = tracked_.find(root);
+  return tracked != tracked_.end() && tracked->second->baseline.covers(path);
+}
+
+std::optional<Baseline::File> Observed::find(const Path& root, std::string_view path) const {
+  const std::lock_guard lock(sweeping_);
+  const auto tracked = tracked_.find(root);
+  const auto* file = tracked == tracked_.end() ? nullptr : tracked->second->baseline.find(path);
+  return file == nullptr ? std::nullopt : std::optional(*file);
 }
 
 Observation Observed::observe(Root& root, const OtherWriters& others,

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <set>
 #include <stop_token>
 #include <string>
@@ -40,6 +41,8 @@ struct Observation {
   Path root;
   checkpoints::Sweep sweep;
   std::vector<checkpoints::Change> byOthers;
+  /// Changes to another name of a file that a command sent a notice for.
+  std::map<CommandId, std::vector<checkpoints::Change>> byLinks;
   /// Versions that an earlier sweep found, and that have turned out to be the editor's writing.
   std::vector<std::pair<std::string, std::optional<checkpoints::Version>>> retracted;
 };
@@ -63,6 +66,10 @@ class Observed {
   /// For each state, the names of the files that differ now. Nothing if that cannot be known.
   std::vector<std::optional<std::vector<std::string>>> changedSince(
       const std::vector<StoredState>& states, const std::vector<ShownBuffer>& buffers);
+
+  /// These two say how the last sweep left a root's baseline, and are safe on any thread.
+  bool covers(const Path& root, std::string_view path) const;
+  std::optional<checkpoints::Baseline::File> find(const Path& root, std::string_view path) const;
 
   bool tracks(const Path& root) const;
   /// The digests that the log has for a file, by its name.
@@ -105,6 +112,8 @@ class Observed {
   checkpoints::Capturer capturer_;
   workspace::Roots roots_;
   std::map<Path, std::unique_ptr<Root>> tracked_;
+  /// Held while the baselines change.
+  mutable std::mutex sweeping_;
 };
 
 }  // namespace lockstep::review

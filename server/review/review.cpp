@@ -20,6 +20,8 @@ std::vector<FileView> viewsOf(const History::Track* track, checkpoints::Store& s
     if (const std::optional<NetChange> net = NetChange::of(changes, store)) {
       net->keep(store);
       views.push_back(net->view());
+      const std::string from = net->logged().after.exists ? firstNameOf(track->changes, path) : "";
+      if (!from.empty()) views.back().from = from;
     }
   }
   return views;
@@ -42,7 +44,11 @@ struct Review::Parts {
 
   Parts(const config::Settings& settings, const config::Paths& paths, edits::Files& viewFiles,
         index::Index& viewIndex, checkpoints::Store& shared)
-      : files(viewFiles), index(viewIndex), store(shared), tracker(settings, paths, files, store) {}
+      : files(viewFiles),
+        index(viewIndex),
+        store(shared),
+        sealed(paths.state / "sealed"),
+        tracker(settings, paths, files, store, sealed) {}
 
   Task<std::vector<std::string>> warnOfGuarded(const Watch& watch);
   Task<> refreshBuffers(int64_t changedSince);
@@ -51,6 +57,7 @@ struct Review::Parts {
   edits::Files& files;
   index::Index& index;
   checkpoints::Store& store;
+  SealedStore sealed;
   Tracker tracker;
   std::map<CommandId, Watch> watches;
 };
@@ -91,6 +98,7 @@ Task<> Review::Parts::refreshBuffers(int64_t changedSince) {
 }
 
 Task<History> Review::Parts::history(call::SessionContext& session) {
+  co_await tracker.recover(session);
   co_await tracker.catchUp(session);
   co_return co_await History::load(session);
 }
@@ -114,6 +122,10 @@ Task<CommandId> Review::beginCommand(call::SessionContext& session, CommandStart
   co_return id;
 }
 
+std::shared_ptr<sandbox::NoticeObserver> Review::observerOf(CommandId command) const {
+  return parts_->tracker.observerOf(command);
+}
+
 Task<CommandReport> Review::endCommand(CommandId command, CommandEnd end) {
   const ScopeExit leave([&] { parts_->watches.erase(command); });
   CommandReport report = co_await parts_->tracker.end(command, std::move(end));
@@ -125,17 +137,27 @@ Task<CommandReport> Review::endCommand(CommandId command, CommandEnd end) {
 
 Task<events::TurnChanges> Review::finishTurn(call::SessionContext& session) {
   checkpoints::Store& store = parts_->store;
-  const ChangesByPath turn = parts_->tracker.takeTurn(session);
+  ChangesByPath turn;
+  const ScopeExit dropTurn([&] { parts_->tracker.takeTurn(session); });
   events::TurnChanges changes;
   try {
     co_await parts_->tracker.recover(session);
     co_await parts_->tracker.catchUp(session);
+    turn = parts_->tracker.takeTurn(session);
     if (turn.empty() && !store.needsSync()) co_return changes;
     co_await async::offload([&] {
       changes = turnChangesOf(turn, store);
       store.sync();
       store.prune();
+      parts_->sealed.finish();
     });
+    if (const uint64_t pruned = store.takePruned()) {
+      session.notice(call::Level::info,
+                     fmt::format("The checkpoint store was full, so {} MB of old content was "
+                                 "removed, large files first. Changes to those can no longer be "
+                                 "undone. To keep more, raise checkpoints.maxStoreMb.",
+                                 (pruned >> 20) + 1));
+    }
   } catch (const Failure& failure) {
     session.notice(call::Level::warning,
                    fmt::format("This turn's checkpoints may be incomplete. {}", failure.what()));
@@ -163,7 +185,8 @@ Task<UndoResult> Review::undo(call::SessionContext& session, UndoParams params,
   const History history = co_await parts_->history(session);
   Selection selection =
       co_await async::offload([&] { return selectUndo(history, params, parts_->store); });
-  Undo undo(parts_->files, parts_->store, session, Direction::undo, std::move(selection));
+  Undo undo(parts_->files, parts_->store, parts_->sealed, session, Direction::undo,
+            std::move(selection));
   if (params.dryRun) co_return co_await undo.preview(stop);
   co_return co_await undo.apply(history.createdFolders, stop);
 }
@@ -172,7 +195,8 @@ Task<UndoResult> Review::redo(call::SessionContext& session, RedoParams params,
                               std::stop_token stop) {
   const History history = co_await parts_->history(session);
   Selection selection = co_await async::offload([&] { return selectRedo(history, parts_->store); });
-  Undo redo(parts_->files, parts_->store, session, Direction::redo, std::move(selection));
+  Undo redo(parts_->files, parts_->store, parts_->sealed, session, Direction::redo,
+            std::move(selection));
   if (params.dryRun) co_return co_await redo.preview(stop);
   co_return co_await redo.apply(history.createdFolders, stop);
 }

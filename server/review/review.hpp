@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/async/task.hpp"
+#include "sandbox/notices/notice.hpp"
 #include "server/call/session_context.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
@@ -35,6 +36,8 @@ class Review {
   /// `endCommand` must follow, also when the launch fails.
   Task<CommandId> beginCommand(call::SessionContext& session, CommandStart start,
                                std::stop_token stop);
+  /// For the command to be launched with. Null unless it `sendsNotices`.
+  std::shared_ptr<sandbox::NoticeObserver> observerOf(CommandId command) const;
   /// Call once the command and its descendants are gone. Logs `files.changed` and the evidence, and
   /// warns the user of what the report holds.
   Task<CommandReport> endCommand(CommandId command, CommandEnd end);

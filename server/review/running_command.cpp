@@ -43,26 +43,49 @@ void RunningCommand::joinRuns(std::vector<Run>& runs, size_t count) {
 }
 
 void RunningCommand::witness(const Observation& observation) {
-  if (observation.sweep.headMoved && !start_.canWriteGit) headMoved_.insert(observation.root);
+  if (observation.sweep.headMoved && !start_.canWriteGit && isJudgedByTiming())
+    headMoved_.insert(observation.root);
   for (const auto& [path, version] : observation.retracted)
     retract(observation.root, path, version);
   for (const Change& change : observation.byOthers) noteForeignWrite(observation.root, change);
 }
 
-void RunningCommand::takeChanges(const Observation& observation, bool uncertain) {
-  for (const Change& change : observation.sweep.changes) {
-    std::vector<Run>& runs = changes_[{observation.root, change.path}];
+void RunningCommand::takeChanges(const Path& root, const std::vector<Change>& changes,
+                                 bool uncertain) {
+  for (const Change& change : changes) {
+    std::vector<Run>& runs = changes_[{root, change.path}];
     // The last few stay apart, since they may yet be retracted.
     if (runs.size() > 2) joinRuns(runs, runs.size() - 1);
     runs.push_back({change, uncertain});
   }
+}
+
+void RunningCommand::takeChanges(const Observation& observation, bool uncertain) {
+  takeChanges(observation.root, observation.sweep.changes, uncertain);
   for (const std::string& folder : observation.sweep.createdFolders) {
     createdFolders_.push_back(observation.root / folder);
   }
 }
 
-std::vector<RunningCommand::Batch> RunningCommand::keepChanges(Observed& observed) {
-  std::map<std::pair<size_t, bool>, Batch> batches;
+TouchedChanges RunningCommand::keepChanges(Observed& observed, const workspace::Roots& roots,
+                                           bool ended) {
+  TouchedChanges changes = noticed_ ? noticed_->take(ended) : TouchedChanges();
+  for (const auto& [path, stamp] : changes.made) {
+    const std::optional<workspace::RootedPath> rooted = roots.locate(path);
+    const auto file = rooted ? observed.find(rooted->root, rooted->relative) : std::nullopt;
+    if (rooted && file && file->stamp == stamp && seen_.contains(rooted->root)) {
+      seen_[rooted->root].marks[rooted->relative] = Mark::of(file->version);
+    }
+  }
+  for (ChangeBatch& batch : keepRuns(observed)) changes.batches.push_back(std::move(batch));
+  for (const Path& folder : std::exchange(createdFolders_, {})) {
+    changes.createdFolders.push_back(roots.nameOf(folder));
+  }
+  return changes;
+}
+
+std::vector<ChangeBatch> RunningCommand::keepRuns(Observed& observed) {
+  std::map<std::pair<size_t, bool>, ChangeBatch> batches;
   for (auto& [place, runs] : std::exchange(changes_, {})) {
     const auto& [root, path] = place;
     joinRuns(runs, runs.size());
@@ -72,7 +95,7 @@ std::vector<RunningCommand::Batch> RunningCommand::keepChanges(Observed& observe
           change.isEmpty() ? std::nullopt : observed.keep(root, change);
       if (!logged) continue;
       const bool uncertain = runs[i].uncertain || headMoved_.contains(root);
-      Batch& batch = batches[{i, uncertain}];
+      ChangeBatch& batch = batches[{i, uncertain}];
       batch.uncertain = uncertain;
       batch.changes.push_back(std::move(*logged));
 
@@ -83,7 +106,7 @@ std::vector<RunningCommand::Batch> RunningCommand::keepChanges(Observed& observe
       }
     }
   }
-  std::vector<Batch> inOrder;
+  std::vector<ChangeBatch> inOrder;
   inOrder.reserve(batches.size());
   for (auto& [order, batch] : batches) inOrder.push_back(std::move(batch));
   return inOrder;

@@ -2,13 +2,84 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <utility>
 
 #include "base/failure.hpp"
+#include "server/review/missing_content.hpp"
 #include "workspace/tree/folder.hpp"
 
 namespace lockstep::review {
 namespace {
+
+std::optional<NetChange> stepFor(const History::Track& track, const std::string& path,
+                                 const std::optional<NetChange>& net,
+                                 const std::optional<std::set<std::string>>& hunks) {
+  std::optional<NetChange> step = net ? net->reverse(hunks) : std::nullopt;
+  if (!step) return std::nullopt;
+  step->byCommand = track.changedByCommands.contains(path);
+  if (step->logged().before.exists) step->from = firstNameOf(track.changes, path);
+  return step;
+}
+
+/// Adds the other end of each selected move, and what a file to be removed may be the only copy of.
+void addRelated(Selection& selection, const History::Track& track, checkpoints::Store& store) {
+  std::set<std::string> returning;
+  std::set<std::string> chosen;
+  bool mayHaveRelated = false;
+  for (const NetChange& step : selection.steps) {
+    const LoggedChange sides = step.logged();
+    chosen.insert(step.path);
+    if (!sides.before.exists) returning.insert(step.path);
+    mayHaveRelated = mayHaveRelated || sides.before.exists != sides.after.exists || sides.from;
+  }
+  if (!mayHaveRelated) return;
+
+  std::map<std::string, NetChange> others;
+  for (const auto& [path, changes] : track.changes) {
+    if (chosen.contains(path)) continue;
+    std::optional<NetChange> step =
+        stepFor(track, path, NetChange::of(changes, store), std::nullopt);
+    if (step && returning.contains(step->from)) {
+      selection.steps.push_back(std::move(*step));
+    } else if (step) {
+      others.emplace(path, std::move(*step));
+    }
+  }
+  MissingContent missing(selection.steps);
+  for (const auto& [path, step] : others) {
+    if (!step.logged().before.exists) missing.add(step);
+  }
+  for (size_t i = 0; i < selection.steps.size(); ++i) {
+    while (true) {
+      const NetChange& step = selection.steps[i];
+      auto other = others.extract(missing.heldBy(step, false).value_or(step.from));
+      if (!other) break;
+      missing.remove(other.mapped());
+      selection.steps.push_back(std::move(other.mapped()));
+    }
+  }
+}
+
+void addFolders(Selection& selection, const History::Track& track, const UndoParams& params) {
+  std::set<std::string_view> holding;
+  for (const NetChange& step : selection.steps) {
+    for (auto above = tree::parentPath(step.path); !above.empty();
+         above = tree::parentPath(above)) {
+      holding.insert(above);
+    }
+  }
+  const auto isMeant = [&](const std::string& folder) {
+    return holding.contains(folder) ||
+           (!params.hunks && tree::isAtOrBelow(folder, params.path.value_or("")));
+  };
+  for (const auto& [folder, mode] : track.removedFolders) {
+    if (isMeant(folder)) selection.returningFolders[folder] = mode;
+  }
+  for (const std::string& folder : track.createdFolders) {
+    if (isMeant(folder)) selection.leavingFolders.insert(folder);
+  }
+}
 
 /// Nothing unless the track has something to undo, and every hunk that was named.
 std::optional<Selection> selectFrom(const History::Track& track, const UndoParams& params,
@@ -17,7 +88,10 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
   if (params.hunks) hunks.emplace(params.hunks->begin(), params.hunks->end());
   std::set<std::string> missing = hunks.value_or(std::set<std::string>());
 
-  Selection selection{track.turnId, track.uncertain};
+  Selection selection{.turnId = track.turnId,
+                      .uncertain = track.uncertain,
+                      .wholeTurn = !params.path && !hunks,
+                      .since = track.since};
   for (const auto& [path, changes] : track.changes) {
     // A folder stands for its files, but not for those of unknown author.
     if (params.path && path != *params.path &&
@@ -25,14 +99,57 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
       continue;
     }
     const std::optional<NetChange> net = NetChange::of(changes, store);
-    std::optional<NetChange> step = net ? net->reverse(hunks) : std::nullopt;
+    std::optional<NetChange> step = stepFor(track, path, net, hunks);
     if (!net || !step) continue;
     if (hunks) {
       for (const HunkView& hunk : net->view().hunks) missing.erase(hunk.id);
+      if (step->before && step->after) step->from.clear();
     }
     selection.steps.push_back(std::move(*step));
   }
   if (selection.steps.empty() || !missing.empty()) return std::nullopt;
+  if (!selection.wholeTurn) addRelated(selection, track, store);
+  addFolders(selection, track, params);
+  return selection;
+}
+
+/// Marks the steps that can never be taken, since their file may be all that is left of one that
+/// was not kept, in their own turn or a later one.
+void keepLastCopies(Selection& selection, std::span<const History::Track> later) {
+  MissingContent own(selection.steps);
+  MissingContent sinceThen(selection.steps);
+  for (const NetChange& step : selection.steps) {
+    if (step.notKept) own.add(step);
+  }
+  for (const History::Track& track : later) {
+    for (const auto& [path, changes] : track.changes) {
+      const LoggedChange& last = changes.back();
+      if (!last.notKept || last.after.exists) continue;
+      sinceThen.add(
+          {.path = path, .unseen = std::make_shared<const LoggedChange>(last.reversed())});
+    }
+  }
+  for (NetChange& step : selection.steps) {
+    std::optional<std::string> lost = own.heldBy(step, selection.wholeTurn);
+    if (!lost) lost = sinceThen.heldBy(step, false);
+    if (lost && !step.notKept) step.notKept = MissingContent::reasonToStay(*lost);
+  }
+}
+
+/// For a turn that has only uncertain changes left. Passing over it would undo the turn before.
+std::optional<Selection> refusalFor(const History& history, const History::Track& track,
+                                    const UndoParams& params, checkpoints::Store& store) {
+  if (params.hunks || (track.undoneBefore && !params.turnId)) return std::nullopt;
+  const History::Track* certain = history.find(track.turnId, false);
+  if (certain != nullptr && !certain->isUndo && selectFrom(*certain, params, store) &&
+      (!certain->undoneBefore || params.turnId)) {
+    return std::nullopt;
+  }
+  std::optional<Selection> selection = selectFrom(track, params, store);
+  if (!selection) return std::nullopt;
+  for (NetChange& step : selection->steps) {
+    step.notKept = "the change may not be the agent's, so it is undone only by its path";
+  }
   return selection;
 }
 
@@ -52,9 +169,12 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
                     "That turn is an undo or a redo. Use session/redo, or undo the turn that made "
                     "the change.");
     }
-    if (track->isUndo || (track->uncertain && !params.path)) continue;
-    std::optional<Selection> selection = selectFrom(*track, params, store);
+    if (track->isUndo) continue;
+    std::optional<Selection> selection = track->uncertain && !params.path
+                                             ? refusalFor(history, *track, params, store)
+                                             : selectFrom(*track, params, store);
     if (!selection) continue;
+    keepLastCopies(*selection, {track.base(), history.tracks.end()});
     // The user has been told once, and earlier turns must stay within reach.
     if (!params.turnId && !params.path && track->undoneBefore && isBeyondUndo(*selection)) continue;
     return std::move(*selection);
@@ -65,7 +185,10 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
   if (!params.turnId) {
     std::optional<Selection> selection = selectFrom(history.whole, params, store);
     if (!selection && params.path) selection = selectFrom(history.wholeUncertain, params, store);
-    if (selection) return std::move(*selection);
+    if (selection) {
+      keepLastCopies(*selection, {});
+      return std::move(*selection);
+    }
   }
   throw Failure(Fault::notFound,
                 "Not all of those hunks are among the changes that are left to undo. Ask for "
@@ -75,10 +198,30 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
 Selection selectRedo(const History& history, checkpoints::Store& store) {
   if (history.undone.empty()) return {};
   const History::Undone& last = history.undone.back();
-  Selection selection{last.turnId, last.uncertain};
-  for (const LoggedChange& step : last.steps) {
-    if (std::optional<NetChange> net = NetChange::of({step.reversed()}, store)) {
-      selection.steps.push_back(std::move(*net));
+  ChangesByPath changes;
+  std::map<std::string, std::string> movedTo;
+  for (auto step = last.steps.rbegin(); step != last.steps.rend(); ++step) {
+    changes[step->path].push_back(step->reversed());
+    if (step->from) movedTo[step->from.value_or("")] = step->path;
+  }
+  Selection selection{.turnId = last.turnId, .uncertain = last.uncertain};
+  for (const auto& [path, ofFile] : changes) {
+    std::optional<NetChange> net = NetChange::of(ofFile, store);
+    if (!net) continue;
+    net->from = movedTo[path];
+    net->byCommand = true;
+    selection.steps.push_back(std::move(*net));
+  }
+  if (const History::Track* track = history.find(last.turnId, false)) {
+    const auto isRedone = [&](const std::string& folder) {
+      const auto below = changes.lower_bound(folder + '/');
+      return below != changes.end() && tree::isAtOrBelow(below->first, folder);
+    };
+    for (const auto& [folder, mode] : track->removedFolders) {
+      if (isRedone(folder) ||
+          selection.leavingFolders.contains(std::string(tree::parentPath(folder)))) {
+        selection.leavingFolders.insert(folder);
+      }
     }
   }
   return selection;

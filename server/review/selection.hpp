@@ -14,6 +14,13 @@ struct Selection {
   bool uncertain = false;
   /// Each leads from what the agent left to what is wanted.
   std::vector<NetChange> steps;
+  /// It is all that is left of a turn, not some files or hunks.
+  bool wholeTurn = false;
+  /// When the turn's changes began, as events give it.
+  std::string since;
+  /// Folders to make, with their permission bits, and folders to remove if they are empty.
+  std::map<std::string, uint32_t> returningFolders;
+  std::set<std::string> leavingFolders;
 };
 
 /// `params.path` must be spelled as the log spells it. Throws `notFound` for a turn or a hunk that

@@ -7,10 +7,23 @@
 #include <utility>
 
 #include "base/scope_exit.hpp"
-#include "server/review/history.hpp"
 
 namespace lockstep::review {
 namespace {
+
+std::vector<Path> missingFoldersOf(const std::vector<edits::WrittenFile>& files) {
+  std::set<Path> missing;
+  for (const edits::WrittenFile& file : files) {
+    if (file.before) continue;
+    for (Path folder = file.path.absolute().parent_path();
+         folder.has_relative_path() && !tree::Stamp::of(folder); folder = folder.parent_path()) {
+      missing.insert(folder);
+    }
+  }
+  return {missing.begin(), missing.end()};
+}
+
+}  // namespace
 
 void warnNotKept(call::SessionContext& session, const std::vector<LoggedChange>& changes) {
   constexpr size_t mostNamed = 5;
@@ -25,36 +38,13 @@ void warnNotKept(call::SessionContext& session, const std::vector<LoggedChange>&
   if (count > 0) session.notice(call::Level::warning, message + ".");
 }
 
-std::vector<Path> missingFoldersOf(const std::vector<edits::WrittenFile>& files) {
-  std::set<Path> missing;
-  for (const edits::WrittenFile& file : files) {
-    if (file.before) continue;
-    for (Path folder = file.path.absolute().parent_path();
-         folder.has_relative_path() && !tree::Stamp::of(folder); folder = folder.parent_path()) {
-      missing.insert(folder);
-    }
-  }
-  return {missing.begin(), missing.end()};
-}
-
-std::set<std::string> digestsIn(const History& history, const std::string& path) {
-  std::set<std::string> digests;
-  for (const History::Track* track : {&history.whole, &history.wholeUncertain}) {
-    const auto changes = track->changes.find(path);
-    if (changes == track->changes.end()) continue;
-    for (const LoggedChange& change : changes->second) {
-      if (change.before.digest) digests.insert(*change.before.digest);
-      if (change.after.digest) digests.insert(*change.after.digest);
-    }
-  }
-  return digests;
-}
-
-}  // namespace
-
 Tracker::Tracker(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-                 checkpoints::Store& store)
-    : settings_(settings), files_(files), store_(store), observed_(settings, paths, store) {}
+                 checkpoints::Store& store, SealedStore& sealed)
+    : settings_(settings),
+      files_(files),
+      store_(store),
+      sealed_(sealed),
+      observed_(settings, paths, store) {}
 
 Task<> Tracker::sweep(std::stop_token stop) {
   OtherWriters others = std::exchange(others_, {});
@@ -65,52 +55,104 @@ Task<> Tracker::sweep(std::stop_token stop) {
   }
   const workspace::Roots roots = files_.roots();
   sweptAt_ = tree::fileClockNow();
-  const std::vector<Observation> observations =
-      co_await async::offload([&] { return observed_.sweep(roots, others, stop); });
+  std::vector<Observation> observations;
+  co_await async::offload([&] {
+    for (const auto& [id, command] : running_) {
+      if (command.noticed()) command.noticed()->catchUp(others.saves);
+    }
+    observations = observed_.sweep(roots, others, stop);
+    for (Observation& observation : observations) removeNoticed(observation);
+  });
   for (const Observation& observation : observations) attribute(observation);
   for (auto& [id, command] : running_) {
-    if (command.start().background) co_await flush(command);
+    if (command.start().background) co_await flush(command, false);
   }
+}
+
+/// Leaves in the sweep only what no notice explains. It blocks.
+void Tracker::removeNoticed(Observation& observation) const {
+  std::erase_if(observation.sweep.changes, [&](const checkpoints::Change& change) {
+    const std::string path = tree::childPath(observation.root.native(), change.path);
+    for (const auto& [id, command] : running_) {
+      if (command.noticed() && command.noticed()->claims(path)) return true;
+    }
+    for (const auto& [id, command] : running_) {
+      if (!command.noticed() || !command.noticed()->claimsLink(path)) continue;
+      observation.byLinks[id].push_back(change);
+      return true;
+    }
+    return false;
+  });
 }
 
 void Tracker::attribute(const Observation& observation) {
   const auto foreground = std::count_if(running_.begin(), running_.end(), [](const auto& command) {
-    return !command.second.start().background;
+    return command.second.isJudgedByTiming() && !command.second.start().background;
   });
   std::set<const call::SessionContext*> told;
   for (auto& [id, command] : running_) {
     command.witness(observation);
-    const bool suspect = foreground == 0 || !command.start().background;
+    if (const auto linked = observation.byLinks.find(id); linked != observation.byLinks.end()) {
+      command.takeChanges(observation.root, linked->second, false);
+    }
+    const bool suspect =
+        command.isJudgedByTiming() && (foreground == 0 || !command.start().background);
     if (suspect && told.insert(&command.session()).second) {
       command.takeChanges(observation, foreground != 1);
     }
   }
 }
 
-Task<CommandReport> Tracker::flush(RunningCommand& command) {
-  CommandReport report;
-  if (!command.hasChanges()) co_return report;
-  const std::vector<RunningCommand::Batch> batches =
-      co_await async::offload([&] { return command.keepChanges(observed_); });
+Task<CommandReport> Tracker::flush(RunningCommand& command, bool ended) {
+  const workspace::Roots roots = files_.roots();
+  TouchedChanges changes =
+      co_await async::offload([&] { return command.keepChanges(observed_, roots, ended); });
+  const bool isEmpty =
+      changes.batches.empty() && changes.createdFolders.empty() && changes.removedFolders.empty();
   call::SessionContext& session = command.session();
+  std::string turnId = command.start().background ? workingTurns_[session.id()] : "";
+  if (turnId == session.turnId()) turnId.clear();
+  CommandReport report = log(session, command.start().callId, turnId, std::move(changes));
+  if (command.noticed() && (ended || !isEmpty)) {
+    co_await async::offload([&] { command.noticed()->logged(); });
+  }
+  co_return report;
+}
+
+CommandReport Tracker::log(call::SessionContext& session, const std::string& callId,
+                           const std::string& turnId, TouchedChanges changes) {
   std::set<std::string> changed;
   std::set<std::string> notKept;
-  for (const RunningCommand::Batch& batch : batches) {
+  for (const ChangeBatch& batch : changes.batches) {
     session.record(events::FilesChanged{
-        .callId = command.start().callId,
+        .callId = callId,
         .origin = batch.uncertain ? events::Origin::uncertain : events::Origin::command,
-        .files = batch.changes});
+        .files = batch.changes,
+        .turnId = turnId});
     warnNotKept(session, batch.changes);
     for (const LoggedChange& change : batch.changes) {
       changed.insert(change.path);
       if (change.notKept) notKept.insert(change.path);
-      if (!batch.uncertain) turns_[session.id()][change.path].push_back(change);
+      if (!batch.uncertain && turnId.empty()) turns_[session.id()][change.path].push_back(change);
     }
   }
-  recordFolders(session, command.takeCreatedFolders());
-  report.changed.assign(changed.begin(), changed.end());
-  report.notKept.assign(notKept.begin(), notKept.end());
-  co_return report;
+  if (!changes.createdFolders.empty()) {
+    session.record(events::FoldersCreated{std::move(changes.createdFolders), turnId});
+  }
+  events::FoldersRemoved removed{.turnId = turnId};
+  for (const auto& [path, mode] : changes.removedFolders) {
+    removed.modes[path] = fmt::format("{:o}", mode);
+  }
+  if (!removed.modes.empty()) session.record(std::move(removed));
+  return {{changed.begin(), changed.end()}, {notKept.begin(), notKept.end()}};
+}
+
+Keeper Tracker::newKeeper(bool trustGit) const {
+  return {{settings_, observed_, store_, sealed_}, files_.locator, trustGit};
+}
+
+std::shared_ptr<sandbox::NoticeObserver> Tracker::observerOf(CommandId id) const {
+  return running_.at(id).noticed();
 }
 
 void Tracker::recordFolders(call::SessionContext& session, const std::vector<Path>& folders) const {
@@ -123,19 +165,30 @@ void Tracker::recordFolders(call::SessionContext& session, const std::vector<Pat
 Task<CommandId> Tracker::begin(call::SessionContext& session, CommandStart start,
                                std::stop_token stop) {
   const async::Mutex::Guard guard = co_await mutex_.lock(stop);
+  co_await recoverLocked(session);
   co_await sweep(stop);
+  workingTurns_[session.id()] = session.turnId();
+  const Path& folder = session.folder();
+  std::shared_ptr<NoticedChanges> noticed;
+  if (start.sendsNotices) {
+    // A command that can write to git could also destroy what git has.
+    noticed = std::make_shared<NoticedChanges>(
+        noticed_, newKeeper(!start.sandbox.permissions.git),
+        CommandJournal(folder, {start.callId, session.turnId()}), start.background);
+  }
   Seen seen;
   try {
-    if (!start.background) {
-      UnfinishedCommand note{start.callId, sweptAt_};
-      const Path& folder = session.folder();
-      co_await async::offload([&] {
-        seen = observed_.present({});
-        for (const auto& [root, manifest] : seen) note.manifests[root] = manifest.encode();
-        if (!start.buffers.empty()) seen = observed_.present(start.buffers);
-        note.write(folder);
-      });
-    }
+    UnfinishedCommand note{start.callId, sweptAt_};
+    co_await async::offload([&] {
+      if (noticed) NoticedChanges::enrol(noticed);
+      if (start.background) return;
+      seen = observed_.present(start.buffers);
+      if (noticed) return;
+      for (const auto& [root, manifest] : start.buffers.empty() ? seen : observed_.present({})) {
+        note.manifests[root] = manifest.encode();
+      }
+      note.write(folder);
+    });
   } catch (const Failure& failure) {
     // On a full disk, the command may be the one that makes room.
     if (failure.fault() != Fault::ioError) throw;
@@ -144,7 +197,7 @@ Task<CommandId> Tracker::begin(call::SessionContext& session, CommandStart start
                    fmt::format("This command leaves no evidence. {}", failure.what()));
   }
   const CommandId id{++commands_};
-  running_.try_emplace(id, session, std::move(start), std::move(seen));
+  running_.try_emplace(id, session, std::move(start), std::move(seen), std::move(noticed));
   co_return id;
 }
 
@@ -156,10 +209,11 @@ Task<CommandReport> Tracker::end(CommandId id, CommandEnd end) {
   try {
     {
       const ScopeExit logged([&] {
-        if (!command.start().background) UnfinishedCommand::remove(command.session().folder());
+        if (command.start().background || command.noticed()) return;
+        UnfinishedCommand::remove(command.session().folder());
       });
       co_await sweep();
-      report = co_await flush(command);
+      report = co_await flush(command, true);
     }
     if (!end.outcome.empty()) co_await recordEvidence(command, end);
   } catch (const Failure& failure) {
@@ -192,50 +246,6 @@ Task<> Tracker::catchUp(const call::SessionContext& session) {
   co_await sweep();
 }
 
-Task<> Tracker::recover(call::SessionContext& session) {
-  if (!UnfinishedCommand::isIn(session.folder())) co_return;
-  const async::Mutex::Guard guard = co_await mutex_.lock();
-  const auto isItsForeground = [&](const auto& command) {
-    return &command.second.session() == &session && !command.second.start().background;
-  };
-  if (std::any_of(running_.begin(), running_.end(), isItsForeground)) co_return;
-  try {
-    const UnfinishedCommand command = UnfinishedCommand::read(session.folder());
-    co_await logChangesSince(session, command);
-  } catch (const Failure& failure) {
-    session.notice(
-        call::Level::warning,
-        fmt::format("The interrupted command's changes are missing from review and undo. {}",
-                    failure.what()));
-  }
-  UnfinishedCommand::remove(session.folder());
-}
-
-Task<> Tracker::logChangesSince(call::SessionContext& session, const UnfinishedCommand& command) {
-  const History history = co_await History::load(session);
-  co_await sweep();
-  const Observed::KnownDigests known = [&](const std::string& path) {
-    return digestsIn(history, path);
-  };
-  const std::vector<LoggedChange> changes =
-      co_await async::offload([&] { return observed_.keepSince(command, known); });
-  if (!changes.empty()) {
-    session.record(events::FilesChanged{
-        .callId = command.callId, .origin = events::Origin::uncertain, .files = changes});
-    session.notice(call::Level::warning,
-                   "Files have changed since the interrupted command began. The session's diff "
-                   "lists them as uncertain, since some of the changes may be yours.");
-    warnNotKept(session, changes);
-  }
-  for (const auto& [root, manifest] : command.manifests) {
-    if (observed_.tracks(root)) continue;
-    session.notice(call::Level::warning,
-                   fmt::format("{} is not open, so what the interrupted command changed there is "
-                               "missing from review and undo.",
-                               root.native()));
-  }
-}
-
 bool Tracker::fits(const std::optional<workspace::Content>& content) const {
   return !content ||
          std::cmp_less_equal(content->bytes().size(), settings_.checkpointStoreBytes / 4);
@@ -251,11 +261,12 @@ Task<> Tracker::keepContents(const std::vector<edits::WrittenFile>& files) {
   });
 }
 
-Task<> Tracker::beforeWrite(call::SessionContext& /*session*/,
-                            const edits::WriteRequest& /*request*/,
+Task<> Tracker::beforeWrite(call::SessionContext& session, const edits::WriteRequest& request,
                             const std::vector<edits::WrittenFile>& planned) {
   async::Mutex::Guard guard = co_await mutex_.lock();
+  co_await recoverLocked(session);
   if (!running_.empty()) co_await sweep();
+  if (request.event.origin == events::Origin::patch) workingTurns_[session.id()] = session.turnId();
   co_await keepContents(planned);
   foldersOfWrite_ = missingFoldersOf(planned);
   writing_ = std::move(guard);
@@ -351,6 +362,8 @@ ChangesByPath Tracker::takeTurn(const call::SessionContext& session) {
 
 void Tracker::forget(const call::SessionContext& session) {
   turns_.erase(session.id());
+  workingTurns_.erase(session.id());
+  recovered_.erase(session.id());
   records_.forget(session);
 }
 

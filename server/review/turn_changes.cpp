@@ -38,15 +38,10 @@ void noteModes(ChangedFile& file, uint32_t before, uint32_t after) {
   file.afterMode = fmt::format("{:o}", after);
 }
 
-Listed listingOf(const NetChange& net, const std::vector<LoggedChange>& steps,
-                 std::string_view diff) {
-  Listed listed{
-      .file = {.path = net.path},
-      .change = {.path = net.path,
-                 .before = net.notKept ? steps.front().before : LoggedChange::Side::of(net.before),
-                 .after = net.notKept ? steps.back().after : LoggedChange::Side::of(net.after),
-                 .from = steps.front().from},
-      .empty = net.after && net.after->bytes().empty()};
+Listed listingOf(const NetChange& net, std::string_view diff) {
+  Listed listed{.file = {.path = net.path},
+                .change = net.logged(),
+                .empty = net.after && net.after->bytes().empty()};
   const LoggedChange& change = listed.change;
   if (!change.before.exists) listed.file.status = FileStatus::added;
   if (!change.after.exists) listed.file.status = FileStatus::deleted;
@@ -107,14 +102,15 @@ events::TurnChanges turnChangesOf(const ChangesByPath& turn, checkpoints::Store&
       ++changes.moreFiles;
       continue;
     }
-    const std::optional<NetChange> net = NetChange::of(steps, store);
+    std::optional<NetChange> net = NetChange::of(steps, store);
     if (!net) continue;
+    net->from = firstNameOf(turn, path);
     const std::string diff = net->view().diff;
     std::vector<size_t> lines = text.add(diff);
     if (listFull) {
       ++changes.moreFiles;
     } else {
-      listed.push_back(listingOf(*net, steps, diff));
+      listed.push_back(listingOf(*net, diff));
       listed.back().file.diffLines = std::move(lines);
     }
   }

@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
+#include "server/review/git_use.hpp"
+#include "server/review/restore.hpp"
 #include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
 
@@ -20,35 +23,6 @@ bool holdSame(const std::optional<Content>& a, const std::optional<Content>& b) 
 }
 
 [[noreturn]] void refuseStep(const std::string& reason) { throw Failure(Fault::conflict, reason); }
-
-/// What the file is to hold once the step is carried over to it. Throws `conflict`.
-std::optional<Content> carryOver(const NetChange& step, const FileState& file) {
-  const std::optional<Content>& now = file.content;
-  if (file.conflict) refuseStep("it has unsaved changes, and has also changed on disk");
-  if (!step.after) {
-    if (now && !holdSame(now, step.before)) refuseStep("it has been edited since");
-    if (file.dirty) refuseStep("it has unsaved changes");
-    return std::nullopt;
-  }
-  if (!now) {
-    if (step.before) refuseStep("it has been deleted since");
-    return step.after;
-  }
-
-  Content target = *step.after;
-  if (!holdSame(now, step.before) && !holdSame(now, step.after)) {
-    if (!step.before) refuseStep("another file has taken its place");
-    std::optional<std::string> merged;
-    if (!now->symlink && !step.before->symlink && !target.symlink) {
-      merged = workspace::mergeThreeWay(step.before->bytes(), target.bytes(), now->bytes());
-    }
-    if (!merged) refuseStep("a later edit overlaps the change");
-    target = Content(std::move(*merged));
-  }
-  const bool modeUntouched = step.before && step.before->mode == now->mode;
-  target.mode = modeUntouched && step.after->mode ? step.after->mode : now->mode;
-  return target;
-}
 
 bool isInTheWay(const std::set<std::string, std::less<>>& deleted, const std::string& path) {
   const auto below = deleted.lower_bound(path + '/');
@@ -93,24 +67,79 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
 
 }  // namespace
 
-Undo::Undo(edits::Files& files, checkpoints::Store& store, call::SessionContext& session,
-           Direction direction, Selection selection)
+std::optional<Content> carryOver(const NetChange& step, const FileState& file) {
+  const std::optional<Content>& now = file.content;
+  if (file.conflict) refuseStep("it has unsaved changes, and has also changed on disk");
+  if (!step.after) {
+    if (now && !holdSame(now, step.before)) refuseStep("it has been edited since");
+    if (file.dirty) refuseStep("it has unsaved changes");
+    return std::nullopt;
+  }
+  if (!now) {
+    if (step.before) refuseStep("it has been deleted since");
+    return step.after;
+  }
+
+  Content target = *step.after;
+  if (!holdSame(now, step.before) && !holdSame(now, step.after)) {
+    if (!step.before) refuseStep("another file has taken its place");
+    std::optional<std::string> merged;
+    if (!now->symlink && !step.before->symlink && !target.symlink) {
+      merged = workspace::mergeThreeWay(step.before->bytes(), target.bytes(), now->bytes());
+    }
+    if (!merged) refuseStep("a later edit overlaps the change");
+    target = Content(std::move(*merged));
+  }
+  const bool modeUntouched = step.before && step.before->mode == now->mode;
+  target.mode = modeUntouched && step.after->mode ? step.after->mode : now->mode;
+  return target;
+}
+
+Undo::Undo(edits::Files& files, checkpoints::Store& store, SealedStore& sealed,
+           call::SessionContext& session, Direction direction, Selection selection)
     : files_(files),
       store_(store),
+      sealed_(sealed),
       session_(session),
       direction_(direction),
-      selection_(std::move(selection)) {
-  std::set<std::string, std::less<>> deleted;
-  for (const NetChange& step : selection_.steps) {
-    if (!step.notKept && !step.after) deleted.insert(step.path);
+      selection_(std::move(selection)) {}
+
+void Undo::refuse(const NetChange& step, std::string reason) {
+  conflicts_.emplace(step.path, std::move(reason));
+  missing_.add(step);
+}
+
+bool Undo::holdBack(const NetChange& step) {
+  const std::optional<std::string> missing = missing_.heldBy(step, selection_.wholeTurn);
+  if (missing) refuse(step, MissingContent::reasonToStay(*missing));
+  return missing.has_value();
+}
+
+Task<Undo::Steps> Undo::takeBlocked(Steps& steps) {
+  Names leaving;
+  for (const NetChange* step : steps) {
+    if (!step->logged().after.exists) leaving.insert(step->path);
   }
-  for (const NetChange& step : selection_.steps) {
-    if (step.notKept) {
-      total_.conflicts.push_back({step.path, *step.notKept});
+  const auto isFree = [&](const NetChange* step) {
+    return step->logged().before.exists || !isInTheWay(leaving, step->path);
+  };
+  const auto firstBlocked = std::stable_partition(steps.begin(), steps.end(), isFree);
+  const Steps candidates(firstBlocked, steps.end());
+  steps.erase(firstBlocked, steps.end());
+  // It must be known beforehand that the path will be clear, as what leaves may be the last copy.
+  Steps blocked;
+  for (const NetChange* step : candidates) {
+    const std::optional<workspace::RootedPath> path =
+        files_.roots().locate(files_.roots().paths().front() / step->path);
+    const bool taken =
+        co_await async::offload([&] { return path && holdsOtherFiles(*path, leaving); });
+    if (taken) {
+      refuse(*step, "a folder with other files has taken its place");
     } else {
-      (!step.before && isInTheWay(deleted, step.path) ? second_ : first_).push_back(&step);
+      blocked.push_back(step);
     }
   }
+  co_return blocked;
 }
 
 Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
@@ -123,80 +152,194 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
       if (path.name != step->path) refuseStep("a folder on its path is now a link");
       const FileState file = co_await files_.reader.state(path, stop);
       const auto target = co_await async::offload([&] { return carryOver(*step, file); });
-      plan.done.push_back(step);
-      if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content)) continue;
-      if (const auto stamp = tree::Stamp::of(path.absolute());
-          target && stamp && stamp->links > 1) {
-        // Writing one of a file's names restores them all.
-        if (!writtenInPlace.emplace(stamp->inode, target->digest()).second) continue;
+      const std::optional<tree::Stamp> stamp = tree::Stamp::of(path.absolute());
+      // Writing one of a file's names restores them all.
+      if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content) ||
+          (target && stamp && stamp->links > 1 &&
+           !writtenInPlace.emplace(stamp->inode, target->digest()).second)) {
+        plan.needless.push_back(step);
+      } else {
+        plan.writes.push_back(
+            {step, {path, file.digest(), target}, {step->path, file.content, target}});
       }
-      plan.writes.push_back({path, file.digest(), target});
-      plan.effects.push_back({step->path, file.content, target});
     } catch (const Failure& failure) {
       if (failure.fault() == Fault::cancelled) throw;
-      plan.conflicts.push_back({step->path, failure.what()});
+      refuse(*step, failure.what());
     }
+  }
+  // A file that stays may be the reason for another to stay.
+  for (size_t held = 1; held > 0;) {
+    held = std::erase_if(plan.writes, [&](const Write& write) { return holdBack(*write.step); });
   }
   co_return plan;
 }
 
-void Undo::adopt(Plan plan) {
-  for (NetChange& effect : plan.effects) total_.effects.push_back(std::move(effect));
-  for (UndoResult::Conflict& conflict : plan.conflicts) {
-    total_.conflicts.push_back(std::move(conflict));
-  }
-  total_.done.insert(total_.done.end(), plan.done.begin(), plan.done.end());
+Task<bool> Undo::refuseStuck(const Plan& plan) {
+  std::vector<std::pair<const NetChange*, std::string>> stuck;
+  co_await async::offload([&] {
+    for (const Write& write : plan.writes) {
+      if (auto reason = whyStuck(write.change.path)) stuck.emplace_back(write.step, *reason);
+    }
+  });
+  for (auto& [step, reason] : stuck) refuse(*step, std::move(reason));
+  co_return !stuck.empty();
 }
 
-Task<> Undo::perform(const Steps& steps, std::stop_token stop) {
+Task<> Undo::writeBatch(Steps steps, std::stop_token stop) {
   // A keystroke between the plan and the write makes it stale, and a new plan merges it.
   constexpr int attempts = 10;
   const bool undo = direction_ == Direction::undo;
   for (int attempt = 1;; ++attempt) {
+    std::erase_if(steps, [&](const NetChange* step) { return conflicts_.contains(step->path); });
     Plan planned = co_await plan(steps, stop);
-    edits::WriteRequest request{.changes = std::move(planned.writes),
-                                .event = {.origin = events::Origin::undo,
+    edits::WriteRequest request{.event = {.origin = events::Origin::undo,
                                           .action = direction_,
                                           .uncertain = selection_.uncertain},
                                 .label = undo ? "Lockstep: undo" : "Lockstep: redo"};
+    request.changes.reserve(planned.writes.size());
+    for (const Write& write : planned.writes) request.changes.push_back(write.change);
+    std::exception_ptr error;
     try {
-      if (!request.changes.empty())
+      if (!dryRun_ && !request.changes.empty()) {
         co_await files_.writer.write(session_, std::move(request), stop);
-      adopt(std::move(planned));
-      co_return;
+      }
     } catch (const Failure& failure) {
       const bool raced = failure.fault() == Fault::stale || failure.fault() == Fault::exists;
-      if (!raced || attempt == attempts) throw;
+      if (attempt == attempts || (!raced && failure.fault() != Fault::ioError)) throw;
+      if (raced) continue;
+      error = std::current_exception();
     }
+    if (error) {
+      const bool explained = co_await refuseStuck(planned);
+      if (!explained) std::rethrow_exception(error);
+      continue;
+    }
+    for (Write& write : planned.writes) {
+      done_.push_back(write.step);
+      effects_.push_back(std::move(write.effect));
+    }
+    needless_.insert(needless_.end(), planned.needless.begin(), planned.needless.end());
+    co_return;
   }
 }
 
-void Undo::removeEmptied(const std::set<std::string>& createdFolders) const {
-  std::set<std::string, std::less<>> returning;
-  for (const NetChange* step : second_) returning.insert(step->path);
-  for (const NetChange& effect : total_.effects) {
-    if (effect.after) continue;
+Task<> Undo::write(Steps steps, std::stop_token stop) {
+  // One write holds all of its files in memory, several times over.
+  constexpr size_t mostAtOnce = 500;
+  if (steps.size() > mostAtOnce) {
+    const auto rank = [](const NetChange* step) { return !step->before ? 0 : step->after ? 1 : 2; };
+    std::ranges::stable_sort(steps, {}, rank);
+  }
+  for (size_t first = 0; first < steps.size(); first += mostAtOnce) {
+    const auto part = std::span(steps).subspan(first, std::min(mostAtOnce, steps.size() - first));
+    Steps batch(part.begin(), part.end());
+    co_await writeBatch(std::move(batch), stop);
+  }
+}
+
+/// A change that is gone already is used up, unless git has put it aside and may bring it back.
+Task<> Undo::settleNeedless() {
+  Steps aside;
+  const workspace::Roots roots = files_.roots();
+  const auto findAside = [&] {
+    std::map<Path, std::optional<int64_t>> checkouts;
+    Steps absent;
+    for (const NetChange* step : needless_) {
+      const std::optional<workspace::RootedPath> path =
+          roots.locate(roots.paths().front() / step->path);
+      if (!path) continue;
+      if (!checkouts.contains(path->root)) checkouts[path->root] = lastCheckoutIn(path->root);
+      const std::optional<int64_t> time = checkouts[path->root];
+      if (!time) continue;
+      const std::chrono::sys_seconds justAfter{std::chrono::seconds(*time + 1)};
+      if (events::formatTime(justAfter) <= selection_.since) continue;
+      const std::optional<tree::Stamp> stamp = tree::Stamp::of(path->absolute());
+      if (!stamp) {
+        absent.push_back(step);
+      } else if (stamp->changed / 1'000'000'000 <= *time + 1) {
+        aside.push_back(step);
+      }
+    }
+    if (!aside.empty() || effects_.empty()) aside.insert(aside.end(), absent.begin(), absent.end());
+  };
+  if (selection_.wholeTurn && !needless_.empty()) co_await async::offload(findAside);
+  for (const NetChange* step : aside) {
+    conflicts_.emplace(step->path,
+                       "git has taken the change out, by a stash, a checkout or a reset. Bring it "
+                       "back first, or undo this file by its path to give it up");
+  }
+  for (const NetChange* step : std::exchange(needless_, {})) {
+    if (!conflicts_.contains(step->path)) done_.push_back(step);
+  }
+}
+
+void Undo::removeEmptied(const std::set<std::string>& createdFolders, const Steps& blocked) const {
+  Names returning;
+  for (const NetChange* step : blocked) returning.insert(step->path);
+  Names folders(selection_.leavingFolders.begin(), selection_.leavingFolders.end());
+  for (const NetChange& effect : effects_) {
+    if (effect.logged().after.exists) continue;
     for (auto folder = tree::parentPath(effect.path); !folder.empty();
          folder = tree::parentPath(folder)) {
       const std::string name(folder);
       const bool wanted =
-          createdFolders.contains(name) || returning.contains(name) || isInTheWay(returning, name);
-      const auto path = files_.roots().locate(files_.roots().paths().front() / name);
-      if (!wanted || !path || path->relative.empty() ||
-          !tree::removeEmptyFolder(path->root, path->relative)) {
-        break;
-      }
+          (createdFolders.contains(name) && !selection_.returningFolders.contains(name)) ||
+          returning.contains(name) || isInTheWay(returning, name);
+      if (!wanted || !folders.insert(name).second) break;
     }
+  }
+  for (auto name = folders.rbegin(); name != folders.rend(); ++name) {
+    const auto path = files_.roots().locate(files_.roots().paths().front() / *name);
+    if (path && !path->relative.empty()) tree::removeEmptyFolder(path->root, path->relative);
   }
 }
 
+Task<> Undo::run(const std::set<std::string>& createdFolders, std::stop_token stop) {
+  Steps steps;
+  for (const NetChange& step : selection_.steps) {
+    if (step.notKept) {
+      refuse(step, *step.notKept);
+    } else {
+      steps.push_back(&step);
+    }
+  }
+  if (steps.empty()) co_return;
+  const workspace::Roots roots = files_.roots();
+  const auto addFolders = [&] { makeFolders(roots, selection_.returningFolders, foldersMade_); };
+  const bool addsFolders = !dryRun_ && !selection_.returningFolders.empty();
+
+  Steps blocked = co_await takeBlocked(steps);
+  if (addsFolders) co_await async::offload(addFolders);
+  co_await moveBack(steps, stop);
+  co_await restoreUnseen(steps, false);
+  Steps unseen;
+  std::ranges::copy_if(steps, std::back_inserter(unseen),
+                       [](auto* step) { return !!step->unseen; });
+  std::erase_if(steps, [](const NetChange* step) { return !!step->unseen; });
+  co_await write(std::move(steps), stop);
+  co_await restoreUnseen(unseen, true);
+  if (dryRun_) {
+    for (const NetChange* step : blocked) effects_.push_back(*step);
+    co_return;
+  }
+  removeEmptied(createdFolders, blocked);
+  if (blocked.empty()) co_return;
+  if (addsFolders) co_await async::offload(addFolders);
+  co_await restoreUnseen(blocked, false);
+  co_await write(std::move(blocked), stop);
+}
+
 Task<UndoResult> Undo::result() {
-  UndoResult result{.conflicts = total_.conflicts};
+  co_await settleNeedless();
+  UndoResult result;
   if (!selection_.turnId.empty()) result.turnId = selection_.turnId;
+  for (const auto& [path, reason] : conflicts_) result.conflicts.push_back({path, reason});
   co_await async::offload([&] {
+    std::ranges::stable_sort(effects_, {}, &NetChange::path);
     DiffText diff;
-    for (const NetChange& effect : total_.effects) {
-      result.files.push_back(effect.path);
+    for (const NetChange& effect : effects_) {
+      if (result.files.empty() || result.files.back() != effect.path)
+        result.files.push_back(effect.path);
       diff.add(effect);
     }
     result.diff = diff.finish();
@@ -205,22 +348,29 @@ Task<UndoResult> Undo::result() {
 }
 
 Task<UndoResult> Undo::preview(std::stop_token stop) {
-  adopt(co_await plan(first_, stop));
-  for (const NetChange* step : second_) total_.effects.push_back(*step);
+  dryRun_ = true;
+  const std::set<std::string> noFolders;
+  co_await run(noFolders, stop);
   co_return co_await result();
 }
 
 Task<UndoResult> Undo::apply(const std::set<std::string>& createdFolders, std::stop_token stop) {
   if (selection_.steps.empty()) co_return co_await result();
-  co_await perform(first_, stop);
-  removeEmptied(createdFolders);
-  // The first write stands whatever becomes of the second, so it must be recorded.
+  // What has been done stands whatever becomes of the rest, so it must be recorded.
   UndoResult outcome;
+  bool finished = false;
+  const auto runToEnd = [&]() -> Task<> {
+    co_await run(createdFolders, stop);
+    finished = true;
+  };
   const auto recordOutcome = [&]() -> Task<> {
+    setFolderModes(files_.roots(), foldersMade_);
+    if (!finished && done_.empty()) co_return;
+    logUnwritten();
     outcome = co_await result();
     co_await record(outcome);
   };
-  co_await async::finally(perform(second_, stop), recordOutcome());
+  co_await async::finally(runToEnd(), recordOutcome());
   co_return outcome;
 }
 
@@ -235,7 +385,7 @@ Task<> Undo::record(const UndoResult& result) {
     undone.reasons[conflict.path] = conflict.reason;
   }
   co_await async::offload([&] {
-    for (const NetChange* step : total_.done) undone.steps.push_back(step->keep(store_));
+    for (const NetChange* step : done_) undone.steps.push_back(step->keep(store_));
   });
   session_.record(std::move(undone));
 }

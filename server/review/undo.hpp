@@ -1,22 +1,26 @@
 #pragma once
 
+#include <deque>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
 #include "server/edits/files.hpp"
+#include "server/review/missing_content.hpp"
+#include "server/review/sealed_store.hpp"
 #include "server/review/selection.hpp"
 
 namespace lockstep::review {
 
 using events::Direction;
 
-/// Carries a selection over to the files as they are now, through the one write path.
+/// Carries a selection over to the files as they are now. Moves go back first, then content comes
+/// back, and only then is anything removed, so that no failure on the way leaves less than before.
 class Undo {
  public:
-  Undo(edits::Files& files, checkpoints::Store& store, call::SessionContext& session,
-       Direction direction, Selection selection);
+  Undo(edits::Files& files, checkpoints::Store& store, SealedStore& sealed,
+       call::SessionContext& session, Direction direction, Selection selection);
 
   Task<UndoResult> preview(std::stop_token stop);
   /// Removes those of `createdFolders` that it leaves empty.
@@ -24,32 +28,68 @@ class Undo {
 
  private:
   using Steps = std::vector<const NetChange*>;
+  using Names = std::set<std::string, std::less<>>;
 
-  struct Plan {
-    std::vector<edits::FileChange> writes;
-    /// The same as `writes`, from what each file holds now.
-    std::vector<NetChange> effects;
-    /// Those that are written, and those that need not be.
-    Steps done;
-    std::vector<UndoResult::Conflict> conflicts;
+  /// A step that needs a write.
+  struct Write {
+    const NetChange* step;
+    edits::FileChange change;
+    /// From what the file holds now.
+    NetChange effect;
   };
 
+  struct Plan {
+    std::vector<Write> writes;
+    /// Those whose file is as they want it already.
+    Steps needless;
+  };
+
+  Task<> run(const std::set<std::string>& createdFolders, std::stop_token stop);
+  void refuse(const NetChange& step, std::string reason);
+  /// Refuses the step if it would destroy what may be the last copy of a file.
+  bool holdBack(const NetChange& step);
+  /// Takes out the steps that must wait until others have cleared their path.
+  Task<Steps> takeBlocked(Steps& steps);
   Task<Plan> plan(const Steps& steps, std::stop_token stop);
-  Task<> perform(const Steps& steps, std::stop_token stop);
-  void adopt(Plan plan);
-  void removeEmptied(const std::set<std::string>& createdFolders) const;
+  Task<> write(Steps steps, std::stop_token stop);
+  Task<> writeBatch(Steps steps, std::stop_token stop);
+  /// Refuses the writes that cannot succeed now. False if there are none.
+  Task<bool> refuseStuck(const Plan& plan);
+  Task<> settleNeedless();
+  void removeEmptied(const std::set<std::string>& createdFolders, const Steps& blocked) const;
   Task<UndoResult> result();
   Task<> record(const UndoResult& result);
 
+  /// These are in undo_unwritten.cpp. Each takes the steps that it deals with out of the list.
+  Task<> moveBack(Steps& steps, std::stop_token stop);
+  /// False if it has to be done by content.
+  Task<bool> moveBack(const NetChange& leaving, const NetChange& returning, Steps& edits,
+                      std::stop_token stop);
+  Task<> restoreUnseen(Steps& steps, bool removals);
+  void logUnwritten();
+
   edits::Files& files_;
   checkpoints::Store& store_;
+  SealedStore& sealed_;
   call::SessionContext& session_;
   Direction direction_;
   Selection selection_;
-  Steps first_;
-  /// Files that come back where the first steps clear a folder or a file away.
-  Steps second_;
-  Plan total_;
+  bool dryRun_ = false;
+  MissingContent missing_{selection_.steps};
+  /// The two halves of a step whose file was both moved and edited.
+  std::deque<NetChange> halves_;
+
+  Steps done_;
+  Steps needless_;
+  std::vector<NetChange> effects_;
+  std::map<std::string, std::string> conflicts_;
+  /// Done beside the write path, and not yet logged.
+  std::vector<LoggedChange> unwritten_;
+  std::map<std::string, uint32_t> foldersMade_;
 };
+
+/// What the file is to hold once the step is carried over to it. Throws `conflict`. It blocks.
+std::optional<workspace::Content> carryOver(const NetChange& step,
+                                            const workspace::FileState& file);
 
 }  // namespace lockstep::review

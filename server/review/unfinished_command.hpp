@@ -8,7 +8,8 @@
 
 namespace lockstep::review {
 
-/// A note in the session's folder for as long as a foreground command runs. If the server is
+/// A note in the session's folder for as long as a foreground command runs without notices.
+/// If the server is
 /// killed, the next one finds it. It is not synced, so a power cut may lose it.
 struct UnfinishedCommand {
   std::string callId;

@@ -4,10 +4,29 @@ import contextlib
 import os
 import stat
 import subprocess
+import sys
 import time
 
 TEN = "".join(f"line {n}\n" for n in range(1, 11))
 LONG = "".join(f"line {n}\n" for n in range(1, 41))
+# Runs a program under a seccomp filter that allows everything. It has a listener, as a container's
+# may, and the kernel gives no second one.
+LISTENER = """import ctypes, os, sys
+if sys.platform == "linux":
+    libc, allow = ctypes.CDLL(None), ctypes.c_uint64(0x7fff0000_00000006)
+    seccomp = ctypes.CDLL("libseccomp.so.2").seccomp_syscall_resolve_name(b"seccomp")
+    libc.prctl(38, 1, 0, 0, 0)
+    listener = libc.syscall(seccomp, 1, 8, (ctypes.c_uint64 * 2)(1, ctypes.addressof(allow)))
+    os.set_inheritable(listener, True)
+os.execv(sys.argv[1], sys.argv[1:])
+"""
+
+
+def without_notices(serve, settings=None, **options):
+    """A server that has only timing to tell whose a change is."""
+    server = serve(settings, prefix=[sys.executable, "-Ic", LISTENER], **options)
+    assert not server.request("sandbox/status")["fileNotices"]
+    return server
 
 
 def write(root, files):
@@ -112,6 +131,17 @@ def close_gate(root):
     write(root, {"gate/.gitignore": "*\n"})
     for name in ("up", "go"):
         (root / "gate" / name).unlink(missing_ok=True)
+
+
+def kill_during(server, command, condition=lambda: True):
+    """Kills the server once the command has run and the condition holds. Returns the session."""
+    close_gate(server.root)
+    session = server.session
+    server.start_call("run_command", command=gated(command, ":"))
+    until(lambda: (server.root / "gate/up").exists() and condition())
+    server.process.kill()
+    server.process.wait()
+    return session
 
 
 @contextlib.contextmanager

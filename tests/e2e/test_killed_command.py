@@ -1,25 +1,15 @@
-"""What a command changed before the server was killed is found when the session is loaded."""
+"""Without file notices, what a command changed before the server was killed is found on loading."""
 
 import shutil
 
 import pytest
-from review_support import (TEN, changed, close_gate, commit, edit, gated, git, run, snapshot,
-                            stored, undo, until, write)
-
-
-def kill_during(server, command):
-    close_gate(server.root)
-    session = server.session
-    server.start_call("run_command", command=gated(command, ":"))
-    until((server.root / "gate/up").exists)
-    server.process.kill()
-    server.process.wait()
-    return session
+from review_support import (TEN, changed, commit, edit, git, kill_during, run, snapshot, stored,
+                            undo, without_notices, write)
 
 
 def load(serve, session):
     """The new server, and the files that the log calls uncertain."""
-    server = serve()
+    server = without_notices(serve)
     events = server.load(session)
     return server, {file["path"]: file for event in events if event["type"] == "files.changed"
                     and event["data"]["origin"] == "uncertain" for file in event["data"]["files"]}
@@ -34,7 +24,7 @@ def test_what_git_or_the_store_has_can_be_undone(serve, workspace, cli):
     (workspace / "a").chmod(0o600)
     (workspace / "link").symlink_to("same")
     commit(workspace)
-    server = serve()
+    server = without_notices(serve)
     edit(server, "patched", ("line 5", "line five"))
     run(server, "echo earlier > earlier")
     write(workspace, {"script": "true\n", "later": "committed later\n"})
@@ -49,6 +39,7 @@ def test_what_git_or_the_store_has_can_be_undone(serve, workspace, cli):
     names = ["a", "d/b", "earlier", "later", "link", "new", "patched", "script"]
     assert list(files) == names and not any("notKept" in file for file in files.values())
     assert [file["path"] for file in server.ask("session/diff")["uncertain"]] == names
+    assert undo(server) == ([], names)
     for name in names:
         assert undo(server, path=name) == ([name], [])
     shutil.rmtree(workspace / "gate")
@@ -65,7 +56,7 @@ def test_what_git_or_the_store_has_can_be_undone(serve, workspace, cli):
 def test_what_is_lost_is_named_and_left_alone(serve, workspace, state):
     write(workspace, {"gone": "g\n", "grown": "1\n", "unseen": "mine\n", ".env": "A=1\n",
                       ".ignore": "unseen\n"})
-    session = kill_during(serve(), "rm gone .ignore; echo 2 >> grown; echo n > new")
+    session = kill_during(without_notices(serve), "rm gone .ignore; echo 2 >> grown; echo n > new")
     write(workspace, {".env": "A=fake-secret\n"})
 
     server, files = load(serve, session)
@@ -81,7 +72,7 @@ def test_what_is_lost_is_named_and_left_alone(serve, workspace, state):
 
 
 def test_a_command_that_ended_is_not_blamed_for_later_changes(serve, workspace):
-    server = serve()
+    server = without_notices(serve)
     run(server, "echo a > a")
     server.process.kill()
     server.process.wait()
@@ -93,7 +84,7 @@ def test_a_command_that_ended_is_not_blamed_for_later_changes(serve, workspace):
 
 @pytest.mark.parametrize("fault", ["cut short", "newer", "pruned"])
 def test_the_session_loads_even_if_the_earlier_state_cannot_be_read(serve, state, fault):
-    session = kill_during(serve(), "echo a > a")
+    session = kill_during(without_notices(serve), "echo a > a")
     note = state / "sessions" / session / "unfinished-command"
     if fault == "pruned":
         shutil.rmtree(state / "checkpoints/objects")

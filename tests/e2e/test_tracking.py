@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 from review_support import (LONG, TEN, changed, changed_lines, close_gate, commit, diffs, during,
-                            edit, gated, git, run, snapshot, stored, undo, until, write)
+                            edit, gated, git, run, snapshot, stored, undo, until, without_notices,
+                            write)
 
 
 def sha(text):
@@ -122,7 +123,7 @@ def test_line_endings_that_git_converts_come_back(serve, workspace):
                       "m2.bin": bytes(17 << 20), "y.txt": b"one\r\ntwo\r\n",
                       "z.txt": b"one\r\nmixed\n"})
     commit(workspace)
-    server = serve()
+    server = without_notices(serve)
     run(server, "rm *.txt")
     assert "z.txt" in server.data("notice")[-1]["message"]
     assert undo(server) == (["a.txt", "y.txt"], ["z.txt"])
@@ -190,9 +191,19 @@ def test_the_store_stays_within_its_limit(serve, state):
     assert "pruned" in diffs(server, turnId=turns[0])["data.bin"]["notKept"]
 
 
+def test_large_content_is_pruned_before_small_and_the_user_is_told(serve, workspace):
+    write(workspace, {"source.c": "the only copy\n"})
+    server = serve({"checkpoints": {"maxStoreMb": 1}})
+    first = run(server, "rm source.c")
+    for _ in range(9):
+        run(server, "head -c 150000 /dev/urandom > program")
+    assert "large files first" in server.data("notice")[0]["message"]
+    assert undo(server, turnId=first) == (["source.c"], [])
+
+
 def test_a_workspace_larger_than_the_store_leaves_room_for_changes(serve, workspace):
     write(workspace, {f"{n:03}.txt": "x" * 8192 for n in range(100)})
-    server = serve({"checkpoints": {"maxStoreMb": 1}})
+    server = without_notices(serve, {"checkpoints": {"maxStoreMb": 1}})
     run(server, "echo more | tee -a 000.txt 099.txt")
     result = server.ask("session/undo")
     assert result["files"] == ["000.txt"]
@@ -242,7 +253,7 @@ def steps_of_a_save(server, buffer):
                                    "change, move aside, write, didSave"])
 def test_a_save_is_the_users_at_whatever_step_it_is_caught(serve, workspace, order):
     write(workspace, {"a.txt": TEN})
-    server = serve()
+    server = without_notices(serve)
     buffer = server.editor.open("a.txt")
     steps = steps_of_a_save(server, buffer)
     run(server, "true")
@@ -260,7 +271,7 @@ def test_a_save_is_the_users_at_whatever_step_it_is_caught(serve, workspace, ord
                                    "write, look, rewrite, look, change, didSave"])
 def test_a_save_stays_the_users_when_the_command_rewrites_the_file(serve, workspace, order):
     write(workspace, {"a.txt": TEN})
-    server = serve()
+    server = without_notices(serve)
     buffer = server.editor.open("a.txt")
     steps = steps_of_a_save(server, buffer)
     run(server, "true")
@@ -344,7 +355,7 @@ def test_another_sessions_patch_is_not_the_commands(serve, workspace):
 def test_a_change_while_only_background_commands_run_is_uncertain(serve, workspace):
     write(workspace, {"a.txt": TEN})
     close_gate(workspace)
-    server = serve()
+    server = without_notices(serve)
     server.call("run_command", command=gated(":", "echo x > late.txt"), background=True)
     edit(server, "a.txt", ("line 2\n", "two\n"))
     (workspace / "gate/go").touch()
@@ -355,7 +366,7 @@ def test_a_change_while_only_background_commands_run_is_uncertain(serve, workspa
     assert [file["path"] for file in result["files"]] == ["a.txt"]
     assert [file["path"] for file in result["uncertain"]] == ["late.txt"]
     assert undo(server) == (["a.txt"], [])
-    assert undo(server) == ([], [])
+    assert undo(server) == ([], ["late.txt"])
     assert undo(server, path="late.txt") == (["late.txt"], [])
     assert server.ask("session/diff") == {"files": [], "uncertain": []}
 
@@ -369,12 +380,13 @@ def test_a_change_while_head_moves_outside_is_uncertain(serve, workspace, words)
     git(workspace, "commit", "-qam", "Main")
     if "stash" in words:
         write(workspace, {"a.txt": "unfinished\n"})
-    server = serve()
+    server = without_notices(serve)
+    run(server, "touch earlier")
     with during(server):
         git(workspace, *words.split())
-    assert (changed(server), changed(server, "uncertain")) == ([], ["a.txt"])
+    assert (changed(server), changed(server, "uncertain")) == (["earlier"], ["a.txt"])
     assert server.data("turn.finished")[-1]["diff"] == ""
-    assert undo(server) == ([], [])
+    assert undo(server) == ([], ["a.txt"])
 
 
 def test_a_commands_own_checkout_is_its_change(serve, workspace):

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 from harness.provider import Call
 from harness.rpc import RpcError
-from review_support import (LONG, TEN, changed_lines, commit, diffs, during, edit, redo, run,
-                            snapshot, undo, write)
+from review_support import (LONG, TEN, changed_lines, commit, diffs, during, edit, git, redo, run,
+                            snapshot, undo, without_notices, write)
 
 FORMATTER = """import pathlib
 for path in pathlib.Path("src").rglob("*.c"):
@@ -185,6 +185,46 @@ def test_a_turn_that_the_user_has_reverted_by_hand_is_used_up_by_one_undo(serve,
     assert undo(server) == ([], [])
     assert list(diffs(server)) == ["a.txt"]
     assert undo(server) == (["a.txt"], [])
+
+
+@pytest.mark.parametrize("stash", [["stash"], ["stash", "-u"]])
+def test_a_stash_never_uses_a_turn_up(serve, workspace, stash):
+    write(workspace, {"a.txt": "0\n", "b.txt": "0\n"})
+    server = serve()
+    run(server, "echo 1 > a.txt")
+    commit(workspace)
+    run(server, "echo 1 > b.txt" if stash == ["stash"] else "echo 1 > new.txt")
+    [name] = diffs(server).keys() - {"a.txt"}
+    git(workspace, *stash)
+    for _ in range(2):
+        result = server.ask("session/undo")
+        assert result["files"] == [] and "stash" in result["reasons"][name]
+    git(workspace, "stash", "pop")
+    assert undo(server) == ([name], [])
+
+
+@pytest.mark.parametrize("notices", [True, False])
+@pytest.mark.parametrize("commands", [["gzip big"], ["gzip -k big", "rm big"]])
+def test_the_archive_of_a_file_that_was_not_kept_stays(serve, workspace, commands, notices):
+    write(workspace, {"big": bytes(2 << 20)})
+    settings = {"checkpoints": {"maxFileMb": 1}}
+    server = serve(settings) if notices else without_notices(serve, settings)
+    for command in ["touch earlier", *commands]:
+        run(server, command)
+    assert [name for _ in commands for name in undo(server)[1]] == ["big", "big.gz"]
+    assert undo(server, path="big.gz")[0] == []
+    assert undo(server) == (["earlier"], [])
+    assert list(snapshot(workspace)) == ["big.gz"]
+
+
+def test_without_notices_a_move_is_known_by_its_content(serve, workspace):
+    write(workspace, {"a.py": TEN})
+    server = without_notices(serve)
+    run(server, "mv a.py b.py")
+    write(workspace, {"a.py": "another\n"})
+    assert undo(server) == ([], ["a.py", "b.py"])
+    (workspace / "a.py").unlink()
+    assert undo(server, path="b.py") == (["a.py", "b.py"], [])
 
 
 def test_edits_that_overlap_between_two_changes_are_not_lost(serve, workspace, provider):

@@ -10,6 +10,7 @@
 #include "server/audit/account.hpp"
 #include "server/audit/trail.hpp"
 #include "server/model/encoder.hpp"
+#include "server/review/command_journal.hpp"
 #include "server/review/history.hpp"
 #include "server/session/old_logs.hpp"
 #include "server/tools/tools.hpp"
@@ -63,6 +64,7 @@ void log(std::string_view input) {
   if (format == "log") readLog(logOf(first, second));
   if (format == "export") readExport(std::string(first) + logOf(second, third));
   if (format == "manifest") readManifest(first);
+  if (format == "journal") review::CommandJournal::decode(first);
   if (format == "intent") readIntent(first);
 }
 

@@ -84,13 +84,16 @@ void Store::put(const std::string& digest, std::string_view bytes) {
 
 std::optional<std::string> Store::keep(const Version& version) {
   const std::optional<std::string> bytes = version.read();
-  if (!bytes) return std::nullopt;
-  std::string digest = digestOf(*bytes);
+  return bytes ? std::optional(keep(version, *bytes)) : std::nullopt;
+}
+
+std::string Store::keep(const Version& version, std::string_view bytes) {
+  std::string digest = digestOf(bytes);
   if (version.repository &&
       version.repository->workTree().native().find('\n') == std::string::npos) {
     refer(digest, version);
   } else {
-    put(digest, *bytes);
+    put(digest, bytes);
   }
   return digest;
 }
@@ -153,7 +156,7 @@ void Store::prune() {
   writeAll(file.get(), fmt::format("{:020}\n", usage), "the checkpoint store's usage");
 }
 
-uint64_t Store::evictDownTo(uint64_t target) const {
+uint64_t Store::evictDownTo(uint64_t target) {
   const std::optional<tree::Folder> folder = tree::Folder::open(objects(), "");
   if (!folder) return 0;
   std::vector<std::pair<tree::Stamp, std::string>> files;
@@ -166,11 +169,36 @@ uint64_t Store::evictDownTo(uint64_t target) const {
   }
   std::sort(files.begin(), files.end(),
             [](const auto& a, const auto& b) { return a.first.modified < b.first.modified; });
+  const uint64_t before = usage;
+  const auto evict = [&](const tree::Stamp& stamp, const std::string& name) {
+    const uint64_t freed =
+        ::unlink((objects() / name).c_str()) == 0 ? inWholeBlocks(stamp.size) : 0;
+    usage -= freed;
+    return freed;
+  };
+  // Large files are mostly built, and small ones written by hand. The newest half of the store's
+  // worth is spared, since the last command's undo may need it.
+  const uint64_t large = std::clamp(limit_ / 64, uint64_t{16} << 10, uint64_t{1} << 20);
+  uint64_t largeUsage = 0;
+  for (const auto& [stamp, name] : files) {
+    if (stamp.size > large) largeUsage += inWholeBlocks(stamp.size);
+  }
+  for (const auto& [stamp, name] : files) {
+    if (usage <= target || largeUsage <= limit_ / 2) break;
+    if (stamp.size > large) largeUsage -= evict(stamp, name);
+  }
   for (const auto& [stamp, name] : files) {
     if (usage <= target) break;
-    if (::unlink((objects() / name).c_str()) == 0) usage -= inWholeBlocks(stamp.size);
+    evict(stamp, name);
   }
+  const std::lock_guard lock(mutex_);
+  pruned_ += before - usage;
   return usage;
+}
+
+uint64_t Store::takePruned() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(pruned_, 0);
 }
 
 bool Store::needsSync() const {

@@ -26,14 +26,18 @@ class Store {
   void put(const std::string& digest, std::string_view bytes);
   /// The digest, or nothing if the version's bytes cannot be had.
   std::optional<std::string> keep(const Version& version);
+  /// The same, for a version whose bytes are in hand.
+  std::string keep(const Version& version, std::string_view bytes);
   /// Whether it has the content or a reference to it, which then counts as recently used.
   bool has(const std::string& digest);
 
   /// Nothing if it was never kept, has been pruned, or no longer matches its digest.
   std::optional<std::string> get(const std::string& digest);
 
-  /// Removes what was least recently used, if the store is over its limit.
+  /// If the store is over its limit, removes what was least recently used, large files first.
   void prune();
+  /// How many bytes have been pruned since the last call.
+  uint64_t takePruned();
   /// Makes what was put durable.
   void sync();
   bool needsSync() const;
@@ -43,7 +47,7 @@ class Store {
   void wrote(const Path& file, uint64_t size);
   void refer(const std::string& digest, const Version& version);
   std::optional<std::string> follow(const std::string& digest);
-  uint64_t evictDownTo(uint64_t target) const;
+  uint64_t evictDownTo(uint64_t target);
   Path objects() const { return folder_ / "objects"; }
 
   Path folder_;
@@ -52,6 +56,7 @@ class Store {
   bool prepared_ = false;
   std::vector<Path> unsynced_;
   uint64_t uncounted_ = 0;
+  uint64_t pruned_ = 0;
   std::mutex gitMutex_;
   std::map<Path, std::shared_ptr<git::Repository>> repositories_;
 };

@@ -14,6 +14,7 @@ std::string_view explain(Loss loss) {
     case Loss::pruned: return "its checkpoint has been pruned, from the store or from git";
     case Loss::badName: return "its name is not valid UTF-8";
     case Loss::interrupted: return "its old content was lost when Lockstep was killed";
+    case Loss::tooMany: return "it has more changed ignored files than one command may keep";
   }
   return "";
 }

@@ -14,7 +14,7 @@ inline constexpr uint32_t fileType = 0100000;
 inline constexpr uint32_t linkMode = 0120000;
 inline constexpr uint32_t permissionBits = 07777;
 
-/// Why a file's bytes are not at hand.
+/// Why a file's bytes are not at hand. Journals hold these as numbers, so add at the end.
 enum class Loss : uint8_t {
   none,
   sensitive,
@@ -27,6 +27,7 @@ enum class Loss : uint8_t {
   pruned,
   badName,
   interrupted,
+  tooMany,
 };
 
 /// A clause for people, such as "it is too large".

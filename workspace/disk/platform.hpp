@@ -12,7 +12,7 @@ namespace lockstep::workspace {
 /// Swaps two entries of a folder atomically.
 int exchangeEntries(int folder, const std::string& first, const std::string& second);
 /// Fails with `EEXIST` rather than replace `to`.
-int renameExclusively(int folder, const std::string& from, const std::string& to);
+int renameExclusively(int folder, const std::string& from, int toFolder, const std::string& to);
 
 /// Whom a lease makes wait in `open` until it is released.
 enum class LeaseKind { none, againstWriters, againstAll };

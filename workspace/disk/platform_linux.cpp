@@ -19,8 +19,9 @@ namespace {
 
 constexpr const char* accessList = "system.posix_acl_access";
 
-int renameWith(int folder, const std::string& from, const std::string& to, unsigned flags) {
-  if (::renameat2(folder, from.c_str(), folder, to.c_str(), flags) == 0) return 0;
+int renameWith(int folder, const std::string& from, int toFolder, const std::string& to,
+               unsigned flags) {
+  if (::renameat2(folder, from.c_str(), toFolder, to.c_str(), flags) == 0) return 0;
   return errno == EINVAL || errno == ENOSYS ? ENOTSUP : errno;
 }
 
@@ -46,11 +47,11 @@ std::string sizedValue(const Get& get) {
 }  // namespace
 
 int exchangeEntries(int folder, const std::string& first, const std::string& second) {
-  return renameWith(folder, first, second, RENAME_EXCHANGE);
+  return renameWith(folder, first, folder, second, RENAME_EXCHANGE);
 }
 
-int renameExclusively(int folder, const std::string& from, const std::string& to) {
-  return renameWith(folder, from, to, RENAME_NOREPLACE);
+int renameExclusively(int folder, const std::string& from, int toFolder, const std::string& to) {
+  return renameWith(folder, from, toFolder, to, RENAME_NOREPLACE);
 }
 
 int setLease(int file, LeaseKind kind) {

@@ -9,19 +9,20 @@
 namespace lockstep::workspace {
 namespace {
 
-int renameWith(int folder, const std::string& from, const std::string& to, unsigned flags) {
-  if (::renameatx_np(folder, from.c_str(), folder, to.c_str(), flags) == 0) return 0;
+int renameWith(int folder, const std::string& from, int toFolder, const std::string& to,
+               unsigned flags) {
+  if (::renameatx_np(folder, from.c_str(), toFolder, to.c_str(), flags) == 0) return 0;
   return errno == EINVAL ? ENOTSUP : errno;
 }
 
 }  // namespace
 
 int exchangeEntries(int folder, const std::string& first, const std::string& second) {
-  return renameWith(folder, first, second, RENAME_SWAP);
+  return renameWith(folder, first, folder, second, RENAME_SWAP);
 }
 
-int renameExclusively(int folder, const std::string& from, const std::string& to) {
-  return renameWith(folder, from, to, RENAME_EXCL);
+int renameExclusively(int folder, const std::string& from, int toFolder, const std::string& to) {
+  return renameWith(folder, from, toFolder, to, RENAME_EXCL);
 }
 
 int setLease(int /*file*/, LeaseKind /*kind*/) { return ENOTSUP; }

@@ -246,7 +246,7 @@ void Slot::mendExchange() const {
 /// False if `to` exists or `from` does not.
 bool Slot::move(const std::string& from, const std::string& to) const {
   const int at = folder().fd();
-  int error = options_.exchange ? renameExclusively(at, from, to) : ENOTSUP;
+  int error = options_.exchange ? renameExclusively(at, from, at, to) : ENOTSUP;
   if (error == ENOTSUP) {
     if (inodeAt(to) != 0) return false;
     error = ::renameat(at, from.c_str(), at, to.c_str()) == 0 ? 0 : errno;

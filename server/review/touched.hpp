@@ -1,0 +1,66 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "sandbox/notices/notice.hpp"
+#include "server/events/logged_change.hpp"
+#include "workspace/checkpoints/version.hpp"
+
+/// What is known of the paths that a command has sent notices for. Paths here are absolute.
+namespace lockstep::review {
+
+/// One state of a file. Its bytes are in the store or sealed, unless `loss` says why not.
+struct KeptState {
+  events::LoggedChange::Side side;
+  checkpoints::Loss loss = checkpoints::Loss::none;
+};
+
+/// A stretch of a file's life in which only the command wrote it.
+struct Stretch {
+  KeptState before;
+  /// Nothing while the command may still be writing.
+  std::optional<KeptState> after;
+  /// Where it was moved from.
+  std::string from;
+  /// Someone else wrote the file within the stretch after all.
+  bool uncertain = false;
+};
+
+struct TouchedFile {
+  /// Oldest first, and never empty. A write by someone else starts a new one.
+  std::vector<Stretch> stretches;
+  bool ignored = false;
+  bool sensitive = false;
+  /// A dependency or build folder that was moved. It is known only by its inode.
+  bool wholeFolder = false;
+
+  /// The rest does not outlive the server. `stamp` is from the latest notice or look.
+  std::optional<tree::Stamp> stamp;
+  sandbox::Caller caller;
+  uint64_t noticeNumber = 0;
+  /// When the open stretch began, by the clock that stamps files.
+  int64_t openedAt = 0;
+  int timesClosed = 0;
+  bool queued = false;
+  /// The stretch could not be closed when the command's call returned.
+  bool late = false;
+
+  bool isOpen() const { return !stretches.back().after; }
+  /// Undo leaves alone an ignored file that the command made, so nothing is kept of it.
+  bool isNewAndIgnored() const {
+    const Stretch& first = stretches.front();
+    return ignored && !first.before.side.exists && stretches.back().from.empty() &&
+           stretches.size() == 1;
+  }
+};
+
+struct Touched {
+  std::map<std::string, TouchedFile> files;
+  /// Each folder's permission bits before the first notice, or nothing if it did not exist.
+  std::map<std::string, std::optional<uint32_t>> folders;
+};
+
+}  // namespace lockstep::review

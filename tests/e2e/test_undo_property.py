@@ -1,0 +1,223 @@
+"""Random work by two sessions and by other people, with crashes, and then undo.
+
+No undo takes away a line that the agent did not write. In an orderly case, undoing every turn, last
+first, leaves exactly the others' work. In the rest, turns and files are undone in any order, and
+the others take names that the agent has vacated.
+"""
+
+import gzip
+import io
+import os
+import random
+import re
+import tarfile
+
+import pytest
+from review_support import (close_gate, commit, edit, gated, git, kill_during, last_turn, redo,
+                            undo, until, write)
+
+CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 4))
+SEED = int(os.environ.get("LOCKSTEP_TEST_SEED", 0))
+
+
+class World:
+    """Each file has lines that only the agent rewrites, A0 and A1, and one that only others do."""
+
+    def __init__(self, serve, root, seed):
+        self.serve, self.root, self.random, self.count = serve, root, random.Random(seed), 0
+        self.expected, self.home_of, self.turns, self.names = {}, {}, [], set()
+        write(root, {".gitignore": "*.db\n"})
+        for name in ["a.txt", "d/b.txt", "d/e/c.txt", "d/dev.db", "g/d.txt", "theirs/t.txt"]:
+            self.create(name)
+        commit(root)
+        close_gate(root)
+        self.server = serve()
+        self.sessions = [self.server.new_session(), self.server.new_session()]
+
+    def word(self):
+        self.count += 1
+        return f"v{self.count}"
+
+    def files(self):
+        return {str(path.relative_to(self.root)): path.read_bytes()
+                for path in sorted(self.root.rglob("*"))
+                if path.is_file() and path.relative_to(self.root).parts[0] not in
+                (".git", ".gitignore", "gate")}
+
+    def others_lines(self):
+        """Those that are on disk, in archives too."""
+        found = set()
+
+        def search(data):
+            found.update(re.findall(rb"(?:id|U)=v\d+\n", data))
+            if data.startswith(b"\x1f\x8b"):
+                search(gzip.decompress(data))
+            elif data[257:262] == b"ustar":
+                with tarfile.open(fileobj=io.BytesIO(data)) as archive:
+                    for member in filter(tarfile.TarInfo.isfile, archive):
+                        search(archive.extractfile(member).read())
+        for data in self.files().values():
+            search(data)
+        return found
+
+    def pick(self, theirs=False):
+        names = [name for name in self.files()
+                 if not name.endswith("gz") and name.startswith("theirs/") == theirs]
+        return self.random.choice(names) if names else None
+
+    # The others.
+
+    def create(self, name=None):
+        name = name or f"{self.random.choice(['', 'd/', 'theirs/'])}{self.word()}.txt"
+        mark = f"id={self.word()}\n"
+        self.expected[name] = f"{mark}\nA0=start\n\nU={self.word()}\n\nA1=start\n"
+        self.home_of[mark] = name
+        self.names.add(name)
+        write(self.root, {name: self.expected[name]})
+
+    def take_vacated_name(self):
+        if free := sorted(name for name in self.names if not (self.root / name).exists()):
+            self.create(self.random.choice(free))
+
+    def rewrite(self, in_editor=False):
+        if not (name := self.pick()):
+            return
+        text, line = (self.root / name).read_text(), f"U={self.word()}"
+        old = re.search("U=.*", text)
+        home = self.home_of[text[:text.index("\n") + 1]]
+        self.expected[home] = re.sub("U=.*", line, self.expected[home])
+        if in_editor:
+            buffer = self.server.editor.open(name)
+            self.server.editor.type(buffer, line, old.start(), len(old[0]))
+            self.server.editor.save(buffer)
+            self.server.editor.close(buffer)
+            self.server.request("sandbox/status")
+        else:
+            write(self.root, {name: text.replace(old[0], line)})
+
+    def rename(self):
+        if (name := self.pick(theirs=True)) in self.expected:
+            new = f"theirs/{self.word()}.txt"
+            (self.root / name).rename(self.root / new)
+            self.expected[new] = self.expected.pop(name)
+
+    def use_git(self):
+        if self.random.random() < 0.5:
+            git(self.root, "add", "-A")
+            git(self.root, "commit", "-q", "--allow-empty", "-m", "Work")
+        elif "Saved" in git(self.root, "stash"):
+            git(self.root, "stash", "pop")
+
+    def others(self):
+        self.random.choice([self.create, self.rewrite, lambda: self.rewrite(True), self.rename,
+                            self.use_git])()
+
+    # The agent.
+
+    def script(self):
+        name, fresh = self.pick() or "none", self.word()
+        folder = name.split("/")[0]
+        change = f"s/^A{self.random.randrange(2)}=.*/&{fresh}/"
+        return self.random.choice([
+            f"sed -i '{change}' {name}", f"echo {fresh} >> {name}", f"rm {name}",
+            f"find . -name '*.txt' -not -path './theirs/*' -exec sed -i '{change}' {{}} +",
+            f"mv {name} {fresh}.txt", f"mv {folder} {fresh}", f"gzip {name}",
+            f"mv {name} {fresh}.db && sed -i '{change}' {fresh}.db",
+            f"tar czf {fresh}.tgz {folder} && rm -r {folder}", "git clean -qfdx -e gate"])
+
+    def enter(self, session=None):
+        self.server.load(session or self.random.choice(self.sessions))
+
+    def done(self):
+        self.turns.append((self.server.session, last_turn(self.server)))
+
+    def patch(self):
+        if name := self.pick():
+            edit(self.server, name, ("A1=", f"A1={self.word()}"))
+            self.done()
+
+    def command(self):
+        assert self.server.call("run_command", command=self.script())["ok"]
+        self.done()
+
+    def command_beside(self, meanwhile, background=False):
+        close_gate(self.root)
+        session = self.server.session
+        call = self.server.start_call("run_command", command=gated(":", self.script()),
+                                      background=background)
+        until((self.root / "gate/up").exists)
+        self.server.request("sandbox/status")
+        turn = last_turn(self.server)
+        if background:
+            call.wait()
+        meanwhile()
+        self.enter(session)
+        (self.root / "gate/go").touch()
+        result = call.wait()
+        if background:
+            self.server.wait_for("command.finished",
+                                 lambda event: event["data"]["handle"] == result["handle"])
+        self.turns.append((session, turn))
+
+    def command_beside_others(self):
+        self.command_beside(lambda: (self.others(), self.others()))
+
+    def two_sessions(self):
+        other = self.sessions[self.sessions[0] == self.server.session]
+        self.command_beside(lambda: (self.enter(other), self.command()), self.random.random() < 0.5)
+
+    def crash(self):
+        session = kill_during(self.server, self.script())
+        self.server = self.serve()
+        events = self.server.load(session)
+        self.turns.append((session, [event["turnId"] for event in events
+                                     if event["type"] == "turn.started"][-1]))
+
+    def undo(self, session, **params):
+        self.enter(session)
+        before = self.others_lines()
+        result = undo(self.server, **params)
+        assert before <= self.others_lines(), params
+        return result
+
+    def undo_turn(self, session, turn):
+        self.enter(session)
+        # After a crash, a file that was still being written is undone only by its path.
+        for file in self.server.ask("session/diff", turnId=turn)["uncertain"]:
+            self.undo(session, turnId=turn, path=file["path"])
+        return self.undo(session, turnId=turn)[1]
+
+    def undo_and_redo(self):
+        if self.turns:
+            before = self.files()
+            session, turn = self.turns[-1]
+            if self.undo(session, turnId=turn)[0]:
+                assert redo(self.server)[1] == []
+            assert self.files() == before
+
+    def undo_anything(self):
+        if self.turns and (names := list(self.files())):
+            session, turn = self.random.choice(self.turns)
+            self.undo(session, **self.random.choice(
+                [{}, {"turnId": turn}, {"path": self.random.choice(names)}]))
+
+
+@pytest.mark.parametrize("seed", range(SEED, SEED + CASES))
+def test_undo_takes_back_exactly_the_agents_work(serve, workspace, seed):
+    world = World(serve, workspace, seed)
+    if not world.server.request("sandbox/status")["fileNotices"]:
+        pytest.skip("this system gives no file notices")
+    orderly = seed % 2 == 0
+    steps = [world.patch, world.command, world.command, world.others, world.others,
+             world.command_beside_others, world.two_sessions, world.crash]
+    disorder = [world.undo_anything, world.take_vacated_name] * 2
+    steps += [world.undo_and_redo] if orderly else disorder
+    for _ in range(12):
+        world.enter()
+        world.random.choice(steps)()
+
+    for session, turn in reversed(world.turns):
+        conflicts = world.undo_turn(session, turn)
+        assert not (orderly and conflicts)
+    if orderly:
+        assert {name: data.decode() for name, data in world.files().items()} == world.expected
