@@ -3,7 +3,8 @@
 namespace lockstep::commands {
 
 events::SandboxStatus Status::report() const {
-  return {available, backend, {guarantees}, guarantees.sharedLoopback, guarantees.fileNotices, reason, fix, limits.enforced};
+  return {available, backend, {guarantees},   guarantees.sharedLoopback, guarantees.fileNotices,
+          reason,    fix,     limits.enforced};
 }
 
 std::vector<config::Check> Status::checks() const {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "base/digest.hpp"
+#include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
@@ -200,9 +201,28 @@ LoggedChange NetChange::keep(checkpoints::Store& store) const {
 }
 
 LoggedChange NetChange::logged() const {
-  return {path, unseen ? unseen->before : Side::of(before),
-          unseen ? unseen->after : Side::of(after), notKept,
+  const LoggedChange* sides = unseen ? unseen.get() : unloaded.get();
+  return {path, sides != nullptr ? sides->before : Side::of(before),
+          sides != nullptr ? sides->after : Side::of(after), notKept,
           from.empty() ? std::nullopt : std::optional(from)};
+}
+
+void NetChange::unload() {
+  if (!before && !after) return;
+  unloaded =
+      std::make_shared<const LoggedChange>(LoggedChange{"", Side::of(before), Side::of(after)});
+  before.reset();
+  after.reset();
+}
+
+NetChange NetChange::loaded(checkpoints::Store& store) const {
+  NetChange whole = *this;
+  whole.unloaded.reset();
+  if (unloaded && (!loadSide(unloaded->before, store, whole.before) ||
+                   !loadSide(unloaded->after, store, whole.after))) {
+    throw Failure(Fault::conflict, std::string(checkpoints::explain(checkpoints::Loss::pruned)));
+  }
+  return whole;
 }
 
 std::string firstNameOf(const ChangesByPath& changes, const std::string& path) {

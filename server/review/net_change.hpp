@@ -19,6 +19,9 @@ using events::LoggedChange;
 /// Each file's changes, oldest first.
 using ChangesByPath = std::map<std::string, std::vector<LoggedChange>>;
 
+/// How many files' content an undo works on at once.
+inline constexpr size_t mostLoaded = 500;
+
 struct NetChange {
   std::string path;
   std::optional<workspace::Content> before;
@@ -27,6 +30,8 @@ struct NetChange {
   std::optional<std::string> notKept;
   /// The sides as they are logged, if they have no content here: it is sensitive, or not kept.
   std::shared_ptr<const LoggedChange> unseen;
+  /// The sides, while their content is left in the store.
+  std::shared_ptr<const LoggedChange> unloaded;
   /// Where the agent moved the file from. In a step, that is where it is to go.
   std::string from;
   /// Whether a command has had a part in it.
@@ -41,6 +46,10 @@ struct NetChange {
   /// The change that takes back these hunks of `view`, or all. Nothing if none is among them.
   std::optional<NetChange> reverse(const std::optional<std::set<std::string>>& hunks) const;
   LoggedChange logged() const;
+  /// Frees the content. An undo of many files holds that of only a few at a time.
+  void unload();
+  /// A copy that has its content. Throws `conflict` if the store no longer does.
+  NetChange loaded(checkpoints::Store& store) const;
   /// Puts both sides in the store, so that their digests can be read back.
   LoggedChange keep(checkpoints::Store& store) const;
 };

@@ -150,7 +150,9 @@ void NoticedChanges::writeJournal(const std::string& path, const TouchedFile& fi
 
 bool NoticedChanges::hasReturned(const TouchedFile& file, const Keeper::Look& look) const {
   const auto latest = latestNotice_.find(file.caller.thread);
-  return look.stamp != file.stamp ||
+  // A new file shows a moment before it counts as open.
+  const bool isEmpty = look.stamp && look.stamp->size == 0;
+  return (look.stamp != file.stamp && !isEmpty) ||
          (latest != latestNotice_.end() && latest->second > file.noticeNumber) ||
          file.caller.hasReturned();
 }
@@ -163,6 +165,11 @@ void NoticedChanges::close(const std::string& path, TouchedFile& file, const Kee
 
 bool NoticedChanges::closeIfDone(const std::string& path, TouchedFile& file) {
   if (!file.isOpen() || file.isNewAndIgnored()) return true;
+  if (file.stamp && !tree::Stamp::of(path) && errno == ENOENT) {
+    close(path, file, {});
+    writeJournal(path, file);
+    return true;
+  }
   try {
     if (!hasReturned(file, keeper_.lookAt(path))) return false;
     // The call may have run since that look, and the last write may come until the file is closed.

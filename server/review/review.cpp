@@ -182,13 +182,14 @@ Task<DiffResult> Review::diff(call::SessionContext& session, DiffParams params) 
 Task<UndoResult> Review::undo(call::SessionContext& session, UndoParams params,
                               std::stop_token stop) {
   if (params.path) params.path = loggedName(parts_->files.roots(), *params.path);
-  const History history = co_await parts_->history(session);
-  Selection selection =
-      co_await async::offload([&] { return selectUndo(history, params, parts_->store); });
+  History history = co_await parts_->history(session);
+  const std::set<std::string> createdFolders = std::move(history.createdFolders);
+  Selection selection = co_await async::offload(
+      [&] { return selectUndo(std::exchange(history, History()), params, parts_->store); });
   Undo undo(parts_->files, parts_->store, parts_->sealed, session, Direction::undo,
             std::move(selection));
   if (params.dryRun) co_return co_await undo.preview(stop);
-  co_return co_await undo.apply(history.createdFolders, stop);
+  co_return co_await undo.apply(createdFolders, stop);
 }
 
 Task<UndoResult> Review::redo(call::SessionContext& session, RedoParams params,

@@ -12,6 +12,14 @@
 namespace lockstep::review {
 namespace {
 
+void addStep(Selection& selection, NetChange step, checkpoints::Store& store) {
+  if (selection.steps.size() >= mostLoaded) {
+    step.keep(store);
+    step.unload();
+  }
+  selection.steps.push_back(std::move(step));
+}
+
 std::optional<NetChange> stepFor(const History::Track& track, const std::string& path,
                                  const std::optional<NetChange>& net,
                                  const std::optional<std::set<std::string>>& hunks) {
@@ -92,6 +100,7 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
                       .uncertain = track.uncertain,
                       .wholeTurn = !params.path && !hunks,
                       .since = track.since};
+  if (selection.wholeTurn) selection.steps.reserve(track.changes.size());
   for (const auto& [path, changes] : track.changes) {
     // A folder stands for its files, but not for those of unknown author.
     if (params.path && path != *params.path &&
@@ -105,7 +114,7 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
       for (const HunkView& hunk : net->view().hunks) missing.erase(hunk.id);
       if (step->before && step->after) step->from.clear();
     }
-    selection.steps.push_back(std::move(*step));
+    addStep(selection, std::move(*step), store);
   }
   if (selection.steps.empty() || !missing.empty()) return std::nullopt;
   if (!selection.wholeTurn) addRelated(selection, track, store);
@@ -210,7 +219,7 @@ Selection selectRedo(const History& history, checkpoints::Store& store) {
     if (!net) continue;
     net->from = movedTo[path];
     net->byCommand = true;
-    selection.steps.push_back(std::move(*net));
+    addStep(selection, std::move(*net), store);
   }
   if (const History::Track* track = history.find(last.turnId, false)) {
     const auto isRedone = [&](const std::string& folder) {

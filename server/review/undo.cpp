@@ -151,7 +151,8 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
           step->path, workspace::LastLink::keep, edits::Locator::Suspects::allowed);
       if (path.name != step->path) refuseStep("a folder on its path is now a link");
       const FileState file = co_await files_.reader.state(path, stop);
-      const auto target = co_await async::offload([&] { return carryOver(*step, file); });
+      const auto target =
+          co_await async::offload([&] { return carryOver(step->loaded(store_), file); });
       const std::optional<tree::Stamp> stamp = tree::Stamp::of(path.absolute());
       // Writing one of a file's names restores them all.
       if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content) ||
@@ -216,6 +217,7 @@ Task<> Undo::writeBatch(Steps steps, std::stop_token stop) {
     }
     for (Write& write : planned.writes) {
       done_.push_back(write.step);
+      if (effects_.size() >= mostLoaded) write.effect.unload();
       effects_.push_back(std::move(write.effect));
     }
     needless_.insert(needless_.end(), planned.needless.begin(), planned.needless.end());
@@ -224,14 +226,13 @@ Task<> Undo::writeBatch(Steps steps, std::stop_token stop) {
 }
 
 Task<> Undo::write(Steps steps, std::stop_token stop) {
-  // One write holds all of its files in memory, several times over.
-  constexpr size_t mostAtOnce = 500;
-  if (steps.size() > mostAtOnce) {
-    const auto rank = [](const NetChange* step) { return !step->before ? 0 : step->after ? 1 : 2; };
-    std::ranges::stable_sort(steps, {}, rank);
+  if (steps.size() > mostLoaded) {
+    // New files go first, and removals last.
+    std::ranges::stable_partition(steps, [](auto* step) { return step->logged().after.exists; });
+    std::ranges::stable_partition(steps, [](auto* step) { return !step->logged().before.exists; });
   }
-  for (size_t first = 0; first < steps.size(); first += mostAtOnce) {
-    const auto part = std::span(steps).subspan(first, std::min(mostAtOnce, steps.size() - first));
+  for (size_t first = 0; first < steps.size(); first += mostLoaded) {
+    const auto part = std::span(steps).subspan(first, std::min(mostLoaded, steps.size() - first));
     Steps batch(part.begin(), part.end());
     co_await writeBatch(std::move(batch), stop);
   }
@@ -340,9 +341,14 @@ Task<UndoResult> Undo::result() {
     for (const NetChange& effect : effects_) {
       if (result.files.empty() || result.files.back() != effect.path)
         result.files.push_back(effect.path);
-      diff.add(effect);
+      try {
+        diff.add(diff.isFull() ? effect : effect.loaded(store_));
+      } catch (const Failure&) {
+        diff.skip();  // A dry run's merges are not in the store.
+      }
     }
     result.diff = diff.finish();
+    effects_ = std::vector<NetChange>();
   });
   co_return result;
 }

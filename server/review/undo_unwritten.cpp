@@ -38,7 +38,7 @@ Task<bool> Undo::moveBack(const NetChange& leaving, const NetChange& returning, 
   LoggedChange out = leaving.logged();
   const bool edited = out.before != returning.logged().after;
   if (edited && (leaving.unseen || returning.unseen)) co_return false;
-  NetChange edit{returning.path, leaving.before, returning.after};
+  NetChange edit{returning.path};
   try {
     const workspace::RootedPath from = placeOf(files_.roots(), leaving.path);
     const workspace::RootedPath to = placeOf(files_.roots(), returning.path);
@@ -47,7 +47,12 @@ Task<bool> Undo::moveBack(const NetChange& leaving, const NetChange& returning, 
       const workspace::FileState file = co_await files_.reader.state(from, stop);
       const editor::Editor* editor = files_.buffers.editor;
       if (file.dirty && (editor == nullptr || !editor->native())) co_return false;
-      if (edited) co_await async::offload([&] { carryOver(edit, file); });
+      const auto requireMerge = [&] {
+        edit.before = leaving.loaded(store_).before;
+        edit.after = returning.loaded(store_).after;
+        carryOver(edit, file);
+      };
+      if (edited) co_await async::offload(requireMerge);
     }
     if (!dryRun_) {
       const bool renamed = co_await async::offload([&] { return workspace::moveEntry(from, to); });
@@ -60,7 +65,7 @@ Task<bool> Undo::moveBack(const NetChange& leaving, const NetChange& returning, 
 
   const NetChange* arrival = &returning;
   if (edited && !dryRun_) {
-    arrival = &halves_.emplace_back(NetChange{returning.path, std::nullopt, leaving.before});
+    arrival = &halves_.emplace_back(NetChange{returning.path, std::nullopt, edit.before});
     edits.push_back(&halves_.emplace_back(std::move(edit)));
   }
   done_.insert(done_.end(), {&leaving, arrival});

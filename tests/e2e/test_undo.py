@@ -227,6 +227,23 @@ def test_without_notices_a_move_is_known_by_its_content(serve, workspace):
     assert undo(server, path="b.py") == (["a.py", "b.py"], [])
 
 
+def test_many_files_come_back_in_another_server(serve, workspace, state):
+    write(workspace, {f"git/{n}": f"committed {n}\n" for n in range(60)})
+    commit(workspace)
+    write(workspace, {f"all/{n}": f"{n}\n" for n in range(460)} | {"z": LONG})
+    before = snapshot(workspace)
+    server = serve()
+    run(server, "rm -r all git; mv z zz; sed -i s/40/forty/ zz")
+    assert list((state / "checkpoints/packs").iterdir())
+    server.close()
+    session, server = server.session, serve()
+    server.load(session)
+    result = server.ask("session/undo")
+    assert (len(result["files"]), result["conflicts"]) == (522, [])
+    assert "+committed 59" in result["diff"]
+    assert snapshot(workspace) == before
+
+
 def test_edits_that_overlap_between_two_changes_are_not_lost(serve, workspace, provider):
     def user_edits_then(old, new, command):
         def step(request):

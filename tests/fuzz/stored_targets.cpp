@@ -51,6 +51,12 @@ void readManifest(std::string_view text) {
   }
 }
 
+void readPack(std::string_view pack) {
+  while (const auto object = checkpoints::takePackedObject(pack)) {
+    require(object->bytes.data() + object->bytes.size() == pack.data());
+  }
+}
+
 void readIntent(std::string_view body) {
   const MemoryFile file(
       fmt::format("lockstep-write 1\nO64:{}{}:{}", digestOf(body), body.size(), body));
@@ -65,6 +71,7 @@ void log(std::string_view input) {
   if (format == "export") readExport(std::string(first) + logOf(second, third));
   if (format == "manifest") readManifest(first);
   if (format == "journal") review::CommandJournal::decode(first);
+  if (format == "pack") readPack(first);
   if (format == "intent") readIntent(first);
 }
 

@@ -60,10 +60,16 @@ void Store::prepare() {
   prepared_ = true;
 }
 
-void Store::wrote(const Path& file, uint64_t size) {
-  const std::lock_guard lock(mutex_);
-  unsynced_.push_back(file);
-  uncounted_ += inWholeBlocks(size);
+void Store::write(const std::string& name, std::string_view bytes) {
+  constexpr size_t mostLoose = 48;
+  std::unique_lock lock(mutex_);
+  const bool packed = unsynced_.size() >= mostLoose && bytes.size() <= Packs::largestObject;
+  lock.unlock();
+  const Path file = packed ? packs_.add(name, bytes) : objects() / name;
+  if (!packed) writePrivateFile(file, bytes, Durability::cached);
+  lock.lock();
+  if (unsynced_.empty() || unsynced_.back().native() != file.native()) unsynced_.push_back(file);
+  uncounted_ += packed ? name.size() + bytes.size() : inWholeBlocks(bytes.size());
 }
 
 std::string Store::put(std::string_view bytes) {
@@ -78,8 +84,8 @@ void Store::put(const std::string& digest, std::string_view bytes) {
   // A power cut can leave the name without the bytes.
   const std::optional<tree::Stamp> present = tree::Stamp::of(file);
   if (present && present->size == bytes.size() && markUsed(file)) return;
-  writePrivateFile(file, bytes, Durability::cached);
-  wrote(file, bytes.size());
+  const std::vector<std::string> packed = packs_.find(digest, false);
+  if (std::ranges::find(packed, bytes) == packed.end() || !packs_.has(digest)) write(digest, bytes);
 }
 
 std::optional<std::string> Store::keep(const Version& version) {
@@ -105,13 +111,15 @@ void Store::refer(const std::string& digest, const Version& version) {
                                        version.repository->workTree().string());
   const std::string lines = readFileIfPresent(file).value_or("");
   if (lines.find(line) != std::string::npos && markUsed(file)) return;
-  writePrivateFile(file, line + lines, Durability::cached);
-  wrote(file, line.size());
+  write(digest + ".git", line + lines);
+}
+
+bool Store::hasObject(const std::string& name) {
+  return markUsed(objects() / name) || packs_.has(name);
 }
 
 bool Store::has(const std::string& digest) {
-  return isDigest(digest) &&
-         (markUsed(objects() / digest) || markUsed(objects() / (digest + ".git")));
+  return isDigest(digest) && (hasObject(digest) || hasObject(digest + ".git"));
 }
 
 std::optional<std::string> Store::get(const std::string& digest) {
@@ -121,11 +129,19 @@ std::optional<std::string> Store::get(const std::string& digest) {
   if (bytes && digestOf(*bytes) == digest) return bytes;
   // Out of the way, so that the next `put` writes it afresh.
   if (bytes) ::unlink((objects() / digest).c_str());
-  return follow(digest);
+  bytes = getPacked(digest, false);
+  if (!bytes) bytes = follow(digest, readFileIfPresent(objects() / (digest + ".git")).value_or(""));
+  return bytes ? bytes : getPacked(digest, true);
 }
 
-std::optional<std::string> Store::follow(const std::string& digest) {
-  const std::string lines = readFileIfPresent(objects() / (digest + ".git")).value_or("");
+std::optional<std::string> Store::getPacked(const std::string& digest, bool lookAgain) {
+  for (std::string& bytes : packs_.find(digest, lookAgain)) {
+    if (digestOf(bytes) == digest) return std::move(bytes);
+  }
+  return follow(digest, join(packs_.find(digest + ".git", false), ""));
+}
+
+std::optional<std::string> Store::follow(const std::string& digest, const std::string& lines) {
   const std::lock_guard lock(gitMutex_);
   for (const std::string_view line : split(lines, '\n')) {
     const std::vector<std::string_view> fields = split(line, ' ');
@@ -157,35 +173,39 @@ void Store::prune() {
 }
 
 uint64_t Store::evictDownTo(uint64_t target) {
-  const std::optional<tree::Folder> folder = tree::Folder::open(objects(), "");
-  if (!folder) return 0;
   std::vector<std::pair<tree::Stamp, std::string>> files;
   uint64_t usage = 0;
-  for (tree::Folder::Item& item : folder->list()) {
-    if (const std::optional<tree::Stamp> stamp = folder->stamp(item.name)) {
-      usage += inWholeBlocks(stamp->size);
-      files.emplace_back(*stamp, std::move(item.name));
+  for (const std::string_view part : {"objects", "packs"}) {
+    const std::optional<tree::Folder> folder = tree::Folder::open(folder_, part);
+    if (!folder) continue;
+    for (const tree::Folder::Item& item : folder->list()) {
+      if (const std::optional<tree::Stamp> stamp = folder->stamp(item.name)) {
+        usage += inWholeBlocks(stamp->size);
+        files.emplace_back(*stamp, tree::childPath(part, item.name));
+      }
     }
   }
   std::sort(files.begin(), files.end(),
             [](const auto& a, const auto& b) { return a.first.modified < b.first.modified; });
   const uint64_t before = usage;
   const auto evict = [&](const tree::Stamp& stamp, const std::string& name) {
-    const uint64_t freed =
-        ::unlink((objects() / name).c_str()) == 0 ? inWholeBlocks(stamp.size) : 0;
+    const uint64_t freed = ::unlink((folder_ / name).c_str()) == 0 ? inWholeBlocks(stamp.size) : 0;
     usage -= freed;
     return freed;
   };
   // Large files are mostly built, and small ones written by hand. The newest half of the store's
   // worth is spared, since the last command's undo may need it.
   const uint64_t large = std::clamp(limit_ / 64, uint64_t{16} << 10, uint64_t{1} << 20);
+  const auto isLarge = [large](const tree::Stamp& stamp, const std::string& name) {
+    return stamp.size > large && !name.starts_with("packs/");
+  };
   uint64_t largeUsage = 0;
   for (const auto& [stamp, name] : files) {
-    if (stamp.size > large) largeUsage += inWholeBlocks(stamp.size);
+    if (isLarge(stamp, name)) largeUsage += inWholeBlocks(stamp.size);
   }
   for (const auto& [stamp, name] : files) {
     if (usage <= target || largeUsage <= limit_ / 2) break;
-    if (stamp.size > large) largeUsage -= evict(stamp, name);
+    if (isLarge(stamp, name)) largeUsage -= evict(stamp, name);
   }
   for (const auto& [stamp, name] : files) {
     if (usage <= target) break;
@@ -219,6 +239,7 @@ void Store::sync() {
     if (fd) syncToDisk(fd.get(), file.native());
   }
   syncFolder(objects());
+  if (tree::Stamp::of(packs_.folder())) syncFolder(packs_.folder());
 }
 
 }  // namespace lockstep::checkpoints

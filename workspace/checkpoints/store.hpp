@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "workspace/checkpoints/packs.hpp"
 #include "workspace/checkpoints/version.hpp"
 
 namespace lockstep::checkpoints {
@@ -17,6 +18,7 @@ namespace lockstep::checkpoints {
 ///
 /// In the folder: `format`; `usage`, a running total that spares a listing; and `objects/`, where
 /// DIGEST holds the bytes and DIGEST.git a line "BLOB SIZE WORKTREE" for each repository with them.
+/// When many small ones come between two syncs, the rest of them go to `packs/`.
 class Store {
  public:
   Store(Path folder, uint64_t limit) : folder_(std::move(folder)), limit_(limit) {}
@@ -44,14 +46,17 @@ class Store {
 
  private:
   void prepare();
-  void wrote(const Path& file, uint64_t size);
+  void write(const std::string& name, std::string_view bytes);
+  bool hasObject(const std::string& name);
+  std::optional<std::string> getPacked(const std::string& digest, bool lookAgain);
   void refer(const std::string& digest, const Version& version);
-  std::optional<std::string> follow(const std::string& digest);
+  std::optional<std::string> follow(const std::string& digest, const std::string& lines);
   uint64_t evictDownTo(uint64_t target);
   Path objects() const { return folder_ / "objects"; }
 
   Path folder_;
   uint64_t limit_;
+  Packs packs_{folder_ / "packs"};
   mutable std::mutex mutex_;
   bool prepared_ = false;
   std::vector<Path> unsynced_;
