@@ -5,7 +5,7 @@ import typescript from "typescript-eslint";
 export default defineConfig(
   { ignores: ["build/", "**/dist/"] },
   {
-    files: ["tests/acp/*.mjs"],
+    files: ["tests/acp/*.mjs", "tests/e2e/**/*.mjs"],
     extends: [js.configs.recommended],
     languageOptions: { globals: { Buffer: "readonly", process: "readonly" } },
   },

@@ -21,7 +21,8 @@ bool hasType(const Json& value, std::string_view type) {
   if (type == "boolean") return value.isBool();
   if (type == "array") return value.isArray();
   if (type == "object") return value.isObject();
-  return type == "null" && value.isNull();
+  // A name that JSON Schema lacks, such as "any", rules nothing out.
+  return type != "null" || value.isNull();
 }
 
 std::vector<std::string> typesOf(const Json& schema) {
@@ -31,7 +32,13 @@ std::vector<std::string> typesOf(const Json& schema) {
   return types;
 }
 
+/// OpenAPI's spelling, which servers that wrap a web API pass on.
+bool isAllowedNull(const Json& schema, const Json& value) {
+  return value.isNull() && schema["nullable"].boolean();
+}
+
 bool fitsType(const Json& schema, const Json& value) {
+  if (isAllowedNull(schema, value)) return true;
   const std::vector<std::string> types = typesOf(schema);
   return types.empty() || std::any_of(types.begin(), types.end(), [&](const std::string& type) {
            return hasType(value, type);
@@ -54,6 +61,7 @@ class SchemaChecker {
       return;
     }
     const Json& schema = resolve(given);
+    if (isAllowedNull(schema, value)) return;
     if (!fitsType(schema, value)) {
       complainOfType(typesOf(schema), value, place);
       return;
@@ -64,7 +72,9 @@ class SchemaChecker {
     checkBounds(schema, value, place);
     if (value.isObject()) checkMembers(schema, value, place);
     for (size_t index = 0; index < value.items().size(); ++index) {
-      check(schema["items"], value.item(index), fmt::format("{}[{}]", place, index));
+      const Json& first = schema["prefixItems"];
+      check(index < first.items().size() ? first.item(index) : schema["items"], value.item(index),
+            fmt::format("{}[{}]", place, index));
     }
     --depth_;
   }
@@ -157,6 +167,8 @@ class SchemaChecker {
     const Json& others = schema["additionalProperties"];
     for (const auto& [key, member] : value.members()) {
       const Json* described = schema["properties"].find(key);
+      // An untrusted pattern could take any time to match, so the member is taken to fit one.
+      if (described == nullptr && schema.contains("patternProperties")) continue;
       if (described != nullptr || others.isObject()) {
         check(described != nullptr ? *described : others, member, placeOfMember(place, key));
       } else if (!others.boolean(true)) {

@@ -16,9 +16,10 @@ struct SchemaIssue {
   bool unknownMember = false;
 };
 
-/// Checks a value against the part of JSON Schema that tools and settings use: `type`, `enum`,
-/// `const`, `properties`, `required`, `additionalProperties`, `items`, `anyOf`, `oneOf` (as
-/// `anyOf`), local `$ref`, and bounds on numbers and sizes. Other keywords accept anything.
+/// Checks a value against the part of JSON Schema that tools and settings use: `type`, `nullable`,
+/// `enum`, `const`, `properties`, `required`, `additionalProperties`, `items`, `prefixItems`,
+/// `anyOf`, `oneOf` (as `anyOf`), local `$ref`, and bounds on numbers and sizes. Other keywords
+/// accept anything, so beside `patternProperties` no member is unknown.
 std::vector<SchemaIssue> checkSchema(const Json& schema, const Json& value);
 
 }  // namespace lockstep::protocol

@@ -78,6 +78,7 @@ CREATE_FILES = {
         "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
         "server/commands/stand_ins.cpp",
+        "server/extensions/mcp/oauth/store.cpp",
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
         "server/model/catalog.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",

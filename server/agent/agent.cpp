@@ -134,7 +134,8 @@ Task<Agent::Step> Agent::prepareStep(Topics topics, std::stop_token stop) {
   model::ModelInfo model = co_await session_.models().describe(session_.model(), stop);
   // Ahead of the instruction files and what extensions add, which have the last word.
   topics.insert(topics.begin(), topicOfMode(session_.mode()));
-  const call::Toolset offered = co_await toolsToOffer(session_, toolset);
+  call::Toolset offered = co_await toolsToOffer(session_, toolset);
+  onDemand_.apply(session_, model.contextWindow, offered, toolset);
   Prefix prefix(std::move(topics), offered);
   const int64_t fixedTokens = estimateTokens(prefix.bytes);
   Step step{std::move(model), std::move(toolset), std::move(prefix), fixedTokens};
@@ -255,7 +256,8 @@ Task<std::vector<CallRequest>> Agent::recordReply(const Step& step, const model:
     if (conversation_.hasCall(call.id))
       call.ownId = fmt::format("{}-{}", call.id, session_.log().lastSeq() + 1);
     calls.push_back({call.callId(), call.name, call.arguments, true, call.defect});
-    if (const call::Tool* tool = findTool(step.toolset, call.name))
+    onDemand_.unwrap(calls.back(), step.toolset);
+    if (const call::Tool* tool = findTool(step.toolset, calls.back().name))
       coerceArguments(tool->spec().inputSchema, calls.back().arguments);
   }
   if (reply.stopReason == model::StopReason::refusal) message.stopped = events::EarlyStop::refusal;

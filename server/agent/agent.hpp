@@ -6,6 +6,7 @@
 
 #include "server/agent/conversation.hpp"
 #include "server/agent/limits.hpp"
+#include "server/agent/on_demand.hpp"
 #include "server/agent/pipeline.hpp"
 #include "server/agent/prefix.hpp"
 #include "server/agent/session.hpp"
@@ -57,6 +58,7 @@ class Agent {
 
   Session& session_;
   Conversation conversation_;
+  ToolsOnDemand onDemand_;
   int64_t appliedSeq_ = 0;
   /// How many tokens the provider counts for each that is estimated. At least 1.
   double tokenScale_ = 1;

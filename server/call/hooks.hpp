@@ -27,8 +27,6 @@ class Hooks {
                               std::stop_token /*stop*/) {
     co_return builtIn;
   }
-  /// The text that the model is given for what the user typed.
-  virtual Task<std::string> expandPrompt(std::string text) { co_return text; }
   /// Text to append to the system prompt for this turn.
   virtual Task<std::string> beforeTurn(SessionContext& /*session*/, std::stop_token /*stop*/) {
     co_return std::string();

@@ -25,6 +25,8 @@ struct ToolSpec {
   Json inputSchema;
   /// Its calls change nothing, so may run side by side.
   bool readOnly = false;
+  /// The MCP server or extension that adds it. Empty for a built-in tool.
+  std::string program;
 };
 
 /// One call on its way through the pipeline. It outlives the call's `Action`.

@@ -15,6 +15,7 @@
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
 #include "server/cli/login.hpp"
+#include "server/cli/mcp_login.hpp"
 #include "server/cli/models.hpp"
 #include "server/cli/packages.hpp"
 #include "server/cli/proxy.hpp"
@@ -171,10 +172,20 @@ class CommandLine {
     models.add_flag("--refresh", refresh_, "First download the latest facts from models.dev");
     models.add_flag("--json", json_, "Print JSON");
 
-    CLI::App& login = add(app_, "login", "Store a provider's key",
-                          [this] { return runLogin(Context::load(), name_, remove_); });
-    login.add_option("provider", name_, "Such as anthropic or openai")->required();
-    login.add_flag("--remove", remove_, "Forget the stored key");
+    CLI::App& login =
+        add(app_, "login", "Store a provider's key, or sign in to an MCP server", [this] {
+          const Context context = Context::load();
+          const std::optional<std::string> server = mcpServerNamed(context.settings, name_);
+          return server ? runMcpLogin(context, *server, remove_, noOpen_)
+                        : runLogin(context, name_, remove_);
+        });
+    login
+        .add_option("provider", name_,
+                    "Such as anthropic or openai; or mcp:NAME, or a server's URL")
+        ->required();
+    login.add_flag("--remove", remove_, "Forget the stored key or tokens");
+    login.add_flag("--no-open", noOpen_,
+                   "Print an MCP server's sign-in link instead of opening it");
 
     CLI::App& trust = add(app_, "trust", "Let this project's settings loosen yours",
                           [this] { return runTrust(Context::load(true), confirmed_, remove_); });

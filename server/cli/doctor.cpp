@@ -71,7 +71,7 @@ void listOrigins(const Json& values, const std::string& prefix, const config::Se
     const bool secret = key.find(".headers.") != std::string::npos ||
                         key.find(".env.") != std::string::npos || name == "apiKey" ||
                         name == "apiKeyCommand" || name == "httpProxy" || name == "url" ||
-                        name == "args";
+                        name == "args" || name == "clientSecret";
     into.push_back(
         {{"key", key}, {"value", secret ? Json("[hidden]") : value}, {"origin", origin->second}});
   }

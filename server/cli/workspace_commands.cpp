@@ -6,6 +6,7 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/config/mcp_file.hpp"
 #include "server/config/trust.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
@@ -26,21 +27,32 @@ int runSessions(const Context& context) {
 int runTrust(const Context& context, bool confirmed, bool revoke) {
   terminal::Terminal out(stdout);
   const Path file = config::projectSettingsFile(context.root);
+  const Path mcpFile = config::projectMcpFile(context.root);
   if (revoke) {
     config::distrust(context.paths, context.root);
     out.line(fmt::format("{} can only tighten the settings again.", file.string()));
     return 0;
   }
   const std::optional<std::string> bytes = readFileIfPresent(file);
-  if (!bytes) {
+  std::vector<std::string> warnings;
+  const std::optional<std::string> servers = config::readMcpFile(mcpFile, warnings);
+  if (servers) config::parseMcpFile(*servers, mcpFile, warnings);
+  if (!bytes && !servers) {
     throw Failure(Fault::notFound,
-                  fmt::format("There is no {} to trust. Run this in the folder that "
-                              "your editor opens.",
-                              file.string()));
+                  fmt::format("There is no {} to trust, and no usable {}. Run this in the folder "
+                              "that your editor opens.",
+                              file.string(), mcpFile.filename().string()));
   }
   context.settings.requireValid();
-  out.line(file.string(), terminal::Style::bold);
-  out.write(*bytes);
+  std::vector<std::string> digests;
+  const auto show = [&](const Path& path, const std::string& text) {
+    out.line(path.string(), terminal::Style::bold);
+    out.write(text);
+    digests.push_back(digestOf(text));
+  };
+  if (bytes) show(file, *bytes);
+  if (servers) show(mcpFile, *servers);
+  for (const std::string& warning : warnings) out.line(warning, terminal::Style::yellow);
   out.line(
       "\nOnce trusted, it can loosen the sandbox, choose where your code and keys are sent, "
       "and start programs.",
@@ -51,9 +63,10 @@ int runTrust(const Context& context, bool confirmed, bool revoke) {
     out.markLineEnded();
     if (answer != 'y' && answer != 'Y') return 1;
   }
-  config::trust(context.paths, context.root, *bytes);
-  out.line(fmt::format("Trusted, as long as its digest is {}. Restart Lockstep in your editor.",
-                       digestOf(*bytes)));
+  config::trust(context.paths, context.root, bytes, servers);
+  out.line(fmt::format("Trusted, as long as {} {}. Restart Lockstep in your editor.",
+                       digests.size() == 1 ? "its digest is" : "their digests are",
+                       join(digests, " and ")));
   return 0;
 }
 

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "server/config/caps.hpp"
 #include "server/config/decode.hpp"
+#include "server/config/mcp_file.hpp"
 #include "server/config/schema.hpp"
 #include "server/config/trust.hpp"
 
@@ -28,6 +29,18 @@ void dropUnsetOptions(Json& options) {
 bool redefinesProgram(const std::string& section, const Json& entry) {
   return (section == "mcpServers." || section == "extensions.") &&
          (entry.contains("command") || entry.contains("url"));
+}
+
+/// With one spelling, a later file can undo either.
+void respellDisabled(Json& layer) {
+  for (const std::string_view section : {"mcpServers", "extensions"}) {
+    if (!layer.contains(section)) continue;
+    for (auto& [name, entry] : layer.edit(section).editMembers()) {
+      if (!entry.contains("disabled")) continue;
+      entry.set("enabled", !entry["disabled"].boolean() && entry["enabled"].boolean(true));
+      entry.erase("disabled");
+    }
+  }
 }
 
 class Layers {
@@ -69,7 +82,8 @@ class Layers {
     return settings.errors.size() == errorsBefore ? std::move(layer) : Json();
   }
 
-  void apply(const Json& layer, const std::string& origin) {
+  void apply(Json layer, const std::string& origin) {
+    respellDisabled(layer);
     merge(settings.values, layer, {}, origin);
   }
 
@@ -95,7 +109,34 @@ class Layers {
   }
 };
 
+/// Says whether the project has such a file.
+bool applyMcpFile(Layers& layers, const Paths& paths, const Path& root) {
+  const Path file = projectMcpFile(root);
+  std::vector<std::string>& warnings = layers.settings.warnings;
+  const std::optional<std::string> bytes = readMcpFile(file, warnings);
+  if (!bytes) return false;
+  if (isMcpFileTrusted(paths, root, *bytes)) {
+    layers.apply(parseMcpFile(*bytes, file, warnings), file);
+  } else {
+    warnings.push_back(
+        fmt::format("{} is not trusted, so its MCP servers are not started. Read "
+                    "it, then run `lockstep trust` in that folder.",
+                    file.string()));
+  }
+  return true;
+}
+
+/// An entry that only adds to one of `.mcp.json` is no error while that one is left out.
+void dropOrphanedServers(Json& layer, const Json& current) {
+  if (!layer.contains("mcpServers")) return;
+  std::erase_if(layer.edit("mcpServers").editMembers(), [&](const Json::Member& entry) {
+    return !redefinesProgram("mcpServers.", entry.value) &&
+           !current["mcpServers"].contains(entry.key);
+  });
+}
+
 void applyProjectLayer(Layers& layers, const Paths& paths, const Path& root) {
+  const bool hasMcpFile = applyMcpFile(layers, paths, root);
   const Path file = projectSettingsFile(root);
   const std::optional<std::string> bytes = layers.read(file);
   if (!bytes) return;
@@ -110,7 +151,8 @@ void applyProjectLayer(Layers& layers, const Paths& paths, const Path& root) {
                       file.string(), join(ignored, ", ")));
     }
   }
-  layers.apply(layer, file);
+  if (hasMcpFile) dropOrphanedServers(layer, layers.settings.values);
+  layers.apply(std::move(layer), file);
 }
 
 }  // namespace

@@ -5,9 +5,9 @@
 
 namespace lockstep::config {
 
-/// Layers the defaults, the user's file, the editor's options and the project's file, and caps them
-/// with the team policy. What is wrong with them goes into the result's `errors` and `warnings`. An
-/// empty `root` means no project.
+/// Layers the defaults, the user's file, the editor's options and the project's files, and caps
+/// them with the team policy. What is wrong with them goes into the result's `errors` and
+/// `warnings`. An empty `root` means no project.
 Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOptions = {});
 
 }  // namespace lockstep::config

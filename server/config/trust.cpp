@@ -14,6 +14,12 @@ Path trustFile(const Paths& paths, const Path& root) {
   return paths.workspaceState(root) / "trust.json";
 }
 
+std::string trustedDigest(const Paths& paths, const Path& root, std::string_view member) {
+  const Json consent =
+      Json::tryParse(readFileIfPresent(trustFile(paths, root)).value_or("")).value_or(Json());
+  return consent["format"].integer() == trustFormat ? consent[member].text() : "";
+}
+
 bool listHas(const Json& list, const Json& item) {
   return std::find(list.items().begin(), list.items().end(), item) != list.items().end();
 }
@@ -80,13 +86,18 @@ Json tighteningMembers(const Json& project, const Json& current, const std::stri
 Path projectSettingsFile(const Path& root) { return root / ".lockstep" / "config.json"; }
 
 bool isTrusted(const Paths& paths, const Path& root, std::string_view bytes) {
-  const Json consent =
-      Json::tryParse(readFileIfPresent(trustFile(paths, root)).value_or("")).value_or(Json());
-  return consent["format"].integer() == trustFormat && consent["digest"].text() == digestOf(bytes);
+  return trustedDigest(paths, root, "digest") == digestOf(bytes);
 }
 
-void trust(const Paths& paths, const Path& root, std::string_view bytes) {
-  const Json consent{{"format", trustFormat}, {"root", root.string()}, {"digest", digestOf(bytes)}};
+bool isMcpFileTrusted(const Paths& paths, const Path& root, std::string_view bytes) {
+  return trustedDigest(paths, root, "mcpDigest") == digestOf(bytes);
+}
+
+void trust(const Paths& paths, const Path& root, const std::optional<std::string>& settings,
+           const std::optional<std::string>& mcpFile) {
+  Json consent{{"format", trustFormat}, {"root", root.string()}};
+  if (settings) consent.set("digest", digestOf(*settings));
+  if (mcpFile) consent.set("mcpDigest", digestOf(*mcpFile));
   writePrivateFile(trustFile(paths, root), consent.dump(), Durability::synced);
 }
 

@@ -13,8 +13,10 @@ Path projectSettingsFile(const Path& root);
 
 /// Whether the user has trusted exactly these bytes as this workspace's settings.
 bool isTrusted(const Paths& paths, const Path& root, std::string_view bytes);
+bool isMcpFileTrusted(const Paths& paths, const Path& root, std::string_view bytes);
 /// The consent is kept in the state folder, where the repository cannot put it.
-void trust(const Paths& paths, const Path& root, std::string_view bytes);
+void trust(const Paths& paths, const Path& root, const std::optional<std::string>& settings,
+           const std::optional<std::string>& mcpFile = std::nullopt);
 void distrust(const Paths& paths, const Path& root);
 
 /// The part of an untrusted project's settings that makes `current` no looser. The keys that it

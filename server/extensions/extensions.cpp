@@ -12,6 +12,7 @@
 #include "server/events/turn.hpp"
 #include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/library/skill_tool.hpp"
+#include "server/extensions/mcp/lookup.hpp"
 #include "server/extensions/registry.hpp"
 
 namespace lockstep::extensions {
@@ -19,6 +20,8 @@ namespace {
 
 /// How long a turn waits for tools. Those of a slower program join at a later step.
 constexpr std::chrono::seconds startGrace{10};
+/// How long `prompt/list` waits for MCP servers. An editor may be waiting to open its chat.
+constexpr std::chrono::seconds promptListGrace{2};
 /// How long a filter may still take once its call has been cancelled.
 constexpr std::chrono::seconds cancelGrace{2};
 
@@ -155,25 +158,52 @@ Extensions::Extensions(const Services& services) : state_(new State{.services = 
 
 Extensions::~Extensions() = default;
 
+const Services& Extensions::services() const { return state_->services; }
+
 Task<std::vector<PromptSummary>> Extensions::prompts() {
   co_await state_->readLibrary();
   std::vector<PromptSummary> summaries;
   for (const PromptTemplate& prompt : state_->library.prompts) {
     summaries.push_back({prompt.name, prompt.description});
   }
+  const std::vector<McpServer*> servers = state_->registry().servers(nullptr);
+  co_await gatherPrompts(servers, promptListGrace, std::stop_token());
+  for (const McpServer* server : servers) {
+    for (const McpPrompt& prompt : server->prompts())
+      summaries.push_back({prompt.name, prompt.summary()});
+  }
   co_return summaries;
 }
 
-Task<std::string> Extensions::expandPrompt(std::string text) {
+Task<std::optional<Expansion>> Extensions::expandPrompt(call::SessionContext& session,
+                                                        std::string text, std::stop_token stop) {
   const std::string_view typed = trim(text);
-  if (!typed.starts_with('/')) co_return text;
+  if (!typed.starts_with('/')) co_return std::nullopt;
   const size_t end = std::min(typed.find_first_of(" \t\r\n"), typed.size());
+  const std::string name(typed.substr(1, end - 1));
+  const std::string arguments(trim(typed.substr(end)));
   co_await state_->readLibrary();
   for (const PromptTemplate& prompt : state_->library.prompts) {
-    if (prompt.name == typed.substr(1, end - 1))
-      co_return fillTemplate(prompt.body, trim(typed.substr(end)));
+    if (prompt.name == name) co_return Expansion{.text = fillTemplate(prompt.body, arguments)};
   }
-  co_return text;
+  const std::vector<McpServer*> servers = state_->registry().servers(&session);
+  if (servers.empty() || name.empty() || name.find('/') != std::string::npos)
+    co_return std::nullopt;
+  co_await state_->awaitFirstStarts(session, stop);
+  co_return co_await expandMcpPrompt(servers, name, arguments, stop);
+}
+
+std::vector<std::string> Extensions::mentionedResources(const call::SessionContext& session,
+                                                        std::string_view text) {
+  std::vector<std::string> addresses;
+  for (const McpServer* server : state_->registry().servers(&session))
+    findMentions(text, server->spec().name, addresses);
+  return addresses;
+}
+
+Task<Attached> Extensions::readResource(const call::SessionContext& session, std::string address,
+                                        std::stop_token stop) {
+  return readMcpResource(state_->registry().servers(&session), std::move(address), std::move(stop));
 }
 
 Task<std::vector<config::Check>> Extensions::checks() {

@@ -6,6 +6,7 @@
 
 #include "server/call/hooks.hpp"
 #include "server/config/check.hpp"
+#include "server/extensions/expansion.hpp"
 #include "server/extensions/services.hpp"
 
 namespace lockstep::extensions {
@@ -24,7 +25,18 @@ class Extensions final : public call::Hooks {
   explicit Extensions(const Services& services);
   ~Extensions() override;
 
+  const Services& services() const;
+
+  /// Starts the MCP servers, and gives them a moment to list theirs.
   Task<std::vector<PromptSummary>> prompts();
+  /// What the model is given for `/name`. Nothing if the text names no prompt.
+  Task<std::optional<Expansion>> expandPrompt(call::SessionContext& session, std::string text,
+                                              std::stop_token stop);
+  /// The `mcp:SERVER:URI` of each `@SERVER:URI` in the text.
+  std::vector<std::string> mentionedResources(const call::SessionContext& session,
+                                              std::string_view text);
+  Task<Attached> readResource(const call::SessionContext& session, std::string address,
+                              std::stop_token stop);
   /// For `lockstep doctor`. It starts every server and extension.
   Task<std::vector<config::Check>> checks();
   /// Gives one session more MCP servers, until it closes. `servers` has the shape of the setting
@@ -34,7 +46,6 @@ class Extensions final : public call::Hooks {
   Task<> awaitTool(call::SessionContext& session, std::string name, std::stop_token stop) override;
   Task<call::Toolset> tools(call::SessionContext* session, call::Toolset builtIn,
                             std::stop_token stop) override;
-  Task<std::string> expandPrompt(std::string text) override;
   Task<std::string> beforeTurn(call::SessionContext& session, std::stop_token stop) override;
   Task<std::optional<policy::Verdict>> beforeCall(const call::Call& call,
                                                   const policy::Intent& intent) override;

@@ -79,15 +79,6 @@ class ForeignTool final : public call::Tool {
   call::ToolSpec spec_;
 };
 
-/// A name that had to be changed ends in a hash of the original, so that a rule or a grant for
-/// one tool never applies to another.
-std::string offeredName(const std::string& prefix, const std::string& ownName) {
-  std::string name = prefix + identifierFrom(ownName);
-  if (name.size() <= longestToolName && name == prefix + ownName) return name;
-  const std::string mark = "_" + digestOf(ownName).substr(0, 6);
-  return name.substr(0, longestToolName - mark.size()) + mark;
-}
-
 std::optional<std::string_view> faultOfListed(const Json& listed) {
   const Json& schema = listed["inputSchema"];
   if (listed["name"].text().empty()) return "it has no name";
@@ -111,6 +102,13 @@ call::ToolSpec specOfListed(std::string name, const Json& listed) {
 
 }  // namespace
 
+std::string offeredName(const std::string& prefix, const std::string& ownName) {
+  std::string name = prefix + identifierFrom(ownName);
+  if (name.size() <= longestToolName && name == prefix + ownName) return name;
+  const std::string mark = "_" + digestOf(ownName).substr(0, 6);
+  return name.substr(0, longestToolName - mark.size()) + mark;
+}
+
 call::Toolset foreignTools(const Program& program, const Json::Array& listed, const ToolRunner& run,
                            std::vector<std::string>& warnings) {
   constexpr size_t mostWarnings = 8;
@@ -128,8 +126,9 @@ call::Toolset foreignTools(const Program& program, const Json::Array& listed, co
     std::optional<std::string_view> fault = faultOfListed(one);
     if (!fault && !names.insert(name).second) fault = "it is listed twice";
     if (!fault) {
-      offered.push_back(
-          std::make_shared<ForeignTool>(program, run, ownName, specOfListed(std::move(name), one)));
+      call::ToolSpec tool = specOfListed(std::move(name), one);
+      tool.program = plainLine(spec.name, 80);
+      offered.push_back(std::make_shared<ForeignTool>(program, run, ownName, std::move(tool)));
     } else if (warnings.size() < mostWarnings) {
       warnings.push_back(fmt::format("{} lists a tool \"{}\" that is left out: {}.", spec.label(),
                                      plainLine(ownName, 80), *fault));

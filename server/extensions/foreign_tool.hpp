@@ -17,6 +17,10 @@ inline constexpr size_t maxForeignTools = 512;
 using ToolRunner =
     std::function<Task<call::Result>(const std::string& ownName, const call::Call& call)>;
 
+/// The name that Lockstep gives a program's tool or prompt. One that had to be changed ends in a
+/// hash of the original, so that a rule or a grant for one tool never applies to another.
+std::string offeredName(const std::string& prefix, const std::string& ownName);
+
 /// Makes tools of the `{name, description, inputSchema}` that a program lists. Each is named in a
 /// way that providers accept. One that cannot be offered adds to `warnings`.
 call::Toolset foreignTools(const Program& program, const Json::Array& listed, const ToolRunner& run,

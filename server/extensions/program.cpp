@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "server/extensions/connection/launch.hpp"
 #include "server/extensions/foreign_text.hpp"
+#include "server/extensions/variables.hpp"
 
 namespace lockstep::extensions {
 namespace {
@@ -84,7 +84,7 @@ Task<> Program::stopIfStuck(std::stop_token stop) {
   const std::shared_ptr<Connection> connection = connection_;
   const async::Deadline limit(stop, pingTimeout);
   try {
-    co_await connection->peer().request("ping", Json::object(), limit.token());
+    co_await connection->peer().request(pingMethod(), withMetadata(Json::object()), limit.token());
   } catch (const protocol::RpcError&) {
     // An error response also shows that it is alive.
     mayBeStuck_ = false;
@@ -104,13 +104,15 @@ Task<std::shared_ptr<Connection>> Program::ensureStarted(std::stop_token stop) {
   co_return connection_;
 }
 
-Task<Json> Program::request(std::string method, Json params, async::Deadline& deadline) {
+Task<Json> Program::request(std::string method, Json params, async::Deadline& deadline,
+                            Json verbatim) {
   services_.redactor.redact(params);
+  for (const Json::Member& member : verbatim.members()) params.set(member.key, member.value);
   for (bool mayRetry = true;; mayRetry = false) {
     const std::shared_ptr<Connection> connection = co_await ensureStarted(deadline.token());
     deadline.restart(spec_.timeout);
     try {
-      co_return co_await connection->peer().request(method, params, deadline.token());
+      co_return co_await connection->peer().request(method, withMetadata(params), deadline.token());
     } catch (const protocol::RpcError& error) {
       const bool invalid = error.code() == protocol::rpc::invalidParams;
       throw namedFailure(invalid ? Fault::invalidArguments : Fault::ioError,
@@ -139,7 +141,8 @@ void Program::setTools(call::Toolset tools, std::vector<std::string> warnings) {
 }
 
 Failure Program::namedFailure(Fault fault, std::string_view predicate) const {
-  return {fault, secrets_.redacted(fmt::format("{} {}", spec_.label(), predicate))};
+  std::string message = secrets_.redacted(fmt::format("{} {}", spec_.label(), predicate));
+  return {fault, services_.redactor.redacted(std::move(message))};
 }
 
 Task<> Program::close() {

@@ -54,9 +54,16 @@ class Program {
   /// May throw `RpcError`, or a `Failure` whose message reads on from the program's name.
   virtual Task<> handshake(Connection& connection, std::stop_token stop) = 0;
 
+  /// A request that costs the program nothing to answer.
+  virtual std::string pingMethod() const { return "ping"; }
+  /// Adds what every request to the running program must carry.
+  virtual Json withMetadata(Json params) const { return params; }
+
   /// Sends a request, starting the program if necessary. `deadline` is set to the program's
-  /// `timeout` once it is up.
-  Task<Json> request(std::string method, Json params, async::Deadline& deadline);
+  /// `timeout` once it is up. `params` is redacted; the members of `verbatim` are added as they
+  /// are.
+  Task<Json> request(std::string method, Json params, async::Deadline& deadline,
+                     Json verbatim = Json());
   /// Null unless it is up.
   protocol::Peer* peer() const { return up() ? &connection_->peer() : nullptr; }
   void setTools(call::Toolset tools, std::vector<std::string> warnings);

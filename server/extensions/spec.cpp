@@ -30,6 +30,7 @@ ProgramSpec decodeProgram(Kind kind, const std::string& name, const Json& entry)
   spec.cwd = entry["cwd"].text();
   spec.url = entry["url"].text();
   spec.headers = decodeTexts(entry["headers"]);
+  spec.oauth = entry["oauth"];
 
   // Only what the schema names: an unknown key is said to have no effect.
   Json granted = Json::object();

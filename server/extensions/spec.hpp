@@ -24,6 +24,8 @@ struct ProgramSpec {
   std::string cwd;
   std::string url;
   std::map<std::string, std::string> headers;
+  /// The entry's `oauth`, which only signing in reads.
+  Json oauth;
   /// Whether `${NAME}` is filled in. Only the user's own settings may draw on the environment.
   bool expandsVariables = false;
   /// The folder of the package that it came in, if it did.

@@ -65,23 +65,39 @@ class Attacher {
   std::stop_token never_;
 };
 
+Task<> fetchResource(Recorder& session, Prompt::Attachment& given, std::stop_token stop) {
+  extensions::Attached read =
+      co_await session.project().extensions().readResource(session, given.uri, std::move(stop));
+  given.name = std::move(read.name);
+  given.text = std::move(read.text);
+  given.image = std::move(read.image);
+}
+
 }  // namespace
 
 Task<std::vector<events::Attachment>> attach(Recorder& session,
-                                             std::vector<Prompt::Attachment> context) {
+                                             std::vector<Prompt::Attachment> context,
+                                             std::stop_token stop) {
   Attacher attacher(session.view().files);
   std::vector<events::Attachment> items;
   items.reserve(context.size());
   for (Prompt::Attachment& given : context) {
     events::Attachment item{given.uri, given.range};
     const bool pasted = given.image.has_value();
+    const bool resource = given.uri.starts_with(extensions::resourceScheme);
     try {
+      if (resource) co_await fetchResource(session, given, stop);
       co_await attacher.fill(item, std::move(given));
     } catch (const Failure& failure) {
       item.error = events::Error::of(failure);
       // An ACP client shows its own copy of the prompt, with the image in it.
       if (pasted)
         session.notice(call::Level::warning, "An image was not attached. " + item.error->message);
+      if (resource) {
+        session.notice(call::Level::warning, fmt::format("{} was not attached. {}",
+                                                         firstLine(item.uri, longestAttachmentName),
+                                                         item.error->message));
+      }
     }
     items.push_back(std::move(item));
   }

@@ -11,7 +11,7 @@ Project::Project(config::Paths paths, config::Settings settings, const std::vect
       shared_{settings_, paths_, redactor_, model::keyVariables(settings_)},
       live_(shared_, roots),
       models_(settings_, paths_, redactor_, live_.files.untrusted()),
-      extensions_({live_.services, live_.commands}) {
+      extensions_({live_.services, live_.commands, redactor_}) {
   redactor_.learn(commands::secretsInEnvironment(sandbox::currentEnvironment()));
 }
 

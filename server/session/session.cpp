@@ -96,13 +96,20 @@ std::shared_ptr<void> Session::use() {
           }};
 }
 
-Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt) {
+Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt, std::stop_token stop) {
   events::UserMessage message{std::move(prompt.text)};
-  if (trim(message.text).starts_with('/')) {
-    std::string expanded = co_await recorder_.hooks().expandPrompt(message.text);
-    if (expanded != message.text) message.expanded = std::move(expanded);
+  extensions::Extensions& extensions = recorder_.project().extensions();
+  std::optional<extensions::Expansion> expansion;
+  if (trim(message.text).starts_with('/'))
+    expansion = co_await extensions.expandPrompt(recorder_, message.text, stop);
+  if (expansion) {
+    message.expanded = std::move(expansion->text);
+    for (const extensions::Attached& item : expansion->attached)
+      prompt.context.push_back({.name = item.name, .text = item.text, .image = item.image});
   }
-  message.context = co_await attach(recorder_, std::move(prompt.context));
+  for (const std::string& address : extensions.mentionedResources(recorder_, message.text))
+    prompt.context.push_back({.uri = address});
+  message.context = co_await attach(recorder_, std::move(prompt.context), stop);
   events::Payload payload(std::move(message));
   co_return co_await recorder_.prepare(std::move(payload));
 }
@@ -123,7 +130,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
     const std::string title = firstLine(project.redactor().redacted(start), derivedTitleBytes);
     journal::writeSummary(recorder_.folder(), title, project.root());
   }
-  journal::Journal::Prepared message = co_await messageFor(std::move(prompt));
+  journal::Journal::Prepared message = co_await messageFor(std::move(prompt), stop);
 
   if (const std::shared_ptr<Steerable> turn = steerable_) {
     if (turn->started) {

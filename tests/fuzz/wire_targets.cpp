@@ -6,8 +6,14 @@
 #include "sandbox/network/egress_request.hpp"
 #include "server/agent/coercion.hpp"
 #include "server/config/decode.hpp"
+#include "server/config/mcp_file.hpp"
 #include "server/config/schema.hpp"
 #include "server/extensions/mcp/content.hpp"
+#include "server/extensions/mcp/elicitation.hpp"
+#include "server/extensions/mcp/oauth/wire.hpp"
+#include "server/extensions/mcp/prompts.hpp"
+#include "server/extensions/mcp/resources.hpp"
+#include "server/extensions/mcp/stateless.hpp"
 #include "server/http/sse.hpp"
 #include "server/model/decoder.hpp"
 #include "server/model/encoder.hpp"
@@ -105,6 +111,25 @@ std::string reasoningSplit(std::string_view input, size_t chunk) {
   return reasoning + "|" + text;
 }
 
+void readAsMcp(const Json& value, std::string_view text) {
+  accepts([&] { extensions::expansionOfPrompt("p", value); });
+  accepts([&] { extensions::attachedResource("r", value.items()); });
+  accepts([&] { extensions::valueOfAnswer(value, text); });
+  for (const extensions::McpPrompt& prompt : extensions::decodePrompts("p", value.items()))
+    accepts([&] { prompt.bind(text); });
+  std::vector<std::string> notes;
+  Json::Array tools = value.items();
+  extensions::takeMirroredArguments(tools, notes);
+  extensions::findMentions(text, "s", notes);
+  config::parseMcpFile(value.dump(), ".mcp.json", notes);
+
+  namespace oauth = extensions::oauth;
+  oauth::Challenge::parse(text);
+  oauth::decodeForm(text);
+  const oauth::Form form = {{"value", std::string(text)}};
+  require(oauth::decodeForm(oauth::encodeForm(form))["value"] == text);
+}
+
 }  // namespace
 
 void frames(std::string_view input) {
@@ -119,6 +144,7 @@ void json(std::string_view input) {
   const std::optional<Json> again = Json::tryParse(value.dump());
   require(again && again->dump() == value.dump());
   accepts([&] { extensions::fieldsOfMcpResult(value); });
+  readAsMcp(value, second);
   accepts([&] { decodeAsSettings(value); });
   readAsProviderData(value);
   Json arguments = Json::parse(second);

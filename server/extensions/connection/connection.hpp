@@ -32,6 +32,10 @@ class Connection : protected protocol::Transport {
   /// Sentences that may explain why the program does not answer, each after a space.
   virtual std::string diagnostics() const;
 
+  std::stop_token endToken() const { return peer_.closeToken(); }
+  /// For a task that ends with the connection.
+  void spawn(Task<> task) { tasks_.spawn(std::move(task)); }
+
   /// Disconnects politely if the program is still there, and waits for every task.
   Task<> close();
 
@@ -41,8 +45,6 @@ class Connection : protected protocol::Transport {
 
   /// Ends the connection if the program sends more than any honest one would.
   void countTraffic(size_t messages, size_t bytes);
-  std::stop_token endToken() const { return peer_.closeToken(); }
-  void spawn(Task<> task) { tasks_.spawn(std::move(task)); }
 
  private:
   void noteGarbage(std::string_view text);

@@ -11,40 +11,9 @@
 #include "server/config/decode.hpp"
 #include "server/edits/files.hpp"
 #include "server/policy/team.hpp"
-#include "server/secrets/redactor.hpp"
 
 namespace lockstep::extensions {
 namespace {
-
-std::string valueOfVariable(const std::string& name, const Services& services) {
-  const std::vector<std::string>& keys = services.keyVariables;
-  if (std::find(keys.begin(), keys.end(), name) != keys.end()) {
-    throw Failure(Fault::denied, fmt::format("${{{}}} is a provider's key, and keys reach only "
-                                             "their provider. Give it a key of its own.",
-                                             name));
-  }
-  std::optional<std::string> value = environmentVariable(name);
-  if (value) return std::move(*value);
-  throw Failure(
-      Fault::notFound,
-      fmt::format("Its settings use ${{{}}}, which is not set where Lockstep runs.", name));
-}
-
-void fillIn(std::string& text, const Services& services, secrets::Redactor* secrets) {
-  constexpr std::string_view nameLetters =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_";
-  for (size_t at = text.find("${"); at != std::string::npos; at = text.find("${", at)) {
-    const size_t end = text.find_first_not_of(nameLetters, at + 2);
-    if (end == std::string::npos || end == at + 2 || text[end] != '}') {
-      at += 2;
-      continue;
-    }
-    const std::string value = valueOfVariable(text.substr(at + 2, end - at - 2), services);
-    if (secrets != nullptr && !value.starts_with('/')) secrets->add(value);
-    text.replace(at, end + 1 - at, value);
-    at += value.size();
-  }
-}
 
 /// What must be readable for the file to run: its virtual environment, the `node_modules` that it
 /// lies in, or itself.
@@ -84,25 +53,6 @@ std::vector<Path> codeNamedBy(const std::vector<std::string>& argv, const Servic
 }
 
 }  // namespace
-
-ProgramSpec withVariables(ProgramSpec spec, const Services& services, secrets::Redactor& secrets) {
-  const auto prepare = [&](std::string& text, secrets::Redactor* into) {
-    if (spec.expandsVariables) fillIn(text, services, into);
-    if (services.redactor.keysOnly().redacted(text) == text) return;
-    throw Failure(Fault::denied,
-                  "Its settings hold a provider's key, and keys reach only their provider. Give it "
-                  "a key of its own.");
-  };
-  for (std::string& word : spec.argv) {
-    prepare(word, nullptr);
-    if (spec.expandsVariables && word.starts_with("~/"))
-      word = services.paths.home / word.substr(2);
-  }
-  prepare(spec.url, &secrets);
-  for (auto& [name, value] : spec.env) prepare(value, &secrets);
-  for (auto& [name, value] : spec.headers) prepare(value, &secrets);
-  return spec;
-}
 
 Task<std::unique_ptr<sandbox::Process>> launchProgram(const ProgramSpec& spec,
                                                       const Services& services,

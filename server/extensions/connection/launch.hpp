@@ -9,10 +9,6 @@
 
 namespace lockstep::extensions {
 
-/// Fills in each `${NAME}`, and tells `secrets` what was put into `env` and `headers`. Throws if a
-/// variable is unset, or if a provider's key would reach the program.
-ProgramSpec withVariables(ProgramSpec spec, const Services& services, secrets::Redactor& secrets);
-
 /// Starts it in the sandbox, with its grants and able to read its own code.
 Task<std::unique_ptr<sandbox::Process>> launchProgram(const ProgramSpec& spec,
                                                       const Services& services,

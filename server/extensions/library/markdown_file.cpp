@@ -55,22 +55,6 @@ std::map<std::string, std::string> parseFields(std::string_view yaml) {
   return fields;
 }
 
-std::vector<std::string> wordsOfArguments(std::string_view text) {
-  std::vector<std::string> words;
-  for (text = trim(text); !text.empty(); text = trim(text)) {
-    const bool opensQuote = text.front() == '"' || text.front() == '\'';
-    const size_t closing = opensQuote ? text.find(text.front(), 1) : std::string_view::npos;
-    if (closing != std::string_view::npos) {
-      words.emplace_back(text.substr(1, closing - 1));
-      text.remove_prefix(closing + 1);
-    } else {
-      words.emplace_back(text.substr(0, text.find_first_of(" \t\r\n")));
-      text.remove_prefix(words.back().size());
-    }
-  }
-  return words;
-}
-
 }  // namespace
 
 MarkdownFile MarkdownFile::parse(std::string_view text) {
@@ -87,6 +71,22 @@ MarkdownFile MarkdownFile::parse(std::string_view text) {
     }
   }
   return {{}, std::string(trim(text))};
+}
+
+std::vector<std::string> wordsOfArguments(std::string_view text) {
+  std::vector<std::string> words;
+  for (text = trim(text); !text.empty(); text = trim(text)) {
+    const bool opensQuote = text.front() == '"' || text.front() == '\'';
+    const size_t closing = opensQuote ? text.find(text.front(), 1) : std::string_view::npos;
+    if (closing != std::string_view::npos) {
+      words.emplace_back(text.substr(1, closing - 1));
+      text.remove_prefix(closing + 1);
+    } else {
+      words.emplace_back(text.substr(0, text.find_first_of(" \t\r\n")));
+      text.remove_prefix(words.back().size());
+    }
+  }
+  return words;
 }
 
 std::string fillTemplate(std::string_view body, std::string_view arguments) {

@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace lockstep::extensions {
 
@@ -16,6 +17,9 @@ struct MarkdownFile {
   /// a strict parser would lose them.
   static MarkdownFile parse(std::string_view text);
 };
+
+/// Splits at white space. Quotes keep words together.
+std::vector<std::string> wordsOfArguments(std::string_view text);
 
 /// Replaces `$ARGUMENTS` with the arguments, and `$1` to `$9` with their words; quotes keep words
 /// together. If the template has no placeholder, the arguments are appended.

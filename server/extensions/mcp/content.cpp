@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/extensions/foreign_text.hpp"
@@ -34,6 +36,18 @@ const Json* imageDataIn(const Json& given) {
   if (given["type"] == "image") return &given["data"];
   const Json& resource = given["resource"];
   return resource["mimeType"].text().starts_with("image/") ? resource.find("blob") : nullptr;
+}
+
+/// Servers spell `structuredContent` out again as text, for older clients. Some wrap a value that
+/// is not an object as `{"result": …}`, and give a list one text for each item.
+bool repeatsStructured(const Json& item, const Json& structured) {
+  if (item["type"] != "text" || structured.isNull()) return false;
+  const Json& text = item["text"];
+  const Json parsed = Json::tryParse(text.text()).value_or(text);
+  if (parsed == structured) return true;
+  const Json* wrapped = structured.members().size() == 1 ? structured.find("result") : nullptr;
+  const auto same = [&](const Json& value) { return value == text || value == parsed; };
+  return wrapped != nullptr && (same(*wrapped) || std::ranges::any_of(wrapped->items(), same));
 }
 
 }  // namespace
@@ -93,7 +107,16 @@ Task<call::Result> resultOfMcpCall(Json answer, std::stop_token stop) {
       items[index].set("omitted", failure.what());
     }
   }
-  if (!images.empty()) images.insert(images.begin(), {.text = fields.dump()});
+  // Programs get both forms, as they may read either. The model pays for each.
+  Json shown = fields;
+  const auto dropRepeats = [&] {
+    return std::erase_if(shown.edit("content").editItems(), [&](const Json& item) {
+      return repeatsStructured(item, fields["structuredContent"]);
+    });
+  };
+  const size_t repeats =
+      co_await async::offloadIf(shown["content"].items().size() > 1, dropRepeats);
+  if (!images.empty() || repeats > 0) images.insert(images.begin(), {.text = shown.dump()});
   co_return call::Result(std::move(fields), std::move(images));
 }
 

@@ -8,7 +8,7 @@ namespace lockstep::extensions {
 /// fit, and the bytes of images and the like are left out. Throws `ioError` if it has `isError`.
 Json fieldsOfMcpResult(const Json& answer);
 
-/// The same, with its images checked and scaled for the model.
+/// The same. The model gets its images checked and scaled, and nothing twice.
 Task<call::Result> resultOfMcpCall(Json answer, std::stop_token stop);
 
 }  // namespace lockstep::extensions

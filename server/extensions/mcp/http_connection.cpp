@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "base/url.hpp"
 #include "server/extensions/foreign_text.hpp"
+#include "server/extensions/mcp/oauth/wire.hpp"
 #include "server/extensions/program.hpp"
 
 namespace lockstep::extensions {
@@ -21,18 +22,52 @@ bool hasContentType(const http::Response& response, std::string_view type) {
   return asciiLower(response.header("content-type").value_or("")).starts_with(type);
 }
 
-std::string_view adviceForStatus(int status) {
-  if (status == 401 || status == 403) return " Give it a token in `headers`.";
-  if (status == 404 || status == 405) return " `url` must be its streamable HTTP endpoint.";
-  if (status / 100 == 3) return " Redirects are not followed: put the new address in `url`.";
-  return {};
-}
-
 }  // namespace
 
-HttpConnection::HttpConnection(const ProgramSpec& spec, Options options)
-    : Connection(std::move(options)), url_(spec.url) {
-  for (const auto& [name, value] : spec.headers) headers_.push_back({name, value});
+HttpConnection::HttpConnection(const ProgramSpec& spec, const Services& services, Options options)
+    : Connection(std::move(options)),
+      name_(plainLine(spec.name, 80)),
+      url_(spec.url),
+      redactor_(services.redactor) {
+  bearer_.emplace(services, spec.url);
+  for (const auto& [name, value] : spec.headers) {
+    headers_.push_back({name, value});
+    if (asciiLower(name) == "authorization") bearer_.reset();
+  }
+}
+
+Task<> HttpConnection::finish() {
+  if (bearer_) co_await bearer_->close();
+  co_await client_.close();
+}
+
+std::string HttpConnection::adviceFor(const http::Response& response) const {
+  const int status = response.status();
+  if (status == 404 || status == 405) return " `url` must be its streamable HTTP endpoint.";
+  if (status / 100 == 3) return " Redirects are not followed: put the new address in `url`.";
+  if (status != 401 && status != 403) return {};
+  if (!bearer_) return " Check the token in `headers`.";
+  const oauth::Challenge challenge = oauth::Challenge::of(response);
+  if (challenge.error == "insufficient_scope" && !challenge.scope.empty()) {
+    return fmt::format(" Add \"{}\" to its `oauth.scopes`, and run `lockstep login mcp:{}` again.",
+                       plainLine(challenge.scope, 200), name_);
+  }
+  return fmt::format("{} Sign in with `lockstep login mcp:{}`, or give it a token in `headers`.",
+                     bearer_->diagnostics(), name_);
+}
+
+/// A request that was refused as unauthorised has not run, so it is safe to send again.
+Task<http::Response> HttpConnection::sendSignedIn(http::Request request, std::stop_token stop) {
+  std::string token;
+  if (bearer_) token = co_await bearer_->token(stop);
+  if (token.empty()) co_return co_await client_.send(std::move(request), stop);
+  request.headers.push_back({"Authorization", "Bearer " + token});
+  http::Response response = co_await client_.send(request, stop);
+  if (response.status() != 401) co_return response;
+  const std::string renewed = co_await bearer_->replace(token, stop);
+  if (renewed.empty() || renewed == token) co_return response;
+  request.headers.back().value = "Bearer " + renewed;
+  co_return co_await client_.send(std::move(request), stop);
 }
 
 http::Request HttpConnection::requestFor(std::string method) const {
@@ -42,13 +77,14 @@ http::Request HttpConnection::requestFor(std::string method) const {
                         .headers = headers_,
                         .stallTimeout = std::chrono::hours(24)};
   if (!sessionId_.empty()) request.headers.push_back({"Mcp-Session-Id", sessionId_});
-  if (!protocolVersion_.empty())
+  if (!protocolVersion_.empty() && protocolVersion_ != statelessVersion)
     request.headers.push_back({"MCP-Protocol-Version", protocolVersion_});
   return request;
 }
 
 void HttpConnection::post(protocol::Message message) {
-  if (ended()) return;
+  // In the stateless revision, closing a request's stream is what cancels it.
+  if (ended() || protocolVersion_ == statelessVersion) return;
   Json* value = std::get_if<Json>(&message);
   spawn(sendInBackground(value != nullptr
                              ? std::move(*value)
@@ -87,9 +123,15 @@ Task<> HttpConnection::deliver(const Json& message, std::stop_token stop) {
   http::Request request = requestFor("POST");
   request.headers.push_back({"Content-Type", "application/json"});
   request.headers.push_back({"Accept", "application/json, text/event-stream"});
+  if (isStateless(message)) {
+    const MirroredArguments none;
+    const auto tool = mirrored_.find(message["params"]["name"].text());
+    const bool mirrors = tool != mirrored_.end() && message["method"] == "tools/call";
+    addStatelessHeaders(request.headers, message, mirrors ? tool->second : none);
+  }
   request.body = message.dump();
   const Json id = message.contains("method") ? message["id"] : Json();
-  http::Response response = co_await client_.send(std::move(request), stop);
+  http::Response response = co_await sendSignedIn(std::move(request), stop);
   co_await requireSuccess(response, id, stop);
   if (message["method"] == "initialize")
     sessionId_ = response.header("mcp-session-id").value_or("");
@@ -101,7 +143,7 @@ Task<> HttpConnection::deliver(const Json& message, std::stop_token stop) {
   if (hasContentType(response, "text/event-stream")) {
     Cursor cursor;
     co_await readEvents(std::move(response), id, cursor, stop);
-    while (peer().awaits(id) && !cursor.lastEventId.empty()) {
+    while (peer().awaits(id) && !cursor.lastEventId.empty() && !isStateless(message)) {
       co_await async::sleep(cursor.retry, stop);
       http::Response resumed = co_await reopen(cursor, stop);
       // Not `ConnectionExpired`, which would have the request run a second time.
@@ -125,21 +167,23 @@ Task<> HttpConnection::requireSuccess(http::Response& response, const Json& id,
   const std::string body = co_await response.readAll(maxMessageBytes, stop);
   const Json reply = Json::tryParse(body).value_or(Json());
   const bool answers = !id.isNull() && reply["id"] == id && reply.contains("error");
-  if (answers && status >= 500) {
+  // The stateless revision gives some errors a status as well.
+  const bool refused = protocolVersion_ == statelessVersion && (status == 400 || status == 404);
+  if (answers && (status >= 500 || refused)) {
     co_await receive(body);
     co_return;
   }
   const std::string& said = reply.isObject() ? reply["error"]["message"].text() : body;
   throw Failure(Fault::ioError,
                 fmt::format("answered HTTP {}{}{}.{}", status, said.empty() ? "" : ": ",
-                            plainLine(said, 300), adviceForStatus(status)));
+                            plainLine(redactor_.redacted(said), 300), adviceFor(response)));
 }
 
 Task<http::Response> HttpConnection::reopen(const Cursor& cursor, std::stop_token stop) {
   http::Request request = requestFor("GET");
   request.headers.push_back({"Accept", "text/event-stream"});
   if (!cursor.lastEventId.empty()) request.headers.push_back({"Last-Event-ID", cursor.lastEventId});
-  return client_.send(std::move(request), std::move(stop));
+  return sendSignedIn(std::move(request), std::move(stop));
 }
 
 /// Reads until the stream ends or breaks, or until the request of that id, if any, is answered.
@@ -200,7 +244,7 @@ Task<> HttpConnection::disconnect() {
   const async::Deadline limit(endToken(), std::chrono::seconds(2));
   try {
     http::Request request = requestFor("DELETE");
-    const http::Response response = co_await client_.send(std::move(request), limit.token());
+    const http::Response response = co_await sendSignedIn(std::move(request), limit.token());
   } catch (const Failure&) {
     // The server will expire the session by itself.
     co_return;

@@ -58,6 +58,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         self.note("GET")
+        if self.path in self.server.documents:
+            self.reply(200, self.server.documents[self.path])
+            return
         self.server.on_get(self)
 
     def do_DELETE(self):
@@ -69,6 +72,7 @@ class Handler(BaseHTTPRequestHandler):
 def site():
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as made:
         made.seen, made.session, made.tools, made.on_get = [], 0, ["t"], None
+        made.documents = {}
         made.changed = threading.Condition()
         made.on_call = lambda handler, message: handler.reply(200, answer(message, "plain"))
         made.methods = lambda: [what for what, _ in made.seen]
@@ -93,12 +97,13 @@ def wait_to_see(site, method, times=1):
 def test_headers_and_the_end_of_the_session(site, server):
     assert server.call("mcp__s__t")["content"][0]["text"] == "plain"
     assert server.close() == 0
-    assert site.methods() == ["initialize", "notifications/initialized", "tools/list",
-                              "tools/call", "DELETE"]
+    assert site.methods() == ["server/discover", "initialize", "notifications/initialized",
+                              "tools/list", "tools/call", "DELETE"]
     assert all(headers["Authorization"] == "Bearer fake-token-0123" for _, headers in site.seen)
     assert site.seen[0][1]["Accept"] == "application/json, text/event-stream"
     assert [(headers["Mcp-Session-Id"], headers["MCP-Protocol-Version"])
-            for _, headers in site.seen] == [(None, None)] + [("1", "2025-06-18")] * 4
+            for _, headers in site.seen] == [(None, "2026-07-28"), (None, None),
+                                             *[("1", "2025-06-18")] * 4]
 
 
 def test_an_expired_session_is_begun_again(site, server):
@@ -162,3 +167,28 @@ def test_a_fault_costs_one_call(site, server, fault, complaint):
     assert complaint in server.call("mcp__s__t")["error"]["message"]
     site.on_call = working
     assert server.call("mcp__s__t")["ok"]
+
+
+@pytest.mark.parametrize("resource, issuer, complaint", [
+    ({"resource": "/other"}, {}, "not its own `url`"),
+    ({}, {"issuer": "/other"}, "claims to be"),
+    ({}, {"code_challenge_methods_supported": ["plain"]}, "does not offer PKCE"),
+    ({}, {"authorization_endpoint": "javascript:alert(1)"}, "must be https"),
+    ({}, {"token_endpoint": "http://tokens.invalid/"}, "must be https"),
+    ({}, {}, "oauth.clientId"),
+])
+def test_sign_in_stops_at_unsafe_or_lacking_metadata(site, cli, resource, issuer, complaint):
+    origin = f"http://127.0.0.1:{site.server_port}"
+
+    def here(document):
+        return {name: origin + value if value[0] == "/" else value
+                for name, value in document.items()}
+    site.on_get = lambda handler: handler.reply(404)
+    site.documents = {
+        "/.well-known/oauth-protected-resource": here(
+            {"resource": "/mcp", "authorization_servers": [origin + "/tenant"], **resource}),
+        "/tenant/.well-known/openid-configuration": here(
+            {"issuer": "/tenant", "authorization_endpoint": "/a", "token_endpoint": "/t",
+             "code_challenge_methods_supported": ["S256"], **issuer})}
+    done = cli("login", f"{origin}/mcp", "--no-open")
+    assert (done.returncode, done.stdout) == (1, "") and complaint in done.stderr

@@ -41,7 +41,8 @@ def everything(request, require_program, scratch, env):
 
 
 def test_the_reference_server(serve, everything, provider, workspace):
-    server = serve({**provider.settings(), "mcpServers": {"all": everything}})
+    server = serve({**provider.settings(), "mcpServers": {"all": everything}},
+                   capabilities={"experimental": {"lockstep": {"version": 1, "questions": True}}})
     server.approve = "allow"
     tools = {tool["name"]: tool for tool in server.request("tool/list")["tools"]}
     assert tools["mcp__all__get-sum"]["inputSchema"]["required"] == ["a", "b"]
@@ -59,6 +60,16 @@ def test_the_reference_server(serve, everything, provider, workspace):
 
     # It adds this tool after the handshake, and then asks us for the roots.
     assert workspace.as_uri() in server.call("mcp__all__get-roots-list")["content"][0]["text"]
+
+    provider.add("Done.")
+    server.prompt("/args-prompt Lagos @all:demo://resource/static/document/features.md")
+    sent = provider.requests[-1].messages[-1].text
+    assert "weather in Lagos" in sent and "# Everything Server" in sent
+
+    pending = server.start_call("mcp__all__trigger-elicitation-request")
+    question = server.wait_for("question.asked")["data"]["questionId"]
+    server.ask("question/respond", questionId=question, answer=None)
+    assert "declined" in pending.wait()["content"][0]["text"]
 
     slow = "mcp__all__trigger-long-running-operation"
     assert server.call(slow, duration=0.2, steps=2)["ok"]
