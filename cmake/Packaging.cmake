@@ -27,6 +27,6 @@ pkg_check_modules(git2 REQUIRED libgit2)
 string(REGEX MATCH "^[0-9]+\\.[0-9]+" git2_series ${git2_VERSION})
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "bubblewrap, ca-certificates, libcurl4, libgit2-${git2_series}")
 string(APPEND CPACK_DEBIAN_PACKAGE_DEPENDS
-       ", libgumbo1 | libgumbo2 | libgumbo3, libstb0 | libstb0t64, libwebp7")
+       ", libgumbo1 | libgumbo2 | libgumbo3, libstb0 | libstb0t64, libwebp7, libutf8proc2 | libutf8proc3")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "git")
 include(CPack)

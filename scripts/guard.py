@@ -82,6 +82,7 @@ CREATE_FILES = {
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
         "server/model/catalog.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
+        "server/edits/unlogged_write.cpp",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
         "server/review/command_journal.cpp", "server/review/sealed_store.cpp",
         "server/session/sessions.cpp", "server/front/web/*",

@@ -136,7 +136,7 @@ Task<Agent::Step> Agent::prepareStep(Topics topics, std::stop_token stop) {
   topics.insert(topics.begin(), topicOfMode(session_.mode()));
   call::Toolset offered = co_await toolsToOffer(session_, toolset);
   onDemand_.apply(session_, model.contextWindow, offered, toolset);
-  Prefix prefix(std::move(topics), offered);
+  Prefix prefix(std::move(topics), offered, model.name);
   const int64_t fixedTokens = estimateTokens(prefix.bytes);
   Step step{std::move(model), std::move(toolset), std::move(prefix), fixedTokens};
   co_return step;

@@ -45,7 +45,8 @@ void logStart(Session& session, const Prefix& prefix) {
 
 }  // namespace
 
-Prefix::Prefix(Topics current, const call::Toolset& toolset) : topics(std::move(current)) {
+Prefix::Prefix(Topics current, const call::Toolset& toolset, std::string_view modelName)
+    : topics(std::move(current)) {
   system = embedded::systemPrompt();
   std::erase_if(topics, [](const Topic& topic) { return topic.text.empty(); });
   for (const Topic& topic : topics) system += fmt::format("\n{}\n", topic.text);
@@ -53,7 +54,7 @@ Prefix::Prefix(Topics current, const call::Toolset& toolset) : topics(std::move(
 
   std::set<std::string> sorted;
   for (const auto& tool : toolset) {
-    const call::ToolSpec& spec = tool->spec();
+    const call::ToolSpec& spec = tool->specFor(modelName);
     tools.push_back({spec.name, spec.description, spec.inputSchema});
     sorted.insert(fmt::format("{}\n{}\n{}", spec.name, spec.description, spec.inputSchema.dump()));
   }

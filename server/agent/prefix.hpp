@@ -11,7 +11,7 @@ namespace lockstep::agent {
 
 /// What requests would begin with if the conversation began now.
 struct Prefix {
-  Prefix(Topics current, const call::Toolset& toolset);
+  Prefix(Topics current, const call::Toolset& toolset, std::string_view modelName);
 
   Topics topics;
   std::string system;

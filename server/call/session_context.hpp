@@ -41,6 +41,10 @@ class SessionContext {
   /// Appends an event, with provider keys redacted, and shows it to the front end. Throws `ioError`
   /// if the log cannot be written.
   virtual void record(events::Payload event) = 0;
+  /// Throws `ioError` unless the log has room for this many more bytes.
+  virtual void makeRoom(size_t bytes) = 0;
+  /// For an event that ends something already begun: it may use the room kept for a full disk.
+  virtual void recordClosing(events::Payload event) = 0;
   /// Records a `notice`. Never throws.
   virtual void notice(Level level, std::string_view message) = 0;
   /// Shows text that is not logged piece by piece. Pieces are joined, and command output that the
@@ -49,8 +53,11 @@ class SessionContext {
 
   /// Visits the logged events of these types in order, with large strings read back in. The visitor
   /// runs on the pool.
-  virtual Task<> replay(std::vector<std::string> types,
-                        std::function<void(const events::Event&)> visit) = 0;
+  Task<> replay(std::vector<std::string> types, std::function<void(const events::Event&)> visit) {
+    return replayAfter(0, std::move(types), std::move(visit));
+  }
+  virtual Task<> replayAfter(int64_t seq, std::vector<std::string> types,
+                             std::function<void(const events::Event&)> visit) = 0;
 
   /// Waits for the user. If stopped first, it withdraws the question and throws `Cancelled`.
   virtual Task<Consent> ask(Question question, std::stop_token stop) = 0;

@@ -84,6 +84,8 @@ class Tool {
   virtual ~Tool() = default;
 
   virtual const ToolSpec& spec() const = 0;
+  /// What this "provider/model" is offered. It may be less than `spec`, which is still accepted.
+  virtual const ToolSpec& specFor(std::string_view /*model*/) const { return spec(); }
   /// The arguments have not been checked yet, and this may run on the pool. The title may have any
   /// length: it is redacted before it is shortened.
   virtual events::CallWording describe(const Json& arguments) const {

@@ -110,7 +110,9 @@ void decodeValues(Settings& settings, const Paths& paths, const Path& root) {
   settings.maxSteps = input["maxSteps"].json().integer(settings.maxSteps);
   settings.effort = effortNamed(input["effort"].json().text());
   if (input["maxCost"].present()) settings.maxCost = input["maxCost"].number();
-  settings.mergeStaleEdits = input["edits"]["onStale"].json() == "merge";
+  if (const JsonReader onStale = input["edits"]["onStale"]; onStale.present()) {
+    settings.onStale = onStale.json() == "merge" ? OnStale::merge : OnStale::reject;
+  }
   assignSeconds(settings.editorTimeout, input["edits"]["editorTimeout"]);
   for (const JsonReader& rule : input["rules"].optionalItems()) {
     const auto decision = static_cast<Decision>(rule["decision"].oneOf({"allow", "ask", "deny"}));

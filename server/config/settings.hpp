@@ -15,6 +15,8 @@ namespace lockstep::config {
 /// From the loosest to the tightest.
 enum class Mode { automatic, ask, plan };
 enum class Decision { allow, ask, deny };
+/// With `mergeRetry` a stale patch is rejected, and a model's next try is merged.
+enum class OnStale { mergeRetry, reject, merge };
 /// How hard a model thinks.
 enum class Effort { off, low, medium, high, max };
 
@@ -124,7 +126,7 @@ struct Settings {
   std::optional<Effort> effort;
   /// US dollars in one turn.
   std::optional<double> maxCost;
-  bool mergeStaleEdits = false;
+  OnStale onStale = OnStale::mergeRetry;
   /// How long to wait for the editor to answer `workspace/applyEdit`.
   std::chrono::milliseconds editorTimeout = std::chrono::seconds(10);
   std::vector<Rule> rules;

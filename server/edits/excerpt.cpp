@@ -5,15 +5,18 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/documents/translation.hpp"
+#include "workspace/patch/convention.hpp"
 #include "workspace/text/lines.hpp"
 
 namespace lockstep::edits {
 
 const workspace::Content& requireContent(const workspace::FileState& state) {
   if (!state.content) {
-    throw Failure(Fault::notFound, fmt::format("{} does not exist. Use list_files to find the "
-                                               "file; to create it, patch it with `digest: null`.",
-                                               state.path.name));
+    throw Failure(
+        Fault::notFound,
+        fmt::format(
+            "{} does not exist. Use list_files to find the file, or apply_patch to create it.",
+            state.path.name));
   }
   if (state.content->symlink) {
     throw Failure(Fault::outsideWorkspace,
@@ -24,9 +27,15 @@ const workspace::Content& requireContent(const workspace::FileState& state) {
   return *state.content;
 }
 
+workspace::Decoded decodeVersion(const workspace::FileState& state, std::string_view bytes) {
+  return state.source == workspace::Source::buffer ? workspace::Decoded(bytes)
+                                                   : workspace::decodeFile(state.path, bytes);
+}
+
 Excerpt::Excerpt(const workspace::FileState& state, size_t firstLine, size_t mostLines,
                  size_t mostBytes) {
-  const std::string& bytes = requireContent(state).bytes();
+  const workspace::Decoded decoded = decodeVersion(state, requireContent(state).bytes());
+  const std::string_view bytes = decoded.text();
   workspace::requireText(bytes, state.path.name);
   std::string_view rest = workspace::withoutBom(bytes);
   while (!rest.empty()) {

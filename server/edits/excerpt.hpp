@@ -4,11 +4,16 @@
 #include <string_view>
 
 #include "workspace/documents/file_state.hpp"
+#include "workspace/text/charset.hpp"
 
 namespace lockstep::edits {
 
 /// The file's content. Throws `notFound`, or `outsideWorkspace` if it has just become a link.
 const workspace::Content& requireContent(const workspace::FileState& state);
+
+/// Some version of the file as text. In an open buffer the encoding is the editor's business,
+/// unless a BOM names it.
+workspace::Decoded decodeVersion(const workspace::FileState& state, std::string_view bytes);
 
 /// Some lines of a text file, as valid UTF-8 without the BOM.
 struct Excerpt {

@@ -5,16 +5,20 @@
 namespace lockstep::edits {
 
 Files::Files(const config::Settings& effective, const config::Paths& paths,
-             const std::vector<Path>& roots)
+             checkpoints::Store& store, const std::vector<Path>& roots)
     : settings(effective),
       locator(effective, paths),
       buffers(effective.editorTimeout),
-      writer(buffers, paths) {
+      writer(locator, buffers, store, paths),
+      store_(store) {
   untrusted_.add(settings.sandbox.write);
   setRoots(roots);
   documents().setListener(
       [this](workspace::Documents::Event event, const workspace::Document& document) {
         buffers.note(document);
+        if (event == workspace::Documents::Event::opened) {
+          for (auto& [id, session] : sessions_) session.noteOpened(document);
+        }
         for (const auto& listener : documentListeners_) listener(event, document);
         unsaved.note(event, document);
       });
@@ -37,7 +41,12 @@ void Files::setEditor(editor::Editor* editor) {
   recoveryTimer_.start(std::chrono::seconds(1), [this] { recovery_.spawn(writer.recover()); });
 }
 
-void Files::note(const call::SessionContext& /*session*/, const events::Event& event) {
+SessionVersions& Files::versionsOf(const call::SessionContext& session) {
+  return sessions_.try_emplace(session.id(), versions, store_).first->second;
+}
+
+void Files::note(const call::SessionContext& session, const events::Event& event) {
+  if (event.is<events::UserMessage>()) versionsOf(session).notePrompt(event, documents());
   if (event.is<events::FilesChanged>() && !documents().all().empty()) {
     followMoves(events::decode<events::FilesChanged>(event.data));
   }

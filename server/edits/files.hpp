@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "sandbox/untrusted_folders.hpp"
+#include "server/edits/session_versions.hpp"
 #include "server/edits/unsaved.hpp"
 
 namespace lockstep::edits {
@@ -11,7 +13,7 @@ namespace lockstep::edits {
 /// touches nothing but the roots' names. It belongs to the loop, and its arguments must outlive it.
 class Files {
  public:
-  Files(const config::Settings& effective, const config::Paths& paths,
+  Files(const config::Settings& effective, const config::Paths& paths, checkpoints::Store& store,
         const std::vector<Path>& roots);
   Files(const Files&) = delete;
   Files& operator=(const Files&) = delete;
@@ -37,6 +39,9 @@ class Files {
   void setEditor(editor::Editor* editor);
   /// Must hear of every event that a session on these files logs.
   void note(const call::SessionContext& session, const events::Event& event);
+  /// Valid until `closeSession`.
+  SessionVersions& versionsOf(const call::SessionContext& session);
+  void closeSession(const call::SessionContext& session) { sessions_.erase(session.id()); }
 
   /// Ends the requests to the editor that are still open. Await it before destroying this.
   Task<> close();
@@ -44,6 +49,8 @@ class Files {
  private:
   void followMoves(const events::FilesChanged& changed);
 
+  checkpoints::Store& store_;
+  std::map<std::string, SessionVersions> sessions_;
   sandbox::UntrustedFolders untrusted_;
   std::vector<workspace::Documents::Listener> documentListeners_;
   async::Timer recoveryTimer_;

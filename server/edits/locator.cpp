@@ -55,7 +55,7 @@ workspace::RootedPath Locator::resolve(std::string_view path, workspace::LastLin
                                        Suspects suspects) const {
   workspace::RootedPath rooted = roots().resolve(path, last);
   // A link that has a sensitive name leads to a secret, whatever that is called.
-  const Path spelled = (roots().paths().front() / path).lexically_normal();
+  const Path spelled = roots().absolute(path).lexically_normal();
   if (isSensitive(rooted.absolute(), suspects) || isSensitive(spelled, suspects)) {
     throw Failure(Fault::sensitivePath,
                   fmt::format("{} may hold secrets, so the file tools do not read or change it. "

@@ -45,7 +45,9 @@ Task<events::Excerpt> Reader::excerpt(Path path, std::optional<workspace::Range>
     const workspace::Text text =
         file.source == workspace::Source::buffer && file.document
             ? file.document->text
-            : workspace::Text(toValidUtf8(workspace::withoutBom(content.bytes())), counting);
+            : workspace::Text(
+                  toValidUtf8(workspace::withoutBom(decodeVersion(file, content.bytes()).text())),
+                  counting);
     const std::string selected = text.slice(*range);
     const bool endsAtLineStart = range->end.character == 0 && range->end.line > range->start.line;
     shown.text = utf8Prefix(selected, excerptBytes);

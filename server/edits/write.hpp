@@ -67,8 +67,8 @@ class WriteObserver {
   virtual Task<> beforeWrite(call::SessionContext& session, const WriteRequest& request,
                              const std::vector<WrittenFile>& planned) = 0;
   /// Follows every `beforeWrite` that returned, just ahead of `files.changed`, with the files that
-  /// really changed: none if the write failed. An editor that formats on saving can make `after`
-  /// differ from the plan.
+  /// really changed: none if the write failed. An editor's encoding and line endings can make
+  /// `after` differ from the plan.
   virtual Task<> afterWrite(call::SessionContext& session, const WriteRequest& request,
                             const std::vector<WrittenFile>& written) = 0;
 };

@@ -38,6 +38,16 @@ std::vector<WrittenFile> plannedFiles(const WritePlan& plan) {
   return files;
 }
 
+events::FilesChanged plannedEvent(const WriteRequest& request, const WritePlan& plan,
+                                  const std::vector<WrittenFile>& files) {
+  events::FilesChanged event = request.event;
+  for (size_t index = 0; index < files.size(); ++index) {
+    const WritePlan::Part& part = plan.parts[index];
+    if (part.buffer || part.onDisk) event.files.push_back(files[index].logged());
+  }
+  return event;
+}
+
 bool wasMade(const WritePlan& plan, const WritePlan::Part& part) {
   return part.buffer ? plan.buffers[*part.buffer].confirmed : part.onDisk;
 }
@@ -56,8 +66,10 @@ void observeBuffer(WrittenFile& file, const WritePlan& plan, const WritePlan::Pa
   const BufferChange* change = part.buffer ? &plan.buffers[*part.buffer] : nullptr;
   if (change == nullptr || !change->confirmed) {
     file.after = file.before;
-  } else if (now.content && now.document && (!now.dirty || showsOnly(*now.document, *change))) {
-    // Whatever differs from the plan is the editor's doing: its encoding, endings or formatter.
+  } else if (now.content && now.document && now.source == workspace::Source::buffer &&
+             showsOnly(*now.document, *change)) {
+    // Only the editor's encoding or endings can differ from the plan. Any other difference may be
+    // typing, even if it has been saved.
     file.after = now.content;
   }
   if (file.after && now.content) file.after->mode = now.content->mode;
@@ -92,6 +104,7 @@ Path Writer::intentPath() const { return paths_.workspaceState(root_) / "write.i
 Task<std::vector<WrittenFile>> Writer::write(call::SessionContext& session, WriteRequest request,
                                              std::stop_token stop) {
   co_await recover(&session);
+  co_await logUnlogged(session);
   EditHold hold(buffers_.editor, request.since);
   while (true) {
     co_await awaitEditor(request, hold, stop);
@@ -139,8 +152,11 @@ Task<std::vector<WrittenFile>> Writer::attempt(call::SessionContext& session, Wr
   if (observer != nullptr) co_await observer->beforeWrite(session, request, files);
   BufferOutcome outcome;
   std::vector<WrittenFile> changed;
+  const UnloggedWrite unlogged(session);
   const auto change = [&]() -> Task<> {
     try {
+      events::FilesChanged planned = plannedEvent(request, plan, files);
+      co_await unlogged.begin(std::move(planned));
       outcome = co_await commit(plan, request.label, hold, stop);
       if (outcome.kind == BufferOutcome::Kind::applied) co_await saveCleanBuffers(plan, stop);
       files = co_await outcomeOf(plan);
@@ -156,11 +172,20 @@ Task<std::vector<WrittenFile>> Writer::attempt(call::SessionContext& session, Wr
     }
   };
   const auto report = [&]() -> Task<> {
+    if (changed.empty()) unlogged.end();
     tell(session);
     if (observer != nullptr) co_await observer->afterWrite(session, request, changed);
   };
   co_await async::finally(change(), report());
-  if (!changed.empty()) session.record(std::move(request.event));
+  try {
+    if (!changed.empty()) session.recordClosing(std::move(request.event));
+  } catch (const Failure& failure) {
+    throw Failure(
+        failure.fault(),
+        fmt::format("The files were written, and will be logged once the log can grow. {}",
+                    failure.what()));
+  }
+  unlogged.end();
   if (outcome.kind != BufferOutcome::Kind::applied) throwUnconfirmed(outcome.reason, plan, files);
   co_return files;
 }
@@ -294,6 +319,13 @@ Task<> Writer::recover(call::SessionContext* session) {
     if (session != nullptr) tell(*session);
   }
   if (session != nullptr && !writing_.locked()) tell(*session);
+}
+
+Task<> Writer::logUnlogged(call::SessionContext& session) {
+  const UnloggedWrite unlogged(session);
+  if (!unlogged.exists()) co_return;
+  const async::Mutex::Guard alone = co_await writing_.lock();
+  if (unlogged.exists()) co_await unlogged.recover(locator_.roots(), buffers_, store_);
 }
 
 Task<> Writer::settle(workspace::IntentFile& lock) {

@@ -6,6 +6,7 @@
 
 #include "server/config/paths.hpp"
 #include "server/edits/edit_hold.hpp"
+#include "server/edits/unlogged_write.hpp"
 #include "server/edits/write_plan.hpp"
 
 namespace lockstep::edits {
@@ -14,7 +15,9 @@ namespace lockstep::edits {
 /// back without the editor's help.
 class Writer {
  public:
-  Writer(Buffers& buffers, const config::Paths& paths) : buffers_(buffers), paths_(paths) {}
+  Writer(const Locator& locator, Buffers& buffers, checkpoints::Store& store,
+         const config::Paths& paths)
+      : locator_(locator), buffers_(buffers), store_(store), paths_(paths) {}
 
   WriteObserver* observer = nullptr;
 
@@ -30,6 +33,9 @@ class Writer {
   /// Finishes or takes back a write that a crash cut short. Reads and writes call it themselves;
   /// call it before anything else looks at the disk. After the first time it is free.
   Task<> recover(call::SessionContext* session = nullptr);
+  /// Logs a write of this session's that was made, but that a crash or a full disk kept out of its
+  /// log. Call it before anything relies on the log.
+  Task<> logUnlogged(call::SessionContext& session);
 
  private:
   Task<WritePlan> planFor(const WriteRequest& request, std::stop_token stop);
@@ -47,7 +53,9 @@ class Writer {
   Task<std::vector<WrittenFile>> outcomeOf(const WritePlan& plan);
   void tell(call::SessionContext& session);
 
+  const Locator& locator_;
   Buffers& buffers_;
+  checkpoints::Store& store_;
   const config::Paths& paths_;
   Path root_;
   async::Mutex writing_;

@@ -53,6 +53,9 @@ struct Preview {
   }
 };
 
+/// How long a new question ignores input, which was meant for whatever was there before.
+inline constexpr std::chrono::milliseconds questionSettleTime{400};
+
 /// A question for the user.
 struct ApprovalRequested {
   static constexpr std::string_view type = "approval.requested";

@@ -125,13 +125,14 @@ Entry Journal::append(Prepared& prepared, Room room) {
                               "recorded. Ask for less at a time.",
                               event.type, longestLineBytes >> 20));
   }
-  if (room == Room::ordinary) makeRoom(log_.progress().offset + line.size() + reserveBytes);
+  if (room == Room::ordinary) reserve(line.size());
   write(line);
   log_.extend(event.type, entry, line.size());
   return entry;
 }
 
-void Journal::makeRoom(uint64_t end) {
+void Journal::reserve(size_t bytes) {
+  const uint64_t end = log_.progress().offset + bytes + reserveBytes;
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur) {
     throwUnwritable(folder_, EFBIG);

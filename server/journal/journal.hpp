@@ -40,12 +40,13 @@ class Journal {
   /// Gives the event its `seq` and `time`. Throws `ioError`, and leaves the log whole, if it cannot
   /// be written. Afterwards the event survives the process, but not yet a power cut.
   Entry append(Prepared& prepared, Room room = Room::ordinary);
+  /// Throws `ioError` unless ordinary events of this size could be appended.
+  void reserve(size_t bytes);
   /// Makes all that was appended durable.
   Task<> sync();
 
  private:
   void mendTail();
-  void makeRoom(uint64_t end);
   void write(std::string_view line);
 
   Path folder_;

@@ -119,9 +119,9 @@ void Recorder::stream(call::DeltaKind kind, std::string_view text, const std::st
   broadcast_.send(kind, text, callId);
 }
 
-Task<> Recorder::replay(std::vector<std::string> types,
-                        std::function<void(const events::Event&)> visit) {
-  const std::vector<journal::Line> lines = log().linesAfter(0, types);
+Task<> Recorder::replayAfter(int64_t seq, std::vector<std::string> types,
+                             std::function<void(const events::Event&)> visit) {
+  const std::vector<journal::Line> lines = log().linesAfter(seq, types);
   if (lines.empty()) co_return;
   co_await async::offload([&] {
     for (const journal::Line& line : lines) visit(log().readEvent(line));

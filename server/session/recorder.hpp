@@ -27,10 +27,12 @@ class Recorder final : public agent::Session {
   config::Mode mode() const override { return mode_; }
   const std::string& turnId() const override { return turnId_; }
   void record(events::Payload event) override;
+  void makeRoom(size_t bytes) override { journal_->reserve(bytes); }
+  void recordClosing(events::Payload event) override;
   void notice(call::Level level, std::string_view message) override;
   void stream(call::DeltaKind kind, std::string_view text, const std::string& callId) override;
-  Task<> replay(std::vector<std::string> types,
-                std::function<void(const events::Event&)> visit) override;
+  Task<> replayAfter(int64_t seq, std::vector<std::string> types,
+                     std::function<void(const events::Event&)> visit) override;
   Task<call::Consent> ask(call::Question question, std::stop_token stop) override;
   bool canAskUser() const override { return broadcast_.anyAnswersQuestions(); }
   Task<events::QuestionResolved> askUser(events::QuestionAsked question,
@@ -68,8 +70,6 @@ class Recorder final : public agent::Session {
   /// The two halves of `recordLarge`, for an event whose turn is not known until it is ready.
   Task<journal::Journal::Prepared> prepare(events::Payload payload);
   void recordPrepared(journal::Journal::Prepared prepared);
-  /// For an event that ends something already begun: it may use the room kept for a full disk.
-  void recordClosing(events::Payload event);
 
   void startTurn(std::string turnId);
   /// Logs `turn.finished`, and shows it once it is durable. Never throws.

@@ -78,8 +78,10 @@ void closeOpenCalls(Recorder& session, Fault fault) {
 Task<> finishInterruptedTurn(Recorder& session) {
   const journal::Log& log = session.log();
   const int64_t started = log.lastSeqOf(events::TurnStarted::type);
-  if (started <= log.lastSeqOf(events::TurnFinished::type)) co_return;
-  session.resumeTurn(log.readEvent(log.line(started)).turnId);
+  const bool unfinished = started > log.lastSeqOf(events::TurnFinished::type);
+  if (unfinished) session.resumeTurn(log.readEvent(log.line(started)).turnId);
+  co_await session.view().files.writer.logUnlogged(session);
+  if (!unfinished) co_return;
   closeOpenCalls(session, Fault::interrupted);
   const Failure interrupted(Fault::interrupted, "Lockstep stopped in the middle of this turn.");
   events::TurnFinished ending{events::TurnEnd::error, events::Error::of(interrupted)};

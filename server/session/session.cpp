@@ -249,6 +249,7 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
   bool failed = false;
   const auto work = [&]() -> Task<> {
     try {
+      co_await recorder_.view().files.writer.logUnlogged(recorder_);
       recorder_.startTurn(turnId);
       co_await body(stop);
       if (stop.stop_requested()) ending.reason = events::TurnEnd::cancelled;

@@ -1,104 +1,24 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/tools/diagnostics.hpp"
-#include "server/tools/patch_plan.hpp"
+#include "server/tools/patch_cautions.hpp"
+#include "server/tools/patch_specs.hpp"
 #include "server/view/view.hpp"
-#include "workspace/paths/protected.hpp"
-#include "workspace/text/decoding.hpp"
 
 namespace lockstep::tools {
 namespace {
 
 using workspace::FileState;
 
-/// After this many stale patches in a row to a file, the next is offered as a merge.
+/// With `reject`, after this many stale patches in a row to a file the next is offered as a merge.
 constexpr int staleRunBeforeOffer = 2;
 /// Each try needs only a pause in the typing as long as one round trip to the editor.
 constexpr int mostMergeAttempts = 100;
-
-constexpr const char* applyPatchDescription =
-    R"(Create, edit, move or delete files. Everything in one call is applied together, or nothing is.
-
-Give `files`, with one entry for each file: its `path`, its `digest`, and one of `edits`, `content` or `delete`. Add `moveTo` to move it.
-- `digest` names the version that you are changing. Copy it from your latest read_file or apply_patch result for that file; its first 12 digits are enough. Use null for a new file. Never make one up.
-- Prefer `edits` for an existing file. They apply in order. Each `old` must be copied exactly, indentation included, and must occur once: quote just enough lines to be unique.
-- The result has each file's new digest, so you can patch it again without reading it.
-
-The user may be typing in the same file. Then the call fails with `stale` and changes nothing. The error has the current digest and a diff of their changes: keep those changes, and send the patch again with that digest.
-
-Instead of `files` you may give `patch`, in the `*** Begin Patch` format, with `digests` for every existing file that it touches.)";
-
-constexpr std::string_view applyPatchSchema = R"({
-  "type": "object",
-  "properties": {
-    "files": {
-      "type": "array",
-      "items": {
-        "type": "object",
-        "properties": {
-          "path": {"type": "string", "description": "Relative to the workspace root, or absolute."},
-          "digest": {"type": ["string", "null"], "description": "From read_file or the last patch. Null for a new file."},
-          "edits": {
-            "type": "array",
-            "items": {
-              "type": "object",
-              "properties": {
-                "old": {"type": "string", "description": "The exact text to replace."},
-                "new": {"type": "string"},
-                "all": {"type": "boolean", "description": "Replace every occurrence."}
-              },
-              "required": ["old", "new"]
-            }
-          },
-          "content": {"type": "string", "description": "The whole text, for a new file or a full rewrite."},
-          "delete": {"type": "boolean"},
-          "moveTo": {"type": "string", "description": "The file's new path."}
-        },
-        "required": ["path", "digest"]
-      }
-    },
-    "patch": {"type": "string", "description": "From *** Begin Patch to *** End Patch, with *** Add File:, *** Update File: and *** Delete File: sections."},
-    "digests": {
-      "type": "object",
-      "additionalProperties": {"type": ["string", "null"]},
-      "description": "Path to digest, for each file that `patch` updates or deletes, or that a move overwrites."
-    }
-  }
-})";
-
-/// How many of a model's patches in a row were stale, for each session and file.
-class StaleRuns {
- public:
-  bool exhausted(const call::Call& call, const PatchRequest& request) const {
-    return call.fromModel &&
-           std::any_of(request.named.begin(), request.named.end(), [&](const auto& file) {
-             const auto run = runs_.find({call.session.id(), file.path.name});
-             return run != runs_.end() && run->second >= staleRunBeforeOffer;
-           });
-  }
-
-  void count(const call::Call& call, const call::DetailedFailure& failure) {
-    if (!call.fromModel || failure.fault() != Fault::stale) return;
-    for (const Json& file : failure.details()["files"].items()) {
-      ++runs_[{call.session.id(), file["path"].text()}];
-    }
-  }
-
-  void reset(const call::Call& call, const PatchRequest& request) {
-    for (const PatchRequest::File& file : request.named) {
-      runs_.erase({call.session.id(), file.path.name});
-    }
-  }
-
- private:
-  std::map<std::pair<std::string, std::string>, int> runs_;
-};
 
 std::string titleOf(const PatchPlan& plan) {
   std::vector<std::string> steps;
@@ -135,97 +55,87 @@ events::Preview previewOf(const PatchPlan& plan) {
   return {toValidUtf8(plan.diff()), describeHunks(plan, plan.hunks())};
 }
 
-bool writesThroughHardLink(const PlannedFile& file) {
-  return file.changes() && file.after && file.state.disk.links > 1;
-}
-
-std::vector<std::string> cautionsFor(const PatchPlan& plan, const workspace::Roots& roots) {
-  const workspace::ProtectedPaths guarded = workspace::ProtectedPaths::find(roots);
-  std::vector<std::string> cautions;
-  for (const PlannedFile& file : plan.files()) {
-    const workspace::RootedPath& path = file.state.path;
-    if (file.changes() && guarded.covers(path.absolute())) {
-      cautions.push_back(fmt::format(
-          "{} is protected: it can make git or your editor run code outside the sandbox.",
-          path.name));
-    }
-    if (writesThroughHardLink(file)) {
-      cautions.push_back(fmt::format(
-          "{} has {} hard links, and the change will show under every name, even outside the "
-          "workspace.",
-          path.name, file.state.disk.links));
-    }
-  }
-  return cautions;
-}
-
-/// An editor encodes a buffer as it saves, but the file's encoding is not known here.
-std::optional<std::string> encodingWarning(const PlannedFile& file) {
-  if (file.state.source != workspace::Source::disk || !file.state.content || !file.after ||
-      !workspace::mixesEncodings(file.state.content->bytes(), file.after->bytes())) {
-    return std::nullopt;
-  }
-  return fmt::format(
-      "{} is not in UTF-8, but the characters beyond ASCII that were just added to it are. Replace "
-      "them with ASCII, or undo this and make the change with the file open in the editor.",
-      file.state.path.name);
+/// The hunks as the user saw them, without their line numbers.
+std::vector<std::string> hunkBodies(const PatchPlan& plan) {
+  std::vector<std::string> bodies;
+  for (const auto& [file, hunk] : plan.hunks())
+    bodies.push_back(hunk.diff.substr(hunk.diff.find('\n') + 1));
+  return bodies;
 }
 
 class Patch final : public call::Action {
  public:
-  Patch(StaleRuns& staleRuns, const call::Call& call, PatchRequest request)
+  Patch(const call::Call& call, PatchRequest request)
       : files_(call.view.files),
-        staleRuns_(staleRuns),
+        versions_(files_.versionsOf(call.session)),
         call_(call),
-        request_(std::move(request)),
-        merge_(files_.settings.mergeStaleEdits) {}
+        request_(std::move(request)) {}
 
   Task<> prepare() {
-    std::vector<PlannedFile> named = co_await lookUp();
-    const bool offer = !merge_ && staleRuns_.exhausted(call_, request_);
     const workspace::Roots roots = files_.roots();
+    if (call_.fromModel) co_await versions_.catchUp(call_.session, roots);
+    chooseMerging();
+    std::vector<PlannedFile> named = co_await lookUp();
+    const secrets::Redactor redactor = call_.view.services.redactor;
+    std::vector<std::string> cautions;
     co_await async::offload([&] {
-      plan_ = std::make_unique<PatchPlan>(request_, std::move(named), merge_ || offer);
-      std::vector<std::string> cautions = cautionsFor(*plan_, roots);
-      if (offer && plan_->merged()) cautions.emplace_back(mergeOffer);
-      if (!cautions.empty()) intent.caution = join(cautions, " ");
+      plan_ = std::make_unique<PatchPlan>(request_, std::move(named), merging_ != Merging::never);
+      requireSecretsKept(*plan_, redactor);
+      cautions = cautionsFor(*plan_, roots);
       intent.preview = previewOf(*plan_);
     });
-    merge_ = merge_ || plan_->merged();
+    if (call_.fromModel) {
+      const std::vector<std::string> objections = co_await objectionsTo(*plan_, versions_);
+      cautions.insert(cautions.end(), objections.begin(), objections.end());
+    }
+    if (merging_ == Merging::offered && plan_->merged()) cautions.emplace_back(mergeOffer);
+    if (!cautions.empty()) intent.caution = join(cautions, " ");
     intent.effect = policy::Effect::edit;
     intent.title = titleOf(*plan_);
     for (const PatchRequest::File& file : request_.named) intent.paths.push_back(file.path.name);
   }
 
   Task<call::Result> execute(const call::Consent& consent) override {
+    co_await choose(consent);
+    ErrorWatch errors(files_);
+    const std::vector<edits::FileChange> changes = plan_->changes();
+    if (call_.fromModel) co_await errors.before(changes, call_.stop);
+    std::vector<edits::WrittenFile> written;
     try {
-      co_await choose(consent);
-      ErrorWatch errors(files_);
-      const std::vector<edits::FileChange> changes = plan_->changes();
-      if (call_.fromModel) co_await errors.before(changes, call_.stop);
-      const std::vector<edits::WrittenFile> written = co_await write();
-      staleRuns_.reset(call_, request_);
-      for (const edits::WrittenFile& file : written) {
-        if (file.current) files_.versions.add(file.path, *file.current);
-      }
-      Json result = co_await async::offload([&] { return report(written); });
-      for (const Json& file : result["files"].items()) {
-        const std::string& warning = file["warning"].text();
-        if (!warning.empty()) call_.session.notice(call::Level::warning, warning);
-      }
-      Json::Array introduced = co_await errors.newErrors(call_.stop);
-      if (!introduced.empty()) result.set("diagnostics", std::move(introduced));
-      co_return result;
+      written = co_await write();
     } catch (const call::DetailedFailure& failure) {
-      staleRuns_.count(call_, failure);
-      throw;
+      throw withDeclined(failure);
     }
+    for (const edits::WrittenFile& file : written) {
+      if (file.current) files_.versions.add(file.path, *file.current);
+    }
+    Json result = co_await async::offload([&] { return report(written); });
+    Json::Array introduced = co_await errors.newErrors(call_.stop);
+    if (!introduced.empty()) result.set("diagnostics", std::move(introduced));
+    co_return result;
   }
 
  private:
+  /// What becomes of the patch if other lines of its files change.
+  enum class Merging { never, offered, outsideHunks, always };
+
   static constexpr std::string_view mergeOffer =
       "The file keeps changing while the agent works on it. This patch touches none of the changed "
       "lines, and can be merged with them.";
+
+  void chooseMerging() {
+    int staleRun = 0;
+    for (const PatchRequest::File& file : request_.named) {
+      if (call_.fromModel) staleRun = std::max(staleRun, versions_.stalePatches(file.path.name));
+    }
+    const config::OnStale onStale = files_.settings.onStale;
+    if (onStale == config::OnStale::merge ||
+        (onStale == config::OnStale::mergeRetry && staleRun > 0)) {
+      merging_ = Merging::always;
+    } else if (staleRun >= staleRunBeforeOffer) {
+      merging_ = Merging::offered;
+    }
+  }
 
   Task<std::vector<FileState>> currentStates() {
     std::vector<workspace::RootedPath> paths;
@@ -241,30 +151,67 @@ class Patch final : public call::Action {
     co_return states;
   }
 
-  /// Pairs each file's state with the version that its digest stands for.
+  /// Pairs each file's state with the version that the patch was made against.
   Task<std::vector<PlannedFile>> lookUp() {
     std::vector<FileState> states = co_await currentStates();
     std::vector<PlannedFile> found;
-    for (const PatchRequest::File& named : request_.named) {
+    for (PatchRequest::File& named : request_.named) {
       PlannedFile file{.state = std::move(states[found.size()])};
-      std::optional<std::string> shown = file.state.digest();
-      if (named.target && named.digest && !shown.value_or("").starts_with(*named.digest)) {
-        const FileState target = co_await files_.reader.state(*named.target, call_.stop);
-        shown = target.digest();
-      }
-      if (!named.digest || shown.value_or("").starts_with(*named.digest)) {
-        file.seen = file.state.content;
-      } else {
-        file.seen = files_.versions.find(named.path, *named.digest);
-        file.stale = file.state.content || file.seen;
-        if (!file.stale) edits::requireContent(file.state);
+      file.seen = file.state.content;
+      if (named.digest) {
+        co_await checkDigest(named, *named.digest, file);
+      } else if (call_.fromModel && !named.isNew) {
+        co_await recallVersion(named, file);
       }
       found.push_back(std::move(file));
     }
     co_return found;
   }
 
+  Task<> checkDigest(const PatchRequest::File& named, const std::string& given, PlannedFile& file) {
+    if (file.state.digest().value_or("").starts_with(given)) co_return;
+    if (named.target) {
+      const FileState target = co_await files_.reader.state(*named.target, call_.stop);
+      if (target.digest().value_or("").starts_with(given)) co_return;
+    }
+    file.stale = true;
+    file.seen = files_.versions.find(named.path, given);
+    if (!file.seen &&
+        workspace::digestIn(file.state.disk.content).value_or("").starts_with(given)) {
+      file.seen = file.state.disk.content;
+    }
+    if (file.seen) co_return;
+    edits::requireContent(file.state);
+    if (!call_.fromModel) co_return;
+    const std::optional<std::string> digest = co_await versions_.completeDigest(named.path, given);
+    if (!digest) {
+      throw Failure(
+          Fault::invalidArguments,
+          fmt::format("{} is not the digest of {}, nor of any version of it that you were "
+                      "shown. Leave the digest out: Lockstep knows what you have seen.",
+                      given, named.path.name));
+    }
+    file.seen = co_await versions_.contentOf(named.path, *digest);
+  }
+
+  /// Supplies the digest that the model left out, unless it would overwrite what it has not read.
+  Task<> recallVersion(PatchRequest::File& named, PlannedFile& file) {
+    if (named.overwritten && !versions_.wasRead(named.path.name)) co_return;
+    const edits::SessionVersions::Basis basis =
+        co_await versions_.basisOf(file.state, named.overwritten);
+    named.digest = basis.digest ? basis.digest : file.state.digest();
+    if (basis.known && basis.digest == file.state.digest()) co_return;
+    file.stale = true;
+    file.seen.reset();
+    if (basis.digest) file.seen = co_await versions_.contentOf(named.path, *basis.digest);
+  }
+
   Task<> choose(const call::Consent& consent) {
+    // An answer is about the hunks that were shown, so typing elsewhere does not void it. A program
+    // can send its patch again at no cost, so for one the context of each hunk must hold too.
+    if (consent.asked && merging_ != Merging::always) {
+      merging_ = call_.fromModel ? Merging::always : Merging::outsideHunks;
+    }
     if (!consent.hunks) co_return;
     const std::vector<OfferedHunk> declined =
         co_await async::offload([&] { return plan_->keepOnly(*consent.hunks); });
@@ -275,6 +222,21 @@ class Patch final : public call::Action {
     if (!plan_->changes().empty()) co_return;
     throw call::DetailedFailure(Fault::denied,
                                 "The user declined every hunk, so nothing was written.", declined_);
+  }
+
+  /// So that the model does not send the declined hunks again with its retry.
+  call::DetailedFailure withDeclined(const call::DetailedFailure& failure) const {
+    if (declined_.isNull()) return failure;
+    Json details = failure.details();
+    for (const auto& [key, value] : declined_.members()) details.set(key, value);
+    const std::string& reason = declined_["reason"].text();
+    std::string message =
+        fmt::format("{} The user also declined these hunks{}, so leave them out:", failure.what(),
+                    reason.empty() ? "" : " (\"" + reason + "\")");
+    for (const Json& hunk : declined_["declined"].items()) {
+      message += fmt::format("\n{}\n{}", hunk["path"].text(), hunk["diff"].text());
+    }
+    return {failure.fault(), message, std::move(details)};
   }
 
   /// Checks the digests again, as the write path always does, and merges where that is allowed.
@@ -294,13 +256,16 @@ class Patch final : public call::Action {
         if (failure.fault() != Fault::stale) throw;
         cause = failure.what();
       }
-      const bool offer = !merge_ && staleRuns_.exhausted(call_, request_);
       std::vector<FileState> states = co_await currentStates();
       co_await async::offload([&] {
-        const bool changed = plan_->rebase(std::move(states), merge_ || offer, cause);
+        const std::vector<std::string> approved = hunkBodies(*plan_);
+        const bool changed = plan_->rebase(std::move(states), merging_ != Merging::never, cause);
+        if (merging_ == Merging::outsideHunks && hunkBodies(*plan_) != approved) {
+          plan_->throwStale(cause);
+        }
         if (!changed || attempt == mostMergeAttempts) plan_->throwStale(cause);
       });
-      if (offer) co_await offerMerge();
+      if (merging_ == Merging::offered) co_await offerMerge();
     }
   }
 
@@ -320,7 +285,6 @@ class Patch final : public call::Action {
     question.reason = mergeOffer;
     const call::Consent consent = co_await call_.session.ask(std::move(question), call_.stop);
     if (!consent.allowed()) plan_->throwStale("The user chose not to merge.");
-    merge_ = true;
     co_await choose(consent);
   }
 
@@ -335,22 +299,16 @@ class Patch final : public call::Action {
         entry.set("digest", workspace::digestIn(next->current))
             .setIfPresent("version", next->version);
         if (next->unsaved) entry.set("dirty", true);
-        unseen = workspace::diffFile(name, workspace::bytesIn(file.after),
-                                     workspace::bytesIn(next->current))
-                     .text;
+        unseen = file.diff(file.after, next->current).text;
         ++next;
       } else if (file.state.document) {
         entry.set("version", file.state.document->version);
       }
       // The new digest vouches for these changes too, so the model must see them.
       if (file.stale) {
-        entry.set("mergedWith",
-                  toValidUtf8(workspace::diffFile(name, workspace::bytesIn(file.seen),
-                                                  workspace::bytesIn(file.state.content))
-                                  .text));
+        entry.set("mergedWith", toValidUtf8(file.diff(file.seen, file.state.content).text));
       }
       if (!unseen.empty()) entry.set("extraDiff", toValidUtf8(unseen));
-      entry.setIfPresent("warning", encodingWarning(file));
       result.edit("files").push(std::move(entry));
     }
     if (plan_->merged()) result.set("merged", true);
@@ -359,10 +317,10 @@ class Patch final : public call::Action {
   }
 
   edits::Files& files_;
-  StaleRuns& staleRuns_;
+  edits::SessionVersions& versions_;
   const call::Call& call_;
   PatchRequest request_;
-  bool merge_;
+  Merging merging_ = Merging::never;
   std::unique_ptr<PatchPlan> plan_;
   /// `declined` and `reason`, for the result.
   Json declined_;
@@ -370,7 +328,10 @@ class Patch final : public call::Action {
 
 class ApplyPatch final : public call::Tool {
  public:
-  const call::ToolSpec& spec() const override { return spec_; }
+  const call::ToolSpec& spec() const override { return wholePatchSpec(); }
+  const call::ToolSpec& specFor(std::string_view model) const override {
+    return patchSpecFor(model);
+  }
 
   events::CallWording describe(const Json& arguments) const override {
     std::vector<std::string> paths = pathsInPatch(arguments);
@@ -380,21 +341,13 @@ class ApplyPatch final : public call::Tool {
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     co_await call.view.files.writer.recover(&call.session);
     const edits::Locator locator = call.view.files.locator;
-    PatchRequest request = co_await async::offloadIf(
-        events::isLarge(call.arguments), [&] { return PatchRequest(call.arguments, locator); });
-    auto patch = std::make_unique<Patch>(staleRuns_, call, std::move(request));
-    try {
-      co_await patch->prepare();
-    } catch (const call::DetailedFailure& failure) {
-      staleRuns_.count(call, failure);
-      throw;
-    }
+    PatchRequest request = co_await async::offloadIf(events::isLarge(call.arguments), [&] {
+      return PatchRequest(call.arguments, locator, call.fromModel);
+    });
+    auto patch = std::make_unique<Patch>(call, std::move(request));
+    co_await patch->prepare();
     co_return patch;
   }
-
- private:
-  call::ToolSpec spec_{"apply_patch", applyPatchDescription, Json::parse(applyPatchSchema)};
-  StaleRuns staleRuns_;
 };
 
 }  // namespace

@@ -6,7 +6,9 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "server/edits/excerpt.hpp"
 #include "server/edits/write_plan.hpp"
+#include "server/secrets/redactor.hpp"
 #include "workspace/patch/convention.hpp"
 #include "workspace/text/decoding.hpp"
 #include "workspace/text/merge.hpp"
@@ -23,31 +25,28 @@ constexpr size_t longestStaleDiff = size_t{48} << 10;
 constexpr std::string_view overlapCause = "Someone else has changed the same lines.";
 
 /// A file that the patch has no digest for may only be created.
-void checkClaim(const PatchRequest::File& named, const PlannedFile& file, bool creates) {
+void checkClaim(const PatchRequest& request, size_t index, const PlannedFile& file) {
+  edits::requireNoConflict(file.state);
+  const PatchRequest::File& named = request.named[index];
   const std::string& name = named.path.name;
   if (named.digest || !file.state.content) return;
-  if (named.isNew || creates) {
+  if (named.overwritten) {
+    const char* digest = named.isNew ? " and give its digest" : " and give its digest in `digests`";
+    const char* first = named.isNew ? " first, and leave `digest` out" : " first";
+    throw Failure(Fault::exists,
+                  fmt::format("{} already exists{}. To overwrite it, read it{}.", name,
+                              file.state.disk.content ? "" : " as an unsaved buffer",
+                              request.fromModel ? first : digest));
+  }
+  if (named.isNew) {
     throw Failure(
         Fault::exists,
-        fmt::format("{} already exists{}. To overwrite it, read it and give its digest{}.", name,
-                    file.state.disk.content ? "" : " as an unsaved buffer",
-                    named.isNew ? "" : " in `digests`"));
+        fmt::format("A null digest means a new file, but the patch changes {}, which "
+                    "exists. {}",
+                    name, request.fromModel ? "Leave the digest out." : "Give its digest."));
   }
   throw Failure(Fault::invalidArguments,
                 fmt::format("`digests` has no entry for {}. Read it and give its digest.", name));
-}
-
-void checkClaims(const PatchRequest& request, const std::vector<PlannedFile>& files) {
-  std::vector<bool> checked(files.size());
-  const auto check = [&](size_t index, bool creates) {
-    edits::requireNoConflict(files[index].state);
-    if (!checked[index]) checkClaim(request.named[index], files[index], creates);
-    checked[index] = true;
-  };
-  for (const PatchRequest::Operation& operation : request.operations) {
-    check(operation.file, std::holds_alternative<FilePatch::Whole>(operation.patch.change));
-    if (operation.destination) check(*operation.destination, true);
-  }
 }
 
 /// Operations run in order, so one could replace, unnoticed, what another writes or is yet to use.
@@ -88,8 +87,22 @@ void checkOverwrites(const PatchRequest& request, const std::vector<PlannedFile>
   }
 }
 
-std::string editedBytes(const FilePatch& patch, std::string bytes, const std::string& name) {
-  if (std::holds_alternative<FilePatch::Keep>(patch.change)) return bytes;
+bool quotesRedaction(const FilePatch& patch) {
+  bool quotes = false;
+  const auto look = [&](const std::string& text) {
+    quotes = quotes || text.find(secrets::redactionMark) != std::string::npos;
+  };
+  if (const auto* edits = std::get_if<std::vector<workspace::Replacement>>(&patch.change)) {
+    for (const workspace::Replacement& edit : *edits) look(edit.oldText);
+  } else if (const auto* chunks = std::get_if<std::vector<workspace::Chunk>>(&patch.change)) {
+    for (const workspace::Chunk& chunk : *chunks) {
+      for (const workspace::Chunk::Line& line : chunk.lines) look(line.text);
+    }
+  }
+  return quotes;
+}
+
+std::string editedText(const FilePatch& patch, std::string_view bytes, const std::string& name) {
   workspace::requireText(bytes, name);
   try {
     if (const auto* whole = std::get_if<FilePatch::Whole>(&patch.change)) {
@@ -99,28 +112,55 @@ std::string editedBytes(const FilePatch& patch, std::string bytes, const std::st
       return workspace::applyChunks(bytes, *chunks, name);
     }
     return workspace::applyReplacements(
-        std::move(bytes), std::get<std::vector<workspace::Replacement>>(patch.change), name);
+        std::string(bytes), std::get<std::vector<workspace::Replacement>>(patch.change), name);
   } catch (const workspace::MatchFailure& failure) {
     Json places = Json::array();
     for (const workspace::Excerpt& place : failure.places()) {
       places.push({{"line", place.line}, {"text", place.text}});
     }
     const char* member = failure.fault() == Fault::ambiguous ? "candidates" : "nearest";
-    throw call::DetailedFailure(failure.fault(), failure.what(),
+    std::string message = failure.what();
+    if (quotesRedaction(patch) && bytes.find(secrets::redactionMark) == std::string_view::npos) {
+      message += fmt::format(
+          "{} stands for a hidden value, and is not in the file. Quote only the "
+          "text before or after it.",
+          secrets::redactionMark);
+    }
+    throw call::DetailedFailure(failure.fault(), message,
                                 {{"path", name}, {member, std::move(places)}});
   }
 }
 
+std::string editedBytes(const FilePatch& patch, std::string_view bytes, PlannedFile& file) {
+  const workspace::RootedPath& path = file.state.path;
+  const workspace::Decoded decoded = edits::decodeVersion(file.state, bytes);
+  file.charset = decoded.charset();
+  std::string edited = decoded.encode(editedText(patch, decoded.text(), path.name), path.name);
+  // An editor encodes its buffer as it saves.
+  if (file.charset.empty() && file.state.source == workspace::Source::disk) {
+    workspace::requireOneEncoding(path, bytes, edited);
+  }
+  return edited;
+}
+
 workspace::FileDiff diffOf(const PlannedFile& file) {
-  return workspace::diffFile(file.state.path.name, bytesIn(file.state.content),
-                             bytesIn(file.after));
+  return file.diff(file.state.content, file.after);
 }
 
 }  // namespace
 
+workspace::FileDiff PlannedFile::diff(const std::optional<Content>& from,
+                                      const std::optional<Content>& to) const {
+  const workspace::Decoded left(bytesIn(from).value_or(""), charset);
+  const workspace::Decoded right(bytesIn(to).value_or(""), charset);
+  if (!left.isLike(right)) return workspace::diffFile(state.path.name, bytesIn(from), bytesIn(to));
+  return workspace::diffFile(state.path.name, from ? std::optional(left.text()) : std::nullopt,
+                             to ? std::optional(right.text()) : std::nullopt);
+}
+
 PatchPlan::PatchPlan(const PatchRequest& request, std::vector<PlannedFile> files, bool merge)
-    : files_(std::move(files)) {
-  checkClaims(request, files_);
+    : files_(std::move(files)), fromModel_(request.fromModel) {
+  for (size_t index = 0; index < files_.size(); ++index) checkClaim(request, index, files_[index]);
   checkOverwrites(request, files_);
   std::vector<std::optional<std::string>> bytes;
   for (const PlannedFile& file : files_) {
@@ -155,16 +195,19 @@ void PatchPlan::apply(const PatchRequest::Operation& operation,
   std::optional<std::string>& content = bytes[operation.file];
   const auto* whole = std::get_if<FilePatch::Whole>(&patch.change);
   if (!content && whole != nullptr) {
-    content = workspace::withProjectEndings(path, whole->text);
+    const workspace::Decoded empty = edits::decodeVersion(files_[operation.file].state, "");
+    files_[operation.file].charset = empty.charset();
+    content = empty.encode(workspace::withProjectEndings(path, whole->text), path.name);
   } else if (!content) {
-    throw Failure(Fault::notFound,
-                  fmt::format("{} does not exist. Check the path with list_files; to create the "
-                              "file, give `content` and `digest: null`.",
-                              path.name));
+    throw Failure(
+        Fault::notFound,
+        fmt::format("{} does not exist. Check the path with list_files; to create the "
+                    "file, give {}.",
+                    path.name, fromModel_ ? "all of its text" : "`content` and `digest: null`"));
   } else if (std::holds_alternative<FilePatch::Delete>(patch.change)) {
     content.reset();
-  } else {
-    content = editedBytes(patch, std::move(*content), path.name);
+  } else if (!std::holds_alternative<FilePatch::Keep>(patch.change)) {
+    content = editedBytes(patch, *content, files_[operation.file]);
   }
   if (!operation.destination) return;
   edits::requireRemovable(files_[operation.file].state);
@@ -225,10 +268,7 @@ void PatchPlan::throwStale(std::string_view cause) const {
     names.push_back(state.path.name);
     Json entry{{"path", state.path.name}, {"digest", state.digest()}};
     if (state.document) entry.set("version", state.document->version);
-    const std::string diff =
-        file.seen
-            ? workspace::diffFile(state.path.name, file.seen->bytes(), bytesIn(state.content)).text
-            : "";
+    const std::string diff = file.seen ? file.diff(file.seen, state.content).text : "";
     const bool explained = !diff.empty() && diff.size() <= longestStaleDiff;
     if (explained) entry.set("diff", toValidUtf8(diff));
     allExplained = allExplained && explained;
@@ -236,7 +276,13 @@ void PatchPlan::throwStale(std::string_view cause) const {
   }
   std::string message = cause.empty() ? "" : fmt::format("{} ", cause);
   if (!anyStale) {
-    message += "Nothing was written, and the digests still hold. Send the patch again.";
+    message += "Nothing was written, and the files are as you saw them. Send the patch again.";
+  } else if (fromModel_) {
+    message +=
+        fmt::format("Someone else has changed {}, so nothing was written. {} Keep their changes.",
+                    join(names, ", "),
+                    allExplained ? "The diff shows how: send the patch again, adjusted to it."
+                                 : "Where there is no diff, read the file before you retry.");
   } else {
     message += fmt::format(
         "{} changed after you read it, so nothing was written. {} Keep the other person's changes.",

@@ -23,8 +23,13 @@ struct PlannedFile {
   std::optional<size_t> movedFrom;
   /// Files that a move ties together share a number, and are accepted or declined as one.
   std::optional<size_t> move;
+  /// The encoding in which the patch read and wrote it, if that is not UTF-8.
+  std::string charset;
 
   bool changes() const { return state.digest() != workspace::digestIn(after); }
+  /// Of two of its versions, decoded.
+  workspace::FileDiff diff(const std::optional<workspace::Content>& from,
+                           const std::optional<workspace::Content>& to) const;
 };
 
 /// A part of a patch that the user can accept or decline.
@@ -67,6 +72,7 @@ class PatchPlan {
   std::vector<PlannedFile> files_;
   std::string diff_;
   std::vector<OfferedHunk> hunks_;
+  bool fromModel_;
   bool merged_ = false;
 };
 

@@ -64,20 +64,22 @@ std::vector<std::string> pathsInPatch(const Json& arguments) {
   return paths;
 }
 
-PatchRequest::PatchRequest(const Json& arguments, const edits::Locator& locator) {
+PatchRequest::PatchRequest(const Json& arguments, const edits::Locator& locator, bool byModel)
+    : fromModel(byModel) {
   const JsonReader input(arguments);
   const std::vector<JsonReader> entries = input["files"].optionalItems();
   const std::string envelope = input["patch"].optionalText().value_or("");
   if (entries.empty() == envelope.empty()) {
     throw Failure(Fault::invalidArguments,
-                  "Give either `files`, with at least one entry, or `patch` and `digests`.");
+                  "Give either `files`, with at least one entry, or `patch`.");
   }
   for (const JsonReader& entry : entries) {
     add(decodeFilePatch(entry), locator);
-    if (!entry.json().contains("digest")) {
+    if (entry.json().contains("digest")) {
+      claim(operations.back().file, entry["digest"]);
+    } else if (!fromModel) {
       entry["digest"].reject("is required: the one from read_file, or null for a new file");
     }
-    claim(operations.back().file, entry["digest"]);
   }
   if (!envelope.empty()) {
     for (FilePatch& patch : workspace::parseEnvelope(envelope)) add(std::move(patch), locator);
@@ -120,6 +122,12 @@ void PatchRequest::add(FilePatch patch, const edits::Locator& locator) {
                   "folders are made as needed.");
   }
   if (!deletes) requireCreatable(named[operation.destination.value_or(operation.file)].path);
+  const auto overwrite = [](File& file) { file.overwritten = file.overwritten || !file.movedAway; };
+  if (std::holds_alternative<FilePatch::Whole>(patch.change)) overwrite(named[operation.file]);
+  if (operation.destination) {
+    overwrite(named[*operation.destination]);
+    named[operation.file].movedAway = true;
+  }
   operation.patch = std::move(patch);
   operations.push_back(std::move(operation));
 }
@@ -140,9 +148,10 @@ void PatchRequest::claim(size_t file, const JsonReader& digest) {
   const std::string digits = asciiLower(digest.text());
   if (digits.size() < shortestDigest || digits.size() > wholeDigest ||
       digits.find_first_not_of("0123456789abcdef") != std::string::npos) {
-    digest.reject(
-        "must be the file's digest from read_file or at least its first 12 digits, or null for a "
-        "new file");
+    digest.reject(fromModel ? "is not a digest. Leave it out"
+                            : "must be the file's digest from read_file or at least its first 12 "
+                              "digits, or null for a "
+                              "new file");
   }
   const std::string earlier = claimed.digest.value_or("");
   if (claimed.isNew || (!digits.starts_with(earlier) && !earlier.starts_with(digits))) {

@@ -17,7 +17,7 @@ std::vector<std::string> pathsInPatch(const Json& arguments);
 /// The arguments of `apply_patch`, in either form, with their paths resolved.
 struct PatchRequest {
   /// Throws `invalidArguments`, `tooLarge`, `outsideWorkspace` or `sensitivePath`.
-  PatchRequest(const Json& arguments, const edits::Locator& locator);
+  PatchRequest(const Json& arguments, const edits::Locator& locator, bool byModel);
 
   /// A file that the patch names, once however often and by whatever names it does.
   struct File {
@@ -26,6 +26,9 @@ struct PatchRequest {
     std::optional<std::string> digest;
     /// The patch says that it does not exist.
     bool isNew = false;
+    /// The patch would replace all that it holds, by new content or by moving a file over it.
+    bool overwritten = false;
+    bool movedAway = false;
     /// For a link that is to be deleted: what reading it showed.
     std::optional<workspace::RootedPath> target;
   };
@@ -37,6 +40,8 @@ struct PatchRequest {
     std::optional<size_t> destination;
   };
 
+  /// A model may leave digests out.
+  bool fromModel;
   std::vector<File> named;
   std::vector<Operation> operations;
 

@@ -5,7 +5,7 @@
 namespace lockstep::view {
 
 View::View(Shared& shared, const std::vector<Path>& roots)
-    : files(shared.settings, shared.paths, roots),
+    : files(shared.settings, shared.paths, shared.store, roots),
       index(shared.paths, files.roots(), files.locator.sensitive(), shared.redactor),
       review(shared.settings, shared.paths, files, index, shared.store),
       services{shared.settings, shared.paths,       files, index, review,
@@ -25,6 +25,7 @@ const Path& View::root() const {
 Task<> View::closeSession(call::SessionContext& session) {
   co_await commands.closeSession(session);
   co_await review.closeSession(session);
+  files.closeSession(session);
 }
 
 Task<> View::shutdown() {

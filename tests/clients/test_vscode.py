@@ -247,7 +247,7 @@ def test_a_menu_left_open_does_not_starve_a_turn(code, model):
     until(code.lines, ["TOP", "alpha alpine", "alp"])
 
 
-def test_a_patch_that_keeps_losing_the_race_is_offered_as_a_merge(code, model):
+def test_a_patch_that_loses_the_race_again_is_merged(code, model):
     was_read, typed = threading.Event(), threading.Event()
 
     def late_patch(request):
@@ -255,15 +255,13 @@ def test_a_patch_that_keeps_losing_the_race_is_offered_as_a_merge(code, model):
         digest = request.results[0]["digest"]
         return Reply([typed], [patch("merge.txt", digest, ("theirs", "THEIRS"))])
 
-    model.add(read("merge.txt"), *[late_patch] * 3, "Merged.")
+    model.add(read("merge.txt"), *[late_patch] * 2, "Merged.")
     code.open("merge.txt")
     code.prompt("Race me")
     until(was_read.is_set)
     code.type_at("Control+End", "!")
     until(lambda: code.lines()[-1], "mine!")
     typed.set()
-    code.chat.wait_for_text("can be merged")
-    code.chat.button("Allow once").click()
     code.chat.wait_for_text("Merged.")
     until(code.lines, ["THEIRS", "", "mine!"])
 

@@ -103,6 +103,17 @@ def test_an_approval_by_dialog(plain, provider, workspace, picked, ran):
     assert (workspace / "made").exists() is ran
 
 
+def test_a_dialog_that_is_answered_as_it_appears_is_shown_again(plain, provider, workspace):
+    provider.add(Call("run_command", {"command": "touch made"}), "Finished.")
+    server = plain(mode="ask")
+    picks = iter(["Allow once", "Deny"])
+    server.handlers["window/showMessageRequest"] = lambda _: {"title": next(picks)}
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Finished.")
+    first, second = server.received("window/showMessageRequest")
+    assert first == second and not (workspace / "made").exists()
+
+
 def test_with_no_dialog_a_long_command_must_be_shown_first(plain, provider, workspace):
     command = f"echo {'long ' * 40}; touch made"
     provider.add(Call("run_command", {"command": command}), "Finished.")

@@ -109,6 +109,19 @@ def test_a_terminal_gets_a_coloured_diff_and_a_question(terminal, provider, work
     assert "keep it" in provider.requests[2].last_result["error"]["message"]
 
 
+def test_a_key_pressed_as_a_question_appears_does_not_answer_it(terminal, provider, workspace):
+    provider.add(CREATE, "Done")
+    run = terminal("--mode", "ask", "Go")
+    run.expect(b"+hello")
+    os.write(run.keyboard, b"y\n")
+    run.expect(b"y\r\n")
+    if b"Allow?" in run.screen[:run.unread]:
+        pytest.skip("this machine was too slow to press a key within the moment")
+    run.answer(b"Allow?", b"n")
+    run.expect(b"Done")
+    assert not (workspace / "a.txt").exists()
+
+
 def test_a_terminal_can_choose_hunks(terminal, provider, workspace):
     middle = "-\n" * 20
     (workspace / "a.txt").write_text(f"a\n{middle}b\n")

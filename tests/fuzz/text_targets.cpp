@@ -18,6 +18,7 @@
 #include "workspace/paths/git_config.hpp"
 #include "workspace/paths/glob.hpp"
 #include "workspace/scan/matcher.hpp"
+#include "workspace/text/charset.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
 
@@ -104,7 +105,7 @@ void buffer(std::string_view input) {
   mergeThreeWay(before, after, current);
   containsChange(before, after, current);
 
-  const std::string shown = toValidUtf8(before);
+  const std::string shown = toValidUtf8(Decoded(before).text());
   require(agrees(shown, before, FinalNewline::exact));
   const std::string wanted = bufferTextFor(after, before, shown);
   require(isValidUtf8(wanted));

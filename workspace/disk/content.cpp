@@ -66,6 +66,7 @@ DiskFile readDisk(const tree::Folder& folder, const std::string& name, std::stri
       if (!target) continue;
       Content link(std::move(*target));
       link.symlink = true;
+      link.changedAt = stamp->changedAt();
       return {std::move(link), 1};
     }
     // Before opening, which for a device can have effects; and after, in case it was replaced.
@@ -76,6 +77,7 @@ DiskFile readDisk(const tree::Folder& folder, const std::string& name, std::stri
     requireReadable(*stamp, shown);
     Content content(readAll(file.get(), shown));
     content.mode = stamp->mode & ALLPERMS;
+    content.changedAt = tree::Stamp::of(file).value_or(*stamp).changedAt();
     return {std::move(content), stamp->links};
   }
   throw Failure(Fault::ioError, fmt::format("{} keeps being replaced. Try again later.", shown));

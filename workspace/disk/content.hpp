@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -27,6 +28,9 @@ class Content {
   std::optional<uint32_t> mode;
   /// A symbolic link, whose bytes are its target.
   bool symlink = false;
+  /// No earlier than when the file or its buffer came to hold it. The epoch if it was not read
+  /// there.
+  std::chrono::system_clock::time_point changedAt;
 
  private:
   std::shared_ptr<const std::string> bytes_;

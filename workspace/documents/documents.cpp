@@ -55,6 +55,11 @@ void noticeReload(Document& document, FinalNewline finalNewline) {
 
 }  // namespace
 
+std::shared_ptr<const std::string> diskBytesOf(const Document& document) {
+  if (stampOf(document.path) == document.baseline.stamp) return document.baseline.disk;
+  return lookAtDisk(document.path).disk;
+}
+
 Text Documents::makeText(std::string_view text) const {
   Counting counting = counting_;
   // Whatever the editor, a text whose every line ends in CR alone is a classic Mac file.

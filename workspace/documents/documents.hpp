@@ -17,6 +17,9 @@ struct ContentChange {
   std::string text;
 };
 
+/// What the buffer's file holds now, or null. It is read only if it has changed since the baseline.
+std::shared_ptr<const std::string> diskBytesOf(const Document& document);
+
 /// The editor's open buffers. For one thread; the snapshots that it gives out are for any.
 ///
 /// Opening, saving and reloading read the file at once: what it held at that point in the stream of

@@ -27,7 +27,9 @@ FileState stateOf(RootedPath path, DiskFile disk, std::optional<Document> docume
     state.dirty = true;
     state.conflict = state.conflict || diskMoved;
     const std::optional<uint32_t> mode = state.content ? state.content->mode : std::nullopt;
-    state.content.emplace(bytesOfBuffer(text, onDisk.value_or(""))).mode = mode;
+    Content& content = state.content.emplace(bytesOfBuffer(text, onDisk.value_or("")));
+    content.mode = mode;
+    content.changedAt = buffer.changedAt;
   }
   return state;
 }

@@ -5,6 +5,7 @@
 
 #include "base/text.hpp"
 #include "workspace/documents/text.hpp"
+#include "workspace/text/charset.hpp"
 #include "workspace/text/diff.hpp"
 
 namespace lockstep::workspace {
@@ -81,14 +82,15 @@ class PositionFinder {
 }  // namespace
 
 std::optional<StrayBytes> strayBytesIn(std::string_view text, std::string_view bytes) {
-  if (isValidUtf8(bytes)) return std::nullopt;
+  if (isValidUtf8(Decoded(bytes).text())) return std::nullopt;
   return text.find(replacementCharacter) == std::string_view::npos ? StrayBytes::latin1
                                                                    : StrayBytes::replaced;
 }
 
 bool agrees(std::string_view text, std::string_view bytes, FinalNewline finalNewline) {
+  const Decoded file(bytes);
   text = withoutBom(text);
-  bytes = withoutBom(bytes);
+  bytes = withoutBom(file.text());
   if (text == bytes || sameLines(text, bytes, finalNewline)) return true;
   const std::optional<StrayBytes> stray = strayBytesIn(text, bytes);
   if (!stray) return false;
@@ -103,6 +105,9 @@ bool agrees(std::string_view text, std::string_view bytes, FinalNewline finalNew
 }
 
 std::string bytesOfBuffer(std::string_view text, std::string_view disk) {
+  if (const Decoded file(disk); !file.charset().empty()) {
+    return file.encode(bytesOfBuffer(text, file.text()));
+  }
   std::string bytes(disk.starts_with(utf8Bom) && !text.starts_with(utf8Bom) ? utf8Bom : "");
   const Endings onDisk = endingsOf(disk);
   if (onDisk == Endings::crlf) return bytes + withEndings(text, "\r\n");
@@ -113,6 +118,10 @@ std::string bytesOfBuffer(std::string_view text, std::string_view disk) {
 }
 
 std::string bufferTextFor(std::string_view after, std::string_view before, std::string_view text) {
+  const Decoded newFile(after);
+  const Decoded oldFile(before);
+  after = newFile.text();
+  before = oldFile.text();
   const bool showsBom = text.starts_with(utf8Bom) && after.starts_with(utf8Bom);
   after = withoutBom(after);
   before = withoutBom(before);

@@ -22,7 +22,8 @@ bool agrees(std::string_view text, std::string_view bytes, FinalNewline finalNew
 /// How the editor that shows `text` decoded the stray bytes of the file. None if it has none.
 std::optional<StrayBytes> strayBytesIn(std::string_view text, std::string_view bytes);
 
-/// A changed buffer's text, with its file's BOM and line endings.
+/// A changed buffer's text, with its file's BOM, the encoding that this marks, and its line
+/// endings.
 std::string bytesOfBuffer(std::string_view text, std::string_view disk);
 
 /// The text that stands for `after` in the buffer where `text` stands for `before`.

@@ -5,8 +5,10 @@
 
 #include "base/text.hpp"
 #include "workspace/patch/file_patch.hpp"
+#include "workspace/patch/indentation.hpp"
 #include "workspace/patch/mismatch.hpp"
 #include "workspace/patch/splicer.hpp"
+#include "workspace/text/unicode.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -48,7 +50,7 @@ std::string matchKey(std::string_view line, Looseness looseness) {
     }
     line.remove_prefix(character.size());
   }
-  return std::string(trim(folded));
+  return decomposed(trim(folded));
 }
 
 class ChunkApplier {
@@ -69,10 +71,11 @@ class ChunkApplier {
     }
     if (places.empty()) throwNoMatch(what, lines_, quotedBy(chunk));
     if (places.size() > 1) {
-      throwAmbiguous(what, lines_, places,
+      throwAmbiguous(what, lines_, places, quotedBy(chunk).size(),
                      "Add context lines, or put a unique line from above it after `@@`.");
     }
     cursor_ = places.front();
+    adoptStyle(chunk, what);
     rewrite(chunk);
   }
 
@@ -138,6 +141,23 @@ class ChunkApplier {
       if (!places.empty()) break;
     }
     return places;
+  }
+
+  /// After a loose match at the cursor, new lines take the file's indentation and Unicode form.
+  void adoptStyle(Chunk& chunk, std::string_view what) const {
+    const Lines quoted = quotedBy(chunk);
+    const auto first = lines_.begin() + static_cast<ptrdiff_t>(cursor_);
+    const Lines found(first, first + static_cast<ptrdiff_t>(quoted.size()));
+    if (!adoptIndentation(chunk, quoted, found)) throwNoMatch(what, lines_, quoted, cursor_);
+    for (size_t index = 0; index < quoted.size(); ++index) {
+      const std::string_view theirs = trim(found[index]);
+      const std::string_view ours = trim(quoted[index]);
+      if (ours == theirs || decomposed(ours) != decomposed(theirs)) continue;
+      for (Chunk::Line& line : chunk.lines) {
+        if (line.mark == '+') line.text = inFormOf(theirs, line.text);
+      }
+      return;
+    }
   }
 
   /// Context lines are stepped over, so a loose match never rewrites them.

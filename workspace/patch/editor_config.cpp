@@ -46,6 +46,7 @@ EditorConfig EditorConfig::parse(std::string_view text, std::string_view relativ
       const std::string value = asciiLower(trim(line.substr(equals + 1)));
       if (key == "root" && !inSection) config.isRoot = value == "true";
       if (key == "end_of_line" && applies) config.endOfLine = value;
+      if (key == "charset" && applies) config.charset = value;
     }
   }
   return config;

@@ -10,6 +10,8 @@ namespace lockstep::workspace {
 struct EditorConfig {
   /// In lower case: "lf", "crlf", "cr", "unset" or a mistake.
   std::optional<std::string> endOfLine;
+  /// In lower case.
+  std::optional<std::string> charset;
   /// The folders above have no say.
   bool isRoot = false;
 

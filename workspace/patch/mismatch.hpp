@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -10,10 +11,13 @@
 /// match.
 namespace lockstep::workspace {
 
-[[noreturn]] void throwNoMatch(std::string_view what, const Lines& file, const Lines& wanted);
+/// `start` is the line where it nearly matched, if that is known.
+[[noreturn]] void throwNoMatch(std::string_view what, const Lines& file, const Lines& wanted,
+                               std::optional<size_t> start = std::nullopt);
 
-/// `lines` count from 0.
+/// Each match starts at one of `lines`, which count from 0, and is `length` lines long.
 [[noreturn]] void throwAmbiguous(std::string_view what, const Lines& file,
-                                 const std::vector<size_t>& lines, std::string_view advice);
+                                 const std::vector<size_t>& lines, size_t length,
+                                 std::string_view advice);
 
 }  // namespace lockstep::workspace

@@ -8,31 +8,33 @@
 #include "workspace/patch/file_patch.hpp"
 #include "workspace/patch/mismatch.hpp"
 #include "workspace/patch/splicer.hpp"
+#include "workspace/text/unicode.hpp"
 
 namespace lockstep::workspace {
 namespace {
 
 /// Occurrences that overlap count only if `step` is shorter than the text.
-std::vector<size_t> occurrences(std::string_view view, std::string_view text, size_t step,
-                                size_t most) {
-  std::vector<size_t> offsets;
-  for (size_t from = 0; from < view.size() && offsets.size() < most; from = offsets.back() + step) {
+std::vector<std::string_view> occurrences(std::string_view view, std::string_view text, size_t step,
+                                          size_t most) {
+  std::vector<std::string_view> parts;
+  for (std::string_view rest = view; !rest.empty() && parts.size() < most;) {
     // Unlike find(), memmem() stays linear on repetitive text.
-    const void* found = ::memmem(view.data() + from, view.size() - from, text.data(), text.size());
+    const void* found = ::memmem(rest.data(), rest.size(), text.data(), text.size());
     if (found == nullptr) break;
-    offsets.push_back(static_cast<size_t>(static_cast<const char*>(found) - view.data()));
+    parts.emplace_back(static_cast<const char*>(found), text.size());
+    rest.remove_prefix(static_cast<size_t>(parts.back().data() - rest.data()) + step);
   }
-  return offsets;
+  return parts.empty() ? findEquivalents(view, text) : parts;
 }
 
-std::vector<size_t> linesOfOffsets(std::string_view view, const std::vector<size_t>& offsets) {
+std::vector<size_t> linesOfParts(std::string_view view,
+                                 const std::vector<std::string_view>& parts) {
   std::vector<size_t> lines;
   size_t line = 0;
-  size_t counted = 0;
-  for (const size_t offset : offsets) {
-    const std::string_view between = view.substr(counted, offset - counted);
-    line += static_cast<size_t>(std::count(between.begin(), between.end(), '\n'));
-    counted = offset;
+  const char* counted = view.data();
+  for (const std::string_view part : parts) {
+    line += static_cast<size_t>(std::count(counted, part.data(), '\n'));
+    counted = part.data();
     lines.push_back(line);
   }
   return lines;
@@ -56,19 +58,22 @@ std::string applyReplacement(std::string_view bytes, const Replacement& replacem
   const bool replaced = oldText.find(replacementCharacter) != std::string::npos;
   Splicer splicer(bytes, replaced ? StrayBytes::replaced : StrayBytes::latin1);
   const std::string_view view = splicer.view();
-  const std::vector<size_t> offsets = replacement.all
-                                          ? occurrences(view, oldText, oldText.size(), view.size())
-                                          : occurrences(view, oldText, 1, mostCandidates);
-  if (offsets.empty()) throwNoMatch(what, splitLines(view), splitLines(oldText));
-  if (offsets.size() > 1 && !replacement.all) {
-    throwAmbiguous(what, splitLines(view), linesOfOffsets(view, offsets),
+  const std::vector<std::string_view> parts =
+      replacement.all ? occurrences(view, oldText, oldText.size(), view.size())
+                      : occurrences(view, oldText, 1, mostCandidates);
+  if (parts.empty()) throwNoMatch(what, splitLines(view), splitLines(oldText));
+  if (parts.size() > 1 && !replacement.all) {
+    throwAmbiguous(what, splitLines(view), linesOfParts(view, parts), splitLines(oldText).size(),
                    "Add surrounding lines to `old` until it is unique, or set `all`.");
   }
-  if (offsets.size() * (newText.size() - std::min(newText.size(), oldText.size())) > maxFileBytes) {
+  if (parts.size() * (newText.size() - std::min(newText.size(), oldText.size())) > maxFileBytes) {
     throw Failure(Fault::tooLarge, fmt::format("{} would make the file larger than {} MiB.", what,
                                                maxFileBytes >> 20));
   }
-  for (const size_t offset : offsets) splicer.replace(offset, oldText.size(), newText);
+  for (const std::string_view part : parts) {
+    splicer.replace(static_cast<size_t>(part.data() - view.data()), part.size(),
+                    part == oldText ? newText : respelled(newText, oldText, part));
+  }
   return splicer.finish();
 }
 

@@ -21,6 +21,8 @@ void pushParts(std::vector<std::string>& pending, std::string_view path) {
   }
 }
 
+bool startsAtHome(std::string_view path) { return path == "~" || path.starts_with("~/"); }
+
 std::string relativeTo(const Path& root, const Path& real) {
   std::string_view rest = std::string_view(real.native()).substr(root.native().size());
   if (rest.starts_with('/')) rest.remove_prefix(1);
@@ -75,7 +77,7 @@ RootedPath Roots::resolve(std::string_view path, LastLink last) const {
   if (paths_.empty()) {
     throw Failure(Fault::outsideWorkspace, "There is no workspace. Open a folder in the editor.");
   }
-  const Path spelled = paths_.front() / path;
+  const Path spelled = absolute(path);
   std::optional<RootedPath> rooted = locate(realPath(spelled, last));
   if (rooted) return std::move(*rooted);
   const bool byLink = locate(spelled.lexically_normal()).has_value();
@@ -83,6 +85,17 @@ RootedPath Roots::resolve(std::string_view path, LastLink last) const {
                 fmt::format("{} {} outside the workspace. Use a path below {}.", path,
                             byLink ? "leads through a symbolic link to a place" : "is",
                             paths_.front().native()));
+}
+
+Path Roots::absolute(std::string_view path) const {
+  if (!startsAtHome(path)) return paths_.front() / path;
+  const Path home = environmentVariable("HOME").value_or("");
+  if (!home.is_absolute()) {
+    throw Failure(Fault::outsideWorkspace,
+                  fmt::format("{} is in the home folder, which is not known. Use a path below {}.",
+                              path, paths_.front().native()));
+  }
+  return home.native() + std::string(path.substr(1));
 }
 
 std::optional<RootedPath> Roots::locate(const Path& real) const {
@@ -99,6 +112,7 @@ std::optional<RootedPath> Roots::locate(const Path& real) const {
 std::string Roots::nameOf(const Path& real) const {
   if (paths_.empty() || !isWithin(real, paths_.front())) return real.string();
   const std::string relative = relativeTo(paths_.front(), real);
+  if (startsAtHome(relative)) return "./" + relative;
   return relative.empty() ? "." : relative;
 }
 

@@ -39,6 +39,8 @@ class Roots {
   /// Resolves a path that is relative to the first root, or absolute. Throws `outsideWorkspace` if
   /// it ends outside every root.
   RootedPath resolve(std::string_view path, LastLink last = LastLink::follow) const;
+  /// Where a path is by its spelling: below the first root, or with `~/` in the home folder.
+  Path absolute(std::string_view path) const;
   /// The same by spelling alone, for a path that is already real.
   std::optional<RootedPath> locate(const Path& real) const;
   /// The `name` of a real path; outside the workspace, the path itself.

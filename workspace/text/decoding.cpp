@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
@@ -18,17 +19,27 @@ bool canCutAt(std::string_view text, size_t at) {
   return (static_cast<unsigned char>(text[at]) & 0xC0U) != 0x80U;
 }
 
-bool hasWideCharacter(std::string_view bytes) {
-  for (; !bytes.empty(); bytes.remove_prefix(1)) {
-    if (utf8CharacterLength(bytes) > 1) return true;
+bool isAsciiByte(char byte) { return static_cast<unsigned char>(byte) < 0x80U; }
+
+std::unordered_set<std::string_view> runsBeyondAscii(std::string_view bytes) {
+  std::unordered_set<std::string_view> runs;
+  for (const auto* end = bytes.begin(); end != bytes.end();) {
+    const auto* start = std::find_if_not(end, bytes.end(), isAsciiByte);
+    end = std::find_if(start, bytes.end(), isAsciiByte);
+    if (start != end) runs.emplace(start, end);
   }
-  return false;
+  return runs;
 }
 
 }  // namespace
 
+bool isAscii(std::string_view bytes) { return std::ranges::all_of(bytes, isAsciiByte); }
+
 bool mixesEncodings(std::string_view before, std::string_view after) {
-  return !isValidUtf8(after) && !hasWideCharacter(before) && hasWideCharacter(after);
+  if (isValidUtf8(before)) return false;
+  const std::unordered_set<std::string_view> old = runsBeyondAscii(before);
+  return std::ranges::any_of(runsBeyondAscii(after),
+                             [&](std::string_view run) { return !old.contains(run); });
 }
 
 std::string decodeByte(char byte, StrayBytes stray) {
@@ -68,8 +79,8 @@ std::optional<std::string_view> wideEncodingOf(std::string_view bytes) {
 void requireText(std::string_view bytes, std::string_view name) {
   if (const std::optional<std::string_view> encoding = wideEncodingOf(bytes)) {
     throw Failure(Fault::unsupported,
-                  fmt::format("{} is encoded as {}, which the file tools do not read or edit. Use "
-                              "a command such as iconv on it.",
+                  fmt::format("{} looks like {}, but has no BOM or is damaged. If that is its "
+                              "encoding, name it as `charset` in .editorconfig.",
                               name, *encoding));
   }
   if (looksBinary(bytes)) {

@@ -13,13 +13,14 @@ std::string decodeByte(char byte, StrayBytes stray);
 /// Keeps what is UTF-8 already.
 std::string decodeStrays(std::string_view bytes, StrayBytes stray);
 
-/// Whether a change has put the first UTF-8 characters beside bytes of some older encoding.
+bool isAscii(std::string_view bytes);
+/// Whether a change has put anything beyond ASCII into bytes that are not UTF-8.
 bool mixesEncodings(std::string_view before, std::string_view after);
 
 /// "UTF-16LE" and the like, if the bytes have such a BOM or that pattern of NULs.
 std::optional<std::string_view> wideEncodingOf(std::string_view bytes);
 
-/// Throws `unsupported` for UTF-16, UTF-32 or binary content, saying which.
+/// Throws `unsupported` for binary content, and for UTF-16 or UTF-32 that was not decoded.
 void requireText(std::string_view bytes, std::string_view name);
 
 /// The lengths of the start and the end that two UTF-8 texts share. They do not overlap, and split

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "base/digest.hpp"
+#include "workspace/text/charset.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -88,6 +89,9 @@ class HunkWriter {
 FileDiff diffFile(std::string_view path, std::optional<std::string_view> before,
                   std::optional<std::string_view> after) {
   if (before == after) return {};
+  if (const Decoded left(before.value_or("")), right(after.value_or("")); left.isLike(right)) {
+    return diffFile(path, left.text(), right.text());
+  }
   const std::string from = sideLabel("a", path, before.has_value());
   const std::string to = sideLabel("b", path, after.has_value());
   const std::string_view oldBytes = before.value_or("");
@@ -120,6 +124,9 @@ FileDiff diffFile(std::string_view path, std::optional<std::string_view> before,
 
 std::string applyHunks(std::string_view before, std::string_view after,
                        std::span<const Hunk> hunks) {
+  if (const Decoded left(before), right(after); left.isLike(right)) {
+    return left.encode(applyHunks(left.text(), right.text(), hunks));
+  }
   const Lines oldLines = splitLines(before);
   const Lines newLines = splitLines(after);
   std::string result;

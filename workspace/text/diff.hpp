@@ -45,7 +45,7 @@ struct FileDiff {
   std::vector<Hunk> hunks;
 };
 
-/// A side with no value is a file that does not exist.
+/// A side with no value is a file that does not exist. UTF-16 and UTF-32 with a BOM are decoded.
 FileDiff diffFile(std::string_view path, std::optional<std::string_view> before,
                   std::optional<std::string_view> after);
 

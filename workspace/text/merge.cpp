@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "workspace/text/charset.hpp"
 #include "workspace/text/diff.hpp"
 
 namespace lockstep::workspace {
@@ -111,7 +112,7 @@ std::optional<std::string> mergeLines(std::string_view baseText, std::string_vie
 }
 
 std::string evenedOut(std::string_view text) {
-  std::string even = withEndings(withoutBom(text), "\n");
+  std::string even = withEndings(withoutBom(Decoded(text).text()), "\n");
   if (!even.ends_with('\n')) even += '\n';
   return even;
 }
@@ -130,6 +131,11 @@ std::optional<std::string> mergeThreeWay(std::string_view base, std::string_view
                                          std::string_view current) {
   if (current == base || current == changed) return std::string(changed);
   if (changed == base) return std::string(current);
+  if (const Decoded old(base), ours(changed), theirs(current);
+      old.isLike(ours) && old.isLike(theirs)) {
+    std::optional<std::string> merged = mergeThreeWay(old.text(), ours.text(), theirs.text());
+    return merged ? std::optional(old.encode(std::move(*merged))) : std::nullopt;
+  }
   if (looksBinary(base) || looksBinary(changed) || looksBinary(current)) return std::nullopt;
 
   // If every line's ending was converted meanwhile, no line was touched by that.

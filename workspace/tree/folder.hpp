@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -34,6 +35,11 @@ struct Stamp {
   static std::optional<Stamp> of(const Path& path);
   static std::optional<Stamp> of(const Fd& file);
   Kind kind() const;
+  std::chrono::system_clock::time_point changedAt() const {
+    using Clock = std::chrono::system_clock;
+    return Clock::time_point(
+        std::chrono::duration_cast<Clock::duration>(std::chrono::nanoseconds(changed)));
+  }
   /// Whether a further change, made after `now`, could leave the stamp as it is.
   bool isRacy(int64_t now) const;
   bool operator==(const Stamp&) const = default;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/async/loop.hpp"
 #include "server/api/host.hpp"
 #include "server/front/lsp/window.hpp"
 
@@ -58,7 +59,13 @@ Task<> PlainApprovals::askByMessage(std::shared_ptr<Open> open) {
 
   events::Consent consent{.answer = events::Answer::deny};
   try {
-    const Json picked = co_await peer_.request("window/showMessageRequest", params, withdrawn);
+    const auto readable = std::chrono::steady_clock::now() + events::questionSettleTime;
+    Json picked = co_await peer_.request("window/showMessageRequest", params, withdrawn);
+    // An answer this quick was a key or a click meant for something else. The dialog has gone.
+    if (const auto now = std::chrono::steady_clock::now(); now < readable) {
+      co_await async::sleep(readable - now, withdrawn);
+      picked = co_await peer_.request("window/showMessageRequest", params, withdrawn);
+    }
     for (size_t index = 0; index < params["actions"].items().size(); ++index) {
       if (params["actions"].item(index)["title"] != picked["title"]) continue;
       consent.answer = question.choices[index].answer;

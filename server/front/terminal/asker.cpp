@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/async/loop.hpp"
 #include "base/text.hpp"
 
 namespace lockstep::terminal {
@@ -51,9 +52,12 @@ Task<std::optional<std::string>> Asker::readLine(std::string prompt, std::stop_t
   co_return std::string(trim(line));
 }
 
-Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_token stop) {
-  // What was typed before the question was shown cannot be an answer to it.
+Task<> Asker::dropEarlyInput(std::stop_token stop) {
+  co_await async::sleep(events::questionSettleTime, stop);
   ::tcflush(keyboard_.fd(), TCIFLUSH);
+}
+
+Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_token stop) {
   errors_.diff(question.preview.diff.value_or(""));
   errors_.line(question.text(), Style::yellow);
   const bool byHunk = question.preview.hunks && question.preview.hunks->size() > 1;
@@ -66,6 +70,7 @@ Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_t
     letters += fmt::format("{}/", keyOf(answer).letter);
   }
   letters.pop_back();
+  co_await dropEarlyInput(stop);
 
   while (true) {
     const auto line = co_await readLine(fmt::format("Allow? [{}] ", letters), stop);
@@ -82,12 +87,12 @@ Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_t
 }
 
 Task<std::optional<std::string>> Asker::ask(events::QuestionAsked asked, std::stop_token stop) {
-  ::tcflush(keyboard_.fd(), TCIFLUSH);
   errors_.line(asked.text(), Style::yellow);
   for (size_t index = 0; index < asked.options.size(); ++index)
     errors_.line(fmt::format("  {}  {}", index + 1, asked.options[index]));
   const std::string prompt = asked.options.empty() ? "Your answer (Enter skips): "
                                                    : "A number, or your own answer (Enter skips): ";
+  co_await dropEarlyInput(stop);
   const std::optional<std::string> line = co_await readLine(prompt, stop);
   // With the options "4" and "2", typing 2 means "2".
   if (line && std::ranges::count(asked.options, *line) > 0) co_return line;

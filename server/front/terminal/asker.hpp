@@ -25,6 +25,8 @@ class Asker {
   Task<std::optional<std::string>> ask(events::QuestionAsked asked, std::stop_token stop);
 
  private:
+  /// What is typed before a question could be read is no answer to it.
+  Task<> dropEarlyInput(std::stop_token stop);
   /// Nothing at the end of input.
   Task<std::optional<std::string>> readLine(std::string prompt, std::stop_token stop);
   Task<events::Consent> chooseHunks(const std::vector<events::OfferedHunk>& hunks,

@@ -113,11 +113,18 @@ class Run final : public api::Subscriber {
       consent = co_await asker_->ask(question, withdrawn);
     } else {
       const std::string options = question.permissions.asOptions();
-      errors_.line(fmt::format("Denied, as there is no terminal to ask at: {}. Run this at a "
-                               "terminal, or {}.",
-                               question.title,
-                               options.empty() ? "allow it in the settings" : "with " + options),
-                   Style::yellow);
+      std::string otherWay =
+          options.empty() ? ", or allow it in the settings" : ", or with " + options;
+      std::string cause;
+      // What cannot be allowed for a session, such as a protected path, asks whatever is set.
+      if (question.choices.size() <= 2 && question.preview.diff) {
+        otherWay.clear();
+        cause = question.reason.value_or("") + " ";
+      }
+      errors_.line(
+          fmt::format("Denied, as there is no terminal to ask at: {}. {}Run this at a terminal{}.",
+                      question.title, cause, otherWay),
+          Style::yellow);
     }
     host_.respond(sessionId_, question.approvalId, std::move(consent));
   }

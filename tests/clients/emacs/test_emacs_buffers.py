@@ -48,7 +48,7 @@ def test_the_story(emacs, provider, workspace, scratch, newline):
     provider.add(
         Call("read_file", {"path": file.name}),
         lambda r: Reply(text=["Patching.", typed_again], calls=[patch(r.last_result["digest"])]),
-        retry, retry,
+        retry,
         Call("run_command", {"command": "cat gr*.txt", "permissions": {"write": [str(out)]}}),
         "All done.")
 
@@ -56,7 +56,7 @@ def test_the_story(emacs, provider, workspace, scratch, newline):
     emacs.keys("M->", ["one 🙂"])
     emacs.prompt("Greet better")
     emacs.wait_for_chat("Patching.")
-    # First the server finds the patch stale. Then Emacs does, for text that it had not yet sent.
+    # First the server finds the patch stale. Then Emacs refuses the retry, which is merged.
     emacs.type(" two")
     emacs.do('(lockstep-driver-type-as-edit-arrives " three")')
     believed(emacs)
@@ -64,7 +64,7 @@ def test_the_story(emacs, provider, workspace, scratch, newline):
     emacs.wait_for_status("needs approval")
     edited = "😀 héllo 🎉 = 1\nmiddle\n\n\n\nend\none 🙂 two three"
     assert emacs.text() == edited
-    assert emacs.chat().count(f"apply_patch {file.name} stale") == 2
+    assert emacs.chat().count(f"apply_patch {file.name} stale") == 1
     assert f"$ cat gr*.txt\n+ write {out}" in emacs.chat()
 
     emacs.keys("C-c l a", ["Allow once"], "RET")

@@ -2,6 +2,10 @@
 
 import hashlib
 
+from harness.provider import Call
+
+LINES = "".join(f"line {number}\n" for number in range(30))
+
 
 def sha(data):
     return hashlib.sha256(data if isinstance(data, bytes) else data.encode()).hexdigest()
@@ -45,3 +49,39 @@ def edit(server, name, old, new):
 
 def code(result):
     return "ok" if result["ok"] else result["error"]["code"]
+
+
+def reading(name):
+    return Call("read_file", {"path": name})
+
+
+def editing(name, old, new, **more):
+    """A model's patch, with no digest unless one is given."""
+    return Call("apply_patch", {"files": [
+        {"path": name, "edits": [{"old": old, "new": new}], **more}]})
+
+
+def writing(name, content):
+    return Call("apply_patch", {"files": [{"path": name, "content": content}]})
+
+
+def meanwhile(server, action, answer):
+    """A step before which the user does something, of which the server has heard."""
+    def step(_):
+        action()
+        server.request("tool/list")
+        return answer
+    return step
+
+
+def play(server, provider, *steps, **params):
+    """Runs a turn of these steps, and returns the results of its calls."""
+    provider.add(*steps, "Done.")
+    turn = server.start_turn("Go", **params)
+    assert server.finish(turn)["reason"] == "completed"
+    return [event["data"]["result"] for event in server.events("tool.finished")
+            if event["turnId"] == turn]
+
+
+def outcomes(server, provider, *steps, **params):
+    return [code(result) for result in play(server, provider, *steps, **params)]

@@ -32,14 +32,38 @@ def test_only_the_edited_bytes_change(server, before, old, new, after):
     assert (logged["before"], logged["after"]) == (sha(before), sha(after))
 
 
-@pytest.mark.parametrize("before, warned", [
-    (b"caf\xe9 a", True), ("café a".encode(), False), (b"\xff \xc3\xa9 a", False)])
-def test_utf_8_added_to_a_file_in_an_older_encoding_is_pointed_out(server, before, warned):
-    put(server, "f", before)
-    [file] = edit(server, "f", " a", " ü")["files"]
-    assert tree(server.root) == {"f": before[:-1] + "ü".encode()}
-    assert ("not in UTF-8" in file.get("warning", "")) == warned
-    assert [one["message"] for one in server.data("notice")] == [file.get("warning")] * warned
+def test_a_redacted_value_is_not_replaced_by_its_mark(serve, env):
+    key = env["OPENAI_API_KEY"] = "sk-made-up-for-this-test"
+    server = serve()
+    path = put(server, "f", f"key = {key}\nport = 1\n")
+    shown = server.call("read_file", path="f")["content"]
+    assert shown == "key = [redacted]\nport = 1\n"
+    for change in ([entry(server, "f", content=shown.replace("1", "2"))],
+                   [entry(server, "f", delete=True), entry(server, "g", content=shown)],
+                   [entry(server, "f", shown, "")]):
+        assert "[redacted] stands for" in patch(server, *change)["error"]["message"]
+    edit(server, "f", "port = 1", "# Logs show [redacted].")
+    assert path.read_text() == f"key = {key}\n# Logs show [redacted].\n"
+
+
+@pytest.mark.parametrize("change", [{"content": "b"}, {"delete": True}])
+def test_a_read_only_file_asks(server, change):
+    put(server, "f", "a").chmod(0o444)
+    server.approve = "deny"
+    assert code(patch(server, entry(server, "f", **change))) == "denied"
+    assert server.data("approval.requested")[0]["reason"] == "f is read-only."
+
+
+def test_a_tilde_is_the_home_folder(server, serve, home):
+    def create(writer, name):
+        return patch(writer, {"path": name, "digest": None, "content": "x"})
+
+    assert code(create(server, "~/bin/x")) == "outside_workspace"
+    assert code(create(server, "./~/x")) == "ok" and list(tree(server.root)) == ["~", "~/x"]
+    server.ask("session/undo")
+    assert not (server.root / "~/x").exists()
+    (home / "code").mkdir()
+    assert create(serve(root=home / "code"), "~/code/x")["files"][0]["path"] == "x"
 
 
 def test_the_diff_describes_the_bytes_that_were_written(server, scratch):
@@ -77,6 +101,7 @@ def test_mode_and_owner_are_kept(server, mode, move):
     os.chown(path, *((1234, 4321) if os.geteuid() == 0 else (-1, (os.getgroups() or [-1])[-1])))
     path.chmod(mode)
     before = path.stat()
+    server.approve = "allow" if mode == 0o444 else "deny"
     assert patch(server, entry(server, "f", "a", "b", **move))["ok"]
     after = (server.root / move.get("moveTo", "f")).stat()
     assert (after.st_mode, after.st_uid, after.st_gid) == (
@@ -145,6 +170,15 @@ def test_ambiguous_lists_the_candidates(server):
     put(server, "f", "int f() {\n  return 0;\n}\nint g() {\n  return 0;\n}\n")
     error = patch(server, entry(server, "f", "return 0;\n}", "return 1;\n}"))["error"]
     assert (error["code"], [one["line"] for one in error["candidates"]]) == ("ambiguous", [2, 5])
+
+
+def test_ambiguous_shows_enough_to_choose(server):
+    body = "    pass\n" * 12 + "    try:\n" + "        pass\n" * 3 + "        {}()\n"
+    put(server, "f", "def load():\n" + body.format("read") + "def save():\n" + body.format("write"))
+    message = patch(server, entry(server, "f", "try:", "if x:"))["error"]["message"]
+    _, first, second = message.split("\n\n")
+    assert first.startswith("1: def load():") and first.endswith("read()")
+    assert second.startswith("19: def save():") and "32>     try:" in second
 
 
 def test_one_bad_part_stops_the_whole_patch(server):

@@ -90,7 +90,7 @@ def test_what_is_not_text_gets_a_clear_answer(server):
     os.mkfifo(server.root / "pipe")
     (server.root / "loop").symlink_to("loop")
     put(server, "folder/binary", b"\x7fELF\0\0\0\1needle")
-    put(server, "wide", "needle\n".encode("utf-16"))
+    put(server, "wide", "needle\n".encode("utf-16") + b"\0")
     put(server, "bare", "needle\n".encode("utf-16-be"))
     with open(server.root / "huge", "wb") as huge:
         huge.truncate((64 << 20) + 1)

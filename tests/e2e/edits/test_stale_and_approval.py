@@ -4,10 +4,10 @@ import pytest
 
 from harness.provider import Call, ScriptedProvider
 from harness.races import append, race_typist, race_writer, save_by_rename
-from patching import code, entry, patch, put, sha, tree
+from patching import (LINES, code, editing, entry, meanwhile, outcomes, patch, play, put, reading,
+                      sha, tree, writing)
 
 MERGE = {"edits": {"onStale": "merge"}}
-LINES = "".join(f"line {number}\n" for number in range(30))
 
 
 @pytest.mark.parametrize("where", ["disk", "buffer"])
@@ -62,7 +62,7 @@ def test_merge_tries_again_while_the_user_types(serve):
 
 
 @pytest.mark.parametrize("moment", ["thinking", "in flight"])
-def test_a_models_third_stale_patch_is_offered_as_a_merge(serve, moment):
+def test_with_reject_a_models_third_stale_patch_is_offered_as_a_merge(serve, moment):
     def attempt(request):
         last = request.last_result
         digest = last["digest"] if last["ok"] else last["error"]["files"][0]["digest"]
@@ -77,7 +77,7 @@ def test_a_models_third_stale_patch_is_offered_as_a_merge(serve, moment):
         return server.editor.apply_edit(params)
 
     with ScriptedProvider([Call("read_file", {"path": "f"}), *[attempt] * 3, "Done."]) as provider:
-        server = serve(provider.settings())
+        server = serve({**provider.settings(), "edits": {"onStale": "reject"}})
         put(server, "f", "a\n\n")
         buffer = server.editor.open("f")
         if moment == "in flight":
@@ -107,6 +107,50 @@ def test_the_digest_is_checked_again_after_an_approval(serve, where):
     error = pending.wait()["error"]
     assert (error["code"], error["files"][0]["digest"]) == ("stale", sha("a\nmine\n"))
     assert server.call("read_file", path="f")["content"] == "a\nmine\n"
+
+
+def test_steady_typing_costs_a_model_one_step_and_no_question(agent, provider):
+    put(agent, "f", LINES)
+    buffer = agent.editor.open("f")
+    steps = [meanwhile(agent, lambda: agent.editor.type(buffer, "k"),
+                       editing("f", f"line {n}\n", "new\n")) for n in (1, 1, 9, 9)]
+    assert outcomes(agent, provider, reading("f"), *steps) == ["ok", "stale", "ok", "stale", "ok"]
+    assert buffer.text == LINES.replace("line 1\n", "new\n").replace("line 9", "new") + "kkkk"
+    assert agent.data("approval.requested") == []
+
+
+def test_a_retry_is_not_merged_with_typing_in_its_own_lines(agent, provider):
+    put(agent, "f", "a\n")
+    buffer = agent.editor.open("f")
+    step = meanwhile(agent, lambda: agent.editor.type(buffer, "k", 1), editing("f", "a", "A"))
+    assert outcomes(agent, provider, reading("f"), step, step) == ["ok", "stale", "stale"]
+    assert buffer.text == "akk\n"
+
+
+@pytest.mark.parametrize("typed_at, outcome", [("line 3\n", "ok"), ("line 2\n", "stale")])
+def test_an_answer_outlives_typing_outside_the_accepted_lines(serve, provider, typed_at, outcome):
+    server = serve({**provider.settings(), "mode": "ask"})
+    put(server, "f", LINES)
+    buffer = server.editor.open("f")
+    server.approve = lambda asked: server.editor.type(buffer, "k", LINES.index(typed_at)) or {
+        "decision": "allowSession", "reason": "Keep twenty", "hunks": [asked["hunks"][0]["id"]]}
+    both = LINES.replace("line 2\n", "two\n").replace("line 20\n", "twenty\n")
+    _, result = play(server, provider, reading("f"), writing("f", both))
+    typed = LINES.replace(typed_at, "k" + typed_at)
+    assert (code(result), buffer.text) == (
+        outcome, typed.replace("line 2\n", "two\n") if outcome == "ok" else typed)
+    [asked] = server.data("approval.requested")
+    assert result.get("error", result)["declined"] == asked["hunks"][1:]
+    assert "Keep twenty" in provider.requests[-1].messages[-1].text
+
+
+def test_an_answer_to_a_program_outlives_typing_outside_what_was_shown(serve):
+    server = serve({"mode": "ask"})
+    put(server, "f", LINES)
+    buffer = server.editor.open("f")
+    server.approve = lambda _: server.editor.type(buffer, "mine\n", 0) or "allow"
+    assert patch(server, entry(server, "f", "line 20", "twenty"))["merged"]
+    assert buffer.text == "mine\n" + LINES.replace("line 20", "twenty")
 
 
 def test_nobody_is_asked_about_a_patch_that_is_bound_to_fail(serve):

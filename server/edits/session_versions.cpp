@@ -1,0 +1,137 @@
+#include "server/edits/session_versions.hpp"
+
+#include "base/async/loop.hpp"
+
+namespace lockstep::edits {
+
+using workspace::Content;
+using workspace::FileState;
+
+void SessionVersions::notePrompt(const events::Event& event,
+                                 const workspace::Documents& documents) {
+  if (std::exchange(turnId_, event.turnId) == event.turnId) return;
+  promptSeq_ = event.seq;
+  promptTime_ = event.time;
+  atPrompt_.clear();
+  for (const workspace::Document& document : documents.all()) {
+    atPrompt_.emplace(document.path, Snapshot{document, workspace::diskBytesOf(document)});
+  }
+}
+
+void SessionVersions::noteOpened(const workspace::Document& document) {
+  const std::optional<tree::Stamp> stamp = tree::Stamp::of(document.path);
+  if (turnId_.empty() || (stamp && events::formatTime(stamp->changedAt()) > promptTime_)) return;
+  atPrompt_.emplace(document.path, Snapshot{document, document.baseline.disk});
+}
+
+Task<> SessionVersions::catchUp(call::SessionContext& session, workspace::Roots roots) {
+  std::vector<std::string> types = ShownVersions::eventTypes();
+  std::function<void(const events::Event&)> visit = [&](const events::Event& event) {
+    shown_.apply(event, roots);
+  };
+  co_await session.replayAfter(shown_.lastSeq(), std::move(types), std::move(visit));
+}
+
+bool SessionVersions::predatesPrompt(const Content& content) const {
+  return events::formatTime(content.changedAt) <= promptTime_;
+}
+
+Task<std::optional<FileState>> SessionVersions::stateAtPrompt(const workspace::RootedPath& path) {
+  const auto found = atPrompt_.find(path.absolute());
+  if (found == atPrompt_.end()) co_return std::nullopt;
+  const Snapshot snapshot = found->second;
+  FileState state = co_await async::offload([&] {
+    workspace::DiskFile disk;
+    if (snapshot.disk) disk.content.emplace(*snapshot.disk);
+    return workspace::stateOf(path, std::move(disk), snapshot.document);
+  });
+  if (state.content) recent_.add(path, *state.content);
+  co_return state;
+}
+
+Task<SessionVersions::Basis> SessionVersions::basisOf(const FileState& state, bool rewrites) {
+  const ShownVersions::File& file = shown_.file(state.path.name);
+  const Basis current{.digest = state.digest()};
+  if (!rewrites && state.content &&
+      events::formatTime(state.content->changedAt) <= file.searchedAt) {
+    co_return current;
+  }
+  if (file.shown) co_return Basis{.digest = file.digest};
+  if (!state.content || predatesPrompt(*state.content)) co_return current;
+  const std::optional<FileState> then = co_await stateAtPrompt(state.path);
+  if (file.ownChanges && (!then || then->digest() == file.ownChanges->from)) {
+    co_return Basis{.digest = file.ownChanges->to};
+  }
+  co_return Basis{then.has_value(), then ? then->digest() : std::nullopt};
+}
+
+Task<std::optional<std::string>> SessionVersions::completeDigest(const workspace::RootedPath& path,
+                                                                 std::string prefix) {
+  const std::set<std::string>& logged = shown_.file(path.name).digests;
+  if (const auto at = logged.lower_bound(prefix); at != logged.end() && at->starts_with(prefix)) {
+    co_return *at;
+  }
+  co_await stateAtPrompt(path);
+  co_return workspace::digestIn(recent_.find(path, prefix));
+}
+
+Task<std::optional<Content>> SessionVersions::contentOf(const workspace::RootedPath& path,
+                                                        std::string digest) {
+  if (std::optional<Content> recent = recent_.find(path, digest)) co_return recent;
+  co_return co_await async::offload([&] {
+    std::optional<std::string> bytes = store_.get(digest);
+    return bytes ? std::optional<Content>(std::in_place, std::move(*bytes)) : std::nullopt;
+  });
+}
+
+/// A file that does not exist counts as an empty one.
+Task<> SessionVersions::advance(Lineage& lineage, const workspace::RootedPath& path,
+                                std::optional<Content> next, Author author, int64_t turn) {
+  const std::string digest = workspace::digestIn(next).value_or("");
+  const std::optional<std::string> previous = std::exchange(lineage.digest, digest);
+  if (previous == digest) co_return;
+  std::optional<Content> before;
+  if (previous && !previous->empty()) before = co_await contentOf(path, *previous);
+  if (!before && previous != "") {
+    // With nothing to compare it with, its lines are nobody's.
+    lineage.authorship = {};
+    co_return;
+  }
+  co_await async::offload([&] {
+    lineage.authorship.advance(workspace::bytesIn(before).value_or(""),
+                               workspace::bytesIn(next).value_or(""), author, turn);
+  });
+}
+
+Task<std::optional<std::string>> SessionVersions::objection(const FileState& state,
+                                                            std::optional<Content> after) {
+  const workspace::RootedPath& path = state.path;
+  ShownVersions::File& file = shown_.file(path.name);
+  Lineage& lineage = lineages_[path.name];
+  if (const auto source = std::exchange(file.movedFrom, std::nullopt)) lineage = lineages_[*source];
+  std::deque<ShownVersions::Version> versions = std::exchange(file.versions, {});
+  versions.push_back({state.digest(), Author::user, promptSeq_ + 1});
+
+  for (const ShownVersions::Version& version : versions) {
+    std::optional<Content> content = state.content;
+    if (!version.digest) {
+      content.reset();
+    } else if (&version != &versions.back()) {
+      content = co_await contentOf(path, *version.digest);
+      if (!content) continue;
+    }
+    bool inTurn = version.seq > promptSeq_;
+    if (inTurn && std::exchange(lineage.turn, promptSeq_) != promptSeq_) {
+      const std::optional<FileState> then = co_await stateAtPrompt(path);
+      if (then) co_await advance(lineage, path, then->content, Author::user, 0);
+      inTurn = then || !content || !predatesPrompt(*content);
+    }
+    co_await advance(lineage, path, content, version.author, inTurn ? promptSeq_ : 0);
+  }
+  co_return co_await async::offload([&] {
+    return lineage.authorship.objection(workspace::bytesIn(state.content).value_or(""),
+                                        workspace::bytesIn(after).value_or(""), promptSeq_);
+  });
+}
+
+}  // namespace lockstep::edits

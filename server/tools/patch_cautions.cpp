@@ -1,0 +1,111 @@
+#include "server/tools/patch_cautions.hpp"
+
+#include <fmt/core.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+
+#include "workspace/paths/protected.hpp"
+#include "workspace/text/charset.hpp"
+
+namespace lockstep::tools {
+namespace {
+
+struct Redactions {
+  size_t marks = 0;
+  size_t values = 0;
+
+  void count(const std::optional<workspace::Content>& content, const secrets::Redactor& redactor) {
+    const workspace::Decoded file(workspace::bytesIn(content).value_or(""));
+    const size_t written = marksIn(file.text());
+    marks += written;
+    values += std::max(marksIn(redactor.redacted(std::string(file.text()))), written) - written;
+  }
+
+  static size_t marksIn(std::string_view text) {
+    size_t found = 0;
+    for (size_t at = 0; (at = text.find(secrets::redactionMark, at)) != std::string_view::npos;
+         ++at) {
+      ++found;
+    }
+    return found;
+  }
+};
+
+}  // namespace
+
+bool writesThroughHardLink(const PlannedFile& file) {
+  return file.changes() && file.after && file.state.disk.links > 1;
+}
+
+std::vector<std::string> cautionsFor(const PatchPlan& plan, const workspace::Roots& roots) {
+  const workspace::ProtectedPaths guarded = workspace::ProtectedPaths::find(roots);
+  std::vector<std::string> cautions;
+  for (const PlannedFile& file : plan.files()) {
+    const workspace::RootedPath& path = file.state.path;
+    if (file.changes() && guarded.covers(path.absolute())) {
+      cautions.push_back(fmt::format(
+          "{} is protected: it can make git or your editor run code outside the sandbox.",
+          path.name));
+    }
+    const std::optional<workspace::Content>& disk = file.state.disk.content;
+    if (file.changes() && disk && (disk->mode.value_or(S_IWUSR) & S_IWUSR) == 0) {
+      cautions.push_back(fmt::format("{} is read-only.", path.name));
+    }
+    if (writesThroughHardLink(file)) {
+      cautions.push_back(fmt::format(
+          "{} has {} hard links, and the change will show under every name, even outside the "
+          "workspace.",
+          path.name, file.state.disk.links));
+    }
+  }
+  return cautions;
+}
+
+Task<std::vector<std::string>> objectionsTo(const PatchPlan& plan,
+                                            edits::SessionVersions& versions) {
+  const std::vector<PlannedFile>& files = plan.files();
+  // What becomes of the text that each file holds now.
+  std::vector<const PlannedFile*> heirs(files.size());
+  for (const PlannedFile& file : files) {
+    if (file.movedFrom) heirs[*file.movedFrom] = &file;
+  }
+  std::vector<std::string> objections;
+  for (size_t index = 0; index < files.size(); ++index) {
+    const PlannedFile& file = files[index];
+    if (!file.changes() || !file.state.content) continue;
+    const PlannedFile& heir = heirs[index] != nullptr ? *heirs[index] : file;
+    const std::optional<std::string> objection =
+        co_await versions.objection(file.state, heir.after);
+    if (objection)
+      objections.push_back(fmt::format("In {} it {}.", file.state.path.name, *objection));
+  }
+  co_return objections;
+}
+
+void requireSecretsKept(const PatchPlan& plan, const secrets::Redactor& redactor) {
+  const auto addsMark = [](const PlannedFile& file) {
+    const auto marksIn = [](const std::optional<workspace::Content>& content) {
+      return Redactions::marksIn(
+          workspace::Decoded(workspace::bytesIn(content).value_or("")).text());
+    };
+    return file.changes() && marksIn(file.after) > marksIn(file.state.content);
+  };
+  const auto marked = std::ranges::find_if(plan.files(), addsMark);
+  if (marked == plan.files().end()) return;
+  Redactions before;
+  Redactions after;
+  for (const PlannedFile& file : plan.files()) {
+    before.count(file.state.content, redactor);
+    after.count(file.after, redactor);
+  }
+  if (after.marks <= before.marks || after.values >= before.values) return;
+  throw Failure(
+      Fault::denied,
+      fmt::format("{0} stands for a value that is hidden from you, and the patch would put "
+                  "that word in its place in {1}. Nothing was written. Change only the "
+                  "text before or after each {0}.",
+                  secrets::redactionMark, marked->state.path.name));
+}
+
+}  // namespace lockstep::tools
