@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "sandbox/layout.hpp"
 #include "sandbox/policy.hpp"
 #include "sandbox/process.hpp"
 #include "sandbox/untrusted_folders.hpp"
@@ -56,6 +57,10 @@ class Box {
   /// The box sets `HOME` and `TMPDIR`. Calls may overlap.
   virtual Task<std::unique_ptr<Process>> launch(const Policy& policy, Command command,
                                                 std::stop_token stop) = 0;
+
+  /// What a command with this policy is shown of this machine's files. This process can reach the
+  /// source of each `replaced` region.
+  virtual Task<std::vector<Region>> regions(const Policy& policy, std::stop_token stop) = 0;
 
   /// The words that go before a shell command.
   virtual std::vector<std::string> shell() const = 0;

@@ -61,6 +61,19 @@ class BubblewrapBox final : public Box {
     co_return co_await setup_.supervisor.launch(supervision, std::move(command), std::move(stop));
   }
 
+  Task<std::vector<Region>> regions(const Policy& policy, std::stop_token stop) override {
+    if (setup_.canShareNetwork) co_await makeSession(std::move(stop));
+    std::vector<Region> shown =
+        MountPlan::regionsFor(policy, setup_.host, options_,
+                              session_ ? session_->cacheRegions(policy) : std::vector<Region>());
+    for (Region& region : shown) {
+      if (session_ && region.kind == Region::Kind::replaced) {
+        region.source = session_->reach(region.source);
+      }
+    }
+    co_return shown;
+  }
+
   std::vector<std::string> shell() const override { return findShell(setup_.host); }
 
   Task<Fd> openSocket(int family, std::stop_token stop) override {

@@ -22,6 +22,8 @@ class SessionNamespaces {
 
   /// How this process reaches the temporary folder that commands see.
   Path temporary() const;
+  /// How it reaches any folder of the host's as these namespaces have it, overlays included.
+  Path reach(const Path& folder) const;
   /// The caches that could be mounted, and that nothing in the policy overlaps.
   std::vector<Region> cacheRegions(const Policy& policy) const;
 
@@ -34,6 +36,7 @@ class SessionNamespaces {
   Fd network_;
   Fd mounts_;
   Fd temporary_;
+  Fd root_;
   std::vector<Region> caches_;
 };
 

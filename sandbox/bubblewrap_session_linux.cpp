@@ -26,13 +26,14 @@ Task<SessionNamespaces> SessionNamespaces::make(const Supervisor& supervisor, Su
                  {"--size", std::to_string(options.temporaryBytes), "--tmpfs", temporary});
   }
   words.emplace_back("--");
-  const std::vector<Path> wanted = {"ns/net", "ns/mnt", "root" / temporary.relative_path()};
+  const std::vector<Path> wanted = {"ns/net", "ns/mnt", "root" / temporary.relative_path(), "root"};
   std::vector<Fd> held = co_await supervisor.hold(holder, wanted, std::move(stop));
 
   SessionNamespaces made;
   made.network_ = std::move(held[0]);
   made.mounts_ = std::move(held[1]);
   made.temporary_ = std::move(held[2]);
+  made.root_ = std::move(held[3]);
   made.owner_.reset(::ioctl(made.network_.get(), NS_GET_USERNS));
   if (!made.owner_) throw Failure(Fault::sandboxUnavailable, "Cannot open the session's network.");
   if (!options.caches.empty()) co_await async::offload([&] { made.mountCaches(options); });
@@ -76,6 +77,12 @@ std::vector<int> SessionNamespaces::forCommand(bool hostNetwork) const {
 
 Path SessionNamespaces::temporary() const {
   return fmt::format("/proc/self/fd/{}/.", temporary_.get());
+}
+
+Path SessionNamespaces::reach(const Path& folder) const {
+  // An absolute link on the way would lead back to this process's own mounts.
+  return fmt::format("/proc/self/fd/{}{}", root_.get(),
+                     std::filesystem::weakly_canonical(folder).native());
 }
 
 std::vector<Region> SessionNamespaces::cacheRegions(const Policy& policy) const {

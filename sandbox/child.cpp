@@ -5,9 +5,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 
 #include "base/failure.hpp"
+#include "sandbox/pseudo_terminal.hpp"
 #include "sandbox/spawn.hpp"
 
 namespace lockstep::sandbox {
@@ -63,6 +65,19 @@ Fd connectPipe(std::optional<async::Stream>& ours, bool childReads) {
   return std::move(childReads ? pipe.read : pipe.write);
 }
 
+/// Returns the child's input, output and errors, where it has them. A terminal is its output.
+std::array<Fd, 3> connectStreams(const Command& command, Streams& ours) {
+  if (command.terminal) {
+    PseudoTerminal terminal = PseudoTerminal::open();
+    ours.input.emplace(std::move(terminal.input));
+    ours.output.emplace(std::move(terminal.output));
+    return {Fd(), std::move(terminal.device), Fd()};
+  }
+  return {command.pipeInput ? connectPipe(ours.input, true) : Fd(),
+          command.output == Output::discarded ? Fd() : connectPipe(ours.output, false),
+          command.output == Output::separate ? connectPipe(ours.errors, false) : Fd()};
+}
+
 }  // namespace
 
 Child::Child(const Command& command, const ChildSetup& setup) {
@@ -70,15 +85,13 @@ Child::Child(const Command& command, const ChildSetup& setup) {
     throw Failure(Fault::invalidArguments, "A helper must be named by its absolute path.");
   }
   const Fd nothing = openFile("/dev/null", O_RDWR);
-  const Fd input = command.pipeInput ? connectPipe(streams_.input, true) : Fd();
-  const Fd output =
-      command.output == Output::discarded ? Fd() : connectPipe(streams_.output, false);
-  const Fd errors = command.output == Output::separate ? connectPipe(streams_.errors, false) : Fd();
+  const auto [input, output, errors] = connectStreams(command, streams_);
 
   SpawnPlan plan;
   plan.descriptors.push_back(input ? input.get() : nothing.get());
   plan.descriptors.push_back(output ? output.get() : nothing.get());
   plan.descriptors.push_back(errors ? errors.get() : plan.descriptors.back());
+  if (command.terminal) plan.descriptors.front() = output.get();
   plan.descriptors.insert(plan.descriptors.end(), setup.descriptors.begin(),
                           setup.descriptors.end());
 

@@ -170,6 +170,10 @@ class Landlock final : public Backend {
                                                      std::move(stop));
     }
 
+    Task<std::vector<Region>> regions(const Policy& policy, std::stop_token /*stop*/) override {
+      co_return regionsWithoutMounts(policy, backend_.host_, options_);
+    }
+
     std::vector<std::string> shell() const override { return findShell(backend_.host_); }
 
    private:
@@ -178,12 +182,7 @@ class Landlock final : public Backend {
   };
 
   Ruleset rulesFor(const Policy& policy, const BoxOptions& options) const {
-    std::vector<Region> own = SystemFolders::get().regions(policy);
-    if (SystemFolders::get().contain(host_.home)) own.push_back({Region::Kind::hidden, host_.home});
-    for (const Path& folder : {options.home, options.temporary}) {
-      own.push_back({Region::Kind::writable, folder});
-    }
-    const std::vector<Region> regions = layOut(policy, std::move(own));
+    const std::vector<Region> regions = regionsWithoutMounts(policy, host_, options);
     if (!policy.rootsWritable) requireNoWritableAround(regions, policy.roots);
 
     Ruleset ruleset(abi_);

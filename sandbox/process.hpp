@@ -40,6 +40,9 @@ struct Command {
   int controlGroup = -1;
   /// Hears of its changes to files, where `Guarantees::fileNotices` holds, until `wait` returns.
   std::shared_ptr<NoticeObserver> observer;
+  /// In place of pipes, it gets a pseudo-terminal of its own, behind `Streams::input` and
+  /// `Streams::output`.
+  bool terminal = false;
 };
 
 inline constexpr int signalExitBase = 128;
@@ -60,8 +63,8 @@ struct Streams {
   std::optional<async::Stream> errors;
 };
 
-/// A running process with no terminal. Destroying it kills it and its descendants. It must outlive
-/// every wait on it or on its streams.
+/// A running process, which never has the user's terminal. Destroying it kills it and its
+/// descendants. It must outlive every wait on it or on its streams.
 class Process {
  public:
   Process() = default;

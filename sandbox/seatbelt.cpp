@@ -109,6 +109,10 @@ class Seatbelt final : public Backend {
                                                      std::move(stop));
     }
 
+    Task<std::vector<Region>> regions(const Policy& policy, std::stop_token /*stop*/) override {
+      co_return regionsWithoutMounts(policy, backend_.host_, options_);
+    }
+
     std::vector<std::string> shell() const override { return findShell(backend_.host_); }
 
    private:

@@ -155,6 +155,7 @@ bool sendsNotices(const Command& command, const Supervision& supervision) {
 Command underSupervisor(const Command& command, const Supervision& supervision,
                         const Path& supervisor) {
   std::string options = "-";
+  if (command.terminal) options += wire::terminalOption;
   if (supervision.filter >= 0) options += wire::filterOption;
   if (supervision.ruleset >= 0) options += wire::rulesetOption;
   if (sendsNotices(command, supervision)) options += wire::noticeOption;
@@ -163,6 +164,7 @@ Command underSupervisor(const Command& command, const Supervision& supervision,
   outer.pipeInput = command.pipeInput;
   outer.output = command.output;
   outer.controlGroup = command.controlGroup;
+  outer.terminal = command.terminal;
   outer.argv = supervision.wrapper;
   outer.argv.insert(outer.argv.end(), {supervisor.native(), options, command.cwd.native()});
   outer.argv.insert(outer.argv.end(), command.argv.begin(), command.argv.end());
@@ -276,6 +278,16 @@ Task<bool> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& o
   throw Failure(Fault::sandboxUnavailable,
                 fmt::format("The shell does not work in the sandbox (status {}): {}",
                             result.exit.code, firstLine(toValidUtf8(result.output), 400)));
+}
+
+std::vector<Region> regionsWithoutMounts(const Policy& policy, const Host& host,
+                                         const BoxOptions& options) {
+  std::vector<Region> own = SystemFolders::get().regions(policy);
+  if (SystemFolders::get().contain(host.home)) own.push_back({Region::Kind::hidden, host.home});
+  for (const Path& folder : {options.home, options.temporary}) {
+    own.push_back({Region::Kind::writable, folder});
+  }
+  return layOut(policy, std::move(own));
 }
 
 void redirectFolders(Environment& environment, const Policy& policy, const Host& host,

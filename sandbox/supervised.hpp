@@ -58,6 +58,10 @@ std::vector<std::string> findShell(const Host& host);
 Task<bool> tryLaunch(Backend& backend, const Policy& policy, const BoxOptions& options,
                      std::stop_token stop);
 
+/// For a backend without mounts: the system, the policy's paths, and the box's folders in place.
+std::vector<Region> regionsWithoutMounts(const Policy& policy, const Host& host,
+                                         const BoxOptions& options);
+
 /// For a backend without mounts: points the variables at the box's folders, and links the
 /// toolchains into its home, since many look for themselves there.
 void redirectFolders(Environment& environment, const Policy& policy, const Host& host,

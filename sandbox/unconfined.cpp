@@ -20,14 +20,15 @@ class Unconfined final : public Backend {
     co_return result;
   }
 
-  std::unique_ptr<Box> open(BoxOptions /*options*/) override {
-    return std::make_unique<OpenBox>(*this);
+  std::unique_ptr<Box> open(BoxOptions options) override {
+    return std::make_unique<OpenBox>(*this, std::move(options));
   }
 
  private:
   class OpenBox final : public Box {
    public:
-    explicit OpenBox(const Unconfined& backend) : backend_(backend) {}
+    OpenBox(const Unconfined& backend, BoxOptions options)
+        : backend_(backend), options_(std::move(options)) {}
 
     Task<std::unique_ptr<Process>> launch(const Policy& /*policy*/, Command command,
                                           std::stop_token stop) override {
@@ -35,10 +36,15 @@ class Unconfined final : public Backend {
       co_return co_await backend_.supervisor_.launch(plain, std::move(command), std::move(stop));
     }
 
+    Task<std::vector<Region>> regions(const Policy& policy, std::stop_token /*stop*/) override {
+      co_return regionsWithoutMounts(policy, backend_.host_, options_);
+    }
+
     std::vector<std::string> shell() const override { return findShell(backend_.host_); }
 
    private:
     const Unconfined& backend_;
+    BoxOptions options_;
   };
 
   Supervisor supervisor_;

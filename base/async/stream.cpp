@@ -72,7 +72,8 @@ Task<size_t> Stream::readSome(std::span<char> buffer, std::stop_token stop) {
     throwIfCancelled(stop);
     const ssize_t count = ::read(fd(), buffer.data(), buffer.size());
     if (count >= 0) co_return static_cast<size_t>(count);
-    if (errno == ECONNRESET) co_return 0;
+    // EIO is how a terminal says that its other side has closed.
+    if (errno == ECONNRESET || errno == EIO) co_return 0;
     if (errno != EAGAIN && errno != EINTR) throwSystemError("Cannot read from the stream");
     co_await readable(stop);
   }

@@ -21,6 +21,10 @@ constexpr std::chrono::minutes setupCommandLimit(30);
 constexpr auto hostOnlyVariables = std::to_array<std::string_view>(
     {"PATH", "LD_*", "DYLD_*", "LANG", "LANGUAGE", "LC_*", "HOSTNAME", "SHLVL", "IFS"});
 
+bool isService(const Command& command) {
+  return command.pipeInput && command.output == Output::separate;
+}
+
 }  // namespace
 
 ContainerBox::ContainerBox(Engine engine, Host host, Options options, BoxOptions folders)
@@ -29,12 +33,21 @@ ContainerBox::ContainerBox(Engine engine, Host host, Options options, BoxOptions
       options_(std::move(options)),
       folders_(std::move(folders)) {}
 
+Task<std::vector<Region>> ContainerBox::regions(const Policy& policy, std::stop_token /*stop*/) {
+  co_return Plan::regionsFor(policy, host_, folders_);
+}
+
 std::vector<std::string> ContainerBox::shell() const { return {"/bin/sh", "-c", scripts::shell}; }
 
 Task<std::unique_ptr<Process>> ContainerBox::launch(const Policy& policy, Command command,
                                                     std::stop_token stop) {
+  if (command.terminal) {
+    throw Failure(Fault::unsupported,
+                  "A command in a container cannot have a terminal. Leave `tty` out: `input` works "
+                  "without one.");
+  }
   const async::Mutex::Guard guard = co_await making_.lock(stop);
-  co_await provide(policy, command.pipeInput, stop);
+  co_await provide(policy, isService(command), stop);
   const Plan& plan = plan_.value();
   Exec exec;
   exec.command = std::move(command);
@@ -128,7 +141,7 @@ Task<> ContainerBox::setUp(std::shared_ptr<Container> container, Path folder,
 Task<> ContainerBox::prepareNetwork(const Policy& policy, const Command& command,
                                     std::stop_token stop) {
   const async::Mutex::Guard guard = co_await making_.lock(stop);
-  co_await provide(policy, command.pipeInput, stop);
+  co_await provide(policy, isService(command), stop);
   co_await requireNetwork(stop);
 }
 

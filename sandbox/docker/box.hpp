@@ -17,6 +17,7 @@ class ContainerBox final : public Box {
 
   Task<std::unique_ptr<Process>> launch(const Policy& policy, Command command,
                                         std::stop_token stop) override;
+  Task<std::vector<Region>> regions(const Policy& policy, std::stop_token stop) override;
   std::vector<std::string> shell() const override;
   Task<> prepareNetwork(const Policy& policy, const Command& command,
                         std::stop_token stop) override;

@@ -65,14 +65,17 @@ void makePrivateMountPoint(const Mount& mount, const std::vector<Mount>& all) {
 
 }  // namespace
 
+std::vector<Region> Plan::regionsFor(Policy policy, const Host& host, const BoxOptions& box) {
+  using enum Region::Kind;
+  policy.toolchains.clear();
+  return layOut(policy, {{replaced, "/tmp", box.temporary}, {replaced, host.home, box.home}});
+}
+
 Plan::Plan(const Policy& policy, const Host& host, const BoxOptions& box, const Path& workDir)
     : hostNetwork_(policy.hostNetwork), storage_(host.storage) {
   using enum Region::Kind;
   if (policy.roots.empty()) throw Failure(Fault::sandboxUnavailable, "No folder is open.");
-  Policy wanted = policy;
-  wanted.toolchains.clear();
-  const std::vector<Region> regions =
-      layOut(wanted, {{replaced, "/tmp", box.temporary}, {replaced, host.home, box.home}});
+  const std::vector<Region> regions = regionsFor(policy, host, box);
   const Path& root = policy.roots.front();
   const Path place = canMove(root, workDir, regions, host.home) ? workDir : root;
   inward_ = Translation(root, place);

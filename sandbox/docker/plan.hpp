@@ -27,6 +27,9 @@ class Plan {
   /// `workDir` is where the first root should be; if empty, it keeps its own path.
   Plan(const Policy& policy, const Host& host, const BoxOptions& box, const Path& workDir);
 
+  /// The part of a container's files that does not come from its image.
+  static std::vector<Region> regionsFor(Policy policy, const Host& host, const BoxOptions& box);
+
   bool sameAs(const Plan& other) const {
     return mounts_ == other.mounts_ && hostNetwork_ == other.hostNetwork_;
   }

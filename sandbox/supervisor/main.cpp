@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/resource.h>
 #include <sys/select.h>
 #include <sys/socket.h>
@@ -182,6 +183,8 @@ Event becomeCommand(const Request& request) {
   sigemptyset(&none);
   if (::setsid() < 0 || ::sigprocmask(SIG_SETMASK, &none, nullptr) != 0) return Event::cannotStart;
   yieldToTheUser();
+  const bool terminal = std::strchr(request.options, terminalOption) != nullptr;
+  if (terminal && ::ioctl(STDIN_FILENO, TIOCSCTTY, 0) != 0) return Event::cannotStart;
   if (!confine(request.options)) return Event::cannotConfine;
   if (::chdir(request.cwd) != 0) return Event::cannotEnter;
   ::execvp(request.argv[0], request.argv);

@@ -18,6 +18,8 @@ inline constexpr int rulesetFd = 6;
 /// The seccomp program that sends file notices, with `noticeOption`.
 inline constexpr int noticeFilterFd = 7;
 
+/// The standard input is a terminal, which is to control the command.
+inline constexpr char terminalOption = 't';
 inline constexpr char filterOption = 's';
 inline constexpr char rulesetOption = 'l';
 inline constexpr char noticeOption = 'n';

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
 
 from .editor import Editor
+from .logged_results import watch
 from .rpc import Connection, Pending
 
 Event = dict[str, Any]
@@ -18,8 +19,10 @@ def scratch_environment(home: Path) -> dict[str, str]:
     """One with no keys, proxies or settings of the real user."""
     home.mkdir(parents=True, exist_ok=True)
     inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    state = home / ".local/state/lockstep"
+    watch(state)
     return {**inherited, "HOME": str(home), "XDG_CONFIG_HOME": str(home / ".config"),
-            "LOCKSTEP_HOME": str(home / ".local/state/lockstep")}
+            "LOCKSTEP_HOME": str(state)}
 
 
 class Lockstep(Connection):

@@ -8,6 +8,8 @@ import threading
 from dataclasses import dataclass, field
 from typing import Any, Callable, Iterable, Sequence, Union
 
+from .logged_results import logged_results
+
 
 class Fault(enum.Enum):
     """In place of a reply, or among the pieces of one."""
@@ -125,9 +127,20 @@ class Request:
         return [image for message in self.messages for image in message.images]
 
     @property
+    def result_texts(self) -> list[str]:
+        """Every tool result so far, as the model reads it."""
+        return [message.text for message in self.messages if message.role == "tool"]
+
+    @property
+    def last_text(self) -> str:
+        return self.result_texts[-1]
+
+    @property
     def results(self) -> list[Any]:
-        """Every tool result so far, parsed if it is JSON."""
-        return [_parsed(message.text) for message in self.messages if message.role == "tool"]
+        """The JSON that was logged with each of `result_texts`. To test what the model is told,
+        use those."""
+        return logged_results([(message.call_id, message.text)
+                               for message in self.messages if message.role == "tool"])
 
     @property
     def last_result(self) -> Any:
@@ -137,13 +150,6 @@ class Request:
     def text(self) -> str:
         """The system prompt and all messages, for a test to search."""
         return "\n".join([self.system, *(message.text for message in self.messages)])
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return json.loads(text)
-    except ValueError:
-        return text
 
 
 Answer = Union[str, Call, Sequence[Call], Reply, HttpError, Raw, Fault]

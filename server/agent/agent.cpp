@@ -9,6 +9,7 @@
 #include "server/agent/compaction.hpp"
 #include "server/agent/images.hpp"
 #include "server/agent/instructions.hpp"
+#include "server/agent/model_view.hpp"
 #include "server/agent/offer.hpp"
 #include "server/agent/situation.hpp"
 #include "server/agent/spending.hpp"
@@ -245,6 +246,10 @@ Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
   }
   Move move{.flaw = reply.flaw};
   move.calls = co_await recordReply(step, reply, seenSeq);
+  const int64_t used = conversation_.tokens() + estimateTokens(model::Message(reply.message));
+  for (CallRequest& call : move.calls) {
+    call.resultBytes = resultBytesFor(roomTokens(step), used, move.calls.size());
+  }
   co_return move;
 }
 

@@ -55,6 +55,7 @@ std::string noteFor(const events::Event& event) {
                                                             : "";
 }
 
+/// For a result that was logged with no content: a foreign tool's, or any from the first release.
 std::string resultText(Json result) {
   constexpr size_t longestEchoedDiff = 2000;
   // The model wrote the change itself, so a long diff only costs context. A merge is news to it.

@@ -13,7 +13,7 @@ void RepeatGuard::addCall(const std::string& name, const Json& arguments, const 
   step_ += name;
   arguments.dumpTo(step_);
   for (const auto& [key, value] : result.members()) {
-    if (key != "durationMs" && key != "handle") value.dumpTo(step_);
+    if (key != "durationMs" && key != "handle" && key != "outputFile") value.dumpTo(step_);
   }
   // Polling a command that is still running is patience.
   waiting_ = waiting_ || (arguments.contains("handle") && result["outcome"] == "running");

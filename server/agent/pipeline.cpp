@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "protocol/schema.hpp"
+#include "server/agent/model_view.hpp"
 #include "server/agent/wording.hpp"
 #include "server/call/hooks.hpp"
 #include "server/policy/decide.hpp"
@@ -72,6 +73,9 @@ call::Question questionFor(const call::Call& call, policy::Intent& intent,
                           .reason = verdict.reason,
                           .command = intent.command,
                           .permissions = intent.permissions};
+  if (!intent.reason.empty()) {
+    question.reason = fmt::format("{} The agent's reason: {}", verdict.reason, intent.reason);
+  }
   // What is approved must be seen whole, and `command` is what every client shows whole.
   if (intent.effect == policy::Effect::external) {
     const std::string arguments = call.arguments.dump();
@@ -172,7 +176,8 @@ Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRe
                   request.name,
                   std::move(request.arguments),
                   request.fromModel,
-                  stop};
+                  stop,
+                  request.resultBytes};
   const auto requested = [&](const secrets::Redactor& redactor) {
     return events::ToolRequested{call.id, call.name, call.arguments,
                                  wordCall(toolset, call.name, call.arguments, redactor)};
@@ -186,8 +191,21 @@ Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRe
   } catch (const std::exception& error) {
     outcome.result = events::failedResult(error);
   }
+  const call::Tool* tool = findTool(toolset, call.name);
+  if (tool != nullptr && !tool->isForeign()) {
+    const std::vector<std::string> ignored =
+        unknownArguments(tool->spec().inputSchema, call.arguments);
+    if (!ignored.empty()) outcome.result.set("ignoredArguments", ignored);
+  }
   co_await filter(session, call, outcome);
-  const auto finished = [&](const secrets::Redactor& /*redactor*/) {
+  const Path folder = session.folder();
+  const auto finished = [&](const secrets::Redactor& redactor) {
+    if (call.fromModel) {
+      // Before any of it is cut, or kept in a file.
+      for (events::ContentPart& part : outcome.content) redactor.redact(part.text);
+      outcome.content =
+          contentForModel(tool, call, outcome.result, std::move(outcome.content), folder);
+    }
     return events::ToolFinished{call.id, outcome.result, outcome.content,
                                 wordResult(outcome.result)};
   };

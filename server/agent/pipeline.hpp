@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,6 +17,8 @@ struct CallRequest {
   bool fromModel = false;
   /// Why the call must not run, such as that its arguments were cut off.
   std::optional<std::string> defect;
+  /// As in `Call`.
+  size_t resultBytes = std::numeric_limits<size_t>::max();
 };
 
 struct CallOutcome {

@@ -25,6 +25,7 @@ std::string summaryOfSuccess(const Json& result) {
     return fmt::format("image, {}×{}", result["width"].integer(), result["height"].integer());
   if (result.contains("matches"))
     return counted(result["matches"].items().size(), "match", "matches");
+  if (result.contains("counts")) return counted(result["counts"].items().size(), "file", "files");
   if (result.contains("files") && !result.contains("content")) {
     return counted(result["files"].items().size(), "file", "files");
   }

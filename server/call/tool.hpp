@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <memory>
 #include <stop_token>
 #include <string>
@@ -8,6 +9,7 @@
 #include "base/async/task.hpp"
 #include "base/failure.hpp"
 #include "protocol/json_reader.hpp"
+#include "server/call/result_text.hpp"
 #include "server/call/session_context.hpp"
 #include "server/events/calls.hpp"
 #include "server/policy/intent.hpp"
@@ -40,6 +42,8 @@ struct Call {
   /// False for `tool/call`.
   bool fromModel = false;
   std::stop_token stop;
+  /// How much text the model's window has room for in the result. `tool/call` has no such limit.
+  size_t resultBytes = std::numeric_limits<size_t>::max();
 };
 
 using events::DetailedFailure;
@@ -51,7 +55,7 @@ struct Result {
 
   /// For the log and for programs. The pipeline adds `ok`.
   Json fields;
-  /// For the model. If there is none, it is shown the fields.
+  /// For the model, in place of the text that `Tool::present` makes of the fields.
   events::Content content;
 };
 
@@ -98,6 +102,11 @@ class Tool {
   /// Does every check that needs no approval, so that the user is never asked about a call that is
   /// bound to fail.
   virtual Task<std::unique_ptr<Action>> prepare(const Call& call) = 0;
+  /// Words a result or a failure for the model, once it has been redacted and filtered. The
+  /// arguments may be invalid, and this may run on the pool.
+  virtual void present(const Json& /*arguments*/, ResultText& /*text*/) const {}
+  /// Whether another program runs it. That gets all the arguments, and shapes the result.
+  virtual bool isForeign() const { return false; }
 };
 
 using Toolset = std::vector<std::shared_ptr<Tool>>;

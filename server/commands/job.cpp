@@ -44,7 +44,11 @@ Job::Job(Launcher& launcher, call::SessionContext& session, JobSpec spec)
       session_(session),
       spec_(std::move(spec)),
       network_(launcher.hostPortRelays()),
-      redacting_(services_.redactor) {}
+      redacting_(services_.redactor),
+      plain_(services_.redactor, session.folder()),
+      input_(spec_.terminal) {
+  if (!spec_.input && !spec_.terminal) input_.close();
+}
 
 Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   const events::Permissions& permissions = spec_.permissions;
@@ -88,6 +92,8 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   if (auto observer = services_.review.observerOf(reviewed_)) {
     command.observer = writes_ = std::make_shared<WriteAttempts>(plan_.policy, std::move(observer));
   }
+  command.pipeInput = input_.open();
+  command.terminal = spec_.terminal;
   const NetworkGrant::Observer logDecision = [this](const std::string& host, int port,
                                                     bool allowed) {
     session_.record(events::NetworkDecided{spec_.callId, host, port, allowed});
@@ -102,11 +108,12 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
 Task<> Job::finish(std::stop_token stop) {
   const ScopeExit wakeWaiters([this] {
     finished_ = true;
-    ended_.notify();
+    changed_.notify();
   });
   std::stop_source exited;
   async::TaskGroup watchers;
   watchers.spawn(pumpOutput(exited.get_token()));
+  if (input_.open()) watchers.spawn(feedInput(exited.get_token()));
   if (!plan_.masks.empty()) watchers.spawn(watchMasks(exited.get_token()));
   try {
     co_await awaitExit(stop);
@@ -150,10 +157,11 @@ Task<> Job::pumpOutput(std::stop_token stop) {
     }
   } catch (const Cancelled&) {
     // No more than the largest pipe holds: a process that escaped could write for ever.
-    constexpr int mostReads = 16;
-    for (int reads = 0; reads < mostReads; ++reads) {
+    constexpr size_t mostBytes = size_t{1} << 20;
+    for (size_t total = 0; total < mostBytes;) {
       const ssize_t count = ::read(stream->fd(), buffer.data(), buffer.size());
       if (count <= 0) break;
+      total += static_cast<size_t>(count);
       acceptOutput(redacting_.feed({buffer.data(), static_cast<size_t>(count)}));
     }
   }
@@ -163,8 +171,33 @@ Task<> Job::pumpOutput(std::stop_token stop) {
   }
 }
 
+Task<> Job::feedInput(std::stop_token stop) {
+  // A prompt for a password throws away what was typed before it.
+  constexpr std::chrono::seconds promptPatience(2);
+  try {
+    if (spec_.terminal && !spec_.input.value_or("").empty()) {
+      co_await awaitNews(promptPatience, stop);
+    }
+    if (spec_.input) send(*spec_.input);
+  } catch (const Failure&) {
+    input_.close();
+  }
+  if (!spec_.handle) input_.close();
+  firstInputSent_ = true;
+  changed_.notify();
+  co_await input_.feed(process_->streams().input, stop);
+}
+
+void Job::send(std::string_view input) {
+  input_.add(input);
+  hasNews_ = false;
+}
+
 void Job::acceptOutput(std::string_view bytes) {
   output_.add(bytes);
+  plain_.add(bytes);
+  received_ += bytes.size();
+  if (!input_.isEcho(bytes) && !std::exchange(hasNews_, true)) changed_.notify();
   // A background command's call is over, so there is nothing to show its output under.
   if (spec_.handle) return;
   const std::string piece = live_.feed(bytes, LiveOutput::Clock::now());
@@ -221,9 +254,38 @@ void Job::signal(int number) {
 Task<> Job::awaitEnd(async::Duration limit, std::stop_token stop) {
   const async::Deadline deadline(stop, limit);
   try {
-    while (!finished_) co_await ended_.wait(deadline.token());
+    while (!finished_) co_await changed_.wait(deadline.token());
   } catch (const Cancelled&) {
     if (!deadline.expired()) throw;
+  }
+}
+
+Task<> Job::awaitNews(async::Duration limit, std::stop_token stop) {
+  constexpr std::chrono::milliseconds pause(200);
+  constexpr int mostPauses = 10;
+  const async::Deadline deadline(stop, limit);
+  try {
+    while (!finished_ && !hasNews_) co_await changed_.wait(deadline.token());
+  } catch (const Cancelled&) {
+    if (!deadline.expired()) throw;
+    co_return;
+  }
+  for (int pauses = 0; pauses < mostPauses && !finished_; ++pauses) {
+    const uint64_t before = received_;
+    co_await awaitEnd(pause, stop);
+    // One that has exited is only being recorded, and its end is worth waiting for.
+    if (received_ == before && outcome_ == "running") break;
+  }
+}
+
+Task<> Job::awaitFirstNews(std::stop_token stop) {
+  constexpr std::chrono::seconds patience(3);
+  if (!spec_.terminal && spec_.input.value_or("").empty()) co_return;
+  try {
+    while (!finished_ && !firstInputSent_) co_await changed_.wait(stop);
+    co_await awaitNews(patience, stop);
+  } catch (const Cancelled&) {
+    co_return;  // It goes on running, so its caller must still learn the handle.
   }
 }
 
@@ -235,10 +297,17 @@ events::CommandFinished Job::ending() const {
   return ended;
 }
 
-Json Job::takeResult() {
-  const OutputBuffer::Text output = output_.take(running());
+Json Job::takeResult(size_t resultBytes) {
+  hasNews_ = false;
+  const OutputBuffer::Text raw = output_.take(running());
+  const OutputBuffer::Text output = plain_.take(running(), resultBytes);
   Json result = events::encode(ending());
-  result.set("output", output.text).set("truncated", output.dropped > 0);
+  result.set("output", raw.text).set("truncated", raw.dropped > 0);
+  if (output.text != raw.text) result.set("plainOutput", output.text);
+  if (const std::optional<Path> file =
+          raw.dropped + output.dropped > 0 ? plain_.keepFile() : std::nullopt) {
+    result.set("outputFile", file->string());
+  }
   result.set("view", plan_.showsBuffers ? "buffers" : "disk");
   result.set("unsaved", namesOf(plan_.unsaved));
   addNotes(result, output);
@@ -277,9 +346,10 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
   };
   if (limits_) std::ranges::move(limits_->notes(output.text), std::back_inserter(notes));
   if (output.repaired) notes.emplace_back("Bytes that are not UTF-8 were replaced with U+FFFD.");
-  if (running()) {
-    notes.emplace_back("Call run_command with this handle for more output, or to signal it.");
-  } else if (outcome_ == "timeout") {
+  if (result.contains("outputFile") && plain_.fileLacksEnd()) {
+    notes.emplace_back("The output was too long to keep whole, so that file has only its start.");
+  }
+  if (!running() && outcome_ == "timeout") {
     notes.push_back(fmt::format(
         "It was ended after {:g} s. Raise `timeout`, or use `background` for a server or watcher.",
         std::chrono::duration<double>(spec_.timeout).count()));

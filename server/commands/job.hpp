@@ -9,9 +9,10 @@
 
 #include "base/async/sync.hpp"
 #include "server/commands/git_guard.hpp"
+#include "server/commands/input.hpp"
 #include "server/commands/launcher.hpp"
-#include "server/commands/output.hpp"
 #include "server/commands/write_attempts.hpp"
+#include "server/commands/plain_output.hpp"
 #include "server/events/commands.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -27,6 +28,11 @@ struct JobSpec {
   std::optional<std::string> handle;
   /// Beyond the settings, with real paths.
   events::Permissions permissions;
+  /// With none and no terminal, its input is empty. A background command may be sent more.
+  std::optional<std::string> input;
+  bool terminal = false;
+  /// How much output its first result may show a model.
+  size_t resultBytes = OutputBuffer::headBytes + OutputBuffer::tailBytes;
 };
 
 /// One command of a session, from its launch to its record. The references must outlive it.
@@ -44,9 +50,20 @@ class Job {
   void signal(int number);
   /// Waits for `finish` to be done, but no longer than the limit.
   Task<> awaitEnd(async::Duration limit, std::stop_token stop);
+  /// Waits for the end, or for output that no result has had and a pause after it. The echo of
+  /// input does not count. Output that never pauses holds it up for two seconds.
+  Task<> awaitNews(async::Duration limit, std::stop_token stop);
+  /// For a background command with a terminal or input: waits a little for its first answer.
+  Task<> awaitFirstNews(std::stop_token stop);
+
+  bool takesInput() const { return running() && input_.open(); }
+  /// Throws `tooLarge` if too much is waiting already.
+  void send(std::string_view input);
+  /// Whether it was started in a mode that lets it write the workspace.
+  bool writesWorkspace() const { return plan_.policy.rootsWritable; }
 
   /// The tool's result as things stand, with the output since the last one.
-  Json takeResult();
+  Json takeResult(size_t resultBytes);
   events::CommandFinished ending() const;
   /// What it has tried to write that its policy does not open. Empty without file notices.
   std::vector<Path> unopenedWrites() const {
@@ -56,6 +73,7 @@ class Job {
  private:
   Task<> launch(sandbox::Box& box, std::stop_token stop);
   Task<> pumpOutput(std::stop_token stop);
+  Task<> feedInput(std::stop_token stop);
   void acceptOutput(std::string_view bytes);
   Task<> watchMasks(std::stop_token stop);
   Task<> awaitExit(std::stop_token stop);
@@ -80,7 +98,12 @@ class Job {
 
   secrets::RedactingStream redacting_;
   OutputBuffer output_;
+  PlainOutput plain_;
   LiveOutput live_;
+  Input input_;
+  bool firstInputSent_ = false;
+  uint64_t received_ = 0;
+  bool hasNews_ = false;
 
   std::string outcome_ = "running";
   std::optional<sandbox::Exit> exit_;
@@ -90,7 +113,8 @@ class Job {
   /// Not yet passed on.
   std::vector<std::string> notes_;
   bool finished_ = false;
-  async::Condition ended_;
+  /// For news, and for the end.
+  async::Condition changed_;
 };
 
 }  // namespace lockstep::commands

@@ -39,7 +39,7 @@ Task<Json> Jobs::run(call::SessionContext& session, JobSpec spec, std::stop_toke
   Job job(launcher_, session, std::move(spec));
   co_await job.start(*jobsOf(session).box.box, stop);
   co_await job.finish(stop);
-  co_return job.takeResult();
+  co_return job.takeResult(job.spec().resultBytes);
 }
 
 Task<Json> Jobs::runInBackground(call::SessionContext& session, JobSpec spec,
@@ -50,7 +50,7 @@ Task<Json> Jobs::runInBackground(call::SessionContext& session, JobSpec spec,
   // Not a count, which would start again when a session is resumed.
   spec.handle = "job-" + randomHex(3);
   const auto job = std::make_shared<Job>(launcher_, session, std::move(spec));
-  co_await job->start(*jobs.box.box, std::move(stop));
+  co_await job->start(*jobs.box.box, stop);
 
   const auto oldest = std::ranges::find_if(jobs.background, hasEnded);
   if (jobs.background.size() >= mostKept && oldest != jobs.background.end()) {
@@ -58,7 +58,21 @@ Task<Json> Jobs::runInBackground(call::SessionContext& session, JobSpec spec,
   }
   jobs.background.push_back(job);
   jobs.finishing.spawn(finishInBackground(session, job, jobs.closing.get_token()));
-  co_return job->takeResult();
+  co_await job->awaitFirstNews(stop);
+  co_return job->takeResult(job->spec().resultBytes);
+}
+
+Task<std::optional<ReadablePlace>> Jobs::findReadable(call::SessionContext& session, Path path,
+                                                      std::stop_token stop) {
+  const Status status = co_await launcher_.status(stop);
+  if (!status.available) co_return std::nullopt;
+  co_await launcher_.require(stop);
+  LaunchRequest request;
+  request.unsaved = Unsaved::ignored;
+  const LaunchPlan plan = co_await launcher_.plan(request, stop);
+  const std::vector<sandbox::Region> regions =
+      co_await jobsOf(session).box.box->regions(plan.policy, stop);
+  co_return co_await async::offload([&] { return commands::findReadable(regions, path); });
 }
 
 void Jobs::requireRoom(const call::SessionContext& session) const {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/commands/job.hpp"
+#include "server/commands/readable.hpp"
 
 namespace lockstep::commands {
 
@@ -27,6 +28,11 @@ class Jobs {
   void requireRoom(const call::SessionContext& session) const;
   /// Throws `notFound`.
   std::shared_ptr<Job> find(const call::SessionContext& session, const std::string& handle) const;
+
+  /// Where the session's commands would find this absolute path, given no permissions. Nothing if
+  /// they would not, or if there is no sandbox. Throws `sensitivePath` for what is hidden.
+  Task<std::optional<ReadablePlace>> findReadable(call::SessionContext& session, Path path,
+                                                  std::stop_token stop);
 
   /// Call once its foreground commands have ended.
   Task<> closeSession(call::SessionContext& session);

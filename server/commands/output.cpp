@@ -45,7 +45,17 @@ void OutputBuffer::add(std::string_view bytes) {
   dropped_ += excess;
 }
 
-OutputBuffer::Text OutputBuffer::take(bool more) {
+void OutputBuffer::shrinkTo(size_t bytes) {
+  const size_t size = head_.size() + tail_.size();
+  if (size <= bytes) return;
+  const size_t forHead = bytes * headBytes / (headBytes + tailBytes);
+  tail_ = (head_ + tail_).substr(size - (bytes - forHead));
+  head_.resize(forHead);
+  dropped_ += size - bytes;
+}
+
+OutputBuffer::Text OutputBuffer::take(bool more, size_t mostBytes) {
+  shrinkTo(mostBytes);
   std::string bytes = std::exchange(head_, {});
   std::string_view tail = tail_;
   Text result{.dropped = std::exchange(dropped_, 0)};
@@ -56,7 +66,7 @@ OutputBuffer::Text OutputBuffer::take(bool more) {
       tail.remove_prefix(1);
       ++result.dropped;
     }
-    bytes += fmt::format("\n[... {} bytes left out ...]\n", result.dropped);
+    bytes += fmt::format("\n[... {}{}", result.dropped, leftOut);
   }
   bytes += tail;
   tail_.clear();

@@ -12,6 +12,8 @@ class OutputBuffer {
  public:
   static constexpr size_t headBytes = size_t{12} << 10;
   static constexpr size_t tailBytes = size_t{20} << 10;
+  /// How the line ends that stands for the middle.
+  static constexpr std::string_view leftOut = " bytes left out ...]\n";
 
   struct Text {
     /// Valid UTF-8, with a line where bytes were left out.
@@ -22,10 +24,15 @@ class OutputBuffer {
   };
 
   void add(std::string_view bytes);
+  /// If the middle is being left out already, counts these bytes in with it.
+  void countSkipped(uint64_t bytes) { dropped_ += dropped_ > 0 ? bytes : 0; }
   /// What came since the last call. If `more` may follow, half a character waits for its rest.
-  Text take(bool more);
+  /// Less is kept if `mostBytes` says so.
+  Text take(bool more, size_t mostBytes = headBytes + tailBytes);
 
  private:
+  void shrinkTo(size_t bytes);
+
   std::string head_;
   std::string tail_;
   uint64_t dropped_ = 0;

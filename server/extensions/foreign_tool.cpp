@@ -62,6 +62,7 @@ class ForeignTool final : public call::Tool {
         spec_(std::move(spec)) {}
 
   const call::ToolSpec& spec() const override { return spec_; }
+  bool isForeign() const override { return true; }
 
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     std::unique_ptr<call::Action> action = foreignAction(program_, run_, ownName_, call);

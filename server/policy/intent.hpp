@@ -28,7 +28,10 @@ struct Intent {
   /// these.
   std::vector<std::string> paths;
 
+  /// With its input, if it is given any: that may be code too.
   std::string command;
+  /// Why the caller wants it, in the caller's words. It is shown, and decides nothing.
+  std::string reason;
   /// Only those that go beyond the settings, with absolute real paths.
   events::Permissions permissions;
   /// Those of `permissions.write` that are there only because git needs them.

@@ -70,8 +70,8 @@ void closeOpenCalls(Recorder& session, Fault fault) {
         fault, unlogged ? "The turn ended before this call started. Nothing was done."
                         : "The call was interrupted, and may have done all, part or none of its "
                           "work. It was not run again: check its effects before you repeat it."));
-    session.recordClosing(
-        ToolFinished{.callId = callId, .result = result, .wording = agent::wordResult(result)});
+    const Content shown = {{.text = call::ResultText(result).finish()}};
+    session.recordClosing(ToolFinished{callId, result, shown, agent::wordResult(result)});
   }
 }
 

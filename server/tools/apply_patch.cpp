@@ -8,6 +8,8 @@
 #include "server/tools/diagnostics.hpp"
 #include "server/tools/patch_cautions.hpp"
 #include "server/tools/patch_specs.hpp"
+#include "server/tools/patch_plan.hpp"
+#include "server/tools/presenting.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::tools {
@@ -336,6 +338,10 @@ class ApplyPatch final : public call::Tool {
   events::CallWording describe(const Json& arguments) const override {
     std::vector<std::string> paths = pathsInPatch(arguments);
     return {events::CallKind::edit, "Edit " + join(paths, ", "), std::move(paths)};
+  }
+
+  void present(const Json& /*arguments*/, call::ResultText& text) const override {
+    presentPatch(text);
   }
 
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
 #include "server/tools/looking_tool.hpp"
+#include "server/tools/presenting.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -19,8 +20,7 @@ constexpr int errorSeverity = 1;
 
 constexpr const char* diagnosticsDescription =
     "Get the errors and warnings that the user's editor shows, from its language servers. They "
-    "mostly cover open files, so an empty list does not prove that the project builds. `severity` "
-    "is 1 for an error, 2 for a warning, 3 or 4 for a hint.";
+    "mostly cover open files, so an empty list does not prove that the project builds.";
 
 constexpr std::string_view diagnosticsSchema = R"({
   "type": "object",
@@ -58,8 +58,15 @@ class Diagnostics final : public LookingTool<DiagnosticsArguments> {
     return "Check diagnostics " + arguments.path.value_or("");
   }
 
+  void present(const Json& /*arguments*/, call::ResultText& text) const override {
+    const Json found = text.take("diagnostics");
+    presentDiagnostics(found, text);
+    if (found == Json::array()) text.remark("The editor reports nothing.");
+    if (text.take("truncated").boolean()) text.remark("There are more. Narrow it with `path`.");
+  }
+
   Task<call::Result> look(const call::Call& call, const DiagnosticsArguments& /*arguments*/,
-                          std::optional<workspace::RootedPath> path) const override {
+                          std::optional<Place> path) const override {
     edits::Files& files = call.view.files;
     std::vector<editor::Diagnostic> found = co_await ask(files, path, call.stop);
     std::stable_sort(found.begin(), found.end(), [](const auto& left, const auto& right) {
@@ -81,7 +88,7 @@ class Diagnostics final : public LookingTool<DiagnosticsArguments> {
 
  private:
   static Task<std::vector<editor::Diagnostic>> ask(edits::Files& files,
-                                                   const std::optional<workspace::RootedPath>& path,
+                                                   const std::optional<Place>& path,
                                                    std::stop_token stop) {
     editor::Editor* editor = files.buffers.editor;
     if (editor == nullptr || !editor->native()) {

@@ -70,9 +70,10 @@ Task<std::string> textOfDownload(const Download& got, std::stop_token stop) {
 }
 
 /// The part from `offset` on, ending at a line's end where there is one.
-call::Result pageOfText(Json fields, std::string_view text, size_t offset, std::string heading) {
+call::Result pageOfText(Json fields, std::string_view text, size_t offset, size_t mostBytes,
+                        std::string heading) {
   const std::string_view rest = utf8Suffix(text, text.size() - std::min(offset, text.size()));
-  std::string_view page = utf8Prefix(rest, fetchedPageBytes);
+  std::string_view page = utf8Prefix(rest, mostBytes);
   const bool truncated = page.size() < rest.size();
   if (const size_t end = page.rfind('\n'); truncated && end + 1 > page.size() / 2)
     page = page.substr(0, end + 1);
@@ -117,6 +118,7 @@ class Fetching final : public call::Action {
     }
     const std::string text = co_await textOfDownload(got, call_.stop);
     co_return pageOfText(std::move(fields), text, arguments_.offset,
+                         std::min(fetchedPageBytes, call_.resultBytes),
                          got.url == address_.url ? "" : fmt::format("[From {}]\n", got.url));
   }
 

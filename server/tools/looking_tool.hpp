@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "server/call/tool.hpp"
+#include "server/tools/place.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::tools {
@@ -25,7 +26,9 @@ class LookingTool : public call::Tool {
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) final {
     edits::Files& files = call.view.files;
     auto action = std::make_unique<Look>(*this, call);
-    if (action->arguments.path) action->path = files.locator.resolve(*action->arguments.path);
+    if (const std::optional<std::string>& path = action->arguments.path) {
+      action->path = co_await findPlace(call, *path);
+    }
     co_await files.writer.recover(&call.session);
     action->intent.title = verb_ + " " + (action->path ? action->path->name : "the workspace");
     action->intent.paths.push_back(action->path ? action->path->name : ".");
@@ -42,7 +45,7 @@ class LookingTool : public call::Tool {
 
   virtual std::string titleOf(const Arguments& arguments) const = 0;
   virtual Task<call::Result> look(const call::Call& call, const Arguments& arguments,
-                                  std::optional<workspace::RootedPath> path) const = 0;
+                                  std::optional<Place> path) const = 0;
 
  private:
   struct Look final : call::Action {
@@ -56,7 +59,7 @@ class LookingTool : public call::Tool {
     const LookingTool& tool;
     const call::Call& call;
     Arguments arguments;
-    std::optional<workspace::RootedPath> path;
+    std::optional<Place> path;
   };
 
   events::CallKind kind_;

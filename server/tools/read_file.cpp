@@ -5,6 +5,8 @@
 #include "server/edits/excerpt.hpp"
 #include "server/media/image.hpp"
 #include "server/tools/looking_tool.hpp"
+#include "server/tools/presenting.hpp"
+#include "workspace/text/lines.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -15,10 +17,9 @@ constexpr size_t defaultPageBytes = size_t{96} << 10;
 constexpr size_t largestPageBytes = size_t{240} << 10;
 
 constexpr const char* readFileDescription =
-    "Read a text file as the user sees it now, with any unsaved changes in their editor. Returns "
-    "`content`, exactly as it is and without line numbers, and the `digest` of the whole file, "
-    "which apply_patch needs. A long file comes in pages: if `truncated` is true, call again with "
-    "`offset` set to `nextOffset`. It also shows PNG, JPEG, GIF and WebP images.";
+    "Read a text file as the user sees it now, with any unsaved changes in their editor. Each line "
+    "comes after its number and a tab, which are not part of the file. It also reads whatever a "
+    "command could, such as a library's source, and shows PNG, JPEG, GIF and WebP images.";
 
 constexpr std::string_view readFileSchema = R"({
   "type": "object",
@@ -34,7 +35,7 @@ std::vector<std::string> notesOn(const edits::Excerpt& page, size_t offset, bool
   std::vector<std::string> notes;
   if (page.hasStrayBytes) {
     notes.emplace_back(
-        "Bytes that are not UTF-8 were replaced in `content`. Quote the text as it is shown: an "
+        "Bytes that are not UTF-8 were replaced. Quote the text as it is shown: an "
         "edit keeps the bytes that it does not change.");
   }
   if (page.lineCut) {
@@ -69,6 +70,27 @@ Task<call::Result> readImage(const workspace::FileState& state, std::stop_token 
   co_return call::Result(std::move(fields), std::move(parts));
 }
 
+std::string numberedLine(size_t number, std::string_view line) {
+  return fmt::format("{}\t{}\n", number, workspace::withoutEnding(line));
+}
+
+/// A page that fits `resultBytes` once its lines are numbered.
+edits::Excerpt pageOf(const workspace::FileState& state, const ReadArguments& arguments,
+                      size_t resultBytes) {
+  const size_t mostBytes =
+      std::min(arguments.limit ? largestPageBytes : defaultPageBytes, resultBytes);
+  edits::Excerpt page(state, arguments.offset, arguments.limit.value_or(defaultPageLines),
+                      mostBytes);
+  size_t lines = 0;
+  size_t bytes = 0;
+  for (const std::string_view line : workspace::splitLines(page.text)) {
+    bytes += numberedLine(arguments.offset + lines, line).size();
+    if (bytes > resultBytes && lines > 0) return {state, arguments.offset, lines, mostBytes};
+    ++lines;
+  }
+  return page;
+}
+
 class ReadFile final : public LookingTool<ReadArguments> {
  public:
   ReadFile()
@@ -79,19 +101,43 @@ class ReadFile final : public LookingTool<ReadArguments> {
     return "Read " + arguments.path.value_or("");
   }
 
+  void present(const Json& arguments, call::ResultText& text) const override {
+    const Json content = text.take("content");
+    const size_t first = events::decode<ReadArguments>(arguments).offset;
+    size_t number = first;
+    for (const std::string_view line : workspace::splitLines(content.text())) {
+      text.add(numberedLine(number++, line));
+    }
+    const Json total = text.take("totalLines");
+    if (const Json next = text.take("nextOffset"); !next.isNull()) {
+      text.remark(fmt::format("The file has {} lines. Go on with offset {}.", total.integer(),
+                              next.integer()));
+    } else if (total == 0) {
+      text.remark("The file is empty.");
+    } else if (!total.isNull() && number == first) {
+      text.remark(fmt::format("The file has {} lines.", total.integer()));
+    }
+    if (const Json digest = text.take("digest"); !digest.isNull()) {
+      text.remark("digest " + shortDigest(digest));
+    }
+    if (text.take("dirty").boolean()) text.remark("It has unsaved changes, which are shown.");
+    for (const char* name : {"source", "version", "truncated", "conflict"}) text.take(name);
+  }
+
   Task<call::Result> look(const call::Call& call, const ReadArguments& arguments,
-                          std::optional<workspace::RootedPath> path) const override {
+                          std::optional<Place> path) const override {
     if (!path) throw Failure(Fault::invalidArguments, "`path` is required.");
     edits::Files& files = call.view.files;
     const workspace::FileState state = co_await files.reader.state(*path, call.stop);
-    files.versions.add(state.path, edits::requireContent(state));
+    if (path->outside && !state.content) {
+      throw Failure(Fault::notFound, fmt::format("{} does not exist.", path->name));
+    }
+    if (!path->outside) files.versions.add(state.path, edits::requireContent(state));
     try {
       if (media::isImage(edits::requireContent(state).bytes()))
         co_return co_await readImage(state, call.stop);
-      edits::Excerpt page = co_await async::offload([&] {
-        return edits::Excerpt(state, arguments.offset, arguments.limit.value_or(defaultPageLines),
-                              arguments.limit ? largestPageBytes : defaultPageBytes);
-      });
+      edits::Excerpt page =
+          co_await async::offload([&] { return pageOf(state, arguments, call.resultBytes); });
       Json result = edits::describeState(state);
       result.set("totalLines", page.totalLines)
           .set("truncated", page.nextLine != 0 || page.lineCut);

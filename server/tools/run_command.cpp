@@ -1,36 +1,43 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 #include "server/call/tool.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/container.hpp"
 #include "server/commands/jobs.hpp"
 #include "server/commands/signals.hpp"
+#include "server/tools/presenting.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::tools {
 namespace {
 
 constexpr std::string_view runCommandDescription =
-    "Runs a command with `bash -c` in a sandbox, with stdout and stderr joined and no input or "
-    "terminal. It can read the system and the workspace, and write the workspace and a private "
-    "/tmp "
-    "and home. It sees the user's unsaved edits, and its changes reach their buffers. It has no "
-    "network "
-    "but a loopback shared with this session's other commands, cannot write .git, and finds secret "
-    "files such as .env empty. For more, set `permissions`, which asks the user: ask only for what "
-    "is needed, and follow a result's `hint`. Everything that it starts ends with it, so use "
-    "`background` for a server. Long output keeps its start and end. To change files, prefer "
-    "apply_patch.";
+    "Runs a command with `bash -c` in a sandbox, with stdout and stderr joined. It can read the "
+    "system and the workspace, and write the workspace and a private /tmp and home. It sees the "
+    "user's unsaved edits, and its changes reach their buffers. It has no network but a loopback "
+    "shared "
+    "with this session's other commands, cannot write .git, and finds secret files such as .env "
+    "empty. For more, set `permissions`, which asks the user: ask only for what is needed, and "
+    "follow a result's hint. Everything that it starts ends with it, so use `background` for a "
+    "server, with `tty` for a prompt, REPL or debugger. An exit code other than 0 follows the "
+    "output. Long output is kept in a file, so do not pipe to head or tail. To change files, "
+    "prefer apply_patch.";
 
 constexpr std::string_view runCommandSchema = R"json({
   "type": "object",
   "properties": {
     "command": {"type": "string"},
     "cwd": {"type": "string", "description": "A folder of the workspace. By default its root."},
-    "timeout": {"type": "number", "description": "Seconds: by default 120, or 3600 in the background. With `handle`, how long to wait for it to end."},
+    "timeout": {"type": "number", "description": "Seconds: by default 120, or 3600 in the background. With `handle`, the longest wait."},
     "background": {"type": "boolean", "description": "Return a `handle` at once. It sees files as saved on disk."},
-    "handle": {"type": "string", "description": "In place of `command`: get a background command's new output."},
+    "handle": {"type": "string", "description": "In place of `command`: wait for a background command's new output or its end."},
+    "untilExit": {"type": "boolean", "description": "With `handle`: wait for its end, whatever it prints."},
+    "input": {"type": "string", "description": "Its standard input. With `handle`, more of it: end a line with \\n; \\u0004 is Ctrl-D."},
+    "tty": {"type": "boolean", "description": "Give it a terminal."},
+    "reason": {"type": "string", "description": "One line for the user on why it needs `permissions`."},
     "signal": {"type": ["string", "integer"], "description": "With `handle`: send SIGINT, SIGTERM, SIGKILL or another."},
     "permissions": {
       "type": "object",
@@ -59,6 +66,39 @@ std::optional<milliseconds> decodeTimeout(const JsonReader& input) {
   return std::chrono::ceil<milliseconds>(std::chrono::duration<double>(seconds));
 }
 
+std::optional<std::string> decodeInput(const JsonReader& input) {
+  std::optional<std::string> text = input.optionalText();
+  if (text && text->size() > commands::Input::mostBytes) {
+    throw Failure(Fault::tooLarge, "`input` is over 4 MiB. Put it in a file and redirect that.");
+  }
+  return text;
+}
+
+std::string decodeReason(const JsonReader& input) {
+  constexpr size_t mostBytes = 300;
+  return printable(firstLine(trim(input.optionalText().value_or("")), mostBytes));
+}
+
+/// A program may run its input, so rules, grants and the user judge that with the command.
+std::string withInput(const std::string& command, std::string input) {
+  if (input.empty()) return command;
+  std::ranges::replace(input, '\r', '\n');
+  return fmt::format("{}\n\n# Its input:\n{}", command, printable(input));
+}
+
+/// Fills in what the sandbox in force means for a command, or for input to one.
+void intendToRun(policy::Intent& intent, const call::Call& call, const commands::Status& status) {
+  intent.effect = policy::Effect::command;
+  intent.sandboxGap = status.gap;
+  if (!status.unconfined()) return;
+  if (call.session.mode() == config::Mode::plan) {
+    throw Failure(Fault::denied,
+                  "Nothing is written in plan mode, and with the sandbox off no command can be "
+                  "held to that. Use the file tools.");
+  }
+  intent.caution = "The sandbox is off, so the command runs with all of your rights.";
+}
+
 /// The arguments that look at a background command.
 struct CheckArguments {
   explicit CheckArguments(const JsonReader& input)
@@ -67,11 +107,17 @@ struct CheckArguments {
       input["handle"].reject("cannot go with `command`: give one or the other");
     }
     if (input["signal"].present()) signal = commands::decodeSignal(input["signal"]);
+    typed = decodeInput(input["input"]).value_or("");
+    if (input["untilExit"].present()) untilExit = input["untilExit"].booleanOr(false);
+    reason = decodeReason(input["reason"]);
   }
 
   std::string handle;
   std::optional<milliseconds> timeout;
   std::optional<int> signal;
+  std::string typed;
+  std::optional<bool> untilExit;
+  std::string reason;
 };
 
 /// The arguments that start a command.
@@ -93,6 +139,9 @@ struct StartArguments {
     timeout =
         decodeTimeout(input["timeout"]).value_or(std::chrono::seconds(background ? 3600 : 120));
     permissions = events::Permissions::decode(input["permissions"]);
+    typed = decodeInput(input["input"]);
+    terminal = input["tty"].booleanOr(false);
+    reason = decodeReason(input["reason"]);
   }
 
   std::string command;
@@ -100,32 +149,81 @@ struct StartArguments {
   bool background = false;
   milliseconds timeout{};
   events::Permissions permissions;
+  std::optional<std::string> typed;
+  bool terminal = false;
+  std::string reason;
 };
 
 class CheckOnJob final : public call::Action {
  public:
-  CheckOnJob(const call::Call& call, const CheckArguments& arguments)
+  CheckOnJob(const call::Call& call, CheckArguments arguments)
       : call_(call),
-        job_(call.view.commands.jobs().find(call.session, arguments.handle)),
-        signal_(arguments.signal),
-        // Most programs end promptly when told to, and then one call is enough.
-        wait_(arguments.timeout.value_or(milliseconds(signal_ ? 2000 : 0))) {
+        arguments_(std::move(arguments)),
+        job_(call.view.commands.jobs().find(call.session, arguments_.handle)) {}
+
+  Task<> prepare() {
+    const commands::JobSpec& spec = job_->spec();
+    const char* verb = arguments_.signal ? "Signal" : "Check on";
     intent.title =
-        fmt::format("{} {}", signal_ ? "Signal" : "Check on", firstLine(job_->spec().command, 100));
-    intent.command = job_->spec().command;
+        fmt::format("{} {}", types() ? "Send input to" : verb, firstLine(spec.command, 100));
+    intent.command = withInput(spec.command, arguments_.typed);
+    if (!types()) co_return;
+    requireInputAllowed();
+    intent.permissions = spec.permissions;
+    // Those files were saved when it started.
+    intent.permissions.save.clear();
+    intent.reason = arguments_.reason;
+    const commands::Status status =
+        co_await call_.view.commands.jobs().launcher().require(call_.stop);
+    intendToRun(intent, call_, status);
   }
 
   Task<call::Result> execute(const call::Consent& /*consent*/) override {
-    if (signal_) job_->signal(*signal_);
-    if (wait_.count() > 0) co_await job_->awaitEnd(wait_, call_.stop);
-    co_return job_->takeResult();
+    if (types()) {
+      requireInputAllowed();
+      job_->send(arguments_.typed);
+    }
+    if (arguments_.signal) job_->signal(*arguments_.signal);
+    // Programs poll, and wait for the end. A model pays for each look, so it waits for news.
+    const bool forNews = !arguments_.signal && (call_.fromModel || types());
+    const milliseconds limit = arguments_.timeout.value_or(usualWait());
+    if (!arguments_.untilExit.value_or(!forNews)) {
+      co_await job_->awaitNews(limit, call_.stop);
+    } else if (limit.count() > 0) {
+      co_await job_->awaitEnd(limit, call_.stop);
+    }
+    co_return job_->takeResult(call_.resultBytes);
   }
 
  private:
+  bool types() const { return !arguments_.typed.empty(); }
+
+  std::chrono::seconds usualWait() const {
+    using std::chrono::seconds;
+    if (arguments_.untilExit.value_or(false)) return seconds(120);
+    // Most programs end promptly when told to, and then one call is enough.
+    if (arguments_.signal) return seconds(2);
+    if (types()) return seconds(10);
+    return seconds(call_.fromModel ? 60 : 0);
+  }
+
+  void requireInputAllowed() const {
+    if (!job_->takesInput()) {
+      throw Failure(Fault::invalidArguments,
+                    job_->running() ? "Its input is closed. Start it again with `tty` or `input`."
+                                    : "It has ended, so it takes no `input`. Call again without "
+                                      "that for its last output.");
+    }
+    if (call_.session.mode() == config::Mode::plan && job_->writesWorkspace()) {
+      throw Failure(Fault::denied,
+                    "Nothing is written in plan mode, and this command was started with the right "
+                    "to write. Start another to send it input.");
+    }
+  }
+
   const call::Call& call_;
+  CheckArguments arguments_;
   std::shared_ptr<commands::Job> job_;
-  std::optional<int> signal_;
-  milliseconds wait_{};
 };
 
 class StartJob final : public call::Action {
@@ -136,6 +234,11 @@ class StartJob final : public call::Action {
   Task<> prepare(const StartArguments& arguments) {
     spec_ = {.callId = call_.id, .command = arguments.command, .timeout = arguments.timeout};
     background_ = arguments.background;
+    spec_.input = arguments.typed;
+    // A model learns only from the output that a command wants input.
+    if (background_ && call_.fromModel && !spec_.input) spec_.input.emplace();
+    spec_.terminal = arguments.terminal;
+    spec_.resultBytes = call_.resultBytes;
     const commands::Status status = co_await jobs_.launcher().require(call_.stop);
     events::Permissions asked = arguments.permissions;
     if (files_.settings.sandbox.git && !background_ && call_.session.mode() != config::Mode::plan) {
@@ -152,14 +255,13 @@ class StartJob final : public call::Action {
                     "`background` cannot go with the `git` permission; run git in the foreground.");
     }
 
-    intent.effect = policy::Effect::command;
     intent.title = "Run " + firstLine(trim(spec_.command), 100);
-    intent.command = spec_.command;
+    intent.command = withInput(spec_.command, spec_.input.value_or(""));
+    intent.reason = arguments.reason;
     intent.permissions = spec_.permissions;
     intent.writesForGit = std::move(access.writesForGit);
-    intent.sandboxGap = status.gap;
     intent.caution = access.caution;
-    if (status.unconfined()) requireQuestion();
+    intendToRun(intent, call_, status);
     if (spec_.permissions.git) co_await listUnsaved();
   }
 
@@ -178,15 +280,6 @@ class StartJob final : public call::Action {
     std::error_code error;
     if (is_directory(folder, error)) return folder;
     throw Failure(Fault::notFound, fmt::format("`cwd` must be a folder, and {} is not one.", name));
-  }
-
-  void requireQuestion() {
-    if (call_.session.mode() == config::Mode::plan) {
-      throw Failure(Fault::denied,
-                    "Nothing is written in plan mode, and with the sandbox off no command can be "
-                    "held to that. Use the file tools.");
-    }
-    intent.caution = "The sandbox is off, so the command runs with all of your rights.";
   }
 
   Task<> listUnsaved() {
@@ -241,14 +334,24 @@ class RunCommand final : public call::Tool {
     const std::string& handle = arguments["handle"].text();
     if (handle.empty())
       return {events::CallKind::execute, "Run " + std::string(trim(arguments["command"].text()))};
+    if (const std::string& typed = arguments["input"].text(); !typed.empty()) {
+      return {events::CallKind::execute, fmt::format("Send to {}: {}", handle, printable(typed))};
+    }
     return {events::CallKind::execute,
             (arguments["signal"].isNull() ? "Check on " : "Signal ") + handle};
   }
 
+  void present(const Json& /*arguments*/, call::ResultText& text) const override {
+    presentCommand(text);
+  }
+
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     const JsonReader input(call.arguments);
-    if (!input["handle"].json().text().empty())
-      co_return std::make_unique<CheckOnJob>(call, CheckArguments(input));
+    if (!input["handle"].json().text().empty()) {
+      auto check = std::make_unique<CheckOnJob>(call, CheckArguments(input));
+      co_await check->prepare();
+      co_return check;
+    }
     const StartArguments arguments(input);
     auto action = std::make_unique<StartJob>(call);
     co_await action->prepare(arguments);

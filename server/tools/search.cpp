@@ -3,7 +3,7 @@
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/tools/looking_tool.hpp"
-#include "workspace/scan/scan.hpp"
+#include "server/tools/scan_result.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -16,21 +16,22 @@ constexpr size_t mostHitsForModel = 5000;
 
 constexpr const char* listFilesDescription =
     "List the files below a folder, in order. Files that .gitignore or .ignore exclude, and files "
-    "that hold secrets, are left out. If `truncated` is true, narrow it with `path` or `glob`.";
+    "that hold secrets, are left out.";
 
 constexpr std::string_view listFilesSchema = R"({
   "type": "object",
   "properties": {
     "path": {"type": "string", "description": "A folder. Default: the whole workspace."},
     "glob": {"type": "string", "description": "Such as *.py, src/**/*.{c,h} or !*.md."},
+    "depth": {"type": "integer", "minimum": 1, "description": "Levels to go down; 1 is like ls."},
     "limit": {"type": "integer", "minimum": 1, "description": "Default 500."}
   }
 })";
 
 constexpr const char* searchDescription =
     "Find the lines that match a regular expression (RE2 syntax, one line at a time). Faster than "
-    "grep, and sees unsaved changes in the editor. Skips ignored, binary and secret files. If "
-    "`truncated` is true, narrow it with `path` or `glob`.";
+    "grep, and sees unsaved changes in the editor. Skips binary and secret files, and ignored ones "
+    "unless `path` names their folder. `path` may be anything that a command could read.";
 
 constexpr std::string_view searchSchema = R"({
   "type": "object",
@@ -38,6 +39,8 @@ constexpr std::string_view searchSchema = R"({
     "pattern": {"type": "string", "description": "Start it with (?i) to ignore case. Put a backslash before literal punctuation."},
     "path": {"type": "string", "description": "A file or folder. Default: the whole workspace."},
     "glob": {"type": "string", "description": "Such as *.py, src/**/*.{c,h} or !*.md."},
+    "context": {"type": "integer", "minimum": 0, "maximum": 200, "description": "Lines to show around each match."},
+    "output": {"type": "string", "enum": ["lines", "files", "count"]},
     "limit": {"type": "integer", "minimum": 1, "description": "Default 100."}
   },
   "required": ["pattern"]
@@ -48,12 +51,25 @@ struct ScanArguments {
   std::optional<std::string> path;
   std::string glob;
   std::optional<size_t> limit;
+  std::optional<size_t> depth;
+  size_t context = 0;
+  std::string output;
 
   void fields(auto& f) {
     f("pattern", pattern);
     f("path", path);
     f("glob", glob);
     f("limit", limit);
+    f("depth", depth);
+    f("context", context);
+    f("output", output);
+  }
+
+  workspace::Query query() const {
+    using enum workspace::Query::Output;
+    if (output == "files") return {pattern, files};
+    if (output == "count") return {pattern, count};
+    return {pattern, lines, context};
   }
 };
 
@@ -69,14 +85,15 @@ std::vector<workspace::RootedPath> outermostRoots(const edits::Files& files) {
 }
 
 Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments& arguments,
-                                     std::optional<workspace::RootedPath> path, size_t usualLimit) {
+                                     std::optional<Place> path, size_t usualLimit) {
   edits::Files& files = call.view.files;
   workspace::ScanScope scope;
   scope.roots = files.roots();
-  scope.starts = path ? std::vector(1, *path) : outermostRoots(files);
+  scope.starts = path ? std::vector<workspace::RootedPath>(1, *path) : outermostRoots(files);
   if (!arguments.glob.empty()) scope.glob = arguments.glob;
   scope.sensitive = files.locator.sensitive();
   scope.hidden = files.locator.privateFolders();
+  if (path) scope.hidden.insert(scope.hidden.end(), path->hidden.begin(), path->hidden.end());
   scope.limit =
       std::min(arguments.limit.value_or(usualLimit), call.fromModel ? mostHitsForModel : mostHits);
   scope.unsaved = co_await files.unsaved.states();
@@ -84,17 +101,6 @@ Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments
     return files.locator.isSensitive(file.path.absolute());
   });
   co_return scope;
-}
-
-Json scanReport(std::string_view member, Json items, const workspace::ScanResult& found) {
-  Json result{{member, std::move(items)}, {"truncated", found.truncated}};
-  const auto isText = [](const workspace::Hit& hit) {
-    return isValidUtf8(hit.path) && isValidUtf8(hit.text);
-  };
-  if (!std::all_of(found.hits.begin(), found.hits.end(), isText)) {
-    result.set("note", "Bytes that are not UTF-8 were replaced with U+FFFD.");
-  }
-  return result;
 }
 
 class ListFiles final : public LookingTool<ScanArguments> {
@@ -110,14 +116,17 @@ class ListFiles final : public LookingTool<ScanArguments> {
   }
 
   Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
-                          std::optional<workspace::RootedPath> path) const override {
-    const workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultListed);
+                          std::optional<Place> path) const override {
+    workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultListed);
+    scope.depth = arguments.depth;
     co_return co_await async::offload(async::Lane::search, [&] {
-      const workspace::ScanResult found = workspace::listFiles(scope, call.stop);
-      Json names = Json::array();
-      for (const workspace::Hit& hit : found.hits) names.push(toValidUtf8(hit.path));
-      return scanReport("files", std::move(names), found);
+      return scanResult(workspace::listFiles(scope, call.stop), workspace::Query::Output::files,
+                        call.resultBytes);
     });
+  }
+
+  void present(const Json& /*arguments*/, call::ResultText& text) const override {
+    presentScan(text, "No files.");
   }
 };
 
@@ -132,18 +141,18 @@ class Search final : public LookingTool<ScanArguments> {
   }
 
   Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
-                          std::optional<workspace::RootedPath> path) const override {
-    const workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultMatches);
+                          std::optional<Place> path) const override {
+    workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultMatches);
+    const workspace::Query query = arguments.query();
+    scope.limit = std::min(scope.limit, mostHits / (1 + (2 * query.context)));
     co_return co_await async::offload(async::Lane::search, [&] {
-      const workspace::ScanResult found =
-          workspace::searchFiles(scope, arguments.pattern, call.stop);
-      Json matches = Json::array();
-      for (const workspace::Hit& hit : found.hits) {
-        matches.push(
-            {{"path", toValidUtf8(hit.path)}, {"line", hit.line}, {"text", toValidUtf8(hit.text)}});
-      }
-      return scanReport("matches", std::move(matches), found);
+      return scanResult(workspace::searchFiles(scope, query, call.stop), query.output,
+                        call.resultBytes);
     });
+  }
+
+  void present(const Json& /*arguments*/, call::ResultText& text) const override {
+    presentScan(text, "No matches.");
   }
 };
 

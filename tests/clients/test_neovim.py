@@ -51,7 +51,7 @@ def test_the_user_types_through_a_turn_and_loses_nothing(start, provider, worksp
     nvim = start("a.py")
     nvim.keys("GA é🙂 first<Esc>:Lockstep ask rename it<CR>")
     nvim.wait_for_text("/chat", "Renaming.")
-    assert "é🙂 first" in provider.requests[1].last_result["content"]
+    assert "é🙂 first" in provider.requests[1].last_text
 
     nvim.keys("A second")
     nvim.wait_for_text("a.py", "second")
@@ -182,7 +182,7 @@ def test_an_approval_can_be_denied_with_a_reason_or_withdrawn(start, provider, w
     nvim.keys("rnot that one<CR>")
     nvim.wait_for_text("/chat", "touch two")
     nvim.wait_for_status("needs approval")
-    assert "not that one" in provider.requests[1].last_result["error"]["message"]
+    assert "not that one" in provider.requests[1].last_text
     nvim.keys(":Lockstep approve<CR>")
     assert "touch two" in nvim.wait_for_approval()
     nvim.command("Lockstep cancel")

@@ -160,7 +160,7 @@ def test_typing_through_a_turn_loses_nothing(open_in, provider, workspace, kind,
     editor = open_in(kind, ending)
     editor.append(" é🙂 first")
     editor.act("Lockstep: rename it")
-    assert "é🙂 first" in provider.wait_for_requests(2).last_result["content"]
+    assert "é🙂 first" in provider.wait_for_requests(2).last_text
     wait_to_show(editor, "Read a.py")
 
     editor.append(" second")

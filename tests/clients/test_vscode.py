@@ -396,7 +396,7 @@ def test_diagnostics_and_a_selection_reach_the_model(code, model):
     code.answer("Ask about broken.json:1–1", "What is wrong?")
     code.chat.wait_for_text("Seen.")
     assert '{"a": }' in model.requests[-1].text
-    assert "Value expected" in json.dumps(model.requests[-1].last_result)
+    assert "Value expected" in model.requests[-1].last_text
 
 
 def test_live_output_steering_and_cancelling_by_keyboard(code, model):

@@ -422,7 +422,7 @@ def test_templates_complete_and_an_approval_is_denied_by_keyboard(page, provider
     page.keyboard().press("Enter")
     page.wait_for_text("Fine.")
     assert "Tidy the repository." in provider.requests[0].prompt
-    assert "Leave git alone" in provider.requests[1].last_result["error"]["message"]
+    assert "Leave git alone" in provider.requests[1].last_text
 
 
 def test_a_reply_too_large_for_the_log_is_fetched(page, provider):

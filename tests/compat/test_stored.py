@@ -97,10 +97,13 @@ def test_a_conversation_goes_on_with_its_provider(restore, api):
         server = serve(stage, provider.settings())
         [listed] = [one for one in server.request("session/list")["sessions"]
                     if one["title"] == api]
-        server.load(listed["sessionId"])
+        events = server.load(listed["sessionId"])
         assert server.prompt("And now?")["reason"] == "completed"
     [request] = provider.requests
     assert "It says one." in request.text
+    # A provider's cache and signatures hold only if a result is sent as it first was.
+    [finished] = [event["data"] for event in events if event["type"] == "tool.finished"]
+    assert request.result_texts == [json.dumps(finished["result"], separators=(",", ":"))]
 
 
 @pytest.mark.parametrize("forked", [False, True])

@@ -35,7 +35,7 @@ def test_a_long_turn_stays_in_the_window_and_keeps_its_task_and_last_step(serve,
     steps = [request for request in provider.requests if not is_summary(request)]
     assert "NOTES SO FAR" in steps[-1].text and "content of file 0\\n" not in steps[-1].text
     for index, request in enumerate(steps[1:]):
-        assert "THE TASK" in request.text and f"content of file {index}\\n" in request.text
+        assert "THE TASK" in request.text and f"content of file {index}\n" in request.text
 
 
 @pytest.mark.parametrize("api", APIS)

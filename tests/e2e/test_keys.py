@@ -250,7 +250,7 @@ def test_the_proxy_keeps_a_key_in_a_file_from_the_model(serve, start_proxy, lock
     locked.add(Call("read_file", {"path": "notes.txt"}))
     start_proxy(locked)
     assert serve().prompt("Go.")["reason"] == "completed"
-    assert locked.requests[1].last_result["content"] == "[redacted]"
+    assert locked.requests[1].last_text.split("\n")[0] == "1\t[redacted]"
 
 
 def test_the_proxy_forwards_only_to_its_own_providers(serve, start_proxy, locked, provider, home):

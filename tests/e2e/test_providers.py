@@ -159,7 +159,8 @@ def test_the_model_can_change_between_any_two_apis(serve):
             server.ask("session/configure", model=f"my-{api}/model-{count}")
             complete(server)
             request = providers[api].requests[-1]
-            assert [result["content"] for result in request.results] == ["alpha\n"] * (count + 1)
+            assert [text.split("\n")[0] for text in request.result_texts] == ["1\talpha"] * (
+                count + 1)
             assert sum(len(message.proofs) for message in request.messages) == 1
 
 

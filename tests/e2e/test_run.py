@@ -106,7 +106,7 @@ def test_a_terminal_gets_a_coloured_diff_and_a_question(terminal, provider, work
     run.expect(b"Done")
     assert run.process.wait(TIMEOUT) == 0
     assert (workspace / "a.txt").read_text() == "hello\n"
-    assert "keep it" in provider.requests[2].last_result["error"]["message"]
+    assert "keep it" in provider.requests[2].last_text
 
 
 def test_a_key_pressed_as_a_question_appears_does_not_answer_it(terminal, provider, workspace):

@@ -77,10 +77,10 @@ def test_bad_calls_get_errors_and_the_turn_goes_on(serve, provider):
                   Call("read_file", {}), Call("read_file", {"path": "a.txt", "limit": None})], "Ok")
     server = serve(provider.settings())
     assert server.prompt("Go")["reason"] == "completed"
-    results = {message.call_id: json.loads(message.text)
-               for message in provider.requests[1].messages if message.role == "tool"}
-    unknown, broken, mistyped, missing, fine = (
-        results[call["id"]] for call in server.data("model.message")[0]["toolCalls"])
+    unknown, broken, mistyped, missing, fine = provider.requests[1].results
+    texts = provider.requests[1].result_texts
+    for result, text in zip((unknown, broken, mistyped, missing), texts):
+        assert text.startswith("Error ({code}): {message}".format(**result["error"]))
     assert unknown["error"]["code"] == "unknown_tool" and "read_file" in unknown["error"]["message"]
     assert broken["error"]["code"] == "invalid_arguments"
     assert "`path` must be a string" in mistyped["error"]["message"]

@@ -6,6 +6,7 @@
 #include "base/url.hpp"
 #include "protocol/lsp_types.hpp"
 #include "sandbox/network/hosts.hpp"
+#include "server/commands/terminal_text.hpp"
 #include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/packages/source.hpp"
 #include "server/front/lsp/ai_comment.hpp"
@@ -52,6 +53,15 @@ void searchLike(std::string_view pattern, std::string_view text) {
     if (RE2::PartialMatch(std::string(withoutEnding(line)), plain)) --found;
   }
   require(found == 0);
+}
+
+void drawOnTerminal(std::string_view first, std::string_view second) {
+  commands::TerminalText terminal;
+  std::string text = terminal.feed(first);
+  text += terminal.feed(second);
+  text += terminal.flush();
+  require(std::ranges::none_of(
+      text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; }));
 }
 
 void parseHost(std::string_view text) {
@@ -132,6 +142,7 @@ void snippets(std::string_view input) {
     matchesWildcard(first, second);
   }
   if (language == "search") searchLike(first, second);
+  if (language == "terminal") drawOnTerminal(first, second);
   if (language == "git") parseGitConfig(first);
   if (language == "page")
     extensions::fillTemplate(extensions::MarkdownFile::parse(first).body, second);

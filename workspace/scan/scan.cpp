@@ -32,9 +32,10 @@ class FirstHits {
   }
 
   /// False if it is not among the first.
-  bool add(std::string_view relative, size_t line, std::string text) {
+  bool add(std::string_view relative, Hit hit) {
     const std::lock_guard lock(mutex_);
-    const auto added = hits_.try_emplace({std::string(relative), line}, std::move(text)).first;
+    const size_t line = hit.line;
+    const auto added = hits_.try_emplace({std::string(relative), line}, std::move(hit)).first;
     full_ = hits_.size() >= capacity_;
     if (hits_.size() <= capacity_) return true;
     const bool kept = added != std::prev(hits_.end());
@@ -42,9 +43,16 @@ class FirstHits {
     return kept;
   }
 
-  void appendTo(std::vector<Hit>& hits, const Roots& roots, const Path& root) {
-    for (auto& [place, text] : hits_) {
-      hits.push_back({roots.nameOf(root / place.first), place.second, std::move(text)});
+  void appendTo(std::vector<Hit>& hits, const Roots& roots, const RootedPath& start) {
+    // A folder of the sandbox, such as its /tmp, goes by another name than its real one.
+    const bool renamed = start.name.starts_with('/') && start.name != start.absolute().native();
+    hits.reserve(hits.size() + hits_.size());
+    for (auto& [place, hit] : hits_) {
+      const std::string& relative = place.first;
+      hit.path = renamed ? start.name + (start.relative.empty() ? "/" : "") +
+                               relative.substr(start.relative.size())
+                         : roots.nameOf(start.root / relative);
+      hits.push_back(std::move(hit));
     }
   }
 
@@ -52,7 +60,7 @@ class FirstHits {
   size_t capacity_;
   std::atomic<bool> full_ = false;
   std::mutex mutex_;
-  std::map<std::pair<std::string, size_t>, std::string> hits_;
+  std::map<std::pair<std::string, size_t>, Hit> hits_;
 };
 
 /// A file to look at: on disk, or in `buffer`.
@@ -70,8 +78,7 @@ class StartScan {
       globs_ = Glob::expand(glob.starts_with("./") ? glob.substr(1) : glob);
     }
     for (const Path& folder : scope.hidden) {
-      const std::optional<RootedPath> rooted = scope.roots.locate(folder);
-      if (rooted && rooted->root == start.root) passedOver_.insert(rooted->relative);
+      if (isWithin(folder, start.root)) passedOver_.insert(folder.lexically_relative(start.root));
     }
     for (const Path& root : scope.roots.paths()) {
       if (root != start.root && isWithin(root, start.root)) {
@@ -83,19 +90,22 @@ class StartScan {
   void run(const FileVisitor& visit, const std::stop_token& stop, std::vector<Hit>& hits) {
     const bool startIsBuffer = visitBuffers(visit);
     if (!startIsBuffer) visitDisk(visit, stop);
-    hits_.appendTo(hits, scope_.roots, start_.root);
+    hits_.appendTo(hits, scope_.roots, start_);
   }
 
  private:
   bool visitBuffers(const FileVisitor& visit) {
     std::optional<IgnoreRules> rules;
     for (const FileState& file : scope_.unsaved) {
-      const std::string& relative = file.path.relative;
       if (!file.content || !isWithin(file.path.absolute(), start_.absolute())) continue;
+      const std::string relative = file.path.absolute().lexically_relative(start_.root);
       const bool isStart = relative == start_.relative;
       if (!isStart && !rules) rules = rulesIn(start_);
       passedOver_.insert(relative);
-      if (chosen(relative) && (isStart || !rules->ignoresPath(fromStart(relative), false))) {
+      if (!isStart && rules->ignoresPath(fromStart(relative), false)) continue;
+      if (const std::string_view kept = withinDepth(relative); kept != relative) {
+        addFolder(kept);
+      } else if (chosen(relative)) {
         visit({.relative = relative}, &*file.content, hits_);
       }
       if (isStart) return true;
@@ -126,9 +136,29 @@ class StartScan {
         isSensitive(entry.relative)) {
       return false;
     }
-    if (entry.kind == tree::Kind::folder) return true;
+    if (entry.kind == tree::Kind::folder) {
+      if (!scope_.depth || withinDepth(std::string(entry.relative) + '/') != entry.relative) {
+        return true;
+      }
+      addFolder(entry.relative);
+      return false;
+    }
     if (entry.kind != tree::Kind::other && chosen(entry.relative)) visit(entry, nullptr, hits_);
     return false;
+  }
+
+  /// The path itself, or the folder at the last level that holds it.
+  std::string_view withinDepth(std::string_view relative) const {
+    if (!scope_.depth || relative == start_.relative) return relative;
+    size_t end = start_.relative.size();
+    for (size_t level = 0; level < *scope_.depth && end != std::string_view::npos; ++level) {
+      end = relative.find('/', end + 1);
+    }
+    return relative.substr(0, end);
+  }
+
+  void addFolder(std::string_view relative) {
+    if (chosen(relative)) hits_.add(std::string(relative) + '/', {});
   }
 
   bool holdsBuffer() const {
@@ -192,19 +222,42 @@ std::string shownMatch(std::string_view line, size_t column) {
                      rest.size() > shownBytes ? "…" : "");
 }
 
+/// Up to `count` lines from the start of `text`, which loses them.
+std::vector<std::string> takeFirstLines(std::string_view& text, size_t count) {
+  std::vector<std::string> lines;
+  while (lines.size() < count && !text.empty()) {
+    const size_t length = std::min(text.find('\n'), text.size() - 1) + 1;
+    lines.push_back(shownMatch(withoutEnding(text.substr(0, length)), 0));
+    text.remove_prefix(length);
+  }
+  return lines;
+}
+
+/// The text is empty, or ends with a line.
+std::vector<std::string> lastLines(std::string_view text, size_t count) {
+  size_t start = text.size();
+  for (size_t found = 0; found < count && start > 0; ++found) {
+    start = text.substr(0, start - 1).rfind('\n') + 1;
+  }
+  text.remove_prefix(start);
+  return takeFirstLines(text, count);
+}
+
 /// One thread's part of a search.
 class FileSearcher {
  public:
-  FileSearcher(const std::string& pattern, std::stop_token stop)
-      : matcher_(pattern), stop_(std::move(stop)) {}
+  FileSearcher(const Query& query, std::stop_token stop)
+      : query_(query), matcher_(query.pattern), stop_(std::move(stop)) {}
 
   void search(const WalkEntry& file, const Content* buffer, FirstHits& hits) {
     line_ = 1;
+    count_ = 0;
     if (buffer != nullptr) {
       searchLines(withoutBom(buffer->bytes()), file.relative, hits, true);
     } else if (file.kind == tree::Kind::file) {
       searchDisk(file, hits);
     }
+    if (count_ > 0) hits.add(file.relative, {.count = count_});
   }
 
  private:
@@ -224,7 +277,13 @@ class FileSearcher {
     size_t size = 0;
     for (bool first = true; input && !stop_.stop_requested(); first = false) {
       block_.resize(std::max(block_.size(), size + blockBytes));
-      const bool last = fill(input, size);
+      bool last = fill(input, size);
+      // Context must not end at the edge of a block.
+      while (query_.context > 0 && !last && size < maxFileBytes &&
+             !looksBinary({block_.data(), size})) {
+        block_.resize(std::min(2 * size, maxFileBytes));
+        last = fill(input, size);
+      }
       std::string_view text(block_.data(), size);
       if (first && looksBinary(text)) return;
       if (!last && size < maxFileBytes) text = text.substr(0, text.rfind('\n') + 1);
@@ -246,41 +305,71 @@ class FileSearcher {
 
   /// False if no more of this file is wanted.
   bool searchLines(std::string_view text, std::string_view relative, FirstHits& hits, bool last) {
-    bool wanted = true;
+    if (query_.output != Query::Output::lines) return countLines(text);
+    const char* const end = text.data() + text.size();
     const char* counted = text.data();
-    const auto countTo = [&](const char* end) {
-      line_ += static_cast<size_t>(std::count(counted, end, '\n'));
-      counted = end;
+    const auto countTo = [&](const char* place) {
+      line_ += static_cast<size_t>(std::count(counted, place, '\n'));
+      counted = place;
+    };
+    // A hit is held until the next match says where its context ends.
+    std::optional<Hit> held;
+    const char* unshown = text.data();
+    bool wanted = true;
+    const auto release = [&](const char* next) {
+      std::string_view gap(unshown, static_cast<size_t>(next - unshown));
+      if (held) {
+        held->after = takeFirstLines(gap, query_.context);
+        wanted = hits.add(relative, std::move(*held));
+        held.reset();
+      }
+      return gap;
     };
     const auto found = [&](std::string_view line, size_t column) {
+      const std::string_view gap = release(line.data());
+      if (!wanted) return false;
       countTo(line.data());
-      wanted = hits.add(relative, line_, shownMatch(line, column));
-      return wanted;
+      held = Hit{{}, line_, shownMatch(line, column), lastLines(gap, query_.context)};
+      const char* newline = std::find(line.data() + line.size(), end, '\n');
+      unshown = newline == end ? end : newline + 1;
+      return true;
     };
     matcher_.scan(text, std::cref(found));
-    if (!last) countTo(text.data() + text.size());
+    release(end);
+    if (!last) countTo(end);
     return wanted;
   }
 
+  bool countLines(std::string_view text) {
+    const bool all = query_.output == Query::Output::count;
+    matcher_.scan(text, [&](std::string_view /*line*/, size_t /*column*/) {
+      ++count_;
+      return all;
+    });
+    return all || count_ == 0;
+  }
+
+  const Query& query_;
   LineMatcher matcher_;
   std::stop_token stop_;
   std::string block_;
   size_t line_ = 1;
+  /// The file's matches, where those are not hits of their own.
+  size_t count_ = 0;
 };
 
 }  // namespace
 
 ScanResult listFiles(const ScanScope& scope, const std::stop_token& stop) {
   const auto list = [](const WalkEntry& file, const Content* /*buffer*/, FirstHits& hits) {
-    hits.add(file.relative, 0, {});
+    hits.add(file.relative, {});
   };
   return scanStarts(scope, list, stop);
 }
 
-ScanResult searchFiles(const ScanScope& scope, const std::string& pattern,
-                       const std::stop_token& stop) {
+ScanResult searchFiles(const ScanScope& scope, const Query& query, const std::stop_token& stop) {
   std::vector<FileSearcher> searchers;
-  while (searchers.size() < walkThreads()) searchers.emplace_back(pattern, stop);
+  while (searchers.size() < walkThreads()) searchers.emplace_back(query, stop);
   const auto search = [&](const WalkEntry& file, const Content* buffer, FirstHits& hits) {
     searchers[file.thread].search(file, buffer, hits);
   };

@@ -13,7 +13,7 @@ namespace lockstep::workspace {
 /// Which files to look at. Ignored and sensitive ones never are, but a start may be ignored.
 struct ScanScope {
   Roots roots;
-  /// Files or folders, none within another.
+  /// Files or folders, none within another. One may lie outside the roots.
   std::vector<RootedPath> starts;
   /// For the path from the root or from the start. A leading `!` turns it round.
   std::optional<std::string> glob;
@@ -23,6 +23,24 @@ struct ScanScope {
   /// Files whose current bytes are not on disk, less the sensitive ones.
   std::vector<FileState> unsaved;
   size_t limit = 0;
+  /// How many levels a listing goes down. It names the folders at the last, with a slash.
+  std::optional<size_t> depth;
+};
+
+struct Query {
+  enum class Output {
+    /// A hit for each line that matches.
+    lines,
+    /// A hit for each file with such a line.
+    files,
+    /// The same, with their number.
+    count,
+  };
+
+  std::string pattern;
+  Output output = Output::lines;
+  /// How many lines to show on each side of a match.
+  size_t context = 0;
 };
 
 struct Hit {
@@ -30,6 +48,10 @@ struct Hit {
   /// From 1. A listing has neither.
   size_t line = 0;
   std::string text;
+  /// The lines next to it. No line is in two hits.
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+  size_t count = 0;
 };
 
 /// The first hits in the order of their paths, however the threads ran.
@@ -40,7 +62,7 @@ struct ScanResult {
 
 ScanResult listFiles(const ScanScope& scope, const std::stop_token& stop = {});
 /// Skips binary files, and follows no links.
-ScanResult searchFiles(const ScanScope& scope, const std::string& pattern,
+ScanResult searchFiles(const ScanScope& scope, const Query& query,
                        const std::stop_token& stop = {});
 
 }  // namespace lockstep::workspace

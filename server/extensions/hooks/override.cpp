@@ -37,6 +37,12 @@ class OverridingTool final : public call::Tool {
         run_(std::move(run)) {}
 
   const call::ToolSpec& spec() const override { return builtIn_->spec(); }
+  bool isForeign() const override { return true; }
+
+  /// Only for a failure, which the built-in tool's checks may have raised.
+  void present(const Json& arguments, call::ResultText& text) const override {
+    builtIn_->present(arguments, text);
+  }
 
   events::CallWording describe(const Json& arguments) const override {
     return builtIn_->describe(arguments);

@@ -56,6 +56,10 @@ class SkillTool final : public call::Tool {
     return described;
   }
 
+  void present(const Json& /*arguments*/, call::ResultText& text) const override {
+    text.add(text.take("content").text());
+  }
+
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     const std::string& wanted = call.arguments["name"].text();
     const std::string& given = call.arguments["path"].text();

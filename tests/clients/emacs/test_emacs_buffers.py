@@ -210,7 +210,7 @@ def test_flymake_diagnostics_reach_the_model(emacs, opened, provider):
         Call("diagnostics", {"path": "a.txt"}), "Done.")
     emacs.prompt("go")
     emacs.finish("Done.")
-    assert "a wrong word" in str(provider.requests[-1].last_result)
+    assert "a wrong word" in provider.requests[-1].last_text
     found = emacs("(car (lockstep--diagnostics (car lockstep--documents)))")
     assert (found["severity"], found["range"]["start"]) == (2, {"line": 1, "character": 4})
 

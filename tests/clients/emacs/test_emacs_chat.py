@@ -189,7 +189,7 @@ def test_a_denial_carries_its_reason_and_cancel_withdraws(emacs, provider, works
     emacs.keys("C-u d", ["not now"], "RET")
     emacs.wait_for_chat("Again.")
     emacs.wait_for_status("needs approval")
-    assert "not now" in provider.requests[1].last_result["error"]["message"]
+    assert "not now" in provider.requests[1].last_text
     emacs.keys("k")
     emacs.finish("Withdrawn")
     assert "Allow once" not in emacs.chat()

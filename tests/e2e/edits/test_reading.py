@@ -219,3 +219,37 @@ def test_diagnostics_come_from_the_editor_but_not_for_hidden_files(serve, scratc
         ("src/b.c", 5, 1), ("a.c", 5, 2)]
     assert server.call("diagnostics", path="a.c")["diagnostics"] == found[1:]
     assert code(serve(native=False).call("diagnostics")) == "unsupported"
+
+
+@pytest.mark.parametrize("context", [1, 3])
+def test_context_is_what_grep_shows_across_the_blocks_of_a_large_file(server, context):
+    gaps = (1, 2, 3, 5, 8, 13)
+    lines = [f"{'hit' if number % 32 in gaps else 'other'} {'x' * 200}" for number in range(4000)]
+    put(server, "a", "\r\n".join(lines))
+    shown = []
+    for match in server.call("search", pattern="^hit", context=context, limit=5000)["matches"]:
+        before, after = match.get("before", []), match.get("after", [])
+        shown += [f"{number}{':' if number == match['line'] else '-'}{text}" for number, text
+                  in enumerate([*before, match["text"], *after], match["line"] - len(before))]
+    grep = subprocess.check_output(["grep", f"-nC{context}", "^hit", server.root / "a"], text=True)
+    assert shown == [line for line in grep.splitlines() if line != "--"]
+
+
+def test_files_counts_and_depth_see_unsaved_buffers(server):
+    for name in ("a", "src/b", "src/deep/c.py"):
+        put(server, name, "hit\nhit hit\n")
+    server.editor.type(server.editor.open("a"), "hit\n")
+    server.editor.type(server.editor.open("new/deep/d", ""), "hit\n")
+    assert server.call("search", pattern="hit", output="count", limit=3) == {
+        "ok": True, "truncated": True, "counts": [
+            {"path": "a", "count": 3}, {"path": "new/deep/d", "count": 1},
+            {"path": "src/b", "count": 2}]}
+    assert server.call("search", pattern="hit hit", output="files")["files"] == [
+        "a", "src/b", "src/deep/c.py"]
+    for arguments, files in [({"depth": 1}, ["a", "new/", "src/"]),
+                             ({"depth": 2}, ["a", "new/deep/", "src/b", "src/deep/"]),
+                             ({"depth": 1, "path": "src"}, ["src/b", "src/deep/"]),
+                             ({"depth": 2, "glob": "*.py"}, [])]:
+        assert server.call("list_files", **arguments)["files"] == files
+    for bad in ({"output": "names"}, {"context": -1}, {"context": 201}):
+        assert code(server.call("search", pattern="hit", **bad)) == "invalid_arguments"

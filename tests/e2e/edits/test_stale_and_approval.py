@@ -202,6 +202,8 @@ def test_errors_that_a_patch_brings_go_back_to_the_model(serve):
             [problem("b is undefined"), problem("style", 2)] if buffer.text == "b\n" else [])}
         server.prompt("Go")
         reported = provider.requests[-1].last_result["diagnostics"]
+        assert provider.requests[-1].last_text.endswith(
+            "[The editor reports new errors:]\nf:1:1: error: b is undefined")
     assert [(one["path"], one["line"], one["message"]) for one in reported] == [
         ("f", 1, "b is undefined")]
 

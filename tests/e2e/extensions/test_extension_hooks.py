@@ -111,7 +111,8 @@ def test_redaction_comes_before_the_log_the_stream_and_the_model(start, provider
     read, ran, missing = provider.requests[1].results
     assert read["content"] == ran["output"] == "alpha [redacted]\n"
     assert missing["error"]["code"] == "not_found"
-    assert "hunter2" not in logged(state) + str(server.messages)
+    assert provider.requests[1].result_texts[1] == "alpha [redacted]\n"
+    assert "hunter2" not in logged(state) + str(server.messages) + provider.requests[1].text
 
 
 def test_a_broken_filter_withholds_the_result(start, state):

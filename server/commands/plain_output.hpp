@@ -1,0 +1,39 @@
+#pragma once
+
+#include "server/commands/output.hpp"
+#include "server/commands/output_file.hpp"
+#include "server/commands/terminal_text.hpp"
+#include "server/secrets/redactor.hpp"
+
+namespace lockstep::commands {
+
+/// A command's output as a terminal would leave it: its start and end for a result, and all of it
+/// for a file.
+class PlainOutput {
+ public:
+  /// The redactor must outlive this.
+  PlainOutput(const secrets::Redactor& redactor, const Path& sessionFolder)
+      : redacting_(redactor), file_(sessionFolder) {}
+
+  void add(std::string_view bytes);
+  /// As `OutputBuffer::take`.
+  OutputBuffer::Text take(bool more, size_t mostBytes);
+
+  /// As `OutputFile::keep`.
+  std::optional<Path> keepFile() { return file_.keep(); }
+  bool fileLacksEnd() const { return file_.full() || received_ > 2 * OutputFile::mostBytes; }
+
+ private:
+  void settle(std::string_view text);
+
+  TerminalText terminal_;
+  /// Dropping control sequences can join the pieces of a secret, such as those that grep coloured.
+  secrets::RedactingStream redacting_;
+  OutputBuffer buffer_;
+  OutputFile file_;
+  uint64_t received_ = 0;
+  /// Once the file takes no more, only the ends that a result shows are worth drawing.
+  OutputBuffer undrawn_;
+};
+
+}  // namespace lockstep::commands
