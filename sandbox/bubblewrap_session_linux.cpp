@@ -44,7 +44,7 @@ void SessionNamespaces::mountCaches(const BoxOptions& options) {
   // Two overlays cannot share an upper layer, so sessions that are open together each take one.
   Path layers;
   for (int slot = 0; !cacheLock_; ++slot) {
-    layers = fmt::format("{}-caches/{}", options.home.native(), slot);
+    layers = options.home.parent_path() / "caches" / options.home.filename() / std::to_string(slot);
     makePrivateFolders(layers);
     cacheLock_ = openFile(layers, O_RDONLY | O_DIRECTORY);
     if (::flock(cacheLock_.get(), LOCK_EX | LOCK_NB) == 0) break;
