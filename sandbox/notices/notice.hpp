@@ -57,6 +57,9 @@ class NoticeObserver {
   NoticeObserver& operator=(const NoticeObserver&) = delete;
   virtual ~NoticeObserver() = default;
 
+  /// An answer of `before`: the observer has done what the call meant to, so it returns 0 unrun.
+  static constexpr int carriedOut = -1;
+
   /// The call waits for this, and goes on if it returns 0. Otherwise it fails with that error
   /// number, or with `EIO` if this throws. If Lockstep dies, every such call fails.
   virtual int before(const FileNotice& notice) = 0;

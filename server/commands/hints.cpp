@@ -168,12 +168,7 @@ class Diagnosis {
   void examineWrite(const Path& path) {
     if (isOffLimits(path) || !plan_.policy.rootsWritable) return;
     if (withinAny(path, plan_.gitFolders)) {
-      // Commands that only read also try to refresh the index, and LFS to install its hooks.
-      const bool incidental = path.filename() == "index.lock" || path.filename() == "config.lock" ||
-                              path.parent_path().filename() == "hooks";
-      const bool onlyReads =
-          gitUse_ == GitUse::reads || (gitUse_ == GitUse::none && !attempt_.failed);
-      if (!incidental || !onlyReads) wanted_.git = plan_.guarantees.gitProtected;
+      wanted_.git = plan_.guarantees.gitProtected;
       return;
     }
     // Interpreters try to cache beside their own code, and do as well without.

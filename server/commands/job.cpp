@@ -11,6 +11,7 @@
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "sandbox/notices/overlay_renames.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/buffer_edits.hpp"
 #include "server/commands/hints.hpp"
@@ -91,6 +92,10 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   command.cwd = spec_.cwd;
   if (auto observer = services_.review.observerOf(reviewed_)) {
     command.observer = writes_ = std::make_shared<WriteAttempts>(plan_.policy, std::move(observer));
+  }
+  if (command.observer && !plan_.copies.empty()) {
+    command.observer =
+        std::make_shared<sandbox::OverlayRenames>(plan_.policy.overlays, std::move(command.observer));
   }
   command.pipeInput = input_.open();
   command.terminal = spec_.terminal;
@@ -320,7 +325,8 @@ Json Job::takeResult(size_t resultBytes) {
                         .output = output.text,
                         .failed = exit_ && exit_->code != 0,
                         .offLimits = {services_.paths.state, services_.paths.config},
-                        .home = services_.paths.home};
+                        .home = services_.paths.home,
+ .unopenedWrites = writes_ ? std::optional(writes_->takeUnopened()) : std::nullopt};
   std::optional<Hint> hint = explain(attempt);
   if (plan_.openedMasks) plan_.openedMasks->clear();
   if (std::vector<std::string> refused = network_.takeRefused(); !refused.empty()) {

@@ -65,10 +65,6 @@ class Job {
   /// The tool's result as things stand, with the output since the last one.
   Json takeResult(size_t resultBytes);
   events::CommandFinished ending() const;
-  /// What it has tried to write that its policy does not open. Empty without file notices.
-  std::vector<Path> unopenedWrites() const {
-    return writes_ ? writes_->unopened() : std::vector<Path>();
-  }
 
  private:
   Task<> launch(sandbox::Box& box, std::stop_token stop);

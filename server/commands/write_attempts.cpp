@@ -1,10 +1,34 @@
 #include "server/commands/write_attempts.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include "base/failure.hpp"
+#include "base/text.hpp"
 #include "workspace/tree/relative_path.hpp"
 
 namespace lockstep::commands {
+namespace {
+
+/// Git refreshes its index in passing, and LFS installs its hooks. Both do as well without.
+bool isIncidentalToGit(const sandbox::FileNotice& notice) {
+  const bool isIndex = notice.path.ends_with("/index.lock");
+  if (!isIndex && notice.path.find("/hooks") == std::string::npos) return false;
+  std::string line;
+  try {
+    line = readFileIfPresent(fmt::format("/proc/{}/cmdline", notice.caller.thread)).value_or("");
+  } catch (const Failure&) {
+    return false;
+  }
+  const std::vector<std::string_view> words = split(line, '\0');
+  if (!isIndex) return words.size() > 1 && words[1] == "filter-process";
+  return std::ranges::any_of(words, [](std::string_view word) {
+    return word == "status" || word == "diff" || word == "describe";
+  });
+}
+
+}  // namespace
 
 WriteAttempts::WriteAttempts(const sandbox::Policy& policy,
                              std::shared_ptr<sandbox::NoticeObserver> next)
@@ -17,6 +41,7 @@ WriteAttempts::WriteAttempts(const sandbox::Policy& policy,
 
 int WriteAttempts::before(const sandbox::FileNotice& notice) {
   using Kind = sandbox::FileNotice::Kind;
+  if (isIncidentalToGit(notice)) return next_->before(notice);
   if (notice.kind == Kind::rename || notice.kind == Kind::exchange) judge(notice.source);
   // `mkdir -p` tries to make each folder on its way.
   std::error_code ignored;
@@ -40,10 +65,12 @@ void WriteAttempts::judge(const std::string& path) {
   }
 }
 
-std::vector<Path> WriteAttempts::unopened() const {
+std::vector<Path> WriteAttempts::takeUnopened() {
   const std::lock_guard lock(mutex_);
   std::vector<Path> paths(closed_.begin(), closed_.end());
   paths.insert(paths.end(), ungranted_.begin(), ungranted_.end());
+  closed_.clear();
+  ungranted_.clear();
   return paths;
 }
 

@@ -19,9 +19,9 @@ class WriteAttempts final : public sandbox::NoticeObserver {
   int before(const sandbox::FileNotice& notice) override;
   std::optional<std::chrono::milliseconds> idle() override { return next_->idle(); }
 
-  /// The first few that are protected or hidden, and then the first few that are merely not
+  /// Since the last call: the first few that are protected or hidden, and then the first few that are merely not
   /// granted. Those include the box's private home, but nothing in /tmp, /dev or /proc.
-  std::vector<Path> unopened() const;
+  std::vector<Path> takeUnopened();
 
  private:
   void judge(const std::string& path);
@@ -29,7 +29,7 @@ class WriteAttempts final : public sandbox::NoticeObserver {
   std::shared_ptr<sandbox::NoticeObserver> next_;
   /// Whether each path of the policy may be written. The deepest decides.
   std::map<std::string, bool, std::less<>> rules_;
-  mutable std::mutex mutex_;
+  std::mutex mutex_;
   std::vector<std::string> closed_;
   std::vector<std::string> ungranted_;
 };

@@ -31,6 +31,11 @@ std::optional<uint64_t> inodeOf(const Path& path) {
   return stamp ? std::optional(stamp->inode) : std::nullopt;
 }
 
+std::optional<uid_t> ownerOf(const Path& path) {
+  struct stat info{};
+  return ::lstat(path.c_str(), &info) == 0 ? std::optional(info.st_uid) : std::nullopt;
+}
+
 /// Python's virtual environments are often called `.env`.
 bool isVirtualEnvironment(const Path& folder) {
   return asciiLower(folder.filename().native()).starts_with(".env") &&
@@ -60,7 +65,7 @@ std::vector<Path> enclosingWorkTrees(const workspace::Roots& roots, const Path& 
   for (const Path& root : outermostRoots(roots)) {
     if (inodeOf(root / ".git")) continue;
     const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(root);
-    if (layout && !roots.locate(layout->workTree) && !isWithin(home, layout->workTree) &&
+    if (layout && ownerOf(layout->workTree) == ownerOf(root) && !roots.locate(layout->workTree) && !isWithin(home, layout->workTree) &&
         std::ranges::find(trees, layout->workTree) == trees.end()) {
       trees.push_back(layout->workTree);
     }

@@ -21,7 +21,8 @@ namespace lockstep::index {
 std::vector<Path> outermostRoots(const workspace::Roots& roots);
 
 /// The working trees that reach above a root, as a monorepo's does above one of its packages. One
-/// that holds the home folder is left out: it holds what the sandbox is there to hide.
+/// that holds the home folder is left out: it holds what the sandbox is there to hide. So is
+/// another user's.
 std::vector<Path> enclosingWorkTrees(const workspace::Roots& roots, const Path& home);
 
 /// Keeps an eye on the paths that matter to the sandbox, ignored or not. Everything here blocks,

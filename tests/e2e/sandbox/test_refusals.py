@@ -22,6 +22,19 @@ def test_git_gets_a_hint_whatever_its_exit_code_and_output(box_in_home):
         assert "hint" not in box_in_home.run(command), command
 
 
+def test_a_refused_write_gets_a_hint_however_the_program_words_it(box_in_home):
+    box = box_in_home
+    box.write(".vscode/settings.json")
+    if not box.guarantees("fileNotices"):
+        pytest.skip("the kernel gives no file notices")
+    for script, wanted in [("git stash", GIT), ("touch .vscode/new", {"write": [".vscode"]})]:
+        box.write("script", script)
+        result = box.run("sh script > /dev/null 2>&1 || echo Skipped")
+        assert (result["exitCode"], result.get("suggestedPermissions")) == (0, wanted), script
+    box.write("script", "touch tracked.txt; git describe --always --dirty")
+    assert "hint" not in box.run("sh script")
+
+
 def test_a_path_with_spaces_is_kept_whole_and_home_is_never_named(box_in_home):
     box = box_in_home
     notes = box.write(box.home / "my notes/to do.txt", "")

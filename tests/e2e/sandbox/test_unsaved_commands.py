@@ -1,9 +1,10 @@
 """A command's changes to a file with unsaved text reach the buffer, and never the disk."""
 
+import os
 import sys
 
 import pytest
-from sandbox_box import eventually
+from sandbox_box import SECRET, eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
 SAVED = "one\ntwo\nthree\nfour\n"
@@ -17,7 +18,9 @@ def typed(make_box, user):
     return box, box.type_into("a.txt", "typed\n")
 
 
-@pytest.mark.parametrize("command", [REWRITE])
+@pytest.mark.parametrize("command", [
+    REWRITE, "sed -i s/typed/TYPED/ a.txt", "sed s/typed/TYPED/ a.txt > b && mv b a.txt",
+    "sed s/typed/TYPED/ a.txt > /tmp/b && mv /tmp/b a.txt"], ids=["write", "sed", "mv", "from-tmp"])
 def test_the_change_reaches_the_buffer_and_can_be_undone(typed, command):
     box, buffer = typed
     result = box.run(command + " && tail -1 a.txt")
@@ -60,6 +63,30 @@ def test_protected_files_and_plan_mode_stay_read_only(typed):
     box.server.ask("session/configure", mode="plan")
     assert box.run(REWRITE)["exitCode"] != 0
     assert (protected.text, buffer.text) == ("typed\n", SAVED + "typed\n")
+
+
+def test_a_hidden_or_protected_file_cannot_be_moved_into_a_buffer(typed):
+    box, buffer = typed
+    for name in [".env", ".vscode/tasks.json"]:
+        box.write(name)
+        assert box.run(f"mv {name} a.txt")["exitCode"] == 1
+        assert (box.read(name), buffer.text) == (SECRET, SAVED + "typed\n")
+
+
+@pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_TOOLS"),
+                    reason="LOCKSTEP_TEST_TOOLS is not set")
+@pytest.mark.parametrize("command, name, text, formatted", [
+    ("clang-format -i", "a.c", "int  a;", "int a;"), ("black -q", "a.py", "a=1", "a = 1\n"),
+    ("prettier --write", "a.js", "a=1", "a = 1;\n"),
+    ("gofmt -w", "a.go", "package  a", "package a\n")])
+def test_formatters(make_box, require_program, command, name, text, formatted):
+    box = make_box("bubblewrap")
+    require_program(command.split()[0])
+    box.env["PATH"] = os.environ["PATH"]
+    box.write(name, "")
+    buffer = box.type_into(name, text)
+    box.output(f"{command} {name}")
+    assert (buffer.text, box.read(name)) == (formatted, "")
 
 
 def test_many_buffers_are_shown_and_changed(typed):
