@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import hmac
+import itertools
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -76,6 +77,8 @@ def check_reasoning(request: Request) -> None:
     require(level in (None, "low", "medium", "high", "xhigh", "max"), f"unknown effort {level}")
     if kind == "enabled":
         require(1024 <= body["thinking"]["budget_tokens"] < body["max_tokens"], "bad budget")
+        run = list(itertools.takewhile(lambda one: one.role != "user", request.messages[::-1]))
+        require(not run or run[-1].proofs, "Expected `thinking`, but found `tool_use`")
     if re.search(r"(haiku|sonnet)-4-5", request.model):
         require(kind != "adaptive" and level is None, "this model takes only a budget")
     if re.search(r"opus-4-[78]|(opus|sonnet|fable)-5", request.model):

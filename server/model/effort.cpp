@@ -27,6 +27,18 @@ std::string_view nearestLevel(Effort effort, const std::vector<std::string>& lev
   return nearest;
 }
 
+/// With a budget, a run of tool calls must have begun with thinking. It has none if another model
+/// began it, or if that thinking had to be left out.
+bool beganWithoutThinking(const Json::Array& messages) {
+  const auto startsWith = [&](size_t index, std::string_view type) {
+    return messages[index]["content"].item(0)["type"].text().ends_with(type);
+  };
+  size_t first = messages.size();
+  for (size_t end = first; end >= 2 && startsWith(end - 1, "tool_result"); end -= 2)
+    first = end - 2;
+  return first < messages.size() && !startsWith(first, "thinking");
+}
+
 void addClaudeEffort(Json& body, const Target& target, std::string_view level, bool chosen) {
   if (level == "none") {
     body.set("thinking", {{"type", "disabled"}});
@@ -37,7 +49,7 @@ void addClaudeEffort(Json& body, const Target& target, std::string_view level, b
     if (level == "xhigh" || level == "max") budget = 32'768;
     // Thinking counts towards the output limit, which must leave room for the answer.
     budget = std::min(budget, body["max_tokens"].integer() * 3 / 4);
-    if (budget >= leastBudget)
+    if (budget >= leastBudget && !beganWithoutThinking(body["messages"].items()))
       body.set("thinking", {{"type", "enabled"}, {"budget_tokens", budget}});
   } else {
     body.set("thinking", {{"type", "adaptive"}, {"display", "summarized"}});

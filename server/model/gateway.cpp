@@ -143,7 +143,7 @@ Task<http::Response> Gateway::sendWithKey(const Provider& provider, Route route,
     request.body = Json{{"model", model}, {"stream", false}}.dump();
   }
   // The command may have printed a new key since the body was redacted.
-  if (provider.settings.apiKeyCommand) redactor_->redact(request.body);
+  if (provider.settings.apiKeyCommand) redactor_->keysOnly().redact(request.body);
   request.url = urlFor(provider, route, model);
   request.headers = headersFor(provider, route, request.method == "POST", credential);
   if (!credential.accessKeyId.empty()) request.signer = signerFor(provider, credential);

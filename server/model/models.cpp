@@ -122,6 +122,22 @@ struct Models::State {
     return names;
   }
 
+  /// Why entries of the `models` setting apply to nothing.
+  std::vector<std::string> unusedEntries() const {
+    const std::vector<std::string> providers = providerNames(settings);
+    std::vector<std::string> reasons;
+    for (const Json::Member& entry : settings.values["models"].members()) {
+      const size_t slash = entry.key.find('/');
+      if (slash != std::string::npos &&
+          std::ranges::count(providers, entry.key.substr(0, slash)) > 0)
+        continue;
+      reasons.push_back(fmt::format(
+          "\"{}\" in `models` is ignored. Name it PROVIDER/MODEL, where the provider is one of {}.",
+          firstLine(entry.key, 200), join(providers, ", ")));
+    }
+    return reasons;
+  }
+
   Task<> addModelsOf(std::string name, Listing& listing, bool withFacts, std::stop_token stop) {
     const std::string prefix = name + "/";
     bool asked = false;
@@ -235,6 +251,7 @@ Task<Models::Survey> Models::survey(std::stop_token stop) {
     names.insert(entry.key);
   if (const std::optional<std::string>& chosen = state_->settings.model) names.insert(*chosen);
   Survey found{.errors = std::move(listing.errors)};
+  for (std::string& reason : state_->unusedEntries()) found.errors.push_back(std::move(reason));
   for (const std::string& name : names) {
     try {
       found.models.push_back(infoOf(state_->find(name)));
@@ -296,6 +313,8 @@ Task<std::vector<config::Check>> Models::check(std::stop_token stop) {
   warnOfKey(target.provider, origin.has_value(), state_->settings.keyProxy, checks);
   warnOfWindow(target, state_->discovery.factsOf(target).contextWindow, checks);
   checks.push_back(std::move(reached));
+  for (std::string& reason : state_->unusedEntries())
+    checks.push_back({"models", Status::warning, std::move(reason)});
   co_return checks;
 }
 

@@ -74,6 +74,12 @@ def test_the_providers_own_list_gives_facts_and_the_settings_outrank_it(cli, con
     assert body["max_tokens"] == 4000 and "reasoning" not in body
 
 
+def test_facts_under_a_name_that_no_model_can_have_are_pointed_out(cli, configure, provider):
+    configure({**provider.settings(), "models": {"model": {"vision": True}}})
+    assert '"model" in `models` is ignored' in cli("doctor").stdout
+    assert '"model" in `models` is ignored' in cli("models").stderr
+
+
 def test_anthropics_list_describes_a_model_that_is_newer_than_the_table(serve, provider):
     yes, no = {"supported": True}, {"supported": False}
     provider.pages["/v1/models"] = {"data": [{
@@ -186,6 +192,17 @@ def test_effort_is_given_in_each_apis_words(serve, provider, model, effort, sent
     usage_after_a_turn(serve(preset(provider, model, effort=effort)))
     keys = ("thinking", "output_config", "reasoning", "reasoning_effort", "chat_template_kwargs")
     assert {key: value for key, value in provider.requests[0].body.items() if key in keys} == sent
+
+
+@pytest.mark.parametrize("reasoning", ["Plan.", ""])
+def test_a_thinking_budget_pauses_for_calls_that_began_without_thinking(serve, provider, reasoning):
+    provider.add(Reply(calls=[Call("list_files")], reasoning=reasoning),
+                 Call("list_files", {"limit": 1}), "Done.", "Done again.")
+    server = serve(preset(provider, "anthropic/claude-haiku-4-5"))
+    usage_after_a_turn(server)
+    usage_after_a_turn(server)
+    assert ["thinking" in one.body for one in provider.requests] == [
+        True, bool(reasoning), bool(reasoning), True]
 
 
 def test_a_sessions_effort_outranks_the_setting_and_outlasts_a_restart(serve, provider):
