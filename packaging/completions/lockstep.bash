@@ -4,13 +4,13 @@ _lockstep() {
   local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} words path=()
   ((COMP_CWORD < 2)) || path=("${COMP_WORDS[1]}")
   [[ ${path[0]:-} != audit ]] || ((COMP_CWORD < 3)) || path+=("${COMP_WORDS[2]}")
-  if [[ ${path[0]:-} == exec || $previous =~ ^(--key|--against|--output|-o)$ ]]; then
+  if [[ ${path[0]:-} == exec || $previous =~ ^(--attach|--path|--key|--against|--output|-o)$ ]]; then
     return
   elif [[ $previous == --mode ]]; then
     words="auto ask plan"
   elif [[ $previous == --effort ]]; then
     words="off low medium high max"
-  elif [[ $previous == --resume || (${#path[@]} == 2 && $word != -*) ]]; then
+  elif [[ $previous == --resume || (${path[*]} =~ ^(audit .+|diff|undo|redo|fork)$ && $word != -*) ]]; then
     words=$(lockstep sessions 2>/dev/null | cut -d' ' -f1)
   elif [[ $word == -* ]]; then
     words=$(lockstep "${path[@]}" --help 2>/dev/null | grep -oE -- '(^ +|,)--[a-z-]+' | tr -d ,)

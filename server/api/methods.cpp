@@ -148,6 +148,13 @@ struct Methods {
     co_return result.toJson();
   }
 
+  Task<Json> keep() const {
+    const auto decoded = review::KeepParams::decode(params);
+    const SessionPtr target = co_await named();
+    co_await target->keep(decoded);
+    co_return nullptr;
+  }
+
   Task<Json> evidence() const {
     const SessionPtr target = co_await named();
     const review::EvidenceResult result = co_await target->evidence();
@@ -247,6 +254,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
       {"tool/list", &Methods::listTools},         {"prompt/list", &Methods::listPrompts},
       {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
       {"model/list", &Methods::listModels},       {"question/respond", &Methods::answer},
+      {"session/keep", &Methods::keep},
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {

@@ -19,6 +19,9 @@
 #include "server/cli/models.hpp"
 #include "server/cli/packages.hpp"
 #include "server/cli/proxy.hpp"
+#include "server/cli/review_commands.hpp"
+#include "server/cli/run_input.hpp"
+#include "server/cli/session_choice.hpp"
 #include "server/cli/web.hpp"
 #include "server/cli/workspace_commands.hpp"
 #include "server/config/decode.hpp"
@@ -109,8 +112,14 @@ class CommandLine {
     CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
       if (mode_) run_.mode = config::modeNamed(*mode_);
       if (effort_) run_.effort = config::effortNamed(*effort_);
-      if (run_.prompt == "-") run_.prompt = readAll(STDIN_FILENO, "standard input");
-      Context context = Context::load();
+      Path root = std::filesystem::current_path();
+      if (continues_ || run_.resume) {
+        ChosenSession chosen = chooseSession(config::Paths::fromEnvironment(), run_.resume);
+        run_.resume = std::move(chosen.sessionId);
+        root = std::move(chosen.root);
+      }
+      Context context = Context::loadFor(root);
+      run_.prompt = promptOfRun(name_, attached_, root);
       for (const std::string& permission : allowed_) {
         policy::allowForRun(context.settings, context.paths, context.root, permission);
       }
@@ -125,18 +134,38 @@ class CommandLine {
     run.add_option("--allow", allowed_,
                    "Grant git, network=HOST, read=PATH or the like; repeatable")
         ->allow_extra_args(false);
-    addOptional(run, "--resume", run_.resume, "Go on with this session");
-    run.add_option("prompt", run_.prompt, "What to do, in quotes; - reads standard input")
-        ->required();
+    run.add_option("--attach", attached_, "Attach a file or image; - is standard input; repeatable")
+        ->allow_extra_args(false);
+    run.add_flag("--continue", continues_, "Go on with the latest session")
+        ->excludes(addOptional(run, "--resume", run_.resume, "Go on with this session"));
+    run.add_option("prompt", name_, "What to do, in quotes; - reads standard input")->required();
 
     add(app_, "exec", "Run one command in the sandbox: lockstep exec -- COMMAND...", {})
         .add_option("command", name_, "The program and its arguments")
         ->required();
   }
 
+  CLI::App& addReviewCommand(const char* name, const char* description,
+                             int (*run)(const ReviewOptions&)) {
+    CLI::App& command = add(app_, name, description, [this, run] { return run(review_); });
+    addOptional(command, "id", review_.session, "The session's id or its start; else the latest");
+    return command;
+  }
+
   void addSessionCommands() {
-    add(app_, "sessions", "List this folder's sessions",
-        [] { return runSessions(Context::load(true)); });
+    add(app_, "sessions", "List this project's sessions", [] {
+      return runSessions(
+          Context::loadFor(projectWithSessions(config::Paths::fromEnvironment()), true));
+    });
+    addReviewCommand("diff", "Show what a session has changed", runDiff);
+    CLI::App& undo = addReviewCommand("undo", "Take back a session's last change", runUndo);
+    CLI::App& redo = addReviewCommand("redo", "Bring back what was last undone", runRedo);
+    for (CLI::App* command : {&undo, &redo}) {
+      addOptional(*command, "--path", review_.path, "Only this file or folder");
+      command->add_flag("--dry-run", review_.dryRun, "Only show what would change");
+      command->add_flag("-y,--yes", review_.confirmed, "Do not ask");
+    }
+    addReviewCommand("fork", "Copy a session, and print the copy's id", runFork);
 
     CLI::App& audit = *app_.add_subcommand("audit", "Read, check or sign a session's log");
     audit.require_subcommand(1);
@@ -225,7 +254,10 @@ class CommandLine {
   std::optional<std::string> mode_;
   std::optional<std::string> effort_;
   std::vector<std::string> allowed_;
-  /// The subcommand's session, provider or package.
+  std::vector<std::string> attached_;
+  ReviewOptions review_;
+  bool continues_ = false;
+  /// The subcommand's prompt, session, provider or package.
   std::string name_;
   bool json_ = false;
   bool live_ = false;

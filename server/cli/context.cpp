@@ -7,8 +7,10 @@
 
 namespace lockstep::cli {
 
-Context Context::load(bool quiet) {
-  Context context{config::Paths::fromEnvironment(), std::filesystem::current_path()};
+Context Context::load(bool quiet) { return loadFor(std::filesystem::current_path(), quiet); }
+
+Context Context::loadFor(const Path& root, bool quiet) {
+  Context context{config::Paths::fromEnvironment(), root};
   context.settings = config::loadSettings(context.paths, context.root);
   if (quiet) return context;
   for (const std::string& warning : context.settings.warnings) {

@@ -17,6 +17,8 @@ struct Context {
 
   /// Prints the settings' warnings to stderr unless `quiet`.
   static Context load(bool quiet = false);
+  /// For a workspace at or above the current folder.
+  static Context loadFor(const Path& root, bool quiet = false);
 };
 
 }  // namespace lockstep::cli

@@ -68,9 +68,12 @@ class ShellParser {
       case '>': readRedirection(symbol); break;
       case '(':
       case ')':
-      case '`': script_.understood = false; [[fallthrough]];
+      case '`':
+        script_.understood = script_.flat = false;
+        endCommand();
+        break;
       case '&':
-      case '|':
+      case '|': endCommand(std::string(takeIf(symbol) ? 2 : 1, symbol)); break;
       case ';':
       case '\n': endCommand(); break;
       default: readPlain(symbol);
@@ -109,7 +112,8 @@ class ShellParser {
   void readRedirection(char symbol) {
     if (word_ && isNumber(*word_) && target_ == Target::none) word_.reset();
     endWord();
-    if (target_ != Target::none || (symbol == '<' && takeIf('<'))) script_.understood = false;
+    if (target_ != Target::none || (symbol == '<' && takeIf('<')))
+      script_.understood = script_.flat = false;
     target_ = symbol == '>' || takeIf('>') ? Target::output : Target::input;
     if (takeIf('&')) {
       target_ = Target::descriptor;
@@ -131,11 +135,16 @@ class ShellParser {
     }
   }
 
-  void endCommand() {
+  void endCommand(std::string followedBy = {}) {
     endWord();
     if (std::exchange(target_, Target::none) != Target::none) script_.understood = false;
     if (hidesCommands(command_.words)) script_.understood = false;
+    if (!command_.words.empty() &&
+        (command_.words[0] == "{" || isAmong(command_.words[0], reservedWords))) {
+      script_.flat = false;
+    }
     if (!command_.words.empty() || command_.writesFile) {
+      command_.followedBy = std::move(followedBy);
       script_.commands.push_back(std::exchange(command_, {}));
     }
   }

@@ -11,6 +11,8 @@ struct SimpleCommand {
   std::vector<std::string> words;
   /// It redirects output to a file.
   bool writesFile = false;
+  /// "|", "&&", "||" or "&". Empty at the end of a list.
+  std::string followedBy;
 };
 
 struct Script {
@@ -18,6 +20,9 @@ struct Script {
   std::vector<SimpleCommand> commands;
   /// False if the shell could run something that `commands` does not show.
   bool understood = true;
+  /// False if it has subshells, here documents or compound commands, so that `followedBy` does not
+  /// tell what runs after what.
+  bool flat = true;
 };
 
 /// Whether it is a wrapper such as `env` or `sudo`.

@@ -31,6 +31,7 @@ Json FileView::toJson() const {
                 {"range", lineRange(hunk.afterStart, hunk.afterEnd)},
                 {"beforeRange", lineRange(hunk.beforeStart, hunk.beforeEnd)},
                 {"diff", hunk.diff}});
+    if (hunk.kept) items.editItems().back().set("kept", true);
   }
   Json view{{"path", path}, {"before", before}, {"after", after}, {"diff", diff}};
   view.set("hunks", std::move(items));
@@ -50,6 +51,15 @@ UndoParams UndoParams::decode(const JsonReader& params) {
   if (const JsonReader hunks = params["hunks"]; hunks.present()) {
     decoded.hunks = hunks.optionalTexts();
     if (decoded.hunks->empty()) hunks.reject("is empty; leave it out to undo every hunk");
+  }
+  return decoded;
+}
+
+KeepParams KeepParams::decode(const JsonReader& params) {
+  KeepParams decoded{.path = params["path"].optionalText()};
+  if (const JsonReader hunks = params["hunks"]; hunks.present()) {
+    decoded.hunks = hunks.optionalTexts();
+    if (decoded.hunks->empty()) hunks.reject("is empty; leave it out to keep every hunk");
   }
   return decoded;
 }
@@ -82,6 +92,7 @@ Json EvidenceResult::toJson() const {
               {"outcome", record.outcome},
               {"exitCode", record.exitCode},
               {"current", command.current},
+              {"verdict", events::nameOf(command.verdict)},
               {"changedSince", command.changedSince},
               {"background", record.background},
               {"unsaved", record.unsaved},
@@ -89,7 +100,7 @@ Json EvidenceResult::toJson() const {
     item.setIfPresent("reason", command.reason);
     items.push(std::move(item));
   }
-  return {{"commands", std::move(items)}};
+  return {{"commands", std::move(items)}, {"tests", events::encode(tests)}};
 }
 
 BlobParams BlobParams::decode(const JsonReader& params) {

@@ -26,6 +26,8 @@ struct HunkView {
   size_t afterStart = 0;
   size_t afterEnd = 0;
   std::string diff;
+  /// The user has reviewed it.
+  bool kept = false;
 };
 
 struct FileView {
@@ -60,6 +62,13 @@ struct UndoParams {
   static UndoParams decode(const JsonReader& params);
 };
 
+struct KeepParams {
+  std::optional<std::string> path;
+  std::optional<std::vector<std::string>> hunks;
+
+  static KeepParams decode(const JsonReader& params);
+};
+
 struct RedoParams {
   bool dryRun = false;
 
@@ -82,17 +91,39 @@ struct UndoResult {
   Json toJson() const;
 };
 
+/// From best to worst.
+enum class TestVerdict { none, passed, unknown, failed };
+inline const events::Names& namesOf(TestVerdict /*type*/) {
+  static const events::Names names = {"none", "passed", "unknown", "failed"};
+  return names;
+}
+
+struct TestSummary {
+  TestVerdict verdict = TestVerdict::none;
+  bool current = false;
+  /// The run that decided it.
+  std::optional<std::string> callId;
+
+  void fields(auto& f) {
+    f("verdict", verdict);
+    f("current", current);
+    f("callId", callId);
+  }
+};
+
 struct CommandEvidence {
   events::CommandRecorded record;
   bool current = false;
   std::vector<std::string> changedSince;
   /// Why it is not current, when `changedSince` does not say.
   std::optional<std::string> reason;
+  TestVerdict verdict = TestVerdict::none;
 };
 
 struct EvidenceResult {
   /// Oldest first.
   std::vector<CommandEvidence> commands;
+  TestSummary tests;
 
   Json toJson() const;
 };

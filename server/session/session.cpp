@@ -10,6 +10,8 @@
 #include "base/text.hpp"
 #include "server/config/team.hpp"
 #include "server/journal/catalog.hpp"
+#include "server/review/kept.hpp"
+#include "server/review/test_verdict.hpp"
 #include "server/session/attachments.hpp"
 #include "server/session/recovery.hpp"
 
@@ -220,12 +222,24 @@ Task<review::UndoResult> Session::redo(review::RedoParams params, std::stop_toke
 
 Task<review::DiffResult> Session::diff(review::DiffParams params) {
   const std::shared_ptr<void> inUse = use();
-  co_return co_await recorder_.view().review.diff(recorder_, std::move(params));
+  review::DiffResult result = co_await recorder_.view().review.diff(recorder_, std::move(params));
+  co_await review::markKept(recorder_, result);
+  co_return result;
+}
+
+Task<> Session::keep(review::KeepParams params) {
+  const std::shared_ptr<void> inUse = use();
+  const review::DiffParams wholeSession;
+  const review::DiffResult changes = co_await diff(wholeSession);
+  review::keep(recorder_, recorder_.view().files.roots(), changes, params);
 }
 
 Task<review::EvidenceResult> Session::evidence() {
   const std::shared_ptr<void> inUse = use();
-  co_return co_await recorder_.view().review.evidence(recorder_);
+  review::EvidenceResult result = co_await recorder_.view().review.evidence(recorder_);
+  review::judgeTests(result,
+                     JsonReader(recorder_.settings().values)["testCommands"].optionalTexts());
+  co_return result;
 }
 
 Task<> Session::runRequestedTurn(const TurnBody& body, std::stop_token stop) {

@@ -38,6 +38,7 @@ class Session {
   Task<review::UndoResult> redo(review::RedoParams params, std::stop_token stop);
 
   Task<review::DiffResult> diff(review::DiffParams params);
+  Task<> keep(review::KeepParams params);
   Task<review::EvidenceResult> evidence();
 
   /// Cancels every turn asked for so far, and ends when they have.

@@ -19,7 +19,8 @@ def project(request, workspace):
 
 def test_the_record_holds_the_result_and_the_sandbox_enforced(serve, project):
     server = serve()
-    assert server.ask("session/evidence") == {"commands": []}
+    assert server.ask("session/evidence") == {
+        "commands": [], "tests": {"verdict": "none", "current": False}}
     server.call("run_command", command="exit 3")
     [record] = server.ask("session/evidence")["commands"]
     status = server.request("sandbox/status")

@@ -5,7 +5,6 @@
 #include <csignal>
 
 #include "base/async/scope.hpp"
-#include "server/api/host.hpp"
 #include "server/events/turn.hpp"
 #include "server/front/root_names.hpp"
 #include "server/front/terminal/asker.hpp"
@@ -88,8 +87,7 @@ class Run final : public api::Subscriber {
     }
     if (interrupted_) co_return events::TurnFinished{events::TurnEnd::cancelled};
     prompted_ = true;
-    const api::Prompt prompt{.text = options_.prompt};
-    co_await host_.prompt(sessionId_, prompt);
+    co_await host_.prompt(sessionId_, std::move(options_.prompt));
     co_return co_await ending_.take();
   }
 

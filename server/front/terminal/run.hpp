@@ -3,13 +3,14 @@
 #include <optional>
 #include <string>
 
+#include "server/api/host.hpp"
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
 
 namespace lockstep::terminal {
 
 struct RunOptions {
-  std::string prompt;
+  api::Prompt prompt;
   bool json = false;
   std::optional<config::Mode> mode;
   std::optional<std::string> model;

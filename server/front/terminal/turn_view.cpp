@@ -15,6 +15,23 @@ constexpr size_t liveOutputLines = 20;
 constexpr size_t liveOutputBytes = 4000;
 constexpr size_t closingOutputLines = 10;
 
+void showChanges(Terminal& terminal, const events::TurnChanges& changes) {
+  constexpr size_t mostNamed = 20;
+  const size_t count = changes.files.size() + changes.moreFiles;
+  if (count == 0) return;
+  terminal.line(fmt::format("{} {} changed. To take that back: lockstep undo", count,
+                            count == 1 ? "file" : "files"),
+                Style::dim);
+  for (size_t index = 0; index < std::min(changes.files.size(), mostNamed); ++index) {
+    const events::ChangedFile& file = changes.files[index];
+    terminal.line(
+        fmt::format("  {:<8} {}{} +{} -{}", events::nameOf(file.status),
+                    file.from ? *file.from + " → " : "", file.path, file.added, file.removed),
+        Style::dim);
+  }
+  if (count > mostNamed) terminal.line("  …", Style::dim);
+}
+
 }  // namespace
 
 void TurnView::show(const events::Event& event) {
@@ -37,8 +54,9 @@ void TurnView::show(const events::Event& event) {
                  notice->level == events::Level::info ? Style::dim : Style::yellow);
   } else if (const auto usage = event.as<events::ModelUsage>()) {
     usage_ = usage->summary;
-  } else if (event.is<events::TurnFinished>()) {
+  } else if (const auto turn = event.as<events::TurnFinished>()) {
     out_.endLine();
+    showChanges(errors_, turn->changes);
     if (!usage_.empty())
       errors_.line(fmt::format("Usage: {}.", std::exchange(usage_, {})), Style::dim);
   }
