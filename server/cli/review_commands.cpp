@@ -7,6 +7,7 @@
 
 #include "base/async/loop.hpp"
 #include "base/async/scope.hpp"
+#include "base/failure.hpp"
 #include "server/api/host.hpp"
 #include "server/cli/session_choice.hpp"
 #include "server/front/terminal/terminal.hpp"
@@ -68,7 +69,7 @@ class ReviewedSession {
     co_return reportConflicts(result);
   }
 
-  Task<int> fork() {
+  Task<int> copy() {
     const Json result = co_await ask("session/fork");
     out_.line(result["sessionId"].text());
     co_return 0;
@@ -138,7 +139,7 @@ int runRedo(const ReviewOptions& options) {
 
 int runFork(const ReviewOptions& options) {
   ReviewedSession session(options);
-  return session.run(session.fork());
+  return session.run(session.copy());
 }
 
 }  // namespace lockstep::cli
