@@ -125,6 +125,16 @@ def test_no_rule_or_approval_lifts_a_denial(team, workspace):
     assert len(server.data("approval.requested")) == 2
 
 
+def test_fetch_url_is_held_to_the_hosts(team, provider):
+    provider.add("Done.")
+    server = team({"allowedHosts": []}).serve({**provider.settings(), "sandbox": {"network": True}})
+    server.approve = "allow"
+    assert POLICY in server.call("fetch_url", url=provider.url + "/models")["error"]["message"]
+    assert provider.connections == 0 and server.data("approval.requested") == []
+    assert server.prompt("Go")["reason"] == "completed"
+    assert "fetch_url" not in provider.requests[0].tools
+
+
 def test_providers_are_held_to_their_addresses(team, provider):
     settings = provider.settings()
     (name, own), = settings["providers"].items()
