@@ -1,16 +1,15 @@
-import { build } from "esbuild";
+import { bundle } from "../../scripts/bundle.mjs";
 
-/** @type {import("esbuild").BuildOptions} */
-const common = { bundle: true, minify: true, outdir: "dist", logLevel: "warning" };
+const outdir = "dist";
 
 await Promise.all([
-  build({
-    ...common,
+  bundle({
+    outdir,
     entryPoints: ["src/extension.ts"],
     platform: "node",
     target: "node20",
     external: ["vscode"],
   }),
-  build({ ...common, entryPoints: { chat: "webview/main.ts" }, target: "es2022" }),
-  build({ ...common, entryPoints: { chat: "webview/theme.css" } }),
+  bundle({ outdir, entryPoints: { chat: "webview/main.ts" } }),
+  bundle({ outdir, entryPoints: { chat: "webview/theme.css" } }),
 ]);

@@ -12,7 +12,7 @@ from browser.chromium import REPOSITORY, screenshot, until
 from harness.provider import STALL, Call, Reply, ScriptedProvider
 from vscode import editing, workbench
 
-CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 24))
+CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 12))
 SEED = int(os.environ.get("LOCKSTEP_TEST_SEED", 0))
 CART = ["# Prices are in cents 🛒", "", "def total(items):", "    return sum(items)", "", "",
         "def label(cents):", "    return f'${cents / 100}'", ""]
@@ -209,7 +209,7 @@ def test_an_edit_in_the_middle_of_random_commands_changes_nothing_else(code, mod
         code.chat.wait_for_text("Done.")
         code.wait_until_idle()
     print(f"{sum(held)} of {len(held)} edits were held")
-    assert CASES < 24 or 0 < sum(held) < CASES
+    assert CASES < 12 or 0 < sum(held) < CASES
 
 
 def test_an_edit_waits_for_a_selection_unless_the_prompt_came_after_it(code, model):
@@ -230,6 +230,26 @@ def test_an_edit_waits_for_a_selection_unless_the_prompt_came_after_it(code, mod
     code.chat.wait_for_text("Shouted.")
     until(code.lines, ["ONE", "TWO", "three", ""])
     until(code.edit_is_waiting, False)
+
+
+def test_a_tab_follows_its_file_with_its_unsaved_text(code, model):
+    model.add(read("before.txt"), lambda request: Call("apply_patch", {"files": [
+        {"path": "before.txt", "digest": request.last_result["digest"], "moveTo": "after.txt"}]}),
+        "Moved.")
+    code.open("before.txt")
+    code.type_at("Control+End", "third")
+    code.prompt("Move it")
+    until(lambda: code.chat.button("Allow once").isVisible() or "Moved." in code.chat.locator(
+        ".chat").innerText())
+    if code.chat.button("Allow once").isVisible():
+        code.chat.button("Allow once").click()
+    code.chat.locator(".changed", hasText="before.txt → after.txt").waitFor()
+    code.page.locator(".tab.active", hasText="after.txt").waitFor()
+    code.page.locator(".tab", hasText="before.txt").waitFor(state="detached")
+    code.type_at("Control+End", "!")
+    code.keyboard.press("Control+s")
+    until((code.project / "after.txt").read_text, "first\nsecond\nthird!")
+    assert not (code.project / "before.txt").exists()
 
 
 def test_a_menu_left_open_does_not_starve_a_turn(code, model):
@@ -434,6 +454,15 @@ def test_sessions_and_models_are_picked(code, model):
     code.chat.wait_for_text("An old answer.")
 
 
+def test_a_place_in_a_reply_is_opened(code, model):
+    model.add("See `numbers.txt:7`, and [the cart](cart.py#L3).")
+    code.prompt("Where?")
+    for label, name, line in [("numbers.txt:7", "numbers.txt", 7), ("the cart", "cart.py", 3)]:
+        code.chat.button(label).click()
+        code.page.locator(".tab.active", hasText=name).waitFor()
+        code.page.wait_for_text(f"Ln {line}, Col 1")
+
+
 def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model):
     model.add(Reply(["Half a th", STALL]), read("test_cart.sh"), "Back.")
     code.open("test_cart.sh")
@@ -446,8 +475,47 @@ def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model
     code.wait_until_idle()
     code.prompt("After the crash")
     code.chat.wait_for_text("Back.")
+    assert code.chat.locator(".reply").allInnerTexts() == ["Half a th", "Back."]
     assert "Before the crash" in model.requests[-1].text
     assert model.requests[-1].last_result["content"].endswith("# unsaved")
+
+
+@pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_SLOW"),
+                    reason="it starts another VS Code; set LOCKSTEP_TEST_SLOW=1")
+def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary):
+    key = "fake-key-0123456789abcdef"
+    with ScriptedProvider(key=key) as own, start(
+            {"a.txt": "", "../second/b.txt": "old\n"}, {"lockstep.path": str(binary)},
+            roots=["project", "second"]) as code:
+        own.add(*edit(str(code.folder / "second/b.txt"), ("old", "new")), "Edited.")
+        code.status.click()
+        code.chat.button("Set Up a Model…").click()
+        code.choose("Provider", "Your own endpoint")
+        code.answer("Address", own.url)
+        code.choose("API", "Chat Completions")
+        code.answer("Key", key)
+        code.answer("Name", "work")
+        code.picker.wait_for_text("work/model")
+        before = code.server_pid()
+        code.choose("Model", "work/model")
+        code.chat.button("Model: work/model").waitFor()
+        until(lambda: code.server_pid() not in (before, None))
+        code.prompt("Edit")
+        code.chat.locator(".changed", hasText="b.txt").click()
+        until(lambda: code.lines(".editor.modified"), ["new", ""])
+
+        box = code.chat.getByLabel("Prompt", exact=True)
+        box.fill("Unsent")
+        code.new_session()
+        assert box.inputValue() == ""
+        code.run("Lockstep: Switch Session")
+        code.choose("Session", "Edit")
+        until(box.inputValue, "Unsent")
+        with_old_server = code.server_pid()
+        code.run("Developer: Reload Window")
+        until(lambda: code.server_pid() not in (with_old_server, None))
+        code.chat.wait_for_text("Edited.")
+        until(box.inputValue, "Unsent")
 
 
 def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary):

@@ -54,6 +54,12 @@ def page(site, blank_page):
     assert blank_page.evaluate("document.querySelector('.error-slot')?.textContent ?? ''") == ""
 
 
+def ask_first(page):
+    page.button("Mode: auto").click()
+    page.getByRole("dialog").getByText("ask", exact=True).click()
+    page.button("Mode: ask").waitFor()
+
+
 def pictures(page, name):
     for scheme in ("dark", "light"):
         page.emulateMedia(colorScheme=scheme)
@@ -199,9 +205,7 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
         Call("run_command", {"command": "grep -c '.2f' cart.py"}),
         "`label` now shows **two decimals**:\n\n| Cents | Label |\n|---|---|\n| 150 | $1.50 |")
     assert page.url() == site.origin + "/"
-    page.button("Mode: auto").click()
-    page.getByRole("dialog").getByText("ask", exact=True).click()
-    page.button("Mode: ask").waitFor()
+    ask_first(page)
     prompt(page, "Show prices with two decimals")
     page.locator(".approval .added", hasText=":.2f").waitFor()
     pictures(page, "web-approval")
@@ -256,9 +260,7 @@ def test_every_changed_file_is_shown_under_its_own_name(page, provider, workspac
     def shown(selector):
         return [text.split() for text in page.locator(selector).allInnerTexts()]
 
-    page.button("Mode: auto").click()
-    page.getByRole("dialog").getByText("ask", exact=True).click()
-    page.button("Mode: ask").waitFor()
+    ask_first(page)
     prompt(page, "Go")
     page.button("Allow once").click()
     page.locator(".approval .added").waitFor()
@@ -425,6 +427,66 @@ def test_templates_complete_and_an_approval_is_denied_by_keyboard(page, provider
     assert "Leave git alone" in provider.requests[1].last_text
 
 
+def test_a_reason_goes_with_whatever_was_allowed(page, provider, workspace):
+    def create(*names):
+        return Call("apply_patch", {"files": [
+            {"path": name, "digest": None, "content": "new\n"} for name in names]})
+
+    provider.add(create("wanted", "unwanted"), create("other"), "Done.")
+    ask_first(page)
+    prompt(page, "Go")
+    page.locator(".hunk", hasText="unwanted").getByRole("checkbox").uncheck()
+    page.getByLabel("What to do instead").fill("One is enough")
+    page.keyboard().press("Enter")
+    page.locator(".approval", hasText="other").getByRole("textbox").fill("Then stop")
+    page.button("Allow once").click()
+    page.wait_for_text("Done.")
+    assert sorted(path.name for path in workspace.iterdir()) == ["other", "wanted"]
+    assert provider.requests[1].last_result["reason"] == "One is enough"
+    assert provider.requests[2].prompt == "Then stop"
+
+
+def test_prompts_are_queued_recalled_and_kept_unsent(page, provider):
+    go_on = threading.Event()
+    provider.add(Reply(["One", go_on]), Reply(["Two", STALL]))
+    box, keyboard = page.getByLabel("Prompt", exact=True), page.keyboard()
+    prompt(page, "First")
+    page.locator(".reply", hasText="One").waitFor()
+    for text in ("Second", "Third"):
+        box.fill(text)
+        keyboard.press("Alt+Enter")
+    go_on.set()
+    page.locator(".reply", hasText="Two").waitFor()
+    assert [request.prompt for request in provider.requests] == ["First", "Second"]
+    keyboard.press("Escape")
+    until(box.inputValue, "Third")
+
+    page.button("New session").click()
+    until(box.inputValue, "")
+    box.fill("Elsewhere")
+    page.getByRole("button", name="First").click()
+    until(box.inputValue, "Third")
+    page.reload()
+    until(box.inputValue, "Third")
+    box.fill("")
+    for key, text in [("Up", "Second"), ("Up", "First"), ("Up", "First"), ("Down", "Second")]:
+        keyboard.press(f"Arrow{key}")
+        assert box.inputValue() == text
+    page.button("New session").click()
+    until(box.inputValue, "Elsewhere")
+
+
+def test_a_key_copies_the_last_block_of_code(page, provider):
+    provider.add("- [x] Read `cart.py:12`\n- [ ] Test it\n\n```sh\nmake\n```\nThen:\n"
+                 "```python\ndef less(a, b):  # By price\n    return a < b or 'no' * 2\n```")
+    page.context().grantPermissions(["clipboard-read", "clipboard-write"])
+    prompt(page, "Show me")
+    page.locator(".hljs-number").waitFor()
+    page.keyboard().press("Alt+c")
+    until(lambda: page.evaluate("navigator.clipboard.readText()"),
+          "def less(a, b):  # By price\n    return a < b or 'no' * 2")
+
+
 def test_a_reply_too_large_for_the_log_is_fetched(page, provider):
     provider.add("word " * 60_000 + "**end**")
     prompt(page, "Go on")
@@ -446,12 +508,21 @@ def test_markdown_and_diffs_are_parsed(page):
 
     assert html("snake_case_name, 2 * 3 * 4, \\*a\\*") == "<p>snake_case_name, 2 * 3 * 4, *a*</p>"
     assert html("**a `*b*`** _c_") == "<p><strong>a <code>*b*</code></strong> <em>c</em></p>"
-    assert html("2. a\n  - b\n\n3. c\n\nd") == (
+    assert html("2. a\n   - b\n\n3. c\n\nd") == (
         '<ol start="2"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol><p>d</p>')
     assert html("# a\n> b\n---") == "<h3>a</h3><blockquote><p>b</p></blockquote><hr>"
-    assert "<pre>```\n# a</pre>" in html("````md\n```\n# a\n````")
+    assert "<pre>```\n# a</pre>" in html("````\n```\n# a\n````")
     assert "<pre>unfinished</pre>" in html("```\nunfinished")
-    assert html(">" * 5000 + " deep").count("<blockquote>") < 20
+    deep = html(">" * 5000 + " deep")
+    assert deep.count("<blockquote>") < 20 and "deep" in deep
+    assert html("__a__ &lt;b&gt; &copy; main.py\n\n[c]: d") == (
+        "<p><strong>a</strong> &lt;b&gt; © main.py</p><p>[c]: d</p>")
+    assert html("- [x] a") == (
+        '<ul><li class="task"><p><input type="checkbox" disabled="">a</p></li></ul>')
+    assert '<td class="align-right">1</td>' in html("| a |\n|--:|\n| 1 |")
+    assert ('<pre><span class="hljs-keyword">return</span> '
+            '<span class="hljs-string">"&lt;/span&gt;&amp;lt;\'"</span></pre>'
+            ) in html('```python\nreturn "</span>&lt;\'"\n```')
 
     diff = ("--- a/x\n+++ b/x\n@@ -1 +1 @@\n--- a/y\n+++ b/y\n--- /dev/null\n+++ b/empty\n"
             'Binary files a/z and /dev/null differ\n--- "a/t\\tab"\n+++ /dev/null\n'

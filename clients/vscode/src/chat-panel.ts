@@ -52,7 +52,10 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
         webviewOptions: { retainContextWhenHidden: true },
       }),
       session.onUpdate((update) => this.relay(update)),
-      server.onState(() => this.sendStatus()),
+      server.onState(({ kind }) => {
+        this.sendStatus();
+        if (kind === "running" && session.id) void this.loadTemplates();
+      }),
       vscode.window.onDidChangeActiveTextEditor(() => this.sendStatus()),
       vscode.window.onDidChangeTextEditorSelection(() => this.sendStatus()),
     );
@@ -103,6 +106,7 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
   private greet(): void {
     this.ready = true;
     this.sentStatus = "";
+    this.post({ kind: "reset", sessionId: this.session.id });
     this.post({ kind: "events", events: this.session.events });
     this.sendStatus();
     if (this.focusWhenReady) this.post({ kind: "focus" });

@@ -9,7 +9,7 @@ export type ToExtension =
   { kind: "ready" } | { kind: "call"; id: number; method: keyof Host; args: unknown[] };
 
 export type SessionUpdate =
-  | { kind: "reset" }
+  | { kind: "reset"; sessionId?: string }
   | { kind: "events"; events: SessionEvent[] }
   | { kind: "delta"; delta: Delta }
   | { kind: "abandoned"; message: string };

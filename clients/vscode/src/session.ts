@@ -26,6 +26,8 @@ export class Session implements vscode.Disposable {
   /** Resolves to the id once the running server has the session open. */
   private attached?: Promise<string>;
   private wanted = false;
+  /** The server has stopped, and may have logged events that it never sent. */
+  private outOfDate = false;
   private readonly listeners: vscode.Disposable;
 
   constructor(
@@ -94,6 +96,7 @@ export class Session implements vscode.Disposable {
 
   private detach(): void {
     this.attached = this.failure = undefined;
+    this.outOfDate = true;
     this.abandonTurn("The server stopped during this turn.");
   }
 
@@ -119,12 +122,16 @@ export class Session implements vscode.Disposable {
       for (const entry of page.events) events.push(eventOf(entry));
       more = page.more;
     }
-    this.id = sessionId;
+    // After a restart the view goes on, and so keeps the part of a reply that was never logged.
+    if (sessionId !== this.id) {
+      this.id = sessionId;
+      this.state = new SessionState();
+      this.events = [];
+      this.updated.fire({ kind: "reset", sessionId });
+    }
     this.failure = undefined;
-    this.state = new SessionState();
-    this.events = [];
-    this.updated.fire({ kind: "reset" });
-    this.add(events);
+    this.outOfDate = false;
+    this.add(events.filter(({ seq }) => seq > this.state.lastSeq));
     await this.memory.update(lastSessionKey, sessionId);
     // A session that began with no model takes up one that has been set since.
     if (!this.state.model) await this.server.request("session/configure", { sessionId });
@@ -132,7 +139,7 @@ export class Session implements vscode.Disposable {
   }
 
   private receive({ method, params }: Notification): void {
-    if (params.sessionId !== this.id) return;
+    if (params.sessionId !== this.id || this.outOfDate) return;
     if (method === "session/delta") this.updated.fire({ kind: "delta", delta: params });
     else if (method === "session/failed") this.abandonTurn(params.message);
     else if (params.event.seq > this.state.lastSeq) this.add([params.event]);

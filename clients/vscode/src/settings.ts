@@ -14,7 +14,10 @@ export function userSetting<Key extends keyof Settings>(key: Key): Settings[Key]
   return vscode.workspace.getConfiguration("lockstep").inspect<Settings[Key]>(key)?.globalValue;
 }
 
-export async function setUserSetting(key: "path" | "model", value: string): Promise<void> {
+export async function setUserSetting<Key extends keyof Settings>(
+  key: Key,
+  value: Settings[Key],
+): Promise<void> {
   await vscode.workspace
     .getConfiguration("lockstep")
     .update(key, value, vscode.ConfigurationTarget.Global);

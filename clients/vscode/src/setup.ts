@@ -3,7 +3,7 @@ import type { Keys } from "./keys.js";
 import { chooseModel, mayInterrupt } from "./pickers.js";
 import type { Server } from "./server.js";
 import type { Session } from "./session.js";
-import { setUserSetting } from "./settings.js";
+import { setUserSetting, userSetting } from "./settings.js";
 
 const hostedProviders = [
   "anthropic",
@@ -17,7 +17,24 @@ const hostedProviders = [
 ];
 const localProviders = ["ollama", "llamacpp"];
 
+const apis = [
+  { label: "OpenAI Chat Completions", description: "what most servers speak", api: "openai-chat" },
+  { label: "OpenAI Responses", api: "openai-responses" },
+  { label: "Anthropic Messages", api: "anthropic" },
+];
+
 const keyVariableOf = (provider: string) => `${provider.toUpperCase()}_API_KEY`;
+
+function checkAddress(text: string): string | undefined {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (!url || !/^https?:$/.test(url.protocol)) return "It must start with https:// or http://.";
+  return url.username || url.password ? "Leave the key out: it is asked for next." : undefined;
+}
+
+function checkName(name: string): string | undefined {
+  if ([...hostedProviders, ...localProviders].includes(name)) return "That is a preset's name.";
+  return /^[a-z][a-z0-9_]*$/.test(name) ? undefined : "Use a-z, then also digits and _.";
+}
 
 /** The first run: the program, a key and a model. */
 export class Setup {
@@ -33,6 +50,7 @@ export class Setup {
   }
 
   async setUpModel(): Promise<void> {
+    const own = { label: "Your own endpoint…", description: "by its address", prefix: "" };
     const items = [
       ...hostedProviders.map((name) => ({
         label: name,
@@ -44,6 +62,7 @@ export class Setup {
         description: "runs on this machine",
         prefix: `${name}/`,
       })),
+      own,
       { label: "Another provider", description: "from Lockstep's settings", prefix: "" },
     ];
     const provider = await vscode.window.showQuickPick(items, { title: "Provider" });
@@ -53,7 +72,9 @@ export class Setup {
       if (key === undefined) return;
       if (key) await this.storeKey(keyVariableOf(provider.label), key);
     }
-    const model = await chooseModel(this.server, this.session.state.model, provider.prefix);
+    const prefix = provider === own ? await this.addEndpoint() : provider.prefix;
+    if (prefix === undefined) return;
+    const model = await chooseModel(this.server, this.session.state.model, prefix);
     if (!model) return;
     await this.session.request("session/configure", { model });
     await setUserSetting("model", model);
@@ -71,6 +92,43 @@ export class Setup {
     const variable = chosen === other ? await this.askForVariable() : chosen?.label;
     const key = variable && (await this.askForKey("Leave it empty to remove the key."));
     if (variable && key !== undefined) await this.storeKey(variable, key);
+  }
+
+  /** Adds a provider to the user's settings, and returns the prefix of its models' names. */
+  private async addEndpoint(): Promise<string | undefined> {
+    const { showInputBox, showQuickPick } = vscode.window;
+    const address = await showInputBox({
+      title: "Address",
+      prompt: "The base URL, without /chat/completions.",
+      placeHolder: "https://llm.example.com/v1",
+      ignoreFocusOut: true,
+      validateInput: checkAddress,
+    });
+    if (!address) return undefined;
+    const kind = await showQuickPick(apis, { title: "API", ignoreFocusOut: true });
+    if (!kind) return undefined;
+    const key = await this.askForKey("Leave it empty if the endpoint needs none.");
+    if (key === undefined) return undefined;
+    const name = await showInputBox({
+      title: "Name",
+      prompt: "Its models will be called NAME/MODEL.",
+      value: "custom",
+      ignoreFocusOut: true,
+      validateInput: checkName,
+    });
+    if (!name || !(await mayInterrupt(this.session))) return undefined;
+
+    const apiKeyEnv = key ? keyVariableOf(name) : undefined;
+    await this.keys.set(keyVariableOf(name), key);
+    const baseUrl = address.trim().replace(/\/(chat\/completions|responses|messages)\/?$/, "");
+    const settings = userSetting("settings");
+    const providers = {
+      ...(settings?.providers as object | undefined),
+      [name]: { api: kind.api, baseUrl, apiKeyEnv },
+    };
+    await setUserSetting("settings", { ...settings, providers });
+    await this.server.restart();
+    return `${name}/`;
   }
 
   private askForVariable(): Thenable<string | undefined> {

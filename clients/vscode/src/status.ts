@@ -51,7 +51,10 @@ export class StatusItem implements vscode.Disposable {
       watcher.onDidCreate(onFileChange),
       watcher.onDidDelete(onFileChange),
       vscode.workspace.onDidChangeTextDocument(({ document }) => onFileChange(document.uri)),
-      server.onState(() => this.refresh(() => this.checkSandbox())),
+      server.onState(({ kind }) => {
+        void this.refresh(() => this.checkSandbox());
+        if (kind === "running" && session.id) this.checkEvidenceSoon();
+      }),
       server.onWaiting(() => this.render()),
       session.onUpdate((update) => {
         if (update.kind === "delta") return;

@@ -1,7 +1,18 @@
 import { ChatView } from "../../web/chat/chat.js";
+import type { DraftStore } from "../../web/chat/host.js";
 import type { Host, ToExtension, ToWebview } from "../src/messages.js";
 
-declare function acquireVsCodeApi(): { postMessage(message: ToExtension): void };
+/** What VS Code keeps of the view across a reload. */
+interface State {
+  version: 1;
+  drafts: Record<string, string>;
+}
+
+declare function acquireVsCodeApi(): {
+  postMessage(message: ToExtension): void;
+  getState(): State | undefined;
+  setState(state: State): void;
+};
 
 const vscode = acquireVsCodeApi();
 const waiting = new Map<number, { resolve(result: unknown): void; reject(error: Error): void }>();
@@ -16,7 +27,15 @@ function remote<Method extends keyof Host>(method: Method): Host[Method] {
   return call as Host[Method];
 }
 
-const view = new ChatView({
+const drafts: DraftStore = {
+  get: (key) => vscode.getState()?.drafts[key] ?? "",
+  set: (key, text) => {
+    const all = Object.entries({ ...vscode.getState()?.drafts, [key]: text });
+    vscode.setState({ version: 1, drafts: Object.fromEntries(all.filter(([, kept]) => kept)) });
+  },
+};
+
+const host: Host = {
   prompt: remote("prompt"),
   cancel: remote("cancel"),
   respond: remote("respond"),
@@ -26,12 +45,13 @@ const view = new ChatView({
   act: remote("act"),
   review: remote("review"),
   openFile: remote("openFile"),
-});
+};
+const view = new ChatView(host, drafts);
 
 window.addEventListener("message", ({ data: message }: MessageEvent<ToWebview>) => {
   switch (message.kind) {
     case "reset":
-      return view.reset();
+      return view.reset(message.sessionId);
     case "events":
       return view.addEvents(message.events);
     case "delta":

@@ -18,7 +18,7 @@ export class ApprovalCard {
   #boxes = new Map();
   /** @type {HTMLButtonElement[]} */
   #allowButtons = [];
-  #reason = labelled(element("input", "reason"), "What to do instead, if you deny");
+  #reason = labelled(element("input", "reason"), "What to do instead");
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #pauseTimer;
 
@@ -38,7 +38,7 @@ export class ApprovalCard {
     const [heading = "", ...more] = title.split(/(?<=\.) (?=[A-Z])/);
     const asked = describePermissions(permissions ?? {});
     const repeatsCommand = command && title.includes(firstLine(command).slice(0, 40));
-    this.#reason.placeholder = "Or say what to do instead…";
+    this.#showChoice();
     this.#reason.addEventListener("keydown", (event) => {
       if (
         event.key === "Enter" &&
@@ -46,7 +46,7 @@ export class ApprovalCard {
         this.#reason.value &&
         !this.node.ariaDisabled
       )
-        void this.#answer("deny");
+        void this.#answer(this.#isPartial() ? "allow" : "deny");
     });
     this.node = element(
       "section",
@@ -98,9 +98,7 @@ export class ApprovalCard {
   #renderHunk({ id, path, diff }) {
     const box = Object.assign(element("input"), { type: "checkbox", checked: true });
     this.#boxes.set(id, box);
-    box.addEventListener("change", () => {
-      for (const allow of this.#allowButtons) allow.disabled = this.#chosen().length === 0;
-    });
+    box.addEventListener("change", () => this.#showChoice());
     const name = element("span", "path", unmasked(path));
     const head = element("label", "diff-head", box, name);
     const body = whenLoaded(diff, this.#host, (text) => {
@@ -125,14 +123,33 @@ export class ApprovalCard {
     return [...this.#boxes].filter(([, box]) => box.checked).map(([id]) => id);
   }
 
+  #isPartial() {
+    const { length } = this.#chosen();
+    return length > 0 && length < this.#boxes.size;
+  }
+
+  #showChoice() {
+    for (const allow of this.#allowButtons) allow.disabled = this.#chosen().length === 0;
+    this.#reason.placeholder = this.#isPartial()
+      ? "Say why; Enter allows the ticked hunks"
+      : "Or say what to do instead; Enter denies";
+  }
+
   /** @param {Decision} decision */
-  #answer(decision) {
-    const chosen = this.#chosen();
-    return this.#host.respond({
-      approvalId: this.#approval.approvalId,
-      decision,
-      reason: this.#reason.value.trim() || undefined,
-      hunks: decision !== "deny" && chosen.length < this.#boxes.size ? chosen : undefined,
-    });
+  async #answer(decision) {
+    this.pause();
+    const reason = this.#reason.value.trim() || undefined;
+    const hunks = decision !== "deny" && this.#isPartial() ? this.#chosen() : undefined;
+    // The model hears a reason only for what was declined. Any other steers the turn.
+    const steers = reason && decision !== "deny" && !hunks;
+    if (steers) {
+      try {
+        await this.#host.prompt(reason, false);
+      } catch {
+        return; // The view says why, and the question stays open.
+      }
+    }
+    const { approvalId } = this.#approval;
+    await this.#host.respond({ approvalId, decision, reason: steers ? undefined : reason, hunks });
   }
 }

@@ -1,10 +1,11 @@
+import { copyCodeBlock } from "./code-block.js";
 import { Composer } from "./composer.js";
 import { button, element, icon, labelled } from "./dom.js";
 import { SessionState } from "./session-state.js";
 import { Transcript } from "./transcript.js";
 import { messageOf } from "./words.js";
 
-/** @import { Banner, ChatHost, ChatStatus } from "./host.js" */
+/** @import { Banner, ChatHost, ChatStatus, DraftStore } from "./host.js" */
 /** @import { Delta, SessionEvent } from "./protocol.js" */
 
 const followSlackPixels = 40;
@@ -29,6 +30,8 @@ export class ChatView {
   #composer;
   #transcript;
   #session = new SessionState();
+  /** @type {string | undefined} */
+  #sessionId;
   #banner = element("div", "banner-slot");
   #error = element("div", "error-slot");
   #working = element("div", "working", icon("busy"), "Working");
@@ -38,21 +41,35 @@ export class ChatView {
   /** @type {ChatStatus["defaults"]} */
   #defaults;
 
-  /** @param {ChatHost} host */
-  constructor(host) {
+  /**
+   * @param {ChatHost} host
+   * @param {DraftStore} drafts
+   */
+  constructor(host, drafts) {
     this.#host = this.#reporting(host);
-    this.#composer = new Composer(this.#host);
+    this.#composer = new Composer(this.#host, drafts);
     this.#transcript = new Transcript(this.#host);
     this.#error.role = "alert";
     const footer = element("div", "footer", this.#banner, this.#error, this.#composer.node);
     this.node = element("div", "chat", this.#scroller, footer);
+    this.node.tabIndex = -1;
+    this.node.addEventListener("keydown", (event) => {
+      if (event.key !== "c" || !event.altKey || event.ctrlKey || event.metaKey) return;
+      event.preventDefault();
+      copyCodeBlock(this.#content);
+    });
     this.#followGrowth();
     this.reset();
     this.setStatus({});
   }
 
-  /** Empties the view, for another session. */
-  reset() {
+  /**
+   * Empties the view, for another session.
+   * @param {string} [sessionId]
+   */
+  reset(sessionId) {
+    this.#sessionId = sessionId;
+    this.#composer.reset();
     this.#session = new SessionState();
     this.#transcript = new Transcript(this.#host);
     this.#following = true;
@@ -68,7 +85,13 @@ export class ChatView {
       this.#session.add(event);
       this.#transcript.addEvent(event);
     }
+    if (this.#sessionId && !this.#session.empty) this.#composer.claimDraft(this.#sessionId);
     this.#showSession();
+    for (const { type, data } of events) {
+      if (type === "user.message" && typeof data.text === "string")
+        this.#composer.remember(data.text);
+      if (type === "turn.finished") this.#composer.endTurn(data.reason === "completed");
+    }
     if (answering && document.hasFocus() && document.activeElement === document.body)
       this.#composer.focus();
   }
@@ -86,6 +109,7 @@ export class ChatView {
     if (!this.#session.busy) return;
     this.#session.endTurn();
     this.#transcript.abandonTurn(message);
+    this.#composer.endTurn(false);
     this.#showSession();
   }
 

@@ -1,13 +1,17 @@
 import { button, element, icon, labelled } from "./dom.js";
-import { compact } from "./words.js";
+import { Drafts } from "./drafts.js";
+import { compact, firstLine } from "./words.js";
 
-/** @import { ChatHost, ChatStatus } from "./host.js" */
+/** @import { ChatHost, ChatStatus, DraftStore } from "./host.js" */
 /** @import { SessionState } from "./session-state.js" */
 /** @import { Template } from "./protocol.js" */
+
+const promptsRemembered = 200;
 
 /** The box in which prompts are written, with the session's mode, model and usage. */
 export class Composer {
   #host;
+  #drafts;
   #input = element("textarea");
   #suggestions = element("div", "suggestions");
   #attachment = button("chip attachment", () => this.#setAttach(!this.#attach));
@@ -21,15 +25,29 @@ export class Composer {
   );
   #attach = true;
   #busy = false;
-  #lastPrompt = "";
+  /**
+   * The prompts of the sessions that have been shown, the newest first.
+   * @type {string[]}
+   */
+  #history = [];
+  /**
+   * Prompts to send once the turn has ended, one for each turn.
+   * @type {string[]}
+   */
+  #queue = [];
+  #queueRows = element("div", "queue");
   /** @type {Template[]} */
   #templates = [];
   /** @type {Template[]} */
   #suggested = [];
   #selected = 0;
 
-  /** @param {ChatHost} host */
-  constructor(host) {
+  /**
+   * @param {ChatHost} host
+   * @param {DraftStore} store
+   */
+  constructor(host, store) {
+    this.#drafts = new Drafts(store);
     this.#host = host;
     this.#mode = button("quiet mode", () => host.pick("mode"));
     this.#model = button("quiet model", () => host.pick("model"));
@@ -39,7 +57,10 @@ export class Composer {
     );
     Object.assign(this.#input, { rows: 1, ariaLabel: "Prompt" });
     Object.assign(this.#suggestions, { role: "listbox", ariaLabel: "Prompt templates" });
-    this.#input.addEventListener("input", () => this.#refresh());
+    this.#input.addEventListener("input", () => {
+      this.#drafts.save(this.#input.value);
+      this.#refresh();
+    });
     this.#input.addEventListener("keydown", (event) => {
       if (!event.isComposing && this.#onKey(event)) event.preventDefault();
     });
@@ -47,6 +68,7 @@ export class Composer {
     this.node = element(
       "div",
       "composer drives",
+      this.#queueRows,
       this.#suggestions,
       this.#attachment,
       this.#input,
@@ -58,6 +80,33 @@ export class Composer {
 
   focus() {
     this.#input.focus();
+  }
+
+  /** Turns to another session. What was queued goes back into the draft of the last one. */
+  reset() {
+    this.endTurn(false);
+    this.#drafts.leave();
+    this.#showDraft();
+  }
+
+  /** @param {string} sessionId The session that is shown, which has had a turn. */
+  claimDraft(sessionId) {
+    if (this.#drafts.claim(sessionId)) this.#showDraft();
+  }
+
+  /** @param {string} prompt */
+  remember(prompt) {
+    const others = this.#history.filter((other) => other !== prompt);
+    this.#history = [prompt, ...others].slice(0, promptsRemembered);
+  }
+
+  /** @param {boolean} completed If not, the queued prompts may no longer be wanted, and are handed back. */
+  endTurn(completed) {
+    const due = this.#queue.splice(0, completed ? 1 : Infinity).join("\n");
+    if (!due) return;
+    this.#showQueue();
+    if (completed) void this.#deliver(due, false);
+    else this.#handBack(due);
   }
 
   /** @param {ChatStatus} status */
@@ -77,7 +126,9 @@ export class Composer {
     const { busy, mode = defaults?.mode, model = defaults?.model, usage, contextTokens } = session;
     this.#busy = busy;
     this.#stop.hidden = !busy;
-    this.#input.placeholder = busy ? "Steer the agent…" : "Ask, or describe a change…";
+    this.#input.placeholder = busy
+      ? "Steer the agent, or queue with Alt+Enter…"
+      : "Ask, or describe a change…";
     this.#mode.textContent = mode ?? "mode";
     this.#model.textContent = model?.replace(/^[^/]*\//, "") ?? "model";
     labelled(this.#mode, `Mode: ${mode ?? "default"}`);
@@ -102,7 +153,45 @@ export class Composer {
   /** @param {string} text */
   #setText(text) {
     this.#input.value = text;
+    this.#drafts.save(text);
     this.#refresh();
+  }
+
+  #showDraft() {
+    this.#input.value = this.#drafts.text;
+    this.#refresh();
+  }
+
+  /** @param {string} text */
+  #handBack(text) {
+    this.#setText([text, this.#input.value].filter(Boolean).join("\n"));
+  }
+
+  #showQueue() {
+    const rows = this.#queue.map((text, index) => {
+      const takeBack = () => {
+        this.#queue.splice(index, 1);
+        this.#showQueue();
+        this.#handBack(text);
+        this.focus();
+      };
+      const row = button("quiet", takeBack, `Queued: ${firstLine(text)}`);
+      return Object.assign(row, { title: "Sent when the turn ends. Click to take it back." });
+    });
+    this.#queueRows.replaceChildren(...rows);
+  }
+
+  /**
+   * Shows an older or a newer prompt, unless the box holds something that the user wrote.
+   * @param {1 | -1} step
+   */
+  #recall(step) {
+    const { value, selectionStart } = this.#input;
+    const index = value ? this.#history.indexOf(value) : -1;
+    const passed = step > 0 ? value.slice(0, selectionStart) : value.slice(selectionStart);
+    if ((value && index < 0) || passed.includes("\n")) return false;
+    if (index + step < this.#history.length) this.#setText(this.#history[index + step] ?? "");
+    return true;
   }
 
   #refresh(selected = 0) {
@@ -140,7 +229,7 @@ export class Composer {
    * @param {KeyboardEvent} event
    * @returns {boolean} Whether the key was used.
    */
-  #onKey({ key, shiftKey }) {
+  #onKey({ key, shiftKey, altKey }) {
     const choices = this.#suggested.length;
     if (shiftKey) return false;
     if (choices > 0 && (key === "ArrowDown" || key === "ArrowUp")) {
@@ -148,28 +237,38 @@ export class Composer {
     } else if (choices > 0 && (key === "Tab" || key === "Enter")) {
       this.#complete(this.#selected);
     } else if (key === "Enter") {
-      void this.#submit();
+      this.#submit(altKey && this.#busy);
     } else if (key === "Escape" && this.#busy) {
       void this.#host.cancel();
-    } else if (key === "ArrowUp" && !this.#input.value) {
-      this.#setText(this.#lastPrompt);
+    } else if (key === "ArrowUp" || key === "ArrowDown") {
+      return this.#recall(key === "ArrowUp" ? 1 : -1);
     } else {
       return false;
     }
     return true;
   }
 
-  async #submit() {
+  #submit(queued = false) {
     const text = this.#input.value.trim();
     if (!text) return;
-    this.#lastPrompt = text;
+    this.remember(text);
     this.#setText("");
     this.focus();
+    if (queued) this.#queue.push(text);
+    else void this.#deliver(text, this.#attach);
+    this.#showQueue();
+  }
+
+  /**
+   * @param {string} text
+   * @param {boolean} attach
+   */
+  async #deliver(text, attach) {
     try {
-      await this.#host.prompt(text, this.#attach);
+      await this.#host.prompt(text, attach);
     } catch {
-      // The view says why. What was written is handed back.
-      this.#setText([text, this.#input.value].filter(Boolean).join("\n"));
+      // The view says why.
+      this.#handBack(text);
     }
   }
 }

@@ -18,6 +18,12 @@ export interface ChatHost {
   openFile?: (path: string, line?: number) => Promise<void>;
 }
 
+/** Where unsent prompts are kept, so that they outlive a reload. An unknown key has "". */
+export interface DraftStore {
+  get: (key: string) => string;
+  set: (key: string, text: string) => void;
+}
+
 export interface Banner {
   title: string;
   text: string;

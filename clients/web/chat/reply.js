@@ -6,15 +6,18 @@ import { Markdown } from "./markdown.js";
 
 /** One message of the model: streamed at first, then replaced by what was logged. */
 export class Reply {
-  #text = new Markdown();
-  #reasoning = new Markdown();
+  #text;
+  #reasoning;
   #label = element("span", "", "Thinking…");
   #fold = folded("reasoning", [this.#label], () => this.#reasoning.node);
   #streamed = { text: "", reasoning: "" };
   #frame = 0;
-  node = element("div", "reply", this.#fold, this.#text.node);
 
-  constructor() {
+  /** @param {ChatHost} host */
+  constructor({ openFile }) {
+    this.#text = new Markdown(openFile);
+    this.#reasoning = new Markdown(openFile);
+    this.node = element("div", "reply", this.#fold, this.#text.node);
     this.#fold.hidden = true;
   }
 

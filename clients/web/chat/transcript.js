@@ -100,6 +100,8 @@ export class Transcript {
    * @param {string} message
    */
   abandonTurn(message) {
+    // What has streamed will not be logged either, so it stays as it is.
+    this.#reply = undefined;
     const error = { code: "interrupted", message };
     for (const [callId, call] of this.#calls)
       call.finish({ callId, result: { ok: false, error }, summary: error.code });
@@ -107,7 +109,7 @@ export class Transcript {
   }
 
   #currentReply() {
-    if (!this.#reply) this.node.append((this.#reply = new Reply()).node);
+    if (!this.#reply) this.node.append((this.#reply = new Reply(this.#host)).node);
     return this.#reply;
   }
 

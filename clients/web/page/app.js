@@ -8,12 +8,18 @@ import { Frame } from "./frame.js";
 import { ShownSession } from "./shown-session.js";
 import { Timeline } from "./timeline.js";
 
-/** @import { Banner, ChatHost } from "../chat/host.js" */
+/** @import { Banner, ChatHost, DraftStore } from "../chat/host.js" */
 /** @import { Mode, Template } from "../chat/protocol.js" */
 /** @import { Workspace } from "./requests.js" */
 
 const followIntervalMs = 700;
 const shownKey = "shownSession";
+
+/** @type {DraftStore} */
+const drafts = {
+  get: (key) => sessionStorage.getItem(`draft.${key}`) ?? "",
+  set: (key, text) => sessionStorage.setItem(`draft.${key}`, text),
+};
 
 /** @type {Banner} */
 const followingBanner = {
@@ -41,7 +47,7 @@ export class App {
   /** @type {Template[]} */
   #templates = [];
   #verifiedSeq = 0;
-  #chat = new ChatView(this.#chatHost());
+  #chat = new ChatView(this.#chatHost(), drafts);
   #timeline = new Timeline();
   #frame = new Frame(
     { Chat: this.#chat.node, Timeline: this.#timeline.node },
@@ -138,7 +144,7 @@ export class App {
     const left = this.#session;
     if (sessionId && sessionId === left?.id) return;
     left?.leave();
-    this.#chat.reset();
+    this.#chat.reset(sessionId);
     this.#chat.focus();
     this.#session = sessionId
       ? new ShownSession(sessionId, this.#chat, () => this.#render())

@@ -161,8 +161,8 @@ class Workbench:
 
 
 @contextlib.contextmanager
-def start(program, browser, vsix, folder, settings, *, trusted=True):
-    """Opens `folder`/project, and keeps all else that it writes in `folder` too."""
+def start(program, browser, vsix, folder, settings, *, trusted=True, roots=None):
+    """Opens `folder`/project, or `roots`, and keeps all else that it writes in `folder` too."""
     for scope, values in (("User", QUIET_SETTINGS), ("Machine", settings)):
         (folder / "data" / scope).mkdir(parents=True)
         (folder / "data" / scope / "settings.json").write_text(json.dumps(values))
@@ -184,7 +184,12 @@ def start(program, browser, vsix, folder, settings, *, trusted=True):
         until(lambda: "listening on http" in log.read_text())
         url = re.search(r"listening on (http://[\d.:]+)", log.read_text())[1]
         page.request().post(f"{url}/login", form={"password": password}, maxRedirects=0)
-        page.goto(f"{url}/?folder={folder / 'project'}")
+        if roots:
+            workspace = folder / "roots.code-workspace"
+            workspace.write_text(json.dumps({"folders": [{"path": root} for root in roots]}))
+            page.goto(f"{url}/?workspace={workspace}")
+        else:
+            page.goto(f"{url}/?folder={folder / 'project'}")
         workbench = Workbench(page, folder)
         workbench.status.waitFor()
         yield workbench
