@@ -23,6 +23,8 @@
   (text "" :documentation "What was streamed, or its final form.")
   (result nil :documentation "The data of the event that ended a tool call or an approval.")
   (open nil :documentation "Non-nil if it is unfolded.")
+  (joined-above nil :documentation "Non-nil if it goes on from the line above.")
+  (joined-below nil :documentation "Non-nil if the next block goes on from its last line.")
   (left-out nil :documentation "The ids of the hunks that the user has turned off."))
 
 (cl-defgeneric lockstep--render (kind block)
@@ -32,7 +34,9 @@
   "Insert BLOCK, with a blank line around a prompt or a reply."
   (let* ((kind (lockstep--block-kind block))
          (gap (if (memq kind '(user reply)) "\n" "")))
-    (insert (if (eq (char-before (1- (point))) ?\n) "" gap) (lockstep--render kind block) gap)))
+    (insert (if (or (lockstep--block-joined-above block) (eq (char-before (1- (point))) ?\n)) "" gap)
+            (lockstep--render kind block)
+            (if (lockstep--block-joined-below block) "" gap))))
 
 (defun lockstep--fold-marker (block)
   "Return the sign of whether BLOCK is folded."

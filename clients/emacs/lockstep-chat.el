@@ -33,6 +33,12 @@
 (defvar-local lockstep--stale-nodes nil
   "The nodes that have streamed text which is not yet shown.")
 
+(defvar-local lockstep--reply-parts nil
+  "What has been cut off the streaming reply, as (NODE . TEXT), newest first.")
+
+(defvar-local lockstep--reply-fence ""
+  "The line that was put before the rest of the reply, to go on with its code.")
+
 (defvar-local lockstep--prompted nil
   "Non-nil if the running turn began with a prompt.")
 
@@ -47,7 +53,7 @@
                      ("r" . lockstep-review) ("u" . lockstep-undo) ("U" . lockstep-redo)
                      ("s" . lockstep-choose-session) ("N" . lockstep-new-session)
                      ("m" . lockstep-choose-model) ("M" . lockstep-choose-mode)
-                     ("S" . lockstep-status) ("g" . nil)))
+                     ("w" . lockstep-chat-copy-code) ("S" . lockstep-status) ("g" . nil)))
       (define-key map (kbd key) command))
     map)
   "The keymap of `lockstep-chat-mode'.")
@@ -74,6 +80,8 @@
     (erase-buffer)
     (setq lockstep--nodes (make-hash-table :test #'equal)
           lockstep--stale-nodes nil
+          lockstep--reply-parts nil
+          lockstep--reply-fence ""
           lockstep--ewoc
           (ewoc-create #'lockstep--insert-block
                        (lockstep--face 'shadow "i write  TAB fold  r review  u undo  ? help\n")
@@ -127,6 +135,7 @@ KEY, unless nil, finds it in `lockstep--nodes'."
                    (lambda ()
                      (when (buffer-live-p buffer)
                        (with-current-buffer buffer
+                         (lockstep--cut-reply)
                          (apply #'lockstep--chat-redraw lockstep--stale-nodes)))))))
   (cl-pushnew node lockstep--stale-nodes))
 
@@ -148,8 +157,37 @@ KEY, unless nil, finds it in `lockstep--nodes'."
   (or (gethash (list kind) lockstep--nodes)
       (lockstep--chat-add (list kind) :kind kind :data '(:title "Reasoning"))))
 
+(defun lockstep--cut-reply ()
+  "Make the start of a long streaming reply a block that is not drawn again."
+  (when-let* ((node (gethash '(reply) lockstep--nodes))
+              (block (ewoc-data node))
+              (text (lockstep--block-text block))
+              (break (and (length> text 2000) (lockstep--markdown-break text))))
+    (pcase-let* ((`(,index ,blank ,fence) break)
+                 (rest (lockstep--make-block :kind 'reply :joined-above (not blank))))
+      (push (cons node (substring text (length lockstep--reply-fence) index)) lockstep--reply-parts)
+      (setf lockstep--reply-fence (if fence (concat fence "\n") "")
+            (lockstep--block-text rest) (concat lockstep--reply-fence (substring text index))
+            (lockstep--block-text block) (substring text 0 index)
+            (lockstep--block-joined-below block) (not blank))
+      (lockstep--chat-redraw node)
+      (puthash '(reply) (lockstep--chat-update (lambda () (ewoc-enter-after lockstep--ewoc node rest)))
+               lockstep--nodes))))
+
+(defun lockstep--rest-of-reply (text)
+  "Return what the parts that were cut off lack of TEXT, the whole reply.
+Remove them if it does not begin with them."
+  (let* ((parts (cl-shiftf lockstep--reply-parts nil))
+         (fence (cl-shiftf lockstep--reply-fence ""))
+         (shown (mapconcat #'cdr (reverse parts) "")))
+    (cond ((null parts) text)
+          ((and text (string-prefix-p shown text)) (concat fence (substring text (length shown))))
+          (t (lockstep--chat-update (lambda () (apply #'ewoc-delete lockstep--ewoc (mapcar #'car parts))))
+             text))))
+
 (defun lockstep--end-stream (kind text)
   "Put TEXT in place of what has streamed as KIND, or remove it if empty."
+  (when (eq kind 'reply) (setq text (lockstep--rest-of-reply text)))
   (if (member text '(nil ""))
       (when-let* ((node (gethash (list kind) lockstep--nodes)))
         (setq lockstep--stale-nodes (delq node lockstep--stale-nodes))
@@ -175,6 +213,7 @@ KEY, unless nil, finds it in `lockstep--nodes'."
 
 (defun lockstep--settle-all ()
   "End every block that was waiting for more."
+  (setq lockstep--reply-parts nil lockstep--reply-fence "")
   (dolist (key (hash-table-keys lockstep--nodes))
     (lockstep--chat-settle key '(:decision "cancelled" :status "failed" :summary "interrupted"))))
 
@@ -283,6 +322,17 @@ KEY, unless nil, finds it in `lockstep--nodes'."
     (cl-callf not (lockstep--block-open (ewoc-data node)))
     (ewoc-goto-node lockstep--ewoc node)
     (lockstep--chat-redraw node)))
+
+(defun lockstep-chat-copy-code ()
+  "Copy the block of code at point, or else the last one before it."
+  (interactive nil lockstep-chat-mode)
+  (let ((end (if (get-text-property (point) 'lockstep-code)
+                 (next-single-property-change (point) 'lockstep-code nil (point-max))
+               (previous-single-property-change (min (point-max) (1+ (point))) 'lockstep-code))))
+    (unless end (user-error "There is no block of code here"))
+    (let ((start (previous-single-property-change end 'lockstep-code nil (point-min))))
+      (kill-new (buffer-substring-no-properties start end))
+      (message "Copied %d line(s)" (count-lines start end)))))
 
 (defun lockstep-chat-next ()
   "Move to the next block, or to the end, where the chat follows new text."

@@ -31,6 +31,15 @@
 (defvar-local lockstep--draft ""
   "What this buffer held before it showed the history.")
 
+(defvar-local lockstep--queue nil
+  "The prompts to send when the turn ends, each as (TEXT . ATTACHMENTS).")
+
+(defvar-local lockstep--unsent nil
+  "The unsent prompts of other sessions, as (ID TEXT . ATTACHMENTS).")
+
+(defvar-local lockstep--input-session nil
+  "The id of the session that this buffer's prompt is for, or nil for a new one.")
+
 ;;;; Attachments
 
 (defun lockstep--attachment-here ()
@@ -73,6 +82,15 @@
      (user-error (lockstep--explain-failure ,server (cadr problem))
                      (signal (car problem) (cdr problem)))))
 
+(defun lockstep--prompt-params (text attachments)
+  "Return the params of a prompt with TEXT and ATTACHMENTS."
+  (list :text (lockstep--unicode text)
+        :context (vconcat (mapcar (lambda (attachment)
+                                    (lockstep--present
+                                     :uri (lockstep--uri (lockstep--attachment-file attachment))
+                                     :range (lockstep--attachment-range attachment)))
+                                  attachments))))
+
 (defun lockstep--send-prompt (server text attachments)
   "Send TEXT with ATTACHMENTS to the session of SERVER, or steer its turn."
   (when (string-blank-p text)
@@ -82,14 +100,8 @@
     (when window
       (set-window-point window (with-current-buffer (window-buffer window) (point-max)))))
   (lockstep--explaining server
-    (lockstep--session-call
-     (lockstep--ensure-session server) :session/prompt
-     :text (lockstep--unicode text)
-     :context (vconcat (mapcar (lambda (attachment)
-                                 (lockstep--present
-                                  :uri (lockstep--uri (lockstep--attachment-file attachment))
-                                  :range (lockstep--attachment-range attachment)))
-                               attachments)))))
+    (apply #'lockstep--session-call (lockstep--ensure-session server) :session/prompt
+           (lockstep--prompt-params text attachments))))
 
 (defun lockstep--templates (server)
   "Return the prompt templates of SERVER as (\"/NAME\" . DESCRIPTION)."
@@ -131,6 +143,7 @@ prefix argument, attach nothing."
 (defvar lockstep-input-mode-map
   (let ((map (make-sparse-keymap)))
     (define-key map (kbd "C-c C-c") 'lockstep-input-send)
+    (define-key map (kbd "C-c C-n") 'lockstep-input-queue)
     (define-key map (kbd "C-c C-k") 'lockstep-cancel)
     (define-key map (kbd "C-c C-a") 'lockstep-answer)
     (define-key map (kbd "C-c C-r") 'lockstep-review)
@@ -143,14 +156,20 @@ prefix argument, attach nothing."
     map)
   "The keymap of `lockstep-input-mode'.")
 
+(defun lockstep--session-id-of (server)
+  "Return the id of the current session of SERVER, if it has one."
+  (when-let* ((session (lockstep--server-session server)))
+    (lockstep--session-id session)))
+
 (defun lockstep--input-line ()
   "Return the mode line of the current input buffer."
   (let ((session (lockstep--server-session lockstep--buffer-server)))
     (apply #'lockstep--join-labels
            (substitute-command-keys
             (if (and session (lockstep--session-turn session))
-                "\\[lockstep-input-send] steer, \\[lockstep-cancel] cancel"
+                "\\[lockstep-input-send] steer, \\[lockstep-input-queue] queue, \\[lockstep-cancel] cancel"
               "\\[lockstep-input-send] send"))
+           (and lockstep--queue (format "%d queued" (length lockstep--queue)))
            (mapcar #'lockstep--attachment-name lockstep--attachments))))
 
 (define-derived-mode lockstep-input-mode text-mode "Lockstep prompt"
@@ -158,7 +177,8 @@ prefix argument, attach nothing."
 
 \\{lockstep-input-mode-map}"
   :interactive nil
-  (setq-local word-wrap t
+  (setq-local lockstep--input-session (lockstep--session-id-of lockstep--buffer-server)
+              word-wrap t
               truncate-partial-width-windows nil
               completion-at-point-functions '(lockstep--complete-template)
               mode-line-format '(" " (:eval (lockstep--input-line)))))
@@ -178,15 +198,77 @@ prefix argument, attach nothing."
     (cl-callf append lockstep--attachments (list attachment)))
   (force-mode-line-update))
 
+(defun lockstep--input-text ()
+  "Return the prompt in the current buffer."
+  (save-restriction (widen) (substring-no-properties (buffer-string))))
+
+(defun lockstep--take-input ()
+  "Empty the current input buffer, and return its (TEXT . ATTACHMENTS)."
+  (prog1 (cons (lockstep--input-text) lockstep--attachments)
+    (erase-buffer)
+    (setq lockstep--attachments nil
+          lockstep--history-index -1)))
+
+(defun lockstep--hand-back (unsent)
+  "Put each (TEXT . ATTACHMENTS) of UNSENT before the prompt in this buffer."
+  (pcase-dolist (`(,text . ,attachments) (reverse unsent))
+    (save-excursion
+      (goto-char (point-min))
+      (insert text (if (eobp) "" "\n")))
+    (mapc #'lockstep--attach attachments)))
+
 (defun lockstep-input-send ()
   "Send this buffer as a prompt.  If that fails, the text stays here."
   (interactive nil lockstep-input-mode)
-  (lockstep--send-prompt lockstep--buffer-server
-                         (save-restriction (widen) (substring-no-properties (buffer-string)))
-                         lockstep--attachments)
-  (erase-buffer)
-  (setq lockstep--attachments nil
-        lockstep--history-index -1))
+  (lockstep--send-prompt lockstep--buffer-server (lockstep--input-text) lockstep--attachments)
+  (lockstep--take-input))
+
+(defun lockstep-input-queue ()
+  "Send this buffer as a prompt once the turn has ended.
+If the turn is cancelled or fails, the text comes back here."
+  (interactive nil lockstep-input-mode)
+  (let ((session (lockstep--server-session lockstep--buffer-server)))
+    (if (and session (lockstep--session-turn session) (not (string-blank-p (lockstep--input-text))))
+        (progn (add-to-history 'lockstep-prompt-history (lockstep--input-text))
+               (cl-callf append lockstep--queue (list (lockstep--take-input))))
+      (lockstep-input-send))))
+
+(defun lockstep--send-queued (session)
+  "Send the first prompt in this buffer's queue to SESSION, without waiting."
+  (let ((prompt (pop lockstep--queue))
+        (buffer (current-buffer)))
+    (lockstep--request lockstep--buffer-server :session/prompt
+                       (apply #'lockstep--session-params session
+                              (lockstep--prompt-params (car prompt) (cdr prompt)))
+                       nil (lambda (why)
+                             (lockstep--notice (lockstep--session-server session) "error" why)
+                             (when (buffer-live-p buffer)
+                               (with-current-buffer buffer
+                                 (lockstep--hand-back (cons prompt (cl-shiftf lockstep--queue nil)))))))))
+
+(defun lockstep--input-follow-event (session event)
+  "Send or hand back what is queued, if EVENT ends the turn of SESSION."
+  (when-let* (((member (plist-get event :type) '("loaded" "turn.finished" "interrupted")))
+              (buffer (lockstep--find-buffer (lockstep--session-server session) 'lockstep-input-mode)))
+    (with-current-buffer buffer
+      (setq lockstep--input-session (lockstep--session-id session))
+      (if (and lockstep--queue (equal (plist-get (plist-get event :data) :reason) "completed"))
+          (lockstep--send-queued session)
+        (lockstep--hand-back (cl-shiftf lockstep--queue nil))))))
+
+(defun lockstep--input-follow-switch (server)
+  "Put away the unsent prompt of SERVER, and show that of its new session."
+  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-input-mode)))
+    (with-current-buffer buffer
+      (lockstep--hand-back (cl-shiftf lockstep--queue nil))
+      (setf (alist-get lockstep--input-session lockstep--unsent nil nil #'equal) (lockstep--take-input)
+            lockstep--input-session (lockstep--session-id-of server))
+      (when-let* ((unsent (assoc lockstep--input-session lockstep--unsent)))
+        (lockstep--hand-back (list (cdr unsent)))
+        (goto-char (point-max))))))
+
+(add-hook 'lockstep--event-functions #'lockstep--input-follow-event)
+(add-hook 'lockstep--switch-functions #'lockstep--input-follow-switch)
 
 (defun lockstep-input-attach (file)
   "Attach FILE to this prompt."

@@ -285,6 +285,32 @@ def test_pickers_and_completion(start, provider):
     nvim.wait_for_notification('There is no "nonsense"')
 
 
+def test_prompts_are_queued_recalled_and_kept_and_code_is_yanked(start, provider):
+    go_on = threading.Event()
+    provider.add(Reply(["```sh\nmake\n```\nOne", go_on]), Reply(["Two", STALL]))
+    nvim = start()
+    nvim.keys(":Lockstep<CR>First<C-s>")
+    nvim.wait_for_text("/chat", "One")
+    nvim.keys("Second<C-q>Third<C-q><Esc>")
+    nvim.wait(lambda: "2 queued" in nvim.bar("winbar", "prompt"))
+    go_on.set()
+    nvim.wait_for_text("/chat", "Two")
+    assert [request.prompt for request in provider.requests] == ["First", "Second"]
+    nvim.keys("<C-x>")
+    nvim.wait_for_text("/prompt", "Third")
+    for keys, text in [("<C-p>", "Second"), ("<C-p>", "First"), ("<C-n>", "Second")]:
+        nvim.keys(keys)
+        nvim.wait_for_text("/prompt", text)
+    nvim.keys("<C-w>kGgy")
+    nvim.wait_for_notification("Yanked 1 line")
+    assert nvim.eval("vim.fn.getreg()") == "make\n"
+    nvim.command("Lockstep new")
+    nvim.wait(lambda: nvim.text("/prompt") == "")
+    nvim.choose("First")
+    nvim.command("Lockstep sessions")
+    nvim.wait_for_text("/prompt", "Second")
+
+
 def test_a_session_of_the_first_release_is_shown_in_words(start, state):
     recording = REPOSITORY / "tests/compat/format-1"
     for name in ["sessions", "checkpoints"]:

@@ -61,6 +61,62 @@ def test_a_reply_streams_as_markdown_with_folded_reasoning_and_usage(emacs, prov
     assert "Let me think." in emacs.chat()
 
 
+def test_markdown_is_rendered_code_is_copied_and_a_place_is_visited(emacs, provider, workspace):
+    (workspace / "a.txt").write_text(LINES)
+    provider.add("- [x] __a__ &lt;b&gt; my__own__name\n\n| A | B |\n|---|--:|\n| long \\| one | 2 |"
+                 f"\n\n| C | D |\n|-|-|\n| 1 | {'wide ' * 40}|\n\n```sh\nmake\n\nmake test\n```\n"
+                 "See `a.txt:7`, [this](a.txt#L9) or [that](/ssh:host:x).")
+    emacs.prompt("go")
+    emacs.finish("See a.txt:7")
+    assert "☑ a <b> my__own__name\n\nA           B\nlong | one  2\n\nC: 1\nD: wide" in emacs.chat()
+    emacs.select("lockstep-chat-mode")
+    emacs.keys("M-> w")
+    assert emacs("(car kill-ring)") == "make\n\nmake test\n"
+    for label, line in [("a.txt:7", 7), ("this", 9)]:
+        emacs.select("lockstep-chat-mode")
+        emacs.search(label)
+        emacs.keys("RET")
+        assert (emacs("(buffer-name)"), emacs("(line-number-at-pos)")) == ("a.txt", line)
+    emacs.select("lockstep-chat-mode")
+    emacs.search("that")
+    assert not emacs("(get-text-property (point) 'button)")
+
+
+def test_only_the_end_of_a_long_reply_is_drawn_again(emacs, provider):
+    code = "".join(f"code {number}\n\n" for number in range(2500))
+    pieces = ["a **b**\n\n" * 300 + "1st", f"\n```\n{code}2nd", f"\n{code}3rd", "\n```\nEnd"]
+    gates = [threading.Event() for _ in pieces]
+    provider.add(Reply([part for pair in zip(pieces, gates) for part in pair]))
+    emacs.prompt("go")
+    for piece, gate in zip(pieces, gates):
+        emacs.wait_for_chat(piece[-3:])
+        assert emacs("(lockstep--with-chat (car lockstep--servers) (length (lockstep--block-text"
+                     " (ewoc-data (gethash '(reply) lockstep--nodes)))))") < 100
+        gate.set()
+    emacs.finish("End")
+    assert emacs.chat().endswith(emacs(f"(lockstep--markdown {lisp(''.join(pieces))})") + "\n")
+
+
+def test_prompts_are_queued_and_kept_for_their_session(emacs, provider):
+    go_on = threading.Event()
+    provider.add(Reply(["One", go_on]), Reply(["Two", STALL]))
+    emacs.keys("C-c l l", ["First"], "C-c C-c")
+    emacs.wait_for_chat("One")
+    emacs.keys(["Second"], "C-c C-n", ["Third"], "C-c C-n")
+    go_on.set()
+    emacs.wait_for_chat("Two")
+    assert [request.prompt for request in provider.requests] == ["First", "Second"]
+    emacs.keys("C-c C-k")
+    emacs.finish("Cancelled.")
+    assert emacs.text() == "Third"
+    emacs.keys("C-c l N")
+    assert emacs.text() == ""
+    emacs.keys(["Elsewhere"], "C-c l s", ["First"], "TAB RET")
+    assert emacs.text() == "Third"
+    emacs.keys("C-c l N")
+    assert emacs.text() == "Elsewhere"
+
+
 def test_a_selection_goes_with_the_prompt(emacs, provider, workspace):
     (workspace / "a.txt").write_text("before\nchosen 😀\nafter\n")
     provider.add("Done.")

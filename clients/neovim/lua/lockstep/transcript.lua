@@ -31,6 +31,8 @@ local max_live_output = 32 * 1024
 ---@field usage {input: integer, output: integer, cached: integer}
 ---@field usage_summary? string The cost so far, and how full the context is.
 ---@field turn_id? string The running turn.
+---@field turns_ended integer
+---@field completed? boolean Whether the last turn ended without a cancel or a fault.
 ---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
 ---@field by_command table<string, true> The turns in which a command changed files.
@@ -50,6 +52,7 @@ function Transcript.new()
     approvals = {},
     questions = {},
     usage = { input = 0, output = 0, cached = 0 },
+    turns_ended = 0,
     by_command = {},
     files = {},
     calls = {},
@@ -96,8 +99,12 @@ function Transcript:settle(message)
 end
 
 --- Also for a turn whose end will never be logged.
-function Transcript:end_turn()
-  self:settle({})
+---@param completed? boolean
+function Transcript:end_turn(completed)
+  for _, block in pairs(self.streams) do
+    revise(block, { streaming = false })
+  end
+  self.streams, self.completed, self.turns_ended = {}, completed, self.turns_ended + 1
   for _, approval in ipairs(self.approvals) do
     revise(approval, { decision = 'cancelled' })
   end
@@ -228,7 +235,7 @@ on['turn.finished'] = function(self, data, turn_id)
     self.files[turn_id] = data.files
     self:add('changes', { files = data.files, count = #data.files + (data.moreFiles or 0) })
   end
-  self:end_turn()
+  self:end_turn(data.reason == 'completed')
 end
 
 ---@param event lockstep.Event

@@ -6,6 +6,7 @@ local approval = require('lockstep.ui.approval')
 local blocks = require('lockstep.ui.blocks')
 local config = require('lockstep.config')
 local jump = require('lockstep.ui.jump')
+local markdown = require('lockstep.ui.markdown')
 local question = require('lockstep.ui.question')
 local review = require('lockstep.ui.review')
 local status = require('lockstep.status')
@@ -78,6 +79,7 @@ function Chat:create_buffer()
       jump.to_file_at_cursor(self.project.root)
     end)
   end
+  windows.map(buffer, 'gy', 'yank this block of code', markdown.yank_code)
   windows.map(buffer, 'i', 'write a prompt', function()
     self:focus()
   end)
@@ -220,6 +222,7 @@ function Chat:draw_bars()
     })
   end
   local label = { { self.project:busy() and 'Steer' or 'Prompt', 'LockstepTitle' } }
+  label[2] = #self.prompt.queue > 0 and { #self.prompt.queue .. ' queued', 'LockstepInfo' } or nil
   for _, attachment in ipairs(self.prompt.attachments) do
     table.insert(label, { '@' .. text.one_line(attachment.name), 'LockstepPath' })
   end

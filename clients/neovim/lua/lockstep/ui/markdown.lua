@@ -1,4 +1,5 @@
 --- Highlights one message at a time, so that an unclosed fence cannot colour what follows it.
+local task = require('lockstep.task')
 local text = require('lockstep.text')
 
 local M = {}
@@ -48,6 +49,25 @@ function M.add(canvas, content, streaming)
     -- Some builds of Neovim come without parsers.
     pcall(highlight, canvas, top, table.concat(lines, '\n') .. '\n')
   end
+end
+
+--- Yanks the block of code at the cursor, or else the last one before it.
+function M.yank_code()
+  local cursor, fence, code = vim.fn.line('.'), nil, nil
+  for row, line in ipairs(vim.api.nvim_buf_get_lines(0, 0, -1, true)) do
+    local marks, rest = line:match('^%s*([`~][`~][`~]+)%s*(.*)')
+    if fence and marks and rest == '' and vim.startswith(marks, fence) then
+      fence = nil
+    elseif fence and code then
+      table.insert(code, line)
+    elseif row > cursor then
+      break
+    elseif marks then
+      fence, code = marks, {}
+    end
+  end
+  vim.fn.setreg(vim.v.register, code or task.fail('There is no block of code here.'), 'l')
+  task.notify(('Yanked %s.'):format(text.count(#code, 'line')))
 end
 
 return M

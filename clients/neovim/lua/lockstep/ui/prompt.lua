@@ -17,6 +17,10 @@ local namespace = api.nvim_create_namespace('lockstep.attachments')
 ---@field project lockstep.Project
 ---@field buffer integer
 ---@field attachments lockstep.Attachment[]
+---@field queue {message: string, attachments: lockstep.Attachment[]}[] To send after the turn.
+---@field private turns_ended? integer When the queue was last looked at.
+---@field private session_id? string Whose prompt the buffer holds.
+---@field private unsent table<string, string> The prompts of other sessions.
 ---@field problem? string Why the last prompt was not taken.
 local Prompt = {}
 Prompt.__index = Prompt
@@ -66,12 +70,24 @@ end
 ---@return lockstep.Prompt
 function Prompt.new(project)
   local buffer = windows.scratch(project, 'prompt', 'hide')
-  local self = setmetatable({ project = project, buffer = buffer, attachments = {} }, Prompt)
+  local self = setmetatable({ project = project, buffer = buffer }, Prompt)
+  self.attachments, self.queue, self.unsent = {}, {}, {}
   local function submit()
     self:submit()
   end
   windows.map(buffer, '<CR>', 'send', submit)
   windows.map(buffer, '<C-s>', 'send', submit, { 'n', 'i' })
+  windows.map(buffer, '<C-q>', 'send after the turn', function()
+    self:submit(project:busy())
+  end, { 'n', 'i' })
+  for key, step in pairs({ ['<C-p>'] = 1, ['<C-n>'] = -1 }) do
+    windows.map(buffer, key, 'recall a prompt', function()
+      self:recall(step)
+    end)
+  end
+  windows.watch(project, buffer, function()
+    self:follow_session()
+  end)
   windows.map(buffer, '<BS>', 'drop the attachments', function()
     self.attachments = {}
     project.changed()
@@ -91,24 +107,78 @@ function Prompt:attach(attachment)
   end
 end
 
+--- Puts a prompt that was not sent before whatever has been written since.
+---@private
+---@param message string
+---@param attachments lockstep.Attachment[]
+function Prompt:hand_back(message, attachments)
+  self.attachments = vim.list_extend(attachments, self.attachments)
+  if api.nvim_buf_is_loaded(self.buffer) then
+    local replaced = self:draft() == '' and -1 or 0
+    api.nvim_buf_set_lines(self.buffer, 0, replaced, true, text.lines(message))
+  end
+  self.project.changed()
+end
+
 --- Sends a prompt, which during a turn steers it. One that fails goes back into the buffer.
 ---@param message string
-function Prompt:send(message)
-  local attachments = self.attachments
-  self.attachments, self.problem = {}, nil
+---@param attachments? lockstep.Attachment[] By default, those that have been added.
+function Prompt:send(message, attachments)
+  if not attachments then
+    attachments, self.attachments = self.attachments, {}
+  end
+  self.problem = nil
   task.run(function()
     local context = #attachments > 0 and vim.tbl_map(context_of, attachments) or nil
     self.project:request('session/prompt', { text = text.valid(message), context = context })
   end, function(problem)
-    self.attachments = vim.list_extend(attachments, self.attachments)
-    if api.nvim_buf_is_loaded(self.buffer) then
-      local replaced = self:draft() == '' and -1 or 0
-      api.nvim_buf_set_lines(self.buffer, 0, replaced, true, text.lines(message))
-    end
     self.problem = problem
-    self.project.changed()
+    self:hand_back(message, attachments)
   end)
   self.project.changed()
+end
+
+--- Sends the next queued prompt when a turn is complete, and keeps each session's unsent one.
+---@private
+function Prompt:follow_session()
+  local session = self.project.session
+  if not session then
+    return
+  end
+  local switched = self.session_id ~= nil and self.session_id ~= session.id
+  if #self.queue > 0 and (switched or self.turns_ended ~= session.transcript.turns_ended) then
+    self.turns_ended = session.transcript.turns_ended
+    if session.transcript.completed and not switched then
+      local due = table.remove(self.queue, 1)
+      self:send(due.message, due.attachments)
+    else
+      while #self.queue > 0 do
+        local last = table.remove(self.queue)
+        self:hand_back(last.message, last.attachments)
+      end
+    end
+  end
+  if switched then
+    self.unsent[self.session_id] = self:draft()
+    api.nvim_buf_set_lines(self.buffer, 0, -1, true, text.lines(self.unsent[session.id] or ''))
+  end
+  self.session_id = session.id
+end
+
+--- Shows an older or a newer prompt of this session. `u` brings back what was there.
+---@private
+---@param step 1|-1
+function Prompt:recall(step)
+  local history, session = {}, self.project.session
+  for block in vim.iter(session and session.transcript.blocks or {}):rev() do
+    local message = block.kind == 'user' and block.data.text
+    if type(message) == 'string' and not vim.list_contains(history, message) then
+      table.insert(history, message)
+    end
+  end
+  local message = history[vim.fn.index(history, self:draft()) + 1 + step]
+    or task.fail('There is no such prompt in this session.')
+  api.nvim_buf_set_lines(self.buffer, 0, -1, true, vim.split(message, '\n'))
 end
 
 ---@return string
@@ -116,12 +186,19 @@ function Prompt:draft()
   return table.concat(api.nvim_buf_get_lines(self.buffer, 0, -1, true), '\n')
 end
 
-function Prompt:submit()
+---@param queued? boolean
+function Prompt:submit(queued)
   local message = self:draft()
-  if message:find('%S') then
-    api.nvim_buf_set_lines(self.buffer, 0, -1, true, {})
-    self:send(message)
+  if not message:find('%S') then
+    return
   end
+  api.nvim_buf_set_lines(self.buffer, 0, -1, true, {})
+  if not queued then
+    return self:send(message)
+  end
+  table.insert(self.queue, { message = message, attachments = self.attachments })
+  self.attachments, self.turns_ended = {}, self.project.session.transcript.turns_ended
+  self.project.changed()
 end
 
 return Prompt
