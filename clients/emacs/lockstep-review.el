@@ -136,17 +136,17 @@ With a prefix argument, or if TURN is `all', show the whole session."
     (with-current-buffer buffer (lockstep--review-refresh)))
   (message "%s" (lockstep--undo-summary verb result)))
 
-(defun lockstep--undo (turn &optional file hunk)
-  "Undo what TURN did, or only what it did to FILE, or only HUNK of it.
+(defun lockstep--undo (turn &optional file &rest hunks)
+  "Undo what TURN did, or only what it did to FILE, or only HUNKS.
 Ask first, with a preview, unless it is one hunk that a patch made."
   (let* ((session (lockstep--current-session))
-         (scope (list :path (plist-get file :path) :hunks (and hunk (vector hunk))))
+         (scope (list :path (plist-get file :path) :hunks (and hunks (vconcat hunks))))
          (preview (apply #'lockstep--session-call session :session/undo :turnId turn :dryRun t scope))
          (meant (plist-get preview :turnId))
          (by-command (lockstep--session-command-turns session)))
     (when (seq-empty-p (plist-get preview :files))
       (user-error "%s" (lockstep--undo-summary "Can undo" preview)))
-    (when (or (and hunk (not (plist-get file :uncertain))
+    (when (or (and file (length= hunks 1) (not (plist-get file :uncertain))
                    (not (if meant (member meant by-command) by-command)))
               (lockstep--confirm-undo (lockstep--session-server session) preview))
       (lockstep--after-undo

@@ -18,6 +18,7 @@
 (require 'lockstep-question)
 (require 'lockstep-files)
 (require 'lockstep-input)
+(require 'lockstep-marks)
 (require 'lockstep-review)
 
 ;;;###autoload
@@ -177,6 +178,8 @@ prefix argument, is non-nil."
                    '(("l" . lockstep) ("p" . lockstep-prompt) ("q" . lockstep-hide)
                      ("a" . lockstep-answer) ("k" . lockstep-cancel) ("r" . lockstep-review)
                      ("u" . lockstep-undo) ("U" . lockstep-redo)
+                     ("]" . lockstep-next-change) ("[" . lockstep-previous-change)
+                     ("+" . lockstep-keep-change) ("-" . lockstep-undo-change)
                      ("s" . lockstep-choose-session) ("N" . lockstep-new-session)
                      ("m" . lockstep-choose-model) ("M" . lockstep-choose-mode)
                      ("S" . lockstep-status)))

@@ -153,6 +153,15 @@ def test_a_buffer_follows_its_file_with_its_unsaved_text_and_undo(nvim, workspac
     assert nvim.eval("#vim.api.nvim_list_bufs()") == 1
 
 
+def test_a_buffer_follows_the_file_that_a_patch_moves(nvim, workspace):
+    digest = nvim.call("read_file", path="a.txt")["digest"]
+    moved = nvim.call("apply_patch", files=[{"path": "a.txt", "digest": digest, "moveTo": "b.txt"}])
+    assert moved["ok"]
+    nvim.keys("Ityped <Esc>:write<CR>")
+    nvim.wait(lambda: (workspace / "b.txt").read_text() == "typed " + TEXT)
+    assert not (workspace / "a.txt").exists()
+
+
 def test_a_move_replaces_a_clean_buffer_of_the_new_name_but_no_unsaved_one(nvim, workspace):
     for name in ["b.txt", "c.txt"]:
         (workspace / name).write_text("replaced\n")

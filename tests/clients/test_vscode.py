@@ -22,6 +22,7 @@ FILES = {
     "cart.py": "\r\n".join(CART),
     "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
     "numbers.txt": NUMBERS,
+    "marked.txt": NUMBERS,
     "race.txt": "marks:\n",
     "random.txt": editing.TEXT,
     "chosen.txt": "one\ntwo\nthree\n",
@@ -337,6 +338,32 @@ def test_hunks_are_chosen_reviewed_and_undone(code, model):
     code.page.getByRole("button", name="Undo This Hunk").click()
     until(path.read_text, NUMBERS.replace(*first))
     until(lambda: code.lines(".editor.modified"), NUMBERS.replace(*first).split("\n"))
+
+
+def test_changes_are_marked_kept_and_undone_where_they_are(code, model):
+    model.add(*edit("marked.txt", ("line 2\n", "FIRST\n"), ("line 11\n", "")),
+              Call("run_command", {"command": "echo made > marked2.txt"}), "Edited.")
+    code.open("marked.txt")
+    code.prompt("Edit")
+    code.chat.wait_for_text("2 files changed")
+    lenses = code.page.locator(".codelens-decoration a")
+    until(lenses.allInnerTexts, ["Keep", "Undo"] * 2)
+    code.type_at("Control+Home", "typed\n")
+    for line in (3, 12):
+        code.keyboard.press("Control+Alt+]")
+        code.page.wait_for_text(f"Ln {line}, Col 1")
+    screenshot(code.page, "vscode-marks")
+    code.keyboard.press("Control+Alt+u")
+    until(lambda: code.probe()["text"], "typed\n" + NUMBERS.replace("line 2\n", "FIRST\n"))
+    until(lenses.count, 2)
+    lenses.first().click()
+    until(lenses.count, 0)
+    code.type_at("Control+Alt+]", "")
+    code.page.locator(".tab.active", hasText="marked2.txt").waitFor()
+    code.run("Lockstep: Undo All Marked Changes")
+    code.choose("Undo as previewed?", "Undo 1 file")
+    code.chat.wait_for_text("Undid changes to marked2.txt")
+    assert "FIRST" in (code.project / "marked.txt").read_text()
 
 
 def test_undoing_a_command_is_previewed(code, model):

@@ -25,16 +25,21 @@ for name, description in pairs({
   approve = 'answer the waiting approval',
   ask = 'write a prompt about this file or selection',
   cancel = 'cancel the turn',
+  keep = 'keep the marked change under the cursor',
   mode = 'choose the mode',
   model = 'choose the model',
   new = 'start a new session',
+  next = 'go to the next marked change',
+  previous = 'go to the previous marked change',
   redo = 'redo what was undone',
   review = "review the last turn's changes",
   sessions = 'choose a session',
   toggle = 'show or hide the chat',
   undo = "undo the last turn's changes",
+  ['undo hunk'] = 'undo the marked change under the cursor',
 }) do
-  local plug, options = ('<Plug>(lockstep-%s)'):format(name), { desc = 'Lockstep: ' .. description }
+  local plug = ('<Plug>(lockstep-%s)'):format((name:gsub(' ', '-')))
+  local options = { desc = 'Lockstep: ' .. description }
   vim.keymap.set('n', plug, ('<Cmd>Lockstep %s<CR>'):format(name), options)
   if name == 'ask' or name == 'add' then
     options.silent = true

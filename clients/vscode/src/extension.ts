@@ -1,11 +1,12 @@
-import { resolve } from "node:path";
 import * as vscode from "vscode";
 import { messageOf } from "../../web/chat/words.js";
 import { activeAttachment, type Attachment } from "./attachment.js";
 import { bannerActions } from "./banner.js";
 import { ChatPanel } from "./chat-panel.js";
 import { Keys } from "./keys.js";
+import { Marks } from "./marks.js";
 import type { Host } from "./messages.js";
+import { uriOfPath } from "./paths.js";
 import { mayInterrupt, pickMode, pickModel, pickSession, renameSession } from "./pickers.js";
 import { plainMessage } from "./plain-text.js";
 import { Review } from "./review.js";
@@ -19,7 +20,10 @@ interface Parts {
   server: Server;
   session: Session;
   review: Review;
+  marks: Marks;
 }
+
+type Action = (argument?: unknown) => unknown;
 
 let running: Server | undefined;
 
@@ -28,9 +32,8 @@ async function prompt(session: Session, text: string, attachment?: Attachment): 
 }
 
 async function openFile(path: string, line = 1): Promise<void> {
-  const root = vscode.workspace.workspaceFolders?.[0]?.uri.fsPath ?? "/";
   const selection = new vscode.Range(line - 1, 0, line - 1, 0);
-  await vscode.window.showTextDocument(vscode.Uri.file(resolve(root, path)), { selection });
+  await vscode.window.showTextDocument(uriOfPath(path), { selection });
 }
 
 function chatHost({ server, session, review }: Parts): Host {
@@ -56,10 +59,10 @@ function chatHost({ server, session, review }: Parts): Host {
 }
 
 function commands(
-  { server, session, review }: Parts,
+  { server, session, review, marks }: Parts,
   panel: ChatPanel,
   setup: Setup,
-): Record<string, () => unknown> {
+): Record<string, Action> {
   return {
     openChat: () => panel.open(),
     ask: async () => {
@@ -88,8 +91,15 @@ function commands(
     review: () => review.show(),
     undo: () => review.undo({}),
     redo: () => review.redo(),
-    undoHunk: () => review.undoShown("hunk"),
-    undoFile: () => review.undoShown("file"),
+    undoHunk: (id) =>
+      review.isShown && typeof id !== "string" ? review.undoShown("hunk") : marks.undo("hunk", id),
+    undoFile: () => (review.isShown ? review.undoShown("file") : marks.undo("file")),
+    undoAll: () => marks.undo("all"),
+    keepHunk: (id) => marks.keep("hunk", id),
+    keepFile: () => marks.keep("file"),
+    keepAll: () => marks.keep("all"),
+    nextChange: () => marks.jump(1),
+    previousChange: () => marks.jump(-1),
     setUpModel: () => setup.setUpModel(),
     setKey: () => setup.setKey(),
     locateProgram: () => setup.locateProgram(),
@@ -98,10 +108,10 @@ function commands(
   };
 }
 
-function registerCommand(name: string, action: () => unknown): vscode.Disposable {
-  return vscode.commands.registerCommand(`lockstep.${name}`, async () => {
+function registerCommand(name: string, action: Action): vscode.Disposable {
+  return vscode.commands.registerCommand(`lockstep.${name}`, async (argument: unknown) => {
     try {
-      await action();
+      await action(argument);
     } catch (error) {
       void vscode.window.showErrorMessage(plainMessage(messageOf(error)));
     }
@@ -137,7 +147,8 @@ export function activate(context: vscode.ExtensionContext): void {
   const server = new Server(keys);
   const session = new Session(server, context.workspaceState);
   const review = new Review(server, session);
-  const parts = { server, session, review };
+  const marks = new Marks(server, session, review);
+  const parts = { server, session, review, marks };
   const panel = new ChatPanel(
     vscode.Uri.joinPath(context.extensionUri, "dist"),
     server,
@@ -148,6 +159,7 @@ export function activate(context: vscode.ExtensionContext): void {
   context.subscriptions.push(
     new StatusItem(server, session),
     panel,
+    marks,
     review,
     session,
     server,

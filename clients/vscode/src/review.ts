@@ -83,13 +83,15 @@ export class Review implements vscode.Disposable {
     if (chosen) await this.showFile(chosen.file, turnId);
   }
 
-  /** Shows first what would happen, if a command made changes or some cannot be taken back. */
+  /** Shows first what would happen, if a command made changes, some cannot be taken back, or they span files. */
   async undo(params: UndoParams): Promise<void> {
     const plan = await this.session.request("session/undo", { ...params, dryRun: true });
     if (plan.files.length === 0) return report(plan, "There is nothing to undo.");
     const reviewed = params.path !== undefined;
     const needsPreview =
-      plan.conflicts.length > 0 || (!reviewed && this.session.state.commandTurns.has(plan.turnId));
+      plan.conflicts.length > 0 ||
+      (!reviewed &&
+        (params.hunks !== undefined || this.session.state.commandTurns.has(plan.turnId)));
     if (needsPreview && !(await this.confirm(plan))) return;
     const turnId = reviewed ? params.turnId : plan.turnId;
     report(
@@ -100,6 +102,10 @@ export class Review implements vscode.Disposable {
 
   async redo(): Promise<void> {
     report(await this.session.request("session/redo", {}), "There is nothing to redo.");
+  }
+
+  get isShown(): boolean {
+    return vscode.window.activeTextEditor?.document.uri.scheme === reviewScheme;
   }
 
   /** Undoes the hunk at the cursor of the diff editor, or all of its file. */
@@ -136,6 +142,9 @@ export class Review implements vscode.Disposable {
 
   private async changes(turnId?: string): Promise<(FileChange & { uncertain?: boolean })[]> {
     const { files, uncertain } = await this.session.request("session/diff", { turnId });
+    // A moved file is compared with what it was under its old name.
+    for (const file of files.filter(({ from }) => from))
+      file.before ??= files.find(({ path }) => path === file.from)?.before ?? null;
     return [...files, ...uncertain.map((file) => ({ ...file, uncertain: true }))];
   }
 

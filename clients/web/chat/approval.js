@@ -3,7 +3,7 @@ import { button, element, icon, labelled, whenLoaded } from "./dom.js";
 import { describePermissions, firstLine, nameOf, unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
-/** @import { Approval, Decision, Hunk } from "./protocol.js" */
+/** @import { Approval, Decision, OfferedHunk } from "./protocol.js" */
 
 const pauseMs = 400;
 
@@ -94,7 +94,7 @@ export class ApprovalCard {
     return element("div", "stack", ...choices, diff && whenLoaded(diff, this.#host, renderRest));
   }
 
-  /** @param {Hunk} hunk */
+  /** @param {OfferedHunk} hunk */
   #renderHunk({ id, path, diff }) {
     const box = Object.assign(element("input"), { type: "checkbox", checked: true });
     this.#boxes.set(id, box);

@@ -27,7 +27,7 @@ export interface Sandbox {
   guarantees: Record<string, boolean>;
 }
 
-export interface Hunk {
+export interface OfferedHunk {
   id: string;
   path: string;
   diff: LongText;
@@ -42,7 +42,7 @@ export interface Approval {
   command?: LongText;
   permissions?: Record<string, boolean | (string | number)[]>;
   diff?: LongText;
-  hunks?: Hunk[];
+  hunks?: OfferedHunk[];
 }
 
 export interface Answer {
@@ -187,12 +187,20 @@ export interface Page {
   damage?: { seq: number; reason: string; tornTail: boolean };
 }
 
+export interface Hunk {
+  id: string;
+  range: Range;
+  diff: string;
+  kept?: boolean;
+}
+
 export interface FileChange {
   path: string;
+  from?: string;
   before: string | null;
   after: string | null;
   diff: string;
-  hunks: { id: string; range: Range; diff: string }[];
+  hunks: Hunk[];
   notKept?: string;
 }
 
@@ -243,6 +251,7 @@ export interface SessionRequests {
   "session/fork": [object, { sessionId: string }];
   "session/diff": [{ turnId?: string }, { files: FileChange[]; uncertain: FileChange[] }];
   "session/undo": [UndoParams, UndoResult];
+  "session/keep": [{ path?: string; hunks?: string[] }, null];
   "session/redo": [object, UndoResult];
   "session/evidence": [object, { commands: CommandEvidence[] }];
   "approval/respond": [Answer, null];

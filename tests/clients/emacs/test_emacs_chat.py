@@ -177,6 +177,19 @@ def test_an_edit_shows_its_diff_and_a_stale_one_no_advice_for_the_model(emacs, p
     assert "Edit a.txt stale, not applied\n\nGave up." in emacs.chat()
 
 
+def test_a_buffer_follows_the_file_that_a_patch_moves(emacs, provider, workspace):
+    (workspace / "a.txt").write_text(LINES)
+    provider.add(Call("apply_patch", {"files": [{
+        "path": "a.txt", "digest": hashlib.sha256(LINES.encode()).hexdigest(),
+        "moveTo": "b.txt"}]}), "Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.prompt("go")
+    emacs.finish("Done.")
+    emacs.keys(["typed "], "C-x C-s")
+    assert (workspace / "b.txt").read_text() == "typed " + LINES
+    assert not (workspace / "a.txt").exists()
+
+
 def test_a_turn_lists_its_moves_and_modes(emacs, provider, workspace):
     for name in ["a.sh", "gone.txt", "old.txt"]:
         (workspace / name).write_text(f"{name}\n")
@@ -301,6 +314,37 @@ def test_review_undoes_a_hunk_and_redoes_it(emacs, two_hunks):
     emacs.search("+second")
     emacs.keys("RET")
     assert emacs("(list (buffer-name) (number-to-string (line-number-at-pos)))") == ["a.txt", "28"]
+
+
+def wait_for_marks(emacs, marks):
+    emacs.wait(f"""(with-current-buffer (window-buffer) (equal {lisp(marks)} (mapconcat
+        (lambda (mark) (concat (overlay-get mark 'before-string) ">"
+                               (buffer-substring (overlay-start mark) (overlay-end mark))))
+        (lockstep--mark-overlays) "|")))""")
+
+
+def test_changes_are_marked_kept_and_undone_where_they_are(emacs, provider, workspace):
+    (workspace / "a.txt").write_text(LINES)
+    command = "sed -i 's/line 2$/first/; s/line 4$/near/; /line 20/d' a.txt; echo made > b.txt"
+    provider.add(Call("run_command", {"command": command}), "Done.")
+    emacs.visit(workspace / "a.txt")
+    emacs.prompt("go")
+    emacs.finish("Done.")
+    wait_for_marks(emacs, "line 2\n>first\n|line 4\n>near\n|line 20\n>")
+    emacs.keys("M-<", ["typed"], "RET C-c l ] C-e", ["!"], "C-c l ] C-k", ["line 4"])
+    wait_for_marks(emacs, "line 2\n>first!\n|line 20\n>")
+    emacs.keys("C-c l ] C-c l - y RET")
+    wait_for_marks(emacs, "line 2\n>first!\n")
+    emacs.keys("C-c l [ C-c l +")
+    wait_for_marks(emacs, "")
+    assert emacs.text() == "typed\n" + LINES.replace("line 2\n", "first!\n")
+    emacs.keys("C-c l ]")
+    wait_for_marks(emacs, ">made\n")
+    emacs.do("(lockstep--switch-session (car lockstep--servers) (lockstep--session-id"
+             " (lockstep--current-session))) (lockstep--update-marks)")
+    wait_for_marks(emacs, ">made\n")
+    emacs.keys("C-u C-c l - y RET")
+    assert not (workspace / "b.txt").exists()
 
 
 def test_a_review_runs_no_major_mode_on_the_model_s_text(emacs, provider):

@@ -1,5 +1,6 @@
 --- `:Lockstep` and its completion.
 local Chat = require('lockstep.ui.chat')
+local Marks = require('lockstep.ui.marks')
 local Project = require('lockstep.project')
 local Prompt = require('lockstep.ui.prompt')
 local approval = require('lockstep.ui.approval')
@@ -73,9 +74,25 @@ local function require_session(project)
   end
 end
 
-function subcommands.undo(project)
+function subcommands.undo(project, extent)
   require_session(project)
-  undo.undo(project, {})
+  if extent then
+    Marks.of(project):undo(extent)
+  else
+    undo.undo(project, {})
+  end
+end
+
+function subcommands.keep(project, extent)
+  Marks.of(project):keep(extent or 'hunk')
+end
+
+function subcommands.next(project)
+  Marks.of(project):jump(1)
+end
+
+function subcommands.previous(project)
+  Marks.of(project):jump(-1)
 end
 
 function subcommands.redo(project)
@@ -132,7 +149,9 @@ function M.run(invocation)
   task.run(function()
     local subcommand = subcommands[name == '' and 'chat' or name]
       or task.fail(('There is no "%s". Use one of: %s.'):format(name, table.concat(names, ', ')))
-    subcommand(Project.current(), rest ~= '' and rest or nil, invocation)
+    local project = Project.current()
+    Marks.of(project)
+    subcommand(project, rest ~= '' and rest or nil, invocation)
   end)
 end
 
@@ -154,6 +173,8 @@ function M.complete(lead, line)
     candidates = names
   elseif name == 'mode' then
     candidates = pickers.modes
+  elseif name == 'keep' or name == 'undo' then
+    candidates = { 'hunk', 'file', 'all' }
   elseif name == 'model' then
     candidates = (Project.find() or {}).models or {}
   elseif name == 'ask' or name == 'chat' then

@@ -7,6 +7,7 @@ local M = {}
 ---@field root_markers? string[] What marks a project's root; without one it is the current folder.
 ---@field side? 'left'|'right' Where the chat opens.
 ---@field width? number The chat's width: columns, or below 1 a share of the screen.
+---@field marks? boolean Whether the agent's changes are marked in their buffers.
 ---@field test_patterns? string[] Lua patterns that tell a test run from other commands.
 
 ---@class lockstep.Config: lockstep.Options
@@ -15,6 +16,7 @@ local M = {}
 ---@field root_markers string[]
 ---@field side 'left'|'right'
 ---@field width number
+---@field marks boolean
 ---@field test_patterns string[]
 local defaults = {
   binary = 'lockstep',
@@ -22,10 +24,14 @@ local defaults = {
   root_markers = { '.git', '.hg', '.jj', '.lockstep' },
   side = 'right',
   width = 0.4,
+  marks = true,
   test_patterns = { 'tests?%f[%A]', '%f[%a]r?specs?%f[%A]', '%f[%a]check%f[%A]', '%f[%a]jest' },
 }
 
 M.values = vim.deepcopy(defaults)
+
+--- What a project may set.
+local harmless = { marks = true, side = true, test_patterns = true, width = true }
 
 local project_scripts = { ['.nvim.lua'] = true, ['.nvimrc'] = true, ['.exrc'] = true }
 
@@ -50,7 +56,7 @@ function M.set(options)
       error(('Lockstep has no option "%s". It has: %s.'):format(name, known), 0)
     end
     vim.validate('Lockstep option ' .. name, value, type(defaults[name]))
-    if name ~= 'side' and name ~= 'width' and name ~= 'test_patterns' and called_by_project() then
+    if not harmless[name] and called_by_project() then
       local message = 'Lockstep: ignored "%s", which a project cannot set. Move it to init.lua.'
       vim.notify(message:format(name), vim.log.levels.WARN)
     else

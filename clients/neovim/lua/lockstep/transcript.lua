@@ -32,6 +32,7 @@ local max_live_output = 32 * 1024
 ---@field usage_summary? string The cost so far, and how full the context is.
 ---@field turn_id? string The running turn.
 ---@field turns_ended integer
+---@field changes integer How often files have changed.
 ---@field completed? boolean Whether the last turn ended without a cancel or a fault.
 ---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
@@ -53,6 +54,7 @@ function Transcript.new()
     questions = {},
     usage = { input = 0, output = 0, cached = 0 },
     turns_ended = 0,
+    changes = 0,
     by_command = {},
     files = {},
     calls = {},
@@ -190,6 +192,7 @@ on['question.resolved'] = function(self, data)
 end
 
 on['files.changed'] = function(self, data, turn_id)
+  self.changes = self.changes + 1
   if turn_id and data.origin ~= 'undo' then
     self.changed_turn_id = turn_id
     self.by_command[turn_id] = self.by_command[turn_id] or data.origin ~= 'patch' or nil

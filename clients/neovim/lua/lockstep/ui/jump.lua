@@ -17,11 +17,12 @@ local function place_at_cursor()
   return linked or (name:gsub('[.,]$', '')), tonumber(line or rest:match('^[:(](%d+)'))
 end
 
---- A window that shows the buffer already, else the last used or first one that shows a file.
+--- A window that shows the buffer, else the current, last used or first one that shows a file.
 ---@param buffer integer
 ---@return integer?
 local function window_for(buffer)
-  local candidates = { vim.fn.bufwinid(buffer), vim.fn.win_getid(vim.fn.winnr('#')) }
+  local last_used = vim.fn.win_getid(vim.fn.winnr('#'))
+  local candidates = { vim.fn.bufwinid(buffer), api.nvim_get_current_win(), last_used }
   return vim.iter(vim.list_extend(candidates, api.nvim_tabpage_list_wins(0))):find(function(window)
     return window > 0
       and api.nvim_win_get_config(window).relative == ''
@@ -30,14 +31,9 @@ local function window_for(buffer)
   end)
 end
 
----@param root string Where a relative name starts.
-function M.to_file_at_cursor(root)
-  local name, line = place_at_cursor()
-  local path = vim.startswith(name, '/') and name or vim.fs.joinpath(root, name)
-  if vim.fn.filereadable(path) == 0 and vim.fn.bufloaded(path) == 0 then
-    task.fail(('There is no file "%s" in this project.'):format(text.one_line(name)))
-  end
-  local buffer = vim.fn.bufadd(path)
+---@param buffer integer
+---@param line? integer
+function M.to_buffer(buffer, line)
   local window = window_for(buffer)
   if window then
     api.nvim_set_current_win(window)
@@ -49,6 +45,16 @@ function M.to_file_at_cursor(root)
   if line then
     vim.cmd(('normal! %dGzv'):format(math.max(1, math.min(line, vim.fn.line('$')))))
   end
+end
+
+---@param root string Where a relative name starts.
+function M.to_file_at_cursor(root)
+  local name, line = place_at_cursor()
+  local path = vim.startswith(name, '/') and name or vim.fs.joinpath(root, name)
+  if vim.fn.filereadable(path) == 0 and vim.fn.bufloaded(path) == 0 then
+    task.fail(('There is no file "%s" in this project.'):format(text.one_line(name)))
+  end
+  M.to_buffer(vim.fn.bufadd(path), line)
 end
 
 return M

@@ -61,7 +61,8 @@ end
 ---@async
 ---@param project lockstep.Project
 ---@param selection {turnId?: string, path?: string, hunks?: string[]}
-function M.undo(project, selection)
+---@param always_preview? boolean
+function M.undo(project, selection, always_preview)
   local dry_run = vim.tbl_extend('error', selection, { dryRun = true })
   local preview = project:request('session/undo', dry_run)
   if #preview.files == 0 then
@@ -70,7 +71,8 @@ function M.undo(project, selection)
   -- The turn that was previewed is the one to undo, even if another has finished since.
   selection.turnId = selection.turnId or preview.turnId
   local by_command = project.session.transcript.by_command[selection.turnId]
-  if (by_command or #preview.conflicts > 0) and not confirm(project, preview) then
+  local needs_preview = always_preview or by_command or #preview.conflicts > 0
+  if needs_preview and not confirm(project, preview) then
     return
   end
   report('undo', project:request('session/undo', selection))
