@@ -204,7 +204,9 @@ With a prefix argument EXPLAIN, ask for a reason to give the agent."
                                        (plist-get (lockstep--block-data block) :choices))
                     '(("y" . "allow") ("d" . "deny") ("n" . "deny")))))
     (lockstep--respond block decision
-                       (and (equal decision "deny") (read-string "Tell the agent why (optional): ")))))
+                       (cond ((equal decision "deny") (read-string "Tell the agent why (optional): "))
+                             ((lockstep--block-left-out block)
+                              (read-string "Why leave those hunks out (optional)? "))))))
 
 (provide 'lockstep-approval)
 ;;; lockstep-approval.el ends here

@@ -19,6 +19,10 @@
 (defconst lockstep--largest-marked (* 1024 1024)
   "The most characters in a buffer that is marked.")
 
+(defconst lockstep--most-marked-files 500
+  "How many files a session may change and still be marked.
+Its whole diff is fetched after each change.")
+
 (defvar lockstep--marks-timer nil
   "The timer that brings the marks up to date.")
 
@@ -106,9 +110,11 @@
   "Ask for the diff of each session that has a new one, and mark every buffer."
   (dolist (session (delq nil (mapcar #'lockstep--server-session lockstep--servers)))
     (when (and (lockstep--session-live-p session) (cl-shiftf (lockstep--session-marks-outdated session) nil))
-      (lockstep--request (lockstep--session-server session) :session/diff (lockstep--session-params session)
-                         (lambda (diff) (lockstep--take-marked session diff) (lockstep--update-marks-soon))
-                         #'ignore)))
+      (if (> (hash-table-count (lockstep--session-changed-paths session)) lockstep--most-marked-files)
+          (setf (lockstep--session-marked session) nil)
+        (lockstep--request (lockstep--session-server session) :session/diff (lockstep--session-params session)
+                           (lambda (diff) (lockstep--take-marked session diff) (lockstep--update-marks-soon))
+                           #'ignore))))
   (dolist (buffer (buffer-list))
     (when (buffer-live-p buffer)
       (with-current-buffer buffer (lockstep--mark-buffer)))))

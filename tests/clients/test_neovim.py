@@ -158,7 +158,8 @@ def test_a_question_waits_in_the_chat_until_it_is_answered(start, provider, work
     assert "↳ dark green" in nvim.text("/chat")
 
 
-def test_an_approval_can_take_some_hunks(start, provider, workspace):
+@pytest.mark.parametrize("keys, reason", [("y", None), ("rnot this<CR>", "not this")])
+def test_an_approval_can_take_some_hunks(start, provider, workspace, keys, reason):
     (workspace / "a.txt").write_text(NUMBERS)
     edit_two_places(provider)
     nvim = start("a.txt", settings={"mode": "ask"})
@@ -166,8 +167,9 @@ def test_an_approval_can_take_some_hunks(start, provider, workspace):
     nvim.wait_for_status("needs approval")
     nvim.keys(":Lockstep approve<CR>")
     assert nvim.wait_for_approval().count("[x] a.txt") == 2
-    nvim.keys("/+second<CR>xy")
+    nvim.keys(f"/+second<CR>x{keys}")
     nvim.wait_for_answer("Done.")
+    assert provider.requests[-1].last_result.get("reason") == reason
     assert (workspace / "a.txt").read_text() == NUMBERS.replace("line 28", "late")
 
 

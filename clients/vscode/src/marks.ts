@@ -11,6 +11,8 @@ import type { Session } from "./session.js";
 
 const redrawDelayMs = 150;
 const mostLines = 50_000;
+/** The whole session's diff is fetched after each change. */
+const mostFiles = 500;
 
 export type Extent = "hunk" | "file" | "all";
 
@@ -169,7 +171,13 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
 
   private async refresh(): Promise<void> {
     this.outOfDate = false;
-    const wanted = this.session.id && vscode.workspace.getConfiguration("lockstep").get("marks");
+    const changed = new Set(
+      this.session.events.flatMap(({ type, data }) =>
+        type === "files.changed" ? data.files.map(({ path }) => path) : [],
+      ),
+    );
+    const enabled = vscode.workspace.getConfiguration("lockstep").get("marks");
+    const wanted = enabled && changed.size > 0 && changed.size <= mostFiles;
     const { files } = wanted ? await this.session.request("session/diff", {}) : { files: [] };
     this.files = new Map();
     for (const file of files) {

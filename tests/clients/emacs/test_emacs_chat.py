@@ -235,7 +235,8 @@ def test_a_question_waits_in_the_chat_until_it_is_answered(emacs, provider, work
     assert "dark green?" in emacs.chat()
 
 
-def test_an_approval_offers_a_choice_of_hunks(emacs, two_hunks):
+@pytest.mark.parametrize("keys, reason", [("y", None), ("a y RET no RET", "no")])
+def test_an_approval_offers_a_choice_of_hunks(emacs, provider, two_hunks, keys, reason):
     emacs.keys("C-c l M", ["ask"], "TAB RET")
     emacs.prompt("go")
     emacs.wait_for_question()
@@ -243,8 +244,9 @@ def test_an_approval_offers_a_choice_of_hunks(emacs, two_hunks):
     assert "-line 28\n+second" in emacs.chat()
     emacs.select("lockstep-chat-mode")
     emacs.search("+second")
-    emacs.keys("b RET y")
+    emacs.keys("b RET", keys)
     emacs.finish("Done.")
+    assert provider.requests[-1].last_result.get("reason") == reason
     assert two_hunks.read_text() == FIRST_ONLY
 
 

@@ -33,6 +33,7 @@ local max_live_output = 32 * 1024
 ---@field turn_id? string The running turn.
 ---@field turns_ended integer
 ---@field changes integer How often files have changed.
+---@field changed_paths table<string, true>
 ---@field completed? boolean Whether the last turn ended without a cancel or a fault.
 ---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
@@ -55,6 +56,7 @@ function Transcript.new()
     usage = { input = 0, output = 0, cached = 0 },
     turns_ended = 0,
     changes = 0,
+    changed_paths = {},
     by_command = {},
     files = {},
     calls = {},
@@ -193,6 +195,9 @@ end
 
 on['files.changed'] = function(self, data, turn_id)
   self.changes = self.changes + 1
+  for _, file in ipairs(data.files or {}) do
+    self.changed_paths[file.path] = true
+  end
   if turn_id and data.origin ~= 'undo' then
     self.changed_turn_id = turn_id
     self.by_command[turn_id] = self.by_command[turn_id] or data.origin ~= 'patch' or nil

@@ -73,7 +73,8 @@ local function paint(data, left_out)
   for _, choice in ipairs(data.choices) do
     canvas:line({ (keys[choice.decision] or ' ') .. '  ', 'LockstepKey' }, { choice.label })
   end
-  canvas:line({ 'r  ', 'LockstepKey' }, { 'Deny, and say why' })
+  local partial = next(left_out) and 'Allow the chosen hunks, and say why'
+  canvas:line({ 'r  ', 'LockstepKey' }, { partial or 'Deny, and say why' })
   return canvas, hunk_ids
 end
 
@@ -156,19 +157,20 @@ function M.open(project, block)
       end)
     end
   end
-  map_answer('r', 'deny, and say why', function()
+  map_answer('r', 'say why', function()
+    local hunks = chosen_hunks(data, left_out)
     local reason = task.await(function(done)
       vim.ui.input({ prompt = 'Why? ' }, done)
     end)
     if reason then
-      respond({ decision = 'deny', reason = text.valid(reason) })
+      respond({ decision = hunks and 'allow' or 'deny', hunks = hunks, reason = text.valid(reason) })
     end
   end)
   map_answer('x', 'choose this hunk, or leave it out', function()
     local cursor = api.nvim_win_get_cursor(0)
     local id = hunk_ids[cursor[1]]
     if id then
-      left_out[id] = not left_out[id]
+      left_out[id] = not left_out[id] or nil
       paint(data, left_out):draw(buffer)
       api.nvim_win_set_cursor(0, cursor)
     end

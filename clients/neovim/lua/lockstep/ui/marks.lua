@@ -9,6 +9,8 @@ local undo = require('lockstep.ui.undo')
 local api = vim.api
 
 local max_lines = 50000
+--- The whole session's diff is fetched after each change.
+local max_files = 500
 local method_not_found = -32601
 
 api.nvim_set_hl(0, 'LockstepAddedLine', { link = 'DiffAdd', default = true })
@@ -81,7 +83,9 @@ end
 ---@async
 function Marks:fetch()
   self.fetched = self:state()
-  local changed, files = self.fetched and self.project:request('session/diff').files or {}, {}
+  local count = self.fetched and vim.tbl_count(self.project.session.transcript.changed_paths) or 0
+  local wanted = count > 0 and count <= max_files
+  local changed, files = wanted and self.project:request('session/diff').files or {}, {}
   for _, file in ipairs(changed) do
     file.hunks = vim.tbl_filter(function(hunk)
       return not hunk.kept and not self.kept[hunk.id] and vim.startswith(hunk.diff, '@@')
