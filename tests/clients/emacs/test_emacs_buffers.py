@@ -64,7 +64,7 @@ def test_the_story(emacs, provider, workspace, scratch, newline):
     emacs.wait_for_status("needs approval")
     edited = "😀 héllo 🎉 = 1\nmiddle\n\n\n\nend\none 🙂 two three"
     assert emacs.text() == edited
-    assert emacs.chat().count(f"apply_patch {file.name} stale") == 1
+    assert emacs.chat().count(f"Edit {file.name} stale, not applied") == 1
     assert f"$ cat gr*.txt\n+ write {out}" in emacs.chat()
 
     emacs.keys("C-c l a", ["Allow once"], "RET")
