@@ -146,8 +146,8 @@ class CommandLine {
   }
 
   CLI::App& addReviewCommand(const char* name, const char* description,
-                             int (*run)(const ReviewOptions&)) {
-    CLI::App& command = add(app_, name, description, [this, run] { return run(review_); });
+                             int (*act)(const ReviewOptions&)) {
+    CLI::App& command = add(app_, name, description, [this, act] { return act(review_); });
     addOptional(command, "id", review_.session, "The session's id or its start; else the latest");
     return command;
   }

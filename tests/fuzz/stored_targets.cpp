@@ -87,7 +87,7 @@ void events(std::string_view input) {
     const std::string told = account.tell(event);
     require(printable(told) == told);
     if (const auto compacted = event.as<events::ContextCompacted>())
-      conversation = agent::Conversation(*compacted);
+      conversation = agent::Conversation(*compacted, seq);
     session::derivedMembers(event, journal::Blobs("/nonexistent"), builtIn);
     conversation.apply(event);
     history.add(event);

@@ -54,7 +54,8 @@ def test_credentials_are_denied_and_redacted(example, workspace, state, write_fi
         "notes.txt": f"{FAKE_TOKEN}\npassword = 'correct-horse'\npg://me:battery9@db\n{FAKE_KEY}."})
     server = example("guard_credentials.py")
     assert server.call("read_file", path="tls/server.keystore")["error"]["code"] == "denied"
-    assert server.call("run_command", command="cat <tls/server.keystore")["error"]["code"] == "denied"
+    refused = server.call("run_command", command="cat <tls/server.keystore")
+    assert refused["error"]["code"] == "denied"
     assert server.call("read_file", path="keyboard.c")["content"] == "int key;\n"
 
     hidden = "[redacted]\npassword = '[redacted]'\npg://me:[redacted]@db\n[redacted]."
