@@ -1,6 +1,6 @@
 #include "protocol/lsp_types.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "base/url.hpp"

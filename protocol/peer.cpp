@@ -1,6 +1,6 @@
 #include "protocol/peer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"

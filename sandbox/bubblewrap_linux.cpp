@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/async/sync.hpp"
 #include "base/failure.hpp"

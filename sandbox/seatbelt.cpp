@@ -1,6 +1,6 @@
 #include "sandbox/seatbelt.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -155,6 +155,8 @@ def faults_in_line(name: str, line: str) -> Iterator[str]:
                 yield f"names the host {host}, which is not in HOSTS"
     if top in LAYERS and name.endswith((".cpp", ".hpp")):
         yield from faults_in_cpp(name, re.sub(r"(^|\s)//.*", "", line))
+    if line == "#include <fmt/core.h>":
+        yield "fmt 12 has no fmt::format in core.h; include <fmt/format.h>"
     if top == ".github":
         for action in ACTION.findall(line):
             if not re.search(r"@[0-9a-f]{40}$", action) and not action.startswith("./"):

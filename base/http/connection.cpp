@@ -1,6 +1,6 @@
 #include "base/http/connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <algorithm>

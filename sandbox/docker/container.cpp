@@ -1,6 +1,6 @@
 #include "sandbox/docker/container.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <csignal>

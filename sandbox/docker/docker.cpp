@@ -1,6 +1,6 @@
 #include "sandbox/docker/docker.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

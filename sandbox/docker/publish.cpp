@@ -1,6 +1,6 @@
 #include "sandbox/docker/publish.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include "base/async/scope.hpp"

@@ -1,6 +1,6 @@
 #include "sandbox/network/egress_proxy.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <algorithm>

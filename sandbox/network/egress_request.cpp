@@ -1,6 +1,6 @@
 #include "sandbox/network/egress_request.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/base64.hpp"
 #include "base/failure.hpp"

@@ -1,6 +1,6 @@
 #include "sandbox/network/upstream.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

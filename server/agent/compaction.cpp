@@ -1,6 +1,6 @@
 #include "server/agent/compaction.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/agent/conversation.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <limits>

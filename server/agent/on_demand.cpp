@@ -1,6 +1,6 @@
 #include "server/agent/on_demand.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,6 @@
 #include "server/agent/pipeline.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

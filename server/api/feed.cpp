@@ -1,6 +1,6 @@
 #include "server/api/feed.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"

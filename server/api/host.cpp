@@ -1,6 +1,6 @@
 #include "server/api/host.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "server/api/feed.hpp"
 #include "server/api/methods.hpp"

@@ -1,6 +1,6 @@
 #include "server/audit/account.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 #include <vector>

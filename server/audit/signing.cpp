@@ -1,7 +1,7 @@
 #include "server/audit/signing.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/evp.h>
 #include <openssl/pem.h>
 #include <sys/file.h>

@@ -1,6 +1,6 @@
 #include "server/call/result_text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "server/cli/context.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "server/config/load.hpp"

@@ -1,6 +1,6 @@
 #include "server/cli/doctor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

@@ -1,6 +1,6 @@
 #include "server/cli/exec.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <csignal>

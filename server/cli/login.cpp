@@ -1,6 +1,6 @@
 #include "server/cli/login.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <termios.h>
 #include <unistd.h>
 

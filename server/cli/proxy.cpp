@@ -1,6 +1,6 @@
 #include "server/cli/proxy.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <cstdio>

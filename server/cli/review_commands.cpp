@@ -1,6 +1,6 @@
 #include "server/cli/review_commands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstdio>

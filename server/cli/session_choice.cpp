@@ -1,6 +1,6 @@
 #include "server/cli/session_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"

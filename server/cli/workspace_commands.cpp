@@ -1,6 +1,6 @@
 #include "server/cli/workspace_commands.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "base/digest.hpp"

@@ -1,6 +1,6 @@
 #include "server/commands/backend_choice.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

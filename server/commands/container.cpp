@@ -1,6 +1,6 @@
 #include "server/commands/container.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "sandbox/docker/docker.hpp"

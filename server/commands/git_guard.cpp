@@ -1,6 +1,6 @@
 #include "server/commands/git_guard.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "server/commands/jobs.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/commands/network_grant.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <algorithm>

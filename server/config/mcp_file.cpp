@@ -1,6 +1,6 @@
 #include "server/config/mcp_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

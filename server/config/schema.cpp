@@ -1,6 +1,6 @@
 #include "server/config/schema.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"

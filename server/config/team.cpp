@@ -1,6 +1,6 @@
 #include "server/config/team.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/edits/write_plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "workspace/documents/translation.hpp"

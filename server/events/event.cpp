@@ -1,6 +1,6 @@
 #include "server/events/event.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <ctime>
 

@@ -1,6 +1,6 @@
 #include "server/events/large_string.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace lockstep::events {
 

@@ -1,6 +1,6 @@
 #include "server/events/logged_change.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "server/events/permissions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "server/events/codec.hpp"

@@ -1,6 +1,6 @@
 #include "server/extensions/foreign_tool.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "server/extensions/program.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

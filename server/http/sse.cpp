@@ -1,6 +1,6 @@
 #include "server/http/sse.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

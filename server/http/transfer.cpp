@@ -1,6 +1,6 @@
 #include "server/http/transfer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 #include <new>

@@ -1,6 +1,6 @@
 #include "server/index/tracked_secrets.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

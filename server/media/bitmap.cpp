@@ -1,6 +1,6 @@
 #include "server/media/bitmap.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_write.h>
 #include <webp/decode.h>

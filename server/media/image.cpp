@@ -1,6 +1,6 @@
 #include "server/media/image.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <sstream>
 

@@ -1,6 +1,6 @@
 #include "server/media/markdown.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <gumbo.h>
 
 #include <cstdlib>

@@ -1,6 +1,6 @@
 #include "server/model/concessions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

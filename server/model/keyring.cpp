@@ -1,6 +1,6 @@
 #include "server/model/keyring.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>

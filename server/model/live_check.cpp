@@ -1,6 +1,6 @@
 #include "server/model/live_check.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/digest.hpp"
 #include "base/text.hpp"

@@ -1,6 +1,6 @@
 #include "server/model/proxy_request.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 #include "base/url.hpp"

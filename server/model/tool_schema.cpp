@@ -1,6 +1,6 @@
 #include "server/model/tool_schema.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

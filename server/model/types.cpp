@@ -1,6 +1,6 @@
 #include "server/model/types.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

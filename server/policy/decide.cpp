@@ -1,6 +1,6 @@
 #include "server/policy/decide.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

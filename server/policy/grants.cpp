@@ -1,6 +1,6 @@
 #include "server/policy/grants.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/policy/team.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "server/config/team.hpp"

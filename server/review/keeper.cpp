@@ -1,7 +1,7 @@
 #include "server/review/keeper.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

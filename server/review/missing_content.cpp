@@ -1,6 +1,6 @@
 #include "server/review/missing_content.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

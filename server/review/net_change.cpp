@@ -1,6 +1,6 @@
 #include "server/review/net_change.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <span>

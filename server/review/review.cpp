@@ -1,6 +1,6 @@
 #include "server/review/review.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <utility>
 

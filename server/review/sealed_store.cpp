@@ -1,6 +1,6 @@
 #include "server/review/sealed_store.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <openssl/evp.h>
 
 #include <array>

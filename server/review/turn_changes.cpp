@@ -1,6 +1,6 @@
 #include "server/review/turn_changes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

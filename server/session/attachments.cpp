@@ -1,6 +1,6 @@
 #include "server/session/attachments.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"

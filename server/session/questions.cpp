@@ -1,6 +1,6 @@
 #include "server/session/questions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/session/sessions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/async/scope.hpp"
 #include "base/text.hpp"

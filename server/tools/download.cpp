@@ -1,6 +1,6 @@
 #include "server/tools/download.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <algorithm>

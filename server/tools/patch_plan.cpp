@@ -1,6 +1,6 @@
 #include "server/tools/patch_plan.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/tools/place.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "server/commands/jobs.hpp"
 #include "server/view/view.hpp"

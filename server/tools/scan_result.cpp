@@ -1,6 +1,6 @@
 #include "server/tools/scan_result.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 // What Lockstep has stored, or is handed as an export. The targets supply each hash, since the
 // fuzzer could never guess one.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/mman.h>
 
 #include "base/digest.hpp"

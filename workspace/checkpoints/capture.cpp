@@ -1,6 +1,6 @@
 #include "workspace/checkpoints/capture.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/failure.hpp"
 

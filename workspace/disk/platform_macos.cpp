@@ -1,5 +1,5 @@
 #include <copyfile.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stdio.h>
 
 #include "base/failure.hpp"

@@ -1,6 +1,6 @@
 #include "workspace/documents/documents.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "base/failure.hpp"

@@ -1,6 +1,6 @@
 #include "workspace/documents/text.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

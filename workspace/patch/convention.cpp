@@ -1,6 +1,6 @@
 #include "workspace/patch/convention.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <system_error>
 

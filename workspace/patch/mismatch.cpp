@@ -1,6 +1,6 @@
 #include "workspace/patch/mismatch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bitset>

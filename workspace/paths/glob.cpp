@@ -1,6 +1,6 @@
 #include "workspace/paths/glob.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <optional>

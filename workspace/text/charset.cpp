@@ -1,6 +1,6 @@
 #include "workspace/text/charset.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <iconv.h>
 
 #include <algorithm>

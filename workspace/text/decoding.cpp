@@ -1,6 +1,6 @@
 #include "workspace/text/decoding.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,6 +1,6 @@
 #include "server/extensions/connection/connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "server/extensions/foreign_text.hpp"
 

@@ -1,6 +1,6 @@
 #include "server/extensions/connection/process_connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "server/extensions/hooks/extension_api.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

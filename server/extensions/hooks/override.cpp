@@ -1,6 +1,6 @@
 #include "server/extensions/hooks/override.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <set>
 

@@ -1,6 +1,6 @@
 #include "server/extensions/library/library.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>

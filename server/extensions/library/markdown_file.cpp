@@ -1,6 +1,6 @@
 #include "server/extensions/library/markdown_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <vector>

@@ -1,6 +1,6 @@
 #include "server/extensions/library/skill_tool.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"

@@ -1,6 +1,6 @@
 #include "server/extensions/mcp/http_connection.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

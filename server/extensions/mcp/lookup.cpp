@@ -1,6 +1,6 @@
 #include "server/extensions/mcp/lookup.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 

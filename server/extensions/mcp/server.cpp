@@ -1,6 +1,6 @@
 #include "server/extensions/mcp/server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

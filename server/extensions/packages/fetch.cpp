@@ -1,6 +1,6 @@
 #include "server/extensions/packages/fetch.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <charconv>
 

@@ -1,6 +1,6 @@
 #include "server/extensions/packages/source.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

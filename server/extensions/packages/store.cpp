@@ -1,7 +1,7 @@
 #include "server/extensions/packages/store.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "server/front/acp/client_editor.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/async/sync.hpp"
 #include "base/failure.hpp"

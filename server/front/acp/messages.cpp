@@ -1,6 +1,6 @@
 #include "server/front/acp/messages.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 

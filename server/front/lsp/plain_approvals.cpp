@@ -1,6 +1,6 @@
 #include "server/front/lsp/plain_approvals.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/async/loop.hpp"
 #include "server/api/host.hpp"

@@ -1,6 +1,6 @@
 #include "server/front/lsp/plain_client.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/scope_exit.hpp"
 #include "protocol/lsp_types.hpp"

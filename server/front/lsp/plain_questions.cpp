@@ -1,6 +1,6 @@
 #include "server/front/lsp/plain_questions.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

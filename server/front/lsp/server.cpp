@@ -1,6 +1,6 @@
 #include "server/front/lsp/server.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <csignal>

@@ -1,7 +1,7 @@
 #include "server/front/terminal/asker.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <termios.h>
 #include <unistd.h>
 

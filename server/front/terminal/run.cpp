@@ -1,6 +1,6 @@
 #include "server/front/terminal/run.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <csignal>
 

@@ -1,6 +1,6 @@
 #include "server/front/terminal/terminal.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "base/text.hpp"

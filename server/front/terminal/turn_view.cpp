@@ -1,6 +1,6 @@
 #include "server/front/terminal/turn_view.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 #include "server/events/approvals.hpp"

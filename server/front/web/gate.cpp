@@ -1,6 +1,6 @@
 #include "server/front/web/gate.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,7 +1,7 @@
 #include "server/front/web/http_server.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include "base/failure.hpp"

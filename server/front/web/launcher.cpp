@@ -1,6 +1,6 @@
 #include "server/front/web/launcher.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/async/scope.hpp"
 #include "base/digest.hpp"

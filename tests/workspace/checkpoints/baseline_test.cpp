@@ -1,7 +1,7 @@
 #include "workspace/checkpoints/baseline.hpp"
 
 #include <doctest/doctest.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <filesystem>
 #include <map>

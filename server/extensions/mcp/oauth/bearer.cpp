@@ -1,6 +1,6 @@
 #include "server/extensions/mcp/oauth/bearer.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "server/secrets/redactor.hpp"
 

@@ -1,6 +1,6 @@
 #include "server/extensions/mcp/oauth/sign_in.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/socket.h>
 
 #include <algorithm>

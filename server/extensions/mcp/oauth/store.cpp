@@ -1,7 +1,7 @@
 #include "server/extensions/mcp/oauth/store.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 
 #include "base/async/loop.hpp"

@@ -1,6 +1,6 @@
 #include "server/extensions/mcp/oauth/wire.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cctype>
