@@ -19,7 +19,7 @@ from .agents import CODEX_RELAY, run_codex, run_lockstep
 from .relay import Relay
 from .task import Checkout, Unusable, load_tasks
 
-COLUMNS = ("steps", "tokens_in", "tokens_out", "cost", "approvals")
+COLUMNS = ("steps", "tokens_in", "tokens_out", "cost", "approvals", "bad_patches")
 RELAY_NOTE = ("Answered through the relay, not by a provider's API. Tokens are estimates: "
               "a quarter of the bytes.")
 

@@ -34,6 +34,8 @@ class Effort:
     #: In US dollars.
     cost: float | None
     approvals: int
+    #: Patches that were refused, each of which costs a step.
+    bad_patches: int | None
     #: Why it did not finish, if it did not.
     error: str | None
 
@@ -61,10 +63,13 @@ def run_lockstep(program: Path, model: str | None, prompt: str, folder: Path,
 
     usage = data("model.usage")
     priced = bool(usage) and all("cost" in one for one in usage)
+    patches = {call["callId"] for call in data("tool.requested") if call["name"] == "apply_patch"}
+    refused = sum(call["callId"] in patches and not call["result"]["ok"]
+                  for call in data("tool.finished"))
     return Effort(len(data("model.message")), sum(one["input"] for one in usage),
                   sum(one["output"] for one in usage),
                   sum(one["cost"] for one in usage) if priced else None,
-                  len(data("approval.requested")), error)
+                  len(data("approval.requested")), refused, error)
 
 
 def run_codex(program: Path, model: str | None, prompt: str, folder: Path,
@@ -75,4 +80,4 @@ def run_codex(program: Path, model: str | None, prompt: str, folder: Path,
     events, error = run_logged(command, prompt, folder, env, log)
     usage = [event["usage"] for event in events if event["type"] == "turn.completed"]
     return Effort(None, sum(one["input_tokens"] for one in usage),
-                  sum(one["output_tokens"] for one in usage), None, 0, error)
+                  sum(one["output_tokens"] for one in usage), None, 0, None, error)

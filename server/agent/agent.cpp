@@ -225,7 +225,8 @@ Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
                                  }};
   const model::Request request{step.model.name,   conversation_.briefing().system,
                                step.prefix.tools, conversation_.messages(),
-                               session_.id(),     session_.effort()};
+                               session_.id(),     session_.effort(),
+                               &requestCache_};
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;
   try {

@@ -10,6 +10,7 @@
 #include "server/agent/pipeline.hpp"
 #include "server/agent/prefix.hpp"
 #include "server/agent/session.hpp"
+#include "server/model/request_cache.hpp"
 
 namespace lockstep::agent {
 
@@ -58,6 +59,7 @@ class Agent {
 
   Session& session_;
   Conversation conversation_;
+  model::RequestCache requestCache_;
   ToolsOnDemand onDemand_;
   int64_t appliedSeq_ = 0;
   /// How many tokens the provider counts for each that is estimated. At least 1.

@@ -207,7 +207,7 @@ Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRe
           contentForModel(tool, call, outcome.result, std::move(outcome.content), folder);
     }
     return events::ToolFinished{call.id, outcome.result, outcome.content,
-                                wordResult(outcome.result)};
+                                wordResult(tool, outcome.result)};
   };
   co_await recordBuilt(session, events::isLarge(outcome.result), Session::Room::reserve, finished);
   co_return outcome;

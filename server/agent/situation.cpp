@@ -16,6 +16,8 @@ namespace lockstep::agent {
 
 namespace {
 
+constexpr size_t mostNamedGrants = 40;
+
 std::string describeRoots(const std::vector<Path>& roots) {
   std::string text = fmt::format("The workspace is {}. Relative paths and commands start there.",
                                  roots.front().string());
@@ -53,6 +55,13 @@ std::string describeBranch(const std::optional<workspace::GitLayout>& git) {
   return fmt::format("{}, on the branch {}.", top, Json(branch).dump());
 }
 
+std::string describePaths(std::string_view verb, const std::vector<Path>& paths) {
+  if (paths.empty()) return {};
+  std::vector<std::string> names(paths.begin(), paths.end());
+  names.resize(std::min(names.size(), mostNamedGrants));
+  return fmt::format(" They may also {} {}.", verb, join(names, ", "));
+}
+
 std::string describeSandbox(const commands::Status& status, const config::Settings& settings) {
   if (!status.available) return "Commands cannot run: there is no working sandbox.";
   if (status.unconfined()) return "The user has turned the sandbox off: commands are unconfined.";
@@ -66,24 +75,33 @@ std::string describeSandbox(const commands::Status& status, const config::Settin
   } else if (!settings.sandbox.network.hosts.empty()) {
     text += fmt::format(" They may connect to {}.", join(settings.sandbox.network.hosts, ", "));
   }
+  text += describePaths("read", settings.sandbox.read);
+  text += describePaths("write", settings.sandbox.write);
   text += report.sharedLoopback ? " They share a private loopback, for local servers."
                                 : " One command cannot reach a server that another started.";
   if (!report.guarantees.buffersVisible) text += " They see saved files only.";
   return text;
 }
 
-std::string describeGrants(std::vector<std::string> grants) {
-  constexpr size_t mostNamed = 40;
+/// `allowed` are the user's answers to approvals.
+std::string describeGrants(const std::vector<std::string>& allowed,
+                           const config::SandboxSettings& settings) {
+  std::vector<std::string> grants = events::Permissions{.git = settings.git}.phrases();
+  for (const std::vector<std::string>* more : {&settings.granted, &allowed}) {
+    for (const std::string& grant : *more) {
+      if (std::ranges::find(grants, grant) == grants.end()) grants.push_back(grant);
+    }
+  }
   // The others only spare the user a question; the model need not ask for them.
   std::erase_if(grants, [](const std::string& grant) {
     const bool forTool = grant.starts_with("use ") && grant.find(' ', 4) == std::string::npos;
     return forTool || grant.starts_with("run ") || grant == "edit files";
   });
   if (grants.empty()) return {};
-  grants.resize(std::min(grants.size(), mostNamed));
+  grants.resize(std::min(grants.size(), mostNamedGrants));
   return fmt::format(
-      "The user has allowed commands to: {}. Each still applies only to a command whose "
-      "`permissions` name it, which then runs without a question.",
+      "The user has allowed commands to: {}. Name these in a command's `permissions` when it "
+      "needs them, and it runs without a question.",
       join(grants, "; "));
 }
 
@@ -106,7 +124,7 @@ Task<Topics> topicsOfTurn(Session& session, std::stop_token stop) {
                    {"date", describeDate()},
                    {"system", describeSystem()},
                    {"sandbox", describeSandbox(sandbox, session.settings())},
-                   {"grants", describeGrants(grants->all())}};
+                   {"grants", describeGrants(grants->all(), session.settings().sandbox)}};
 
   const Path top = git ? git->workTree : root;
   Topics files = co_await standingInstructions(session, top, stop);

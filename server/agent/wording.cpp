@@ -12,26 +12,6 @@ constexpr size_t titleBytes = 160;
 constexpr size_t mostWordedPaths = 200;
 constexpr size_t longestWordedPath = 4096;
 
-std::string counted(size_t count, std::string_view one, std::string_view many) {
-  return fmt::format("{} {}", count, count == 1 ? one : many);
-}
-
-std::string summaryOfSuccess(const Json& result) {
-  if (result.contains("totalLines")) {
-    return counted(events::decode<size_t>(result["totalLines"]), "line", "lines") +
-           (result["dirty"].boolean() ? ", with unsaved changes" : "");
-  }
-  if (result.contains("mimeType") && result.contains("width"))
-    return fmt::format("image, {}×{}", result["width"].integer(), result["height"].integer());
-  if (result.contains("matches"))
-    return counted(result["matches"].items().size(), "match", "matches");
-  if (result.contains("counts")) return counted(result["counts"].items().size(), "file", "files");
-  if (result.contains("files") && !result.contains("content")) {
-    return counted(result["files"].items().size(), "file", "files");
-  }
-  return "done";
-}
-
 }  // namespace
 
 const call::Tool* findTool(const call::Toolset& toolset, std::string_view name) {
@@ -54,7 +34,7 @@ events::CallWording wordCall(const call::Toolset& toolset, const std::string& na
   return wording;
 }
 
-events::ResultWording wordResult(const Json& result) {
+events::ResultWording wordResult(const call::Tool* tool, const Json& result) {
   using events::CallStatus;
   const auto common = events::decode<events::CommonResult>(result);
   if (!common.ok) {
@@ -62,7 +42,7 @@ events::ResultWording wordResult(const Json& result) {
     return {firstLine(error.code + ": " + error.message, 2 * titleBytes),
             error.code == faultName(Fault::stale) ? CallStatus::stale : CallStatus::failed};
   }
-  if (!common.outcome) return {summaryOfSuccess(result), CallStatus::ok};
+  if (!common.outcome) return {tool != nullptr ? tool->summarise(result) : "done", CallStatus::ok};
   if (*common.outcome == "exited") {
     return {fmt::format("exit {}", common.exitCode),
             common.exitCode == 0 ? CallStatus::ok : CallStatus::failed};

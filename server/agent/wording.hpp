@@ -12,7 +12,7 @@ const call::Tool* findTool(const call::Toolset& toolset, std::string_view name);
 events::CallWording wordCall(const call::Toolset& toolset, const std::string& name,
                              const Json& arguments, const secrets::Redactor& redactor);
 
-/// It goes by the result's members, since an extension may have changed them. Redact them first.
-events::ResultWording wordResult(const Json& result);
+/// Redact the result first. `tool` may be null.
+events::ResultWording wordResult(const call::Tool* tool, const Json& result);
 
 }  // namespace lockstep::agent

@@ -105,6 +105,9 @@ class Tool {
   /// Words a result or a failure for the model, once it has been redacted and filtered. The
   /// arguments may be invalid, and this may run on the pool.
   virtual void present(const Json& /*arguments*/, ResultText& /*text*/) const {}
+  /// A few words for the user on a result that is `ok`, such as "3 matches". It has been redacted
+  /// and filtered, so any member may be missing. This may run on the pool.
+  virtual std::string summarise(const Json& /*result*/) const { return "done"; }
   /// Whether another program runs it. That gets all the arguments, and shapes the result.
   virtual bool isForeign() const { return false; }
 };

@@ -21,6 +21,8 @@ struct ContentPart {
   int width = 0;
   int height = 0;
 
+  bool operator==(const ContentPart&) const = default;
+
   /// Whether the value is an encoded image, whose `data` the log keeps beside it.
   static bool isImage(const Json& value) {
     return value["type"].text() == "image" && value.contains("width") && value["data"].isString();

@@ -14,17 +14,17 @@ Json anthropicImage(const events::ContentPart& image) {
           {"source", {{"type", "base64"}, {"media_type", image.mimeType}, {"data", image.data}}}};
 }
 
-class AnthropicHistory {
+class AnthropicHistory final : public History {
  public:
   explicit AnthropicHistory(const Target& target) : replay_(target) {}
 
-  void operator()(const UserMessage& message) {
+  void operator()(const UserMessage& message) override {
     for (const auto& image : message.images) blocksOf("user").push_back(anthropicImage(image));
     if (!isBlank(message.text))
       blocksOf("user").push_back({{"type", "text"}, {"text", message.text}});
   }
 
-  void operator()(const AssistantMessage& message) {
+  void operator()(const AssistantMessage& message) override {
     const Json& own = replay_.ownData(message);
     Json::Array blocks;
     auto call = message.toolCalls.begin();
@@ -47,7 +47,7 @@ class AnthropicHistory {
     for (Json& block : blocks) blocksOf("assistant").push_back(std::move(block));
   }
 
-  void operator()(const ToolResult& result) {
+  void operator()(const ToolResult& result) override {
     Json block{{"type", "tool_result"},
                {"tool_use_id", replay_.resultId(result)},
                {"content", result.content}};
@@ -61,23 +61,24 @@ class AnthropicHistory {
 
   /// Marks the end of this request and of the one before: the API looks back only so many blocks
   /// from a mark, and one step with many calls can add more.
-  Json take() {
+  Json::Array items() const override {
+    Json::Array marked = items_;
     int marks = 2;
-    for (auto message = messages_.rbegin(); message != messages_.rend() && marks > 0; ++message) {
+    for (auto message = marked.rbegin(); message != marked.rend() && marks > 0; ++message) {
       if ((*message)["role"].text() != "user") continue;
       markCacheEnd(message->edit("content").editItems().back());
       --marks;
     }
-    return std::move(messages_);
+    return marked;
   }
 
  private:
   /// Of the last message if it has this role, and otherwise of a new one.
   Json::Array& blocksOf(std::string_view role) {
-    if (messages_.empty() || messages_.back()["role"].text() != role) {
-      messages_.push_back({{"role", role}});
+    if (items_.empty() || items_.back()["role"].text() != role) {
+      items_.push_back({{"role", role}});
     }
-    return messages_.back().edit("content").editItems();
+    return items_.back().edit("content").editItems();
   }
 
   Json encodeCall(const ToolCall& call, bool own) {
@@ -88,12 +89,15 @@ class AnthropicHistory {
   }
 
   Replay replay_;
-  Json::Array messages_;
 };
 
 }  // namespace
 
-Json encodeAnthropic(const Target& target, const Request& request) {
+std::unique_ptr<History> anthropicHistory(const Target& target) {
+  return std::make_unique<AnthropicHistory>(target);
+}
+
+Json encodeAnthropic(const Target& target, const Request& request, Json::Array items) {
   Json body{{"model", target.model}, {"stream", true}, {"max_tokens", target.replyTokens()}};
   for (const ToolDefinition& tool : request.tools) {
     body.edit("tools").push({{"name", tool.name},
@@ -106,9 +110,7 @@ Json encodeAnthropic(const Target& target, const Request& request) {
     markCacheEnd(system);
     body.edit("system").push(std::move(system));
   }
-  AnthropicHistory history(target);
-  for (const Message& message : request.messages) std::visit(history, message);
-  body.set("messages", history.take());
+  body.set("messages", std::move(items));
   return body;
 }
 

@@ -7,21 +7,24 @@ namespace {
 
 Json chatTextPart(const std::string& text) { return {{"type", "text"}, {"text", text}}; }
 
-class ChatHistory {
+class ChatHistory final : public History {
  public:
-  explicit ChatHistory(const Target& target) : dialect_(target.provider.dialect), replay_(target) {}
-
-  void addSystem(const std::string& text) {
-    if (!isBlank(text)) messages_.push_back({{"role", "system"}, {"content", text}});
+  ChatHistory(const Target& target, const std::string& system)
+      : dialect_(target.provider.dialect),
+        marksForCache_(dialect_ == Dialect::openrouter && target.model.starts_with("anthropic/")),
+        replay_(target) {
+    if (isBlank(system)) return;
+    items_.push_back({{"role", "system"}, {"content", system}});
+    markForCache(items_.back());
   }
 
-  void operator()(const UserMessage& message) {
-    addResultImages();
-    if (!isBlank(message.text)) addUser(message.text, message.images);
+  void operator()(const UserMessage& message) override {
+    endResults();
+    if (!isBlank(message.text)) addUser(items_, message.text, message.images);
   }
 
-  void operator()(const AssistantMessage& message) {
-    addResultImages();
+  void operator()(const AssistantMessage& message) override {
+    endResults();
     if (isBlank(message.text) && message.toolCalls.empty()) return;
     const Json& own = replay_.ownData(message);
     Json item{{"role", "assistant"},
@@ -30,44 +33,51 @@ class ChatHistory {
     for (size_t index = 0; index < message.toolCalls.size(); ++index) {
       item.edit("tool_calls").push(encodeCall(message.toolCalls[index], own, index));
     }
-    messages_.push_back(std::move(item));
+    items_.push_back(std::move(item));
   }
 
-  void operator()(const ToolResult& result) {
-    messages_.push_back({{"role", "tool"},
-                         {"tool_call_id", replay_.resultId(result)},
-                         {"content", result.content}});
+  void operator()(const ToolResult& result) override {
+    items_.push_back({{"role", "tool"},
+                      {"tool_call_id", replay_.resultId(result)},
+                      {"content", result.content}});
     resultImages_.insert(resultImages_.end(), result.images.begin(), result.images.end());
   }
 
+  Json::Array items() const override {
+    Json::Array ended = items_;
+    addResultImages(ended);
+    if (!ended.empty()) markForCache(ended.back());
+    return ended;
+  }
+
+ private:
   /// A tool's message cannot hold images, so they follow the last of a step's results.
-  void addResultImages() {
+  void addResultImages(Json::Array& list) const {
     if (!resultImages_.empty())
-      addUser("The images of those results, in order:", std::exchange(resultImages_, {}));
+      addUser(list, "The images of those results, in order:", resultImages_);
+  }
+
+  void endResults() {
+    addResultImages(items_);
+    resultImages_.clear();
   }
 
   /// Claude caches only up to a mark, also behind OpenRouter.
-  void markForCache() {
-    if (messages_.empty()) return;
-    for (Json* message : {&messages_.front(), &messages_.back()}) {
-      Json& content = message->edit("content");
-      if (content.text().empty()) continue;
-      Json part = chatTextPart(content.text());
-      part.set("cache_control", {{"type", "ephemeral"}});
-      content.push(std::move(part));
-    }
+  void markForCache(Json& message) const {
+    Json& content = message.edit("content");
+    if (!marksForCache_ || content.text().empty()) return;
+    Json part = chatTextPart(content.text());
+    part.set("cache_control", {{"type", "ephemeral"}});
+    content.push(std::move(part));
   }
 
-  Json take() { return std::move(messages_); }
-
- private:
-  void addUser(const std::string& text, const Images& images) {
-    if (lastRole() == "tool" && dialect_ == Dialect::mistral) {
-      messages_.push_back({{"role", "assistant"}, {"content", "Noted."}});
+  void addUser(Json::Array& list, const std::string& text, const Images& images) const {
+    if (lastRole(list) == "tool" && dialect_ == Dialect::mistral) {
+      list.push_back({{"role", "assistant"}, {"content", "Noted."}});
     }
     // Many local models' templates insist that roles alternate.
-    if (lastRole() != "user") messages_.push_back({{"role", "user"}});
-    Json& content = messages_.back().edit("content");
+    if (lastRole(list) != "user") list.push_back({{"role", "user"}});
+    Json& content = list.back().edit("content");
     if (images.empty() && !content.isArray()) {
       content.editText().append(content.text().empty() ? "" : "\n\n").append(text);
       return;
@@ -78,8 +88,8 @@ class ChatHistory {
       content.push({{"type", "image_url"}, {"image_url", {{"url", dataUrlOf(image)}}}});
   }
 
-  std::string_view lastRole() const {
-    return messages_.empty() ? std::string_view() : messages_.back()["role"].text();
+  static std::string_view lastRole(const Json::Array& list) {
+    return list.empty() ? std::string_view() : list.back()["role"].text();
   }
 
   /// Reasoning goes back the way it came: servers reject each other's fields.
@@ -116,14 +126,18 @@ class ChatHistory {
   }
 
   Dialect dialect_;
+  bool marksForCache_;
   Replay replay_;
-  Json::Array messages_;
   Images resultImages_;
 };
 
 }  // namespace
 
-Json encodeChat(const Target& target, const Request& request) {
+std::unique_ptr<History> chatHistory(const Target& target, const std::string& system) {
+  return std::make_unique<ChatHistory>(target, system);
+}
+
+Json encodeChat(const Target& target, const Request& request, Json::Array items) {
   const Provider& provider = target.provider;
   const bool openai = provider.dialect == Dialect::openai;
   Json body{{"model", target.model}, {"stream", true}};
@@ -137,14 +151,7 @@ Json encodeChat(const Target& target, const Request& request) {
     body.edit("tools").push({{"type", "function"}, {"function", std::move(function)}});
   }
 
-  ChatHistory history(target);
-  history.addSystem(request.system);
-  for (const Message& message : request.messages) std::visit(history, message);
-  history.addResultImages();
-  if (provider.dialect == Dialect::openrouter && target.model.starts_with("anthropic/")) {
-    history.markForCache();
-  }
-  body.set("messages", history.take());
+  body.set("messages", std::move(items));
   return body;
 }
 

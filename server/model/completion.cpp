@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "base/digest.hpp"
-#include "server/model/encoder.hpp"
 #include "server/model/exchange.hpp"
+#include "server/model/request_cache.hpp"
 #include "server/model/written_call.hpp"
 
 namespace lockstep::model {
@@ -91,12 +91,12 @@ Task<Reply> complete(Gateway& gateway, const secrets::Redactor& redactor, const 
                      const Request& request, Concessions& concessions, const Observer& observer,
                      std::stop_token stop) {
   constexpr int mostRemedies = 8;
+  RequestCache ownCache;
+  RequestCache& cache = request.cache != nullptr ? *request.cache : ownCache;
   const auto encode = [&](const Concessions& leftOut) {
-    Json encoded = encodeRequest(target, request, leftOut);
     // Not all of a request comes from the log, which is redacted already. A value that was
     // learned later must not change what the provider has seen.
-    redactor.keysOnly().redact(encoded);
-    return encoded.dump();
+    return cache.encode(target, request, leftOut, redactor.keysOnly());
   };
   co_await gateway.fetchKey(target.provider, stop);
   Concessions made = concessions;

@@ -1,6 +1,7 @@
 #include "server/model/encoder.hpp"
 
 #include <algorithm>
+#include <iterator>
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
@@ -20,17 +21,44 @@ bool isAlphanumeric(char symbol) {
 
 bool isNameSymbol(char symbol) { return isAlphanumeric(symbol) || symbol == '_' || symbol == '-'; }
 
-Json encodeInApi(const Target& target, const Request& request) {
+Json encodeInApi(const Target& target, const Request& request, Json::Array items) {
   switch (target.provider.api) {
-    case Api::responses: return encodeResponses(target, request);
-    case Api::anthropic: return encodeAnthropic(target, request);
+    case Api::responses: return encodeResponses(target, request, std::move(items));
+    case Api::anthropic: return encodeAnthropic(target, request, std::move(items));
     case Api::chat: break;
   }
-  return encodeChat(target, request);
+  return encodeChat(target, request, std::move(items));
 }
 
-/// The messages without the signatures that the provider has refused, now or earlier. Nothing if
-/// it has refused none.
+Target withLowerOutputLimit(Target target) {
+  // Anthropic's API needs a limit, and every model that it serves takes this one.
+  constexpr int64_t safeLimit = 8192;
+  if (target.configured.maxOutputTokens) return target;
+  target.facts.maxOutputTokens.reset();
+  if (target.provider.api == Api::anthropic) target.facts.maxOutputTokens = safeLimit;
+  return target;
+}
+
+}  // namespace
+
+std::unique_ptr<History> History::of(const Target& target, const std::string& system) {
+  switch (target.provider.api) {
+    case Api::responses: return responsesHistory(target);
+    case Api::anthropic: return anthropicHistory(target);
+    case Api::chat: break;
+  }
+  return chatHistory(target, system);
+}
+
+Json::Array History::takeSettled() {
+  // The last may be joined by another, and the user's last two are marked for the provider's cache.
+  constexpr std::ptrdiff_t unsettled = 4;
+  const auto end = items_.end() - std::min(unsettled, std::ssize(items_));
+  Json::Array settled(std::make_move_iterator(items_.begin()), std::make_move_iterator(end));
+  items_.erase(items_.begin(), end);
+  return settled;
+}
+
 std::optional<std::vector<Message>> withoutRefusedSignatures(std::span<const Message> messages,
                                                              const Target& target, bool all) {
   const Replay replay(target);
@@ -47,18 +75,17 @@ std::optional<std::vector<Message>> withoutRefusedSignatures(std::span<const Mes
   return kept;
 }
 
-Target withLowerOutputLimit(Target target) {
-  // Anthropic's API needs a limit, and every model that it serves takes this one.
-  constexpr int64_t safeLimit = 8192;
-  if (target.configured.maxOutputTokens) return target;
-  target.facts.maxOutputTokens.reset();
-  if (target.provider.api == Api::anthropic) target.facts.maxOutputTokens = safeLimit;
-  return target;
+Json encodeRequest(const Target& target, const Request& request, const Concessions& concessions) {
+  const auto kept = withoutRefusedSignatures(request.messages, target, concessions.signatures);
+  const std::unique_ptr<History> history = History::of(target, request.system);
+  for (const Message& message : kept ? std::span(*kept) : request.messages) {
+    std::visit(*history, message);
+  }
+  return encodeRequest(target, request, concessions, history->items());
 }
 
-}  // namespace
-
-Json encodeRequest(const Target& target, const Request& request, const Concessions& concessions) {
+Json encodeRequest(const Target& target, const Request& request, const Concessions& concessions,
+                   Json::Array items) {
   std::vector<ToolDefinition> tools;
   tools.reserve(request.tools.size());
   for (const ToolDefinition& tool : request.tools) {
@@ -67,10 +94,9 @@ Json encodeRequest(const Target& target, const Request& request, const Concessio
   }
   Request fitted = request;
   fitted.tools = tools;
-  const auto messages = withoutRefusedSignatures(request.messages, target, concessions.signatures);
-  if (messages) fitted.messages = *messages;
 
-  Json body = encodeInApi(concessions.outputLimit ? withLowerOutputLimit(target) : target, fitted);
+  Json body = encodeInApi(concessions.outputLimit ? withLowerOutputLimit(target) : target, fitted,
+                          std::move(items));
   if (!concessions.effort) addEffort(body, target, request.effort);
   if (concessions.reasoningSummary && body.contains("reasoning"))
     body.edit("reasoning").erase("summary");
@@ -90,19 +116,19 @@ Json encodeRequest(const Target& target, const Request& request, const Concessio
 
 bool isBlank(std::string_view text) { return trim(text).empty(); }
 
-Replay::Replay(const Target& target) : provider_(&target.provider), model_(target.name()) {}
+Replay::Replay(const Target& target)
+    : api_(target.provider.api), dialect_(target.provider.dialect), model_(target.name()) {}
 
 const Json& Replay::ownData(const AssistantMessage& message) const {
   static const Json nothing;
   const Json& data = message.providerData;
-  return data["api"].text() == apiName(provider_->api) && data["model"].text() == model_ ? data
-                                                                                         : nothing;
+  return data["api"].text() == apiName(api_) && data["model"].text() == model_ ? data : nothing;
 }
 
 bool Replay::accepts(const std::string& id) const {
   constexpr size_t longestId = 40;
   if (taken_.contains(id)) return false;
-  if (provider_->dialect == Dialect::mistral) {
+  if (dialect_ == Dialect::mistral) {
     return id.size() == standInIdLength && std::all_of(id.begin(), id.end(), isAlphanumeric);
   }
   return !id.empty() && id.size() <= longestId && std::all_of(id.begin(), id.end(), isNameSymbol);
@@ -110,7 +136,7 @@ bool Replay::accepts(const std::string& id) const {
 
 const std::string& Replay::callId(const ToolCall& call, bool own) {
   // A server takes back its own ids, and may have tied a signature to them.
-  const bool mustStay = own && (provider_->api != Api::anthropic || !taken_.contains(call.id));
+  const bool mustStay = own && (api_ != Api::anthropic || !taken_.contains(call.id));
   std::string id = call.id;
   while (!mustStay && !accepts(id)) {
     id = Sha256().add(id).add(std::to_string(taken_.size())).finish().substr(0, standInIdLength);

@@ -14,21 +14,21 @@ Json responsesContent(const std::string& text, const Images& images) {
   return parts;
 }
 
-class ResponsesHistory {
+class ResponsesHistory final : public History {
  public:
   explicit ResponsesHistory(const Target& target) : replay_(target) {}
 
-  void operator()(const UserMessage& message) {
+  void operator()(const UserMessage& message) override {
     if (isBlank(message.text)) return;
     Json item{{"type", "message"}, {"role", "user"}};
     item.set("content", responsesContent(message.text, message.images));
-    input_.push_back(std::move(item));
+    items_.push_back(std::move(item));
   }
 
-  void operator()(const AssistantMessage& message) {
+  void operator()(const AssistantMessage& message) override {
     const Json& own = replay_.ownData(message);
     const Json::Array& layout = own["items"].items();
-    const size_t start = input_.size();
+    const size_t start = items_.size();
     const auto isMessage = [](const Json& entry) { return entry["type"].text() == "message"; };
     if (std::none_of(layout.begin(), layout.end(), isMessage)) addText(message.text, {});
 
@@ -36,7 +36,7 @@ class ResponsesHistory {
     followsReasoning_ = false;
     for (const Json& entry : layout) {
       if (entry["type"].text() == "reasoning") {
-        input_.push_back(entry);
+        items_.push_back(entry);
         followsReasoning_ = true;
       } else if (isMessage(entry)) {
         addText(entry.contains("text") ? entry["text"].text() : message.text, entry);
@@ -46,18 +46,16 @@ class ResponsesHistory {
     }
     while (call != message.toolCalls.end()) addCall(*call++, {}, !own.isNull());
     // The API rejects reasoning that nothing follows, as when a reply was cut off in it.
-    while (input_.size() > start && input_.back()["type"].text() == "reasoning") input_.pop_back();
+    while (items_.size() > start && items_.back()["type"].text() == "reasoning") items_.pop_back();
   }
 
-  void operator()(const ToolResult& result) {
-    input_.push_back(
+  void operator()(const ToolResult& result) override {
+    items_.push_back(
         {{"type", "function_call_output"},
          {"call_id", replay_.resultId(result)},
          {"output", result.images.empty() ? Json(result.content)
                                           : responsesContent(result.content, result.images)}});
   }
-
-  Json take() { return std::move(input_); }
 
  private:
   void addText(const std::string& text, const Json& entry) {
@@ -80,17 +78,20 @@ class ResponsesHistory {
   /// The API pairs reasoning with what follows it by their ids, and rejects either one alone.
   void add(Json item, const Json& entry) {
     if (followsReasoning_ && entry["id"].isString()) item.set("id", entry["id"]);
-    input_.push_back(std::move(item));
+    items_.push_back(std::move(item));
   }
 
   Replay replay_;
-  Json::Array input_;
   bool followsReasoning_ = false;
 };
 
 }  // namespace
 
-Json encodeResponses(const Target& target, const Request& request) {
+std::unique_ptr<History> responsesHistory(const Target& target) {
+  return std::make_unique<ResponsesHistory>(target);
+}
+
+Json encodeResponses(const Target& target, const Request& request, Json::Array items) {
   Json body{{"model", target.model}, {"stream", true}, {"store", false}};
   body.edit("include").push("reasoning.encrypted_content");
   body.setIfPresent("max_output_tokens", target.outputLimit());
@@ -104,9 +105,7 @@ Json encodeResponses(const Target& target, const Request& request) {
                              {"strict", false}});
   }
   if (!isBlank(request.system)) body.set("instructions", request.system);
-  ResponsesHistory history(target);
-  for (const Message& message : request.messages) std::visit(history, message);
-  body.set("input", history.take());
+  body.set("input", std::move(items));
   return body;
 }
 

@@ -36,6 +36,8 @@ using Images = std::vector<events::ContentPart>;
 struct UserMessage {
   std::string text;
   Images images;
+
+  bool operator==(const UserMessage&) const = default;
 };
 
 struct AssistantMessage {
@@ -57,6 +59,8 @@ struct ToolResult {
   std::string content;
   bool isError = false;
   Images images;
+
+  bool operator==(const ToolResult&) const = default;
 };
 
 /// Each call of an assistant message has one result, and they come right after it in any order.
@@ -68,6 +72,8 @@ struct ToolDefinition {
   std::string description;
   Json inputSchema;
 };
+
+class RequestCache;
 
 /// Providers cache by prefix, so keep `tools` and `system` the same from step to step, and only
 /// append to `messages`. What the spans refer to is read once, before the first wait.
@@ -81,6 +87,8 @@ struct Request {
   std::string cacheKey;
   /// Without one, a model that is known to reason is asked to.
   std::optional<config::Effort> effort;
+  /// Only saves time. It must outlive the request.
+  RequestCache* cache = nullptr;
 };
 
 struct Usage {

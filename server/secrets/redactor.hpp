@@ -39,6 +39,9 @@ class Redactor {
   /// How many bytes at the start of the text can be redacted without seeing what follows them.
   size_t settledLength(std::string_view text) const;
 
+  /// True of a copy, until either learns more.
+  bool operator==(const Redactor&) const = default;
+
  private:
   class Table;
 

@@ -123,6 +123,14 @@ class DiffReader {
   std::vector<ChangedFile> files_;
 };
 
+/// `tool.finished` does not name its tool, so this goes by the members that each gave then.
+const call::Tool* toolOfOldResult(const Json& result, const call::Toolset& builtIn) {
+  if (result.contains("totalLines")) return agent::findTool(builtIn, "read_file");
+  if (result.contains("matches")) return agent::findTool(builtIn, "search");
+  if (!result.contains("files") || result.contains("content")) return nullptr;
+  return agent::findTool(builtIn, result.contains("diff") ? "apply_patch" : "list_files");
+}
+
 }  // namespace
 
 events::TurnChanges changesInDiff(std::string_view diff) {
@@ -148,7 +156,7 @@ Json derivedMembers(const events::Event& event, const journal::Blobs& blobs,
         agent::wordCall(builtIn, call->name, call->arguments, secrets::Redactor()));
   }
   if (const auto call = whole.as<events::ToolFinished>())
-    return events::encode(agent::wordResult(call->result));
+    return events::encode(agent::wordResult(toolOfOldResult(call->result, builtIn), call->result));
   Json members =
       events::encode(changesInDiff(events::decode<events::TurnChanges>(whole.data).diff));
   members.erase("diff");

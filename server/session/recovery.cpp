@@ -71,7 +71,7 @@ void closeOpenCalls(Recorder& session, Fault fault) {
                         : "The call was interrupted, and may have done all, part or none of its "
                           "work. It was not run again: check its effects before you repeat it."));
     const Content shown = {{.text = call::ResultText(result).finish()}};
-    session.recordClosing(ToolFinished{callId, result, shown, agent::wordResult(result)});
+    session.recordClosing(ToolFinished{callId, result, shown, agent::wordResult(nullptr, result)});
   }
 }
 

@@ -7,8 +7,8 @@
 #include "server/edits/excerpt.hpp"
 #include "server/tools/diagnostics.hpp"
 #include "server/tools/patch_cautions.hpp"
-#include "server/tools/patch_specs.hpp"
 #include "server/tools/patch_plan.hpp"
+#include "server/tools/patch_specs.hpp"
 #include "server/tools/presenting.hpp"
 #include "server/view/view.hpp"
 
@@ -231,13 +231,8 @@ class Patch final : public call::Action {
     if (declined_.isNull()) return failure;
     Json details = failure.details();
     for (const auto& [key, value] : declined_.members()) details.set(key, value);
-    const std::string& reason = declined_["reason"].text();
-    std::string message =
-        fmt::format("{} The user also declined these hunks{}, so leave them out:", failure.what(),
-                    reason.empty() ? "" : " (\"" + reason + "\")");
-    for (const Json& hunk : declined_["declined"].items()) {
-      message += fmt::format("\n{}\n{}", hunk["path"].text(), hunk["diff"].text());
-    }
+    const std::string message =
+        fmt::format("{} The user also declined some hunks, so leave those out.", failure.what());
     return {failure.fault(), message, std::move(details)};
   }
 
@@ -342,6 +337,10 @@ class ApplyPatch final : public call::Tool {
 
   void present(const Json& /*arguments*/, call::ResultText& text) const override {
     presentPatch(text);
+  }
+
+  std::string summarise(const Json& result) const override {
+    return counted(result["files"], "file", "files");
   }
 
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {

@@ -6,6 +6,7 @@
 #include "server/media/converter.hpp"
 #include "server/media/image.hpp"
 #include "server/tools/download.hpp"
+#include "server/tools/presenting.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::tools {
@@ -134,6 +135,10 @@ class FetchUrl final : public call::Tool {
 
   events::CallWording describe(const Json& arguments) const override {
     return {events::CallKind::read, "Fetch " + arguments["url"].text()};
+  }
+
+  std::string summarise(const Json& result) const override {
+    return summariseImage(result).value_or(counted(result["totalBytes"], "byte", "bytes"));
   }
 
   Task<bool> canWork(const call::SessionContext& /*session*/, view::View& view) const override {

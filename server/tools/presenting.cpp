@@ -33,26 +33,18 @@ void addOthers(call::ResultText& text, Json object, std::initializer_list<const 
 
 void presentPatchedFile(const Json& file, call::ResultText& text) {
   const std::string& path = file["path"].text();
-  if (file["digest"].isNull()) {
-    text.add(fmt::format("{}: {}", path, text.failed() ? "does not exist" : "deleted"));
-  } else {
-    text.add(fmt::format("{}: {}digest {}", path, text.failed() ? "" : "ok, ",
-                         shortDigest(file["digest"])));
+  const bool exists = !file["digest"].isNull();
+  if (!text.failed()) {
+    text.add(fmt::format("{}: {}", path, exists ? "ok" : "deleted"));
+  } else if (!exists) {
+    text.add(path + ": does not exist");
   }
   if (file["dirty"].boolean()) text.remark("It is not saved yet.");
-  addDiff(text, "What changed since you saw it:", file["diff"]);
+  addDiff(text, fmt::format("What changed in {} since you saw it:", path), file["diff"]);
   addDiff(text, "Your patch was merged with these changes:", file["mergedWith"]);
   addDiff(text, "The file also differs from your patch by this:", file["extraDiff"]);
   addOthers(text, file,
             {"path", "digest", "version", "dirty", "diff", "mergedWith", "extraDiff", "state"});
-}
-
-void presentPlaces(const Json& places, std::string_view what, call::ResultText& text) {
-  for (const Json& place : places.items()) {
-    text.remark(fmt::format("{} at line {}:", what, place["line"].integer()));
-    text.add(place["text"].text());
-    addOthers(text, place, {"line", "text"});
-  }
 }
 
 }  // namespace
@@ -62,10 +54,8 @@ void presentPatch(call::ResultText& text) {
   for (const Json& file : files.items()) presentPatchedFile(file, text);
   if (text.take("diff") == "" && !text.failed()) text.remark("The patch changed nothing.");
   text.take("merged");
-  // The message names it.
-  text.take("path");
-  presentPlaces(text.take("nearest"), "Nearest text,", text);
-  presentPlaces(text.take("candidates"), "Candidate", text);
+  // The message gives all of these.
+  for (const char* name : {"path", "nearest", "candidates"}) text.take(name);
 
   const Json declined = text.take("declined");
   for (const Json& hunk : declined.items()) {
@@ -117,6 +107,17 @@ void presentDiagnostics(const Json& diagnostics, call::ResultText& text) {
                          one["range"]["start"]["character"].integer() + 1,
                          severities.at(static_cast<size_t>(severity - 1)), one["message"].text()));
   }
+}
+
+std::string counted(const Json& listOrNumber, std::string_view one, std::string_view many) {
+  if (!listOrNumber.isArray() && !listOrNumber.isInteger()) return "done";
+  const int64_t count = listOrNumber.integer(std::ssize(listOrNumber.items()));
+  return fmt::format("{} {}", count, count == 1 ? one : many);
+}
+
+std::optional<std::string> summariseImage(const Json& result) {
+  if (!result.contains("width")) return std::nullopt;
+  return fmt::format("image, {}×{}", result["width"].integer(), result["height"].integer());
 }
 
 }  // namespace lockstep::tools

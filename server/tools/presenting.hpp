@@ -1,8 +1,11 @@
 #pragma once
 
+#include <optional>
+#include <string>
+
 #include "server/call/result_text.hpp"
 
-/// The text that a model is shown for the results of the larger tools. See `Tool::present`.
+/// The words for the results of the larger tools. See `Tool::present` and `Tool::summarise`.
 namespace lockstep::tools {
 
 /// It leaves out the diff, which the model wrote itself.
@@ -11,7 +14,9 @@ void presentCommand(call::ResultText& text);
 /// One line for each, as a compiler gives them.
 void presentDiagnostics(const Json& diagnostics, call::ResultText& text);
 
-/// Enough of a digest for `apply_patch`.
-inline std::string shortDigest(const Json& digest) { return digest.text().substr(0, 12); }
+/// For `Tool::summarise`: such as "1 file". A filter may have removed the list or the number.
+std::string counted(const Json& listOrNumber, std::string_view one, std::string_view many);
+/// Its size, if the result is an image's.
+std::optional<std::string> summariseImage(const Json& result);
 
 }  // namespace lockstep::tools

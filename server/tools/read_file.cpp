@@ -117,11 +117,16 @@ class ReadFile final : public LookingTool<ReadArguments> {
     } else if (!total.isNull() && number == first) {
       text.remark(fmt::format("The file has {} lines.", total.integer()));
     }
-    if (const Json digest = text.take("digest"); !digest.isNull()) {
-      text.remark("digest " + shortDigest(digest));
-    }
     if (text.take("dirty").boolean()) text.remark("It has unsaved changes, which are shown.");
-    for (const char* name : {"source", "version", "truncated", "conflict"}) text.take(name);
+    for (const char* name : {"digest", "source", "version", "truncated", "conflict"}) {
+      text.take(name);
+    }
+  }
+
+  std::string summarise(const Json& result) const override {
+    if (std::optional<std::string> image = summariseImage(result)) return *image;
+    return counted(result["totalLines"], "line", "lines") +
+           (result["dirty"].boolean() ? ", with unsaved changes" : "");
   }
 
   Task<call::Result> look(const call::Call& call, const ReadArguments& arguments,

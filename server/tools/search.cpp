@@ -2,7 +2,9 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
+#include "server/index/path_index.hpp"
 #include "server/tools/looking_tool.hpp"
+#include "server/tools/presenting.hpp"
 #include "server/tools/scan_result.hpp"
 
 namespace lockstep::tools {
@@ -73,11 +75,10 @@ struct ScanArguments {
   }
 };
 
-std::vector<workspace::RootedPath> outermostRoots(const edits::Files& files) {
+std::vector<workspace::RootedPath> wholeWorkspace(const edits::Files& files) {
   std::vector<workspace::RootedPath> starts;
-  for (const Path& root : files.roots().paths()) {
-    std::optional<workspace::RootedPath> start = files.roots().locate(root);
-    if (start && start->relative.empty()) starts.push_back(std::move(*start));
+  for (const Path& root : index::outermostRoots(files.roots())) {
+    if (auto start = files.roots().locate(root)) starts.push_back(std::move(*start));
   }
   if (starts.empty())
     starts.push_back(files.locator.resolve("."));  // Which says that there is no root.
@@ -89,7 +90,7 @@ Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments
   edits::Files& files = call.view.files;
   workspace::ScanScope scope;
   scope.roots = files.roots();
-  scope.starts = path ? std::vector<workspace::RootedPath>(1, *path) : outermostRoots(files);
+  scope.starts = path ? std::vector<workspace::RootedPath>(1, *path) : wholeWorkspace(files);
   if (!arguments.glob.empty()) scope.glob = arguments.glob;
   scope.sensitive = files.locator.sensitive();
   scope.hidden = files.locator.privateFolders();
@@ -128,6 +129,10 @@ class ListFiles final : public LookingTool<ScanArguments> {
   void present(const Json& /*arguments*/, call::ResultText& text) const override {
     presentScan(text, "No files.");
   }
+
+  std::string summarise(const Json& result) const override {
+    return counted(result["files"], "file", "files");
+  }
 };
 
 class Search final : public LookingTool<ScanArguments> {
@@ -153,6 +158,11 @@ class Search final : public LookingTool<ScanArguments> {
 
   void present(const Json& /*arguments*/, call::ResultText& text) const override {
     presentScan(text, "No matches.");
+  }
+
+  std::string summarise(const Json& result) const override {
+    if (result.contains("matches")) return counted(result["matches"], "match", "matches");
+    return counted(result[result.contains("counts") ? "counts" : "files"], "file", "files");
   }
 };
 

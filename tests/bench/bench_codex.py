@@ -1,9 +1,9 @@
 """Lockstep beside Codex, turn about, in a network namespace that has only a loopback."""
 
-import hashlib
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -14,6 +14,10 @@ from measure import Bench, memory_mib, timed
 from rivals import CodexAgent, LockstepAgent, Model, text_reply
 
 ROUNDS = 21
+REPOSITORY = Path(__file__).resolve().parents[2]
+RELAY = "scripts/evaluation/relay.py"
+SLOWER_POLL = (f"*** Begin Patch\n*** Update File: {RELAY}\n@@\n-POLL_SECONDS = 0.05\n"
+               "+POLL_SECONDS = 0.1\n*** End Patch\n")
 
 
 def round_trip(agent, reply):
@@ -42,8 +46,7 @@ def edit(agent):
     file = agent.root / "count.txt"
     old = int(file.read_text())
     patch = f"*** Begin Patch\n*** Update File: count.txt\n@@\n-{old}\n+{old + 1}\n*** End Patch\n"
-    digests = {"count.txt": hashlib.sha256(file.read_bytes()).hexdigest()}
-    elapsed, result = round_trip(agent, agent.patch_reply(patch, digests))
+    elapsed, result = round_trip(agent, agent.patch_reply(patch))
     assert int(file.read_text()) == old + 1, result
     return elapsed
 
@@ -52,6 +55,31 @@ def stream(agent):
     agent.model.replies.put(text_reply(["a "] * 20_000))
     agent.turn()
     return (time.perf_counter() - agent.model.requests.pop()[0]) * 1000
+
+
+def bytes_of_a_fix(agent):
+    """KiB in all the requests of a new session that searches, reads, edits and checks."""
+    shutil.copytree(REPOSITORY / "scripts/evaluation", agent.root / "scripts/evaluation",
+                    ignore=shutil.ignore_patterns("__pycache__"))
+    steps = [(agent.command_reply("ls scripts/evaluation"), "tasks.json"),
+             (agent.search_reply("POLL_SECONDS"), "time.sleep"),
+             (agent.read_reply(RELAY, 1, 120), "def open_request"),
+             (agent.search_reply("Relay"), "class Relay"),
+             (agent.read_reply("scripts/evaluation/__main__.py", 40, 60), "def relayed"),
+             (agent.patch_reply(SLOWER_POLL), "relay.py"),
+             (agent.command_reply(f"grep -n '^POLL' {RELAY}"), "= 0.1")]
+    agent.start()
+    agent.open_session()
+    for reply in [*(reply for reply, _ in steps), text_reply(["Done"])]:
+        agent.model.replies.put(reply)
+    agent.turn()
+    agent.close()
+    bodies = [body for _, body in agent.model.requests]
+    agent.model.requests.clear()
+    for (_, sign), body in zip(steps, bodies[1:], strict=True):
+        result = str(json.loads(body)["input"][-1]["output"])
+        assert sign in result, result
+    return sum(map(len, bodies)) / 1024
 
 
 def tree_memory(pid):
@@ -102,6 +130,7 @@ def run_isolated(bench, codex):
     compare(agents, "20,000 deltas", "ms", 10, stream, 5)
     for agent in agents:
         agent.close()
+    compare(agents, "sent for a fix of 8 steps", "KiB", 2, bytes_of_a_fix, 1)
     report_syncs(bench, agents[0])
 
 

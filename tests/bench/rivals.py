@@ -122,12 +122,12 @@ class LockstepAgent(Agent):
         header = self.process.stdout.readline() + self.process.stdout.readline()
         return header and self.process.stdout.read(int(header.split()[1]))
 
-    def start(self):
+    def start(self, **settings):
         self.spawn("serve")
         self.request("initialize", {
             "rootUri": self.root.as_uri(),
             "capabilities": {"experimental": {"lockstep": {"version": 1}}},
-            "initializationOptions": {"model": "bench/gpt-5.5", "providers": {
+            "initializationOptions": {**settings, "model": "bench/gpt-5.5", "providers": {
                 "bench": {"api": "openai-responses", "baseUrl": self.model.url}}}})
 
     def open_session(self):
@@ -139,15 +139,23 @@ class LockstepAgent(Agent):
         ending = self.until(b'"type":"turn.finished"')["params"]["event"]["data"]
         assert ending["reason"] == "completed", ending
 
-    command_succeeded = '"exitCode":0'
+    command_succeeded = "[exit 0"
 
     @staticmethod
-    def command_reply():
-        return call_reply("run_command", {"command": "true"})
+    def command_reply(command="true"):
+        return call_reply("run_command", {"command": command})
 
     @staticmethod
-    def patch_reply(patch, digests):
-        return call_reply("apply_patch", {"patch": patch, "digests": digests})
+    def search_reply(pattern):
+        return call_reply("search", {"pattern": pattern})
+
+    @staticmethod
+    def read_reply(path, first, lines):
+        return call_reply("read_file", {"path": path, "offset": first, "limit": lines})
+
+    @staticmethod
+    def patch_reply(patch):
+        return call_reply("apply_patch", {"patch": patch})
 
 
 class CodexAgent(Agent):
@@ -182,10 +190,16 @@ class CodexAgent(Agent):
     command_succeeded = "exited with code 0"
 
     @staticmethod
-    def command_reply():
-        return call_reply("exec_command", {"cmd": "true", "login": False})
+    def command_reply(command="true"):
+        return call_reply("exec_command", {"cmd": command, "login": False})
+
+    def search_reply(self, pattern):
+        return self.command_reply(f"rg -n {pattern} .")
+
+    def read_reply(self, path, first, lines):
+        return self.command_reply(f"sed -n {first},{first + lines - 1}p {path}")
 
     @staticmethod
-    def patch_reply(patch, _digests):
+    def patch_reply(patch):
         return stream_of({"type": "custom_tool_call", "call_id": f"call_{next(ids)}",
                           "name": "apply_patch", "input": patch})

@@ -49,6 +49,17 @@ def test_the_model_knows_where_and_when_it_is(serve, provider, workspace, git):
     assert any(f"Today is {day}." in request.system for day in days)
     for fact in ("topic/parser", platform.system(), platform.machine(), "bubblewrap"):
         assert fact in request.system
+
+
+@pytest.mark.parametrize("api, model", [("openai-responses", "gpt-5.5"), ("anthropic", "claude"),
+                                        ("openai-chat", "qwen3")])
+def test_the_system_prompt_and_all_tools_stay_under_12_kb(serve, api, model):
+    with ScriptedProvider(default="Done.", api=api) as provider:
+        answers = {"experimental": {"lockstep": {"version": 1, "questions": True}}}
+        server = serve({**provider.settings(), "model": f"scripted/{model}"}, capabilities=answers)
+        server.prompt("Go.")
+    [request] = provider.requests
+    assert set(request.tools) == {tool["name"] for tool in server.request("tool/list")["tools"]}
     assert request.size < 12_000
 
 
@@ -113,6 +124,27 @@ def test_a_new_session_knows_its_standing_grants(serve, provider, workspace):
     server.approve = "allowAlways"
     assert server.call("run_command", command="true", permissions={"read": [".env"]})["ok"]
     assert f"read {workspace}/.env" in first_request(serve, provider).system
+
+
+def test_the_model_knows_what_the_settings_grant(serve, provider, scratch):
+    for name in ("sdk", "out"):
+        (scratch / name).mkdir()
+    provider.default = "Done."
+    serve(provider.settings()).prompt("Go.")
+    sandbox = {"git": True, "read": [str(scratch / "sdk")], "write": [str(scratch / "out")]}
+    serve({**provider.settings(), "sandbox": sandbox}).prompt("Go.")
+    plain, granted = (request.system for request in provider.requests)
+    for fact in ("commands to: write the git directory", f"read {scratch}/sdk",
+                 f"write {scratch}/out"):
+        assert fact in granted and fact not in plain
+
+
+def test_the_model_knows_what_a_run_was_allowed(cli, configure, provider):
+    provider.default = "Done."
+    configure(provider.settings())
+    done = cli("run", "--allow", "git", "--allow", "publish=4321", "Go.")
+    assert done.returncode == 0, done.stderr
+    assert "write the git directory; publish port 4321." in provider.requests[0].system
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + CASES))

@@ -50,11 +50,10 @@ def test_a_file_comes_as_numbered_lines(told, workspace):
         Call("read_file", {"path": "a.txt"}),
         Call("read_file", {"path": "a.txt", "offset": 2, "limit": 2}),
         Call("read_file", {"path": "a.txt", "offset": 9}), Call("read_file", {"path": "empty"}))
-    end = f"[digest {digest(text)[:12]}]"
-    assert whole == f'1\tsay "hi\\n"\n2\t\n3\t\té\n4\tlast\n{end}'
-    assert page == f"2\t\n3\t\té\n[The file has 4 lines. Go on with offset 4.]\n{end}"
+    assert whole == '1\tsay "hi\\n"\n2\t\n3\t\té\n4\tlast\n'
+    assert page == "2\t\n3\t\té\n[The file has 4 lines. Go on with offset 4.]"
     assert "has 4 lines" in past and "past the end" in past
-    assert empty.startswith("[The file is empty.]")
+    assert empty == "[The file is empty.]"
 
 
 def test_matches_are_grouped_by_file(told, workspace):
@@ -154,9 +153,10 @@ def test_a_patch_is_not_echoed_and_its_faults_are_text(told, workspace):
         patch(before, edits=[{"old": "try:", "new": "x"}]),
         patch(before, edits=[{"old": '  "once"\ntry:\n', "new": "x"}]),
         patch(before, edits=[{"old": "two", "new": "three"}]))
-    assert twice.startswith("Error (ambiguous): ") and twice.count("[Candidate at line") == 2
-    assert missing.startswith("Error (no_match): ") and '\n  "one"\n' in missing
-    assert applied == f"a.txt: ok, digest {digest(after)[:12]}"
+    assert twice.startswith("Error (ambiguous): ") and twice.endswith("\n4:   two")
+    assert re.findall(r"\n(\d)> try:", twice) == ["1", "3"]
+    assert missing.startswith("Error (no_match): ") and missing.count('\n  "one"\n') == 1
+    assert applied == "a.txt: ok"
 
     (workspace / "a.txt").write_text(after + 'typed "this"\n')
     [stale] = told(patch(after, edits=[{"old": "three", "new": "four"}]))
@@ -175,6 +175,32 @@ def test_the_model_hears_what_was_declined_and_why(serve, provider, workspace):
     text = provider.requests[-1].last_text
     assert "declined" in text and "\n+bottom\n" in text and "+top" not in text
     assert text.endswith("[The user said: not there]")
+
+
+def test_hunks_that_were_declined_are_told_once_if_the_rest_is_stale(serve, provider, workspace):
+    before = "".join(f"{number}.\n" for number in range(20))
+    (workspace / "a.txt").write_text(before)
+    provider.add(patch(before, content=f"top\n{before[3:]}bottom\n"), "Done.")
+    server = serve({**provider.settings(), "mode": "ask"})
+
+    def approve(asked):
+        (workspace / "a.txt").write_text(f"mine\n{before[3:]}")
+        return {"decision": "allow", "hunks": [asked["hunks"][0]["id"]], "reason": "not there"}
+
+    server.approve = approve
+    server.prompt("Go.")
+    text = provider.requests[-1].last_text
+    assert text.startswith("Error (stale)")
+    assert [text.count(part) for part in ("+mine", "+bottom", "not there")] == [1, 1, 1]
+
+
+def test_the_model_is_shown_no_digest_to_quote(told, workspace):
+    (workspace / "a.txt").write_text("one\n")
+    (workspace / "b.bin").write_bytes(b"\0\1")
+    texts = told(Call("read_file", {"path": "a.txt"}), Call("read_file", {"path": "b.bin"}),
+                 patch("one\n", content="two\n"), patch("one\n", content="three\n"))
+    assert "Error (stale)" in texts[-1] and "What changed in a.txt" in texts[-1]
+    assert not re.search("digest|[0-9a-f]{12}", "".join(texts))
 
 
 def test_errors_are_text_and_unknown_arguments_are_named(told, server, workspace):

@@ -64,10 +64,12 @@ def test_a_judge_must_fail_before_its_fix(command, scratch, env):
 def test_a_configured_model_is_judged_by_the_fixs_tests(command, scratch, env, provider, configure):
     configure(provider.settings())
     provider.add(Call(**MEND), "Done.",
-                 Call("run_command", {"command": "true", "permissions": {"git": True}}), "Gave up.")
+                 Call("run_command", {"command": "true", "permissions": {"git": True}}),
+                 Call("apply_patch", {"files": [{"path": "answer", "content": "2"}]}), "Gave up.")
     done = run([*command, "--out", scratch / "out"], env)
     assert done.returncode == 0 and " 1/2" in done.stdout, done.stderr
-    assert outcomes(scratch, "solved", "steps", "approvals") == [(True, 2, 0), (False, 2, 1)]
+    assert outcomes(scratch, "solved", "steps", "approvals", "bad_patches") == [
+        (True, 2, 0, 0), (False, 3, 1, 1)]
     assert "Start" in provider.requests[1].text and "Secret" not in provider.requests[1].text
 
 

@@ -44,6 +44,8 @@ class OverridingTool final : public call::Tool {
     builtIn_->present(arguments, text);
   }
 
+  std::string summarise(const Json& result) const override { return builtIn_->summarise(result); }
+
   events::CallWording describe(const Json& arguments) const override {
     return builtIn_->describe(arguments);
   }

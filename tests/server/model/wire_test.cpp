@@ -4,6 +4,7 @@
 #include "server/model/encoder.hpp"
 #include "server/model/models.hpp"
 #include "server/model/proxy_request.hpp"
+#include "server/model/request_cache.hpp"
 #include "tests/support/scratch.hpp"
 
 namespace lockstep::model {
@@ -108,6 +109,42 @@ TEST_CASE("presets: a known host keeps its dialect under another name") {
         R"("max_completion_tokens":9,"prompt_cache_key":"k","messages":[]})");
   CHECK(encodeRequest(Target::find(settings, "ollama/m"), {.cacheKey = "k"}).dump() ==
         R"({"model":"m","stream":true,"max_tokens":9,"messages":[],"seed":1})");
+}
+
+TEST_CASE("a request is the same with a cache, however the last one went") {
+  const Images image = {{events::ContentType::image, "a.png", "image/png", "AAAA", 1, 1}};
+  std::vector<Message> all;
+  for (int step = 0; step < 4; ++step) {
+    all.insert(all.end(), {UserMessage{"Use later-known-key."}, UserMessage{"Look.", image},
+                           AssistantMessage{.text = "Two.", .toolCalls = {{"a", "x"}, {"b", "x"}}},
+                           ToolResult{"a", "ok", false, image}, ToolResult{"b", "no", true},
+                           AssistantMessage{.toolCalls = {{"c", "x"}}}, ToolResult{"c", "ok"}});
+  }
+  RequestCache cache;
+  for (const char* name : {"openai/m", "anthropic/m", "mistral/m", "openrouter/anthropic/m"}) {
+    const Target target = preset(name);
+    secrets::Redactor redactor;
+    std::vector<Message> messages;
+    Request request{.system = "Be brief."};
+    const auto compare = [&] {
+      request.messages = messages;
+      Json whole = encodeRequest(target, request);
+      redactor.redact(whole);
+      CHECK(cache.encode(target, request, {}, redactor) == whole.dump());
+    };
+    for (const Message& message : all) {
+      messages.push_back(message);
+      compare();
+    }
+    redactor.add("later-known-key");
+    compare();
+    messages[1] = UserMessage{"Look."};
+    compare();
+    request.system = "Be long.";
+    compare();
+    messages.resize(3);
+    compare();
+  }
 }
 
 TEST_CASE("chat: calls are told apart without an index, or with the same one") {
