@@ -73,6 +73,13 @@ void History::addChanges(const events::FilesChanged& changed, const std::string&
   }
   own.isUndo = changed.origin == events::Origin::undo;
   appendTo(own, changes);
+  for (const LoggedChange& change : changes) {
+    if (own.isUndo) {
+      writtenByUndo_.insert(change.path);
+    } else {
+      writtenByUndo_.erase(change.path);
+    }
+  }
 }
 
 void History::addUndo(const events::ReviewUndone& undo) {
@@ -83,20 +90,35 @@ void History::addUndo(const events::ReviewUndone& undo) {
     target.undoneBefore = true;
   }
   // A step that needed no write is in no `files.changed`, yet the change is gone all the same.
-  const std::set<std::string> written(undo.files.begin(), undo.files.end());
+  std::set<std::string> paths;
   for (const LoggedChange& step : entry.steps) {
-    if (!written.contains(step.path)) appendTo(entry.uncertain ? wholeUncertain : whole, {step});
+    paths.insert(step.path);
+    if (!writtenByUndo_.contains(step.path)) {
+      appendTo(entry.uncertain ? wholeUncertain : whole, {step});
+    }
   }
+  for (const std::string& path : paths) writtenByUndo_.erase(path);
+  if (entry.steps.empty()) return;
   if (undo.action == events::Direction::undo) {
-    if (!entry.steps.empty()) undone.push_back(std::move(entry));
-  } else if (!undone.empty()) {
-    // What met a conflict can be tried again.
-    std::set<std::string> redone;
-    for (const LoggedChange& step : entry.steps) redone.insert(step.path);
-    std::erase_if(undone.back().steps,
-                  [&](const LoggedChange& step) { return redone.contains(step.path); });
-    if (undone.back().steps.empty()) undone.pop_back();
+    undone.push_back(std::move(entry));
+  } else {
+    markRedone(paths);
   }
+}
+
+/// What the redo left out, or met a conflict in, can still be redone.
+void History::markRedone(const std::set<std::string>& paths) {
+  const auto isRedone = [&](const LoggedChange& step) { return paths.contains(step.path); };
+  const auto source = std::find_if(undone.rbegin(), undone.rend(), [&](const Undone& undo) {
+    std::set<std::string_view> found;
+    for (const LoggedChange& step : undo.steps) {
+      if (isRedone(step)) found.insert(step.path);
+    }
+    return found.size() == paths.size();
+  });
+  if (source == undone.rend()) return;
+  std::erase_if(source->steps, isRedone);
+  if (source->steps.empty()) undone.erase(std::next(source).base());
 }
 
 History::Track& History::track(const std::string& turnId, bool uncertain) {

@@ -60,9 +60,12 @@ struct History {
   void addFolders(const events::FoldersCreated& created);
   void addFolders(const events::FoldersRemoved& removed);
   void addUndo(const events::ReviewUndone& undo);
+  void markRedone(const std::set<std::string>& paths);
 
   std::set<std::string> turns_;
   std::string lastTurn_;
+  /// Written by an undo that has not logged its `review.undone`. After a crash, the next one does.
+  std::set<std::string> writtenByUndo_;
 };
 
 }  // namespace lockstep::review

@@ -65,7 +65,7 @@ KeepParams KeepParams::decode(const JsonReader& params) {
 }
 
 RedoParams RedoParams::decode(const JsonReader& params) {
-  return {params["dryRun"].booleanOr(false)};
+  return {params["path"].optionalText(), params["dryRun"].booleanOr(false)};
 }
 
 Json UndoResult::toJson() const {

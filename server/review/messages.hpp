@@ -70,6 +70,7 @@ struct KeepParams {
 };
 
 struct RedoParams {
+  std::optional<std::string> path;
   bool dryRun = false;
 
   static RedoParams decode(const JsonReader& params);

@@ -50,6 +50,9 @@ void NoticedChanges::hear(const sandbox::FileNotice& notice) {
     hearMove(notice);
   } else if (notice.kind == Kind::makeFolder || notice.kind == Kind::removeFolder) {
     if (scopeOf(path, true) >= Keeper::Scope::ignored) touchFolder(path);
+  } else if (notice.kind == Kind::remove && path.ends_with("/.git/HEAD") &&
+             scopeOf(path, false) == Keeper::Scope::exempt) {
+    doomedHeads_.emplace(path, tree::Stamp::of(path));
   } else if (background_ && notice.kind == Kind::write && path.ends_with(".log") &&
              scopeOf(path, false) == Keeper::Scope::ignored) {
     return;  // A server's log would be a change in every turn.
@@ -73,9 +76,9 @@ TouchedFile* NoticedChanges::touchIfCovered(const std::string& path) {
   const bool ignored = scope == Keeper::Scope::ignored;
   if (ignored && ignoredKept_ >= mostIgnoredFiles && keeper_.lookAt(path).stamp) {
     const std::string_view folder = tree::parentPath(path);
-    const auto holdsIt = [&](const std::string& other) { return tree::isAtOrBelow(folder, other); };
-    if (overflowed_.size() < 100 && std::ranges::none_of(overflowed_, holdsIt)) {
-      overflowed_.emplace(folder);
+    const auto holdsIt = [&](const auto& other) { return tree::isAtOrBelow(folder, other.first); };
+    if (unlisted_.size() < 100 && std::ranges::none_of(unlisted_, holdsIt)) {
+      unlisted_.emplace(folder, checkpoints::Loss::tooMany);
     }
     return nullptr;
   }
@@ -285,7 +288,12 @@ TouchedChanges NoticedChanges::take(bool ended) {
   if (touched_.files.empty()) latestNotice_.clear();
   ignoredKept_ = 0;
   keeper_.renewShare();
-  return changesOf(done, std::exchange(overflowed_, {}), keeper_);
+  for (const auto& [head, stamp] : std::exchange(doomedHeads_, {})) {
+    if (stamp && tree::Stamp::of(head) != stamp) {
+      unlisted_.emplace(tree::parentPath(head), checkpoints::Loss::ownRepository);
+    }
+  }
+  return changesOf(done, std::exchange(unlisted_, {}), keeper_);
 }
 
 void NoticedChanges::logged() {

@@ -102,8 +102,9 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   std::set<uint64_t> linkedInodes_;
   std::set<std::string> lastTaken_;
   size_t ignoredKept_ = 0;
-  /// Folders in which it changed ignored files beyond the limit on their number.
-  std::set<std::string> overflowed_;
+  UnlistedFolders unlisted_;
+  /// The `.git/HEAD` of each root whose repository it has set out to delete, as it was.
+  std::map<std::string, std::optional<tree::Stamp>> doomedHeads_;
 };
 
 }  // namespace lockstep::review

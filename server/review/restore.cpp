@@ -103,12 +103,19 @@ bool restoreSealed(const workspace::RootedPath& path, const events::LoggedChange
 }
 
 std::optional<std::string> whyStuck(const workspace::RootedPath& path) {
+  // The folders below the nearest one that exists are made as needed.
+  Path nearest = path.absolute().parent_path();
+  while (nearest != path.root && nearest.has_relative_path() && !tree::Stamp::of(nearest)) {
+    nearest = nearest.parent_path();
+  }
+  const std::optional<tree::Stamp> stamp = tree::Stamp::of(nearest);
+  if (stamp && stamp->kind() != tree::Kind::folder) return "a file has taken its folder's place";
+  if (::access(nearest.c_str(), W_OK | X_OK) != 0) return "its folder is read-only";
+
   Keeper::Look look{tree::Folder::open(path.root, tree::parentPath(path.relative)),
                     std::string(tree::baseName(path.relative))};
-  if (!look.folder) return std::nullopt;
-  look.stamp = look.folder->stamp(look.name);
+  if (look.folder) look.stamp = look.folder->stamp(look.name);
   if (look.isOpenForWriting() == true) return "another process has it open for writing";
-  if (::access(path.absolute().parent_path().c_str(), W_OK) != 0) return "its folder is read-only";
   return std::nullopt;
 }
 

@@ -145,8 +145,8 @@ Task<events::TurnChanges> Review::finishTurn(call::SessionContext& session) {
     co_await parts_->tracker.catchUp(session);
     turn = parts_->tracker.takeTurn(session);
     if (turn.empty() && !store.needsSync()) co_return changes;
-    co_await async::offload([&] {
-      changes = turnChangesOf(turn, store);
+    co_await async::offload([&] { changes = turnChangesOf(turn, store); });
+    co_await async::offload(async::Lane::sync, [&] {
       store.sync();
       store.prune();
       parts_->sealed.finish();
@@ -182,6 +182,8 @@ Task<DiffResult> Review::diff(call::SessionContext& session, DiffParams params) 
 Task<UndoResult> Review::undo(call::SessionContext& session, UndoParams params,
                               std::stop_token stop) {
   if (params.path) params.path = loggedName(parts_->files.roots(), *params.path);
+  // A dry run has no turn of its own to do this, and must mean the same turn as the undo will.
+  if (params.dryRun) co_await parts_->files.writer.logUnlogged(session);
   History history = co_await parts_->history(session);
   const std::set<std::string> createdFolders = std::move(history.createdFolders);
   Selection selection = co_await async::offload(
@@ -194,8 +196,10 @@ Task<UndoResult> Review::undo(call::SessionContext& session, UndoParams params,
 
 Task<UndoResult> Review::redo(call::SessionContext& session, RedoParams params,
                               std::stop_token stop) {
+  if (params.path) params.path = loggedName(parts_->files.roots(), *params.path);
   const History history = co_await parts_->history(session);
-  Selection selection = co_await async::offload([&] { return selectRedo(history, parts_->store); });
+  Selection selection =
+      co_await async::offload([&] { return selectRedo(history, params, parts_->store); });
   Undo redo(parts_->files, parts_->store, parts_->sealed, session, Direction::redo,
             std::move(selection));
   if (params.dryRun) co_return co_await redo.preview(stop);

@@ -30,28 +30,41 @@ std::optional<NetChange> stepFor(const History::Track& track, const std::string&
   return step;
 }
 
-/// Adds the other end of each selected move, and what a file to be removed may be the only copy of.
-void addRelated(Selection& selection, const History::Track& track, checkpoints::Store& store) {
-  std::set<std::string> returning;
-  std::set<std::string> chosen;
-  bool mayHaveRelated = false;
-  for (const NetChange& step : selection.steps) {
-    const LoggedChange sides = step.logged();
-    chosen.insert(step.path);
-    if (!sides.before.exists) returning.insert(step.path);
-    mayHaveRelated = mayHaveRelated || sides.before.exists != sides.after.exists || sides.from;
-  }
-  if (!mayHaveRelated) return;
+using StepsByPath = std::map<std::string, NetChange>;
 
-  std::map<std::string, NetChange> others;
+/// Whether a step creates, deletes or moves its file, and so may need another to go with it.
+bool mayHaveRelated(const Selection& selection) {
+  return std::ranges::any_of(selection.steps, [](const NetChange& step) {
+    const LoggedChange sides = step.logged();
+    return sides.before.exists != sides.after.exists || sides.from;
+  });
+}
+
+StepsByPath stepsLeftOut(const Selection& selection, const History::Track& track,
+                         checkpoints::Store& store) {
+  std::set<std::string_view> chosen;
+  for (const NetChange& step : selection.steps) chosen.insert(step.path);
+  StepsByPath others;
   for (const auto& [path, changes] : track.changes) {
     if (chosen.contains(path)) continue;
-    std::optional<NetChange> step =
-        stepFor(track, path, NetChange::of(changes, store), std::nullopt);
-    if (step && returning.contains(step->from)) {
-      selection.steps.push_back(std::move(*step));
-    } else if (step) {
+    if (auto step = stepFor(track, path, NetChange::of(changes, store), std::nullopt)) {
       others.emplace(path, std::move(*step));
+    }
+  }
+  return others;
+}
+
+/// Adds, from `others`, the other end of each selected move, and what a file to be removed may be
+/// the only copy of.
+void addRelated(Selection& selection, StepsByPath others) {
+  std::set<std::string> returning;
+  for (const NetChange& step : selection.steps) {
+    if (!step.logged().before.exists) returning.insert(step.path);
+  }
+  for (auto next = others.begin(); next != others.end();) {
+    const auto other = next++;
+    if (returning.contains(other->second.from)) {
+      selection.steps.push_back(std::move(others.extract(other).mapped()));
     }
   }
   MissingContent missing(selection.steps);
@@ -69,7 +82,7 @@ void addRelated(Selection& selection, const History::Track& track, checkpoints::
   }
 }
 
-void addFolders(Selection& selection, const History::Track& track, const UndoParams& params) {
+std::set<std::string_view> foldersHolding(const Selection& selection) {
   std::set<std::string_view> holding;
   for (const NetChange& step : selection.steps) {
     for (auto above = tree::parentPath(step.path); !above.empty();
@@ -77,6 +90,11 @@ void addFolders(Selection& selection, const History::Track& track, const UndoPar
       holding.insert(above);
     }
   }
+  return holding;
+}
+
+void addFolders(Selection& selection, const History::Track& track, const UndoParams& params) {
+  const std::set<std::string_view> holding = foldersHolding(selection);
   const auto isMeant = [&](const std::string& folder) {
     return holding.contains(folder) ||
            (!params.hunks && tree::isAtOrBelow(folder, params.path.value_or("")));
@@ -117,7 +135,9 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
     addStep(selection, std::move(*step), store);
   }
   if (selection.steps.empty() || !missing.empty()) return std::nullopt;
-  if (!selection.wholeTurn) addRelated(selection, track, store);
+  if (!selection.wholeTurn && mayHaveRelated(selection)) {
+    addRelated(selection, stepsLeftOut(selection, track, store));
+  }
   addFolders(selection, track, params);
   return selection;
 }
@@ -204,9 +224,16 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
                 "session/diff again.");
 }
 
-Selection selectRedo(const History& history, checkpoints::Store& store) {
-  if (history.undone.empty()) return {};
-  const History::Undone& last = history.undone.back();
+Selection selectRedo(const History& history, const RedoParams& params, checkpoints::Store& store) {
+  const std::string wanted = params.path.value_or("");
+  const auto isMeant = [&](const std::string& path) {
+    return !params.path || tree::isAtOrBelow(path, wanted);
+  };
+  const auto found = std::find_if(history.undone.rbegin(), history.undone.rend(), [&](auto& undo) {
+    return std::ranges::any_of(undo.steps, isMeant, &LoggedChange::path);
+  });
+  if (found == history.undone.rend()) return {};
+  const History::Undone& last = *found;
   ChangesByPath changes;
   std::map<std::string, std::string> movedTo;
   for (auto step = last.steps.rbegin(); step != last.steps.rend(); ++step) {
@@ -214,20 +241,23 @@ Selection selectRedo(const History& history, checkpoints::Store& store) {
     if (step->from) movedTo[step->from.value_or("")] = step->path;
   }
   Selection selection{.turnId = last.turnId, .uncertain = last.uncertain};
+  StepsByPath others;
   for (const auto& [path, ofFile] : changes) {
     std::optional<NetChange> net = NetChange::of(ofFile, store);
     if (!net) continue;
     net->from = movedTo[path];
     net->byCommand = true;
-    addStep(selection, std::move(*net), store);
+    if (isMeant(path)) {
+      addStep(selection, std::move(*net), store);
+    } else {
+      others.emplace(path, std::move(*net));
+    }
   }
+  if (!others.empty()) addRelated(selection, std::move(others));
   if (const History::Track* track = history.find(last.turnId, false)) {
-    const auto isRedone = [&](const std::string& folder) {
-      const auto below = changes.lower_bound(folder + '/');
-      return below != changes.end() && tree::isAtOrBelow(below->first, folder);
-    };
+    const std::set<std::string_view> holding = foldersHolding(selection);
     for (const auto& [folder, mode] : track->removedFolders) {
-      if (isRedone(folder) ||
+      if (holding.contains(folder) ||
           selection.leavingFolders.contains(std::string(tree::parentPath(folder)))) {
         selection.leavingFolders.insert(folder);
       }

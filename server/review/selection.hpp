@@ -26,6 +26,7 @@ struct Selection {
 /// `params.path` must be spelled as the log spells it. Throws `notFound` for a turn or a hunk that
 /// does not exist.
 Selection selectUndo(const History& history, const UndoParams& params, checkpoints::Store& store);
-Selection selectRedo(const History& history, checkpoints::Store& store);
+/// The last undo, or with `params.path`, that part of the last undo that changed it.
+Selection selectRedo(const History& history, const RedoParams& params, checkpoints::Store& store);
 
 }  // namespace lockstep::review

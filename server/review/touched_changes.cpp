@@ -1,6 +1,7 @@
 #include "server/review/touched_changes.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
@@ -98,7 +99,7 @@ void closeAll(Touched& touched, Keeper& keeper) {
   }
 }
 
-TouchedChanges changesOf(const Touched& touched, const std::set<std::string>& overflowed,
+TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted,
                          Keeper& keeper) {
   TouchedChanges changes;
   const std::set<const Stretch*> moved = movedUnkept(touched);
@@ -121,12 +122,12 @@ TouchedChanges changesOf(const Touched& touched, const std::set<std::string>& ov
       }
     }
   }
-  for (const std::string& folder : overflowed) {
+  for (const auto& [folder, loss] : unlisted) {
     batches[{0, false}].push_back(
         {.path = keeper.roots().nameOf(folder) + '/',
          .before = {.exists = true},
          .after = {.exists = tree::Stamp::of(folder).has_value()},
-         .notKept = std::string(checkpoints::explain(checkpoints::Loss::tooMany))});
+         .notKept = std::string(checkpoints::explain(loss))});
   }
   changes.batches.reserve(batches.size());
   for (auto& [order, batch] : batches) changes.batches.push_back({order.second, std::move(batch)});

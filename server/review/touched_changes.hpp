@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -23,8 +22,10 @@ struct TouchedChanges {
 
 /// For a command that has ended: its open stretches lead to what is on disk now.
 void closeAll(Touched& touched, Keeper& keeper);
-/// Open stretches are left out. `overflowed` are folders with changes too many to list.
-TouchedChanges changesOf(const Touched& touched, const std::set<std::string>& overflowed,
-                         Keeper& keeper);
+/// Folders whose changes are not listed file by file, and why.
+using UnlistedFolders = std::map<std::string, checkpoints::Loss>;
+
+/// Open stretches are left out.
+TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted, Keeper& keeper);
 
 }  // namespace lockstep::review

@@ -173,7 +173,7 @@ Task<CommandId> Tracker::begin(call::SessionContext& session, CommandStart start
   if (start.sendsNotices) {
     // A command that can write to git could also destroy what git has.
     noticed = std::make_shared<NoticedChanges>(
-        noticed_, newKeeper(!start.sandbox.permissions.git),
+        noticed_, newKeeper(!start.canWriteGit && !start.sandbox.permissions.git),
         CommandJournal(folder, {start.callId, session.turnId()}), start.background);
   }
   Seen seen;

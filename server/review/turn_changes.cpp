@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
+#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "workspace/text/diff.hpp"
 
@@ -16,10 +18,8 @@ using events::FileStatus;
 
 struct Listed {
   ChangedFile file;
-  LoggedChange change;
-  bool empty = false;
-  /// It is shown as the source of a move.
-  bool movedAway = false;
+  std::string diff;
+  bool onlyRenamed = false;
 };
 
 void countLines(ChangedFile& file, std::string_view diff) {
@@ -38,85 +38,102 @@ void noteModes(ChangedFile& file, uint32_t before, uint32_t after) {
   file.afterMode = fmt::format("{:o}", after);
 }
 
-Listed listingOf(const NetChange& net, std::string_view diff) {
-  Listed listed{.file = {.path = net.path},
-                .change = net.logged(),
-                .empty = net.after && net.after->bytes().empty()};
-  const LoggedChange& change = listed.change;
+Listed listingOf(const NetChange& net) {
+  const LoggedChange change = net.logged();
+  Listed listed{{.path = net.path}, net.view().diff};
   if (!change.before.exists) listed.file.status = FileStatus::added;
   if (!change.after.exists) listed.file.status = FileStatus::deleted;
   noteModes(listed.file, change.before.mode, change.after.mode);
-  countLines(listed.file, diff);
   return listed;
 }
 
-void joinAsMove(Listed& source, Listed& target, checkpoints::Store& store) {
-  const LoggedChange::Side& before = source.change.before;
-  const LoggedChange::Side& after = target.change.after;
-  source.movedAway = true;
-  target.file.status = FileStatus::moved;
-  target.file.from = source.file.path;
-  noteModes(target.file, before.mode, after.mode);
-  if (before.digest == after.digest) {
-    target.file.added = 0;
-    target.file.diffLines.clear();
-  } else if (before.digest && after.digest) {
-    const std::optional<std::string> old = store.get(*before.digest);
-    const std::optional<std::string> now = store.get(*after.digest);
-    countLines(target.file, workspace::diffFile(target.file.path, old, now).text);
+Listed listingOfMove(const NetChange& source, const NetChange& target) {
+  Listed listed{{.path = target.path, .status = FileStatus::moved, .from = source.path}};
+  const LoggedChange::Side before = source.logged().before;
+  const LoggedChange::Side after = target.logged().after;
+  listed.onlyRenamed = before.digest == after.digest && !source.notKept && !target.notKept;
+  noteModes(listed.file, before.mode, after.mode);
+  const auto bytesOf = [&](const std::optional<workspace::Content>& content) {
+    return source.unseen || target.unseen ? "" : workspace::bytesIn(content).value_or("");
+  };
+  listed.diff =
+      workspace::diffMove(source.path, target.path, bytesOf(source.before), bytesOf(target.after));
+  if (listed.file.beforeMode && listed.file.afterMode) {
+    listed.diff.insert(
+        listed.diff.find('\n', listed.diff.find("\nrename to ") + 1) + 1,
+        fmt::format("old mode {}\nnew mode {}\n", *listed.file.beforeMode, *listed.file.afterMode));
   }
+  if (target.notKept || source.notKept) listed.diff += (target.notKept ? target : source).view().diff;
+  return listed;
 }
 
-/// A new file was moved from a deleted one if the log says so, or if it has the same bytes.
-void findMoves(std::vector<Listed>& all, checkpoints::Store& store) {
-  std::map<std::string, Listed*> byPath;
-  std::multimap<std::string, Listed*> byDigest;
-  for (Listed& one : all) {
-    if (one.file.status != FileStatus::deleted) continue;
-    byPath[one.file.path] = &one;
-    if (one.change.before.digest) byDigest.emplace(*one.change.before.digest, &one);
+/// Each new file's old path. It was moved from a deleted file if the log says so, or if it has the
+/// same bytes.
+std::map<std::string, std::string> findMoves(const ChangesByPath& turn) {
+  std::set<std::string> deleted;
+  std::multimap<std::string, std::string> byDigest;
+  std::vector<const LoggedChange*> added;
+  for (const auto& [path, changes] : turn) {
+    const LoggedChange::Side& before = changes.front().before;
+    if (before.exists == changes.back().after.exists) continue;
+    if (before.exists) deleted.insert(path);
+    if (before.digest) byDigest.emplace(*before.digest, path);
+    if (!before.exists) added.push_back(&changes.back());
   }
-  for (Listed& one : all) {
-    if (one.file.status != FileStatus::added || !one.change.from) continue;
-    if (const auto source = byPath.extract(*one.change.from))
-      joinAsMove(*source.mapped(), one, store);
+  std::map<std::string, std::string> moves;
+  for (const LoggedChange* file : added) {
+    const std::string from = firstNameOf(turn, file->path);
+    if (deleted.erase(from) > 0) moves[file->path] = from;
   }
-  for (Listed& one : all) {
-    if (one.file.status != FileStatus::added || one.empty || !one.change.after.digest) continue;
-    auto [source, end] = byDigest.equal_range(*one.change.after.digest);
-    while (source != end && source->second->movedAway) ++source;
-    if (source != end) joinAsMove(*source->second, one, store);
+  byDigest.erase(digestOf(""));
+  for (const LoggedChange* file : added) {
+    while (!moves.contains(file->path)) {
+      const auto source = byDigest.extract(file->after.digest.value_or(""));
+      if (!source) break;
+      if (deleted.erase(source.mapped()) > 0) moves[file->path] = source.mapped();
+    }
+  }
+  return moves;
+}
+
+void addListing(events::TurnChanges& changes, DiffText& text, Listed listed) {
+  ChangedFile& file = listed.file;
+  countLines(file, listed.diff);
+  file.diffLines = text.add(listed.diff);
+  if (listed.onlyRenamed) file.diffLines.clear();
+  if (changes.files.size() < events::TurnChanges::mostFiles) {
+    changes.files.push_back(std::move(file));
+  } else {
+    ++changes.moreFiles;
   }
 }
 
 }  // namespace
 
 events::TurnChanges turnChangesOf(const ChangesByPath& turn, checkpoints::Store& store) {
+  const std::map<std::string, std::string> moves = findMoves(turn);
+  std::set<std::string_view> movedAway;
+  for (const auto& [to, from] : moves) movedAway.insert(from);
+
   events::TurnChanges changes;
   DiffText text;
-  std::vector<Listed> listed;
   for (const auto& [path, steps] : turn) {
-    const bool listFull = listed.size() == events::TurnChanges::mostFiles;
-    if (listFull && text.isFull()) {
+    if (movedAway.contains(path)) continue;
+    if (changes.files.size() == events::TurnChanges::mostFiles && text.isFull()) {
       text.skip();
       ++changes.moreFiles;
       continue;
     }
-    std::optional<NetChange> net = NetChange::of(steps, store);
-    if (!net) continue;
-    net->from = firstNameOf(turn, path);
-    const std::string diff = net->view().diff;
-    std::vector<size_t> lines = text.add(diff);
-    if (listFull) {
-      ++changes.moreFiles;
-    } else {
-      listed.push_back(listingOf(*net, diff));
-      listed.back().file.diffLines = std::move(lines);
+    const auto move = moves.find(path);
+    const std::optional<NetChange> source =
+        move == moves.end() ? std::nullopt : NetChange::of(turn.at(move->second), store);
+    const std::optional<NetChange> net = NetChange::of(steps, store);
+    if (source && net && !source->logged().after.exists && !net->logged().before.exists) {
+      addListing(changes, text, listingOfMove(*source, *net));
+      continue;
     }
-  }
-  findMoves(listed, store);
-  for (Listed& one : listed) {
-    if (!one.movedAway) changes.files.push_back(std::move(one.file));
+    if (source) addListing(changes, text, listingOf(*source));
+    if (net) addListing(changes, text, listingOf(*net));
   }
   changes.diff = text.finish();
   return changes;

@@ -81,6 +81,7 @@ std::optional<Content> carryOver(const NetChange& step, const FileState& file) {
   }
 
   Content target = *step.after;
+  if (target.symlink && file.dirty) refuseStep("it has unsaved changes");
   if (!holdSame(now, step.before) && !holdSame(now, step.after)) {
     if (!step.before) refuseStep("another file has taken its place");
     std::optional<std::string> merged;
@@ -160,8 +161,10 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
            !writtenInPlace.emplace(stamp->inode, target->digest()).second)) {
         plan.needless.push_back(step);
       } else {
-        plan.writes.push_back(
-            {step, {path, file.digest(), target}, {step->path, file.content, target}});
+        plan.writes.push_back({step,
+                               {path, file.digest(), target},
+                               {step->path, file.content, target},
+                               file.document.has_value()});
       }
     } catch (const Failure& failure) {
       if (failure.fault() == Fault::cancelled) throw;
@@ -179,6 +182,8 @@ Task<bool> Undo::refuseStuck(const Plan& plan) {
   std::vector<std::pair<const NetChange*, std::string>> stuck;
   co_await async::offload([&] {
     for (const Write& write : plan.writes) {
+      // The edit of an open file may not touch the disk, which only a real try would show.
+      if (dryRun_ && write.isOpen) continue;
       if (auto reason = whyStuck(write.change.path)) stuck.emplace_back(write.step, *reason);
     }
   });
@@ -186,34 +191,52 @@ Task<bool> Undo::refuseStuck(const Plan& plan) {
   co_return !stuck.empty();
 }
 
+bool Undo::refuseBuffers(const Plan& plan, const std::string& reason) {
+  const size_t before = conflicts_.size();
+  for (const Write& write : plan.writes) {
+    if (write.isOpen) refuse(*write.step, reason);
+  }
+  return conflicts_.size() > before;
+}
+
+Task<std::optional<Failure>> Undo::tryWrite(const Plan& plan, std::stop_token stop) {
+  if (dryRun_ || plan.writes.empty()) co_return std::nullopt;
+  edits::WriteRequest request{
+      .event = {.origin = events::Origin::undo,
+                .action = direction_,
+                .uncertain = selection_.uncertain},
+      .label = direction_ == Direction::undo ? "Lockstep: undo" : "Lockstep: redo",
+      .since = since_};
+  request.changes.reserve(plan.writes.size());
+  for (const Write& write : plan.writes) request.changes.push_back(write.change);
+  try {
+    co_await files_.writer.write(session_, std::move(request), stop);
+  } catch (const Failure& failure) {
+    if (failure.fault() == Fault::cancelled || failure.fault() == Fault::editUnconfirmed) throw;
+    co_return failure;
+  }
+  co_return std::nullopt;
+}
+
 Task<> Undo::writeBatch(Steps steps, std::stop_token stop) {
   // A keystroke between the plan and the write makes it stale, and a new plan merges it.
-  constexpr int attempts = 10;
-  const bool undo = direction_ == Direction::undo;
-  for (int attempt = 1;; ++attempt) {
+  constexpr int mostRaces = 10;
+  for (int races = 0;;) {
     std::erase_if(steps, [&](const NetChange* step) { return conflicts_.contains(step->path); });
     Plan planned = co_await plan(steps, stop);
-    edits::WriteRequest request{.event = {.origin = events::Origin::undo,
-                                          .action = direction_,
-                                          .uncertain = selection_.uncertain},
-                                .label = undo ? "Lockstep: undo" : "Lockstep: redo"};
-    request.changes.reserve(planned.writes.size());
-    for (const Write& write : planned.writes) request.changes.push_back(write.change);
-    std::exception_ptr error;
-    try {
-      if (!dryRun_ && !request.changes.empty()) {
-        co_await files_.writer.write(session_, std::move(request), stop);
-      }
-    } catch (const Failure& failure) {
-      const bool raced = failure.fault() == Fault::stale || failure.fault() == Fault::exists;
-      if (attempt == attempts || (!raced && failure.fault() != Fault::ioError)) throw;
-      if (raced) continue;
-      error = std::current_exception();
+    if (dryRun_) {
+      const bool anyStuck = co_await refuseStuck(planned);
+      if (anyStuck) continue;
     }
-    if (error) {
-      const bool explained = co_await refuseStuck(planned);
-      if (!explained) std::rethrow_exception(error);
-      continue;
+    const std::optional<Failure> failure = co_await tryWrite(planned, stop);
+    if (failure) {
+      const Fault fault = failure->fault();
+      const bool raced = fault == Fault::stale || fault == Fault::exists ||
+                         fault == Fault::unsavedChanges || fault == Fault::conflict;
+      if (raced && ++races < mostRaces) continue;
+      const bool anyStuck = co_await refuseStuck(planned);
+      if (anyStuck || (raced && refuseBuffers(planned, failure->what()))) continue;
+      throw Failure(fault, failure->what());
     }
     for (Write& write : planned.writes) {
       done_.push_back(write.step);

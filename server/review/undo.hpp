@@ -1,11 +1,13 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
 
+#include "base/failure.hpp"
 #include "server/edits/files.hpp"
 #include "server/review/missing_content.hpp"
 #include "server/review/sealed_store.hpp"
@@ -36,6 +38,8 @@ class Undo {
     edits::FileChange change;
     /// From what the file holds now.
     NetChange effect;
+    /// In the editor.
+    bool isOpen = false;
   };
 
   struct Plan {
@@ -53,8 +57,12 @@ class Undo {
   Task<Plan> plan(const Steps& steps, std::stop_token stop);
   Task<> write(Steps steps, std::stop_token stop);
   Task<> writeBatch(Steps steps, std::stop_token stop);
+  /// Returns why nothing was written, if so.
+  Task<std::optional<Failure>> tryWrite(const Plan& plan, std::stop_token stop);
   /// Refuses the writes that cannot succeed now. False if there are none.
   Task<bool> refuseStuck(const Plan& plan);
+  /// For an editor that keeps refusing the edit. False if none of the files is open.
+  bool refuseBuffers(const Plan& plan, const std::string& reason);
   Task<> settleNeedless();
   void removeEmptied(const std::set<std::string>& createdFolders, const Steps& blocked) const;
   Task<UndoResult> result();
@@ -75,6 +83,7 @@ class Undo {
   Direction direction_;
   Selection selection_;
   bool dryRun_ = false;
+  std::chrono::steady_clock::time_point since_ = std::chrono::steady_clock::now();
   MissingContent missing_{selection_.steps};
   /// The two halves of a step whose file was both moved and edited.
   std::deque<NetChange> halves_;

@@ -332,13 +332,9 @@ void PatchPlan::describeMove(size_t move) {
   const std::string& from = source.state.path.name;
   const std::string& to = destination.state.path.name;
   std::string text;
-  if (tied.size() == 2 && !source.after && !destination.state.content &&
-      (from + to).find_first_of("\n\r") == std::string::npos) {
-    text = fmt::format("diff --git a/{0} b/{1}\nrename from {0}\nrename to {1}\n", from, to);
-    const workspace::FileDiff diff =
-        workspace::diffFile(to, bytesIn(source.state.content), bytesIn(destination.after));
-    if (!diff.hunks.empty()) text += fmt::format("--- a/{}\n+++ b/{}\n", from, to);
-    for (const workspace::Hunk& hunk : diff.hunks) text += hunk.diff;
+  if (tied.size() == 2 && !source.after && !destination.state.content) {
+    text = workspace::diffMove(from, to, bytesIn(source.state.content).value_or(""),
+                               bytesIn(destination.after).value_or(""));
   } else {
     for (const size_t index : tied) text += diffOf(files_[index]).text;
   }

@@ -54,12 +54,10 @@ FilePatch decodeFilePatch(const JsonReader& entry) {
 }  // namespace
 
 std::vector<std::string> pathsInPatch(const Json& arguments) {
-  constexpr std::string_view marker = " File: ";
-  std::vector<std::string> paths;
-  for (const Json& file : arguments["files"].items()) paths.push_back(file["path"].text());
-  for (const std::string_view line : split(arguments["patch"].text(), '\n')) {
-    const size_t at = line.starts_with("*** ") ? line.find(marker) : std::string_view::npos;
-    if (at != std::string_view::npos) paths.emplace_back(trim(line.substr(at + marker.size())));
+  std::vector<std::string> paths = workspace::pathsInEnvelope(arguments["patch"].text());
+  for (const Json& file : arguments["files"].items()) {
+    paths.push_back(file["path"].text());
+    if (!file["moveTo"].text().empty()) paths.push_back(file["moveTo"].text());
   }
   return paths;
 }

@@ -50,8 +50,8 @@ def large_undo(bench):
         bench.report("Undoing the deletion of 20,000 files",
                      timed(lambda: results.append(server.ask("session/undo"))), "ms")
         assert len(results[0]["files"]) == 20_000
-        bench.report("  the server's peak memory", memory_mib(server.process.pid, "VmHWM"), "MiB",
-                     at_most=150)
+        bench.report("  the server's peak memory",
+                     memory_mib(server.process.pid, "VmHWM") * 2**20 / 1e6, "MB", at_most=150)
 
 
 def run(bench):

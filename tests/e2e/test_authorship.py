@@ -140,6 +140,19 @@ def test_sensitive_files_come_back_and_are_never_readable(noticed, workspace, st
         assert b"fake-" not in path.read_bytes() and digest not in path.read_bytes()
 
 
+@pytest.mark.parametrize("backend", ["bubblewrap", "landlock"])
+def test_files_come_back_though_the_command_deleted_their_repository(noticed, workspace, backend):
+    write(workspace, {"src/a.c": TEN})
+    commit(workspace)
+    server = noticed(backend)
+    server.call("run_command", command="rm -rf src .git")
+    # Only bubblewrap can keep a command out of the repository.
+    lost = [] if backend == "bubblewrap" else [".git/"]
+    assert undo(server) == (["src/a.c"], lost)
+    assert any(".git/ (" in notice["message"] for notice in server.data("notice")) == bool(lost)
+    assert (workspace / "src/a.c").read_text() == TEN
+
+
 def test_a_moved_folder_goes_back_whole(noticed, workspace):
     write(workspace, {".gitignore": "*.db\nnode_modules/\n", "app/a.c": TEN, "app/dev.db": "rows\n",
                       "app/node_modules/x/y.js": "y\n", "app/big.bin": bytes(2 << 20)})

@@ -1,12 +1,14 @@
 """Undo and redo take back the agent's changes, and nothing else."""
 
+import contextlib
+import os
 import random
 import re
 from pathlib import Path
 
 import pytest
 from harness.provider import Call
-from harness.rpc import RpcError
+from harness.rpc import NO_ANSWER, RpcError
 from review_support import (LONG, TEN, changed_lines, commit, diffs, during, edit, git, redo, run,
                             snapshot, undo, without_notices, write)
 
@@ -92,6 +94,65 @@ def test_undo_by_turn_file_and_folder(serve, workspace):
     assert undo(server, path="d") == (["d/b.txt"], [])
     assert diffs(server, turnId=first) == {}
     assert list(diffs(server)) == ["a.txt"]
+
+
+def test_redo_by_path_finds_its_undo_and_leaves_the_rest(serve, workspace):
+    write(workspace, {"a": "a\n", "d/b": "b\n", "old": "moved\n"})
+    server = serve()
+    run(server, "echo A > a")
+    run(server, "echo B > d/b; mv old new; touch made")
+    after = snapshot(workspace)
+    undo(server)
+    undo(server)
+    assert [server.ask("session/redo", path=path)["files"] for path in ("old", "d", "d", "x")] == [
+        ["new", "old"], ["d/b"], [], []]
+    assert [redo(server)[0] for _ in range(3)] == [["a"], ["made"], []]
+    assert snapshot(workspace) == after
+
+
+@pytest.mark.parametrize("obstacle", ["file", "read-only folder", "writer", "editor"])
+def test_one_stuck_file_does_not_stop_the_rest(serve, workspace, obstacle):
+    if obstacle == "read-only folder" and os.geteuid() == 0:
+        pytest.skip("no folder is read-only to root")
+    write(workspace, {"free": "old\n", "d/e/stuck": "old\n"})
+    server = serve()
+    changes = "rm -r d/e" if obstacle in ("file", "read-only folder") else "echo new > d/e/stuck"
+    run(server, f"echo new > free; {changes}")
+    with contextlib.ExitStack() as stack:
+        if obstacle == "file":
+            write(workspace, {"d/e": "mine\n"})
+        elif obstacle == "read-only folder":
+            (workspace / "d").chmod(0o555)
+            stack.callback((workspace / "d").chmod, 0o755)
+        elif obstacle == "writer":
+            stack.enter_context((workspace / "d/e/stuck").open("a"))
+        else:
+            buffer = server.editor.open("d/e/stuck")
+            server.handlers["workspace/applyEdit"] = lambda _: (
+                server.editor.type(buffer, "") or {"applied": False, "failureReason": "locked"})
+        if obstacle != "editor":
+            assert undo(server, dryRun=True) == (["free"], ["d/e/stuck"])
+        assert undo(server) == (["free"], ["d/e/stuck"])
+    assert (workspace / "free").read_text() == "old\n"
+
+
+def test_an_undo_that_was_killed_is_finished_by_the_next(serve, workspace):
+    write(workspace, {"old": "moved\n", "open": "0\n"})
+    before = snapshot(workspace)
+    server = serve()
+    run(server, "touch earlier")
+    run(server, "mv old new; echo 1 > open")
+    server.editor.open("open")
+    server.handlers["workspace/applyEdit"] = lambda _: NO_ANSWER
+    server.start("session/undo", {"sessionId": server.session})
+    server.wait_until(lambda: server.received("workspace/applyEdit"))
+    server.kill()
+    session, server = server.session, serve()
+    server.load(session)
+    assert undo(server)[1] == []
+    assert list(diffs(server)) == ["earlier"]
+    assert undo(server) == (["earlier"], [])
+    assert snapshot(workspace) == before
 
 
 def test_undo_by_hunk_keeps_the_other_ids(serve, workspace):

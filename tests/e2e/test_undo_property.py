@@ -1,8 +1,9 @@
-"""Random work by two sessions and by other people, with crashes, and then undo.
+"""Random work by two sessions, another server, the user and git, with crashes, and then undo.
 
-No undo takes away a line that the agent did not write. In an orderly case, undoing every turn, last
-first, leaves exactly the others' work. In the rest, turns and files are undone in any order, and
-the others take names that the agent has vacated.
+No undo takes away a line that the agent did not write, and every such line stays on disk or within
+undo's reach. In an orderly case, undoing every turn, last first, leaves exactly the others' work.
+In the rest, turns and files are undone in any order, undos are killed, and the others take names
+that the agent has vacated.
 """
 
 import gzip
@@ -11,10 +12,11 @@ import os
 import random
 import re
 import tarfile
+import time
 
 import pytest
-from review_support import (close_gate, commit, edit, gated, git, kill_during, last_turn, redo,
-                            undo, until, write)
+from review_support import (close_gate, commit, gated, git, kill_during, last_turn, redo, undo,
+                            until, write)
 
 CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 4))
 SEED = int(os.environ.get("LOCKSTEP_TEST_SEED", 0))
@@ -26,13 +28,21 @@ class World:
     def __init__(self, serve, root, seed):
         self.serve, self.root, self.random, self.count = serve, root, random.Random(seed), 0
         self.expected, self.home_of, self.turns, self.names = {}, {}, [], set()
+        # Each file's latest line by the others, by the line that identifies the file.
+        self.latest = {}
+        self.settings = {"sandbox": {"backend": "landlock"}} if seed % 4 > 1 else None
         write(root, {".gitignore": "*.db\n"})
         for name in ["a.txt", "d/b.txt", "d/e/c.txt", "d/dev.db", "g/d.txt", "theirs/t.txt"]:
             self.create(name)
         commit(root)
         close_gate(root)
-        self.server = serve()
+        self.server, self.neighbour = self.start(), None
         self.sessions = [self.server.new_session(), self.server.new_session()]
+
+    def start(self):
+        server = self.serve(self.settings)
+        server.approve = "allow"
+        return server
 
     def word(self):
         self.count += 1
@@ -44,8 +54,8 @@ class World:
                 if path.is_file() and path.relative_to(self.root).parts[0] not in
                 (".git", ".gitignore", "gate")}
 
-    def others_lines(self):
-        """Those that are on disk, in archives too."""
+    def others_lines(self, *more):
+        """Those that are on disk or in `more`, in archives too."""
         found = set()
 
         def search(data):
@@ -56,13 +66,13 @@ class World:
                 with tarfile.open(fileobj=io.BytesIO(data)) as archive:
                     for member in filter(tarfile.TarInfo.isfile, archive):
                         search(archive.extractfile(member).read())
-        for data in self.files().values():
+        for data in [*self.files().values(), *more]:
             search(data)
         return found
 
     def pick(self, theirs=False):
         names = [name for name in self.files()
-                 if not name.endswith("gz") and name.startswith("theirs/") == theirs]
+                 if not name.endswith(("gz", ".new")) and name.startswith("theirs/") == theirs]
         return self.random.choice(names) if names else None
 
     # The others.
@@ -70,7 +80,8 @@ class World:
     def create(self, name=None):
         name = name or f"{self.random.choice(['', 'd/', 'theirs/'])}{self.word()}.txt"
         mark = f"id={self.word()}\n"
-        self.expected[name] = f"{mark}\nA0=start\n\nU={self.word()}\n\nA1=start\n"
+        self.latest[mark] = f"U={self.word()}"
+        self.expected[name] = f"{mark}\nA0=start\n\n{self.latest[mark]}\n\nA1=start\n"
         self.home_of[mark] = name
         self.names.add(name)
         write(self.root, {name: self.expected[name]})
@@ -79,21 +90,41 @@ class World:
         if free := sorted(name for name in self.names if not (self.root / name).exists()):
             self.create(self.random.choice(free))
 
-    def rewrite(self, in_editor=False):
-        if not (name := self.pick()):
-            return
-        text, line = (self.root / name).read_text(), f"U={self.word()}"
-        old = re.search("U=.*", text)
-        home = self.home_of[text[:text.index("\n") + 1]]
+    def next_line(self, text):
+        """Where the others' line is in the text, and what they make of it."""
+        mark, line = text[:text.index("\n") + 1], f"U={self.word()}"
+        home = self.home_of[mark]
         self.expected[home] = re.sub("U=.*", line, self.expected[home])
-        if in_editor:
-            buffer = self.server.editor.open(name)
-            self.server.editor.type(buffer, line, old.start(), len(old[0]))
-            self.server.editor.save(buffer)
-            self.server.editor.close(buffer)
-            self.server.request("sandbox/status")
-        else:
+        self.latest[mark] = line
+        return re.search("U=.*", text), line
+
+    def rewrite(self):
+        if name := self.pick():
+            text = (self.root / name).read_text()
+            old, line = self.next_line(text)
             write(self.root, {name: text.replace(old[0], line)})
+
+    def type(self, buffer):
+        old, line = self.next_line(buffer.text)
+        self.server.editor.type(buffer, line, old.start(), len(old[0]))
+
+    def save_and_close(self, buffer):
+        self.server.editor.save(buffer)
+        self.server.editor.close(buffer)
+        self.server.request("sandbox/status")
+
+    def rewrite_in_editor(self):
+        if name := self.pick():
+            buffer = self.server.editor.open(name)
+            self.type(buffer)
+            self.save_and_close(buffer)
+
+    def rewrite_in_another_server(self):
+        if name := self.pick():
+            self.neighbour = self.neighbour or self.start()
+            old, line = self.next_line((self.root / name).read_text())
+            result = self.neighbour.call("run_command", command=f"sed -i s/{old[0]}/{line}/ {name}")
+            assert result["exitCode"] == 0
 
     def rename(self):
         if (name := self.pick(theirs=True)) in self.expected:
@@ -105,12 +136,15 @@ class World:
         if self.random.random() < 0.5:
             git(self.root, "add", "-A")
             git(self.root, "commit", "-q", "--allow-empty", "-m", "Work")
+        elif self.random.random() < 0.3:
+            git(self.root, "checkout", "-qb", self.word())
+            git(self.root, "reset", "-q")
         elif "Saved" in git(self.root, "stash"):
             git(self.root, "stash", "pop")
 
     def others(self):
-        self.random.choice([self.create, self.rewrite, lambda: self.rewrite(True), self.rename,
-                            self.use_git])()
+        self.random.choice([self.create, self.rewrite, self.rewrite_in_editor, self.rename,
+                            self.rewrite_in_another_server, self.use_git])()
 
     # The agent.
 
@@ -131,10 +165,44 @@ class World:
     def done(self):
         self.turns.append((self.server.session, last_turn(self.server)))
 
+    def entry(self, name, kind="edit"):
+        digest = self.server.call("read_file", path=name)["digest"]
+        edits = {"edits": [{"old": "A1=", "new": f"A1={self.word()}"}]}
+        move = {"moveTo": f"{self.random.choice(['', 'd/', 'made/'])}{self.word()}.txt"}
+        return {"path": name, "digest": digest, **{
+            "edit": edits, "move": move, "both": edits | move, "delete": {"delete": True}}[kind]}
+
+    def entries(self):
+        names = sorted({self.pick(), self.pick()} - {None})
+        kinds = ["edit", "edit", "move", "both", "delete"]
+        return [*(self.entry(name, self.random.choice(kinds)) for name in names),
+                {"path": f"made/{self.word()}.new", "digest": None, "content": f"{self.word()}\n"}]
+
     def patch(self):
-        if name := self.pick():
-            edit(self.server, name, ("A1=", f"A1={self.word()}"))
-            self.done()
+        result = self.server.call("apply_patch", files=self.entries())
+        assert result["ok"], result
+        self.done()
+
+    def patch_while_typing(self):
+        """The user types and autosaves the moment that the edit has landed."""
+        if not (name := self.pick()):
+            return
+        editor, handlers = self.server.editor, self.server.handlers
+        buffer = editor.open(name)
+        if self.random.random() < 0.5:
+            self.type(buffer)
+
+        def apply_and_autosave(params):
+            reply = editor.apply_edit(params)
+            self.type(buffer)
+            editor.save(buffer)
+            return reply
+        handlers["workspace/applyEdit"] = apply_and_autosave
+        result = self.server.call("apply_patch", files=[self.entry(name)])
+        assert result["ok"], result
+        self.done()
+        handlers["workspace/applyEdit"] = editor.apply_edit
+        self.save_and_close(buffer)
 
     def command(self):
         assert self.server.call("run_command", command=self.script())["ok"]
@@ -166,12 +234,48 @@ class World:
         other = self.sessions[self.sessions[0] == self.server.session]
         self.command_beside(lambda: (self.enter(other), self.command()), self.random.random() < 0.5)
 
-    def crash(self):
+    def restart(self, session):
+        """Returns the session's last turn."""
+        self.server = self.start()
+        return [event["turnId"] for event in self.server.load(session)
+                if event["type"] == "turn.started"][-1]
+
+    def kill_after_a_moment(self):
+        time.sleep(self.random.random() * 0.02)
+        self.server.kill()
+        return self.restart(self.server.session)
+
+    def crash_in_command(self):
         session = kill_during(self.server, self.script())
-        self.server = self.serve()
-        events = self.server.load(session)
-        self.turns.append((session, [event["turnId"] for event in events
-                                     if event["type"] == "turn.started"][-1]))
+        self.turns.append((session, self.restart(session)))
+
+    def crash_in_patch(self):
+        entries = self.entries()
+        self.server.call("list_files")
+        self.server.start_call("apply_patch", files=entries)
+        self.turns.append((self.server.session, self.kill_after_a_moment()))
+
+    def crash_in_undo(self):
+        if self.turns:
+            session, turn = self.turns[-1]
+            self.enter(session)
+            before = self.others_lines()
+            self.server.start("session/undo", {"sessionId": session, "turnId": turn})
+            self.kill_after_a_moment()
+            assert before <= self.others_lines()
+
+    def lost_lines(self, state):
+        """Those of the others that are neither on disk nor in a logged file's checkpoint."""
+        blobs = [state / "checkpoints/objects" / digest
+                 for session in self.sessions for event in self.server.load(session)
+                 if event["type"] == "files.changed"
+                 for file in event["data"]["files"] if (digest := file["before"])]
+        found = self.others_lines(*(
+            blob.read_bytes() if blob.exists() else
+            self.server.request("blob/read", {"digest": blob.name})["text"].encode()
+            for blob in blobs))
+        return [line for mark, latest in self.latest.items() for line in (mark, latest + "\n")
+                if line.encode() not in found]
 
     def undo(self, session, **params):
         self.enter(session)
@@ -203,14 +307,15 @@ class World:
 
 
 @pytest.mark.parametrize("seed", range(SEED, SEED + CASES))
-def test_undo_takes_back_exactly_the_agents_work(serve, workspace, seed):
+def test_undo_takes_back_exactly_the_agents_work(serve, workspace, state, seed):
     world = World(serve, workspace, seed)
     if not world.server.request("sandbox/status")["fileNotices"]:
         pytest.skip("this system gives no file notices")
     orderly = seed % 2 == 0
-    steps = [world.patch, world.command, world.command, world.others, world.others,
-             world.command_beside_others, world.two_sessions, world.crash]
-    disorder = [world.undo_anything, world.take_vacated_name] * 2
+    steps = [world.patch, world.patch_while_typing, world.command, world.command, world.others,
+             world.others, world.command_beside_others, world.two_sessions, world.crash_in_command,
+             world.crash_in_patch]
+    disorder = [world.undo_anything, world.take_vacated_name] * 2 + [world.crash_in_undo]
     steps += [world.undo_and_redo] if orderly else disorder
     for _ in range(12):
         world.enter()
@@ -219,5 +324,6 @@ def test_undo_takes_back_exactly_the_agents_work(serve, workspace, seed):
     for session, turn in reversed(world.turns):
         conflicts = world.undo_turn(session, turn)
         assert not (orderly and conflicts)
+    assert world.lost_lines(state) == []
     if orderly:
         assert {name: data.decode() for name, data in world.files().items()} == world.expected

@@ -1,6 +1,7 @@
 """The server words calls, results and a turn's changed files, for every front end to show."""
 
 import pytest
+from review_support import TEN, git, snapshot, write
 from harness.provider import Call, ScriptedProvider
 
 
@@ -84,6 +85,35 @@ def test_a_file_that_a_patch_moves_and_edits_is_one_move(serve):
     [file] = server.data("turn.finished")[-1]["files"]
     assert members(file, "path", "status", "from", "added", "removed") == (
         "c.txt", "moved", "a.txt", 1, 1)
+    diff = server.data("turn.finished")[-1]["diff"].splitlines()
+    assert file["diffLines"] == [0, len(diff)]
+    assert diff[:5] == ["diff --git a/a.txt b/c.txt", "rename from a.txt", "rename to c.txt",
+                        "--- a/a.txt", "+++ b/c.txt"]
+    assert [line for line in diff[5:] if line[0] in "+-"] == ["-two", "+three"]
+    assert server.data("tool.requested")[-1]["paths"] == ["a.txt", "c.txt"]
+
+
+def test_an_envelope_is_titled_with_the_paths_before_its_first_mistake(serve):
+    server = serve()
+    server.call("apply_patch", patch="*** Begin Patch\n*** Update File: a.txt\n*** Move to: c.txt\n"
+                                     "@@\n-two\n?\n*** Delete File: b.txt\n*** End Patch\n")
+    assert members(server.data("tool.requested")[0], "title", "paths") == (
+        "Edit a.txt, c.txt", ["a.txt", "c.txt"])
+
+
+def test_git_can_apply_a_turns_diff_with_moves(serve, workspace):
+    write(workspace, {"edited": TEN, "odd\tname": "odd\n", "script": "true\n"})
+    before = snapshot(workspace)
+    server = serve()
+    server.call("run_command", command="mv edited e2; echo 11 >> e2; mv odd* 'odd\t2'; "
+                                       "mv script run; chmod +x run")
+    turn, after = server.data("turn.finished")[0], snapshot(workspace)
+    assert [file["status"] for file in turn["files"]] == ["moved"] * 3
+    server.ask("session/undo")
+    assert snapshot(workspace) == before
+    (workspace.parent / "turn.diff").write_text(turn["diff"])
+    git(workspace, "apply", "../turn.diff")
+    assert snapshot(workspace) == after
 
 
 def test_the_list_of_files_has_a_limit(serve):

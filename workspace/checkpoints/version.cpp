@@ -15,6 +15,7 @@ std::string_view explain(Loss loss) {
     case Loss::badName: return "its name is not valid UTF-8";
     case Loss::interrupted: return "its old content was lost when Lockstep was killed";
     case Loss::tooMany: return "it has more changed ignored files than one command may keep";
+    case Loss::ownRepository: return "the workspace's own git data is never copied";
   }
   return "";
 }

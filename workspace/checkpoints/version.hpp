@@ -28,6 +28,7 @@ enum class Loss : uint8_t {
   badName,
   interrupted,
   tooMany,
+  ownRepository,
 };
 
 /// A clause for people, such as "it is too large".

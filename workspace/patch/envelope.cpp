@@ -44,6 +44,9 @@ class EnvelopeParser {
     return patches;
   }
 
+  /// Those that `parse` has come to.
+  const std::vector<std::string>& paths() const { return paths_; }
+
  private:
   bool done() const { return next_ >= lines_.size(); }
   std::string_view line() const { return lines_[next_]; }
@@ -62,7 +65,9 @@ class EnvelopeParser {
   std::optional<std::string> header(std::string_view name) {
     std::optional<std::string> path = done() ? std::nullopt : valueAfter(line(), name);
     if (path && path->empty()) reject("needs a path");
-    if (path) ++next_;
+    if (!path) return path;
+    ++next_;
+    paths_.push_back(*path);
     return path;
   }
 
@@ -119,12 +124,23 @@ class EnvelopeParser {
 
   Lines lines_;
   size_t next_ = 0;
+  std::vector<std::string> paths_;
 };
 
 }  // namespace
 
 std::vector<FilePatch> parseEnvelope(std::string_view patch) {
   return EnvelopeParser(patch).parse();
+}
+
+std::vector<std::string> pathsInEnvelope(std::string_view patch) {
+  EnvelopeParser parser(patch);
+  try {
+    parser.parse();
+  } catch (const Failure&) {
+    return parser.paths();
+  }
+  return parser.paths();
 }
 
 }  // namespace lockstep::workspace

@@ -66,6 +66,8 @@ class MatchFailure : public Failure {
 
 /// Parses the `*** Begin Patch` envelope. Throws `invalidArguments`, naming the line.
 std::vector<FilePatch> parseEnvelope(std::string_view patch);
+/// The paths that it names, as far as it can be parsed.
+std::vector<std::string> pathsInEnvelope(std::string_view patch);
 
 // Each of these gives the file's new bytes. Matching ignores the BOM and line endings, new lines
 // take their neighbour's ending, and bytes outside the change stay as they are.

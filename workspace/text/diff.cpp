@@ -28,10 +28,8 @@ std::string spanLabel(size_t from, size_t to) {
 }
 
 /// A path with a line break in it could otherwise pass for more lines of the diff.
-std::string sideLabel(std::string_view side, std::string_view path, bool exists) {
-  if (!exists) return "/dev/null";
-  std::string label = fmt::format("{}{}{}", side, path.starts_with('/') ? "" : "/", path);
-  if (label.find_first_of("\n\r\t\"\\") == std::string::npos) return label;
+std::string quotedIfOdd(std::string_view label) {
+  if (label.find_first_of("\n\r\t\"\\") == std::string::npos) return std::string(label);
   std::string quoted = "\"";
   for (const char c : label) {
     const size_t special = std::string_view("\n\r\t\"\\").find(c);
@@ -39,6 +37,11 @@ std::string sideLabel(std::string_view side, std::string_view path, bool exists)
     quoted += special == std::string_view::npos ? c : std::string_view("nrt\"\\")[special];
   }
   return quoted + '"';
+}
+
+std::string sideLabel(std::string_view side, std::string_view path, bool exists) {
+  if (!exists) return "/dev/null";
+  return quotedIfOdd(fmt::format("{}{}{}", side, path.starts_with('/') ? "" : "/", path));
 }
 
 class HunkWriter {
@@ -120,6 +123,18 @@ FileDiff diffFile(std::string_view path, std::optional<std::string_view> before,
     diff.text += diff.hunks.back().diff;
   }
   return diff;
+}
+
+std::string diffMove(std::string_view from, std::string_view to, std::string_view before,
+                     std::string_view after) {
+  const std::string left = sideLabel("a", from, true);
+  const std::string right = sideLabel("b", to, true);
+  std::string text = fmt::format("diff --git {} {}\nrename from {}\nrename to {}\n", left, right,
+                                 quotedIfOdd(from), quotedIfOdd(to));
+  const FileDiff diff = diffFile(to, before, after);
+  if (diff.text.starts_with("---")) text += fmt::format("--- {}\n+++ {}\n", left, right);
+  for (const Hunk& hunk : diff.hunks) text += hunk.diff;
+  return text;
 }
 
 std::string applyHunks(std::string_view before, std::string_view after,

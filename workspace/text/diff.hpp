@@ -49,6 +49,10 @@ struct FileDiff {
 FileDiff diffFile(std::string_view path, std::optional<std::string_view> before,
                   std::optional<std::string_view> after);
 
+/// The same for a file that has moved, under git's `rename` header.
+std::string diffMove(std::string_view from, std::string_view to, std::string_view before,
+                     std::string_view after);
+
 /// `before` with only these hunks of its diff to `after`, which must be in order.
 std::string applyHunks(std::string_view before, std::string_view after,
                        std::span<const Hunk> hunks);
