@@ -57,11 +57,11 @@ void Files::followMoves(const events::FilesChanged& changed) {
   const Path& root = roots().paths().front();
   for (const auto& [oldName, newName] : movesIn(changed)) {
     const Path from = (root / oldName).lexically_normal();
+    const Path target = (root / newName).lexically_normal();
+    for (auto& [id, session] : sessions_) session.noteMove(from, target);
     // If there is a new file at the old name, the buffer is that file's.
     if (!documents().find(from) || tree::Stamp::of(from)) continue;
-    if (const auto to = roots().locate((root / newName).lexically_normal())) {
-      buffers.follow(from, *to);
-    }
+    if (const auto to = roots().locate(target)) buffers.follow(from, *to);
   }
 }
 

@@ -38,4 +38,11 @@ std::optional<workspace::Content> RecentVersions::find(const workspace::RootedPa
   return std::nullopt;
 }
 
+std::optional<workspace::Content> RecentVersions::findInAnyFile(std::string_view digest) const {
+  for (const Version& version : versions_) {
+    if (version.content.digest() == digest) return version.content;
+  }
+  return std::nullopt;
+}
+
 }  // namespace lockstep::edits

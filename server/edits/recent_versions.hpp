@@ -15,6 +15,7 @@ class RecentVersions {
   void add(const workspace::RootedPath& file, const workspace::Content& content);
   std::optional<workspace::Content> find(const workspace::RootedPath& file,
                                          std::string_view digestPrefix) const;
+  std::optional<workspace::Content> findInAnyFile(std::string_view digest) const;
 
  private:
   struct Version {

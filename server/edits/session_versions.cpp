@@ -24,6 +24,11 @@ void SessionVersions::noteOpened(const workspace::Document& document) {
   atPrompt_.emplace(document.path, Snapshot{document, document.baseline.disk});
 }
 
+void SessionVersions::noteMove(const Path& from, const Path& to) {
+  const auto found = atPrompt_.find(from);
+  if (found != atPrompt_.end()) atPrompt_.insert_or_assign(to, found->second);
+}
+
 Task<> SessionVersions::catchUp(call::SessionContext& session, workspace::Roots roots) {
   std::vector<std::string> types = ShownVersions::eventTypes();
   std::function<void(const events::Event&)> visit = [&](const events::Event& event) {
@@ -78,6 +83,8 @@ Task<std::optional<std::string>> SessionVersions::completeDigest(const workspace
 Task<std::optional<Content>> SessionVersions::contentOf(const workspace::RootedPath& path,
                                                         std::string digest) {
   if (std::optional<Content> recent = recent_.find(path, digest)) co_return recent;
+  // It may have been seen under the name that the file had before a move.
+  if (std::optional<Content> moved = recent_.findInAnyFile(digest)) co_return moved;
   co_return co_await async::offload([&] {
     std::optional<std::string> bytes = store_.get(digest);
     return bytes ? std::optional<Content>(std::in_place, std::move(*bytes)) : std::nullopt;

@@ -24,6 +24,7 @@ class SessionVersions {
   /// For each `user.message`.
   void notePrompt(const events::Event& event, const workspace::Documents& documents);
   void noteOpened(const workspace::Document& document);
+  void noteMove(const Path& from, const Path& to);
 
   /// Reads what has been logged since the last call. The rest rely on that.
   Task<> catchUp(call::SessionContext& session, workspace::Roots roots);

@@ -56,8 +56,32 @@ void NoticedChanges::hear(const sandbox::FileNotice& notice) {
   } else if (background_ && notice.kind == Kind::write && path.ends_with(".log") &&
              scopeOf(path, false) == Keeper::Scope::ignored) {
     return;  // A server's log would be a change in every turn.
-  } else if (TouchedFile* file = touchIfCovered(path); file && notice.kind == Kind::link) {
+  } else if (notice.kind == Kind::link) {
+    hearLink(notice);
+  } else {
+    touchIfCovered(path);
+    if (notice.kind == Kind::write || notice.kind == Kind::changeMode) touchLinkSources(path);
+  }
+}
+
+void NoticedChanges::hearLink(const sandbox::FileNotice& notice) {
+  if (TouchedFile* file = touchIfCovered(notice.path)) {
     file->sensitive = file->sensitive || keeper_.isSensitive(notice.source);
+  }
+  if (scopeOf(notice.source, false) < Keeper::Scope::ignored) return;
+  if (const auto stamp = tree::Stamp::of(notice.source)) {
+    linkSources_[stamp->inode].insert(notice.source);
+  }
+}
+
+/// A write through a new hard link changes the file that it was made from.
+void NoticedChanges::touchLinkSources(const std::string& path) {
+  const auto stamp = linkSources_.empty() ? std::nullopt : tree::Stamp::of(path);
+  const auto sources = stamp ? linkSources_.find(stamp->inode) : linkSources_.end();
+  if (sources == linkSources_.end()) return;
+  for (const std::string& source : sources->second) {
+    const std::optional<tree::Stamp> now = tree::Stamp::of(source);
+    if (source != path && now && now->inode == sources->first) touchIfCovered(source);
   }
 }
 

@@ -51,6 +51,8 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   using Clock = std::chrono::steady_clock;
 
   void hear(const sandbox::FileNotice& notice);
+  void hearLink(const sandbox::FileNotice& notice);
+  void touchLinkSources(const std::string& path);
   Keeper::Scope scopeOf(const std::string& path, bool isFolder);
   TouchedFile* touchIfCovered(const std::string& path);
   /// `like` says how to treat a file that is not known yet.
@@ -100,6 +102,8 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   std::map<int, uint64_t> latestNotice_;
   std::set<std::string, std::less<>> wholeFolders_;
   std::set<uint64_t> linkedInodes_;
+  /// The files that it has made hard links to, by inode.
+  std::map<uint64_t, std::set<std::string>> linkSources_;
   std::set<std::string> lastTaken_;
   size_t ignoredKept_ = 0;
   UnlistedFolders unlisted_;

@@ -153,6 +153,15 @@ def test_files_come_back_though_the_command_deleted_their_repository(noticed, wo
     assert (workspace / "src/a.c").read_text() == TEN
 
 
+@pytest.mark.parametrize("name, link", [("dev.db", "other.db"), ("a", "node_modules/a")])
+def test_a_write_through_a_new_hard_link_is_undone(noticed, workspace, name, link):
+    write(workspace, {".gitignore": "*.db\nnode_modules/\n", name: "mine\n"})
+    server = noticed()
+    run(server, f"mkdir node_modules; ln {name} {link}; echo lost > {link}")
+    assert undo(server) == ([name], [])
+    assert (workspace / name).read_text() == "mine\n"
+
+
 def test_a_moved_folder_goes_back_whole(noticed, workspace):
     write(workspace, {".gitignore": "*.db\nnode_modules/\n", "app/a.c": TEN, "app/dev.db": "rows\n",
                       "app/node_modules/x/y.js": "y\n", "app/big.bin": bytes(2 << 20)})

@@ -32,6 +32,25 @@ def test_a_line_typed_after_the_prompt(agent, provider, where, change):
     assert agent.call("read_file", path="f")["content"].endswith("mine\n")
 
 
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_line_stays_the_users_when_a_command_moves_its_file(agent, provider, is_open):
+    path = put(agent, "f", LINES)
+    buffer = agent.editor.open("f") if is_open else None
+
+    def user():
+        if buffer:
+            agent.editor.type(buffer, "mine\n")
+            agent.editor.save(buffer)
+        else:
+            path.write_text(LINES + "mine\n")
+
+    agent.approve = "deny"
+    first = [] if buffer else [reading("f")]
+    assert outcomes(agent, provider, *first,
+                    meanwhile(agent, user, Call("run_command", {"command": "mv f g"})), reading("g"),
+                    editing("g", "line 5\n", "5\n"), editing("g", "mine", "x"))[-2:] == ["ok", "denied"]
+
+
 def test_lines_from_before_the_prompt_and_lines_that_only_move_do_not_ask(agent, provider):
     put(agent, "open", LINES)
     put(agent, "closed", LINES)
