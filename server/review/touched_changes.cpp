@@ -99,8 +99,7 @@ void closeAll(Touched& touched, Keeper& keeper) {
   }
 }
 
-TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted,
-                         Keeper& keeper) {
+TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted, Keeper& keeper) {
   TouchedChanges changes;
   const std::set<const Stretch*> moved = movedUnkept(touched);
   std::map<std::pair<size_t, bool>, std::vector<LoggedChange>> batches;
@@ -123,11 +122,10 @@ TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted
     }
   }
   for (const auto& [folder, loss] : unlisted) {
-    batches[{0, false}].push_back(
-        {.path = keeper.roots().nameOf(folder) + '/',
-         .before = {.exists = true},
-         .after = {.exists = tree::Stamp::of(folder).has_value()},
-         .notKept = std::string(checkpoints::explain(loss))});
+    batches[{0, false}].push_back({.path = keeper.roots().nameOf(folder) + '/',
+                                   .before = {.exists = true},
+                                   .after = {.exists = tree::Stamp::of(folder).has_value()},
+                                   .notKept = std::string(checkpoints::explain(loss))});
   }
   changes.batches.reserve(batches.size());
   for (auto& [order, batch] : batches) changes.batches.push_back({order.second, std::move(batch)});

@@ -63,7 +63,8 @@ Listed listingOfMove(const NetChange& source, const NetChange& target) {
         listed.diff.find('\n', listed.diff.find("\nrename to ") + 1) + 1,
         fmt::format("old mode {}\nnew mode {}\n", *listed.file.beforeMode, *listed.file.afterMode));
   }
-  if (target.notKept || source.notKept) listed.diff += (target.notKept ? target : source).view().diff;
+  if (target.notKept || source.notKept)
+    listed.diff += (target.notKept ? target : source).view().diff;
   return listed;
 }
 

@@ -46,9 +46,9 @@ def test_a_line_stays_the_users_when_a_command_moves_its_file(agent, provider, i
 
     agent.approve = "deny"
     first = [] if buffer else [reading("f")]
-    assert outcomes(agent, provider, *first,
-                    meanwhile(agent, user, Call("run_command", {"command": "mv f g"})), reading("g"),
-                    editing("g", "line 5\n", "5\n"), editing("g", "mine", "x"))[-2:] == ["ok", "denied"]
+    move = meanwhile(agent, user, Call("run_command", {"command": "mv f g"}))
+    assert outcomes(agent, provider, *first, move, reading("g"), editing("g", "line 5\n", "5\n"),
+                    editing("g", "mine", "x"))[-2:] == ["ok", "denied"]
 
 
 def test_lines_from_before_the_prompt_and_lines_that_only_move_do_not_ask(agent, provider):
