@@ -13,10 +13,11 @@ namespace lockstep::index {
 /// the `PathIndex` up to date, on the pool.
 class Index {
  public:
-  /// The paths, the roots and the redactor must outlive it.
+  /// The paths, the roots, the redactor and the watchers must outlive it.
   Index(const config::Paths& paths, const workspace::Roots& roots,
-        const workspace::SensitivePaths& sensitive, secrets::Redactor& redactor)
-      : roots_(roots), redactor_(redactor), paths_(paths, sensitive) {}
+        const workspace::SensitivePaths& sensitive, secrets::Redactor& redactor,
+        tree::Watchers& watchers)
+      : roots_(roots), redactor_(redactor), paths_(paths, sensitive, watchers) {}
 
   /// What to hide from a command that starts now: the sensitive files and folders at any depth of
   /// the roots and of the repository around them, ignored folders included, less the files that git

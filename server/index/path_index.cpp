@@ -65,7 +65,8 @@ std::vector<Path> enclosingWorkTrees(const workspace::Roots& roots, const Path& 
   for (const Path& root : outermostRoots(roots)) {
     if (inodeOf(root / ".git")) continue;
     const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(root);
-    if (layout && ownerOf(layout->workTree) == ownerOf(root) && !roots.locate(layout->workTree) && !isWithin(home, layout->workTree) &&
+    if (layout && ownerOf(layout->workTree) == ownerOf(root) && !roots.locate(layout->workTree) &&
+        !isWithin(home, layout->workTree) &&
         std::ranges::find(trees, layout->workTree) == trees.end()) {
       trees.push_back(layout->workTree);
     }
@@ -102,9 +103,8 @@ void PathIndex::refresh(const workspace::Roots& roots, const std::stop_token& st
             kind == Kind::folder && !roots_.locate(root) && roots_.locate(root / path);
         return isRoot || isWanted(root, path, kind);
       };
-      index =
-          std::make_unique<tree::NameIndex>(root, std::make_shared<tree::Watcher>(), wanted,
-                                            std::min(mostWatches, tree::Notifier::fairShare() / 2));
+      index = std::make_unique<tree::NameIndex>(
+          root, watchers_.of(root), wanted, std::min(mostWatches, tree::Notifier::fairShare() / 2));
     }
     index->refresh(stop);
   }
@@ -123,6 +123,7 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
   std::vector<Path> suspects;
   for (const auto& [root, index] : indexes_) {
     for (const auto& [path, kind] : index->found()) {
+      if (isDotGit(tree::baseName(path))) readGitConfigAt((root / path).parent_path());
       const bool certain = sensitive_.isCertain(path);
       if (!certain && (kind == Kind::folder || !workspace::SensitivePaths::isSuspect(path)))
         continue;
@@ -136,9 +137,7 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
         found[folder] = {folder, true, *inode};
       }
     }
-    if (const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(root)) {
-      contents_.readGitConfig(layout->commonDir / "config");
-    }
+    if (!index->found().contains(".git")) readGitConfigAt(root);
   }
   collectStrays(found);
   publishCleared(suspects, found);
@@ -155,6 +154,12 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
   }
   tracked_->remember(paths);
   return paths;
+}
+
+void PathIndex::readGitConfigAt(const Path& folder) {
+  if (const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(folder)) {
+    contents_.readGitConfig(layout->commonDir / "config");
+  }
 }
 
 void PathIndex::collect(const Path& path, bool certain, Found& into) {

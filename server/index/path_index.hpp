@@ -32,8 +32,9 @@ class PathIndex {
   /// Each protected path and git directory, with its inode if it exists.
   using Guarded = std::map<Path, std::optional<uint64_t>>;
 
-  PathIndex(const config::Paths& paths, workspace::SensitivePaths sensitive)
-      : paths_(paths), sensitive_(std::move(sensitive)) {}
+  PathIndex(const config::Paths& paths, workspace::SensitivePaths sensitive,
+            tree::Watchers& watchers)
+      : paths_(paths), sensitive_(std::move(sensitive)), watchers_(watchers) {}
 
   void refresh(const workspace::Roots& roots, const std::stop_token& stop);
 
@@ -52,12 +53,14 @@ class PathIndex {
   using Found = std::map<std::string, SensitivePath>;
 
   bool isIndexed(const Path& path) const;
+  void readGitConfigAt(const Path& folder);
   void collect(const Path& path, bool certain, Found& into);
   void collectStrays(Found& into);
   void publishCleared(const std::vector<Path>& suspects, const Found& hidden) const;
 
   const config::Paths& paths_;
   workspace::SensitivePaths sensitive_;
+  tree::Watchers& watchers_;
   workspace::Roots roots_;
   std::map<Path, std::unique_ptr<tree::NameIndex>> indexes_;
   std::optional<TrackedSecrets> tracked_;

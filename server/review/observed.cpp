@@ -68,10 +68,11 @@ bool isUnfinishedSave(const std::optional<Version>& seen, std::string_view saved
 }  // namespace
 
 Observed::Observed(const config::Settings& settings, const config::Paths& paths,
-                   checkpoints::Store& store)
+                   checkpoints::Store& store, tree::Watchers& watchers)
     : settings_(settings),
       paths_(paths),
       store_(store),
+      watchers_(watchers),
       // What one command changes, before and after, must fit in a store that has just been pruned.
       capturer_(std::make_shared<checkpoints::Spool>(
                     paths.checkpoints(), static_cast<uint64_t>(settings.checkpointStoreBytes) / 2),
@@ -89,7 +90,8 @@ void Observed::followRoots(const workspace::Roots& roots) {
     Baseline::Options options{
         .sensitive = workspace::SensitivePaths(settings_.sandbox.sensitive),
         .excluded = {workspace::realPath(paths_.state), workspace::realPath(paths_.config)}};
-    tracked_[root] = std::make_unique<Root>(root, capturer_, std::move(options), store_);
+    tracked_[root] =
+        std::make_unique<Root>(root, watchers_.of(root), capturer_, std::move(options), store_);
   }
 }
 

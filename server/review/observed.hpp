@@ -55,7 +55,8 @@ using StoredState = std::map<Path, std::string>;
 /// The baselines of the roots. Everything here blocks, and is for one thread at a time.
 class Observed {
  public:
-  Observed(const config::Settings& settings, const config::Paths& paths, checkpoints::Store& store);
+  Observed(const config::Settings& settings, const config::Paths& paths, checkpoints::Store& store,
+           tree::Watchers& watchers);
 
   std::vector<Observation> sweep(const workspace::Roots& roots, const OtherWriters& others,
                                  const std::stop_token& stop);
@@ -79,9 +80,10 @@ class Observed {
 
  private:
   struct Root {
-    Root(const Path& path, const checkpoints::Capturer& capturer,
-         checkpoints::Baseline::Options options, checkpoints::Store& store)
-        : baseline(path, std::make_shared<tree::Watcher>(), capturer, std::move(options)),
+    Root(const Path& path, std::shared_ptr<tree::Watcher> watcher,
+         const checkpoints::Capturer& capturer, checkpoints::Baseline::Options options,
+         checkpoints::Store& store)
+        : baseline(path, std::move(watcher), capturer, std::move(options)),
           states(baseline, store) {}
 
     checkpoints::Baseline baseline;
@@ -109,6 +111,7 @@ class Observed {
   const config::Settings& settings_;
   const config::Paths& paths_;
   checkpoints::Store& store_;
+  tree::Watchers& watchers_;
   checkpoints::Capturer capturer_;
   workspace::Roots roots_;
   std::map<Path, std::unique_ptr<Root>> tracked_;

@@ -43,12 +43,12 @@ struct Review::Parts {
   };
 
   Parts(const config::Settings& settings, const config::Paths& paths, edits::Files& viewFiles,
-        index::Index& viewIndex, checkpoints::Store& shared)
+        index::Index& viewIndex, checkpoints::Store& shared, tree::Watchers& watchers)
       : files(viewFiles),
         index(viewIndex),
         store(shared),
         sealed(paths.state / "sealed"),
-        tracker(settings, paths, files, store, sealed) {}
+        tracker(settings, paths, files, store, sealed, watchers) {}
 
   Task<std::vector<std::string>> warnOfGuarded(const Watch& watch);
   Task<> refreshBuffers(int64_t changedSince);
@@ -104,8 +104,8 @@ Task<History> Review::Parts::history(call::SessionContext& session) {
 }
 
 Review::Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-               index::Index& index, checkpoints::Store& store)
-    : parts_(std::make_unique<Parts>(settings, paths, files, index, store)) {
+               index::Index& index, checkpoints::Store& store, tree::Watchers& watchers)
+    : parts_(std::make_unique<Parts>(settings, paths, files, index, store, watchers)) {
   files.writer.observer = &parts_->tracker;
   files.onDocument([tracker = &parts_->tracker](auto event, const auto& document) {
     tracker->onDocument(event, document);

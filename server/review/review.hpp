@@ -27,7 +27,7 @@ class Review {
  public:
   /// The arguments must outlive it.
   Review(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-         index::Index& index, checkpoints::Store& store);
+         index::Index& index, checkpoints::Store& store, tree::Watchers& watchers);
   Review(const Review&) = delete;
   Review& operator=(const Review&) = delete;
   ~Review();

@@ -39,12 +39,12 @@ void warnNotKept(call::SessionContext& session, const std::vector<LoggedChange>&
 }
 
 Tracker::Tracker(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-                 checkpoints::Store& store, SealedStore& sealed)
+                 checkpoints::Store& store, SealedStore& sealed, tree::Watchers& watchers)
     : settings_(settings),
       files_(files),
       store_(store),
       sealed_(sealed),
-      observed_(settings, paths, store) {}
+      observed_(settings, paths, store, watchers) {}
 
 Task<> Tracker::sweep(std::stop_token stop) {
   OtherWriters others = std::exchange(others_, {});

@@ -24,7 +24,7 @@ void warnNotKept(call::SessionContext& session, const std::vector<LoggedChange>&
 class Tracker final : public edits::WriteObserver {
  public:
   Tracker(const config::Settings& settings, const config::Paths& paths, edits::Files& files,
-          checkpoints::Store& store, SealedStore& sealed);
+          checkpoints::Store& store, SealedStore& sealed, tree::Watchers& watchers);
 
   Task<CommandId> begin(call::SessionContext& session, CommandStart start, std::stop_token stop);
   std::shared_ptr<sandbox::NoticeObserver> observerOf(CommandId id) const;

@@ -6,8 +6,9 @@ namespace lockstep::view {
 
 View::View(Shared& shared, const std::vector<Path>& roots)
     : files(shared.settings, shared.paths, shared.store, roots),
-      index(shared.paths, files.roots(), files.locator.sensitive(), shared.redactor),
-      review(shared.settings, shared.paths, files, index, shared.store),
+      index(shared.paths, files.roots(), files.locator.sensitive(), shared.redactor,
+            shared.watchers),
+      review(shared.settings, shared.paths, files, index, shared.store, shared.watchers),
       services{shared.settings, shared.paths,       files, index, review,
                shared.redactor, shared.keyVariables} {}
 

@@ -19,6 +19,7 @@ struct Shared {
   std::vector<std::string> keyVariables;
   checkpoints::Store store{paths.checkpoints(),
                            static_cast<uint64_t>(settings.checkpointStoreBytes)};
+  tree::Watchers watchers{};
 };
 
 /// The files that a session works on, with all that reads, tracks and runs commands on them. Each

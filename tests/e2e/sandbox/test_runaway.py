@@ -42,3 +42,12 @@ def test_installed_dependencies_take_no_watches(best_box):
         (best_box.workspace / "node_modules" / str(number)).mkdir(parents=True)
     best_box.output("true")
     assert 0 < best_box.server.inotify_watches() < 10
+
+
+def test_a_folder_takes_one_watch_however_many_follow_it(best_box):
+    for number in range(100):
+        best_box.write(f"{number}/a.txt", "")
+    best_box.output("true")
+    best_box.server.new_session()
+    best_box.output("true")
+    assert 100 < best_box.server.inotify_watches() < 110
