@@ -92,11 +92,16 @@ Task<std::vector<ChangedCopy>> BufferCopies::commandEnded(BufferCopyList copies)
   }
   co_await async::offload([&] {
     for (const std::shared_ptr<BufferCopy>& copy : copies) {
-      if (copy->written == tree::Stamp::of(copy->file)) continue;
+      const std::optional<tree::Stamp> now = tree::Stamp::of(copy->file);
+      if (copy->written == now) continue;
+      const bool changedMode =
+          now && copy->written && ((now->mode ^ copy->written->mode) & S_IXUSR) != 0;
       ::chmod(copy->file.c_str(), S_IRUSR | S_IWUSR);
       std::optional<std::string> bytes =
           workspace::readSmallFile(copy->file, workspace::LastLink::keep, workspace::maxFileBytes);
-      if (bytes != *copy->bytes) changes.push_back({copy->path, copy->bytes, std::move(bytes)});
+      if (changedMode || bytes != *copy->bytes) {
+        changes.push_back({copy->path, copy->bytes, std::move(bytes), changedMode});
+      }
     }
   });
   co_return changes;

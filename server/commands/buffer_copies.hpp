@@ -36,6 +36,8 @@ struct ChangedCopy {
   std::shared_ptr<const std::string> before;
   /// Nothing if it is too large.
   std::optional<std::string> after;
+  /// It made the file executable, or took that away. A buffer has no place for that.
+  bool changedMode = false;
 };
 
 /// The files that stand in for unsaved buffers.

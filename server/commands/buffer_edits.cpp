@@ -40,6 +40,13 @@ Task<BufferEdits> applyToBuffers(edits::Files& files, call::SessionContext& sess
   constexpr int mostAttempts = 5;
   BufferEdits outcome;
   for (const ChangedCopy& change : changes) {
+    if (change.changedMode) {
+      outcome.notes.push_back(
+          fmt::format("Its change to the mode of {} was not applied, since that file has unsaved "
+                      "text. Name the file in the `save` permission to change its mode.",
+                      change.path.name));
+    }
+    if (change.after == *change.before) continue;
     for (int attempt = 1;; ++attempt) {
       try {
         co_await mergeIntoBuffer(files, session, callId, change);

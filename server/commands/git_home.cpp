@@ -18,8 +18,8 @@ namespace {
 constexpr auto sharedGitSettings = std::to_array<std::string_view>(
     {"user.name", "user.email", "author.name", "author.email", "committer.name", "committer.email",
      "core.autocrlf", "core.eol", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default",
-     "merge.conflictstyle", "safe.directory", "filter.lfs.clean", "filter.lfs.smudge",
-     "filter.lfs.process", "filter.lfs.required"});
+     "merge.conflictstyle", "safe.directory", "filter.*.clean", "filter.*.smudge",
+     "filter.*.process", "filter.*.required"});
 
 std::string escaped(std::string_view text, std::string_view special) {
   std::string result;
@@ -33,14 +33,19 @@ std::string escaped(std::string_view text, std::string_view special) {
 /// `entry` is "key\nvalue".
 std::string sharedSetting(std::string_view entry) {
   const std::vector<std::string_view> lines = split(entry, '\n');
-  if (lines.size() != 2 ||
-      std::ranges::find(sharedGitSettings, lines[0]) == sharedGitSettings.end()) {
-    return {};
-  }
-  const std::vector<std::string_view> key = split(lines[0], '.');
-  const std::string subsection = key.size() > 2 ? fmt::format(" \"{}\"", key[1]) : "";
-  return fmt::format("[{}{}]\n\t{} = \"{}\"\n", key.front(), subsection, key.back(),
-                     escaped(lines[1], "\"\\"));
+  if (lines.size() != 2) return {};
+  const std::string_view key = lines[0];
+  const auto names = [&](std::string_view pattern) { return matchesWildcard(pattern, key); };
+  if (std::ranges::none_of(sharedGitSettings, names)) return {};
+  if (key.starts_with("filter.") && !secrets::credentialsIn(lines[1]).empty()) return {};
+  const size_t first = key.find('.');
+  const size_t last = key.rfind('.');
+  const std::string subsection =
+      first == last
+          ? ""
+          : fmt::format(" \"{}\"", escaped(key.substr(first + 1, last - first - 1), "\"\\"));
+  return fmt::format("[{}{}]\n\t{} = \"{}\"\n", key.substr(0, first), subsection,
+                     key.substr(last + 1), escaped(lines[1], "\"\\"));
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <initializer_list>
 
@@ -11,6 +12,7 @@
 #include "sandbox/layout.hpp"
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/access.hpp"
+#include "server/policy/shell.hpp"
 #include "server/secrets/values.hpp"
 #include "workspace/paths/small_file.hpp"
 
@@ -83,11 +85,17 @@ std::optional<sandbox::Endpoint> leadingHost(std::string_view text) {
       text.substr(0, text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-")));
 }
 
+bool isElsewhere(std::string_view host) {
+  return host.find('.') != std::string_view::npos && !host.starts_with("127.") &&
+         host != "0.0.0.0" && !host.ends_with(".localhost");
+}
+
 class Diagnosis {
  public:
   explicit Diagnosis(const Attempt& attempt) : attempt_(attempt), plan_(attempt.plan) {}
 
   events::Permissions permissions() {
+    wanted_.hosts = attempt_.refusedHosts;
     examineMasks();
     if (!plan_.guarantees.writesConfined) return wanted_;
     if (attempt_.unopenedWrites) {
@@ -102,7 +110,11 @@ class Diagnosis {
       if (examineLine(line) && ++errors == mostErrorLines) break;
     }
     examineHomePaths();
-    if (attempt_.failed && plan_.guarantees.networkBlocked) examineNetwork();
+    // What the proxy has refused is known, and so comes before any guess.
+    if (!plan_.guarantees.networkBlocked || !wanted_.hosts.empty()) return wanted_;
+    examineDownloads();
+    if (!wanted_.hosts.empty() || wanted_.hostNetwork) return wanted_;
+    if (attempt_.failed || hidesFailure()) examineNetwork();
     return wanted_;
   }
 
@@ -281,6 +293,42 @@ class Diagnosis {
     }
   }
 
+  /// As `npm install | tail` does. The errors that `cat` or `grep` print are not their own.
+  bool hidesFailure() const {
+    const auto onlyShows = [](const policy::SimpleCommand& simple) {
+      constexpr auto viewers = std::to_array<std::string_view>(
+          {"cat", "grep", "rg", "head", "tail", "sed", "awk", "sort", "uniq", "wc", "cut", "find",
+           "xargs", "ls", "cd", "echo", "true"});
+      const bool showsHistory = simple.words.size() > 1 && simple.words[0] == "git" &&
+                                mentions(simple.words[1], {"log", "show", "diff", "grep", "blame"});
+      return simple.words.empty() || showsHistory ||
+             std::ranges::count(viewers, simple.words[0]) > 0;
+    };
+    return script_.commands.size() > 1 && !std::ranges::all_of(script_.commands, onlyShows) &&
+           std::ranges::any_of(script_.commands.begin(), script_.commands.end() - 1,
+                               [](const auto& simple) { return simple.followedBy != "&&"; });
+  }
+
+  /// `curl -s` and `wget -q` fail without a word.
+  void examineDownloads() {
+    if (attempt_.hasProxy) return;
+    for (const policy::SimpleCommand& simple : script_.commands) {
+      const Path program = simple.words.empty() ? Path() : Path(simple.words[0]).filename();
+      if (program != "curl" && program != "wget") continue;
+      for (const std::string& word : simple.words) {
+        if (!word.starts_with("http://") && !word.starts_with("https://")) continue;
+        const std::string_view rest = std::string_view(word).substr(word.find('/') + 2);
+        const auto found = sandbox::Endpoint::parse(rest.substr(0, rest.find_first_of("/?#")));
+        if (!found || !isElsewhere(found->host)) continue;
+        if (plan_.guarantees.sharedLoopback) {
+          suggest(wanted_.hosts, found->toString());
+        } else {
+          wanted_.hostNetwork = true;
+        }
+      }
+    }
+  }
+
   void examineNetwork() {
     const std::string output = asciiLower(attempt_.output);
     const bool unresolved = mentions(
@@ -329,6 +377,7 @@ class Diagnosis {
 
   const Attempt& attempt_;
   const LaunchPlan& plan_;
+  const policy::Script script_ = policy::parseShell(attempt_.command);
   const GitUse gitUse_ = gitUseOf(attempt_.command);
   std::vector<sandbox::Region> regions_;
   std::vector<Path> hiddenFiles_;
@@ -348,17 +397,6 @@ std::string describeHidden(const Path& file, const workspace::Roots& roots) {
 }
 
 }  // namespace
-
-Hint explainRefusal(std::vector<std::string> hosts) {
-  Hint hint;
-  hint.permissions.hosts = std::move(hosts);
-  hint.text = fmt::format(
-      "The sandbox refused connections to {}. If the task needs them, run the command again and "
-      "add "
-      "to its \"permissions\": {}",
-      join(hint.permissions.hosts, ", "), hint.permissions.toJson().dump());
-  return hint;
-}
 
 std::optional<Hint> explain(const Attempt& attempt) {
   Diagnosis diagnosis(attempt);
@@ -387,8 +425,14 @@ std::optional<Hint> explain(const Attempt& attempt) {
   if (!hint.permissions.hostPorts.empty()) {
     cause = "The sandbox has a loopback of its own, so the user's servers are out of reach.";
   }
-  hint.text = fmt::format("{} If the task needs it, run the command again with \"permissions\": {}",
-                          cause, hint.permissions.toJson().dump());
+  if (!attempt.refusedHosts.empty()) {
+    const bool onlyThose = hint.permissions.phrases().size() == attempt.refusedHosts.size();
+    cause = fmt::format("{}The sandbox refused connections to {}.", onlyThose ? "" : cause + " ",
+                        join(attempt.refusedHosts, ", "));
+  }
+  hint.text = fmt::format(
+      "{} If the task needs it, run the command again and add to its \"permissions\": {}", cause,
+      hint.permissions.toJson().dump());
   return hint;
 }
 

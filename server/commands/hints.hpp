@@ -30,14 +30,14 @@ struct Attempt {
   Path home;
   /// What it tried to write that its policy does not open, if the kernel told of its writes.
   std::optional<std::vector<Path>> unopenedWrites;
+  /// Whether it was granted single hosts, and which others the proxy refused.
+  bool hasProxy = false;
+  std::vector<std::string> refusedHosts{};
 };
 
 /// Goes by what the command tried to write and which hidden files it opened, and then by the paths
 /// in its text and beside the system's error texts. Each is checked against the policy and the
 /// host, so that an ordinary failure gets no hint.
 std::optional<Hint> explain(const Attempt& attempt);
-
-/// For what the proxy has refused, which is known and so comes before any guess.
-Hint explainRefusal(std::vector<std::string> hosts);
 
 }  // namespace lockstep::commands

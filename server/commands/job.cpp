@@ -94,8 +94,8 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
     command.observer = writes_ = std::make_shared<WriteAttempts>(plan_.policy, std::move(observer));
   }
   if (command.observer && !plan_.copies.empty()) {
-    command.observer =
-        std::make_shared<sandbox::OverlayRenames>(plan_.policy.overlays, std::move(command.observer));
+    command.observer = std::make_shared<sandbox::OverlayRenames>(plan_.policy.overlays,
+                                                                 std::move(command.observer));
   }
   command.pipeInput = input_.open();
   command.terminal = spec_.terminal;
@@ -304,8 +304,9 @@ events::CommandFinished Job::ending() const {
 
 Json Job::takeResult(size_t resultBytes) {
   hasNews_ = false;
-  const OutputBuffer::Text raw = output_.take(running());
+  OutputBuffer::Text raw = output_.take(running());
   const OutputBuffer::Text output = plain_.take(running(), resultBytes);
+  if (plain_.takeFoundSecret()) raw = output;
   Json result = events::encode(ending());
   result.set("output", raw.text).set("truncated", raw.dropped > 0);
   if (output.text != raw.text) result.set("plainOutput", output.text);
@@ -318,21 +319,22 @@ Json Job::takeResult(size_t resultBytes) {
   addNotes(result, output);
 
   launcher_.noteOpenedMasks();
-  const Attempt attempt{.plan = plan_,
-                        .roots = services_.files.roots(),
-                        .command = spec_.command,
-                        .cwd = spec_.cwd,
-                        .output = output.text,
-                        .failed = exit_ && exit_->code != 0,
-                        .offLimits = {services_.paths.state, services_.paths.config},
-                        .home = services_.paths.home,
- .unopenedWrites = writes_ ? std::optional(writes_->takeUnopened()) : std::nullopt};
-  std::optional<Hint> hint = explain(attempt);
+  const std::vector<std::string> refused = network_.takeRefused();
+  if (!refused.empty()) result.set("refusedHosts", refused);
+  const Attempt attempt{
+      .plan = plan_,
+      .roots = services_.files.roots(),
+      .command = spec_.command,
+      .cwd = spec_.cwd,
+      .output = output.text,
+      .failed = exit_ && exit_->code != 0,
+      .offLimits = {services_.paths.state, services_.paths.config},
+      .home = services_.paths.home,
+      .unopenedWrites = writes_ ? std::optional(writes_->takeUnopened()) : std::nullopt,
+      .hasProxy = !NetworkWants::of(services_.settings, spec_.permissions).hosts.empty(),
+      .refusedHosts = refused};
+  const std::optional<Hint> hint = explain(attempt);
   if (plan_.openedMasks) plan_.openedMasks->clear();
-  if (std::vector<std::string> refused = network_.takeRefused(); !refused.empty()) {
-    result.set("refusedHosts", refused);
-    hint = explainRefusal(std::move(refused));
-  }
   if (hint) {
     result.set("hint", hint->text);
     if (!hint->permissions.empty()) result.set("suggestedPermissions", hint->permissions.toJson());

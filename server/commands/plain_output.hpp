@@ -19,6 +19,9 @@ class PlainOutput {
   /// As `OutputBuffer::take`.
   OutputBuffer::Text take(bool more, size_t mostBytes);
 
+  /// Whether what was added since the last call had a secret that only its plain form shows.
+  bool takeFoundSecret() { return redacting_.takeFound(); }
+
   /// As `OutputFile::keep`.
   std::optional<Path> keepFile() { return file_.keep(); }
   bool fileLacksEnd() const { return file_.full() || received_ > 2 * OutputFile::mostBytes; }

@@ -37,27 +37,32 @@ WriteAttempts::WriteAttempts(const sandbox::Policy& policy,
   for (const Path& path : policy.write) rules_[path] = true;
   for (const Path& path : policy.protectedPaths) rules_[path] = false;
   for (const Path& path : policy.hidden) rules_[path] = false;
+  for (const sandbox::Overlay& overlay : policy.overlays) {
+    if (overlay.writable) overlaid_.insert(overlay.target);
+  }
 }
 
 int WriteAttempts::before(const sandbox::FileNotice& notice) {
   using Kind = sandbox::FileNotice::Kind;
   if (isIncidentalToGit(notice)) return next_->before(notice);
-  if (notice.kind == Kind::rename || notice.kind == Kind::exchange) judge(notice.source);
+  const bool moves = notice.kind == Kind::rename || notice.kind == Kind::exchange;
+  if (moves) judge(notice.source, true);
   // `mkdir -p` tries to make each folder on its way.
   std::error_code ignored;
   if (notice.kind != Kind::makeFolder || !std::filesystem::exists(notice.path, ignored)) {
-    judge(notice.path);
+    judge(notice.path, (moves && notice.mayReplace) || notice.kind == Kind::remove);
   }
   return next_->before(notice);
 }
 
-void WriteAttempts::judge(const std::string& path) {
+void WriteAttempts::judge(const std::string& path, bool unnames) {
   constexpr size_t mostRemembered = 64;
   auto rule = rules_.end();
   for (std::string_view at = path; !at.empty() && rule == rules_.end(); at = tree::parentPath(at)) {
     rule = rules_.find(at);
   }
-  if (path.empty() || (rule != rules_.end() && rule->second)) return;
+  const bool open = rule != rules_.end() && rule->second && !(unnames && overlaid_.contains(path));
+  if (path.empty() || open) return;
   const std::lock_guard lock(mutex_);
   std::vector<std::string>& paths = rule == rules_.end() ? ungranted_ : closed_;
   if (paths.size() < mostRemembered && std::ranges::find(paths, path) == paths.end()) {

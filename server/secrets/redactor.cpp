@@ -203,9 +203,15 @@ std::string RedactingStream::feed(std::string_view piece) {
   const size_t settled = redactor_->settledLength(ready);
   held_.assign(ready, settled);
   ready.resize(settled);
-  return redactor_->redacted(std::move(ready));
+  found_ = redactor_->redact(ready) || found_;
+  return ready;
 }
 
-std::string RedactingStream::finish() { return redactor_->redacted(std::exchange(held_, {})); }
+std::string RedactingStream::finish() {
+  found_ = redactor_->redact(held_) || found_;
+  return std::exchange(held_, {});
+}
+
+bool RedactingStream::takeFound() { return std::exchange(found_, false); }
 
 }  // namespace lockstep::secrets

@@ -59,10 +59,13 @@ class RedactingStream {
   std::string feed(std::string_view piece);
   /// What was held back.
   std::string finish();
+  /// Whether it has found a secret since the last call.
+  bool takeFound();
 
  private:
   const Redactor* redactor_;
   std::string held_;
+  bool found_ = false;
 };
 
 }  // namespace lockstep::secrets

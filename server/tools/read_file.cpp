@@ -143,6 +143,8 @@ class ReadFile final : public LookingTool<ReadArguments> {
         co_return co_await readImage(state, call.stop);
       edits::Excerpt page =
           co_await async::offload([&] { return pageOf(state, arguments, call.resultBytes); });
+      // The cut may have left the start of a secret, which could not be recognised later.
+      if (page.lineCut) page.text.resize(call.view.services.redactor.settledLength(page.text));
       Json result = edits::describeState(state);
       result.set("totalLines", page.totalLines)
           .set("truncated", page.nextLine != 0 || page.lineCut);

@@ -148,7 +148,10 @@ class Search final : public LookingTool<ScanArguments> {
   Task<call::Result> look(const call::Call& call, const ScanArguments& arguments,
                           std::optional<Place> path) const override {
     workspace::ScanScope scope = co_await scanScope(call, arguments, path, defaultMatches);
-    const workspace::Query query = arguments.query();
+    workspace::Query query = arguments.query();
+    query.redact = [redactor = call.view.services.redactor](std::string_view line) {
+      return redactor.redacted(std::string(line));
+    };
     scope.limit = std::min(scope.limit, mostHits / (1 + (2 * query.context)));
     co_return co_await async::offload(async::Lane::search, [&] {
       return scanResult(workspace::searchFiles(scope, query, call.stop), query.output,

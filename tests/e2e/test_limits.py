@@ -277,16 +277,16 @@ def test_a_program_beyond_the_words_that_a_rule_searches_asks(start, workspace):
     assert (workspace / "a.txt").exists()
 
 
-def test_the_files_that_bubblewrap_can_hide(server, workspace):
+def test_the_folders_that_bubblewrap_can_hide(server, workspace):
     if server.request("sandbox/status")["backend"] != "bubblewrap":
         pytest.skip("needs bubblewrap")
     secrets = [workspace / f".env.{number}" for number in range(3100)]
     for secret in secrets:
-        secret.touch()
+        secret.mkdir()
     assert_failed(server.call("run_command", command="touch ran"), "too_large", "2,900", "Save")
     assert not (workspace / "ran").exists()
     for secret in secrets:
-        secret.unlink()
+        secret.rmdir()
     assert server.call("run_command", command="touch ran")["exitCode"] == 0
 
 

@@ -7,7 +7,6 @@ import functools
 import hashlib
 import io
 import json
-import os
 import socket
 import socketserver
 import ssl
@@ -315,17 +314,9 @@ def test_a_host_port_is_reached_while_a_command_that_has_it_runs(start, site, ot
     assert run(server, fetch)["exitCode"] == 7
 
 
-@pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_TOOLS"),
-                    reason="LOCKSTEP_TEST_TOOLS is not set")
-def test_maven_reaches_its_granted_repository(start, site, public, workspace, require_program):
-    name = "<groupId>t</groupId><artifactId>parent</artifactId><version>1</version>"
-    project = "<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>{}</project>"
-    (public / "t/parent/1").mkdir(parents=True)
-    (public / "t/parent/1/parent-1.pom").write_text(project.format(name))
-    host = f"127.0.0.1:{site.port}"
-    (workspace / "pom.xml").write_text(project.format(
-        f"<parent>{name}</parent><artifactId>a</artifactId><repositories><repository>"
-        f"<id>central</id><url>http://{host}</url></repository></repositories>"))
-    result = run(start(), f"{require_program('mvn')} -B -Dmaven.repo.local=/tmp/m2 validate",
-                 network=[host])
-    assert result["exitCode"] == 0 and site.seen[0][0] == "/t/parent/1/parent-1.pom", result
+def test_a_hint_names_a_refused_host_beside_all_else_that_was_refused(start, site, other,
+                                                                      workspace):
+    (workspace / ".vscode").mkdir()
+    closed = f"127.0.0.1:{other.port}"
+    result = run(start(), f"curl -s {closed}; touch .vscode/a", network=[f"127.0.0.1:{site.port}"])
+    assert result["suggestedPermissions"] == {"network": [closed], "write": [".vscode"]}

@@ -10,6 +10,7 @@
 #include "server/secrets/values.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "workspace/patch/editor_config.hpp"
+#include "workspace/paths/sensitive.hpp"
 #include "workspace/scan/ignore_file.hpp"
 #include "workspace/text/lines.hpp"
 
@@ -91,8 +92,20 @@ void secretValues(std::string_view input) {
   const std::vector<std::string> values = secrets::valuesInFile(input);
   secrets::Redactor redactor;
   redactor.learn(values);
-  for (const std::string& value : values)
+  for (const std::string& value : values) {
     require(redactor.redacted(value) == secrets::redactionMark);
+    secrets::RedactingStream stream(redactor);
+    const size_t cut = input.size() % value.size();
+    std::string shown = stream.feed(value.substr(0, cut));
+    shown += stream.feed(value.substr(cut));
+    require(shown + stream.finish() == secrets::redactionMark);
+  }
+  require(redactor.settledLength(input) <= input.size());
+  secrets::valuesInVariable("TOKEN", input);
+  // An editor's copy of a sensitive file is sensitive too.
+  const workspace::SensitivePaths sensitive;
+  require(!sensitive.isCertain(input) || sensitive.isCertain(std::string(input) + "~"));
+  workspace::SensitivePaths::isSuspect(input);
   require(secrets::withoutCredentialLines(input).size() <= input.size());
   for (const std::string& name : secrets::variableNames(input)) {
     require(input.find(name) != std::string_view::npos);

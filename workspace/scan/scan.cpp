@@ -213,34 +213,40 @@ ScanResult scanStarts(const ScanScope& scope, const FileVisitor& visit,
 }
 
 /// A long line is cut to the part around its match.
-std::string shownMatch(std::string_view line, size_t column) {
+std::string shownMatch(const Query& query, std::string_view line, size_t column) {
   constexpr size_t shownBytes = 400;
   if (line.size() <= shownBytes) return std::string(line);
+  std::string redacted;
+  if (query.redact) {
+    redacted = query.redact(line);
+    column = std::min(query.redact(line.substr(0, column)).size(), redacted.size());
+    line = redacted;
+  }
   const size_t skipped = column < shownBytes / 2 ? 0 : column - (shownBytes / 4);
   const std::string_view rest = utf8Suffix(line, line.size() - skipped);
   return fmt::format("{}{}{}", skipped > 0 ? "…" : "", utf8Prefix(rest, shownBytes),
                      rest.size() > shownBytes ? "…" : "");
 }
 
-/// Up to `count` lines from the start of `text`, which loses them.
-std::vector<std::string> takeFirstLines(std::string_view& text, size_t count) {
+/// Up to the query's `context` lines from the start of `text`, which loses them.
+std::vector<std::string> takeFirstLines(const Query& query, std::string_view& text) {
   std::vector<std::string> lines;
-  while (lines.size() < count && !text.empty()) {
+  while (lines.size() < query.context && !text.empty()) {
     const size_t length = std::min(text.find('\n'), text.size() - 1) + 1;
-    lines.push_back(shownMatch(withoutEnding(text.substr(0, length)), 0));
+    lines.push_back(shownMatch(query, withoutEnding(text.substr(0, length)), 0));
     text.remove_prefix(length);
   }
   return lines;
 }
 
 /// The text is empty, or ends with a line.
-std::vector<std::string> lastLines(std::string_view text, size_t count) {
+std::vector<std::string> lastLines(const Query& query, std::string_view text) {
   size_t start = text.size();
-  for (size_t found = 0; found < count && start > 0; ++found) {
+  for (size_t found = 0; found < query.context && start > 0; ++found) {
     start = text.substr(0, start - 1).rfind('\n') + 1;
   }
   text.remove_prefix(start);
-  return takeFirstLines(text, count);
+  return takeFirstLines(query, text);
 }
 
 /// One thread's part of a search.
@@ -319,7 +325,7 @@ class FileSearcher {
     const auto release = [&](const char* next) {
       std::string_view gap(unshown, static_cast<size_t>(next - unshown));
       if (held) {
-        held->after = takeFirstLines(gap, query_.context);
+        held->after = takeFirstLines(query_, gap);
         wanted = hits.add(relative, std::move(*held));
         held.reset();
       }
@@ -329,7 +335,7 @@ class FileSearcher {
       const std::string_view gap = release(line.data());
       if (!wanted) return false;
       countTo(line.data());
-      held = Hit{{}, line_, shownMatch(line, column), lastLines(gap, query_.context)};
+      held = Hit{{}, line_, shownMatch(query_, line, column), lastLines(query_, gap)};
       const char* newline = std::find(line.data() + line.size(), end, '\n');
       unshown = newline == end ? end : newline + 1;
       return true;

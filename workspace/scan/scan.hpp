@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -41,6 +42,8 @@ struct Query {
   Output output = Output::lines;
   /// How many lines to show on each side of a match.
   size_t context = 0;
+  /// Applied to a long line before it is cut, since part of a secret could not be recognised later.
+  std::function<std::string(std::string_view)> redact{};
 };
 
 struct Hit {

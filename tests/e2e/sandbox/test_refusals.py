@@ -35,6 +35,23 @@ def test_a_refused_write_gets_a_hint_however_the_program_words_it(box_in_home):
     assert "hint" not in box.run("sh script")
 
 
+def test_a_lack_of_network_gets_a_hint_whatever_the_exit_code(best_box):
+    box = best_box
+    box.require("sharedLoopback")
+    # These only imitate the programs, so nothing tries to connect.
+    box.write("curl", "#!/bin/sh\n", 0o755)
+    box.write("install", "#!/bin/sh\necho getaddrinfo EAI_AGAIN registry.test; exit 1\n", 0o755)
+    for command, hosts in {"./install 2>&1 | tail": ["registry.test"],
+                           "./install || echo Skipped": ["registry.test"],
+                           "./curl -s https://a.test/install.sh | sh": ["a.test"],
+                           "./curl -s 'http://a.test:8080?q'": ["a.test:8080"],
+                           "./curl -s http://localhost:3000 http://127.0.0.1": None,
+                           "grep EAI_AGAIN install | head": None}.items():
+        result = box.run(command)
+        assert result["exitCode"] == 0
+        assert result.get("suggestedPermissions") == (hosts and {"network": hosts}), command
+
+
 def test_a_path_with_spaces_is_kept_whole_and_home_is_never_named(box_in_home):
     box = box_in_home
     notes = box.write(box.home / "my notes/to do.txt", "")

@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import random
+import re
 import secrets
 import string
 
@@ -80,10 +81,52 @@ def test_no_secret_reaches_the_provider_the_log_or_an_export(best_box, provider,
     granted = server.data("tool.finished")[-1]["result"]["output"]
     assert granted.count("[redacted]") == len(files) and "PORT=3000" in granted
     exported = cli("audit", "export", server.session, "-o", "-").stdout
-    seen = [json.dumps(provider.requests[-1].body), exported,
-            *(path.read_text() for path in (state / "sessions").rglob("*") if path.is_file())]
-    assert "copied [redacted]" in seen[0] and "copied [redacted]" in exported
-    assert [name for name, value in made.items() if any(value in text for text in seen)] == []
+    assert "copied [redacted]" in json.dumps(provider.requests[-1].body)
+    assert "copied [redacted]" in exported and leaked(made, provider, state, exported) == []
+
+
+def leaked(made, provider, state, exported):
+    """The places whose secret, or any twelve characters of it, got out."""
+    seen = "".join([json.dumps(provider.requests[-1].body), exported, *(
+        path.read_text() for path in (state / "sessions").rglob("*") if path.is_file())])
+    # A terminal would not show the colours either.
+    seen = re.sub(r"(\x1b|\\+u001b)\[[0-9;]*[mK]", "", seen)
+    return [name for name, value in made.items()
+            if any(value[at:at + 12] in seen for at in range(len(value) - 11))]
+
+
+def test_no_secret_gets_out_of_a_terminal_a_kept_output_or_a_cut(best_box, provider, state, cli):
+    box = best_box
+    made = seed(box)
+    box.control("git init -q nested")
+    made["nested"] = fake()
+    box.control(f"git -C nested remote add origin https://me:{made['nested']}@git.test/b.git")
+    box.write("notes.txt", "".join(f"copied {value}\n" for value in made.values()) + "last\n")
+    for shift in range(0, 25, 6):
+        box.write(f"long/{shift}.json", "." * shift + f"{made['.env']} " * 4000 + "end")
+    commands = [{"command": "cat notes.txt", "tty": True},
+                {"command": "grep --color=always '[aeiou]' notes.txt"},
+                {"command": "cat notes.txt; read line", "tty": True, "background": True},
+                {"command": "git -C nested remote -v"},
+                {"command": "for n in $(seq 200); do cat notes.txt; done"},
+                {"command": "for n in $(seq 50); do grep --color=always '[aeiou]' notes.txt; done"}]
+    provider.add(Reply(calls=[
+        *(Call("run_command", arguments) for arguments in commands),
+        *(Call("read_file", {"path": f"long/{shift}.json"}) for shift in range(0, 25, 6)),
+        *(Call("search", {"pattern": pattern, "path": "long"}) for pattern in [".", "end$"]),
+        Call("apply_patch", {"files": [
+            {"path": "notes.txt", "edits": [{"old": "last", "new": "final"}]}]}),
+        Call("run_command", {"command": "cp notes.txt copy.txt"}),
+    ]), Reply("Done"))
+    server = box.start(provider.settings())
+    assert server.prompt("Look")["reason"] == "completed"
+    results = [event["result"] for event in server.data("tool.finished")]
+    assert [result for result in results if not result["ok"]] == []
+    assert [result for result in results[:-2] if "[redacted]" not in json.dumps(result)] == []
+    kept = server.call("read_file", path=results[4]["outputFile"])["content"]
+    assert kept.startswith("copied [redacted]\n" * len(made))
+    exported = cli("audit", "export", server.session, "-o", "-").stdout
+    assert leaked(made, provider, state, exported) == []
 
 
 def test_a_command_cannot_come_by_them_in_another_encoding(best_box):

@@ -20,7 +20,8 @@ def typed(make_box, user):
 
 @pytest.mark.parametrize("command", [
     REWRITE, "sed -i s/typed/TYPED/ a.txt", "sed s/typed/TYPED/ a.txt > b && mv b a.txt",
-    "sed s/typed/TYPED/ a.txt > /tmp/b && mv /tmp/b a.txt"], ids=["write", "sed", "mv", "from-tmp"])
+    "sed s/typed/TYPED/ a.txt > /tmp/b && mv /tmp/b a.txt", "perl -pi -e s/typed/TYPED/ a.txt"],
+    ids=["write", "sed", "mv", "from-tmp", "perl"])
 def test_the_change_reaches_the_buffer_and_can_be_undone(typed, command):
     box, buffer = typed
     result = box.run(command + " && tail -1 a.txt")
@@ -44,6 +45,26 @@ def test_it_is_merged_with_what_was_typed_meanwhile(typed, at, expected):
     notes = " ".join(call.wait().get("notes", []))
     assert buffer.text == expected == box.output("cat a.txt")
     assert ("a.txt was not applied" in notes) == ("TYPED" not in expected)
+    if "TYPED" in expected:
+        box.server.ask("session/undo")
+        assert buffer.text == "!" + SAVED + "typed\n"
+
+
+def test_a_byte_order_mark_and_line_endings_survive(make_box):
+    box = make_box("bubblewrap")
+    (box.workspace / "é a.txt").write_bytes("\ufeffone\r\n".encode())
+    buffer = box.type_into("é a.txt", "två\r\n")
+    box.output("sed -i s/one/ONE/ 'é a.txt' && sed -i s/tv/TV/ 'é a.txt'")
+    assert buffer.text == "ONE\r\nTVå\r\n"
+
+
+def test_what_a_buffer_cannot_take_is_never_dropped_in_silence(typed):
+    box, buffer = typed
+    for command in ["rm a.txt", "mv a.txt b.txt", "sed -i.bak s/one/1/ a.txt"]:
+        result = box.run(f"{command} 2> /dev/null; true")
+        assert result["suggestedPermissions"] == {"save": ["a.txt"]}, command
+    assert "mode of a.txt was not applied" in box.run("chmod +x a.txt")["notes"][0]
+    assert (buffer.text, box.read("a.txt")) == (SAVED + "typed\n", SAVED)
 
 
 def test_a_command_that_is_cut_short_changes_no_buffer(typed):
@@ -80,13 +101,15 @@ def test_a_hidden_or_protected_file_cannot_be_moved_into_a_buffer(typed):
     ("prettier --write", "a.js", "a=1", "a = 1;\n"),
     ("gofmt -w", "a.go", "package  a", "package a\n")])
 def test_formatters(make_box, require_program, command, name, text, formatted):
-    box = make_box("bubblewrap")
-    require_program(command.split()[0])
-    box.env["PATH"] = os.environ["PATH"]
+    box = make_box("bubblewrap", "ordinary")
+    box.env["PATH"] += ":" + os.path.dirname(require_program(command.split()[0]))
     box.write(name, "")
     buffer = box.type_into(name, text)
     box.output(f"{command} {name}")
     assert (buffer.text, box.read(name)) == (formatted, "")
+    assert [path.name for path in box.workspace.iterdir()] == [name]
+    box.server.ask("session/undo")
+    assert buffer.text == text
 
 
 def test_many_buffers_are_shown_and_changed(typed):
