@@ -178,6 +178,17 @@ install_test_tools() {
   install_all_node_modules
 }
 
+# install_work_tools FOLDER: what people run in the sandbox, and is too large or slow for CI.
+install_work_tools() {
+  chmod 755 "$1"
+  install_program mvn maven maven
+  install_program git-lfs git-lfs git-lfs
+  install_program black black black
+  npm install --global --prefix "$1" --ignore-scripts --no-audit --no-fund pnpm@10 prettier@3 >&2
+  export PATH=$1/bin:$PATH
+  has uv || TOOLS=$1 install_from_conda uv uv
+}
+
 install_all_node_modules() {
   local lock
   for lock in "$ROOT"/package-lock.json "$ROOT"/tests/package-lock.json; do

@@ -1,12 +1,15 @@
 """Projects as people have them, under bubblewrap as an ordinary user. Nothing here asks a question
-or leaves the machine. With LOCKSTEP_TEST_TOOLS=1, the tools that CI does not install run too."""
+or leaves the machine. `./dev test-tools` adds the programs that CI does not install."""
 
+import functools
 import io
 import json
 import os
 import sys
 import tarfile
+import threading
 import zipfile
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from sandbox_box import SECRET
@@ -72,6 +75,19 @@ def test_a_package_of_a_monorepo_reads_the_rest_but_not_its_secrets(monorepo):
     assert monorepo.asked() == []
 
 
+def test_npm_runs_the_script_of_one_of_its_workspaces(project):
+    box = project(["git", "npm"], {
+        ".npmrc": "update-notifier=false\n", "package.json": '{"workspaces": ["packages/*"]}',
+        "packages/lib/package.json": '{"name": "lib", "version": "1.0.0", "bin": "say.sh"}',
+        "packages/lib/say.sh": "#!/bin/sh\necho hello\n",
+        "packages/web/package.json": '{"name": "web", "scripts": {"test": "lib"}}'})
+    box.make_repository()
+    box.control("npm install --offline --no-audit")
+    box.workspace /= "packages/web"
+    result = box.run("npm test -s")
+    assert result["output"] == "hello\n" and "hint" not in result and box.asked() == []
+
+
 def test_git_in_a_monorepo_works_whole(monorepo):
     box = monorepo
     box.write("../lib/index.js", "module.exports = 'two'")
@@ -119,6 +135,42 @@ def test_go_modules_that_the_user_has_downloaded(project):
     assert snapshot(box.home / "go") == before
 
 
+def test_git_status_with_a_filter_from_the_user_s_settings(project):
+    box = project(["git"], {".gitattributes": "*.md filter=my.caps\n", "a.md": "small\n"})
+    box.make_repository()
+    box.control("git config --global filter.my.caps.clean 'tr a-z A-Z' &&"
+                "git add -A && git commit -qm Filtered")
+    assert box.output("touch a.md; git status --short") == ""
+
+
+POM = "<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>{}</project>"
+
+
+@more_tools
+@pytest.mark.parametrize("source", ["granted host", "user's cache"])
+def test_maven(project, source):
+    box = project(["mvn"], {})
+    name = "<groupId>t</groupId><artifactId>parent</artifactId><version>1</version>"
+    box.write(box.scratch / "site/t/parent/1/parent-1.pom", POM.format(name))
+    # Java takes the home folder from the user's account, and not from HOME.
+    box.env["MAVEN_OPTS"] = f"-Duser.home={box.home}"
+    files = functools.partial(SimpleHTTPRequestHandler, directory=box.scratch / "site")
+    with ThreadingHTTPServer(("127.0.0.1", 0), files) as site:
+        threading.Thread(target=site.serve_forever, daemon=True).start()
+        host = f"127.0.0.1:{site.server_port}"
+        box.write("pom.xml", POM.format(
+            f"<parent>{name}</parent><artifactId>a</artifactId><repositories><repository>"
+            f"<id>central</id><url>http://{host}</url></repository></repositories>"))
+        if source == "user's cache":
+            box.control("mvn -B validate")
+        before = snapshot(box.home / ".m2")
+        hosts = [host] if source == "granted host" else []
+        output = box.output("mvn -B validate", permissions={"network": hosts})
+        site.shutdown()
+    assert ("Downloaded from central" in output) == bool(hosts)
+    assert snapshot(box.home / ".m2") == before
+
+
 @more_tools
 def test_git_status_with_a_touched_lfs_file(project):
     box = project(["git-lfs"], {"big.bin": "large\n"})
@@ -146,7 +198,7 @@ def test_uv_with_the_user_s_cache(project):
 
 @more_tools
 def test_pnpm_with_the_user_s_store(project):
-    box = project(["pnpm"], DEPENDENT)
+    box = project(["pnpm"], {**DEPENDENT, ".npmrc": "update-notifier=false\n"})
     pack(box.workspace / "b.tgz", DEPENDENCY)
     box.control("pnpm install --offline && rm -r node_modules")
     before = snapshot(box.home / ".local/share/pnpm/store")
@@ -157,5 +209,6 @@ def test_pnpm_with_the_user_s_store(project):
 @more_tools
 def test_headless_chromium(project):
     box = project(["chromium"], {"a.html": "<script>document.write(6 * 7)</script>"})
-    result = box.run("chromium --headless --no-sandbox --dump-dom file://$PWD/a.html")
+    result = box.run("chromium --headless --no-sandbox --disable-background-networking "
+                     "--host-resolver-rules='MAP * ~NOTFOUND' --dump-dom file://$PWD/a.html")
     assert "42" in result["output"] and "hint" not in result
