@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -95,6 +96,27 @@ def workspace(scratch):
 def provider():
     with ScriptedProvider() as scripted:
         yield scripted
+
+
+@pytest.fixture
+def no_local_servers():
+    """Settings under `providers` that send the set-up's search for servers to a closed port."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = {"baseUrl": f"http://127.0.0.1:{closed.getsockname()[1]}/v1"}
+        yield {name: address for name in ("ollama", "llamacpp", "lmstudio", "vllm")}
+
+
+@pytest.fixture
+def old_program(binary, scratch):
+    """The binary, but its capability lacks a method that the clients need."""
+    path = scratch / "old-lockstep"
+    path.write_text(f"""#!/bin/sh
+'{binary}' "$@" | perl -e '$| = 1;
+  while (sysread STDIN, $_, 65536) {{ s{{setup/next}}{{setup/none}}; print }}'
+""")
+    path.chmod(0o755)
+    return path
 
 
 @pytest.fixture

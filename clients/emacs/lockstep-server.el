@@ -43,6 +43,12 @@ are ignored."
 (dolist (variable '(lockstep-program lockstep-settings))
   (add-to-list 'ignored-local-variables variable))
 
+(defconst lockstep--install-command "npm install --global ./lockstep-agent-*.tgz"
+  "The shell command that installs or updates the server.")
+
+(defconst lockstep--newest-method "setup/next"
+  "A server that has this has every method that this package uses.")
+
 (defconst lockstep--restart-limit 3
   "How often a server is restarted within a minute.")
 
@@ -247,9 +253,9 @@ Commands may write anywhere under it, so a repository has no say:
                  (file-executable-p program) (expand-file-name program))
           (executable-find program))
         (lockstep--fail
-         (format (concat "Cannot find the program \"%s\".  Build it as Lockstep's README says, then"
-                         " put it on your PATH or set lockstep-program to its absolute name")
-                 program)))))
+         (format (concat "Cannot find the program \"%s\".  In the folder of its packages run \"%s\","
+                         " or set lockstep-program to its absolute name")
+                 program lockstep--install-command)))))
 
 (defun lockstep--nul-replacer ()
   "Return a function to replace escaped NULs in successive pieces of JSON.
@@ -358,7 +364,12 @@ fills the pipe."
            (if (not (eql 1 (map-nested-elt result '(:capabilities :experimental :lockstep :version))))
                (funcall give-up "This package and the server do not match; update both")
              (jsonrpc-notify connection :initialized (make-hash-table))
-             (lockstep--set-state server 'ready))))
+             (lockstep--set-state server 'ready)
+             (unless (seq-contains-p (map-nested-elt result '(:capabilities :experimental :lockstep :methods))
+                                     lockstep--newest-method)
+               (lockstep--notice server "warning"
+                                 (concat "The program is older than this package, so some commands"
+                                         " will fail.  Update it with: " lockstep--install-command))))))
       (wrong-type-argument
        (funcall give-up (format "lockstep-settings is not JSON (write arrays as vectors): %s"
                                 (error-message-string problem))))

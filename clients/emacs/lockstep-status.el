@@ -11,10 +11,10 @@
 
 (require 'lockstep-session)
 
-(defcustom lockstep-test-command-regexp
-  "\\(?:\\`\\|[^[:alnum:]]\\)\\(?:\\(?:py\\|c\\|vi\\|unit\\|nex\\)?tests?\\|check\\|jest\\|r?spec\\|tox\\)\\(?:\\'\\|[^[:alnum:]]\\)"
-  "Matches the commands that count as a test run in the status."
-  :type 'regexp :group 'lockstep)
+(defcustom lockstep-test-command-regexp nil
+  "Matches test runs that the server does not know, for the status.
+The setting `testCommands' does this for every editor."
+  :type '(choice (const nil) regexp) :group 'lockstep)
 
 (defconst lockstep--guarantees
   '((:writesConfined . "writes are confined") (:homeHidden . "your home is hidden")
@@ -26,6 +26,19 @@
 (defvar lockstep--evidence-timer nil
   "The timer that asks whether the test runs are still current.")
 
+(defun lockstep--deciding-run (evidence)
+  "Return the command in EVIDENCE that decides the tests, with their verdict."
+  (let ((tests (plist-get evidence :tests))
+        (runs (reverse (plist-get evidence :commands)))
+        (regexp (default-value 'lockstep-test-command-regexp)))
+    (if-let* ((id (plist-get tests :callId)))
+        (append tests (seq-find (lambda (run) (equal (plist-get run :callId) id)) runs))
+      (when-let* ((run (seq-find (lambda (run)
+                                   (and regexp (not (lockstep--true-p (plist-get run :background)))
+                                        (string-match-p regexp (lockstep--plain (plist-get run :command)))))
+                                 runs)))
+        (append (list :verdict (if (eql (plist-get run :exitCode) 0) "passed" "failed")) run)))))
+
 (defun lockstep--refresh-evidence ()
   "Ask every server about the last test run of its session."
   (dolist (server lockstep--servers)
@@ -34,12 +47,7 @@
         (lockstep--request
          server :session/evidence (lockstep--session-params session)
          (lambda (result)
-           (setf (lockstep--session-test-run session)
-                 (seq-find (lambda (run)
-                             (and (not (lockstep--true-p (plist-get run :background)))
-                                  (string-match-p (default-value 'lockstep-test-command-regexp)
-                                                  (lockstep--plain (plist-get run :command)))))
-                           (reverse (plist-get result :commands))))
+           (setf (lockstep--session-test-run session) (lockstep--deciding-run result))
            (force-mode-line-update t))
          #'ignore)))))
 
@@ -113,8 +121,9 @@
   (when-let* ((session (lockstep--server-session server))
               (run (lockstep--session-test-run session)))
     (cond ((not (lockstep--true-p (plist-get run :current))) (lockstep--face 'warning "tests stale"))
-          ((eql (plist-get run :exitCode) 0) (lockstep--face 'success "tests pass"))
-          (t (lockstep--face 'error "tests fail")))))
+          ((equal (plist-get run :verdict) "passed") (lockstep--face 'success "tests pass"))
+          ((equal (plist-get run :verdict) "failed") (lockstep--face 'error "tests fail"))
+          (t (lockstep--face 'shadow "tests unknown")))))
 
 (defun lockstep--count-label (count)
   "Return COUNT in a few characters."

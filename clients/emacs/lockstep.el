@@ -18,6 +18,7 @@
 (require 'lockstep-question)
 (require 'lockstep-files)
 (require 'lockstep-input)
+(require 'lockstep-login)
 (require 'lockstep-marks)
 (require 'lockstep-review)
 
@@ -142,6 +143,19 @@ prefix argument, is non-nil."
     (lockstep--stop server)
     (lockstep--explaining server (lockstep--ensure-running server))
     (lockstep--notice server "info" "The server is running.")))
+
+;;;###autoload
+(defun lockstep-login ()
+  "Choose a provider and a model, and keep them in your settings."
+  (interactive)
+  (let* ((server (lockstep--current-server))
+         (session (lockstep--server-session server)))
+    (when (and session (lockstep--session-turn session))
+      (user-error "This restarts the server; wait for the turn to end, or cancel it"))
+    (let ((step (lockstep--log-in server)))
+      (lockstep--stop server)
+      (lockstep--configure :model (plist-get step :model))
+      (lockstep--notice server "info" (plist-get step :title)))))
 
 ;;;###autoload
 (defun lockstep-edit-settings ()

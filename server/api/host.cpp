@@ -4,6 +4,7 @@
 
 #include "server/api/feed.hpp"
 #include "server/api/methods.hpp"
+#include "server/api/set_up.hpp"
 
 namespace lockstep::api {
 
@@ -21,6 +22,7 @@ struct Host::State {
   edits::Files& files = project.view().files;
   std::vector<Subscriber*> followingAll;
   async::TaskGroup catchingUp;
+  SetUpDialogue setUp;
 };
 
 Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
@@ -46,6 +48,10 @@ void Host::redact(Json& value) const { state_->project.redactor().redact(value);
 void Host::requireModel(const std::optional<std::string>& model) {
   settings().requireValid();
   state_->project.models().resolve(model);
+}
+
+Task<Json> Host::setUpModel(const JsonReader& params, std::stop_token stop) {
+  return state_->setUp.next(state_->project, params, std::move(stop));
 }
 
 workspace::Documents& Host::documents() { return state_->files.documents(); }

@@ -52,6 +52,9 @@ class Host {
   /// Throws, with the cause and the fix, unless the model can be used.
   void requireModel(const std::optional<std::string>& model);
 
+  /// The result of `setup/next`.
+  Task<Json> setUpModel(const JsonReader& params, std::stop_token stop);
+
   /// For an editor's front end to report buffers to.
   workspace::Documents& documents();
   /// It must stay valid until `shutdown` has ended.

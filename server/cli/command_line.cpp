@@ -20,6 +20,7 @@
 #include "server/cli/review_commands.hpp"
 #include "server/cli/run_input.hpp"
 #include "server/cli/session_choice.hpp"
+#include "server/cli/set_up.hpp"
 #include "server/cli/web.hpp"
 #include "server/cli/workspace_commands.hpp"
 #include "server/config/decode.hpp"
@@ -200,17 +201,16 @@ class CommandLine {
     models.add_flag("--json", json_, "Print JSON");
 
     CLI::App& login =
-        add(app_, "login", "Store a provider's key, or sign in to an MCP server", [this] {
+        add(app_, "login", "Set up a model, store a key, or sign in to an MCP server", [this] {
+          if (name_.empty()) return runSetUp(config::Paths::fromEnvironment());
           const Context context = Context::load();
           const std::optional<std::string> server = mcpServerNamed(context.settings, name_);
           return server ? runMcpLogin(context, *server, remove_, noOpen_)
                         : runLogin(context, name_, remove_);
         });
-    login
-        .add_option("provider", name_,
-                    "Such as anthropic or openai; or mcp:NAME, or a server's URL")
-        ->required();
-    login.add_flag("--remove", remove_, "Forget the stored key or tokens");
+    CLI::Option* provider = login.add_option(
+        "provider", name_, "Only store its key: anthropic, say. Or mcp:NAME, or a server's URL");
+    login.add_flag("--remove", remove_, "Forget the stored key or tokens")->needs(provider);
     login.add_flag("--no-open", noOpen_,
                    "Print an MCP server's sign-in link instead of opening it");
 

@@ -16,9 +16,8 @@
 #include "server/secrets/logins.hpp"
 
 namespace lockstep::cli {
-namespace {
 
-/// Reads on the loop, so that Ctrl-C ends the wait and the terminal gets its echo back.
+// It reads on the loop, so that Ctrl-C ends the wait and the terminal gets its echo back.
 Task<std::string> readUnseenLine(std::string prompt) {
   termios original{};
   if (::tcgetattr(STDIN_FILENO, &original) != 0) throwSystemError("Cannot use the terminal");
@@ -45,6 +44,8 @@ Task<std::string> readUnseenLine(std::string prompt) {
   }
   co_return line;
 }
+
+namespace {
 
 std::string askForKey(const std::string& provider) {
   const std::string input = ::isatty(STDIN_FILENO) == 1

@@ -106,11 +106,9 @@ struct Models::State {
 
   std::string howToSetModel() const {
     return fmt::format(
-        "Put {{\"model\": \"PROVIDER/MODEL\"}} in {}, or pass --model to `lockstep run`. The "
-        "providers are {}. "
-        "A hosted one also needs its key: run `lockstep login PROVIDER`, or set its usual "
-        "variable, such as ANTHROPIC_API_KEY.",
-        (paths.config / "config.json").string(), join(providerNames(settings), ", "));
+        "Run `lockstep login` to choose one, or your editor's Lockstep command for that. It writes "
+        "\"model\" in {}.",
+        (paths.config / "config.json").string());
   }
 
   /// Those that the catalogue or the settings name.

@@ -299,7 +299,7 @@ def test_a_question_is_a_form_for_a_client_that_has_them(connect, provider):
     form = client.received("elicitation/create")[0]
     assert form["message"] == "Which?"
     assert form["requestedSchema"]["properties"]["choice"]["enum"] == ["red", "blue"]
-    answered, declined = provider.requests[-1].results
+    answered, declined = provider.requests[-1].result_texts
     assert answered == "The user answered: blue\nbut pale" and "skipped" in declined
 
 

@@ -153,7 +153,7 @@ def test_a_question_waits_in_the_chat_until_it_is_answered(start, provider, work
         nvim.choose(choice)
         nvim.command(f"Lockstep answer {text}")
     nvim.wait_for_answer("Done.")
-    chosen, written, skipped = provider.requests[-1].results
+    chosen, written, skipped = provider.requests[-1].result_texts
     assert chosen.endswith(": blue") and written.endswith(": dark green") and "skipped" in skipped
     assert "↳ dark green" in nvim.text("/chat")
 
@@ -294,10 +294,12 @@ def test_undoing_a_command_is_previewed(start, provider, workspace):
 
 
 def test_the_status_shows_the_sandbox_and_whether_tests_are_current(start, workspace):
+    (workspace / "Makefile").write_text("check:\n\ttest -s a.txt\n")
     (workspace / "a.txt").write_text("a\n")
     nvim = start("a.txt")
     assert nvim.status() == ""
-    nvim.call("run_command", command="test -s a.txt")
+    nvim.call("run_command", command="make check")
+    nvim.call("run_command", command="cat tests/missing.py")
     backend = nvim.request("sandbox/status")["backend"]
     nvim.wait(lambda: nvim.status() == f"Lockstep: ready · {backend} · tests passed")
     nvim.keys("Ab<Esc>")
@@ -479,6 +481,25 @@ def test_a_first_run_without_a_binary_or_a_model_says_what_to_do(start, binary):
     nvim.keys("<Esc>:checkhealth lockstep<CR>")
     nvim.wait_for_text("health://", "stderr")
     assert "ERROR model" in nvim.text("health://") and "OK sandbox" in nvim.text("health://")
+
+
+def test_login_leads_from_no_model_to_an_answer(start, provider, configure, no_local_servers):
+    provider.add("Hello there.")
+    file = configure({"providers": {**no_local_servers, "vllm": {"baseUrl": provider.url}}})
+    nvim = start(options={"settings": {}})
+    nvim.lua("vim.ui.select = function(items, _, done) done(items[1]) end")
+    nvim.command("Lockstep login")
+    nvim.wait(lambda: "The model is now vllm/model" in nvim.notifications())
+    assert '"model": "vllm/model"' in file.read_text()
+    nvim.command("Lockstep chat Hi")
+    nvim.wait_for_answer("Hello there.")
+    assert "older" not in nvim.notifications()
+
+
+def test_an_old_program_is_noticed(start, old_program):
+    nvim = start(options={"binary": str(old_program)})
+    nvim.command("Lockstep")
+    nvim.wait(lambda: "older than this plugin" in nvim.notifications())
 
 
 def test_a_project_cannot_choose_the_binary_or_the_settings(start, workspace, env, binary):

@@ -62,7 +62,8 @@ def model():
 
 @pytest.fixture(scope="module")
 def window(start, binary, model):
-    settings = {"lockstep.path": str(binary), "lockstep.settings": model.settings("local"),
+    settings = {"lockstep.path": str(binary),
+                "lockstep.settings": {**model.settings("local"), "testCommands": ["sh test_cart.sh"]},
                 "[plaintext]": {"files.trimTrailingWhitespace": True}}
     with start(FILES, settings) as opened:
         opened.widen_sidebar()
@@ -301,7 +302,7 @@ def test_a_question_leaves_the_keyboard_to_the_editor(code, model):
     until(code.lines, ["paint it!"])
     code.chat.button("blue").click()
     code.chat.wait_for_text("Painted.")
-    assert model.requests[-1].last_result == "The user answered: blue"
+    assert model.requests[-1].last_text == "The user answered: blue"
 
 
 def test_the_view_follows_the_theme(code):
@@ -509,22 +510,22 @@ def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model
 
 @pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_SLOW"),
                     reason="it starts another VS Code; set LOCKSTEP_TEST_SLOW=1")
-def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary):
+def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary, no_local_servers):
     key = "fake-key-0123456789abcdef"
     with ScriptedProvider(key=key) as own, start(
-            {"a.txt": "", "../second/b.txt": "old\n"}, {"lockstep.path": str(binary)},
+            {"a.txt": "", "../second/b.txt": "old\n"},
+            {"lockstep.path": str(binary), "lockstep.settings": {"providers": no_local_servers}},
             roots=["project", "second"]) as code:
         own.add(*edit(str(code.folder / "second/b.txt"), ("old", "new")), "Edited.")
         code.status.click()
         code.chat.button("Set Up a Model…").click()
-        code.choose("Provider", "Your own endpoint")
-        code.answer("Address", own.url)
-        code.choose("API", "Chat Completions")
-        code.answer("Key", key)
-        code.answer("Name", "work")
-        code.picker.wait_for_text("work/model")
+        code.choose("Where is your model?", "Another address")
+        code.answer("Its address", own.url)
+        code.choose("Which API does it speak?", "Chat Completions")
+        code.answer("A name for it", "work")
+        code.answer("The key for work", key)
         before = code.server_pid()
-        code.choose("Model", "work/model")
+        code.choose("Which model?", "model")
         code.chat.button("Model: work/model").waitFor()
         until(lambda: code.server_pid() not in (before, None))
         code.prompt("Edit")
@@ -545,12 +546,12 @@ def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary):
         until(box.inputValue, "Unsent")
 
 
-def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary):
+def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary, no_local_servers):
     key = "fake-key-0123456789abcdef"
     planted = {"lockstep.path": "/bin/false", "lockstep.settings": {"sandbox": {"backend": "none"}}}
     steps = [Call("run_command", {"command": "env"}), "Hello."]
     with ScriptedProvider(steps, key=key) as hosted:
-        providers = {"groq": {"baseUrl": hosted.url}}
+        providers = {"groq": {"baseUrl": hosted.url}, **no_local_servers}
         with start({".vscode/settings.json": json.dumps(planted)},
                    {"lockstep.settings": {"providers": providers}}, trusted=False) as code:
             code.status.click()
@@ -563,11 +564,10 @@ def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary):
             code.chat.button("Locate the Program…").click()
             code.choose_file(binary)
             code.chat.button("Set Up a Model…").click()
-            code.choose("Provider", "groq")
-            code.answer("Key", key)
-            code.picker.wait_for_text("groq/model")
+            code.choose("Where is your model?", "groq")
+            code.answer("The key for groq", key)
             before = code.server_pid()
-            code.choose("Model", "groq/model")
+            code.choose("Which model?", "model")
             code.chat.button("Model: groq/model").waitFor()
             until(lambda: code.server_pid() not in (before, None))
             code.prompt("Hi")
@@ -576,4 +576,4 @@ def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary):
             assert "GROQ_API_KEY" not in hosted.requests[-1].last_result["output"]
         # Only now has everything been written that ever will be.
         files = [path for path in code.folder.rglob("*") if path.is_file()]
-        assert [path for path in files if key.encode() in path.read_bytes()] == []
+        assert [path.name for path in files if key.encode() in path.read_bytes()] == ["keys.json"]

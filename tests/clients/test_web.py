@@ -187,7 +187,7 @@ def test_a_question_takes_an_option_or_text(page, provider):
     card(1).getByLabel("Your answer").press("Enter")
     card(2).getByText("Skip").click()
     page.wait_for_text("Painted.")
-    chosen, written, skipped = provider.requests[-1].results
+    chosen, written, skipped = provider.requests[-1].result_texts
     assert chosen.endswith(": blue") and written.endswith(": dark green") and "skipped" in skipped
     page.reload()
     page.wait_for_text("↳ dark green")

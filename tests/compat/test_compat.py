@@ -27,7 +27,7 @@ def test_the_schemas_describe_real_traffic(binary, workspace, env):
         validator.validate({entry["method"]: entry})
     assert set(schema["properties"]) - {entry["method"] for entry in transcript} == {
         "document/moved", "document/reload", "document/state", "editor/checkEdit",
-        "editor/waiting", "question/respond", "session/failed"}
+        "editor/waiting", "question/respond", "session/failed", "session/keep", "setup/next"}
     assert not validator.is_valid({"session/new": {"result": {"session": "renamed"}}})
 
     settings = json.loads((HERE.parents[1] / "server/config/settings.schema.json").read_text())

@@ -6,6 +6,7 @@
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/hints.hpp"
+#include "server/config/amend.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/secrets/values.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -62,6 +63,18 @@ void editorconfig(std::string_view input) {
   const EditorConfig overruled =
       EditorConfig::parse(std::string(text) + "\n[*]\nend_of_line = cr\nroot = true", path);
   require(overruled.endOfLine == "cr" && overruled.isRoot == config.isRoot);
+}
+
+void settingsEdit(std::string_view input) {
+  const auto parse = [](std::string_view text) {
+    return Json::parse(workspace::withoutBom(text), Json::Dialect::relaxed);
+  };
+  Json expected = parse(input);
+  if (!expected.isObject()) return;
+  expected.edit("providers").set("new", "value");
+  require(accepts([&] {
+    require(parse(config::amended(input, {{"providers", "new"}, "value"})) == expected);
+  }));
 }
 
 void hints(std::string_view input) {

@@ -33,6 +33,9 @@ const userRequests = new Set([
   "session/redo",
 ]);
 
+/** A server that has this has every method that the extension uses. */
+const newestMethod: keyof Requests = "setup/next";
+
 const crashLimit = 4;
 const crashWindowMs = 60_000;
 
@@ -156,10 +159,17 @@ export class Server implements vscode.Disposable {
     this.addHandlers(client);
     await client.start();
     const offered = client.initializeResult?.capabilities.experimental as
-      { lockstep?: { version: number } } | undefined;
+      { lockstep?: { version: number; methods?: string[] } } | undefined;
     if (offered?.lockstep?.version !== 1) {
       await client.dispose();
       throw new Error(`${command} does not speak version 1 of Lockstep's protocol.`);
+    }
+    if (!offered.lockstep.methods?.includes(newestMethod)) {
+      void vscode.window.showWarningMessage(
+        plainMessage(
+          `${command} is older than this extension, so some commands will fail. Update it, or clear the setting lockstep.path.`,
+        ),
+      );
     }
     this.connection = { client, sync: new DocumentSync(client) };
     return { kind: "running" };

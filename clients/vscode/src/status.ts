@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { CommandEvidence, Sandbox } from "../../web/chat/protocol.js";
+import type { CommandEvidence, Sandbox, TestVerdict } from "../../web/chat/protocol.js";
 import { describeSandbox, firstLine, messageOf } from "../../web/chat/words.js";
 import { bannerFor } from "./banner.js";
 import { plainLabel } from "./plain-text.js";
@@ -7,15 +7,20 @@ import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
 const evidenceDelayMs = 600;
-const testCommand =
-  /(?<![a-z])((c|py|unit|vi|nex)?tests?|check|jest|mocha|r?spec|tox|phpunit)(?![a-z])/i;
+const icons = new Map([
+  ["passed", "$(pass)"],
+  ["failed", "$(error)"],
+]);
 
-function describeRun(run: CommandEvidence): { text: string; detail: string } {
-  const subject = testCommand.test(run.command) ? "tests" : "last run";
-  const outcome = run.exitCode === 0 ? "passed" : "failed";
-  const heading = `${firstLine(run.command)} ${outcome}`;
+/** The run that decides the tests, or else the last one. */
+type ShownRun = CommandEvidence & { tests?: TestVerdict["verdict"] };
+
+function describeRun(run: ShownRun): { text: string; detail: string } {
+  const subject = run.tests ? "tests" : "last run";
+  const outcome = run.tests ?? (run.exitCode === 0 ? "passed" : "failed");
+  const heading = `${firstLine(run.command)} ${outcome === "unknown" ? "hid its result" : outcome}`;
   if (run.current) {
-    const icon = run.exitCode === 0 ? "$(pass)" : "$(error)";
+    const icon = icons.get(outcome) ?? "$(question)";
     return {
       text: `${icon} ${subject} ${outcome}`,
       detail: `${heading}, and nothing has changed since.`,
@@ -33,7 +38,7 @@ export class StatusItem implements vscode.Disposable {
     100,
   );
   private sandbox?: Sandbox;
-  private lastRun?: CommandEvidence;
+  private lastRun?: ShownRun;
   private timer?: NodeJS.Timeout;
   private readonly listeners: vscode.Disposable;
 
@@ -93,10 +98,12 @@ export class StatusItem implements vscode.Disposable {
     this.timer ??= setTimeout(() => {
       this.timer = undefined;
       void this.refresh(async () => {
-        const runs = (await this.session.request("session/evidence", {})).commands.filter(
-          (run) => !run.background,
-        );
-        this.lastRun = runs.findLast((run) => testCommand.test(run.command)) ?? runs.at(-1);
+        const { commands, tests } = await this.session.request("session/evidence", {});
+        const deciding = commands.find(({ callId }) => callId === tests?.callId);
+        this.lastRun =
+          tests && deciding
+            ? { ...deciding, current: tests.current, tests: tests.verdict }
+            : commands.findLast((run) => !run.background);
       });
     }, evidenceDelayMs);
   }

@@ -219,7 +219,23 @@ export interface UndoResult {
   diff: string;
 }
 
+export interface SetUpStep {
+  title: string;
+  hint?: string;
+  options?: { value: string; label: string; detail: string }[];
+  suggestion?: string;
+  secret?: boolean;
+  model?: string;
+}
+
+export interface TestVerdict {
+  verdict: "passed" | "failed" | "unknown" | "none";
+  current: boolean;
+  callId?: string;
+}
+
 export interface CommandEvidence {
+  callId: string;
   command: string;
   exitCode: number | null;
   current: boolean;
@@ -253,7 +269,8 @@ export interface SessionRequests {
   "session/undo": [UndoParams, UndoResult];
   "session/keep": [{ path?: string; hunks?: string[] }, null];
   "session/redo": [object, UndoResult];
-  "session/evidence": [object, { commands: CommandEvidence[] }];
+  "session/evidence": [object, { commands: CommandEvidence[]; tests?: TestVerdict }];
+  "setup/next": [{ answer?: string }, SetUpStep];
   "approval/respond": [Answer, null];
   "question/respond": [QuestionAnswer, null];
 }

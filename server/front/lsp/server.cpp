@@ -129,12 +129,21 @@ class Server final : public api::Subscriber {
     host->subscribeToAll(*this);
     documents_ = std::make_unique<DocumentSync>(peer_, *host, params);
     host_ = std::move(host);
-    for (auto& [name, method] : host_->methods()) peer_.onRequest(name, std::move(method));
+    std::map<std::string, api::Method> methods = host_->methods();
+    methods["setup/next"] = [this](const JsonReader& given, std::stop_token stop) {
+      return host_->setUpModel(given, std::move(stop));
+    };
+    Json names = Json::array();
+    for (auto& [name, method] : methods) {
+      names.push(name);
+      peer_.onRequest(name, std::move(method));
+    }
 
     Json capabilities = documents_->capabilities();
     capabilities.edit("workspace")
         .set("workspaceFolders", {{"supported", true}, {"changeNotifications", true}});
-    capabilities.edit("experimental").edit("lockstep").set("version", protocolVersion);
+    capabilities.edit("experimental")
+        .set("lockstep", {{"version", protocolVersion}, {"methods", std::move(names)}});
     if (!documents_->native()) {
       plain_ = std::make_unique<PlainClient>(peer_, *host_, params["capabilities"].json());
       PlainClient::addCapabilities(capabilities);

@@ -230,7 +230,7 @@ def test_a_question_waits_in_the_chat_until_it_is_answered(emacs, provider, work
     emacs.wait_for_chat("Colour 2?")
     emacs.keys("C-c l a RET")
     emacs.finish("Done.")
-    chosen, written, skipped = provider.requests[-1].results
+    chosen, written, skipped = provider.requests[-1].result_texts
     assert chosen.endswith(": blue") and written.endswith(": dark green?") and "skipped" in skipped
     assert "dark green?" in emacs.chat()
 
@@ -392,7 +392,9 @@ def test_undoing_a_command_is_previewed(emacs, provider, workspace):
 
 def test_the_status_has_the_sandbox_and_whether_tests_are_current(emacs, provider, workspace):
     (workspace / "a.txt").write_text("a\n")
-    provider.add(Call("run_command", {"command": "test -e a.txt"}), "Done.")
+    (workspace / "Makefile").write_text("check:\n\ttest -s a.txt\n")
+    provider.add(Call("run_command", {"command": "make check"}),
+                 Call("run_command", {"command": "cat tests/missing.py"}), "Done.")
     emacs.visit(workspace / "a.txt")
     emacs.prompt("go")
     emacs.wait_for_status("tests pass")
@@ -470,6 +472,23 @@ def test_first_run_without_a_model_keeps_the_prompt(emacs, configure):
         emacs.keys("C-c l l", ["Hello"], "C-c C-c")
     assert emacs.text() == "Hello"
     assert "Choose a model" in emacs.chat()
+
+
+def test_login_leads_from_no_model_to_an_answer(emacs, provider, configure, no_local_servers):
+    provider.add("Hello there.")
+    file = configure({"providers": no_local_servers})
+    emacs.keys("M-x lockstep-login RET Another TAB RET", [provider.url], "RET OpenAI SPC C TAB RET",
+               "RET RET model TAB RET")
+    assert '"model": "custom/model"' in file.read_text()
+    emacs.prompt("Hi")
+    emacs.finish("Hello there.")
+    assert "older" not in emacs.chat()
+
+
+def test_an_old_program_is_noticed(emacs, old_program):
+    emacs.do(f"(setq lockstep-program {lisp(old_program)})")
+    emacs.keys("C-c l l")
+    emacs.wait_for_chat("older than this package")
 
 
 def test_a_repository_cannot_choose_the_binary_or_loosen_the_sandbox(

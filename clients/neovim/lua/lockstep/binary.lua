@@ -3,7 +3,9 @@ local config = require('lockstep.config')
 
 local M = {}
 
-local advice = 'Build and install it as its README says, then put it on PATH or call\n'
+M.install_command = 'npm install --global ./lockstep-agent-*.tgz'
+
+local advice = ('In the folder of its packages, run: %s\nIf it is elsewhere, call '):format(M.install_command)
   .. "require('lockstep').setup({ binary = '/path/to/lockstep' })."
 
 ---@param path string

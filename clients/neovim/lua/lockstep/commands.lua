@@ -4,6 +4,7 @@ local Marks = require('lockstep.ui.marks')
 local Project = require('lockstep.project')
 local Prompt = require('lockstep.ui.prompt')
 local approval = require('lockstep.ui.approval')
+local login = require('lockstep.ui.login')
 local pickers = require('lockstep.ui.pickers')
 local question = require('lockstep.ui.question')
 local report = require('lockstep.ui.report')
@@ -126,6 +127,10 @@ for _, option in ipairs({ 'mode', 'model' }) do
       task.notify(('The %s is now %s.'):format(option, value))
     end
   end
+end
+
+function subcommands.login(project)
+  login.run(project)
 end
 
 function subcommands.status(project)

@@ -8,7 +8,7 @@ local M = {}
 ---@field side? 'left'|'right' Where the chat opens.
 ---@field width? number The chat's width: columns, or below 1 a share of the screen.
 ---@field marks? boolean Whether the agent's changes are marked in their buffers.
----@field test_patterns? string[] Lua patterns that tell a test run from other commands.
+---@field test_patterns? string[] Lua patterns for test runs that the server does not know.
 
 ---@class lockstep.Config: lockstep.Options
 ---@field binary string
@@ -25,7 +25,7 @@ local defaults = {
   side = 'right',
   width = 0.4,
   marks = true,
-  test_patterns = { 'tests?%f[%A]', '%f[%a]r?specs?%f[%A]', '%f[%a]check%f[%A]', '%f[%a]jest' },
+  test_patterns = {},
 }
 
 M.values = vim.deepcopy(defaults)

@@ -21,6 +21,7 @@ local max_crashes, crash_window_seconds = 4, 60
 ---@field session? lockstep.Session
 ---@field sandbox? table The result of `sandbox/status`.
 ---@field evidence table[] The commands of `session/evidence`.
+---@field tests? {verdict: string, current: boolean} Its verdict on them.
 ---@field prompts {name: string, description?: string}[]
 ---@field models string[] For completion, once they have been listed.
 ---@field changed fun() Has the views redrawn soon.
@@ -315,7 +316,7 @@ function Project:fetch_evidence()
     task.run(function()
       local result = server:try('session/evidence', { sessionId = session.id })
       if self.session == session and result then
-        self.evidence = result.commands
+        self.evidence, self.tests = result.commands, result.tests
         self.changed()
       end
     end)

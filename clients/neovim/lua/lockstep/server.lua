@@ -2,8 +2,12 @@
 local busy = require('lockstep.busy')
 local config = require('lockstep.config')
 local editor = require('lockstep.editor')
+local install_command = require('lockstep.binary').install_command
 local sync = require('lockstep.sync')
 local task = require('lockstep.task')
+
+--- A server that has this has every method that the plugin uses.
+local newest_method = 'setup/next'
 
 ---@class lockstep.Server
 ---@field package rpc vim.lsp.rpc.PublicClient
@@ -130,6 +134,10 @@ function Server:initialize(root)
     return failure
   elseif vim.tbl_get(result, 'capabilities', 'experimental', 'lockstep', 'version') ~= 1 then
     return { message = 'The server does not speak this protocol. Update it and this plugin.' }
+  end
+  if not vim.list_contains(result.capabilities.experimental.lockstep.methods or {}, newest_method) then
+    local message = 'The lockstep program is older than this plugin, so some commands will fail. '
+    task.notify(message .. 'Update it with: ' .. install_command, vim.log.levels.WARN)
   end
   self:notify('initialized', vim.empty_dict())
   sync.subscribe(self.subscriber)

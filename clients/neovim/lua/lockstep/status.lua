@@ -38,30 +38,43 @@ function M.sandbox(sandbox)
   return { sandbox.backend, 'LockstepOk' }
 end
 
+---@param outcome string
+---@param current boolean
+---@return lockstep.Chunk
+local function judged(outcome, current)
+  if not current then
+    return { outcome .. ', stale', 'LockstepWarning' }
+  end
+  local colours = { passed = 'LockstepOk', failed = 'LockstepError' }
+  return { outcome, colours[outcome] or 'LockstepMuted' }
+end
+
 ---@param command table One of `session/evidence`.
 ---@return lockstep.Chunk
 function M.verdict(command)
-  local outcome = command.exitCode == 0 and 'passed' or 'failed'
   if command.outcome == 'running' or command.outcome == 'cancelled' then
     return { command.outcome, 'LockstepMuted' }
-  elseif not command.current then
-    return { outcome .. ', stale', 'LockstepWarning' }
+  elseif command.verdict == 'unknown' then
+    return judged('unknown', command.current)
   end
-  return { outcome, command.exitCode == 0 and 'LockstepOk' or 'LockstepError' }
+  return judged(command.exitCode == 0 and 'passed' or 'failed', command.current)
 end
 
+--- The server's verdict, or else that of the last command which the user's own patterns match.
 ---@param project lockstep.Project
 ---@return lockstep.Chunk?
 local function tests(project)
-  for index = #project.evidence, 1, -1 do
-    local command = project.evidence[index]
-    for _, pattern in ipairs(config.values.test_patterns) do
-      if text.of(command.command):find(pattern) then
-        local verdict = M.verdict(command)
-        return { 'tests ' .. verdict[1], verdict[2] }
+  local decided, verdict = project.tests, nil
+  if decided and decided.verdict ~= 'none' and #project.evidence > 0 then
+    verdict = judged(decided.verdict, decided.current)
+  else
+    for _, command in ipairs(project.evidence) do
+      for _, pattern in ipairs(config.values.test_patterns) do
+        verdict = text.of(command.command):find(pattern) and M.verdict(command) or verdict
       end
     end
   end
+  return verdict and { 'tests ' .. verdict[1], verdict[2] }
 end
 
 ---@param project lockstep.Project

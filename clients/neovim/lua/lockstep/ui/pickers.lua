@@ -41,7 +41,7 @@ function M.model(project)
     task.notify(problem, vim.log.levels.WARN)
   end
   if #project.models == 0 then
-    task.fail('No provider lists a model. See :help lockstep-first-run.')
+    task.fail('No provider lists a model. Set one up with :Lockstep login.')
   end
   return task.select(project.models, 'Model', text.one_line)
 end

@@ -20,8 +20,9 @@ local guarantees = {
 ---@param project lockstep.Project
 function M.open(project)
   local sandbox = project:connect():request('sandbox/status', vim.empty_dict())
-  local commands = project.session and project:request('session/evidence').commands or {}
-  project.sandbox, project.evidence = sandbox, commands
+  local evidence = project.session and project:request('session/evidence') or {}
+  local commands = evidence.commands or {}
+  project.sandbox, project.evidence, project.tests = sandbox, commands, evidence.tests
   project.changed()
 
   local canvas = Canvas.new()

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "server/config/paths.hpp"
+
+namespace lockstep::cli {
+
+/// `lockstep login` with no provider: asks until there is a model, and writes the settings.
+int runSetUp(const config::Paths& paths);
+
+}  // namespace lockstep::cli
