@@ -71,8 +71,9 @@ class World:
         return found
 
     def pick(self, theirs=False):
-        names = [name for name in self.files()
-                 if not name.endswith(("gz", ".new")) and name.startswith("theirs/") == theirs]
+        """One of the files that the others made, wherever it is now."""
+        names = [name for name, data in self.files().items()
+                 if data.startswith(b"id=") and name.startswith("theirs/") == theirs]
         return self.random.choice(names) if names else None
 
     # The others.
@@ -176,7 +177,7 @@ class World:
         names = sorted({self.pick(), self.pick()} - {None})
         kinds = ["edit", "edit", "move", "both", "delete"]
         return [*(self.entry(name, self.random.choice(kinds)) for name in names),
-                {"path": f"made/{self.word()}.new", "digest": None, "content": f"{self.word()}\n"}]
+                {"path": f"made/{self.word()}.txt", "digest": None, "content": f"{self.word()}\n"}]
 
     def patch(self):
         result = self.server.call("apply_patch", files=self.entries())
@@ -240,8 +241,15 @@ class World:
         return [event["turnId"] for event in self.server.load(session)
                 if event["type"] == "turn.started"][-1]
 
-    def kill_after_a_moment(self):
-        time.sleep(self.random.random() * 0.02)
+    def kill_in(self, start):
+        """Kills the server at a random moment after the request has begun to touch the disk."""
+        def progress():
+            return (len(self.server.events("turn.finished")),
+                    [names for folder, _, names in os.walk(self.root) if ".git" not in folder])
+        before = progress()
+        start()
+        until(lambda: progress() != before)
+        time.sleep(self.random.random() ** 3 * 0.02)
         self.server.kill()
         return self.restart(self.server.session)
 
@@ -251,17 +259,16 @@ class World:
 
     def crash_in_patch(self):
         entries = self.entries()
-        self.server.call("list_files")
-        self.server.start_call("apply_patch", files=entries)
-        self.turns.append((self.server.session, self.kill_after_a_moment()))
+        turn = self.kill_in(lambda: self.server.start_call("apply_patch", files=entries))
+        self.turns.append((self.server.session, turn))
 
     def crash_in_undo(self):
         if self.turns:
             session, turn = self.turns[-1]
             self.enter(session)
             before = self.others_lines()
-            self.server.start("session/undo", {"sessionId": session, "turnId": turn})
-            self.kill_after_a_moment()
+            params = {"sessionId": session, "turnId": turn}
+            self.kill_in(lambda: self.server.start("session/undo", params))
             assert before <= self.others_lines()
 
     def lost_lines(self, state):
