@@ -1,6 +1,7 @@
 #include "server/edits/session_versions.hpp"
 
 #include "base/async/loop.hpp"
+#include "workspace/scan/ignore.hpp"
 
 namespace lockstep::edits {
 
@@ -54,12 +55,28 @@ Task<std::optional<FileState>> SessionVersions::stateAtPrompt(const workspace::R
   co_return state;
 }
 
+/// The log leaves out new ignored files, and those of build folders, so this goes by the time.
+Task<bool> SessionVersions::isUnloggedWorkOfCommand(const FileState& state) {
+  if (!state.content || state.document ||
+      shown_.file(state.path.name).digests.contains(state.digest().value_or("")) ||
+      !shown_.ranCommandAt(events::formatTime(state.content->changedAt))) {
+    co_return false;
+  }
+  co_return co_await async::offload([&] {
+    return workspace::IgnoreRules::forRoot(state.path.root).ignoresPath(state.path.relative, false);
+  });
+}
+
 Task<SessionVersions::Basis> SessionVersions::basisOf(const FileState& state, bool rewrites) {
   const ShownVersions::File& file = shown_.file(state.path.name);
   const Basis current{.digest = state.digest()};
   if (!rewrites && state.content &&
       events::formatTime(state.content->changedAt) <= file.searchedAt) {
     co_return current;
+  }
+  if (!rewrites && (!file.shown || file.digest != current.digest)) {
+    const bool own = co_await isUnloggedWorkOfCommand(state);
+    if (own) co_return current;
   }
   if (file.shown) co_return Basis{.digest = file.digest};
   if (!state.content || predatesPrompt(*state.content)) co_return current;

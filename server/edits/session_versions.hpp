@@ -68,6 +68,7 @@ class SessionVersions {
   };
 
   bool predatesPrompt(const workspace::Content& content) const;
+  Task<bool> isUnloggedWorkOfCommand(const workspace::FileState& state);
   /// Nothing unless the file was open then.
   Task<std::optional<workspace::FileState>> stateAtPrompt(const workspace::RootedPath& path);
   Task<> advance(Lineage& lineage, const workspace::RootedPath& path,

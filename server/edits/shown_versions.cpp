@@ -1,6 +1,9 @@
 #include "server/edits/shown_versions.hpp"
 
+#include <algorithm>
+
 #include "server/edits/moves.hpp"
+#include "server/edits/printed_files.hpp"
 #include "server/events/messages.hpp"
 #include "server/events/turn.hpp"
 
@@ -44,6 +47,7 @@ std::vector<std::string> ShownVersions::eventTypes() {
 void ShownVersions::apply(const events::Event& event, const workspace::Roots& roots) {
   lastSeq_ = event.seq;
   if (event.is<events::TurnStarted>()) {
+    commands_.clear();
     for (auto& [name, known] : files_) {
       known.ownChanges.reset();
       known.stalePatches = 0;
@@ -64,8 +68,7 @@ void ShownVersions::apply(const events::Event& event, const workspace::Roots& ro
     for (const events::RequestedCall& call : reply->toolCalls) replied_.insert(call.callId());
   } else if (const auto requested = event.as<events::ToolRequested>()) {
     if (replied_.contains(requested->callId)) {
-      openCalls_[requested->callId] = {requested->name, requested->arguments["path"].text(),
-                                       event.time};
+      openCalls_[requested->callId] = {requested->name, pathsOf(*requested), event.time};
     } else {
       requestedCalls_.insert(requested->callId);
     }
@@ -76,6 +79,18 @@ void ShownVersions::apply(const events::Event& event, const workspace::Roots& ro
   }
 }
 
+bool ShownVersions::ranCommandAt(const std::string& time) const {
+  return std::ranges::any_of(
+      commands_, [&](const auto& span) { return span.first <= time && time <= span.second; });
+}
+
+std::vector<std::string> ShownVersions::pathsOf(const events::ToolRequested& call) {
+  if (call.name != "run_command") return {call.arguments["path"].text()};
+  std::vector<std::string> paths = filesPrintedBy(call.arguments["command"].text());
+  for (std::string& path : paths) path = Path(call.arguments["cwd"].text()) / path;
+  return paths;
+}
+
 void ShownVersions::addResult(const events::Event& event, const workspace::Roots& roots) {
   using Kind = Sighting::Kind;
   const auto finished = events::decode<events::ToolFinished>(event.data);
@@ -83,13 +98,24 @@ void ShownVersions::addResult(const events::Event& event, const workspace::Roots
   if (!open) return;
   const OpenCall& call = open.mapped();
   const Json& result = finished.result;
+  const auto sightPaths = [&](Kind kind, const Digest& digest) {
+    for (const std::string& path : call.paths) {
+      try {
+        sight({kind, event.seq, roots.resolve(path).name, digest, call.time});
+      } catch (const Failure&) {
+        continue;  // No patch can name a file outside the workspace.
+      }
+    }
+  };
   if (call.tool == "read_file") {
     // A file that is not text is refused with its digest.
     const Digest digest = digestMember(result["ok"].boolean() ? result : result["error"]);
-    try {
-      if (digest) sight({Kind::read, event.seq, roots.resolve(call.path).name, digest});
-    } catch (const Failure&) {
-      return;  // No patch can name a file outside the workspace.
+    if (digest) sightPaths(Kind::read, digest);
+  } else if (call.tool == "run_command" && result["ok"].boolean()) {
+    commands_.emplace_back(call.time, event.time);
+    if (result["exitCode"] == 0 && !result["output"].text().empty() &&
+        (result["view"] == "buffers" || result["unsaved"].items().empty())) {
+      sightPaths(Kind::search, std::nullopt);
     }
   } else if (call.tool == "search") {
     for (const Json& match : result["matches"].items()) {

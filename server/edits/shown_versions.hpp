@@ -40,7 +40,7 @@ class ShownVersions {
     Digest digest;
     /// The model has read or created it, so a whole rewrite is not blind.
     bool read = false;
-    /// When a search that showed lines of it began, as events give times.
+    /// When a search or a command that showed lines of it began, as events give times.
     std::string searchedAt;
     /// These two are for the current turn.
     std::optional<OwnChanges> ownChanges;
@@ -61,6 +61,8 @@ class ShownVersions {
 
   /// By its name in results.
   File& file(const std::string& name) { return files_[name]; }
+  /// Whether one of the model's commands of this turn was running at that time.
+  bool ranCommandAt(const std::string& time) const;
 
  private:
   /// Something in a result or a prompt, which counts once a reply has been written after it.
@@ -76,9 +78,12 @@ class ShownVersions {
 
   struct OpenCall {
     std::string tool;
-    std::string path;
+    /// The file that it reads, or those that it may print.
+    std::vector<std::string> paths;
     std::string time;
   };
+
+  static std::vector<std::string> pathsOf(const events::ToolRequested& call);
 
   void addResult(const events::Event& event, const workspace::Roots& roots);
   void addChanges(const events::FilesChanged& changed, int64_t seq);
@@ -93,6 +98,8 @@ class ShownVersions {
   std::map<std::string, OpenCall> openCalls_;
   /// The calls that came by `tool/call`, of which the model hears nothing.
   std::set<std::string> requestedCalls_;
+  /// When each of the model's commands of this turn began and ended.
+  std::vector<std::pair<std::string, std::string>> commands_;
   int64_t lastSeq_ = 0;
 };
 

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from harness.provider import Call, ScriptedProvider
@@ -14,7 +15,7 @@ TESTS = """import pytest
 def test_it(n):
     assert n != 7
 """
-PYTEST = "python3 -B -m pytest -p no:cacheprovider test_it.py --color="
+PYTEST = f"{sys.executable} -B -m pytest -p no:cacheprovider test_it.py --color="
 
 
 def without_numbers(text):

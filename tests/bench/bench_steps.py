@@ -1,6 +1,8 @@
 """What a model's steps cost: the time of each as a turn grows, and those lost to digests."""
 
+import http.client
 import statistics
+import time
 
 from harness.provider import Call, ScriptedProvider
 from rivals import LockstepAgent, Model, text_reply
@@ -8,6 +10,20 @@ from rivals import LockstepAgent, Model, text_reply
 STEPS = 500
 SAMPLE = 50
 PAGE_LINES = 25
+
+
+def upload_ms(model, body):
+    """What sending that many bytes takes by itself, measured as a step is."""
+    connection = http.client.HTTPConnection("127.0.0.1", model.server_port)
+    spans = []
+    for _ in range(SAMPLE):
+        model.replies.put(b"")
+        start = time.perf_counter()
+        connection.request("POST", "/", body)
+        connection.getresponse().read()
+        spans.append((model.requests.pop()[0] - start) * 1000)
+    connection.close()
+    return statistics.median(spans)
 
 
 def report_growth(bench):
@@ -23,16 +39,19 @@ def report_growth(bench):
     agent.open_session()
     agent.turn()
     agent.close()
-    model.shutdown()
     times, bodies = zip(*model.requests)
     assert bodies[-1].count(b"(void)") == STEPS * PAGE_LINES
     spans = [(end - start) * 1000 for start, end in zip(times, times[1:])]
-    early, late = statistics.median(spans[:SAMPLE]), statistics.median(spans[-SAMPLE:])
-    for which, took, body in [("first", early, bodies[SAMPLE // 2]),
-                              ("last", late, bodies[-SAMPLE // 2])]:
-        bench.report(f"from a reply to the next request ({len(body) >> 10} KiB), {which} {SAMPLE} "
-                     f"of {STEPS} steps", took, "ms")
-    bench.report("  the last against the first", late / early, "times", at_most=1.25)
+    own = []
+    for which, part in [("first", slice(SAMPLE)), ("last", slice(-SAMPLE, None))]:
+        took, body = statistics.median(spans[part]), bodies[part][SAMPLE // 2]
+        upload = upload_ms(model, body)
+        bench.report(f"a reply to the next request, {which} {SAMPLE} of {STEPS} steps", took, "ms")
+        bench.report(f"  a bare upload of its {len(body) >> 10} KiB", upload, "ms")
+        own.append(took - upload)
+    model.shutdown()
+    bench.report("the last against the first, uploads aside", own[1] / own[0], "times",
+                 at_most=1.25)
 
 
 def report_digest_steps(bench):

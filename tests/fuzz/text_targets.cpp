@@ -7,6 +7,7 @@
 #include "protocol/lsp_types.hpp"
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/terminal_text.hpp"
+#include "server/edits/printed_files.hpp"
 #include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/packages/source.hpp"
 #include "server/front/lsp/ai_comment.hpp"
@@ -133,6 +134,7 @@ void shell(std::string_view input) {
       policy::applyRules({{.tool = "*", .match = "last", .decision = config::Decision::deny}},
                          "run_command", {.effect = policy::Effect::command, .command = command});
   require(verdict && verdict->decision != config::Decision::allow);
+  require(edits::filesPrintedBy(input).size() <= 100);
 }
 
 void snippets(std::string_view input) {

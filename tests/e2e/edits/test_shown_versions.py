@@ -40,6 +40,15 @@ def test_the_models_own_formatter_makes_nothing_stale(agent, provider, look):
     assert path.with_name("g").read_text() == "  uno\n  2\n"
 
 
+@pytest.mark.parametrize("name", ["f", "ignored/f", "build/f"])
+def test_what_the_models_command_made_can_be_edited_at_once(agent, provider, name):
+    put(agent, ".gitignore", "ignored\nbuild\n")
+    assert outcomes(agent, provider, command(f"mkdir ignored build; echo one > {name}"),
+                    editing(name, "one", "1"), command(f"echo two >> {name}"),
+                    editing(name, "two", "2")) == ["ok"] * 4
+    assert (agent.root / name).read_text() == "1\n2\n"
+
+
 def test_a_formatter_does_not_hide_the_users_change_before_it(agent, provider):
     path = put(agent, "f", "one\n")
     formatter = meanwhile(agent, lambda: change(path, "one\nmine\n"), command("sed -i s/o/O/ f"))
@@ -64,13 +73,35 @@ def test_a_file_that_was_never_shown_is_checked_against_the_turns_start(agent, p
         "stale", "stale" if where == "disk" else "ok"]
 
 
-def test_a_search_shows_a_change_for_an_edit_but_not_for_a_rewrite(agent, provider):
+@pytest.mark.parametrize("look", [
+    SEARCH, command("sed -n 1,2p f"), command("ls && nl -ba ./f | head -n 5"),
+    Call("run_command", {"command": "grep -n one ../f", "cwd": "sub"})], ids=range(4))
+def test_seeing_lines_shows_a_change_for_an_edit_but_not_for_a_rewrite(agent, provider, look):
+    put(agent, "sub/f", "one\n")
     path = put(agent, "f", "one\n")
     play(agent, provider, reading("f"))
     path.write_text("one\nmine\n")
     both = [writing("f", "1\n"), editing("f", "one", "1")]
-    assert outcomes(agent, provider, SEARCH, both) == ["ok", "stale", "ok"]
+    assert outcomes(agent, provider, look, both) == ["ok", "stale", "ok"]
     assert path.read_text() == "1\nmine\n"
+
+
+def test_a_command_that_only_names_a_file_does_not_show_it(agent, provider):
+    path = put(agent, "f", "one\n")
+    put(agent, "sub/f", "f\n")
+    play(agent, provider, reading("f"))
+    path.write_text("one\nmine\n")
+    looks = [command(text) for text in (
+        "wc f", "grep -c one f", "grep f sub/f", "cd sub; cat f", "echo || cat f",
+        "cat f > /tmp/copy; echo", "echo; false && cat f")]
+    assert outcomes(agent, provider, looks, editing("f", "one", "1"))[-1] == "stale"
+
+
+def test_a_change_to_an_ignored_file_between_commands_is_the_users(agent, provider):
+    put(agent, ".gitignore", "f\n")
+    path = agent.root / "f"
+    edit = meanwhile(agent, lambda: change(path, "one\nmine\n"), editing("f", "one", "1"))
+    assert outcomes(agent, provider, command("echo one > f"), edit) == ["ok", "stale"]
 
 
 def test_a_result_counts_only_once_the_model_has_had_it(agent, provider):
