@@ -115,6 +115,10 @@ class ScriptedProvider:
         """Lets the reasoning so far be left out, as an API does once it has refused it."""
         self._proofs_due.clear()
 
+    def bind_elsewhere(self, signature: str) -> None:
+        """For a stored signature that was given after a prefix which no request has any more."""
+        self._bound[signature] = set()
+
     def answer(self, api: Api, path: str, headers: dict[str, str], body: bytes) -> Raw | Fault:
         request = Request(api.name, headers, {}, len(body), time.monotonic(), path=path)
         if isinstance(self.key, AwsKey) and not self.key.signed(path, headers, body):

@@ -137,6 +137,7 @@ Task<Agent::Step> Agent::prepareStep(Topics topics, std::stop_token stop) {
   topics.insert(topics.begin(), topicOfMode(session_.mode()));
   call::Toolset offered = co_await toolsToOffer(session_, toolset);
   onDemand_.apply(session_, model.contextWindow, offered, toolset);
+  if (conversation_.briefing().listsCallByName()) addCallByName(toolset);
   Prefix prefix(std::move(topics), offered, model.name);
   const int64_t fixedTokens = estimateTokens(prefix.bytes);
   Step step{std::move(model), std::move(toolset), std::move(prefix), fixedTokens};
@@ -223,9 +224,15 @@ Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
                                    partial = {};
                                    session_.record(events::Notice{Level::warning, message, true});
                                  }};
-  const model::Request request{step.model.name,   conversation_.briefing().system,
-                               step.prefix.tools, conversation_.messages(),
-                               session_.id(),     session_.effort(),
+  const Conversation::Briefing& told = conversation_.briefing();
+  // The log's copy of the tools may be redacted, so it is sent only if they have changed since.
+  const bool sameTools = told.toolsDigest == step.prefix.toolsDigest;
+  const model::Request request{step.model.name,
+                               told.system,
+                               sameTools ? step.prefix.tools : told.tools,
+                               conversation_.messages(),
+                               session_.id(),
+                               session_.effort(),
                                &requestCache_};
   const int64_t seenSeq = appliedSeq_;
   model::Reply reply;
@@ -262,7 +269,7 @@ Task<std::vector<CallRequest>> Agent::recordReply(const Step& step, const model:
     if (conversation_.hasCall(call.id))
       call.ownId = fmt::format("{}-{}", call.id, session_.log().lastSeq() + 1);
     calls.push_back({call.callId(), call.name, call.arguments, true, call.defect});
-    onDemand_.unwrap(calls.back(), step.toolset);
+    unwrapCallByName(calls.back(), step.toolset);
     if (const call::Tool* tool = findTool(step.toolset, calls.back().name))
       coerceArguments(tool->spec().inputSchema, calls.back().arguments);
   }

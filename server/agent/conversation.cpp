@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "server/agent/images.hpp"
+#include "server/call/call_by_name.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/commands.hpp"
 #include "server/events/turn.hpp"
@@ -160,10 +161,19 @@ void Conversation::add(int64_t seq, model::Message message) {
   seqs_.push_back(seq);
 }
 
+bool Conversation::Briefing::listsCallByName() const {
+  return std::ranges::any_of(
+      tools, [](const model::ToolDefinition& tool) { return tool.name == call::callByNameTool; });
+}
+
 void Conversation::start(events::ContextStarted started) {
   briefing_ = {.system = std::move(started.system),
                .toolsDigest = std::move(started.toolsDigest),
                .updatedTopics = std::move(briefing_.updatedTopics)};
+  for (events::OfferedTool& tool : started.tools) {
+    briefing_.tools.push_back(
+        {std::move(tool.name), std::move(tool.description), std::move(tool.inputSchema)});
+  }
   for (const events::TopicState& one : started.topics) briefing_.topics[one.topic] = one.digest;
   model::dropBoundReasoning(messages_);
 }

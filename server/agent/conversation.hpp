@@ -42,6 +42,7 @@ class Conversation {
   /// What the model has been told about its situation. Empty until `context.started`.
   struct Briefing {
     std::string system;
+    std::vector<model::ToolDefinition> tools;
     std::string toolsDigest;
     /// The digest of each topic as it was last told, in the system prompt or in a message.
     std::map<std::string, std::string> topics;
@@ -49,6 +50,8 @@ class Conversation {
     std::map<std::string, std::string> updatedTopics;
     /// Whether a reply has been made to this system prompt.
     bool answered = false;
+
+    bool listsCallByName() const;
   };
   const Briefing& briefing() const { return briefing_; }
 

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "server/agent/conversation.hpp"
 #include "server/agent/wording.hpp"
+#include "server/call/call_by_name.hpp"
 
 namespace lockstep::agent {
 namespace {
@@ -18,7 +19,6 @@ constexpr int64_t toolsShareOfWindow = 5;
 constexpr size_t mostToolsFound = 8;
 constexpr size_t mostBytesFound = size_t{16} << 10;
 constexpr size_t mostQueryWords = 16;
-constexpr const char* callToolName = "call_tool";
 
 constexpr std::string_view findToolsSchema = R"({
   "type": "object",
@@ -26,16 +26,6 @@ constexpr std::string_view findToolsSchema = R"({
     "query": {"type": "string",
               "description": "A few keywords, or a tool's name. Leave it out to list every name."}
   }
-})";
-
-constexpr std::string_view callToolSchema = R"({
-  "type": "object",
-  "properties": {
-    "name": {"type": "string"},
-    "arguments": {"type": "object", "additionalProperties": true,
-                  "description": "As the tool's inputSchema describes them."}
-  },
-  "required": ["name"]
 })";
 
 size_t bytesOfDefinition(const call::ToolSpec& spec) {
@@ -138,7 +128,7 @@ class FindTools final : public call::Tool {
               fmt::format("Search the further tools that the user has connected, such as those of: "
                           "{}. Gives the name, description and inputSchema of the best matches. "
                           "Run one with {}.",
-                          programs, callToolName),
+                          programs, call::callByNameTool),
               Json::parse(findToolsSchema), true} {}
 
   const call::ToolSpec& spec() const override { return spec_; }
@@ -154,22 +144,6 @@ class FindTools final : public call::Tool {
  private:
   call::Toolset tools_;
   call::ToolSpec spec_;
-};
-
-/// Only a call that `unwrap` could not resolve gets this far.
-class CallTool final : public call::Tool {
- public:
-  const call::ToolSpec& spec() const override { return spec_; }
-
-  Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
-    throw Failure(Fault::unknownTool,
-                  fmt::format("find_tools has no tool \"{}\". Use a name exactly as it gives it.",
-                              firstLine(call.arguments["name"].text(), 80)));
-  }
-
- private:
-  call::ToolSpec spec_{callToolName, "Call a tool that find_tools has found.",
-                       Json::parse(callToolSchema)};
 };
 
 }  // namespace
@@ -200,14 +174,19 @@ void ToolsOnDemand::apply(Session& session, int64_t contextWindow, call::Toolset
                                foreign.size(), programs_, tokens));
   }
   std::erase_if(offered, isForeign);
-  const call::Toolset pair = {std::make_shared<FindTools>(std::move(foreign), programs_),
-                              std::make_shared<CallTool>()};
-  offered.insert(offered.end(), pair.begin(), pair.end());
-  all.insert(all.end(), pair.begin(), pair.end());
+  const auto finder = std::make_shared<FindTools>(std::move(foreign), programs_);
+  for (call::Toolset* tools : {&offered, &all}) {
+    tools->push_back(finder);
+    addCallByName(*tools);
+  }
 }
 
-void ToolsOnDemand::unwrap(CallRequest& call, const call::Toolset& all) const {
-  if (programs_.empty() || call.name != callToolName || call.defect) return;
+void addCallByName(call::Toolset& tools) {
+  if (findTool(tools, call::callByNameTool) == nullptr) tools.push_back(call::makeCallByName());
+}
+
+void unwrapCallByName(CallRequest& call, const call::Toolset& all) {
+  if (call.name != call::callByNameTool || call.defect) return;
   const call::Tool* tool = findTool(all, call.arguments["name"].text());
   if (tool == nullptr || tool->spec().program.empty()) return;
   Json arguments = call.arguments["arguments"];

@@ -15,13 +15,16 @@ class ToolsOnDemand {
   /// pair, and adds the pair to `all`.
   void apply(Session& session, int64_t contextWindow, call::Toolset& offered, call::Toolset& all);
 
-  /// Turns a call of `call_tool` into a call of the tool that it names, which is then what rules,
-  /// hooks, the user and the log see.
-  void unwrap(CallRequest& call, const call::Toolset& all) const;
-
  private:
   /// The programs that had tools when it began, for the model. Empty until then.
   std::string programs_;
 };
+
+/// Adds `call_tool`, unless it is there.
+void addCallByName(call::Toolset& tools);
+
+/// Turns a call of `call_tool` into a call of the tool that it names, which is then what rules,
+/// hooks, the user and the log see.
+void unwrapCallByName(CallRequest& call, const call::Toolset& all);
 
 }  // namespace lockstep::agent

@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "base/digest.hpp"
+#include "server/call/call_by_name.hpp"
 #include "server/events/context.hpp"
 
 namespace lockstep::embedded {
@@ -15,6 +17,47 @@ std::string_view systemPrompt();
 namespace lockstep::agent {
 
 namespace {
+
+std::string textOfTool(const model::ToolDefinition& tool) {
+  return fmt::format("{}\n{}\n{}", tool.name, tool.description, tool.inputSchema.dump());
+}
+
+std::string digestOfTools(std::span<const model::ToolDefinition> tools) {
+  std::set<std::string> sorted;
+  for (const model::ToolDefinition& tool : tools) sorted.insert(textOfTool(tool));
+  Sha256 hash;
+  for (const std::string& tool : sorted) hash.add(tool);
+  return hash.finish();
+}
+
+/// One topic for each MCP tool that has come, changed or gone since the tools were logged. Nothing
+/// if a message cannot bring the model up to date.
+std::optional<Topics> topicsOfChangedTools(const Conversation::Briefing& told,
+                                           const Prefix& prefix) {
+  if (told.toolsDigest == prefix.toolsDigest) return Topics();
+  if (!told.listsCallByName() || digestOfTools(told.tools) != told.toolsDigest) return std::nullopt;
+  std::map<std::string, std::string> changes;
+  std::set<std::string> listed;
+  for (const model::ToolDefinition& tool : told.tools) {
+    changes[tool.name] = "It is not available now.";
+    listed.insert(textOfTool(tool));
+  }
+  for (const model::ToolDefinition& tool : prefix.tools) {
+    if (listed.contains(textOfTool(tool))) {
+      changes.erase(tool.name);
+    } else {
+      changes[tool.name] = fmt::format("Run it with {}. {}\ninputSchema: {}", call::callByNameTool,
+                                       tool.description, tool.inputSchema.dump());
+    }
+  }
+  changes.erase(call::callByNameTool);
+  Topics topics;
+  for (auto& [name, text] : changes) {
+    if (!name.starts_with("mcp__")) return std::nullopt;
+    topics.push_back({"the tool " + name, std::move(text)});
+  }
+  return topics;
+}
 
 /// `known` has the digest of each topic as the model last heard it.
 void logUpdates(Session& session, const Topics& topics, std::map<std::string, std::string> known,
@@ -52,26 +95,22 @@ Prefix::Prefix(Topics current, const call::Toolset& toolset, std::string_view mo
   for (const Topic& topic : topics) system += fmt::format("\n{}\n", topic.text);
   bytes = system.size();
 
-  std::set<std::string> sorted;
   for (const auto& tool : toolset) {
     const call::ToolSpec& spec = tool->specFor(modelName);
     tools.push_back({spec.name, spec.description, spec.inputSchema});
-    sorted.insert(fmt::format("{}\n{}\n{}", spec.name, spec.description, spec.inputSchema.dump()));
+    bytes += textOfTool(tools.back()).size();
   }
-  Sha256 hash;
-  for (const std::string& tool : sorted) {
-    hash.add(tool);
-    bytes += tool.size();
-  }
-  toolsDigest = hash.finish();
+  toolsDigest = digestOfTools(tools);
 }
 
 void logChanges(Session& session, const Conversation& conversation, const Prefix& prefix) {
   const Conversation::Briefing& told = conversation.briefing();
-  const bool sameTools = told.toolsDigest == prefix.toolsDigest;
-  if (sameTools && told.answered) {
-    logUpdates(session, prefix.topics, told.topics, true);
-  } else if (!sameTools || told.system != prefix.system) {
+  std::optional<Topics> topics;
+  if (told.answered) topics = topicsOfChangedTools(told, prefix);
+  if (topics) {
+    topics->insert(topics->end(), prefix.topics.begin(), prefix.topics.end());
+    logUpdates(session, *topics, told.topics, true);
+  } else if (told.toolsDigest != prefix.toolsDigest || told.system != prefix.system) {
     // An earlier message would otherwise overrule the new system prompt.
     logUpdates(session, prefix.topics, told.updatedTopics, false);
     logStart(session, prefix);

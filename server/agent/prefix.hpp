@@ -21,9 +21,9 @@ struct Prefix {
 };
 
 /// Logs what the model must be told before its next request. Providers cache by prefix, and some
-/// sign their replies together with it, so a topic that has changed becomes a new message. The
-/// prefix itself is replaced only before the first reply, after a compaction, or when the set of
-/// tools has changed, which no API can be told in a message.
+/// sign their replies together with it, so a topic or an MCP tool that has changed becomes a new
+/// message. The prefix itself is replaced only before the first reply, after a compaction, or for a
+/// change of tools that `call_tool` cannot cover.
 void logChanges(Session& session, const Conversation& conversation, const Prefix& prefix);
 
 }  // namespace lockstep::agent

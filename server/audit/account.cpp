@@ -85,8 +85,9 @@ Telling tellingOf(const events::ModelMessage& message) {
 }
 
 Telling tellingOf(const events::ModelUsage& usage) {
-  return {fmt::format("Usage: {} tokens in ({} cached), {} out", usage.input, usage.cached,
-                      usage.output)};
+  const std::string cost = usage.cost ? fmt::format(", ${:.4f}", *usage.cost) : "";
+  return {fmt::format("Usage: {} tokens in ({} cached), {} out{}", usage.input, usage.cached,
+                      usage.output, cost)};
 }
 
 Telling tellingOf(const events::ToolRequested& call) {

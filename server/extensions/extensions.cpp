@@ -6,6 +6,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "server/call/call_by_name.hpp"
 #include "server/config/schema.hpp"
 #include "server/config/team.hpp"
 #include "server/edits/files.hpp"
@@ -13,6 +14,7 @@
 #include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/library/skill_tool.hpp"
 #include "server/extensions/mcp/lookup.hpp"
+#include "server/extensions/mcp/oauth/store.hpp"
 #include "server/extensions/registry.hpp"
 
 namespace lockstep::extensions {
@@ -160,6 +162,10 @@ Extensions::~Extensions() = default;
 
 const Services& Extensions::services() const { return state_->services; }
 
+void Extensions::learnTokens() const {
+  oauth::redactAllLogins(state_->services.paths, state_->services.tokenRedactor);
+}
+
 Task<std::vector<PromptSummary>> Extensions::prompts() {
   co_await state_->readLibrary();
   std::vector<PromptSummary> summaries;
@@ -288,6 +294,7 @@ Task<call::Toolset> Extensions::tools(call::SessionContext* session, call::Tools
   }
   if (session == nullptr) co_return all;
 
+  if (std::ranges::any_of(servers, &McpServer::mayGainTools)) all.push_back(call::makeCallByName());
   for (const Program* program : programs) {
     if (const std::optional<Failure>& failure = program->failure())
       state_->warnOnce(*session, failure->what());

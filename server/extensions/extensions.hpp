@@ -26,6 +26,8 @@ class Extensions final : public call::Hooks {
   ~Extensions() override;
 
   const Services& services() const;
+  /// Has the tokens of every stored sign-in redacted, whether or not its server is in use.
+  void learnTokens() const;
 
   /// Starts the MCP servers, and gives them a moment to list theirs.
   Task<std::vector<PromptSummary>> prompts();

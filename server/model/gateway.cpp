@@ -68,7 +68,10 @@ Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths&
 }
 
 void Gateway::requireKey(const Provider& provider) const {
-  if (way_ == Way::direct) keyring_.require(provider);
+  if (way_ != Way::direct) return;
+  // Another provider's key may have been stored since.
+  keyring_.learnLogins();
+  keyring_.require(provider);
 }
 
 Task<> Gateway::fetchKey(const Provider& provider, std::stop_token stop) {

@@ -66,7 +66,7 @@ void Keyring::learnAmbientKeys(const config::Settings& settings) {
   }
 }
 
-void Keyring::learnLogins() {
+void Keyring::learnLogins() const {
   try {
     logins();
   } catch (const Failure&) {

@@ -32,7 +32,7 @@ class Keyring {
 
   /// Tells the redactor the keys in variables and headers, which this process holds in any case.
   void learnAmbientKeys(const config::Settings& settings);
-  void learnLogins();
+  void learnLogins() const;
 
   /// Where the key would come from. Runs nothing.
   Source sourceFor(const Provider& provider) const;

@@ -13,6 +13,7 @@ Project::Project(config::Paths paths, config::Settings settings, const std::vect
       models_(settings_, paths_, redactor_, live_.files.untrusted()),
       extensions_({live_.services, live_.commands, redactor_}) {
   redactor_.learn(commands::secretsInEnvironment(sandbox::currentEnvironment()));
+  extensions_.learnTokens();
 }
 
 const call::Toolset& Project::builtInTools() {

@@ -121,6 +121,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
   Project& project = recorder_.project();
   requireWithinLimits(prompt);
   project.models().resolve(recorder_.model());
+  project.extensions().learnTokens();
   // Taken before any wait, so that a cancel sent right after this prompt covers it.
   const std::stop_token stop = cancellation_.get_token();
   const async::Mutex::Guard inOrder = co_await prompting_.lock();

@@ -276,7 +276,7 @@ def test_the_clients_mcp_servers_are_offered_and_ask(connect, provider, require_
     # A turn waits only 10 s for a server that is starting.
     for _ in range(10):
         client.prompt("Ready?")
-        if "mcp__everything__echo" in provider.requests[-1].tools:
+        if "mcp__everything__echo" in json.dumps(provider.requests[-1].body):
             break
     provider.add(Call("mcp__everything__echo", {"message": "ping"}))
     client.choose("allow_once")

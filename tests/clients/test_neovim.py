@@ -89,7 +89,7 @@ def test_the_chat_streams_folds_and_counts(start, provider):
     go_on.set()
     nvim.wait_for_answer("Use **bold** and `code`.")
     nvim.wait(lambda: "↑1.5k (1.0k cached) ↓20" in nvim.bar("winbar", "chat"))
-    assert "cost unknown" in nvim.bar("statusline", "chat")
+    assert "cost unknown, context 1% full" in nvim.bar("statusline", "chat")
     assert nvim.text("/chat").count("Use **bold**") == 1
 
     nvim.keys("<Esc><C-w>kgg/bold<CR>")

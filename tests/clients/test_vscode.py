@@ -148,7 +148,8 @@ def test_typing_survives_a_turn_and_its_undo(code, model):
     assert "tax 🧾 and tips!" in command["output"]
     assert code.chat.locator(".tool.stale").count() == 1
     assert code.chat.locator(".markdown strong").textContent() == "two decimals"
-    assert code.chat.locator(".usage").textContent().startswith("↑")
+    usage = code.chat.locator(".usage").textContent()
+    assert usage.startswith("↑") and "cost unknown, context" in usage
     assert not code.chat.getByText("The label drops trailing zeros.").isVisible()
     code.status.wait_for_text("tests passed")
     code.status.wait_for_text("bubblewrap")

@@ -227,6 +227,7 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     for name, rows in [("Tools", 7), ("Decisions", 3), ("Approvals", 4), ("Usage", 4)]:
         page.button(name).click()
         assert page.locator(".entry").count() == rows
+    assert page.locator(".entry", hasText="out, cost unknown").count() == 4
 
     page.button("Chat").click()
     page.button("Undo").click()

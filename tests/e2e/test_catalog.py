@@ -289,3 +289,5 @@ def test_the_terminal_shows_the_cost(cli, configure, provider):
     provider.add(Reply("Hi.", usage=(2000, 100, 0)))
     done = cli("run", "Go.")
     assert done.stdout == "Hi.\n" and "Usage: $0.0050, context 2% full." in done.stderr
+    session = cli("sessions").stdout.split()[0]
+    assert "100 out, $0.0050" in cli("audit", "show", session).stdout

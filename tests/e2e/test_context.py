@@ -1,31 +1,49 @@
 """What the model is told about its situation, and that telling it never rewrites a request."""
 
 import datetime
+import json
 import os
 import platform
 import random
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-from harness.provider import Call, HttpError, Reply, ScriptedProvider
+from harness.provider import STALL, Call, HttpError, Reply, ScriptedProvider
+from PIL import Image
 
 CASES = int(os.environ.get("LOCKSTEP_TEST_CASES", 6))
 SEED = int(os.environ.get("LOCKSTEP_TEST_SEED", 1))
 PEER = str(Path(__file__).parent / "extensions/scripted_peer.py")
+OLD_SESSION = (Path(__file__).parents[1] /
+               "compat/release-1/stored/signed-reasoning/state/sessions/ccff93b0da07db8a")
 GROWING_SERVER = """
-names = ["grow"]
+names = ["grow", "shrink", "spare"]
 def initialize(params):
-    return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}},
-            "serverInfo": {"name": "scripted", "version": "1"}}
+    return {"protocolVersion": params["protocolVersion"],
+            "capabilities": {"tools": {"listChanged": True}}}
 def tools_list(params):
-    return {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]}
+    return {"tools": [{"name": name, "description": f"Does {name}."} for name in names]}
 def tools_call(params):
-    names.append(f"late{len(names)}")
+    if params["name"] == "grow": names.append(f"late{len(names)}")
+    if params["name"] == "shrink": del names[2:]
     send(method="notifications/tools/list_changed")
-    return text("grown")
+    return text("ran " + params["name"])
 """
+
+
+def with_server(provider, source=GROWING_SERVER, **more):
+    return {**provider.settings(), "rules": [{"tool": "mcp__*", "decision": "allow"}],
+            "mcpServers": {"s": {"command": sys.executable, "startTimeout": 60,
+                                 "args": [PEER, source], **more}}}
+
+
+def extends(now, last):
+    return ((now.system, now.tools) == (last.system, last.tools)
+            and now.messages[:len(last.messages)] == last.messages)
 
 
 @pytest.fixture
@@ -147,15 +165,65 @@ def test_the_model_knows_what_a_run_was_allowed(cli, configure, provider):
     assert "write the git directory; publish port 4321." in provider.requests[0].system
 
 
+def test_a_late_tool_is_one_more_message_and_can_be_called(serve):
+    late = Call("call_tool", {"name": "mcp__s__late3"})
+    steps = [Reply(calls=[call], reasoning="Next.")
+             for call in (Call("mcp__s__grow"), late, Call("mcp__s__shrink"), late)]
+    with ScriptedProvider([*steps, "Done."], api="anthropic") as provider:
+        server = serve(with_server(provider))
+        server.request("tool/list")
+        assert server.prompt("Go.")["reason"] == "completed"
+    requests = provider.requests
+    assert all(map(extends, requests[1:], requests))
+    assert "the tool mcp__s__late3" in requests[1].prompt and "Does late3." in requests[1].prompt
+    assert "ran late3" in requests[2].last_text
+    assert server.data("tool.requested")[1]["name"] == "mcp__s__late3"
+    assert re.search("mcp__s__spare.*\nIt is not available", requests[3].text)
+    assert "mcp__s__late3 no longer holds" in requests[3].text
+    assert "no further tool" in requests[4].last_text
+
+
+def test_a_server_that_starts_later_adds_only_messages(serve, provider, workspace):
+    provider.default = "Done."
+    source = "assert os.path.exists('ready')" + GROWING_SERVER.replace("True", "False")
+    first = serve(with_server(provider, source))
+    first.prompt("One.")
+    first.close()
+    (workspace / "ready").touch()
+    second = serve(with_server(provider, source))
+    second.request("tool/list")
+    second.load(first.session)
+    provider.add([Call("call_tool", {"name": name}) for name in ("mcp__s__spare", "other")])
+    second.prompt("Two.")
+    assert all(map(extends, provider.requests[1:], provider.requests))
+    found, missing = provider.requests[-1].result_texts
+    assert "ran spare" in found and "no further tool" in missing
+
+    second.new_session()
+    second.prompt("Three.")
+    assert {"mcp__s__spare", "call_tool"} & set(provider.requests[-1].tools) == {"mcp__s__spare"}
+
+
+def restore_old_session(provider, state, workspace):
+    """The first release signed its thinking after another system prompt."""
+    folder = shutil.copytree(OLD_SESSION, state / "sessions" / OLD_SESSION.name)
+    summary = json.loads((folder / "summary.json").read_text())
+    (folder / "summary.json").write_text(json.dumps({**summary, "root": str(workspace)}))
+    [signature] = re.findall(r'"signature":"(\w+)"', (folder / "events.jsonl").read_text())
+    provider.bind_elsewhere(signature)
+    return folder.name
+
+
 @pytest.mark.parametrize("seed", range(SEED, SEED + CASES))
-def test_any_history_is_accepted_by_a_provider_that_binds_signatures(serve, workspace, seed):
+def test_any_history_is_accepted_by_a_provider_that_binds_signatures(serve, workspace, state, seed):
     """The provider refuses thinking whose prefix has changed, and any refusal fails the test."""
     chance = random.Random(seed)
     (workspace / "lib").mkdir()
     (workspace / "lib/a.txt").write_text("alpha\n")
     (workspace / "lib/AGENTS.md").write_text("LIB RULE")
-    calls = [Call("read_file", {"path": "lib/a.txt"}), Call("list_files"),
-             Call("search", {"pattern": "alpha"})]
+    Image.new("RGB", (8, 6), "red").save(workspace / "a.png")
+    calls = [Call("read_file", {"path": "lib/a.txt"}), Call("read_file", {"path": "a.png"}),
+             Call("list_files"), Call("search", {"pattern": "alpha"}), Call("mcp__s__grow")]
 
     def answer(request):
         if not request.tools:
@@ -166,36 +234,48 @@ def test_any_history_is_accepted_by_a_provider_that_binds_signatures(serve, work
         return Reply("Done.", reasoning=thought)
 
     with ScriptedProvider(api="anthropic", default=answer) as provider:
-        settings = {**provider.settings(), "rules": [{"tool": "mcp__*", "decision": "allow"}],
-                    "mcpServers": {"s": {"command": sys.executable, "startTimeout": 60,
-                                         "args": [PEER, GROWING_SERVER]}}}
-        server = serve(settings)
+        def start(session=None):
+            started = serve(with_server(provider))
+            started.request("tool/list")
+            if session:
+                started.load(session)
+            return started
+
+        server = start(restore_old_session(provider, state, workspace) if seed % 2 else None)
         server.prompt("Begin.")
+        assert ("It says one." in provider.requests[0].text) == bool(seed % 2)
         for number in range(14):
-            action = chance.choice(
-                ["mode", "rules", "restart", "fork", "compact", "tool", "fail", "nothing"])
-            last = provider.requests[-1]
+            action = chance.choice(["mode", "rules", "restart", "fork", "compact", "grow", "shrink",
+                                    "fail", "cancel", "empty", "effort", "nothing"])
+            seen = len(provider.requests)
             if action == "mode":
                 server.ask("session/configure", mode=chance.choice(["auto", "ask", "plan"]))
+            elif action == "effort":
+                server.ask("session/configure", effort=chance.choice(["low", "max"]))
             elif action == "rules":
                 (workspace / "AGENTS.md").write_text(chance.choice(["", f"RULE {number}"]))
             elif action == "restart":
-                session = server.session
                 server.close()
-                server = serve(settings)
-                server.load(session)
+                server = start(server.session)
             elif action == "fork":
                 server.load(server.ask("session/fork")["sessionId"])
             elif action == "compact":
                 server.ask("session/compact")
-            elif action == "tool":
-                server.call("mcp__s__grow")
+                seen = len(provider.requests) + 1
+            elif action in ("grow", "shrink"):
+                server.call(f"mcp__s__{action}")
             elif action == "fail":
                 provider.add(HttpError(403, "Not today."))
                 assert server.prompt("This fails.")["reason"] == "error"
+            elif action == "cancel":
+                provider.add(Reply([f"Half {number}", STALL], reasoning="Cut short."))
+                turn = server.start_turn("This is cancelled.")
+                server.wait_until(lambda on=server, at=number: f"Half {at}" in on.streamed("text"))
+                server.ask("session/cancel")
+                assert server.finish(turn)["reason"] == "cancelled"
+            elif action == "empty":
+                provider.add(Reply(reasoning="Nothing to say."))
             ending = server.prompt(f"Step {number}.")
             assert ending["reason"] in ("completed", "limit"), (action, ending)
-            now = provider.requests[-1]
-            if action != "compact" and now.tools == last.tools:
-                assert now.system == last.system, action
-                assert now.messages[:len(last.messages)] == last.messages, action
+            requests = provider.requests[seen - 1:]
+            assert all(map(extends, requests[1:], requests)), action

@@ -156,6 +156,14 @@ def test_the_key_command_runs_no_program_from_a_root_added_later(serve, env, hom
     assert server.prompt("Go.")["reason"] == "completed"
 
 
+def test_a_key_is_redacted_once_it_is_stored_for_any_provider(serve, cli, env, locked):
+    env["MY_KEY"] = KEY
+    server = serve(locked.settings(apiKeyEnv="MY_KEY"))
+    assert cli("login", "groq", input="fake-later-key").returncode == 0
+    server.prompt("It is fake-later-key")
+    assert server.data("user.message")[0]["text"] == "It is [redacted]"
+
+
 def test_a_login_is_private_and_reaches_a_running_server(serve, cli, configure, locked, state):
     configure(locked.settings())
     server = serve()

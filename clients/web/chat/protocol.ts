@@ -107,7 +107,7 @@ export interface EventData {
   "turn.started": object;
   "user.message": { text: LongText; context?: Attachment[] };
   "model.message": { text: LongText; reasoning: LongText; toolCalls: { name: string }[] };
-  "model.usage": Usage & { summary?: string };
+  "model.usage": Usage & { cost?: number; summary?: string };
   "tool.requested": { callId: string; name: string; arguments: unknown; title?: string };
   "policy.decided": { callId: string; decision: "allow" | "ask" | "deny"; reason: string };
   "question.asked": {

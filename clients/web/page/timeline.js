@@ -32,8 +32,10 @@ function summarise({ type, data }) {
       return { text: firstLine(data.text) || count(data.toolCalls.length, "tool call") };
     case "command.recorded":
       return { text: firstLine(data.command) };
-    case "model.usage":
-      return { text: `${data.input} tokens in (${data.cached} cached), ${data.output} out` };
+    case "model.usage": {
+      const cost = data.cost === undefined ? "cost unknown" : `$${data.cost.toFixed(4)}`;
+      return { text: `${data.input} tokens in (${data.cached} cached), ${data.output} out, ${cost}` };
+    }
     case "tool.requested":
       return { text: data.title ?? data.name };
     case "policy.decided":

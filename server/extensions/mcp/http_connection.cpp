@@ -43,7 +43,9 @@ Task<> HttpConnection::finish() {
 
 std::string HttpConnection::adviceFor(const http::Response& response) const {
   const int status = response.status();
-  if (status == 404 || status == 405) return " `url` must be its streamable HTTP endpoint.";
+  if (status == 404 || status == 405)
+    return " `url` must be its streamable HTTP endpoint, which often ends in /mcp. The older "
+           "\"sse\" transport is not supported.";
   if (status / 100 == 3) return " Redirects are not followed: put the new address in `url`.";
   if (status != 401 && status != 403) return {};
   if (!bearer_) return " Check the token in `headers`.";

@@ -16,6 +16,11 @@ class McpServer final : public Program {
   /// Lists its tools again, if it has said that they changed. A failure keeps the old list.
   Task<> refreshTools(std::stop_token stop);
 
+  /// Whether it has yet to start, or has said that its tools can change.
+  bool mayGainTools() const {
+    return !everStarted() || capabilities_["tools"]["listChanged"].boolean();
+  }
+
   /// Lists its prompts, unless they are known or it has never started.
   Task<> refreshPrompts(std::stop_token stop);
   const std::vector<McpPrompt>& prompts() const { return prompts_; }

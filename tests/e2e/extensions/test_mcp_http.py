@@ -157,6 +157,7 @@ def test_a_cancel_is_sent_as_a_notification(site, server):
 
 @pytest.mark.parametrize("fault, complaint", [
     (lambda handler: handler.reply(401, b"fake-token-0123 is stale"), "HTTP 401: [redacted] is"),
+    (lambda handler: handler.reply(405), '"sse" transport is not supported'),
     (lambda handler: handler.reply(307, Location="/elsewhere"), "Redirects are not followed"),
     (lambda handler: handler.reply(200, b"<html>"), "not JSON-RPC: <html>"),
     (lambda handler: handler.events(": bye\n\n"), "without an answer"),

@@ -208,3 +208,15 @@ def test_only_the_right_answer_is_taken(settings, sign_in, state, answer, compla
     code, output = sign_in(browser=browser)
     assert code == 1 and complaint in output
     assert not list(state.glob("mcp-logins/*.json"))
+
+
+@pytest.mark.parametrize("running", [False, True])
+def test_tokens_are_redacted_where_their_server_is_not_in_use(serve, settings, sign_in, control,
+                                                              provider, running):
+    unused = {"mcpServers": {"s": {"enabled": False}}}
+    server = serve(unused) if running else None
+    assert sign_in()[0] == 0
+    server = server or serve(unused)
+    provider.add("Done.")
+    server.prompt(" ".join(control()[-1].values()))
+    assert server.data("user.message")[0]["text"] == "[redacted] [redacted]"

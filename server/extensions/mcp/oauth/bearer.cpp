@@ -13,11 +13,7 @@ Bearer::Bearer(const Services& services, const std::string& url)
 
 std::optional<Login> Bearer::read() {
   std::optional<Login> login = file_.read();
-  if (login) {
-    redactor_.add(login->accessToken);
-    redactor_.add(login->refreshToken);
-    redactor_.add(login->clientSecret);
-  }
+  if (login) login->addSecretsTo(redactor_);
   return login;
 }
 

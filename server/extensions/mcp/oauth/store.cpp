@@ -13,13 +13,10 @@ namespace {
 
 constexpr int64_t loginFormat = 1;
 
-}  // namespace
+Path loginFolder(const config::Paths& paths) { return paths.state / "mcp-logins"; }
 
-LoginFile::LoginFile(const config::Paths& paths, std::string_view url)
-    : path_(paths.state / "mcp-logins" / (digestOf(url).substr(0, 32) + ".json")) {}
-
-std::optional<Login> LoginFile::read() const {
-  const std::optional<std::string> bytes = readFileIfPresent(path_);
+std::optional<Login> readLogin(const Path& file) {
+  const std::optional<std::string> bytes = readFileIfPresent(file);
   if (!bytes) return std::nullopt;
   // The parser's own message could quote part of a token.
   const Json stored = Json::tryParse(*bytes).value_or(Json());
@@ -28,8 +25,33 @@ std::optional<Login> LoginFile::read() const {
   throw Failure(Fault::ioError,
                 fmt::format("has a sign-in that is damaged or from a newer Lockstep, in {}. Run "
                             "`lockstep login` for it again.",
-                            path_.string()));
+                            file.string()));
 }
+
+}  // namespace
+
+void Login::addSecretsTo(secrets::Redactor& redactor) const {
+  redactor.add(accessToken);
+  redactor.add(refreshToken);
+  redactor.add(clientSecret);
+}
+
+void redactAllLogins(const config::Paths& paths, secrets::Redactor& redactor) {
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator(loginFolder(paths), error)) {
+    if (entry.path().extension() != ".json") continue;
+    try {
+      if (const std::optional<Login> login = readLogin(entry.path())) login->addSecretsTo(redactor);
+    } catch (const Failure&) {
+      continue;
+    }
+  }
+}
+
+LoginFile::LoginFile(const config::Paths& paths, std::string_view url)
+    : path_(loginFolder(paths) / (digestOf(url).substr(0, 32) + ".json")) {}
+
+std::optional<Login> LoginFile::read() const { return readLogin(path_); }
 
 void LoginFile::write(const Login& login) const {
   Json stored = events::encode(login);

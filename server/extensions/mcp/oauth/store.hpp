@@ -7,6 +7,7 @@
 #include "base/async/task.hpp"
 #include "server/config/paths.hpp"
 #include "server/events/codec.hpp"
+#include "server/secrets/redactor.hpp"
 
 namespace lockstep::extensions::oauth {
 
@@ -23,6 +24,8 @@ struct Login {
   std::string refreshToken;
   /// In seconds since 1970, a little before the access token expires. 0 if that is not known.
   int64_t renewAt = 0;
+
+  void addSecretsTo(secrets::Redactor& redactor) const;
 
   void fields(auto& f) {
     f("resource", resource);
@@ -56,5 +59,8 @@ class LoginFile {
  private:
   Path path_;
 };
+
+/// Passes over a file that cannot be read. Whoever needs that one will be told.
+void redactAllLogins(const config::Paths& paths, secrets::Redactor& redactor);
 
 }  // namespace lockstep::extensions::oauth
