@@ -229,6 +229,8 @@ class Responses(Api):
                     messages[-1].calls.append(Call(item["name"], arguments, item["call_id"]))
                 else:
                     require(kind == "message", f"unknown item type {kind}")
+                    require(isinstance(item["content"], str) or item.get("id"),
+                            "an output message needs an id")
                     messages[-1].text += joined(item["content"])
 
     def delta(self, text: str, reply: Reply) -> bytes:

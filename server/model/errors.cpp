@@ -25,6 +25,7 @@ std::optional<std::chrono::milliseconds> leadingDuration(const std::string& text
     const std::string_view unit =
         rest.substr(0, rest.find_first_not_of("abcdefghijklmnopqrstuvwxyz"));
     double scale = unit.starts_with('h') ? 3600 : 1;
+    if (unit.starts_with('d')) scale = 24 * 3600;
     if (unit.starts_with('m')) scale = unit == "ms" || unit.starts_with("mil") ? 0.001 : 60;
     seconds = seconds.value_or(0) + (number * scale);
     next = rest.substr(unit.size()).begin();
@@ -36,8 +37,9 @@ std::optional<std::chrono::milliseconds> leadingDuration(const std::string& text
 
 std::optional<std::chrono::milliseconds> waitInWords(std::string_view message) {
   const std::string lower = asciiLower(message.substr(0, judgedBytes));
-  for (const std::string_view lead : {"again in ", "again after ", "retry in ", "retry after ",
-                                      "please wait ", "\"retrydelay\": \"", "\"retrydelay\":\""}) {
+  for (const std::string_view lead :
+       {"again in ", "again after ", "retry in ", "retry after ", "wait ", "reset after ",
+        "reset in ", "resets in ", "available in ", "\"retrydelay\": \"", "\"retrydelay\":\""}) {
     const size_t at = lower.find(lead);
     if (at == std::string::npos) continue;
     if (const auto wait = leadingDuration(lower.substr(at + lead.size()))) return wait;
@@ -108,7 +110,7 @@ bool ProviderError::isOverflow() const {
                 "budget_tokens", "tools", "function", "image", "deadline", "expired", "quota"})) {
     return false;
   }
-  return mentions({"token", "prompt", "input", "context", "conversation"});
+  return mentions({"token", "prompt", "input", "context", "conversation", "the messages"});
 }
 
 bool ProviderError::isRateLimit() const {

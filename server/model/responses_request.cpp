@@ -63,6 +63,8 @@ class ResponsesHistory final : public History {
     Json item{{"type", "message"}, {"role", "assistant"}, {"status", "completed"}};
     item.edit("content").push(
         {{"type", "output_text"}, {"text", text}, {"annotations", Json::array()}});
+    // The API's type needs an id, and the message's own may come back only with its reasoning.
+    item.set("id", "msg_" + std::to_string(++answers_));
     if (entry.contains("phase")) item.set("phase", entry["phase"]);
     add(std::move(item), entry);
   }
@@ -83,6 +85,7 @@ class ResponsesHistory final : public History {
 
   Replay replay_;
   bool followsReasoning_ = false;
+  size_t answers_ = 0;
 };
 
 }  // namespace

@@ -8,7 +8,8 @@
 namespace lockstep::model {
 
 /// Whether the text ends with a call of one of these tools, in JSON or in some chat template's
-/// markup, which the model's server failed to take for one. Such text is never run.
+/// markup, which the model's server failed to take for one. Words after a closing tag do not count.
+/// Such text is never run.
 bool endsWithWrittenCall(std::string_view text, std::span<const ToolDefinition> tools);
 
 }  // namespace lockstep::model

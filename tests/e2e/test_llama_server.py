@@ -12,6 +12,7 @@ import time
 import urllib.request
 
 import pytest
+from harness.provider import APIS, Call, Reply
 from harness.rpc import TIMEOUT
 
 PROGRAM = os.environ.get("LOCKSTEP_LLAMA_SERVER")
@@ -96,6 +97,17 @@ def test_requests_are_accepted_and_empty_replies_are_no_success(serve, llama, na
     assert len(server.data("notice")) == 3
     usage = server.data("model.usage")[0]
     assert (usage["contextWindow"], usage["cost"]) == (WINDOW, 0) and usage["input"] > 1000
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_history_of_calls_and_answers_is_accepted(serve, llama, provider, api):
+    provider.add(Reply("Looking.", [Call("list_files")], "Hm."), "Nothing there.")
+    settings = provider.settings()
+    settings["providers"]["local"] = {"baseUrl": llama, "api": api}
+    server = serve(settings)
+    assert server.prompt("Look.")["reason"] == "completed"
+    server.ask("session/configure", model="local/model")
+    assert "empty reply" in server.prompt("Again.")["error"]["message"]
 
 
 def test_its_overflow_is_recognised(serve, llama):

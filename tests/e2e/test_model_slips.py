@@ -36,6 +36,7 @@ def events(*items):
     ("openai-chat", Reply("So", stop="MALFORMED_FUNCTION_CALL"), "MALFORMED_FUNCTION_CALL"),
     ("openai-chat", "<think>Never closed", "empty reply"),
     ("openai-chat", f"<tool_call>\n{WRITTEN}\n</tool_call>", "as text"),
+    ("openai-chat", f"<tool_call>\n{WRITTEN}\n</tool_call>\nI have read it.", "as text"),
     ("openai-chat", f"I will read it.\n```json\n{WRITTEN}\n```", "as text"),
     ("openai-chat", "<function=read_file><parameter=path>a.txt</parameter></function>", "as text"),
     ("openai-chat", '[TOOL_CALLS]read_file[ARGS]{"path": "a.txt"}', "as text"),
@@ -66,6 +67,7 @@ def test_an_answer_that_only_speaks_of_calls_or_tags_is_an_answer(serve, provide
     server = serve(provider.settings())
     for text in (f"A call looks like {WRITTEN}, as you see.", '{"name": "app", "arguments": []}',
                  "Qwen uses `<tool_call>` for read_file (and others)",
+                 f"Qwen writes:\n```\n<tool_call>{WRITTEN}</tool_call>\n```\nThat is all.",
                  "Wrap it in <think>x</think>\n", "It ends at `</think>\n`.", "<thin> is no tag",
                  "<"):
         provider.add(text)
@@ -126,6 +128,7 @@ def json_error(status, body):
     ("openai-chat", json_error(429, [{"error": {"code": 429, "message": "Quota", "details": [
         {"@type": "RetryInfo", "retryDelay": "37s"}]}}]), "37 s"),
     ("openai-chat", HttpError(429, "Please try again in 1m2.5s. Need more?"), "62 s"),
+    ("openai-chat", HttpError(429, "Your quota will reset after 18s."), "18 s"),
     ("openai-chat", HttpError(413, "Request too large on tokens per minute (TPM): Limit 6000, "
                                    "reduce your message size", {"retry-after": "41"}), "41 s"),
     ("anthropic", Reply([StreamError("Retry after 20 seconds", "rate_limit_error")]), "20 s"),
@@ -133,7 +136,7 @@ def json_error(status, body):
         {"type": "response.failed", "response": {"error": None}},
         {"type": "error", "error": {"code": "too_many_requests",
                                     "message": "Please retry after 60 seconds."}}), "60 s"),
-], ids=["gemini", "in-words", "groq-413", "in-a-stream", "azure"])
+], ids=["gemini", "in-words", "quota", "groq-413", "in-a-stream", "azure"])
 def test_a_wait_is_kept_wherever_the_provider_gives_it(serve, api, answer, wait):
     with ScriptedProvider([answer], api=api) as provider:
         server = serve(provider.settings())
@@ -147,6 +150,7 @@ def test_a_wait_is_kept_wherever_the_provider_gives_it(serve, api, answer, wait)
     ("Input is too long for requested model.", 1, True),
     ("Invalid request: Your request exceeded model token limit: 8192", 1, True),
     ("The input token count (9) exceeds the maximum number of tokens allowed (8).", 1, True),
+    ("Please reduce the length of the messages or completion.", 1, True),
     ("Nope.", 30_000, True),
     ("Nope.", 1, False),
     ("Your credit balance is too low.", 30_000, False),
