@@ -31,8 +31,9 @@ def type_errors(tmp_path):
         (tmp_path / "requests.ts").write_text(IMPORTS + "".join(
             f"export const request{number}: {TYPES[api]} = {json.dumps(body, indent=1)};\n"
             for number, body in enumerate(bodies)))
-        done = subprocess.run([TSC, "--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext",
-                               "requests.ts"], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [TSC, "--noEmit", "--strict", "--skipLibCheck", "--module", "nodenext", "requests.ts"],
+            cwd=tmp_path, capture_output=True, text=True)
         assert bool(done.returncode) == bool(done.stdout), done.stderr
         return done.stdout
     return check

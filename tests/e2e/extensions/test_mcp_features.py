@@ -51,7 +51,8 @@ def notices(server):
     ({"properties": {"n": {"type": "integer", "nullable": True}, "a": {"type": "any"}},
       "required": ["n"]}, {"n": None, "a": 1}, {"n": "one"})])
 def test_a_valid_call_is_not_refused(start, provider, schema, good, bad):
-    server = start(f"def tools_list(p): return {{'tools': [{{'name': 'pid', 'inputSchema': {schema}}}]}}")
+    tool = {"name": "pid", "inputSchema": schema}
+    server = start(f"def tools_list(params): return {{'tools': [{tool}]}}")
     server.request("tool/list")
     provider.add([Call("mcp__s__pid", good), Call("mcp__s__pid", bad)], "Done.")
     server.prompt("Go.")
@@ -77,7 +78,7 @@ def test_prompts_are_typed_like_templates(start, provider, workspace, write_file
     server.request("tool/list")
     assert server.request("prompt/list")["prompts"] == [
         {"name": "mcp__s__triage", "description": "Sort a ticket (id [note])"}]
-    for typed, arguments in [("/mcp__s__triage 7 it is urgent", {"id": "7", "note": "it is urgent"}),
+    for typed, arguments in [("/mcp__s__triage 7 very urgent", {"id": "7", "note": "very urgent"}),
                              ("/triage note=x 'a b'", {"note": "x", "id": "a b"})]:
         provider.add("Done.")
         server.prompt(typed)
@@ -111,9 +112,11 @@ def test_resources_are_attached(start, provider):
     server.prompt("See @s:wiki://a, @s:wiki://png @s:wiki://zip @s:wiki://none and me@s:wiki://x.",
                   context=[{"uri": "mcp:s:wiki://blob"}])
     request = provider.requests[0]
-    assert '<attached name="s:wiki://a">\nPage \\x1b[2JA' in request.text and "Page B" in request.text
+    assert '<attached name="s:wiki://a">\nPage \\x1b[2JA' in request.text
+    assert "Page B" in request.text
     assert request.images == [png.getvalue()]
-    assert [item["uri"] for item in server.data("user.message")[0]["context"] if "error" in item] == [
+    attached = server.data("user.message")[0]["context"]
+    assert [item["uri"] for item in attached if "error" in item] == [
         "mcp:s:wiki://zip", "mcp:s:wiki://none"]
     assert "neither text nor an image" in notices(server)
     server.prompt("What is in @s:?")
@@ -192,7 +195,8 @@ def answer_in_turn(server, answers):
 
 @pytest.mark.parametrize("form, answers, result, shown", [
     (FORM, ["7", "40", "no", "Cat", "Tue, mon", None],
-     {"action": "accept", "content": {"age": 40, "news": False, "pet": "c", "days": ["Tue", "Mon"]}},
+     {"action": "accept",
+      "content": {"age": 40, "news": False, "pet": "c", "days": ["Tue", "Mon"]}},
      "About you\nThe value must be at least 18.\nYour age"),
     (FORM, [None], {"action": "decline"}, "skip to decline"),
     ({"message": "Sure?"}, ["Accept"], {"action": "accept", "content": {}}, "Sure?"),

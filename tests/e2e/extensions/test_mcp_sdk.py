@@ -129,7 +129,8 @@ def sign_in(binary, env, workspace):
     return run
 
 
-def test_signing_in_and_out_needs_no_restart(serve, settings, sign_in, control, cli, state, provider):
+def test_signing_in_and_out_needs_no_restart(serve, settings, sign_in, control, cli, state,
+                                             provider):
     server = serve()
     assert server.call("mcp__s__query")["error"]["code"] == "unknown_tool"
     assert "lockstep login mcp:s" in server.data("notice")[0]["message"]
@@ -181,7 +182,7 @@ def test_a_token_goes_only_to_the_url_that_it_is_for(serve, settings, sign_in):
     assert "HTTP 401" in server.data("notice")[0]["message"]
 
 
-def test_a_client_that_was_registered_by_hand(serve, settings, configure, sign_in, control, env, cli):
+def test_a_client_that_was_registered_by_hand(serve, settings, configure, sign_in, control, env):
     env["MY_SECRET"] = "fake-client-secret"
     settings["mcpServers"]["s"]["oauth"] = {
         "clientId": "by-hand", "clientSecret": "${MY_SECRET}", "scopes": ["more"]}
