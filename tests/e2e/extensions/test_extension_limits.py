@@ -1,6 +1,7 @@
 """The limits of MCP servers, extensions, prompt templates and packages."""
 
 import pytest
+from harness.provider import Call
 
 KIB, MIB = 1 << 10, 1 << 20
 ALLOW = [{"tool": "*", "decision": "allow"}]
@@ -38,7 +39,10 @@ def offered(server, provider):
 def test_the_number_of_tools(with_mcp, provider, count):
     server = with_mcp(f"def tools_list(p): return dict(tools=[dict(name=f't{{n}}') "
                       f"for n in range({count})])")
-    assert len(offered(server, provider)) == 512
+    provider.add(Call("find_tools"))
+    assert offered(server, provider) == {}
+    assert server.data("tool.finished")[0]["result"]["names"] == [
+        f"mcp__s__t{number}" for number in range(512)]
     assert ("over 512 tools. The rest are left out" in notices(server)) == (count > 512)
 
 
