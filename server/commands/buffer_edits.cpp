@@ -4,6 +4,7 @@
 
 #include "base/async/loop.hpp"
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "workspace/text/merge.hpp"
 
 namespace lockstep::commands {
@@ -13,6 +14,14 @@ namespace {
 Task<> mergeIntoBuffer(edits::Files& files, call::SessionContext& session,
                        const std::string& callId, const ChangedCopy& change) {
   if (!change.after) throw Failure(Fault::tooLarge, "It made the file larger than 64 MiB.");
+  // The buffer would take other characters for those bytes, and save them as such.
+  const bool isText = co_await async::offload(
+      [&] { return isValidUtf8(*change.after) || !isValidUtf8(*change.before); });
+  if (!isText) {
+    throw Failure(Fault::unsupported,
+                  "It wrote bytes that are not UTF-8, which the editor's buffer cannot hold. Name "
+                  "the file in the `save` permission to change it on disk.");
+  }
   const workspace::FileState now = co_await files.reader.state(change.path);
   if (!now.content) throw Failure(Fault::conflict, "The user has removed the file.");
   const std::optional<workspace::Content> merged = co_await async::offload([&] {

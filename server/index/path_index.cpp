@@ -143,13 +143,12 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
   publishCleared(suspects, found);
 
   std::vector<SensitivePath> paths;
-  std::vector<Path> folders;
+  std::unordered_set<std::string_view> folders;
   for (auto& [name, sensitive] : found) {
-    const Path& path = sensitive.path;
-    if (std::ranges::any_of(folders, [&](const Path& above) { return isWithin(path, above); })) {
-      continue;
-    }
-    if (sensitive.folder) folders.push_back(path);
+    std::string_view above = name;
+    while (!above.empty() && !folders.contains(above)) above = tree::parentPath(above);
+    if (!above.empty()) continue;
+    if (sensitive.folder) folders.insert(name);
     paths.push_back(std::move(sensitive));
   }
   tracked_->remember(paths);

@@ -64,6 +64,7 @@ def test_what_a_buffer_cannot_take_is_never_dropped_in_silence(typed):
         result = box.run(f"{command} 2> /dev/null; true")
         assert result["suggestedPermissions"] == {"save": ["a.txt"]}, command
     assert "mode of a.txt was not applied" in box.run("chmod +x a.txt")["notes"][0]
+    assert "not UTF-8" in box.run("printf '\\377' >> a.txt")["notes"][0]
     assert (buffer.text, box.read("a.txt")) == (SAVED + "typed\n", SAVED)
 
 
