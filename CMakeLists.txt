@@ -25,7 +25,7 @@ add_subdirectory(workspace)
 add_subdirectory(sandbox)
 add_subdirectory(server)
 
-include(cmake/Packaging.cmake)
+include(cmake/Install.cmake)
 
 if(LOCKSTEP_TESTS)
   enable_testing()

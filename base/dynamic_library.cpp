@@ -11,6 +11,10 @@ DynamicLibrary::DynamicLibrary(const std::vector<std::string>& files, const std:
     : package_(package) {
   std::string reason;
   for (const std::string& file : files) {
+#ifdef LOCKSTEP_CARRIES_LIBRARIES
+    // That is a folder of the machine that made the package. Here, anyone might own it.
+    if (file.starts_with('/')) continue;
+#endif
     handle_ = ::dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL);
     if (handle_ != nullptr) return;
     if (reason.empty()) reason = ::dlerror();

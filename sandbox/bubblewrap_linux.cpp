@@ -11,6 +11,7 @@
 #include "sandbox/linux_calls.hpp"
 #include "sandbox/seccomp.hpp"
 #include "sandbox/supervised.hpp"
+#include "sandbox/worker.hpp"
 
 namespace lockstep::sandbox {
 namespace {
@@ -26,6 +27,16 @@ struct BubblewrapSetup {
   bool canSizeFolders = false;
   bool canShareNetwork = true;
 };
+
+/// The system's bubblewrap gets its security updates and AppArmor profile, so it is preferred to
+/// the one that the packages carry.
+std::string bubblewrapName(const Host& host) {
+  if (findHostProgram("bwrap", host.untrusted)) return "bwrap";
+  std::error_code unknown;
+  const Path program = std::filesystem::read_symlink(ownProgram(), unknown);
+  const Path carried = program.parent_path().parent_path() / "lib/lockstep/bwrap";
+  return findHostProgram(carried.native(), host.untrusted) ? carried.native() : "bwrap";
+}
 
 class BubblewrapBox final : public Box {
  public:
@@ -98,8 +109,8 @@ class BubblewrapBox final : public Box {
   /// For a process that only makes namespaces. Bubblewrap does it, because some systems let nothing
   /// else.
   Supervision holder() const {
-    return {.wrapper = {requireHostProgram("bwrap", setup_.host.untrusted), "--unshare-user",
-                        "--die-with-parent"},
+    return {.wrapper = {requireHostProgram(bubblewrapName(setup_.host), setup_.host.untrusted),
+                        "--unshare-user", "--die-with-parent"},
             .wrapperOwnsProcesses = true};
   }
 
@@ -195,7 +206,8 @@ class Bubblewrap final : public Backend {
   Task<Probe> probe(const Policy& policy, const BoxOptions& options,
                     std::stop_token stop) override {
     Probe result;
-    const std::optional<Path> program = findHostProgram("bwrap", setup_.host.untrusted);
+    const std::optional<Path> program =
+        findHostProgram(bubblewrapName(setup_.host), setup_.host.untrusted);
     if (!program) {
       result.reason = "bwrap is not on PATH (one inside the workspace does not count).";
       result.fix = "Install the bubblewrap package, as with: sudo apt install bubblewrap";

@@ -1,6 +1,7 @@
 #include "server/http/transfer.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <charconv>
 #include <new>
@@ -22,6 +23,28 @@ constexpr long connectSeconds = 30;
 
 bool hasLineBreak(std::string_view text) {
   return text.find_first_of(std::string_view("\r\n\0", 3)) != std::string_view::npos;
+}
+
+/// Where the system keeps its certificate authorities. Null where libcurl's own default is right.
+struct SystemAuthorities {
+  const char* bundle = nullptr;
+  const char* folder = nullptr;
+};
+
+/// The libcurl in Lockstep's packages was built for no one distribution, so its default is missing.
+SystemAuthorities findSystemAuthorities() {
+  const auto readable = [](const char* path) { return ::access(path, R_OK) == 0; };
+  const char* builtIn = loaded<Curl>().version(CURLVERSION_NOW)->cainfo;
+  if (builtIn == nullptr || readable(builtIn)) return {};
+  const char* folder = readable("/etc/ssl/certs") ? "/etc/ssl/certs" : nullptr;
+  for (const char* bundle : {"/etc/ssl/certs/ca-certificates.crt",  // Debian, Arch, Gentoo
+                             "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  // Fedora, RHEL
+                             "/etc/pki/tls/certs/ca-bundle.crt",  // older ones, Amazon Linux
+                             "/etc/ssl/ca-bundle.pem",            // SUSE
+                             "/etc/ssl/cert.pem"}) {
+    if (readable(bundle)) return {bundle, folder};
+  }
+  return {nullptr, folder};
 }
 
 }  // namespace
@@ -109,7 +132,8 @@ void Transfer::setRoute() {
 
 bool Transfer::hasAuthorityFolder(const Request& request) {
   const curl_version_info_data& built = *loaded<Curl>().version(CURLVERSION_NOW);
-  return !request.caFile && built.capath != nullptr && built.ssl_version != nullptr &&
+  const bool hasFolder = built.capath != nullptr || findSystemAuthorities().folder != nullptr;
+  return !request.caFile && hasFolder && built.ssl_version != nullptr &&
          std::string_view(built.ssl_version).starts_with("OpenSSL");
 }
 
@@ -117,7 +141,10 @@ void Transfer::setAuthorities(Authorities authorities) {
   // The curl program reads these variables, but the library does not.
   std::optional<std::string> file = environmentVariable("CURL_CA_BUNDLE");
   if (!file) file = environmentVariable("SSL_CERT_FILE");
-  const std::optional<std::string> folder = environmentVariable("SSL_CERT_DIR");
+  std::optional<std::string> folder = environmentVariable("SSL_CERT_DIR");
+  const SystemAuthorities installed = findSystemAuthorities();
+  if (!file && installed.bundle != nullptr) file = installed.bundle;
+  if (!folder && installed.folder != nullptr) folder = installed.folder;
   if (request_->caFile) {
     file = request_->caFile->string();
     set(CURLOPT_CAPATH, static_cast<const char*>(nullptr));
@@ -195,8 +222,14 @@ TransportFailure Transfer::explain(CURLcode result) const {
                    "The HTTP proxy would not connect to");
   }
   switch (result) {
-    case CURLE_PEER_FAILED_VERIFICATION:
     case CURLE_SSL_CACERT_BADFILE:
+      if (!request_->caFile) {
+        return failure(Kind::untrusted,
+                       "Found no certificate authorities (install ca-certificates, or set "
+                       "SSL_CERT_FILE) with which to verify");
+      }
+      [[fallthrough]];
+    case CURLE_PEER_FAILED_VERIFICATION:
       return failure(Kind::untrusted, "Cannot verify the certificate of");
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL: return failure(Kind::unusable, "Cannot speak HTTP with");
