@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "base/async/sync.hpp"
+#include "base/carried_folder.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "sandbox/backends.hpp"
@@ -11,7 +12,6 @@
 #include "sandbox/linux_calls.hpp"
 #include "sandbox/seccomp.hpp"
 #include "sandbox/supervised.hpp"
-#include "sandbox/worker.hpp"
 
 namespace lockstep::sandbox {
 namespace {
@@ -31,10 +31,9 @@ struct BubblewrapSetup {
 /// The system's bubblewrap gets its security updates and AppArmor profile, so it is preferred to
 /// the one that the packages carry.
 std::string bubblewrapName(const Host& host) {
-  if (findHostProgram("bwrap", host.untrusted)) return "bwrap";
-  std::error_code unknown;
-  const Path program = std::filesystem::read_symlink(ownProgram(), unknown);
-  const Path carried = program.parent_path().parent_path() / "lib/lockstep/bwrap";
+  const std::optional<Path>& folder = carriedFolder();
+  if (!folder || findHostProgram("bwrap", host.untrusted)) return "bwrap";
+  const Path carried = *folder / "bwrap";
   return findHostProgram(carried.native(), host.untrusted) ? carried.native() : "bwrap";
 }
 

@@ -208,6 +208,7 @@ install_lint_tools() {
   install_program emacs emacs-nox emacs
   install_neovim
   has lua-language-server || install_from_conda lua-language-server lua-language-server
+  has actionlint || install_from_conda actionlint actionlint
   install_all_node_modules
 }
 

@@ -15,6 +15,10 @@ lint_python() {
     sources 'scripts/*.py' 'examples/*.py' ':!scripts/demo_project' | xargs "$PYTHON" -m mypy
 }
 
+lint_workflows() {
+  if has actionlint; then actionlint; else skip_check workflows actionlint; fi
+}
+
 lint_guard() { "$PYTHON" -B scripts/guard.py .; }
 
 # skip_check NAME NEED: in CI, a failure.
@@ -47,7 +51,7 @@ lint_lua_types() {
 
 lint_all() {
   local check failed=()
-  for check in guard cpp_format shell python typescript lua lua_types emacs cpp; do
+  for check in guard cpp_format shell workflows python typescript lua lua_types emacs cpp; do
     say "Checking $check"
     "lint_$check" || failed+=("$check")
   done

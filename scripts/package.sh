@@ -1,12 +1,11 @@
 # shellcheck shell=bash
 # The portable build: conda-forge's newest g++ and libraries, against the headers of glibc 2.28.
 
-TOOLCHAIN=$TOOLS/portable
-export TOOLCHAIN
+export TOOLCHAIN=$TOOLS/portable DEBIAN_ROOTS=$TOOLS/roots ARM64_ROOT=$TOOLS/roots/arm64
 
 # install_toolchain: fills $TOOLCHAIN. Delete that folder to take newer versions.
 install_toolchain() {
-  local platform=linux-64 extra=$TOOLCHAIN/extra
+  local platform=linux-64 extra=$TOOLCHAIN/extra resize=stb_image_resize2
   [[ $(uname -m) != aarch64 ]] || platform=linux-aarch64
   [[ ! -f $TOOLCHAIN/complete ]] || return 0
   say "Installing from conda-forge into $TOOLCHAIN: g++ and the libraries"
@@ -31,7 +30,8 @@ install_toolchain() {
   # conda-forge lacks these three, so they are Debian's. Its libstb needs too new a glibc.
   cp -r /usr/include/{dtl,stb,gumbo.h,tag_enum.h} "$extra/include"
   cp -L "/usr/lib/$(uname -m)-linux-gnu"/libgumbo.so.? "$extra/lib"
-  (cd "$extra/include" && printf '#include <%s>\n' stb/stb_image{,_write,_resize*}.h) |
+  [[ -f $extra/include/stb/$resize.h ]] || resize=stb_image_resize
+  printf '#include <stb/%s.h>\n' stb_image stb_image_write "$resize" |
     "$TOOLCHAIN/bin/$(uname -m)-conda-linux-gnu-gcc" -x c - -shared -fPIC -O2 -I"$extra/include" \
       -fstack-protector-strong -DSTB_IMAGE_{,WRITE_,RESIZE_}IMPLEMENTATION -lm \
       -Wl,-soname,libstb.so.0,-z,relro,-z,now -o "$extra/lib/libstb.so.0"
@@ -47,5 +47,42 @@ build_packages() {
   install_python
   install_toolchain
   build_preset package build/package lockstep
-  PYTHONPATH=$ROOT/scripts "$PYTHON" -B -m packages "$ROOT/build/package" "$ROOT/build/packages"
+  PYTHONPATH=$ROOT/scripts "$PYTHON" -B -m packages "$TOOLCHAIN" "$ROOT"/build/package{,s}
+}
+
+install_debian_roots() {
+  local suite
+  mkdir -p "$DEBIAN_ROOTS"
+  for suite in bookworm trixie; do
+    [[ ! -d $DEBIAN_ROOTS/$suite ]] || continue
+    say "Installing with debootstrap into $DEBIAN_ROOTS/$suite"
+    rm -rf "$DEBIAN_ROOTS/partial"
+    unshare --mount debootstrap --variant=minbase "$suite" "$DEBIAN_ROOTS/partial" >/dev/null
+    mv "$DEBIAN_ROOTS"/{partial,"$suite"}
+  done
+}
+
+install_arm64_root() {
+  local suite libraries=(libc6-dev libstdc++6 nlohmann-json3-dev libasio-dev libcurl4-openssl-dev
+    libssl-dev libdtl-dev libcli11-dev libfmt-dev libseccomp-dev libre2-dev libgit2-dev libgumbo-dev
+    libstb-dev libwebp-dev libutf8proc-dev)
+  [[ ! -d $ARM64_ROOT ]] || return 0
+  say "Unpacking Debian's arm64 libraries into $ARM64_ROOT"
+  suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
+  rm -rf "$ARM64_ROOT.partial"
+  mmdebstrap --quiet --variant=extract --architectures=arm64 --include="${libraries[*]}" "$suite" \
+    "$ARM64_ROOT.partial"
+  mv "$ARM64_ROOT"{.partial,}
+}
+
+# check_packages [PYTEST ARGUMENTS]
+check_packages() {
+  ((EUID == 0)) || { say "This makes Debian roots and enters them, so run it as root." && return 1; }
+  build_packages
+  install_test_tools
+  install_packages 'debootstrap mmdebstrap debian-archive-keyring qemu-user g++-aarch64-linux-gnu' ''
+  install_debian_roots
+  install_arm64_root
+  build_preset arm64 build/arm64 lockstep
+  run_pytest tests/packages "$@"
 }

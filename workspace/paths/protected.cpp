@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "base/carried_folder.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 
@@ -32,6 +33,10 @@ ProtectedPaths ProtectedPaths::find(const Roots& roots) {
   for (const Path& root : roots.paths()) {
     for (const std::string_view name : protectedSettings) {
       listWithTarget(found.settings, root / name);
+    }
+    // As after `npm install` in the project. Libraries are loaded from there on first use.
+    if (const std::optional<Path>& carried = carriedFolder(); carried && isWithin(*carried, root)) {
+      listPath(found.settings, *carried);
     }
     listWithTarget(found.git, root / ".git");
     std::optional<GitLayout> layout = findGitLayout(root);

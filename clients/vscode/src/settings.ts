@@ -40,7 +40,12 @@ function isProgram(path: string): boolean {
 /** A relative path would be looked up in the workspace, so none is accepted, from `PATH` either. */
 export function findProgram(): string | undefined {
   const chosen = userSetting("path")?.replace(/^~(?=\/)/, homedir());
-  const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local/bin")];
+  const folders = [
+    // The Linux packages of the extension carry the program of their own version.
+    join(__dirname, "../program/bin"),
+    ...(process.env.PATH ?? "").split(delimiter),
+    join(homedir(), ".local/bin"),
+  ];
   const candidates = chosen ? [chosen] : folders.map((folder) => join(folder, "lockstep"));
   return candidates.find((path) => isAbsolute(path) && isProgram(path));
 }

@@ -1,0 +1,1 @@
+"""Turns the portable build into the packages that users install."""
