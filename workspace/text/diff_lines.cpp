@@ -1,5 +1,9 @@
 #include <algorithm>
 #include <cstdint>
+// dtl 1.20 has a member that g++ 15 rejects though nothing calls it.
+#if __GNUC__ >= 15
+#pragma GCC diagnostic ignored "-Wtemplate-body"
+#endif
 #include <dtl/dtl.hpp>
 #include <unordered_map>
 
