@@ -30,9 +30,10 @@ def without_prefix(image: bytes, prefix: bytes) -> bytes:
     in. On the user's machine anyone might own that. Each C string keeps its size."""
     if len(prefix) < len(NEUTRAL_PREFIX):
         raise ValueError(f"The toolchain needs a longer path than {prefix.decode()}.")
-    return re.sub(re.escape(prefix) + rb"[^\0]*",
-                  lambda found: found[0].replace(prefix, NEUTRAL_PREFIX).ljust(len(found[0]), b"\0"),
-                  image)
+
+    def moved(found: re.Match[bytes]) -> bytes:
+        return found[0].replace(prefix, NEUTRAL_PREFIX).ljust(len(found[0]), b"\0")
+    return re.sub(re.escape(prefix) + rb"[^\0]*", moved, image)
 
 
 def require_old_glibc(path: Path) -> None:

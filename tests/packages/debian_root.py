@@ -29,7 +29,8 @@ class DebianRoot:
 
     def __init__(self, suite, folder, scratch):
         self.path, self.scratch = folder / "root", scratch
-        subprocess.run(["cp", "-a", Path(os.environ["DEBIAN_ROOTS"]) / suite, self.path], check=True)
+        fresh = Path(os.environ["DEBIAN_ROOTS"]) / suite
+        subprocess.run(["cp", "-a", fresh, self.path], check=True)
         self.inside(scratch).mkdir(parents=True)
         with self.inside("/etc/passwd").open("a") as users:
             users.write(f"user:x:{USER}:{USER}::{scratch}/home:/bin/bash\n")

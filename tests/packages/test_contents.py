@@ -51,7 +51,8 @@ def test_installing_the_extension_is_the_whole_set_up(package, scratch, provider
         code.new_session()
         code.prompt("Make a file")
         code.chat.wait_for_text("It is made.")
-        assert Path(f"/proc/{code.server_pid()}/exe").resolve().is_relative_to(scratch / "extensions")
+        program = Path(f"/proc/{code.server_pid()}/exe").resolve()
+    assert program.is_relative_to(scratch / "extensions")
     assert (scratch / "project/made.txt").read_text() == "made\n"
 
 
@@ -67,6 +68,6 @@ def test_neovim_installs_its_plugin_from_a_git_url(unpacked, scratch, workspace,
     (scratch / "session.lua").write_text(SESSION % json.dumps(REPOSITORY.as_uri()))
     env["PATH"] = f"{unpacked / 'bin'}:{os.defpath}"
     health = subprocess.check_output(
-        [require_program("nvim"), "--headless", "-c", f"luafile {scratch}/session.lua", "-c", "qa!"],
+        [require_program("nvim"), "--headless", "-c", "luafile ../session.lua", "-c", "qa!"],
         cwd=workspace, env=env, text=True, timeout=120)
     assert str(unpacked / "bin/lockstep") in health

@@ -27,13 +27,13 @@ def from_archive(root, unpacked):
 @pytest.fixture
 def from_deb(root, package):
     shutil.copy(package("*.deb"), root.inside("/opt/lockstep.deb"))
-    root.as_root("apt-get update -qq; apt-get install -qq --no-install-recommends /opt/lockstep.deb")
+    root.as_root("apt-get update -qq; apt-get install -qq --no-install-recommends /opt/*.deb")
 
 
 @pytest.fixture
 def from_npm(root, package, scratch):
-    subprocess.run(["npm", "install", "--global", "--offline", "--prefix", root.inside("/usr/local"),
-                    "--cache", scratch / "npm", package("lockstep-agent-[0-9]*.tgz"),
+    subprocess.run(["npm", "install", "--global", "--offline", "--cache", scratch / "npm",
+                    "--prefix", root.inside("/usr/local"), package("lockstep-agent-[0-9]*.tgz"),
                     package("lockstep-agent-linux-*.tgz")], check=True)
 
 
