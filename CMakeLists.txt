@@ -8,6 +8,7 @@ project(
 option(LOCKSTEP_TESTS "Build the tests" ON)
 option(LOCKSTEP_UNITY "Compile each folder as one unit: a faster cold build, a slower edit" OFF)
 option(LOCKSTEP_FUZZ "Build the libFuzzer program; needs clang" OFF)
+option(LOCKSTEP_PORTABLE "Use the code for other systems on Linux too, to test it" OFF)
 set(LOCKSTEP_SANITIZERS "" CACHE STRING "A value for -fsanitize=, such as address,undefined")
 
 include(GNUInstallDirs)

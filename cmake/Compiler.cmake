@@ -21,9 +21,21 @@ else()
                       -Wno-unknown-warning-option)
 endif()
 
-if(APPLE)
-  add_compile_options(-fexperimental-library) # std::stop_token
-else()
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  set(LOCKSTEP_PORTABLE ON)
+endif()
+if(LOCKSTEP_PORTABLE)
+  add_compile_definitions(LOCKSTEP_PORTABLE)
+endif()
+
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(_LIBCPP_VERSION version uses_libcxx)
+if(uses_libcxx)
+  # Before libc++ 20, std::stop_token and std::jthread are experimental.
+  add_compile_options(-fexperimental-library)
+endif()
+
+if(NOT APPLE)
   add_link_options(-pie LINKER:-z,relro,-z,now,--as-needed)
 endif()
 

@@ -1,7 +1,7 @@
 lockstep_layer(sandbox)
 target_link_libraries(lockstep_sandbox PUBLIC lockstep_base PRIVATE OpenSSL::Crypto)
 
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(NOT LOCKSTEP_PORTABLE)
   pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET GLOBAL libseccomp)
   target_link_libraries(lockstep_sandbox PRIVATE PkgConfig::seccomp)
 endif()

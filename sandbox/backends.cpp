@@ -5,7 +5,7 @@
 namespace lockstep::sandbox {
 
 std::vector<std::string> automaticBackends() {
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   return {"bubblewrap", "landlock"};
 #elif defined(__APPLE__)
   return {"seatbelt"};
@@ -15,7 +15,7 @@ std::vector<std::string> automaticBackends() {
 }
 
 std::unique_ptr<Backend> makeLocalBackend(const std::string& name, Host host) {
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   if (name == "bubblewrap") return makeBubblewrap(host);
   if (name == "landlock") return makeLandlock(std::move(host));
 #elif defined(__APPLE__)

@@ -201,7 +201,7 @@ struct TrialObserver final : NoticeObserver {
 }  // namespace
 
 Supervisor::Supervisor(const Path& storage) {
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   image_ = memoryFile("lockstep-supervisor", embedded::supervisorImage(), true);
 #endif
   if (!image_) {
@@ -210,7 +210,7 @@ Supervisor::Supervisor(const Path& storage) {
     if (::chmod(path_.c_str(), S_IRUSR | S_IXUSR) != 0) throwSystemError("Cannot store a helper");
     image_ = openFile(path_, O_RDONLY);
   }
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   // By descriptor, since the file is not in the sandbox's view.
   path_ = fmt::format("/proc/self/fd/{}", wire::imageFd);
 #endif

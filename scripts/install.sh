@@ -212,6 +212,27 @@ install_lint_tools() {
   install_all_node_modules
 }
 
+# The system's RE2 is built for libstdc++. Debian 12's is the last that needs no Abseil.
+install_re2_for_libcxx() {
+  local prefix=$TOOLS/re2-libcxx key=/usr/share/keyrings/debian-archive-keyring.gpg
+  export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+  [[ ! -f $prefix/lib/libre2.a ]] || return 0
+  install_packages 'debian-archive-keyring make xz-utils' ''
+  say "Building Debian's source of RE2 for libc++ in $prefix"
+  mkdir -p "$prefix"/source/{lists/partial,parts}
+  (
+    cd "$prefix/source" || exit
+    echo "deb-src [signed-by=$key] http://deb.debian.org/debian bookworm main" >source.list
+    apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/source.list" -o "Dir::Etc::SourceParts=$PWD/parts"
+      -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD")
+    "${apt[@]}" update
+    "${apt[@]}" source --download-only re2
+    tar -xf re2_*.orig.tar.xz --strip-components=1
+    make -s static-install prefix="$prefix" CXX=clang++-19 CXXFLAGS='-stdlib=libc++ -fPIC -w'
+  ) >&2
+  rm -r "$prefix/source"
+}
+
 install_bench_tools() {
   install_python
   install_packages 'ripgrep iproute2 strace' ripgrep

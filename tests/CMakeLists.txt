@@ -14,6 +14,6 @@ foreach(layer base protocol workspace sandbox server)
   add_test(NAME ${layer} COMMAND ${layer}_tests WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
 endforeach()
 
-if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+if(NOT LOCKSTEP_PORTABLE)
   add_subdirectory(fuzz)
 endif()

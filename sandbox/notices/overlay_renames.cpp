@@ -11,7 +11,7 @@ OverlayRenames::OverlayRenames(const std::vector<Overlay>& overlays,
 }
 
 int OverlayRenames::before(const FileNotice& notice) {
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   if (notice.kind == FileNotice::Kind::rename && notice.mayReplace) {
     const auto standIn = sources_.find(notice.path);
     const std::optional<int> answer =

@@ -18,7 +18,7 @@
 #include <cstring>
 #include <ctime>
 
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
 #include <linux/capability.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -48,7 +48,7 @@ void pause(long milliseconds) {
   ::nanosleep(&length, nullptr);
 }
 
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
 
 bool becomeGuardian() {
   ::prctl(PR_SET_NAME, "lockstep-guard");
@@ -162,7 +162,7 @@ void keepOnlyPassedVariables(char** variables) {
 void yieldToTheUser() {
   constexpr int politeness = 5;
   ::setpriority(PRIO_PROCESS, 0, ::getpriority(PRIO_PROCESS, 0) + politeness);
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   // Or its own entries in /proc would belong to root. Executing the command does this anyway.
   ::prctl(PR_SET_DUMPABLE, 1);
   const auto set = [](const char* path, const char* value) {

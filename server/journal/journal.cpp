@@ -139,7 +139,7 @@ void Journal::reserve(size_t bytes) {
   }
   if (end <= allocated_) return;
   const uint64_t wanted = end + allocationStepBytes;
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   const uint64_t start = log_.progress().offset;
   // Where the file system cannot allocate ahead, there is simply no reserve.
   if (::fallocate(log_.fd(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(start),

@@ -1,7 +1,7 @@
 #include "server/secrets/memory.hpp"
 
 #include <sys/resource.h>
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
 #include <sys/prctl.h>
 #endif
 
@@ -12,7 +12,7 @@ namespace lockstep::secrets {
 void keepMemoryPrivate() {
   const rlimit none{};
   if (::setrlimit(RLIMIT_CORE, &none) != 0) throwSystemError("Cannot turn off core dumps");
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   if (::prctl(PR_SET_DUMPABLE, 0) != 0) throwSystemError("Cannot shut out debuggers");
 #endif
 }

@@ -296,7 +296,7 @@ TEST_CASE("the intent file locks, ignores a torn record and refuses a newer form
   CHECK(testing::failureOf([&] { bench.lock().unfinished(); }).starts_with("unsupported"));
 }
 
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
 
 /// Has another thread open the file that is at this path now, which must be under a lease.
 std::jthread openAgainstLease(const Path& file, int flags, const std::function<void(Fd)>& use) {

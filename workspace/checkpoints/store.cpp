@@ -35,7 +35,7 @@ bool markUsed(const Path& file) { return ::utimensat(AT_FDCWD, file.c_str(), nul
 
 /// One flush of the file system is far quicker than thousands of single ones.
 bool syncAllAtOnce([[maybe_unused]] const Path& folder, [[maybe_unused]] size_t files) {
-#ifdef __linux__
+#ifndef LOCKSTEP_PORTABLE
   return files > 64 && ::syncfs(openFile(folder, O_RDONLY | O_DIRECTORY).get()) == 0;
 #else
   return false;
