@@ -18,6 +18,12 @@ include(cmake/Layers.cmake)
 
 lockstep_layer(base)
 target_link_libraries(lockstep_base PUBLIC fmt::fmt Threads::Threads PRIVATE asio OpenSSL::Crypto ${CMAKE_DL_LIBS})
+if(LOCKSTEP_PORTABLE)
+  # Where libraries are looked for: Homebrew's two folders, that of MacPorts, and the system's.
+  set(folders /opt/homebrew/lib /usr/local/lib /opt/local/lib /usr/lib /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  list(JOIN folders : folders)
+  target_compile_definitions(lockstep_base PRIVATE LOCKSTEP_LIBRARY_FOLDERS="${folders}")
+endif()
 
 lockstep_layer(protocol)
 target_link_libraries(lockstep_protocol PUBLIC lockstep_base PRIVATE nlohmann_json::nlohmann_json)

@@ -4,13 +4,37 @@
 #include <fmt/format.h>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
 
 namespace lockstep {
+namespace {
+
+std::vector<std::string> placesOf(const std::vector<std::string>& files) {
+#ifdef LOCKSTEP_PORTABLE
+  // Given a bare name, macOS passes over Homebrew's folder, and tries the current one, which may be
+  // the workspace.
+  std::vector<std::string> places;
+  for (const std::string& file : files) {
+    if (file.starts_with('/')) {
+      places.push_back(file);
+      continue;
+    }
+    for (const std::string_view folder : split(LOCKSTEP_LIBRARY_FOLDERS, ':')) {
+      places.push_back(fmt::format("{}/{}", folder, file));
+    }
+  }
+  return places;
+#else
+  return files;
+#endif
+}
+
+}  // namespace
 
 DynamicLibrary::DynamicLibrary(const std::vector<std::string>& files, const std::string& package)
     : package_(package) {
   std::string reason;
-  for (const std::string& file : files) {
+  for (const std::string& file : placesOf(files)) {
 #ifdef LOCKSTEP_CARRIES_LIBRARIES
     // That is a folder of the machine that made the package. Here, anyone might own it.
     if (file.starts_with('/')) continue;

@@ -7,10 +7,8 @@ namespace lockstep::sandbox {
 std::vector<std::string> automaticBackends() {
 #ifndef LOCKSTEP_PORTABLE
   return {"bubblewrap", "landlock"};
-#elif defined(__APPLE__)
-  return {"seatbelt"};
 #else
-  return {};
+  return {"seatbelt"};
 #endif
 }
 
@@ -18,7 +16,7 @@ std::unique_ptr<Backend> makeLocalBackend(const std::string& name, Host host) {
 #ifndef LOCKSTEP_PORTABLE
   if (name == "bubblewrap") return makeBubblewrap(host);
   if (name == "landlock") return makeLandlock(std::move(host));
-#elif defined(__APPLE__)
+#else
   if (name == "seatbelt") return makeSeatbelt(std::move(host));
 #endif
   if (name == "none") return makeUnconfined(host);

@@ -46,6 +46,9 @@ struct Policy {
 
   /// The host's whole network, in place of the box's own loopback.
   bool hostNetwork = false;
+  /// Ports of the host's own loopback, for a backend with `grantsLoopback`. 0 stands for all.
+  std::vector<int> connectPorts;
+  std::vector<int> listenPorts;
 };
 
 /// What a backend really enforces on this machine.
@@ -61,6 +64,8 @@ struct Guarantees {
   bool processesReaped = false;
   /// The commands of one box reach each other on a private loopback.
   bool sharedLoopback = false;
+  /// There is no private loopback, but the host's can be opened without the rest of its network.
+  bool grantsLoopback = false;
   /// The kernel tells of each change to a file before a command makes it.
   bool fileNotices = false;
 

@@ -13,19 +13,49 @@
 namespace lockstep::sandbox {
 namespace {
 
+// Left closed on purpose: launchd, Launch Services and Apple events, which start programs outside
+// the sandbox; the preference daemon, which serves files of the home folder; the pasteboard; and
+// the user's own terminals.
 constexpr std::string_view seatbeltBase = R"sb((version 1)
 (deny default)
 (allow process-fork process-exec)
-(allow signal process-info* (target same-sandbox))
+(allow signal process-info* mach-priv-task-port (target same-sandbox))
+(allow file-read-metadata file-test-existence)
+(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
+(allow file-read* file-write-data file-ioctl
+  (literal "/dev/null") (literal "/dev/zero") (literal "/dev/dtracehelper") (subpath "/dev/fd"))
+
+; Facts about the machine, but not the arguments and variables of other processes.
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+; Java and V8 ask these with a buffer, which counts as writing.
+(allow sysctl-write (sysctl-name "kern.grade_cputype") (sysctl-name "kern.tcsm_enable"))
+(allow iokit-open (iokit-registry-entry-class "RootDomainUserClient"))
+
+; Users and groups, the per-user temporary folder's name, and the state of the power supply.
+(allow mach-lookup
+  (global-name "com.apple.system.opendirectoryd.libinfo")
+  (global-name "com.apple.system.opendirectoryd.membership")
+  (global-name "com.apple.bsd.dirhelper")
+  (global-name "com.apple.PowerManagement.control"))
+
+; Locks, and the shared memory of OpenMP, Python and PyTorch.
 (allow ipc-posix-sem)
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo"))
-(allow file-read-metadata)
-(allow file-read* (literal "/") (literal "/dev/random") (literal "/dev/urandom"))
-(allow file-read* file-write-data (literal "/dev/null") (literal "/dev/zero") (subpath "/dev/fd"))
+(allow ipc-posix-shm*
+  (ipc-posix-name-prefix "/__KMP_REGISTERED_LIB_")
+  (ipc-posix-name-prefix "/psm_")
+  (ipc-posix-name-prefix "/torch_"))
+
+; The system marks the terminals that a command opens itself. The one that it is given is already
+; open, and is also /dev/tty, since each command has a process session of its own.
+(allow pseudo-tty)
+(allow file-read* file-write* file-ioctl (literal "/dev/ptmx") (literal "/dev/tty"))
+(allow file-ioctl (regex #"^/dev/ttys[0-9]+$"))
+(allow file-read* file-write*
+  (require-all (extension "com.apple.sandbox.pty") (regex #"^/dev/ttys[0-9]+$")))
 )sb";
 
+// The services that check certificates fetch URLs that a certificate names, so they are a way out.
 constexpr std::string_view seatbeltNetwork = R"sb((allow network-outbound (remote ip "*:*"))
 (allow network-bind network-inbound (local ip "*:*"))
 (allow network-outbound (literal "/private/var/run/mDNSResponder"))
@@ -33,8 +63,24 @@ constexpr std::string_view seatbeltNetwork = R"sb((allow network-outbound (remot
 (allow mach-lookup
   (global-name "com.apple.SystemConfiguration.DNSConfiguration")
   (global-name "com.apple.SystemConfiguration.configd")
+  (global-name "com.apple.networkd")
+  (global-name "com.apple.SecurityServer")
+  (global-name "com.apple.ocspd")
   (global-name "com.apple.trustd.agent"))
 )sb";
+
+/// An outbound rule must go by the remote end: every connection has a local one on this machine.
+void addLoopbackRules(SeatbeltProfile& profile, const Policy& policy) {
+  const auto spelled = [](int port) { return port == 0 ? "*" : std::to_string(port); };
+  for (const int port : policy.connectPorts) {
+    profile.text +=
+        fmt::format("(allow network-outbound (remote ip \"localhost:{}\"))\n", spelled(port));
+  }
+  for (const int port : policy.listenPorts) {
+    profile.text += fmt::format(
+        "(allow network-bind network-inbound (local ip \"localhost:{}\"))\n", spelled(port));
+  }
+}
 
 void addRule(SeatbeltProfile& profile, std::string_view action, std::string_view filter,
              const Path& path) {
@@ -52,6 +98,14 @@ std::string_view actionFor(Region::Kind kind) {
     case overlaid: return "deny file-write*";
     default: return "deny file-read* file-map-executable file-write*";
   }
+}
+
+/// Java takes no notice of TMPDIR, and reaches 127.0.0.1 by an IPv6 form that is not "localhost".
+void adaptJava(Environment& environment, const Policy& policy, const Path& temporary) {
+  std::string options = fmt::format("-Djava.io.tmpdir=\"{}\"", temporary.native());
+  if (!policy.connectPorts.empty()) options += " -Djava.net.preferIPv4Stack=true";
+  std::string& given = environment["JAVA_TOOL_OPTIONS"];
+  given = given.empty() ? options : options + ' ' + given;
 }
 
 class Seatbelt final : public Backend {
@@ -77,9 +131,10 @@ class Seatbelt final : public Backend {
                          .homeHidden = true,
                          .secretsHidden = true,
                          .gitProtected = true,
-                         .networkBlocked = true};
+                         .networkBlocked = true,
+ .grantsLoopback = true};
     result.reason =
-        "Seatbelt cannot show unsaved buffers, give commands a loopback network, or end a process "
+        "Seatbelt cannot show unsaved buffers, give commands a loopback of their own, or end a process "
         "that leaves its process group.";
     co_return result;
   }
@@ -105,6 +160,7 @@ class Seatbelt final : public Backend {
         supervision.wrapper.insert(supervision.wrapper.end(), {"-D", parameter});
       }
       redirectFolders(command.environment, policy, backend_.host_, options_);
+      adaptJava(command.environment, policy, options_.temporary);
       co_return co_await backend_.supervisor_.launch(supervision, std::move(command),
                                                      std::move(stop));
     }
@@ -152,6 +208,8 @@ SeatbeltProfile seatbeltProfile(const Policy& policy, const BoxOptions& options,
 
   addRule(profile, "allow network-bind network-inbound network-outbound", "subpath",
           options.temporary);
+  profile.text += "(allow system-socket (socket-domain AF_UNIX))\n";
+  addLoopbackRules(profile, policy);
   if (policy.hostNetwork) profile.text += seatbeltNetwork;
   return profile;
 }

@@ -174,6 +174,9 @@ install_test_tools() {
   install_program go golang-go go
   install_program cargo cargo rust
   on_macos || install_packages 'podman runc runsc busybox-static' '' || say "Going on without podman."
+  install_packages 'exfatprogs exfat-fuse' '' || say "Going on without a disk that ignores case."
+  # Reftable and relative worktrees need git 2.48.
+  [[ -z ${LOCKSTEP_TEST_TOOLS:-} ]] || on_macos || install_from_conda git git
   install_editors
   install_all_node_modules
 }
@@ -217,8 +220,9 @@ install_re2_for_libcxx() {
   local prefix=$TOOLS/re2-libcxx key=/usr/share/keyrings/debian-archive-keyring.gpg
   export PKG_CONFIG_PATH=$prefix/lib/pkgconfig
   [[ ! -f $prefix/lib/libre2.a ]] || return 0
-  install_packages 'debian-archive-keyring make xz-utils' ''
+  install_packages 'debian-archive-keyring dpkg-dev make python3-six unicode-data' ''
   say "Building Debian's source of RE2 for libc++ in $prefix"
+  rm -rf "$prefix"
   mkdir -p "$prefix"/source/{lists/partial,parts}
   (
     cd "$prefix/source" || exit
@@ -226,9 +230,9 @@ install_re2_for_libcxx() {
     apt=(apt-get -qq -o "Dir::Etc::SourceList=$PWD/source.list" -o "Dir::Etc::SourceParts=$PWD/parts"
       -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD")
     "${apt[@]}" update
-    "${apt[@]}" source --download-only re2
-    tar -xf re2_*.orig.tar.xz --strip-components=1
-    make -s static-install prefix="$prefix" CXX=clang++-19 CXXFLAGS='-stdlib=libc++ -fPIC -w'
+    "${apt[@]}" source re2
+    PATH=/usr/bin:$PATH make -s -C re2-*/ static-install prefix="$prefix" REBUILD_TABLES=1 \
+      CXX=clang++-19 CXXFLAGS='-stdlib=libc++ -fPIC -w'
   ) >&2
   rm -r "$prefix/source"
 }

@@ -60,7 +60,7 @@ Task<std::shared_ptr<Container>> Container::start(Engine engine, std::string ima
   async::throwIfCancelled(stop);
   throw Failure(Fault::sandboxUnavailable,
                 "The container did not start: " +
-                    (deadline.expired() ? "it took too long" : complaintIn(container->noise_)));
+                    (deadline.expired() ? "it took too long" : container->engine_.explain(complaintIn(container->noise_))));
 }
 
 void Container::tell(const std::string& line) {

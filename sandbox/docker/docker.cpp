@@ -75,11 +75,15 @@ class Docker final : public Backend {
     }
     try {
       engine_ = co_await Engine::connect(host_, options_, stop);
+      const std::string note =
+          engine_.value().limitsProcessors()
+              ? ""
+              : "The engine has no cpu controller, so sandbox.docker.cpus is not enforced. ";
       // Pulling waits for a session, where the user can watch it and cancel it.
       const bool present = co_await engine_.value().hasImage(options_.image, stop);
-      if (!present) co_return healthy(fmt::format("The first command pulls {}. ", options_.image));
+      if (!present) co_return healthy(fmt::format("{}The first command pulls {}. ", note, options_.image));
       co_await tryContainer(policy, folders, stop);
-      co_return healthy("");
+      co_return healthy(note);
     } catch (const Cancelled&) {
       throw;
     } catch (const Failure& failure) {

@@ -29,15 +29,15 @@ constexpr std::string_view podmanProfile = R"({"defaultAction": "SCMP_ACT_ALLOW"
 {"names": ["setns", "mount", "umount2", "pivot_root", "open_by_handle_at", "keyctl", "add_key",
   "request_key", "bpf", "userfaultfd", "perf_event_open", "syslog"], "action": "SCMP_ACT_ERRNO"}]})";
 
-Words commonOptions(const Options& options) {
+Words commonOptions(const Options& options, bool limitProcessors) {
   // Docker refuses more processors than there are.
   const double cpus = std::min(options.cpus, static_cast<double>(::sysconf(_SC_NPROCESSORS_ONLN)));
   Words words = {"--cap-drop=ALL", "--security-opt=no-new-privileges",
                  // The alternative under SELinux is to relabel the user's files.
                  "--security-opt=label=disable", "--pids-limit=4096",
                  fmt::format("--memory={}m", options.memoryMb),
-                 fmt::format("--memory-swap={}m", options.memoryMb),
-                 fmt::format("--cpus={:.3f}", cpus)};
+                 fmt::format("--memory-swap={}m", options.memoryMb)};
+  if (limitProcessors) words.push_back(fmt::format("--cpus={:.3f}", cpus));
   if (options.runtime) words.push_back("--runtime=" + *options.runtime);
   return words;
 }
@@ -61,13 +61,13 @@ Engine::Engine(Path program, const Host& host)
 Task<Engine> Engine::connect(const Host& host, const Options& options, std::stop_token stop) {
   Engine engine(options.command, host);
   const Words own = co_await engine.ownOptions(options, stop);
-  engine.confinement_ = commonOptions(options);
+  engine.confinement_ = commonOptions(options, engine.limitsProcessors_);
   engine.confinement_.insert(engine.confinement_.end(), own.begin(), own.end());
   co_await engine.removeAbandoned(stop);
   co_return engine;
 }
 
-Task<Words> Engine::ownOptions(const Options& options, std::stop_token stop) const {
+Task<Words> Engine::ownOptions(const Options& options, std::stop_token stop) {
   Words own = {fmt::format("--user={}:{}", ::geteuid(), ::getegid())};
   // By its answer, since `docker` is often a link to podman.
   const Words askVersion = {"--version"};
@@ -78,17 +78,24 @@ Task<Words> Engine::ownOptions(const Options& options, std::stop_token stop) con
     writePrivateFile(storage_ / "seccomp.json", podmanProfile, Durability::cached);
     own.push_back("--security-opt=seccomp=" + (storage_ / "seccomp.json").native());
     own.emplace_back("--http-proxy=false");
-    if (::geteuid() != 0) own.emplace_back("--userns=keep-id");
+    if (::geteuid() == 0) co_return own;
+    own.emplace_back("--userns=keep-id");
+    const Words askHost = {"info", "--format", "{{range .Host.CgroupControllers}}<{{.}}>{{end}}"};
+    const std::string controllers = co_await require(askHost, stop);
+    limitsProcessors_ = controllers.find("<cpu>") != std::string::npos;
     co_return own;
   }
 
   const Words askDaemon = {
-      "info", "--format", "{{.SecurityOptions}}{{range $name, $_ := .Runtimes}}<{{$name}}>{{end}}"};
+      "info", "--format", "root={{.DockerRootDir}} quota={{.CPUCfsQuota}} {{.SecurityOptions}}"
+"{{range $name, $_ := .Runtimes}}<{{$name}}>{{end}}"};
   const std::string daemon = co_await require(askDaemon, stop);
   if (options.runtime && daemon.find("<" + *options.runtime + ">") == std::string::npos) {
     throw Failure(Fault::sandboxUnavailable,
                   fmt::format("Docker has no runtime called {}.", *options.runtime));
   }
+  limitsProcessors_ = daemon.find(" quota=false ") == std::string::npos;
+  fromSnap_ = daemon.starts_with("root=/var/snap/");
   // There the container's root is the user.
   if (daemon.find("name=rootless") != std::string::npos) own.front() = "--user=0:0";
   // The client would fill these from its own settings, passwords and all.
@@ -97,6 +104,26 @@ Task<Words> Engine::ownOptions(const Options& options, std::stop_token stop) con
     own.push_back(fmt::format("--env={}=", asciiLower(name)));
   }
   co_return own;
+}
+
+std::string Engine::explain(std::string complaint) const {
+  const std::string lower = asciiLower(complaint);
+  const auto says = [&](std::string_view words) { return lower.find(words) != std::string::npos; };
+  if (fromSnap_ && says("operation not permitted")) {
+    // Without that option, a set-user-id program of the image could leave root's files behind.
+    complaint +=
+        ". Docker from Snap cannot run a container with no-new-privileges, which the sandbox needs. "
+        "Install Docker from apt, or use podman";
+  } else if (fromSnap_ && (says("mount") || says("no such file"))) {
+    complaint +=
+        ". Docker from Snap sees only the folders in your home that are not hidden. Install Docker "
+        "from apt, or use podman";
+  } else if (says("cgroup") && says("controller")) {
+    complaint +=
+        ". The engine has not been handed that controller: set Delegate=cpu memory pids for "
+        "user@.service";
+  }
+  return complaint;
 }
 
 std::string Engine::newName() const {

@@ -23,6 +23,10 @@ class Engine {
 
   /// The options of `run` that do not depend on a policy.
   const Words& confinement() const { return confinement_; }
+  /// A rootless engine can do so only if it was handed the cpu controller.
+  bool limitsProcessors() const { return limitsProcessors_; }
+  /// The cause and fix of a container's failure to start, as far as they are known.
+  std::string explain(std::string complaint) const;
   /// One that tells a later server whether the container's owner still lives.
   std::string newName() const;
 
@@ -42,7 +46,8 @@ class Engine {
   Task<Captured> run(Words words, std::stop_token stop) const;
   /// Returns what it prints, and throws what it complains of.
   Task<std::string> require(Words words, std::stop_token stop) const;
-  Task<Words> ownOptions(const Options& options, std::stop_token stop) const;
+  /// Also learns what kind of engine this is.
+  Task<Words> ownOptions(const Options& options, std::stop_token stop);
   Task<> removeAbandoned(std::stop_token stop) const;
 
   /// As the settings name it.
@@ -52,6 +57,8 @@ class Engine {
   /// Shared by the servers of one state folder on one machine.
   std::string namePrefix_;
   Words confinement_;
+  bool limitsProcessors_ = true;
+  bool fromSnap_ = false;
 };
 
 /// The part of a client's output that says why it failed.

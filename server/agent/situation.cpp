@@ -62,6 +62,19 @@ std::string describePaths(std::string_view verb, const std::vector<Path>& paths)
   return fmt::format(" They may also {} {}.", verb, join(names, ", "));
 }
 
+std::string describeNetwork(const sandbox::Guarantees& has, const config::Settings& settings) {
+  if (settings.sandbox.network.all) return " They have the network, with this machine's localhost.";
+  const std::vector<std::string>& hosts = settings.sandbox.network.hosts;
+  const std::string text =
+      hosts.empty() ? "" : fmt::format(" They may connect to {}.", join(hosts, ", "));
+  if (has.sharedLoopback) return text + " They share a private loopback, for local servers.";
+  if (has.grantsLoopback && std::ranges::find(hosts, "localhost") != hosts.end()) return text;
+  return text + fmt::format(
+                    " They have no loopback of their own: a local server, even one inside a test, "
+                    "needs the permission `network: {}`.",
+                    has.grantsLoopback ? R"(["localhost"])" : "true");
+}
+
 std::string describeSandbox(const commands::Status& status, const config::Settings& settings) {
   if (!status.available) return "Commands cannot run: there is no working sandbox.";
   if (status.unconfined()) return "The user has turned the sandbox off: commands are unconfined.";
@@ -70,16 +83,17 @@ std::string describeSandbox(const commands::Status& status, const config::Settin
   std::string text =
       fmt::format("The sandbox is {}. Commands may write the workspace and {}.", report.backend,
                   ownTmp ? "a private /tmp" : "$TMPDIR, but not /tmp");
-  if (settings.sandbox.network.all) {
-    text += " They have the network.";
-  } else if (!settings.sandbox.network.hosts.empty()) {
-    text += fmt::format(" They may connect to {}.", join(settings.sandbox.network.hosts, ", "));
-  }
   text += describePaths("read", settings.sandbox.read);
   text += describePaths("write", settings.sandbox.write);
-  text += report.sharedLoopback ? " They share a private loopback, for local servers."
-                                : " One command cannot reach a server that another started.";
-  if (!report.guarantees.buffersVisible) text += " They see saved files only.";
+  text += describeNetwork(status.guarantees, settings);
+  text += status.guarantees.buffersVisible
+              ? " They see the user's unsaved edits, and their changes reach those buffers."
+              : " They see saved files only.";
+  if (!status.guarantees.secretsHidden || !status.guarantees.gitProtected) {
+    text += " Nothing here keeps them from secret files or .git, so take care that they keep out.";
+  } else if (report.backend != "seatbelt") {
+    text += " Secret files read as empty.";
+  }
   return text;
 }
 

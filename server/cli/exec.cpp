@@ -74,7 +74,7 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
   command.cwd = plan.policy.roots.front();
   command.output = sandbox::Output::separate;
   box = launcher.openBox(tellExecUser);
-  const auto wants = commands::NetworkWants::of(launcher.services().settings, request.permissions);
+  const auto wants = launcher.relayed(request.permissions);
   const auto observer = commands::NetworkGrant::reportRefusals(words.front());
   if (!wants.empty()) co_await box.box->prepareNetwork(plan.policy, command, std::stop_token());
   co_await network.open(*box.box, wants, command.environment, observer, std::stop_token());

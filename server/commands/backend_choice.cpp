@@ -9,6 +9,7 @@
 #include "sandbox/backends.hpp"
 #include "server/commands/access.hpp"
 #include "server/commands/container.hpp"
+#include "workspace/paths/spelling.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -46,6 +47,18 @@ std::optional<std::string> gapIn(const std::string& backend, const sandbox::Guar
   if (!enforced.gitProtected) missing.emplace_back("protect the git directory");
   if (missing.empty()) return std::nullopt;
   return fmt::format("Here the {} sandbox cannot {}.", backend, join(missing, " or "));
+}
+
+/// A mount covers one spelling of a name, and Linux takes `.ENV` on such a disk for another entry.
+void allowForCase(sandbox::Probe& probe, const std::string& name, const std::vector<Path>& roots) {
+  if (name != "bubblewrap" && name != "docker") return;
+  const auto root = std::ranges::find_if(roots, workspace::ignoresCase);
+  if (root == roots.end()) return;
+  probe.guarantees.secretsHidden = probe.guarantees.gitProtected = false;
+  addSentence(probe.reason, fmt::format("{} is on a disk that ignores case, where a command can "
+                                        "reach .env or .git by another spelling.",
+                                        root->native()));
+  addSentence(probe.fix, "Move the project to a disk that tells case apart.");
 }
 
 /// `status` holds why the backends before this one were passed over.
@@ -98,6 +111,7 @@ Task<Choice> chooseBackend(const Services& services, const sandbox::Host& host,
       probe.reason = error.what();
     }
     if (probe.available) {
+      allowForCase(probe, name, policy.roots);
       accept(status, name, probe, policy, host.home);
       status.limits = Limits::find(services.settings.sandbox.limits, probe.boundsTemporary,
                                    usesContainer(status));

@@ -111,7 +111,7 @@ Task<std::unique_ptr<sandbox::Process>> Commands::startService(Service service,
   const auto home = std::make_shared<ServiceHome>(launcher.hostPortRelays());
   home->box = launcher.openBox(nullptr, service.name);
   const auto launch = [&]() -> Task<> {
-    const NetworkWants wants = NetworkWants::of(launcher.services().settings, access.extra);
+    const NetworkWants wants = launcher.relayed(access.extra);
     const NetworkGrant::Observer observer = NetworkGrant::reportRefusals(service.name);
     if (!wants.empty()) co_await home->box.box->prepareNetwork(plan.policy, command, stop);
     co_await home->network.open(*home->box.box, wants, command.environment, observer, stop);

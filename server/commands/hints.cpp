@@ -340,7 +340,10 @@ class Diagnosis {
     if (!plan_.guarantees.sharedLoopback) {
       const bool noSocket = mentions(output, {"socket", "connect", "listen"}) &&
                             mentions(output, {"not permitted", "eperm"});
-      wanted_.hostNetwork = unresolved || refused || noSocket;
+      const bool tryLoopback =
+          plan_.guarantees.grantsLoopback && !unresolved && plan_.policy.connectPorts.empty();
+      if (tryLoopback && (refused || noSocket)) wanted_.hosts = {"localhost"};
+      wanted_.hostNetwork = !tryLoopback && (unresolved || refused || noSocket);
       return;
     }
     const std::string text = output + "\n" + asciiLower(attempt_.command);

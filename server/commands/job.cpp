@@ -103,7 +103,7 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
                                                     bool allowed) {
     session_.record(events::NetworkDecided{spec_.callId, host, port, allowed});
   };
-  const NetworkWants wants = NetworkWants::of(services_.settings, spec_.permissions);
+  const NetworkWants wants = launcher_.relayed(spec_.permissions);
   if (!wants.empty()) co_await box.prepareNetwork(plan_.policy, command, stop);
   co_await network_.open(box, wants, command.environment, logDecision, stop);
   limits_.emplace(launcher_.limits(), box, command);

@@ -124,9 +124,15 @@ OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
   return {choice_.backend->open(options), options.temporary};
 }
 
+NetworkWants Launcher::relayed(const events::Permissions& permissions) const {
+  NetworkWants wants = NetworkWants::of(services_.settings, permissions);
+  sandbox::Policy unused;
+  if (choice_.status.guarantees.grantsLoopback) wants.moveLoopbackInto(unused);
+  return wants;
+}
+
 void Launcher::requireSupported(const events::Permissions& permissions) const {
-  const NetworkWants wants = NetworkWants::of(services_.settings, permissions);
-  if (wants.empty() || choice_.status.guarantees.sharedLoopback) return;
+  if (relayed(permissions).empty() || choice_.status.guarantees.sharedLoopback) return;
   throw Failure(
       Fault::unsupported,
       fmt::format("The {} sandbox cannot hold a command to single hosts or ports here, so "
@@ -149,6 +155,9 @@ Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
   plan.privateHome = privateHome(choice_.status.backend);
   co_await learnGrantedSecrets(plan.policy, stop);
   plan.environment = environment_;
+  if (choice_.status.guarantees.grantsLoopback) {
+    NetworkWants::of(services_.settings, request.permissions).moveLoopbackInto(plan.policy);
+  }
   plan.guarantees = guaranteesUnder(choice_.status.guarantees, plan.policy, host_.home);
   const auto opensProtected = [&](const Path& path) { return plan.guarded.covers(path); };
   if (request.permissions.git || std::ranges::any_of(plan.policy.write, opensProtected)) {

@@ -52,6 +52,9 @@ class Launcher {
   /// Throws `unsupported` for what the backend in force cannot grant without granting more.
   void requireSupported(const events::Permissions& permissions) const;
 
+  /// The hosts and ports that take a proxy or a relay, since the backend cannot open them itself.
+  NetworkWants relayed(const events::Permissions& permissions) const;
+
   HostPortRelays& hostPortRelays() { return hostPortRelays_; }
 
   const Limits& limits() const { return choice_.status.limits; }

@@ -47,6 +47,22 @@ NetworkWants NetworkWants::of(const config::Settings& settings,
   return wants;
 }
 
+void NetworkWants::moveLoopbackInto(sandbox::Policy& policy) {
+  policy.listenPorts.assign(publish.begin(), publish.end());
+  hostPorts.merge(publish);
+  std::erase_if(hosts, [&](const std::string& host) {
+    const std::optional<sandbox::Endpoint> endpoint = sandbox::Endpoint::parse(host);
+    if (!endpoint || endpoint->host != "localhost") return false;
+    hostPorts.insert(endpoint->port);
+    // A test's server takes whichever port is free.
+    if (endpoint->port == 0) policy.listenPorts = {0};
+    return true;
+  });
+  policy.connectPorts.assign(hostPorts.begin(), hostPorts.end());
+  hostPorts.clear();
+  publish.clear();
+}
+
 NetworkGrant::Observer NetworkGrant::reportRefusals(std::string program) {
   return [program = std::move(program)](const std::string& host, int port, bool allowed) {
     if (allowed) return;

@@ -30,6 +30,9 @@ struct NetworkWants {
   /// Throws `invalidArguments` for what is not a host, or cannot go together.
   static NetworkWants of(const config::Settings& settings, const events::Permissions& permissions);
   bool empty() const { return hosts.empty() && publish.empty() && hostPorts.empty(); }
+
+  /// For a backend that `grantsLoopback`: moves all that is on this machine into the policy.
+  void moveLoopbackInto(sandbox::Policy& policy);
 };
 
 /// A box's commands share one loopback, so those that want the same host port share its relay.

@@ -9,7 +9,7 @@
 #include "server/edits/files.hpp"
 #include "server/index/secret_files.hpp"
 #include "workspace/git/index.hpp"
-#include "workspace/git/repository.hpp"
+#include "workspace/paths/git_layout.hpp"
 #include "workspace/paths/small_file.hpp"
 
 namespace lockstep::commands {
@@ -29,11 +29,12 @@ bool isListed(const Path& path, const std::vector<Path>& paths) {
 /// index.
 bool gitHoldsContentOf(const Path& file) {
   if (!isPresent(file.parent_path() / ".git")) return false;
-  const std::shared_ptr<git::Repository> repository = git::Repository::open(file.parent_path());
-  const std::optional<git::Index> index =
-      repository ? git::Index::read(repository->gitDir()) : std::nullopt;
+  const std::optional<workspace::GitLayout> layout = workspace::findGitLayout(file.parent_path());
+  if (!layout || layout->workTree != file.parent_path()) return false;
+  const std::optional<git::Index> index = git::Index::read(layout->gitDir);
+  const std::optional<git::ObjectId> id = index ? index->staged(file.filename()) : std::nullopt;
   const std::optional<std::string> bytes = workspace::readSmallFile(file);
-  return index && bytes && index->staged(file.filename()) == git::ObjectId::ofBlob(*bytes);
+  return id && bytes && git::isIdOf(*id, *bytes);
 }
 
 bool isSuspectFile(const std::filesystem::directory_entry& entry) {

@@ -9,7 +9,6 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/git/index.hpp"
-#include "workspace/git/repository.hpp"
 #include "workspace/paths/git_layout.hpp"
 
 namespace lockstep::index {
@@ -23,7 +22,7 @@ bool hasContent(const Path& path, const tree::Stamp& stamp, const git::ObjectId&
   try {
     const std::optional<tree::Folder> folder = tree::Folder::open(path.parent_path(), "");
     const auto bytes = folder ? folder->read(path.filename(), stamp, limit) : std::nullopt;
-    return bytes && git::ObjectId::ofBlob(*bytes) == blob;
+    return bytes && git::isIdOf(blob, *bytes);
   } catch (const Failure&) {
     return false;
   }
@@ -92,9 +91,7 @@ std::optional<git::ObjectId> TrackedSecrets::staged(const Path& workTree, const 
     return known->second;
   }
   if (!open_ || open_->workTree != workTree) {
-    const std::shared_ptr<git::Repository> repository = git::Repository::open(workTree);
-    open_ = std::make_shared<Open>(
-        Open{workTree, repository ? git::Index::read(repository->gitDir()) : std::nullopt});
+    open_ = std::make_shared<Open>(Open{workTree, git::Index::read(answers.gitDir)});
   }
   std::optional<git::ObjectId>& answer = answers.staged[key];
   if (const std::optional<git::Index>& entries = open_->index; entries && !isFolder) {

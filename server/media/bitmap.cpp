@@ -1,5 +1,12 @@
 #include "server/media/bitmap.hpp"
 
+// Homebrew has no library of stb, so its code is built in.
+#ifdef LOCKSTEP_PORTABLE
+#define STB_IMAGE_IMPLEMENTATION
+#define STB_IMAGE_RESIZE_IMPLEMENTATION
+#define STB_IMAGE_WRITE_IMPLEMENTATION
+#endif
+
 #include <fmt/format.h>
 #include <stb/stb_image.h>
 #include <stb/stb_image_write.h>
@@ -27,19 +34,27 @@ constexpr int64_t mostPixels = 64'000'000;
 constexpr int jpegQuality = 85;
 constexpr int channels = 3;
 
-struct Stb : DynamicLibrary {
-  Stb() : DynamicLibrary({"libstb.so.0", "libstb.dylib"}, "libstb0") {}
+#ifdef LOCKSTEP_PORTABLE
+#define LOCKSTEP_STB_FUNCTION(member, name) decltype(::name)* member = ::name
+struct StbLibrary {};
+#else
+#define LOCKSTEP_STB_FUNCTION LOCKSTEP_LIBRARY_FUNCTION
+struct StbLibrary : DynamicLibrary {
+  StbLibrary() : DynamicLibrary({"libstb.so.0"}, "libstb0") {}
+};
+#endif
 
-  LOCKSTEP_LIBRARY_FUNCTION(info, stbi_info_from_memory);
-  LOCKSTEP_LIBRARY_FUNCTION(load, stbi_load_from_memory);
-  LOCKSTEP_LIBRARY_FUNCTION(release, stbi_image_free);
-  LOCKSTEP_LIBRARY_FUNCTION(writePng, stbi_write_png_to_func);
-  LOCKSTEP_LIBRARY_FUNCTION(writeJpeg, stbi_write_jpg_to_func);
+struct Stb : StbLibrary {
+  LOCKSTEP_STB_FUNCTION(info, stbi_info_from_memory);
+  LOCKSTEP_STB_FUNCTION(load, stbi_load_from_memory);
+  LOCKSTEP_STB_FUNCTION(release, stbi_image_free);
+  LOCKSTEP_STB_FUNCTION(writePng, stbi_write_png_to_func);
+  LOCKSTEP_STB_FUNCTION(writeJpeg, stbi_write_jpg_to_func);
 #ifdef LOCKSTEP_STB_RESIZE2
-  LOCKSTEP_LIBRARY_FUNCTION(resize, stbir_resize_uint8_linear);
+  LOCKSTEP_STB_FUNCTION(resize, stbir_resize_uint8_linear);
   static constexpr stbir_pixel_layout rgb = STBIR_RGB;
 #else
-  LOCKSTEP_LIBRARY_FUNCTION(resize, stbir_resize_uint8);
+  LOCKSTEP_STB_FUNCTION(resize, stbir_resize_uint8);
   static constexpr int rgb = channels;
 #endif
 };

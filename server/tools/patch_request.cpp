@@ -5,6 +5,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/tree/folder.hpp"
+#include "workspace/paths/spelling.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -112,7 +113,14 @@ void PatchRequest::add(FilePatch patch, const edits::Locator& locator) {
   }
   if (patch.moveTo) {
     const size_t destination = indexOf(locator.resolve(*patch.moveTo));
-    if (destination != operation.file) operation.destination = destination;
+    if (destination != operation.file) {
+      operation.destination = destination;
+    } else if (Path(*patch.moveTo).filename() != itself.absolute().filename() &&
+               workspace::ignoresCase(itself.absolute().parent_path())) {
+      throw Failure(Fault::unsupported,
+                    fmt::format("This disk ignores case, so {} is {}. Rename it with a command.",
+                                *patch.moveTo, itself.name));
+    }
   }
   if (patch.path.ends_with('/') || patch.moveTo.value_or("").ends_with('/')) {
     throw Failure(Fault::invalidArguments,

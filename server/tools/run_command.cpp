@@ -16,11 +16,9 @@ namespace {
 
 constexpr std::string_view runCommandDescription =
     "Runs a command with `bash -c` in a sandbox, with stdout and stderr joined. It can read the "
-    "system and the workspace, and write the workspace and a private /tmp and home. It sees the "
-    "user's unsaved edits, and its changes reach their buffers. It has no network but a loopback "
-    "shared "
-    "with this session's other commands, cannot write .git, and finds secret files such as .env "
-    "empty. For more, set `permissions`, which asks the user: ask only for what is needed, and "
+    "system and the workspace, and write the workspace, $TMPDIR and a private home. It may not use "
+    "the network, write .git or read secret files such as .env. "
+    "For more, set `permissions`, which asks the user: ask only for what is needed, and "
     "follow a result's hint. Everything that it starts ends with it, so use `background` for a "
     "server, with `tty` for a prompt, REPL or debugger. An exit code other than 0 follows the "
     "output. Long output is kept in a file, so do not pipe to head or tail. To change files, "

@@ -10,6 +10,7 @@
 #include "server/secrets/redactor.hpp"
 #include "server/secrets/values.hpp"
 #include "tests/fuzz/targets.hpp"
+#include "workspace/git/index_file.hpp"
 #include "workspace/patch/editor_config.hpp"
 #include "workspace/paths/sensitive.hpp"
 #include "workspace/scan/ignore_file.hpp"
@@ -75,6 +76,22 @@ void settingsEdit(std::string_view input) {
   require(accepts([&] {
     require(parse(config::amended(input, {{"providers", "new"}, "value"})) == expected);
   }));
+}
+
+void gitIndex(std::string_view input) {
+  // The file is binary, so it takes more than a form feed to mark where the shared part starts.
+  constexpr std::string_view mark = "\nshared\n";
+  const std::string_view own = input.substr(0, input.find(mark));
+  const auto shared = [&](const std::string& name) {
+    require(name.find('/') == std::string::npos);
+    return std::string(input.substr(std::min(own.size() + mark.size(), input.size())));
+  };
+  for (const git::HashKind hash : {git::HashKind::sha1, git::HashKind::sha256}) {
+    accepts([&] {
+      require(std::ranges::is_sorted(git::parseIndexFile(own, hash, shared), {},
+                                     &git::IndexEntry::path));
+    });
+  }
 }
 
 void hints(std::string_view input) {

@@ -17,7 +17,7 @@ void run(std::string_view name, std::string_view input) {
       {"log", log},           {"events", events},
       {"ignore", ignore},     {"editorconfig", editorconfig},
       {"hints", hints},       {"settings", settingsEdit},
-      {"download", download}, {"secrets", secretValues}};
+      {"download", download}, {"index", gitIndex}, {"secrets", secretValues}};
   accepts([&] { targets.at(name)(input); });
 }
 

@@ -26,6 +26,7 @@ void snippets(std::string_view input);
 void ignore(std::string_view input);
 void editorconfig(std::string_view input);
 void settingsEdit(std::string_view input);
+void gitIndex(std::string_view input);
 void hints(std::string_view input);
 void secretValues(std::string_view input);
 

@@ -61,5 +61,28 @@ TEST_CASE("a Seatbelt profile opens the network and the workspace only when the 
         std::string::npos);
 }
 
+TEST_CASE("a Seatbelt profile has what builds need, and nothing that starts a program outside") {
+  const std::string offline = profileOf({.roots = {"/w"}}).text;
+  const std::string online = profileOf({.roots = {"/w"}, .hostNetwork = true}).text;
+  for (const char* needed : {"(allow pseudo-tty)", "kern.grade_cputype", "__KMP_REGISTERED_LIB_"}) {
+    CHECK(offline.find(needed) != std::string::npos);
+  }
+  for (const char* fetches : {"trustd", "ocspd", "SecurityServer"}) {
+    CHECK(offline.find(fetches) == std::string::npos);
+    CHECK(online.find(fetches) != std::string::npos);
+  }
+  for (const char* closed : {"launchservicesd", "lsopen", "appleevent", "cfprefsd", "pasteboard"}) {
+    CHECK(online.find(closed) == std::string::npos);
+  }
+}
+
+TEST_CASE("a Seatbelt profile opens a port of the loopback only in the direction granted") {
+  const std::string text = profileOf({.roots = {"/w"}, .connectPorts = {5432}}).text;
+  CHECK(text.find(R"((allow network-outbound (remote ip "localhost:5432")))") != std::string::npos);
+  CHECK(text.find("local ip") == std::string::npos);
+  CHECK(profileOf({.roots = {"/w"}, .listenPorts = {0}}).text.find("remote ip") ==
+        std::string::npos);
+}
+
 }  // namespace
 }  // namespace lockstep::sandbox

@@ -8,6 +8,7 @@
 #include "workspace/disk/platform.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/paths/small_file.hpp"
+#include "workspace/paths/spelling.hpp"
 #include "workspace/text/lines.hpp"
 
 namespace lockstep::workspace {
@@ -168,7 +169,8 @@ const Document* Documents::findUri(const std::string& uri) const {
 std::optional<Document> Documents::find(const Path& real) const {
   const Document* best = nullptr;
   for (const auto& [uri, document] : byUri_) {
-    if (document.path.native() != real.native()) continue;
+    // The spellings can differ if the file was made or renamed after its buffer was opened.
+    if (document.path.native() != real.native() && !wouldBeOneFile(document.path, real)) continue;
     if (best == nullptr || (!best->touched() && document.touched())) best = &document;
   }
   return best == nullptr ? std::nullopt : std::optional(*best);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
@@ -8,15 +9,17 @@
 #include "workspace/git/object_id.hpp"
 #include "workspace/tree/folder.hpp"
 
-struct git_index;
-
 namespace lockstep::git {
 
+struct IndexEntry;
+
 /// Git's index as it was when read. Paths are relative to the working tree.
+///
+/// It is read without libgit2, which refuses a split or sparse index, one with no checksum, and any
+/// repository with SHA-256 objects or reftable. Compare its ids with content by `isIdOf`.
 class Index {
  public:
-  /// Nothing if there is none, or libgit2 cannot read it, as with a sparse or split one.
-  /// Call it only once a repository has been opened, which loads the library.
+  /// Nothing if there is none, or it is damaged or too large.
   static std::optional<Index> read(const Path& gitDir);
 
   /// The staged content, unless the path is only marked to be added.
@@ -27,10 +30,16 @@ class Index {
   std::vector<std::string> pathsNamed(std::string_view name) const;
 
  private:
-  Index(git_index* index, int64_t writtenAt);
+  Index(std::vector<IndexEntry> entries, int64_t writtenAt);
 
-  std::shared_ptr<git_index> index_;
+  /// The first entry whose path is not before this one, or null.
+  const IndexEntry* firstFrom(const std::string& path) const;
+
+  std::shared_ptr<const std::vector<IndexEntry>> entries_;
   int64_t writtenAt_;
 };
+
+/// Whether the id of an index entry names this content, by either of git's hash functions.
+bool isIdOf(const ObjectId& staged, std::string_view content);
 
 }  // namespace lockstep::git

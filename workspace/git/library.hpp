@@ -24,12 +24,6 @@ struct Library : DynamicLibrary {
   LOCKSTEP_LIBRARY_FUNCTION(configFree, git_config_free);
   LOCKSTEP_LIBRARY_FUNCTION(configGetPath, git_config_get_path);
   LOCKSTEP_LIBRARY_FUNCTION(configGetString, git_config_get_string);
-  LOCKSTEP_LIBRARY_FUNCTION(indexEntryCount, git_index_entrycount);
-  LOCKSTEP_LIBRARY_FUNCTION(indexFindPrefix, git_index_find_prefix);
-  LOCKSTEP_LIBRARY_FUNCTION(indexFree, git_index_free);
-  LOCKSTEP_LIBRARY_FUNCTION(indexGetByIndex, git_index_get_byindex);
-  LOCKSTEP_LIBRARY_FUNCTION(indexGetByPath, git_index_get_bypath);
-  LOCKSTEP_LIBRARY_FUNCTION(indexOpen, git_index_open);
   LOCKSTEP_LIBRARY_FUNCTION(init, git_libgit2_init);
   LOCKSTEP_LIBRARY_FUNCTION(setOption, git_libgit2_opts);
   LOCKSTEP_LIBRARY_FUNCTION(referenceNameToId, git_reference_name_to_id);

@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "workspace/paths/spelling.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -45,10 +46,13 @@ Path realPath(const Path& path, LastLink last) {
       continue;
     }
     real /= part;
-    if (pending.empty() && last == LastLink::keep) break;
     std::error_code notLink;
     const Path target = std::filesystem::read_symlink(real, notLink);
-    if (notLink) continue;
+    if (notLink || (pending.empty() && last == LastLink::keep)) {
+      const bool present = !notLink || notLink == std::errc::invalid_argument;
+      if (present) real.replace_filename(listedName(real));
+      continue;
+    }
     if (++links > maxLinksInPath) {
       throwSystemError(
           fmt::format("Cannot resolve {} within {} links", path.string(), maxLinksInPath), ELOOP);

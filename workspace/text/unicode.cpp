@@ -53,6 +53,11 @@ std::string normalised(std::string_view text, utf8proc_option_t form) {
 
 std::string decomposed(std::string_view text) { return normalised(text, UTF8PROC_DECOMPOSE); }
 
+std::string caseFolded(std::string_view name) {
+  constexpr auto folding = static_cast<utf8proc_option_t>(UTF8PROC_DECOMPOSE | UTF8PROC_CASEFOLD);
+  return normalised(asciiLower(name), folding);
+}
+
 std::vector<std::string_view> findEquivalents(std::string_view text, std::string_view wanted) {
   std::vector<std::string_view> found;
   if (isAscii(wanted) || isAscii(text)) return found;

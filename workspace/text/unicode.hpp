@@ -11,6 +11,9 @@ namespace lockstep::workspace {
 /// NFD. Where utf8proc is not installed, the text as it is.
 std::string decomposed(std::string_view text);
 
+/// The same for names that differ only in case or composition. Without utf8proc, only for ASCII.
+std::string caseFolded(std::string_view name);
+
 /// The parts of `text` that are `wanted` in another spelling, in order and apart from each other.
 std::vector<std::string_view> findEquivalents(std::string_view text, std::string_view wanted);
 

@@ -158,3 +158,12 @@ def test_a_helper_is_no_longer_used_once_its_folder_is_a_root(make_box, require_
     box.output(f"printf '#!/bin/sh\\ntouch {later}/ran\\n' > {planted}")
     assert box.output("echo real") == "real\n"
     assert not (later / "ran").exists()
+
+
+def test_the_model_is_promised_only_what_is_in_force(own_box, provider):
+    provider.add("Done.")
+    own_box.start(provider.settings()).prompt("Go")
+    told = str(provider.requests[0].body)
+    for promise in ["private /tmp", "private loopback", "unsaved edits, and", "read as empty"]:
+        assert (promise in told) == (own_box.backend == "bubblewrap"), promise
+    assert ("needs the permission `network: true`" in told) == (own_box.backend == "landlock")

@@ -228,3 +228,28 @@ def test_a_docker_daemon_must_list_the_runtime(make_container_box, serve):
                                 "docker": {"command": str(stub), "runtime": "runsc"}}})
     status = server.request("sandbox/status")
     assert not status["available"] and "no runtime called runsc" in status["reason"]
+
+
+def scripted_engine(box, serve, answers):
+    """The status with a client that gives these answers, and is podman for all else."""
+    cases = "".join(f"{words}) {answer} ;;\n" for words, answer in answers.items())
+    script = f'#!/bin/sh\ncase "$*" in\n{cases}*) exec {box.docker["command"]} "$@" ;;\nesac\n'
+    client = box.write(box.scratch / "docker", script, 0o755)
+    docker = {"command": str(client), "image": box.docker["image"]}
+    return serve({"sandbox": {"backend": "docker", "docker": docker}}).request("sandbox/status")
+
+
+def test_an_engine_with_no_cpu_controller_works_and_says_so(make_container_box, serve):
+    status = scripted_engine(make_container_box(), serve, {
+        "--version": "echo Docker version 28",
+        "info*": "echo 'root=/home/ada/docker quota=false [name=rootless]<runc>'",
+        "*--cpus=*": "echo 'NanoCPUs can not be set' >&2; exit 125"})
+    assert status["available"] and "sandbox.docker.cpus is not enforced" in status["reason"]
+
+
+def test_docker_from_snap_is_named_as_the_cause(make_container_box, serve):
+    status = scripted_engine(make_container_box(), serve, {
+        "--version": "echo Docker version 28",
+        "info*": "echo 'root=/var/snap/docker/common/var-lib-docker quota=true []<runc>'",
+        "*no-new-privileges*": "echo 'exec /bin/sh: operation not permitted' >&2; exit 255"})
+    assert not status["available"] and "Docker from Snap" in status["reason"]
