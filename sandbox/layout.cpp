@@ -37,11 +37,26 @@ SystemFolders findSystemFolders() {
     }
   };
 #ifdef __APPLE__
-  for (const char* path :
-       {"/usr", "/bin", "/sbin", "/opt", "/System/Library", "/System/Cryptexes",
-        "/System/iOSSupport", "/System/Volumes/Preboot", "/Library/Developer", "/Library/Apple", "/Library/Frameworks",
-        "/Library/Java", "/Library/Preferences", "/Applications", "/private/etc",
-        "/private/var/db/timezone", "/private/var/db/dyld", "/private/var/db/DarwinDirectory", "/private/var/select", "/nix/store"}) {
+  for (const char* path : {"/usr",
+                           "/bin",
+                           "/sbin",
+                           "/opt",
+                           "/System/Library",
+                           "/System/Cryptexes",
+                           "/System/iOSSupport",
+                           "/System/Volumes/Preboot",
+                           "/Library/Developer",
+                           "/Library/Apple",
+                           "/Library/Frameworks",
+                           "/Library/Java",
+                           "/Library/Preferences",
+                           "/Applications",
+                           "/private/etc",
+                           "/private/var/db/timezone",
+                           "/private/var/db/dyld",
+                           "/private/var/db/DarwinDirectory",
+                           "/private/var/select",
+                           "/nix/store"}) {
     add(path, false);
   }
 #else

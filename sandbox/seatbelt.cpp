@@ -132,9 +132,10 @@ class Seatbelt final : public Backend {
                          .secretsHidden = true,
                          .gitProtected = true,
                          .networkBlocked = true,
- .grantsLoopback = true};
+                         .grantsLoopback = true};
     result.reason =
-        "Seatbelt cannot show unsaved buffers, give commands a loopback of their own, or end a process "
+        "Seatbelt cannot show unsaved buffers, give commands a loopback of their own, or end a "
+        "process "
         "that leaves its process group.";
     co_return result;
   }

@@ -32,18 +32,18 @@ extern "C" int __clone(int (*)(void*), void*, int, void*, ...);
 namespace lockstep::sandbox {
 namespace {
 
-struct Joining {
+struct Namespaces {
   const int* namespaces;
   size_t count;
 };
 
-struct Launching {
+struct ChildSetUp {
   char* const* argv;
   char* const* environment;
   const char* cwd;
   int* descriptors;
   int descriptorCount;
-  Joining joining;
+  Namespaces joining;
   /// Zero if the child may outlive it.
   pid_t server;
   long descriptorLimit;
@@ -52,7 +52,7 @@ struct Launching {
 };
 
 struct SocketRequest {
-  Joining joining;
+  Namespaces joining;
   int family;
   int socket;
   int error;
@@ -67,20 +67,20 @@ struct BareMount {
 };
 
 struct MountRequest {
-  Joining joining;
+  Namespaces joining;
   const BareMount* mounts;
   size_t count;
   bool done;
 };
 
-LOCKSTEP_BARE_CHILD bool joinNamespaces(const Joining& joining) {
+LOCKSTEP_BARE_CHILD bool joinNamespaces(const Namespaces& joining) {
   for (size_t index = 0; index < joining.count; ++index) {
     if (::syscall(SYS_setns, joining.namespaces[index], 0) != 0) return false;
   }
   return true;
 }
 
-LOCKSTEP_BARE_CHILD bool placeDescriptors(const Launching& launch) {
+LOCKSTEP_BARE_CHILD bool placeDescriptors(const ChildSetUp& launch) {
   const int count = launch.descriptorCount;
   // First out of the way, since one may sit where another belongs.
   for (int index = 0; index < count; ++index) {
@@ -111,8 +111,8 @@ LOCKSTEP_BARE_CHILD bool followServer(pid_t server) {
 }
 
 LOCKSTEP_BARE_CHILD int becomeProgram(void* argument) {
-  auto& launch = *static_cast<Launching*>(argument);
-  // Joining a user namespace clears the parent-death signal, so that comes first.
+  auto& launch = *static_cast<ChildSetUp*>(argument);
+  // Namespaces a user namespace clears the parent-death signal, so that comes first.
   if ((launch.controlGroup < 0 || ::syscall(SYS_write, launch.controlGroup, "0", 1) == 1) &&
       ::syscall(SYS_setsid) >= 0 && joinNamespaces(launch.joining) && followServer(launch.server) &&
       ::syscall(SYS_chdir, launch.cwd) == 0 && placeDescriptors(launch)) {
@@ -180,16 +180,16 @@ void reapBareChild(pid_t pid) {
 
 pid_t spawn(SpawnPlan& plan) {
   constexpr long mostDescriptors = 1L << 20;
-  Launching launch{plan.argv.data(),
-                   plan.environment.data(),
-                   plan.cwd,
-                   plan.descriptors.data(),
-                   static_cast<int>(plan.descriptors.size()),
-                   {plan.namespaces.data(), plan.namespaces.size()},
-                   plan.killWithServer ? ::getpid() : 0,
-                   std::min(::sysconf(_SC_OPEN_MAX), mostDescriptors),
-                   plan.controlGroup,
-                   0};
+  ChildSetUp launch{plan.argv.data(),
+                    plan.environment.data(),
+                    plan.cwd,
+                    plan.descriptors.data(),
+                    static_cast<int>(plan.descriptors.size()),
+                    {plan.namespaces.data(), plan.namespaces.size()},
+                    plan.killWithServer ? ::getpid() : 0,
+                    std::min(::sysconf(_SC_OPEN_MAX), mostDescriptors),
+                    plan.controlGroup,
+                    0};
   const pid_t pid = runBareChild(becomeProgram, &launch, 0);
   if (launch.error == 0) return pid;
   reapBareChild(pid);

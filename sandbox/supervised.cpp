@@ -107,7 +107,7 @@ class SupervisedProcess final : public Process {
     }
   }
 
-  /// The supervisor's first word. Throws if the wrapper gave up, or hangs.
+  /// The supervisor's first report. Throws if the wrapper gave up, or hangs.
   Task<wire::Report> awaitSetup(std::stop_token stop) {
     const async::Deadline deadline(stop, setupLimit);
     try {

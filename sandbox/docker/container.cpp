@@ -58,9 +58,11 @@ Task<std::shared_ptr<Container>> Container::start(Engine engine, std::string ima
   if (answer) co_return container;
   co_await container->remove();
   async::throwIfCancelled(stop);
-  throw Failure(Fault::sandboxUnavailable,
-                "The container did not start: " +
-                    (deadline.expired() ? "it took too long" : container->engine_.explain(complaintIn(container->noise_))));
+  throw Failure(
+      Fault::sandboxUnavailable,
+      "The container did not start: " +
+          (deadline.expired() ? "it took too long"
+                              : container->engine_.explain(complaintIn(container->noise_))));
 }
 
 void Container::tell(const std::string& line) {

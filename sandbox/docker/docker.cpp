@@ -81,7 +81,8 @@ class Docker final : public Backend {
               : "The engine has no cpu controller, so sandbox.docker.cpus is not enforced. ";
       // Pulling waits for a session, where the user can watch it and cancel it.
       const bool present = co_await engine_.value().hasImage(options_.image, stop);
-      if (!present) co_return healthy(fmt::format("{}The first command pulls {}. ", note, options_.image));
+      if (!present)
+        co_return healthy(fmt::format("{}The first command pulls {}. ", note, options_.image));
       co_await tryContainer(policy, folders, stop);
       co_return healthy(note);
     } catch (const Cancelled&) {

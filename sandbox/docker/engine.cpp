@@ -86,9 +86,9 @@ Task<Words> Engine::ownOptions(const Options& options, std::stop_token stop) {
     co_return own;
   }
 
-  const Words askDaemon = {
-      "info", "--format", "root={{.DockerRootDir}} quota={{.CPUCfsQuota}} {{.SecurityOptions}}"
-"{{range $name, $_ := .Runtimes}}<{{$name}}>{{end}}"};
+  const Words askDaemon = {"info", "--format",
+                           "root={{.DockerRootDir}} quota={{.CPUCfsQuota}} {{.SecurityOptions}}"
+                           "{{range $name, $_ := .Runtimes}}<{{$name}}>{{end}}"};
   const std::string daemon = co_await require(askDaemon, stop);
   if (options.runtime && daemon.find("<" + *options.runtime + ">") == std::string::npos) {
     throw Failure(Fault::sandboxUnavailable,
@@ -112,7 +112,8 @@ std::string Engine::explain(std::string complaint) const {
   if (fromSnap_ && says("operation not permitted")) {
     // Without that option, a set-user-id program of the image could leave root's files behind.
     complaint +=
-        ". Docker from Snap cannot run a container with no-new-privileges, which the sandbox needs. "
+        ". Docker from Snap cannot run a container with no-new-privileges, which the sandbox "
+        "needs. "
         "Install Docker from apt, or use podman";
   } else if (fromSnap_ && (says("mount") || says("no such file"))) {
     complaint +=

@@ -27,7 +27,7 @@ class Engine {
   bool limitsProcessors() const { return limitsProcessors_; }
   /// The cause and fix of a container's failure to start, as far as they are known.
   std::string explain(std::string complaint) const;
-  /// One that tells a later server whether the container's owner still lives.
+  /// A name that tells a later server whether the container's owner still lives.
   std::string newName() const;
 
   /// Its input is a pipe. It outlives the server, so that it can pass on the end of that input.
@@ -36,7 +36,7 @@ class Engine {
   Task<bool> hasImage(std::string image, std::stop_token stop) const;
   Task<> pull(std::string image, Progress progress, std::stop_token stop) const;
   Task<std::string> mainProcessOf(std::string name, std::stop_token stop) const;
-  /// Tries its best.
+  /// A failure is ignored.
   Task<> remove(std::string name) const;
 
  private:
@@ -44,7 +44,7 @@ class Engine {
 
   Command commandFor(const Words& words) const;
   Task<Captured> run(Words words, std::stop_token stop) const;
-  /// Returns what it prints, and throws what it complains of.
+  /// Returns the client's output. If it fails, throws with its error text.
   Task<std::string> require(Words words, std::stop_token stop) const;
   /// Also learns what kind of engine this is.
   Task<Words> ownOptions(const Options& options, std::stop_token stop);
@@ -64,7 +64,7 @@ class Engine {
 /// The part of a client's output that says why it failed.
 std::string complaintIn(std::string_view output);
 
-/// Without its line break, and nothing at the end. Reads no further than the line.
+/// The next line without its break, or nothing at the end of the stream. It reads no further.
 Task<std::optional<std::string>> readLine(async::Stream& stream, std::stop_token stop);
 
 }  // namespace lockstep::sandbox::docker

@@ -130,7 +130,7 @@ class EgressProxy::Exchange {
     async::TaskGroup sending;
     sending.spawn(sendBody());
     try {
-      co_await pour(*server_, client_.stream(), stop);
+      co_await copyStream(*server_, client_.stream(), stop);
       work_.restart(std::chrono::seconds(1));
     } catch (const Failure&) {
       work_.stop();

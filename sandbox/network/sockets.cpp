@@ -89,7 +89,7 @@ Task<async::Stream> connectOnce(Fd socket, SocketAddress address, std::stop_toke
 
 Task<> pourOrStop(async::Stream& from, async::Stream& to, async::Deadline& both) {
   try {
-    co_await pour(from, to, both.token());
+    co_await copyStream(from, to, both.token());
   } catch (const Failure&) {
     both.stop();
   }
@@ -150,7 +150,7 @@ Task<async::Stream> connectTo(SocketSource source, std::vector<IpAddress> addres
   throw Failure(Fault::ioError, problem);
 }
 
-Task<> pour(async::Stream& from, async::Stream& to, std::stop_token stop) {
+Task<> copyStream(async::Stream& from, async::Stream& to, std::stop_token stop) {
   std::vector<char> buffer(size_t{32} << 10);
   while (true) {
     const size_t count = co_await from.readSome(buffer, stop);

@@ -28,7 +28,7 @@ Task<async::Stream> connectTo(SocketSource source, std::vector<IpAddress> addres
                               std::stop_token stop);
 
 /// Copies until `from` ends, and then ends `to`'s writing side.
-Task<> pour(async::Stream& from, async::Stream& to, std::stop_token stop);
+Task<> copyStream(async::Stream& from, async::Stream& to, std::stop_token stop);
 /// Pours both ways, until both have ended or one has broken.
 Task<> bridge(async::Stream& one, async::Stream& other, std::stop_token stop);
 

@@ -44,7 +44,7 @@ class Host {
 
   const config::Settings& settings() const;
   const workspace::Roots& roots() const;
-  /// The first. Throws `notFound` if the editor has opened no folder.
+  /// The first root. Throws `notFound` if the editor has opened no folder.
   const Path& root() const;
   void setRoots(const std::vector<Path>& roots);
   /// Takes out the providers' keys.

@@ -19,12 +19,12 @@ namespace lockstep::audit {
 namespace {
 
 /// A headline, and any number of lines below it.
-struct Telling {
+struct Passage {
   std::string headline;
   std::string body;
 
   /// Adds the value, if there is one, as "label: value" or as a block of its own.
-  Telling& add(std::string_view label, const Json& value) {
+  Passage& add(std::string_view label, const Json& value) {
     const bool empty =
         value.isNull() || value == Json("") || value == Json::array() || value == Json::object();
     if (empty) return *this;
@@ -48,14 +48,14 @@ std::string excerptOf(const std::string& output) {
 using events::encode;
 using events::nameOf;
 
-Telling tellSandbox(std::string headline, const std::string& backend,
+Passage tellSandbox(std::string headline, const std::string& backend,
                     const events::Guarantees& guarantees) {
   std::vector<std::string> missing;
   const Json all = encode(guarantees);
   for (const Json::Member& guarantee : all.members()) {
     if (!guarantee.value.boolean()) missing.push_back(guarantee.key);
   }
-  return Telling{std::move(headline)}
+  return Passage{std::move(headline)}
       .add("sandbox", backend)
       .add("not enforced", join(missing, ", "));
 }
@@ -64,34 +64,34 @@ std::string outcomeOf(const std::string& outcome, int64_t exitCode) {
   return outcome == "exited" ? fmt::format("exit {}", exitCode) : outcome;
 }
 
-Telling tellingOf(const events::SessionStarted& started) {
+Passage tellingOf(const events::SessionStarted& started) {
   return tellSandbox("Session started", started.sandbox.backend, started.sandbox.guarantees)
       .add("reason", started.sandbox.reason)
       .add("roots", started.roots);
 }
 
-Telling tellingOf(const events::SessionConfigured& options) {
-  return Telling{"Mode " + nameOf(options.mode)}
+Passage tellingOf(const events::SessionConfigured& options) {
+  return Passage{"Mode " + nameOf(options.mode)}
       .add("model", options.model)
       .add("title", options.title);
 }
 
-Telling tellingOf(const events::UserMessage& message) {
-  return Telling{"User"}.add("", message.text);
+Passage tellingOf(const events::UserMessage& message) {
+  return Passage{"User"}.add("", message.text);
 }
 
-Telling tellingOf(const events::ModelMessage& message) {
-  return Telling{"Model"}.add("", message.text);
+Passage tellingOf(const events::ModelMessage& message) {
+  return Passage{"Model"}.add("", message.text);
 }
 
-Telling tellingOf(const events::ModelUsage& usage) {
+Passage tellingOf(const events::ModelUsage& usage) {
   const std::string cost = usage.cost ? fmt::format(", ${:.4f}", *usage.cost) : "";
   return {fmt::format("Usage: {} tokens in ({} cached), {} out{}", usage.input, usage.cached,
                       usage.output, cost)};
 }
 
-Telling tellingOf(const events::ToolRequested& call) {
-  Telling telling{fmt::format("Call {}: {}", call.callId, call.name)};
+Passage tellingOf(const events::ToolRequested& call) {
+  Passage telling{fmt::format("Call {}: {}", call.callId, call.name)};
   if (!call.arguments.isObject()) return telling.add("arguments", call.arguments);
   for (const auto& [key, value] : call.arguments.members()) {
     // A patch is shown as the diff that it made.
@@ -106,35 +106,35 @@ Telling tellingOf(const events::ToolRequested& call) {
   return telling;
 }
 
-Telling tellingOf(const events::PolicyDecided& policy) {
+Passage tellingOf(const events::PolicyDecided& policy) {
   return {
       fmt::format("Policy for {}: {}. {}", policy.callId, nameOf(policy.decision), policy.reason)};
 }
 
-Telling tellingOf(const events::ApprovalRequested& question) {
-  return Telling{fmt::format("Asked {}: {}", question.approvalId, question.title)}
+Passage tellingOf(const events::ApprovalRequested& question) {
+  return Passage{fmt::format("Asked {}: {}", question.approvalId, question.title)}
       .add("command", question.command)
       .add("permissions", question.permissions.toJson())
       .add("", question.preview.diff);
 }
 
-Telling tellingOf(const events::ApprovalResolved& answer) {
-  return Telling{fmt::format("Answer to {}: {}", answer.approvalId, nameOf(answer.decision))}
+Passage tellingOf(const events::ApprovalResolved& answer) {
+  return Passage{fmt::format("Answer to {}: {}", answer.approvalId, nameOf(answer.decision))}
       .add("reason", answer.reason)
       .add("hunks", answer.hunks);
 }
 
-Telling tellingOf(const events::QuestionAsked& asked) {
-  return Telling{"Asked " + asked.questionId}.add("", asked.text()).add("options", asked.options);
+Passage tellingOf(const events::QuestionAsked& asked) {
+  return Passage{"Asked " + asked.questionId}.add("", asked.text()).add("options", asked.options);
 }
 
-Telling tellingOf(const events::QuestionResolved& resolved) {
-  return Telling{fmt::format("Answer to {}: {}", resolved.questionId, nameOf(resolved.outcome))}
+Passage tellingOf(const events::QuestionResolved& resolved) {
+  return Passage{fmt::format("Answer to {}: {}", resolved.questionId, nameOf(resolved.outcome))}
       .add("", resolved.answer);
 }
 
-Telling tellingOf(const events::FilesChanged& changed) {
-  Telling telling{fmt::format("Files changed ({})", nameOf(changed.origin))};
+Passage tellingOf(const events::FilesChanged& changed) {
+  Passage telling{fmt::format("Files changed ({})", nameOf(changed.origin))};
   for (const events::LoggedChange& file : changed.files) {
     telling.add(file.verb(), file.notKept
                                  ? fmt::format("{} (not kept: {})", file.path, *file.notKept)
@@ -143,79 +143,79 @@ Telling tellingOf(const events::FilesChanged& changed) {
   return telling;
 }
 
-Telling tellingOf(const events::FoldersCreated& folders) {
-  return Telling{"Folders created"}.add("", folders.paths);
+Passage tellingOf(const events::FoldersCreated& folders) {
+  return Passage{"Folders created"}.add("", folders.paths);
 }
 
-Telling tellingOf(const events::FoldersRemoved& folders) {
+Passage tellingOf(const events::FoldersRemoved& folders) {
   std::vector<std::string> paths;
   paths.reserve(folders.modes.size());
   for (const auto& [path, mode] : folders.modes) paths.push_back(path);
-  return Telling{"Folders removed"}.add("", paths);
+  return Passage{"Folders removed"}.add("", paths);
 }
 
-Telling tellingOf(const events::ToolFinished& call) {
+Passage tellingOf(const events::ToolFinished& call) {
   const auto result = events::decode<events::CommonResult>(call.result);
   const std::string start = "Result of " + call.callId;
   if (!result.ok) {
-    return Telling{fmt::format("{}: failed, {}", start, result.error.code)}.add(
+    return Passage{fmt::format("{}: failed, {}", start, result.error.code)}.add(
         "", result.error.message);
   }
   if (!result.outcome) return {start + ": ok"};
-  return Telling{fmt::format("{}: {}", start, outcomeOf(*result.outcome, result.exitCode))}.add(
+  return Passage{fmt::format("{}: {}", start, outcomeOf(*result.outcome, result.exitCode))}.add(
       "", excerptOf(result.output));
 }
 
-Telling tellingOf(const events::CommandRecorded& command) {
+Passage tellingOf(const events::CommandRecorded& command) {
   return tellSandbox("Evidence for " + command.callId, command.sandbox.backend,
                      command.sandbox.guarantees)
       .add("permissions", command.sandbox.permissions.toJson())
       .add("unsaved buffers seen", command.unsaved);
 }
 
-Telling tellingOf(const events::CommandFinished& command) {
+Passage tellingOf(const events::CommandFinished& command) {
   return {fmt::format("Background command {}: {}", command.handle.value_or(""),
                       outcomeOf(command.outcome, command.exitCode.value_or(0)))};
 }
 
-Telling tellingOf(const events::NetworkDecided& network) {
+Passage tellingOf(const events::NetworkDecided& network) {
   return {fmt::format("Network for {}: {}:{} {}", network.callId, network.host, network.port,
                       network.allowed ? "allowed" : "refused")};
 }
 
-Telling tellingOf(const events::ReviewUndone& undone) {
-  return Telling{"The user asked to " + nameOf(undone.action)}
+Passage tellingOf(const events::ReviewUndone& undone) {
+  return Passage{"The user asked to " + nameOf(undone.action)}
       .add("turn", undone.turnId)
       .add("files", undone.files)
       .add("conflicts", encode(undone.reasons));
 }
 
-Telling tellingOf(const events::Notice& notice) {
-  return Telling{fmt::format("Notice ({})", nameOf(notice.level))}.add("", notice.message);
+Passage tellingOf(const events::Notice& notice) {
+  return Passage{fmt::format("Notice ({})", nameOf(notice.level))}.add("", notice.message);
 }
 
-Telling tellingOf(const events::ContextCompacted& compacted) {
-  return Telling{"Context compacted"}.add("", compacted.summary);
+Passage tellingOf(const events::ContextCompacted& compacted) {
+  return Passage{"Context compacted"}.add("", compacted.summary);
 }
 
-Telling tellingOf(const events::TurnFinished& turn) {
-  return Telling{"Turn finished: " + nameOf(turn.reason)}
+Passage tellingOf(const events::TurnFinished& turn) {
+  return Passage{"Turn finished: " + nameOf(turn.reason)}
       .add("error", encode(turn.error))
       .add("", turn.changes.diff);
 }
 
 /// An event of any other type is shown as it was logged.
 template <typename First, typename... Others>
-Telling tellOneOf(const events::Event& event) {
+Passage tellOneOf(const events::Event& event) {
   if (const std::optional<First> known = event.as<First>()) return tellingOf(*known);
   if constexpr (sizeof...(Others) > 0) {
     return tellOneOf<Others...>(event);
   } else {
-    return Telling{event.type}.add("", event.data);
+    return Passage{event.type}.add("", event.data);
   }
 }
 
-Telling tellEvent(const events::Event& event) {
+Passage tellEvent(const events::Event& event) {
   using namespace events;
   if (event.is<TurnStarted>()) return {fmt::format("Turn {} started", event.turnId)};
   return tellOneOf<SessionStarted, SessionConfigured, UserMessage, ModelMessage, ModelUsage,
@@ -229,7 +229,7 @@ Telling tellEvent(const events::Event& event) {
 
 std::string Account::tell(const events::Event& event) {
   count(event);
-  const Telling telling = tellEvent(event);
+  const Passage telling = tellEvent(event);
   const std::string whole = printable(
       fmt::format("#{:<4} {}  {}\n{}", event.seq, event.time, telling.headline, telling.body));
   std::string text = event.is<events::TurnStarted>() ? "\n" : "";

@@ -142,7 +142,7 @@ void Launcher::requireSupported(const events::Permissions& permissions) const {
 
 Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
   requireUnmoved(request.permissions);
-  Surroundings around{toolchains_, {}, {}};
+  WorkspaceFacts around{toolchains_, {}, {}};
   if (!choice_.status.unconfined())
     around.sensitive = co_await services_.index.sensitivePaths(stop);
   keepHidden(around.sensitive);

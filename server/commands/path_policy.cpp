@@ -46,7 +46,7 @@ bool isSuspectFile(const std::filesystem::directory_entry& entry) {
 
 class PathPolicy {
  public:
-  PathPolicy(const Services& services, const LaunchRequest& request, const Surroundings& around)
+  PathPolicy(const Services& services, const LaunchRequest& request, const WorkspaceFacts& around)
       : services_(services), request_(request), around_(around), policy_(plan_.policy) {}
 
   LaunchPlan build() && {
@@ -189,7 +189,7 @@ class PathPolicy {
 
   const Services& services_;
   const LaunchRequest& request_;
-  const Surroundings& around_;
+  const WorkspaceFacts& around_;
   LaunchPlan plan_;
   sandbox::Policy& policy_;
 };
@@ -204,7 +204,7 @@ bool isSensitiveByName(const Services& services, const Path& path) {
 }
 
 LaunchPlan planOfDisk(const Services& services, const LaunchRequest& request,
-                      const Surroundings& around) {
+                      const WorkspaceFacts& around) {
   return PathPolicy(services, request, around).build();
 }
 

@@ -9,7 +9,7 @@
 namespace lockstep::commands {
 
 /// What is known of the workspace at launch.
-struct Surroundings {
+struct WorkspaceFacts {
   const sandbox::Toolchains& toolchains;
   std::vector<index::SensitivePath> sensitive;
   /// `.git` entries below the roots' own.
@@ -24,6 +24,6 @@ bool isSensitiveByName(const Services& services, const Path& path);
 /// The part of a view that follows from the settings, the grants and the disk: its `policy` but for
 /// unsaved buffers, `guarded`, `gitFolders` and `masks`.
 LaunchPlan planOfDisk(const Services& services, const LaunchRequest& request,
-                      const Surroundings& around);
+                      const WorkspaceFacts& around);
 
 }  // namespace lockstep::commands

@@ -20,7 +20,7 @@ std::string_view teamPolicySchema();
 namespace lockstep::config {
 namespace {
 
-/// A link that leads nowhere, to the file or to its folder, is a policy that failed to arrive.
+/// A broken link to the file or its folder is an error: a policy was meant to be there.
 bool hasPolicy(const Path& file) {
   struct stat status{};
   const Path folder = file.parent_path();
@@ -141,7 +141,7 @@ class Caps {
     if (std::erase_if(wanted, forbidden) == 0) return;
     if (wanted.empty()) {
       wanted = allowed.empty() ? std::vector<std::string>{"auto"} : allowed;
-      // It is never fallen back on, unless the policy leaves nothing else.
+      // This backend is no fallback, unless the policy allows no other.
       if (wanted.size() > 1) std::erase(wanted, "none");
     }
     if (setting == "auto") {

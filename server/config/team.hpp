@@ -5,7 +5,7 @@
 
 #include "server/config/settings.hpp"
 
-/// Holds the choices that are made while a server runs to the team policy.
+/// Checks the choices that are made while a server runs against the team policy.
 namespace lockstep::config {
 
 /// The mode itself if it is allowed, else the next tighter one that is. `plan` always is.

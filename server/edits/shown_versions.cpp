@@ -55,7 +55,7 @@ void ShownVersions::apply(const events::Event& event, const workspace::Roots& ro
   } else if (const auto prompt = event.as<events::UserMessage>()) {
     for (const events::Attachment& item : prompt->context) {
       if (!item.error && !item.file.digest.empty()) {
-        sight({Sighting::Kind::read, event.seq, item.file.path, item.file.digest});
+        sight({Mention::Kind::read, event.seq, item.file.path, item.file.digest});
       }
     }
   } else if (const auto reply = event.as<events::ModelMessage>()) {
@@ -92,7 +92,7 @@ std::vector<std::string> ShownVersions::pathsOf(const events::ToolRequested& cal
 }
 
 void ShownVersions::addResult(const events::Event& event, const workspace::Roots& roots) {
-  using Kind = Sighting::Kind;
+  using Kind = Mention::Kind;
   const auto finished = events::decode<events::ToolFinished>(event.data);
   const auto open = openCalls_.extract(finished.callId);
   if (!open) return;
@@ -134,15 +134,15 @@ void ShownVersions::addResult(const events::Event& event, const workspace::Roots
   }
 }
 
-void ShownVersions::sight(const Sighting& sighting) {
-  if (sighting.kind != Sighting::Kind::search) {
+void ShownVersions::sight(const Mention& sighting) {
+  if (sighting.kind != Mention::Kind::search) {
     addVersion(files_[sighting.name], {sighting.digest, Author::user, sighting.seq});
   }
   unsent_.emplace(sighting.name, sighting);
 }
 
-void ShownVersions::show(const Sighting& sighting) {
-  using Kind = Sighting::Kind;
+void ShownVersions::show(const Mention& sighting) {
+  using Kind = Mention::Kind;
   File& known = files_[sighting.name];
   if (sighting.kind == Kind::search) {
     known.searchedAt = sighting.time;

@@ -66,7 +66,7 @@ class ShownVersions {
 
  private:
   /// Something in a result or a prompt, which counts once a reply has been written after it.
-  struct Sighting {
+  struct Mention {
     enum class Kind { read, search, patched, stale, staleUnexplained };
 
     Kind kind = Kind::read;
@@ -87,12 +87,12 @@ class ShownVersions {
 
   void addResult(const events::Event& event, const workspace::Roots& roots);
   void addChanges(const events::FilesChanged& changed, int64_t seq);
-  void sight(const Sighting& sighting);
-  void show(const Sighting& sighting);
+  void sight(const Mention& sighting);
+  void show(const Mention& sighting);
 
   std::map<std::string, File> files_;
   /// By file name, and for each file in order.
-  std::multimap<std::string, Sighting> unsent_;
+  std::multimap<std::string, Mention> unsent_;
   /// The ids in the model's last reply, and those of its calls that have started.
   std::set<std::string> replied_;
   std::map<std::string, OpenCall> openCalls_;

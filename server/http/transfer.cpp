@@ -88,7 +88,7 @@ void Transfer::setMessage() {
     // libcurl 7.88 would sign the header below and then not send it, which breaks the signature.
     set(CURLOPT_EXPECT_100_TIMEOUT_MS, 1L);
   } else {
-    // Asking leave to send a large body would cost a round trip.
+    // `Expect: 100-continue` would cost a round trip.
     append("Expect:");
   }
   for (const auto& [name, value] : request_->headers) {

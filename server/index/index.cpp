@@ -42,11 +42,11 @@ Task<std::vector<Path>> Index::nestedGitPaths(std::stop_token stop) {
   return ask([this] { return paths_.nestedGitPaths(); }, std::move(stop));
 }
 
-Task<PathIndex::Guarded> Index::guarded(std::stop_token stop) {
+Task<PathIndex::GuardedPaths> Index::guarded(std::stop_token stop) {
   return ask([this] { return paths_.guarded(); }, std::move(stop));
 }
 
-Task<std::vector<Path>> Index::guardedSince(const PathIndex::Guarded& before) {
+Task<std::vector<Path>> Index::guardedSince(const PathIndex::GuardedPaths& before) {
   return ask([this, &before] { return paths_.guardedSince(before); }, {});
 }
 

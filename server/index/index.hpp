@@ -30,9 +30,9 @@ class Index {
   Task<> learnSecretsOf(std::vector<Path> paths, std::stop_token stop);
   /// The `.git` entries below the roots' own, outside ignored folders.
   Task<std::vector<Path>> nestedGitPaths(std::stop_token stop);
-  Task<PathIndex::Guarded> guarded(std::stop_token stop);
+  Task<PathIndex::GuardedPaths> guarded(std::stop_token stop);
   /// The protected paths that have been created or replaced.
-  Task<std::vector<Path>> guardedSince(const PathIndex::Guarded& before);
+  Task<std::vector<Path>> guardedSince(const PathIndex::GuardedPaths& before);
 
  private:
   template <typename Question>

@@ -277,9 +277,9 @@ std::vector<Path> PathIndex::gitDirectories() const {
   return paths;
 }
 
-PathIndex::Guarded PathIndex::guarded() const {
+PathIndex::GuardedPaths PathIndex::guarded() const {
   const workspace::ProtectedPaths protectedPaths = workspace::ProtectedPaths::find(roots_);
-  Guarded guarded;
+  GuardedPaths guarded;
   for (const std::vector<Path>& paths :
        {protectedPaths.git, protectedPaths.settings, gitDirectories()}) {
     for (const Path& path : paths) guarded[path] = inodeOf(path);
@@ -287,8 +287,8 @@ PathIndex::Guarded PathIndex::guarded() const {
   return guarded;
 }
 
-std::vector<Path> PathIndex::guardedSince(const Guarded& before) const {
-  Guarded candidates = before;
+std::vector<Path> PathIndex::guardedSince(const GuardedPaths& before) const {
+  GuardedPaths candidates = before;
   for (const Path& path : gitDirectories()) candidates.try_emplace(path);
   std::vector<Path> paths;
   for (const auto& [path, inode] : candidates) {

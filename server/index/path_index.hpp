@@ -30,7 +30,7 @@ std::vector<Path> enclosingWorkTrees(const workspace::Roots& roots, const Path& 
 class PathIndex {
  public:
   /// Each protected path and git directory, with its inode if it exists.
-  using Guarded = std::map<Path, std::optional<uint64_t>>;
+  using GuardedPaths = std::map<Path, std::optional<uint64_t>>;
 
   PathIndex(const config::Paths& paths, workspace::SensitivePaths sensitive,
             tree::Watchers& watchers)
@@ -41,9 +41,9 @@ class PathIndex {
   std::vector<SensitivePath> sensitivePaths();
   SecretFiles& contents() { return contents_; }
   std::vector<Path> nestedGitPaths() const;
-  Guarded guarded() const;
+  GuardedPaths guarded() const;
   /// Those that have been created or replaced.
-  std::vector<Path> guardedSince(const Guarded& before) const;
+  std::vector<Path> guardedSince(const GuardedPaths& before) const;
 
  private:
   bool isWanted(const Path& root, const std::string& path, tree::Kind kind) const;

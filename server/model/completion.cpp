@@ -32,7 +32,7 @@ std::string describeWait(milliseconds wait) {
 }
 
 /// How long to wait before this retry, having told the user. Throws if there is to be none.
-milliseconds planRetry(const PassingFailure& failure, int retry, int most,
+milliseconds planRetry(const RetryableFailure& failure, int retry, int most,
                        const Observer& observer) {
   if (retry > most) {
     const std::string tally = most == 0 ? "" : fmt::format(" Gave up after {} tries.", retry);
@@ -124,7 +124,7 @@ Task<Reply> complete(Gateway& gateway, const secrets::Redactor& redactor, const 
       concessions = std::move(made);
       finishReply(reply, target, request);
       co_return reply;
-    } catch (const PassingFailure& failure) {
+    } catch (const RetryableFailure& failure) {
       wait = planRetry(failure, ++retries, target.provider.settings.maxRetries, observer);
     } catch (const Rejection& rejection) {
       if (concede(rejection)) continue;

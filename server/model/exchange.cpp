@@ -146,12 +146,12 @@ Task<Reply> Exchange::stream(const Target& target, http::Response response,
     if (error->isMalformedCall()) throw Rejection(message, *error);
     if (error->isOverflow()) throw ContextOverflow(message);
     if (error->mentions({"image"}) && !error->isRateLimit()) throw Rejection(message, *error);
-    if (error->mayPass()) throw PassingFailure(message, error->wait);
+    if (error->mayPass()) throw RetryableFailure(message, error->wait);
     if (!decoder->sawEvents()) throw Failure(Fault::ioError, message);
     throw Rejection(message, *error);
   }
   if (!decoder->ended())
-    throw PassingFailure(fmt::format("The reply from {} broke off before its end.", name));
+    throw RetryableFailure(fmt::format("The reply from {} broke off before its end.", name));
   reasoning.finish();
   text.finish();
   gateway_->release(std::move(response));
@@ -177,14 +177,14 @@ void Exchange::rejectStatus(const http::Response& response, const std::string& b
   if (verdict == "true" ||
       (verdict != "false" && (rateLimit || statusMayPass(status)) && !error.isOutOfCredit())) {
     const std::optional<std::chrono::milliseconds> wait = requestedWait(response);
-    throw PassingFailure(message, wait ? wait : error.wait);
+    throw RetryableFailure(message, wait ? wait : error.wait);
   }
   throw Failure(Fault::ioError, message);
 }
 
 void Exchange::rejectTransport(const http::TransportFailure& failure) const {
   const std::string message = redactor_->redacted(explainTransport(failure, *provider_));
-  if (failure.mayPass()) throw PassingFailure(message);
+  if (failure.mayPass()) throw RetryableFailure(message);
   throw Failure(Fault::ioError, message);
 }
 

@@ -13,11 +13,11 @@
 
 namespace lockstep::model {
 
-/// A fault that another try may not meet.
-class PassingFailure : public Failure {
+/// A fault that may be gone on the next try.
+class RetryableFailure : public Failure {
  public:
-  explicit PassingFailure(const std::string& message,
-                          std::optional<std::chrono::milliseconds> wait = {})
+  explicit RetryableFailure(const std::string& message,
+                            std::optional<std::chrono::milliseconds> wait = {})
       : Failure(Fault::ioError, message), wait_(wait) {}
 
   /// How long the provider asked us to wait.
@@ -40,8 +40,8 @@ class Rejection : public RequestRefused {
   std::shared_ptr<const ProviderError> error_;
 };
 
-/// Single tries at one provider. Each fault becomes a `Failure` that says what to do about it, with
-/// no key in it: a `PassingFailure` if it is worth another try.
+/// Sends requests to one provider, without retrying. Each fault becomes a `Failure` that says what
+/// to do about it, with no key in it: a `RetryableFailure` if it is worth another try.
 class Exchange {
  public:
   /// The arguments must outlive this.

@@ -78,7 +78,7 @@ Task<ProxyRequest> readProxyRequest(async::Stream& client, std::stop_token stop)
   co_return request;
 }
 
-/// A client says nothing after its request, so it has hung up, and the provider can stop writing.
+/// A client sends nothing after its request, so a read that returns means that it has hung up.
 Task<> stopAtHangUp(async::Stream& client, async::Deadline& work) {
   std::array<char, 1> byte{};
   co_await client.readSome(byte, work.token());

@@ -9,8 +9,8 @@
 
 namespace lockstep::model {
 
-/// Adds the keys to the model requests of other processes, which so never have them. It takes keys
-/// out of all that it carries, both ways.
+/// Adds the keys to the model requests of other processes, so that those never hold one. It takes
+/// keys out of all that it carries, both ways.
 class KeyProxy {
  public:
   /// Listens at `keyProxySocket`. Throws `exists` if another proxy does. The references must

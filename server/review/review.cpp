@@ -38,7 +38,7 @@ std::string loggedName(const workspace::Roots& roots, const std::string& path) {
 struct Review::Parts {
   struct Watch {
     call::SessionContext* session;
-    index::PathIndex::Guarded guarded;
+    index::PathIndex::GuardedPaths guarded;
     int64_t startedAt = 0;
   };
 
@@ -116,7 +116,7 @@ Review::~Review() { parts_->files.writer.observer = nullptr; }
 
 Task<CommandId> Review::beginCommand(call::SessionContext& session, CommandStart start,
                                      std::stop_token stop) {
-  index::PathIndex::Guarded guarded = co_await parts_->index.guarded(stop);
+  index::PathIndex::GuardedPaths guarded = co_await parts_->index.guarded(stop);
   const CommandId id = co_await parts_->tracker.begin(session, std::move(start), stop);
   parts_->watches[id] = {&session, std::move(guarded), tree::fileClockNow()};
   co_return id;

@@ -35,7 +35,7 @@ class Listener {
   virtual void add(events::DeltaKind kind, std::string_view text, const std::string& callId) = 0;
   virtual void add(LostTurn turn) = 0;
   virtual void deliver() = 0;
-  /// It is sent nothing more.
+  /// After this call, the listener is sent nothing more.
   virtual void end() = 0;
 
   virtual bool answersQuestions() const = 0;
@@ -54,7 +54,8 @@ class Broadcast {
   void send(events::DeltaKind kind, std::string_view text, const std::string& callId);
   void send(const LostTurn& turn);
 
-  /// Listeners deliver nothing in between, so that a turn's end is shown only once it is durable.
+  /// Until `resume`, listeners deliver nothing, so that a turn's end is shown only once it is
+  /// durable.
   void pause() { paused_ = true; }
   void resume();
   bool paused() const { return paused_; }
@@ -66,7 +67,7 @@ class Broadcast {
 
   bool anyAnswersQuestions() const;
   bool anyKeepsUp() const;
-  /// Waits until that is so. It does not wait if there is no listener.
+  /// Waits until the listeners have caught up. It does not wait if there is no listener.
   Task<> awaitReader(std::stop_token stop);
 
  private:

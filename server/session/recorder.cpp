@@ -13,7 +13,7 @@
 namespace lockstep::session {
 namespace {
 
-/// Holds an answer to what the question offered.
+/// Limits an answer to the choices that the question offered.
 void fitToQuestion(call::Consent& consent, const std::vector<events::Choice>& choices,
                    const std::vector<std::string>& hunks) {
   const bool offered =
@@ -167,7 +167,7 @@ Task<call::Consent> Recorder::ask(call::Question question, std::stop_token stop)
   const ScopeExit close([&] { questions_.erase(approvalId); });
   events::Payload event(std::move(question));
   co_await recordLarge(std::move(event), Room::ordinary);
-  // At once, so that an answer that is already on its way finds nothing to answer.
+  // The question closes at once, so that a late answer is refused.
   const auto withdraw = [&] { questions_.erase(approvalId); };
   const std::stop_callback onStop(stop, withdraw);
   try {

@@ -5,8 +5,8 @@
 #include "base/async/sync.hpp"
 #include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
-#include "server/tools/looking_tool.hpp"
 #include "server/tools/presenting.hpp"
+#include "server/tools/read_only_tool.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -43,11 +43,11 @@ struct DiagnosticsArguments {
   void fields(auto& f) { f("path", path); }
 };
 
-class Diagnostics final : public LookingTool<DiagnosticsArguments> {
+class Diagnostics final : public ReadOnlyTool<DiagnosticsArguments> {
  public:
   Diagnostics()
-      : LookingTool(events::CallKind::read, "Get the diagnostics of", "diagnostics",
-                    diagnosticsDescription, diagnosticsSchema) {}
+      : ReadOnlyTool(events::CallKind::read, "Get the diagnostics of", "diagnostics",
+                     diagnosticsDescription, diagnosticsSchema) {}
 
   Task<bool> canWork(const call::SessionContext& /*session*/, view::View& view) const override {
     const editor::Editor* editor = view.files.buffers.editor;

@@ -4,8 +4,8 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "workspace/tree/folder.hpp"
 #include "workspace/paths/spelling.hpp"
+#include "workspace/tree/folder.hpp"
 
 namespace lockstep::tools {
 namespace {

@@ -4,8 +4,8 @@
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/media/image.hpp"
-#include "server/tools/looking_tool.hpp"
 #include "server/tools/presenting.hpp"
+#include "server/tools/read_only_tool.hpp"
 #include "workspace/text/lines.hpp"
 
 namespace lockstep::tools {
@@ -91,11 +91,11 @@ edits::Excerpt pageOf(const workspace::FileState& state, const ReadArguments& ar
   return page;
 }
 
-class ReadFile final : public LookingTool<ReadArguments> {
+class ReadFile final : public ReadOnlyTool<ReadArguments> {
  public:
   ReadFile()
-      : LookingTool(events::CallKind::read, "Read", "read_file", readFileDescription,
-                    readFileSchema) {}
+      : ReadOnlyTool(events::CallKind::read, "Read", "read_file", readFileDescription,
+                     readFileSchema) {}
 
   std::string titleOf(const ReadArguments& arguments) const override {
     return "Read " + arguments.path.value_or("");

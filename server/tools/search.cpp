@@ -3,8 +3,8 @@
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/index/path_index.hpp"
-#include "server/tools/looking_tool.hpp"
 #include "server/tools/presenting.hpp"
+#include "server/tools/read_only_tool.hpp"
 #include "server/tools/scan_result.hpp"
 
 namespace lockstep::tools {
@@ -104,11 +104,11 @@ Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments
   co_return scope;
 }
 
-class ListFiles final : public LookingTool<ScanArguments> {
+class ListFiles final : public ReadOnlyTool<ScanArguments> {
  public:
   ListFiles()
-      : LookingTool(events::CallKind::search, "List", "list_files", listFilesDescription,
-                    listFilesSchema) {}
+      : ReadOnlyTool(events::CallKind::search, "List", "list_files", listFilesDescription,
+                     listFilesSchema) {}
 
   std::string titleOf(const ScanArguments& arguments) const override {
     std::string title = "List files";
@@ -135,11 +135,11 @@ class ListFiles final : public LookingTool<ScanArguments> {
   }
 };
 
-class Search final : public LookingTool<ScanArguments> {
+class Search final : public ReadOnlyTool<ScanArguments> {
  public:
   Search()
-      : LookingTool(events::CallKind::search, "Search", "search", searchDescription, searchSchema) {
-  }
+      : ReadOnlyTool(events::CallKind::search, "Search", "search", searchDescription,
+                     searchSchema) {}
 
   std::string titleOf(const ScanArguments& arguments) const override {
     return "Search for " + arguments.pattern;

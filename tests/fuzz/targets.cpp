@@ -9,15 +9,25 @@ namespace lockstep::fuzz {
 
 void run(std::string_view name, std::string_view input) {
   static const std::map<std::string_view, void (*)(std::string_view)> targets = {
-      {"frames", frames},     {"json", json},
-      {"sse", sse},           {"reply", reply},
-      {"http", httpRequest},  {"proxy", proxy},
-      {"patch", patch},       {"buffer", buffer},
-      {"shell", shell},       {"snippets", snippets},
-      {"log", log},           {"events", events},
-      {"ignore", ignore},     {"editorconfig", editorconfig},
-      {"hints", hints},       {"settings", settingsEdit},
-      {"download", download}, {"index", gitIndex}, {"secrets", secretValues}};
+      {"frames", frames},
+      {"json", json},
+      {"sse", sse},
+      {"reply", reply},
+      {"http", httpRequest},
+      {"proxy", proxy},
+      {"patch", patch},
+      {"buffer", buffer},
+      {"shell", shell},
+      {"snippets", snippets},
+      {"log", log},
+      {"events", events},
+      {"ignore", ignore},
+      {"editorconfig", editorconfig},
+      {"hints", hints},
+      {"settings", settingsEdit},
+      {"download", download},
+      {"index", gitIndex},
+      {"secrets", secretValues}};
   accepts([&] { targets.at(name)(input); });
 }
 

@@ -11,7 +11,7 @@ uint32_t modeOf(const tree::Stamp& stamp) {
   return stamp.kind() == tree::Kind::link ? linkMode : fileType | (stamp.mode & permissionBits);
 }
 
-Version committedVersion(const Sighting& file, const git::ObjectId& blob, uint64_t size) {
+Version committedVersion(const ScannedFile& file, const git::ObjectId& blob, uint64_t size) {
   return {.id = blob,
           .mode = modeOf(file.stamp),
           .size = size,
@@ -38,14 +38,14 @@ Version Capturer::copyOf(std::string_view bytes, uint32_t mode) const {
   return version;
 }
 
-bool Capturer::hasRoomFor(const Sighting& file) const {
+bool Capturer::hasRoomFor(const ScannedFile& file) const {
   // The first scan leaves a quarter free for what commands will write.
   const uint64_t size = file.stamp.size;
   return spool_->hasRoomFor(size) &&
          (!file.initial || spool_->bytesUsed() + size <= spool_->capacity() / 4 * 3);
 }
 
-std::optional<Version> Capturer::capture(const Sighting& file) const {
+std::optional<Version> Capturer::capture(const ScannedFile& file) const {
   if (file.sensitive) return lost(file.stamp, Loss::sensitive);
   if (file.stamp.size > fileLimit_) return lost(file.stamp, Loss::tooLarge);
   if (file.committed && file.presumeCommitted) {
@@ -68,7 +68,7 @@ std::optional<Version> Capturer::capture(const Sighting& file) const {
   return hasRoomFor(file) ? copyOf(*bytes, modeOf(file.stamp)) : lost(file.stamp, Loss::storeFull);
 }
 
-std::optional<Version> Capturer::captureLatest(Sighting& file) const {
+std::optional<Version> Capturer::captureLatest(ScannedFile& file) const {
   // A file that is written without pause, such as a log, would never hold still.
   constexpr int mostReads = 3;
   for (int reads = 1;; ++reads) {

@@ -6,7 +6,7 @@
 namespace lockstep::checkpoints {
 
 /// A file as a scan finds it.
-struct Sighting {
+struct ScannedFile {
   const tree::Folder& folder;
   const std::string& name;
   const std::string& path;
@@ -28,10 +28,10 @@ class Capturer {
       : spool_(std::move(spool)), fileLimit_(fileLimit) {}
 
   /// Nothing if the file has gone meanwhile.
-  std::optional<Version> capture(const Sighting& file) const;
+  std::optional<Version> capture(const ScannedFile& file) const;
   /// The same, but if the file was written since its stamp was taken, renews that and reads again.
   /// A save is known by its stamp, so the saved bytes must not go with that of the emptied file.
-  std::optional<Version> captureLatest(Sighting& file) const;
+  std::optional<Version> captureLatest(ScannedFile& file) const;
   /// For bytes that are already in hand.
   Version copyOf(std::string_view bytes, uint32_t mode) const;
 
@@ -39,7 +39,7 @@ class Capturer {
   static Version lost(const tree::Stamp& stamp, Loss loss);
 
  private:
-  bool hasRoomFor(const Sighting& file) const;
+  bool hasRoomFor(const ScannedFile& file) const;
 
   std::shared_ptr<Spool> spool_;
   uint64_t fileLimit_;

@@ -25,7 +25,7 @@ class Checkout {
   void loadIndex();
   /// Whether the index proves that the file is this blob, without the file being read.
   bool vouchesFor(const std::string& path, const tree::Stamp& stamp, const git::ObjectId& blob);
-  /// From now on it vouches for nothing: the index only pays for itself in the first scan.
+  /// Stops using the index, which saves time only in the first scan.
   void dropIndex();
 
  private:

@@ -219,7 +219,7 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
   if (ignored && isNew) return;
 
   const std::string path = childPath(place.path, name);
-  Sighting sighting{
+  ScannedFile sighting{
       .folder = place.folder,
       .name = name,
       .path = path,
@@ -265,7 +265,7 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
 }
 
 /// For a file that has not changed, under a HEAD that may have.
-void Baseline::Scan::keepSecured(File& file, const Sighting& sighting) const {
+void Baseline::Scan::keepSecured(File& file, const ScannedFile& sighting) const {
   Version& version = file.version;
   const bool isCommitted = sighting.committed == version.id;
   if (isCommitted && version.copy) {
@@ -281,7 +281,7 @@ void Baseline::Scan::keepSecured(File& file, const Sighting& sighting) const {
 
 /// Undo deletes what a command created, so a file that was merely out of sight must not pass for
 /// new.
-void Baseline::Scan::noteArrival(const Place& place, const Sighting& sighting,
+void Baseline::Scan::noteArrival(const Place& place, const ScannedFile& sighting,
                                  const Version& version) {
   if (!baseline_.sweptAt_) return;
   const int64_t lastSweep = *baseline_.sweptAt_;

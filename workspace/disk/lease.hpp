@@ -22,7 +22,7 @@ class Lease {
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease() {
-    // Closing would not do if a child that has not yet reached exec shares the descriptor.
+    // Closing alone would keep the lease while a child that has not reached exec shares the file.
     if (held_) setLease(file_.get(), LeaseKind::none);
   }
 

@@ -20,7 +20,8 @@ Library::Library()
   // The check guards against configuration that runs programs, and nothing here runs any.
   setOption(GIT_OPT_SET_OWNER_VALIDATION, 0);
   // These change nothing about how objects and references are read.
-  std::array<const char*, 4> harmless = {"partialclone", "preciousobjects", "relativeworktrees", "worktreeconfig"};
+  std::array<const char*, 4> harmless = {"partialclone", "preciousobjects", "relativeworktrees",
+                                         "worktreeconfig"};
   setOption(GIT_OPT_SET_EXTENSIONS, harmless.data(), harmless.size());
 }
 

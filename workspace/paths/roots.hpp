@@ -24,8 +24,8 @@ struct RootedPath {
 /// What to do if the last part of a path is a symbolic link.
 enum class LastLink { follow, keep };
 
-/// Where an absolute path leads once its links are followed, spelled as the disk has it. It need not
-/// exist.
+/// Where an absolute path leads once its links are followed, spelled as the disk has it. It need
+/// not exist.
 Path realPath(const Path& path, LastLink last = LastLink::follow);
 
 /// The workspace's folders. A value: copy it to use it on another thread.

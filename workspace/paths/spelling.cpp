@@ -58,7 +58,8 @@ bool ignoresCase(const Path& folder) {
   const Listing listing(::opendir(folder.c_str()), ::closedir);
   while (const dirent* entry = listing ? ::readdir(listing.get()) : nullptr) {
     const std::string other = inOtherCase(entry->d_name);
-    if (other != entry->d_name) return hasEntry(folder / other) && listedName(folder / other) != other;
+    if (other != entry->d_name)
+      return hasEntry(folder / other) && listedName(folder / other) != other;
   }
   // With nothing in it to try, it is taken to be like the folder above.
   return folder.has_relative_path() && ignoresCase(folder.parent_path());

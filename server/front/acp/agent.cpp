@@ -104,7 +104,7 @@ class Connection {
     co_await peer_.serve();
     for (auto& [root, folder] : folders_) co_await folder.host().closeAll();
     co_await peer_.finish();
-    co_await chores_.join();
+    co_await background_.join();
     for (auto& [root, folder] : folders_) co_await folder.shutdown();
     co_return 0;
   }
@@ -160,7 +160,7 @@ class Connection {
   Json attach(Folder& folder, const std::string& sessionId, const Json& mcpServers) {
     api::Host& host = folder.host();
     host.addMcpServers(sessionId, mcpServers);
-    chores_.spawn(offerCommands(host, folder.relay(sessionId)));
+    background_.spawn(offerCommands(host, folder.relay(sessionId)));
     return {{"modes", modesOf(host.settings(), host.mode(sessionId))}};
   }
 
@@ -233,7 +233,7 @@ class Connection {
   }
 
   void cancel(const std::string& sessionId) {
-    for (auto& [root, folder] : folders_) chores_.spawn(folder.host().cancel(sessionId));
+    for (auto& [root, folder] : folders_) background_.spawn(folder.host().cancel(sessionId));
   }
 
   const std::vector<int> stopSignals_ = {SIGINT, SIGTERM, SIGHUP};
@@ -241,7 +241,7 @@ class Connection {
   protocol::Peer peer_;
   Json clientCapabilities_;
   std::map<Path, Folder> folders_;
-  async::TaskGroup chores_;
+  async::TaskGroup background_;
 };
 
 }  // namespace

@@ -74,7 +74,7 @@ PlainClient::PlainClient(protocol::Peer& peer, api::Host& host, const Json& capa
                    return executeCommand(params, std::move(stop));
                  });
   peer.onNotification("window/workDoneProgress/cancel", [this](const JsonReader& params) {
-    if (params["token"].json() == progressToken_) chores_.spawn(cancel());
+    if (params["token"].json() == progressToken_) background_.spawn(cancel());
   });
 }
 
@@ -190,7 +190,7 @@ Task<> PlainClient::undo(std::stop_token stop) {
 
 void PlainClient::onEvent(const std::string& sessionId, const events::Event& event) {
   if (event.is<events::ApprovalRequested>()) {
-    chores_.spawn(approvals_.ask(sessionId, event, owns(sessionId)));
+    background_.spawn(approvals_.ask(sessionId, event, owns(sessionId)));
   } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
     approvals_.withdraw(sessionId, resolved->approvalId);
   } else if (owns(sessionId)) {
@@ -202,7 +202,7 @@ void PlainClient::onEvent(const std::string& sessionId, const events::Event& eve
 void PlainClient::follow(const events::Event& event) {
   if (event.is<events::UserMessage>() && !std::exchange(prompted_, true)) {
     activity_ = "Thinking";
-    chores_.spawn(beginProgress("lockstep/" + event.turnId));
+    background_.spawn(beginProgress("lockstep/" + event.turnId));
   } else if (const auto call = event.as<events::ToolRequested>()) {
     activity_ = call->wording.title;
     sendProgress("report", activity_);
@@ -227,7 +227,7 @@ void PlainClient::follow(const events::Event& event) {
     } else if (turn->reason == events::TurnEnd::cancelled) {
       showMessage(peer_, MessageType::info, "Cancelled.");
     } else {
-      chores_.spawn(showAnswer(answer.empty() ? "Done." : std::move(answer)));
+      background_.spawn(showAnswer(answer.empty() ? "Done." : std::move(answer)));
     }
   }
 }

@@ -28,7 +28,7 @@ class PlainClient {
   void onEvent(const std::string& sessionId, const events::Event& event);
   void endProgress();
   /// Await it after the sessions have closed.
-  Task<> finish() { return chores_.join(); }
+  Task<> finish() { return background_.join(); }
 
  private:
   Task<Json> codeActions(const JsonReader& params);
@@ -67,7 +67,7 @@ class PlainClient {
   bool changedFiles_ = false;
   PlainApprovals approvals_;
   PlainQuestions questions_{peer_, host_};
-  async::TaskGroup chores_;
+  async::TaskGroup background_;
 };
 
 }  // namespace lockstep::lsp

@@ -40,12 +40,12 @@ class Run final : public api::Subscriber {
       view_.show(event);
     }
     if (const auto question = event.as<events::ApprovalRequested>()) {
-      chores_.spawn(
+      background_.spawn(
           approve(delivery.sessionId, event, questions_[question->approvalId].get_token()));
     } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
       if (auto open = questions_.extract(resolved->approvalId)) open.mapped().request_stop();
     } else if (const auto asked = event.as<events::QuestionAsked>()) {
-      chores_.spawn(answer(*asked, questions_[asked->questionId].get_token()));
+      background_.spawn(answer(*asked, questions_[asked->questionId].get_token()));
     } else if (const auto closed = event.as<events::QuestionResolved>()) {
       if (auto open = questions_.extract(closed->questionId)) open.mapped().request_stop();
     } else if (const auto turn = event.as<events::TurnFinished>(); turn && prompted_) {
@@ -70,7 +70,7 @@ class Run final : public api::Subscriber {
  private:
   Task<> shutdown() {
     co_await host_.shutdown();
-    co_await chores_.join();
+    co_await background_.join();
   }
 
   Task<events::TurnFinished> runTurn() {
@@ -94,7 +94,7 @@ class Run final : public api::Subscriber {
   void interrupt() {
     // The commands die with this process, and the log is mended when it is next opened.
     if (std::exchange(interrupted_, true)) std::_Exit(exitCancelled);
-    chores_.spawn(host_.cancel(sessionId_));
+    background_.spawn(host_.cancel(sessionId_));
   }
 
   Task<> approve(std::string sessionId, events::Event event, std::stop_token withdrawn) {
@@ -155,7 +155,7 @@ class Run final : public api::Subscriber {
   std::string sessionId_;
   std::map<std::string, std::stop_source> questions_;
   async::Mutex asking_;
-  async::TaskGroup chores_;
+  async::TaskGroup background_;
   async::Deferred<events::TurnFinished> ending_;
   bool prompted_ = false;
   bool interrupted_ = false;

@@ -12,7 +12,7 @@ namespace lockstep::tools {
 /// A tool that only looks, at the file or folder that `Arguments::path` names, or else at the whole
 /// workspace. `Arguments` names its fields as an event does, and the schema has checked them.
 template <typename Arguments>
-class LookingTool : public call::Tool {
+class ReadOnlyTool : public call::Tool {
  public:
   const call::ToolSpec& spec() const final { return spec_; }
 
@@ -37,8 +37,8 @@ class LookingTool : public call::Tool {
 
  protected:
   /// `verb` starts the title of an approval.
-  LookingTool(events::CallKind kind, std::string verb, std::string name, std::string description,
-              std::string_view schema)
+  ReadOnlyTool(events::CallKind kind, std::string verb, std::string name, std::string description,
+               std::string_view schema)
       : kind_(kind),
         verb_(std::move(verb)),
         spec_{std::move(name), std::move(description), Json::parse(schema), true} {}
@@ -49,14 +49,14 @@ class LookingTool : public call::Tool {
 
  private:
   struct Look final : call::Action {
-    Look(const LookingTool& owner, const call::Call& made)
+    Look(const ReadOnlyTool& owner, const call::Call& made)
         : tool(owner), call(made), arguments(events::decode<Arguments>(made.arguments)) {}
 
     Task<call::Result> execute(const call::Consent& /*consent*/) override {
       return tool.look(call, arguments, path);
     }
 
-    const LookingTool& tool;
+    const ReadOnlyTool& tool;
     const call::Call& call;
     Arguments arguments;
     std::optional<Place> path;
