@@ -73,6 +73,7 @@ CREATE_FILES = {
     "sandbox/*": "mount points and helpers in the folders that the server hands it",
     "server/cli/audit.cpp": "the export that the user asked for",
     "server/cli/command_line.cpp": "only /dev/null",
+    "server/config/amend.cpp": "the user's settings, when they set up a model",
     **dict.fromkeys([
         "server/audit/signing.cpp", "server/cli/doctor.cpp", "server/config/trust.cpp",
         "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",

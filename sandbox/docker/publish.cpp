@@ -14,7 +14,7 @@ namespace {
 Task<> sendInward(async::Stream& client, Process& relay, async::Deadline& connection) {
   std::optional<async::Stream>& input = relay.streams().input;
   try {
-    co_await pour(client, input.value(), connection.token());
+    co_await copyStream(client, input.value(), connection.token());
   } catch (const Failure&) {
     co_return;  // What the server has already sent may still be on its way.
   }
@@ -64,7 +64,7 @@ Task<> PublishedPorts::relay(int port, async::Stream& client, std::stop_token st
     connection.stop();
     co_await inward.join();
   };
-  co_await async::finally(pour(process->streams().output.value(), client, connection.token()),
+  co_await async::finally(copyStream(process->streams().output.value(), client, connection.token()),
                           endInward());
 }
 

@@ -1,6 +1,6 @@
 #include "server/call/call_by_name.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.hpp"
 

@@ -270,7 +270,7 @@ TEST_CASE("bytes that were written after the look at a file get their own stamp"
   const std::string name = "saved.txt";
   const tree::Folder folder = tree::Folder::open(tracked.root.path(), "").value();
   tracked.root.write(name, "");
-  Sighting emptied{
+  ScannedFile emptied{
       .folder = folder, .name = name, .path = name, .stamp = folder.stamp(name).value()};
   tracked.root.write(name, "mine");
 
