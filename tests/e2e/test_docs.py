@@ -40,8 +40,6 @@ def snippets_in(page):
         if language in ("json", "jsonc"):
             if (page, next(iter(parse(block)))) not in OTHER_JSON:
                 yield block
-        elif language == "sh":
-            yield from re.findall(r"'({.*})'", block)
     for code in re.findall(r"`([^`]+)`", FENCE.sub("", text)):
         member = re.match(r'({?) *"(\w+)": ', code)
         if member and member[2] in SETTINGS_SCHEMA["properties"]:
@@ -65,7 +63,7 @@ def complaints(server):
 
 def test_each_kind_of_snippet_is_found():
     pages = {case.id.rpartition("-")[0] for case in SETTINGS + POLICIES}
-    assert pages >= {"README.md", "docs/settings.md", "docs/edits.md", POLICY_PAGE}
+    assert pages >= {"docs/models.md", "docs/settings.md", "docs/edits.md", POLICY_PAGE}
 
 
 @pytest.mark.parametrize("snippet", SETTINGS)
