@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/text.hpp"
 #include "base/url.hpp"
@@ -22,6 +23,24 @@ struct FieldChoice {
   std::string label;
   Json value;
 };
+
+/// Catches a slip that would make the server refuse the whole form. It is no full check.
+struct FieldFormat {
+  std::string_view name;
+  std::string_view wildcard;
+  std::string_view example;
+};
+
+constexpr auto fieldFormats = std::to_array<FieldFormat>({
+    {"date", R"(????-??-??)", "2030-12-31"},
+    {"date-time", R"(????-??-??T??:??:???*)", "2030-12-31T17:00:00Z"},
+    {"email", "?*@?*", "me@example.com"},
+    {"uri", "?*:?*", "https://example.com"},
+});
+
+bool isNumericField(const Json& schema) {
+  return schema["type"] == "number" || schema["type"] == "integer";
+}
 
 /// Escaping makes text longer, so it is cut afterwards.
 std::string shortLine(std::string_view text, size_t limit) {
@@ -62,9 +81,26 @@ Json singleValueOf(const Json& schema, std::string_view answer) {
         (value.isString() ? value.text() : value.dump()) == answer)
       return value;
   }
+  if (schema["type"] == "boolean" && (lower == "y" || lower == "n")) return Json(lower == "y");
   if (!choices.empty()) throw Failure(Fault::invalidArguments, "That is not one of the choices.");
-  const bool numeric = schema["type"] == "number" || schema["type"] == "integer";
-  return numeric ? Json::tryParse(answer).value_or(answer) : Json(answer);
+  for (const FieldFormat& format : fieldFormats) {
+    if (schema["format"].text() == format.name && !matchesWildcard(format.wildcard, answer))
+      throw Failure(Fault::invalidArguments, fmt::format("Write it like {}.", format.example));
+  }
+  return isNumericField(schema) ? Json::tryParse(answer).value_or(answer) : Json(answer);
+}
+
+/// A terminal numbers the choices, and leaves a list such as "1, 3" as it was typed.
+Json listedValueOf(const Json& schema, std::string_view answer) {
+  try {
+    return singleValueOf(schema, answer);
+  } catch (const Failure&) {
+    const std::vector<FieldChoice> choices = choicesOfField(schema);
+    for (size_t index = 0; index < choices.size(); ++index) {
+      if (answer == std::to_string(index + 1)) return choices[index].value;
+    }
+    throw;
+  }
 }
 
 class FormDialogue {
@@ -159,7 +195,12 @@ class FormDialogue {
       options.clear();
     } else if (const Json& usual = schema["default"]; options.empty() && !usual.isNull()) {
       const std::string shown = usual.isString() ? usual.text() : usual.dump();
-      if (!several && !shown.empty() && shortLine(shown, 190) == shown) options.push_back(shown);
+      if (isNumericField(schema)) {
+        // As the first of a terminal's numbered options, it would be sent for an answer of 1.
+        text += fmt::format("\nThe default is {}.", shortLine(shown, 190));
+      } else if (!several && !shown.empty() && shortLine(shown, 190) == shown) {
+        options.push_back(shown);
+      }
     }
 
     std::string complaint;
@@ -189,7 +230,7 @@ Json valueOfAnswer(const Json& schema, std::string_view answer) {
   Json value;
   if (schema["type"] == "array") {
     for (const std::string_view piece : split(answer, ','))
-      value.push(singleValueOf(schema["items"], trim(piece)));
+      value.push(listedValueOf(schema["items"], trim(piece)));
   } else {
     value = singleValueOf(schema, trim(answer));
   }

@@ -31,12 +31,17 @@ bool isImageResource(const Json& content) {
 void findMentions(std::string_view text, const std::string& server,
                   std::vector<std::string>& addresses) {
   constexpr std::string_view spaces = " \t\r\n";
+  constexpr std::string_view openers = "([\"";
+  constexpr std::string_view closers = ")]\"";
   const std::string start = fmt::format("@{}:", server);
   for (size_t at = text.find(start); at != std::string_view::npos; at = text.find(start, at + 1)) {
     if (addresses.size() >= mostMentions) return;
-    if (at > 0 && spaces.find(text[at - 1]) == std::string_view::npos) continue;
+    const char before = at > 0 ? text[at - 1] : ' ';
+    const size_t opener = openers.find(before);
+    if (opener == std::string_view::npos && spaces.find(before) == std::string_view::npos) continue;
     std::string_view uri = text.substr(at + start.size());
     uri = uri.substr(0, uri.find_first_of(spaces));
+    if (opener != std::string_view::npos) uri = uri.substr(0, uri.rfind(closers[opener]));
     // The punctuation of the sentence around it.
     uri = uri.substr(0, uri.find_last_not_of(".,;:!?") + 1);
     std::string address = fmt::format("{}{}:{}", resourceScheme, server, uri);

@@ -109,7 +109,7 @@ def test_resources_are_attached(start, provider):
     image = {"mimeType": "image/png", "blob": base64.b64encode(png.getvalue()).decode()}
     server = start(LIBRARY + f"RESOURCES['wiki://png'] = {image}")
     provider.add("Done.", "Done.")
-    server.prompt("See @s:wiki://a, @s:wiki://png @s:wiki://zip @s:wiki://none and me@s:wiki://x.",
+    server.prompt("See @s:wiki://a, (@s:wiki://png), @s:wiki://zip @s:wiki://none me@s:wiki://x.",
                   context=[{"uri": "mcp:s:wiki://blob"}])
     request = provider.requests[0]
     assert '<attached name="s:wiki://a">\nPage \\x1b[2JA' in request.text
@@ -183,6 +183,8 @@ FORM = {"message": "About you", "requestedSchema": {"required": ["age"], "proper
     "news": {"type": "boolean"}, "age": {"type": "integer", "minimum": 18, "title": "Your age"},
     "pet": {"type": "string", "oneOf": [{"const": "c", "title": "Cat"}]},
     "days": {"type": "array", "items": {"enum": ["Mon", "Tue"]}}, "note": {"type": "string"}}}}
+DATED = {"message": "When?", "requestedSchema": {"required": ["day"], "properties": {
+    "day": {"type": "string", "format": "date"}}}}
 LINK = {"mode": "url", "message": "Pay", "url": "https://pay.invalid/a?b"}
 
 
@@ -198,6 +200,11 @@ def answer_in_turn(server, answers):
      {"action": "accept",
       "content": {"age": 40, "news": False, "pet": "c", "days": ["Tue", "Mon"]}},
      "About you\nThe value must be at least 18.\nYour age"),
+    (FORM, ["40", "Y", None, "3", "2, 1", None],
+     {"action": "accept", "content": {"age": 40, "news": True, "days": ["Tue", "Mon"]}},
+     "not one of the choices"),
+    (DATED, ["31.12.2000", "2000-12-31"], {"action": "accept", "content": {"day": "2000-12-31"}},
+     "Write it like 2030-12-31."),
     (FORM, [None], {"action": "decline"}, "skip to decline"),
     ({"message": "Sure?"}, ["Accept"], {"action": "accept", "content": {}}, "Sure?"),
     ({"message": "Sure?"}, ["rather not"], {"action": "decline"}, "Sure?"),
@@ -208,6 +215,16 @@ def test_a_servers_form_is_put_to_the_user(start, form, answers, result, shown):
     answer_in_turn(server, answers)
     assert json.loads(pending.wait()["content"][0]["text"]) == result
     assert any(shown in asked["question"] for asked in server.data("question.asked"))
+
+
+def test_a_numbers_default_is_no_option_since_a_terminal_numbers_those(start):
+    server = start(ELICIT, capabilities=ANSWERS)
+    pending = server.start_call("mcp__s__ask", message="How many?", requestedSchema={
+        "required": ["copies"], "properties": {"copies": {"type": "integer", "default": 42}}})
+    answer_in_turn(server, ["1"])
+    assert json.loads(pending.wait()["content"][0]["text"])["content"] == {"copies": 1}
+    [asked] = server.data("question.asked")
+    assert asked["options"] == [] and "The default is 42." in asked["question"]
 
 
 def test_a_form_that_nobody_can_see_is_cancelled(start):
