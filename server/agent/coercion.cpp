@@ -114,6 +114,11 @@ std::optional<Json> meantValue(const Shape& shape, const Json& value) {
       return std::nullopt;
     }
   }
+  // Not a fraction, whose spelling is lost: 1.10 would become "1.1".
+  if (value.isInteger() && shape.allows("string")) {
+    if (const std::string digits = value.dump(); digits.find_first_of(".eE") == std::string::npos)
+      return Json(digits);
+  }
   if (shape.allows("array") && !value.isNull() && shape.item().fits(value))
     return Json(Json::Array(1, value));
   return std::nullopt;

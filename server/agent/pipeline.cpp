@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "protocol/schema.hpp"
 #include "server/agent/model_view.hpp"
+#include "server/agent/offer.hpp"
 #include "server/agent/wording.hpp"
 #include "server/call/hooks.hpp"
 #include "server/policy/decide.hpp"
@@ -54,14 +55,18 @@ void validateArguments(const call::ToolSpec& spec, call::Call& call) {
                                                      join(faults, " "), spec.name));
 }
 
-call::Tool& requireTool(const call::Toolset& toolset, const std::string& name) {
-  std::vector<std::string> names;
+Task<call::Tool*> requireTool(const Session& session, const call::Toolset& toolset,
+                              const call::Call& call) {
   for (const auto& tool : toolset) {
-    if (tool->spec().name == name) return *tool;
-    names.push_back(tool->spec().name);
+    if (tool->spec().name == call.name) co_return tool.get();
   }
+  call::Toolset usable = toolset;
+  if (call.fromModel) usable = co_await toolsToOffer(session, toolset);
+  std::vector<std::string> names;
+  names.reserve(usable.size());
+  for (const auto& tool : usable) names.push_back(tool->spec().name);
   throw Failure(Fault::unknownTool, fmt::format("There is no tool \"{}\". Use one of: {}.",
-                                                firstLine(name, 80), join(names, ", ")));
+                                                firstLine(call.name, 80), join(names, ", ")));
 }
 
 /// The preview, which may be large, is moved out of the intent.
@@ -127,7 +132,8 @@ Task<call::Consent> authorise(Session& session, const call::Call& call, policy::
 
 Task<CallOutcome> attempt(Session& session, const call::Toolset& toolset, call::Call& call) {
   async::throwIfCancelled(call.stop);
-  call::Tool& tool = requireTool(toolset, call.name);
+  call::Tool* const found = co_await requireTool(session, toolset, call);
+  call::Tool& tool = *found;
   validateArguments(tool.spec(), call);
   co_await call.view.index.learnSecrets(call.stop);
   const std::unique_ptr<call::Action> action = co_await tool.prepare(call);

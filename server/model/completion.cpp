@@ -73,7 +73,16 @@ bool mayBeOverflow(const ProviderError& error, const Target& target, const std::
   return static_cast<int64_t>(textBytes(Json::tryParse(body).value_or(Json())) / 4) >= large;
 }
 
+/// Some servers leave a chat template's markup on a tool's name: "functions.search<|channel|>json".
+void mendToolName(std::string& name, std::span<const ToolDefinition> tools) {
+  constexpr std::string_view scope = "functions.";
+  std::string bare = name.substr(0, name.find("<|"));
+  if (bare.starts_with(scope)) bare.erase(0, scope.size());
+  if (std::ranges::count(tools, bare, &ToolDefinition::name) > 0) name = std::move(bare);
+}
+
 void finishReply(Reply& reply, const Target& target, const Request& request) {
+  for (ToolCall& call : reply.message.toolCalls) mendToolName(call.name, request.tools);
   if (!reply.flaw && reply.stopReason == StopReason::finished &&
       endsWithWrittenCall(reply.message.text, request.tools)) {
     reply.flaw = "wrote a tool call as text, so nothing ran";

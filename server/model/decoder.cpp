@@ -24,11 +24,31 @@ size_t nestingOf(const Json& value) {
   return inner + 1;
 }
 
+/// Small models put line breaks and tabs into a JSON string as they are.
+std::string withRawSpaceEscaped(std::string_view text) {
+  std::string mended;
+  bool inString = false;
+  bool escaped = false;
+  for (const char byte : text) {
+    const size_t raw = std::string_view("\n\r\t").find(byte);
+    if (inString && !escaped && raw != std::string_view::npos) {
+      mended += '\\';
+      mended += std::string_view("nrt")[raw];
+    } else {
+      mended += byte;
+    }
+    if (byte == '"' && !escaped) inString = !inString;
+    escaped = byte == '\\' && !escaped;
+  }
+  return mended;
+}
+
 /// Gives the call its arguments, or else its defect.
 void parseArguments(std::string_view text, ToolCall& call) {
   if (trim(text).empty()) return;
   try {
-    Json arguments = Json::parse(text);
+    std::optional<Json> asSent = Json::tryParse(text);
+    Json arguments = asSent ? std::move(*asSent) : Json::parse(withRawSpaceEscaped(text));
     // Small models quote the whole object.
     if (arguments.isString()) arguments = Json::tryParse(arguments.text()).value_or(arguments);
     if (!arguments.isObject()) {

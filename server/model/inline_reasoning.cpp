@@ -9,12 +9,15 @@
 namespace lockstep::model {
 namespace {
 
-constexpr std::array<std::pair<std::string_view, std::string_view>, 5> reasoningTags{{
+constexpr std::array<std::pair<std::string_view, std::string_view>, 8> reasoningTags{{
     {"<think>", "</think>"},
     {"<thinking>", "</thinking>"},
     {"<thought>", "</thought>"},
     {"[THINK]", "[/THINK]"},
     {"◁think▷", "◁/think▷"},
+    {"<seed:think>", "</seed:think>"},
+    {"<|channel>thought", "<channel|>"},
+    {"<|channel|>analysis<|message|>", "<|end|><|start|>assistant<|channel|>final<|message|>"},
 }};
 
 size_t leadingSpace(std::string_view text) {

@@ -73,6 +73,9 @@ bool endsWithWrittenCall(std::string_view text, std::span<const ToolDefinition> 
   };
   if (isWrittenIn(upToClosingTag(text))) return true;
   if (text.ends_with("```")) text = trim(text.substr(0, text.size() - 3));
+  // A patch does not name its tool.
+  if (text.ends_with("\n*** End Patch") && has(text, "*** Begin Patch\n") && !tools.empty())
+    return true;
   if (text.empty() || !has(">}])", text.substr(text.size() - 1))) return false;
   // A call of a tool that does not exist did nothing either.
   if (text.ends_with("</tool_call>") && !tools.empty()) return true;

@@ -41,6 +41,7 @@ def events(*items):
     ("openai-chat", "<function=read_file><parameter=path>a.txt</parameter></function>", "as text"),
     ("openai-chat", '[TOOL_CALLS]read_file[ARGS]{"path": "a.txt"}', "as text"),
     ("openai-chat", 'read_file(path="a.txt")', "as text"),
+    ("openai-chat", "```\n*** Begin Patch\n*** Add File: b\n+b\n*** End Patch\n```", "as text"),
     ("openai-chat", HttpError(400, "Failed to call it", code="tool_use_failed"), "Failed to call"),
     ("openai-chat", Reply([StreamError("Bad call", "tool_use_failed")]), "Bad call"),
     ("openai-chat", HttpError(500, "error parsing tool call: raw='{'"), "error parsing"),
@@ -80,8 +81,10 @@ def test_an_answer_that_only_speaks_of_calls_or_tags_is_an_answer(serve, provide
     (["<think>Plan < it.</think>\n\nHello."], True),
     (list("\n<think>Plan < it.</think>\n\nHello."), True),
     (["[THINK]Plan < it.[/TH", "INK]Hello."], True),
+    (list("<|channel|>analysis<|message|>Plan < it.<|end|><|start|>assistant"
+          "<|channel|>final<|message|>Hello."), True),
     (["Plan < it.\n</think>", "\n\nHello."], False),
-], ids=["whole", "bytes", "mistral", "opened-by-the-template"])
+], ids=["whole", "bytes", "mistral", "channels", "opened-by-the-template"])
 def test_inline_reasoning_is_not_the_answer(serve, provider, pieces, streams):
     provider.add(Reply(pieces))
     server = serve(provider.settings())
@@ -118,6 +121,21 @@ def test_doubtful_arguments_and_a_programs_own_are_not_coerced(serve, provider):
     assert [results[call["id"]] for call in server.data("model.message")[0]["toolCalls"]] == [
         True, False, False]
     assert server.call("list_files", limit="1")["error"]["code"] == "invalid_arguments"
+
+
+@pytest.mark.parametrize("name", ["functions.apply_patch", "apply_patch<|channel|>commentary"])
+def test_a_name_with_markup_raw_line_breaks_and_a_number_for_text_are_mended(
+        serve, provider, workspace, name):
+    provider.add(Call(name, '{"files":\n[{"path": 404, "content": "a\\"\n\tb\\\\\n"}]}'), "Done.")
+    complete(serve(provider.settings()))
+    assert (workspace / "404").read_text() == 'a"\n\tb\\\n'
+
+
+def test_after_an_unknown_tool_the_model_is_told_only_of_those_on_offer(serve, provider):
+    provider.add(Call("functions.bash"), "Done.")
+    complete(serve({**provider.settings(), "rules": [{"tool": "search", "decision": "deny"}]}))
+    named = provider.requests[1].last_result["error"]["message"].partition("Use one of: ")[2]
+    assert set(named.rstrip(".").split(", ")) == set(provider.requests[0].tools)
 
 
 def json_error(status, body):

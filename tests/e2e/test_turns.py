@@ -73,7 +73,7 @@ def test_a_large_string_is_kept_beside_the_log_and_still_reaches_the_model(serve
 
 
 def test_bad_calls_get_errors_and_the_turn_goes_on(serve, provider):
-    provider.add([Call("fly"), Call("read_file", '{"path": '), Call("read_file", {"path": 3}),
+    provider.add([Call("fly"), Call("read_file", '{"path": '), Call("read_file", {"path": 3.5}),
                   Call("read_file", {}), Call("read_file", {"path": "a.txt", "limit": None})], "Ok")
     server = serve(provider.settings())
     assert server.prompt("Go")["reason"] == "completed"
