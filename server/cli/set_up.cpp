@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "server/cli/login.hpp"
 #include "server/config/load.hpp"
 #include "server/front/terminal/terminal.hpp"
@@ -36,7 +37,7 @@ std::string typedLine(terminal::Terminal& out, const std::string& prompt, bool s
   return std::string(trim(line));
 }
 
-/// By its number, or by a part of its name, which narrows a long list.
+/// By its number, or by a part of its name, which narrows a long list. A URL is passed on as it is.
 std::string chosenOption(terminal::Terminal& out, const std::vector<SetUpOption>& all) {
   constexpr size_t mostShown = 20;
   std::vector<SetUpOption> options = all;
@@ -50,7 +51,8 @@ std::string chosenOption(terminal::Terminal& out, const std::vector<SetUpOption>
     }
     if (shown < options.size())
       out.line(fmt::format("      and {} more; type part of a name", options.size() - shown));
-    const std::string typed = typedLine(out, "Number or name [1]: ", false);
+    std::string typed = typedLine(out, "Number or name [1]: ", false);
+    if (Url::parse(typed).isHttp()) return typed;
     size_t number = 1;
     const char* end = typed.data() + typed.size();
     if ((typed.empty() || std::from_chars(typed.data(), end, number).ptr == end) && number >= 1 &&

@@ -83,10 +83,24 @@ Json nested(std::span<const std::string> place, Json value) {
 
 }  // namespace
 
+bool holdsNoSettings(std::string_view text) {
+  if (SettingsText(text).skipBlank(0) < text.size()) return false;
+  try {
+    // A comment that is never closed may have swallowed settings.
+    return Json::parse(fmt::format("{}\nnull", text), Json::Dialect::relaxed).isNull();
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
 std::string amended(std::string_view text, const Amendment& amendment) {
   const std::string_view body = text.substr(text.starts_with(utf8Bom) ? utf8Bom.size() : 0);
   std::span<const std::string> place = amendment.place;
   if (trim(body).empty()) return nested(place, amendment.value).dumpIndented() + "\n";
+  if (holdsNoSettings(body)) {
+    return fmt::format("{}{}{}\n", text, text.ends_with('\n') ? "" : "\n",
+                       nested(place, amendment.value).dumpIndented());
+  }
   if (!Json::parse(body, Json::Dialect::relaxed).isObject())
     throw Failure(Fault::invalidArguments, "it is not a JSON object");
 

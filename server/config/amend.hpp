@@ -10,6 +10,9 @@
 
 namespace lockstep::config {
 
+/// Whether the text of a settings file, without its BOM, has only space and comments.
+bool holdsNoSettings(std::string_view text);
+
 struct Amendment {
   /// The names that lead to the member, outermost first.
   std::vector<std::string> place;

@@ -4,6 +4,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/config/amend.hpp"
 #include "server/config/caps.hpp"
 #include "server/config/decode.hpp"
 #include "server/config/mcp_file.hpp"
@@ -63,7 +64,7 @@ class Layers {
   /// Null if the text is blank or broken.
   Json parse(std::string_view text, const std::string& origin) {
     if (text.starts_with(utf8Bom)) text.remove_prefix(utf8Bom.size());
-    if (trim(text).empty()) return nullptr;
+    if (holdsNoSettings(text)) return nullptr;
     try {
       return checked(Json::parse(text, Json::Dialect::relaxed), origin);
     } catch (const Failure& failure) {
@@ -76,6 +77,13 @@ class Layers {
   Json checked(Json layer, const std::string& origin) {
     const size_t errorsBefore = settings.errors.size();
     for (const protocol::SchemaIssue& issue : checkSettings(layer)) {
+      if (issue.unknownMember && matchesWildcard("providers.*.apiKey", issue.place)) {
+        settings.warnings.push_back(
+            fmt::format("{}: `{}` is not used, since keys are not kept in the settings. Remove it, "
+                        "and run `lockstep login PROVIDER`, or set `apiKeyEnv` or `apiKeyCommand`.",
+                        origin, issue.place));
+        continue;
+      }
       (issue.unknownMember ? settings.warnings : settings.errors)
           .push_back(fmt::format("{}: {}", origin, issue.message));
     }

@@ -5,6 +5,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "base/url.hpp"
+#include "server/model/route.hpp"
 
 namespace lockstep::model {
 namespace {
@@ -29,27 +30,36 @@ void requireUrlWord(const std::string& word, std::string_view more, const std::s
     throw Failure(Fault::invalidArguments, advice);
 }
 
-void locateInAzure(Provider& provider) {
+void locateInAzure(Provider& provider, std::string_view model) {
   std::string& url = provider.baseUrl;
-  if (url.empty()) url = environmentVariable("AZURE_OPENAI_ENDPOINT").value_or("");
-  while (url.ends_with('/')) url.pop_back();
+  if (url.empty()) {
+    url = environmentVariable("AZURE_OPENAI_ENDPOINT").value_or("");
+    removePastedRoute(provider);
+  }
   if (url.empty()) {
     throw Failure(Fault::invalidArguments,
                   "Set `providers.azure.baseUrl` or AZURE_OPENAI_ENDPOINT to your resource's "
                   "endpoint, which is at RESOURCE.openai.azure.com.");
   }
-  if (Url::parse(url).rest.empty()) url += "/openai/v1";
-  if (provider.settings.api) return;
-  if (includes(url, "/deployments/")) provider.api = Api::chat;
-  if (includes(url, "/anthropic")) provider.api = Api::anthropic;
+  const std::string path(Url::parse(url).rest);
+  if (!provider.settings.api) {
+    if (includes(path, "/deployments/")) provider.api = Api::chat;
+    if (includes(path, "/anthropic") || (path.empty() && model.starts_with("claude")))
+      provider.api = Api::anthropic;
+  }
+  if (path.empty()) url += provider.api == Api::anthropic ? "/anthropic/v1" : "/openai/v1";
+  if (path == "/openai" || path == "/anthropic") url += "/v1";
 }
 
 void locateInBedrock(Provider& provider, std::string_view model) {
   std::string& url = provider.baseUrl;
+  // A model's id is MAKER.NAME, and each of two makers has its own path.
+  const bool otherMaker = includes(model, ".") && !includes(model, "anthropic.") &&
+                          !includes(model, "openai.") && !model.starts_with("arn:");
   if (!provider.settings.api) {
-    if (includes(url, "/openai")) {
+    if (includes(url, "/openai") || (otherMaker && !includes(url, "/anthropic"))) {
       provider.api = Api::chat;
-    } else if (model.starts_with("openai.")) {
+    } else if (includes(model, "openai.")) {
       provider.api = Api::responses;
     }
   }
@@ -59,15 +69,21 @@ void locateInBedrock(Provider& provider, std::string_view model) {
                    "Set `providers.bedrock.region` or AWS_REGION to a region, such as us-east-1.");
     url = fmt::format("https://bedrock-mantle.{}.api.aws", region);
   }
-  if (Url::parse(url).rest.empty())
-    url += provider.api == Api::anthropic ? "/anthropic/v1" : "/openai/v1";
+  if (!Url::parse(url).rest.empty()) return;
+  if (provider.api == Api::anthropic) {
+    url += "/anthropic/v1";
+  } else {
+    url += otherMaker ? "/v1" : "/openai/v1";
+  }
 }
 
 void locateInVertex(Provider& provider, std::string_view model) {
   const config::ProviderSettings& own = provider.settings;
   std::string& url = provider.baseUrl;
   // Its OpenAI endpoint names a model as "publisher/model".
-  if (!own.api && (includes(model, "/") || includes(url, "/endpoints/"))) provider.api = Api::chat;
+  if (!own.api &&
+      (includes(model, "/") || model.starts_with("gemini") || includes(url, "/endpoints/")))
+    provider.api = Api::chat;
   if (provider.api != Api::anthropic)
     provider.dialect = includes(model, "gemini") ? Dialect::gemini : Dialect::common;
   const std::string project =
@@ -94,7 +110,7 @@ void locateInVertex(Provider& provider, std::string_view model) {
 std::string locateInCloud(Provider& provider, std::string_view model) {
   std::string_view ownHosts = "*.azure.com";
   if (provider.preset == "azure") {
-    locateInAzure(provider);
+    locateInAzure(provider, model);
   } else if (provider.preset == "bedrock") {
     ownHosts = "bedrock-mantle.*.api.aws";
     locateInBedrock(provider, model);

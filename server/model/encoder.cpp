@@ -103,6 +103,8 @@ Json encodeRequest(const Target& target, const Request& request, const Concessio
   if (target.provider.dialect == Dialect::vertex) {
     body.erase("model");
     body.set("anthropic_version", "vertex-2023-10-16");
+  } else if (target.provider.preset == "vertex" && target.model.starts_with("gemini")) {
+    body.set("model", "google/" + target.model);
   }
   for (const auto& [key, value] : target.provider.settings.extraBody.members()) {
     if (value.isNull()) {

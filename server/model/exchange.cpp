@@ -203,8 +203,11 @@ std::string Exchange::adviceFor(const http::Response& response) const {
     return origin ? fmt::format(" The key came from {}.", *origin)
                   : " No key was sent. " + Keyring::advice(*provider_);
   }
-  if (status == 404)
-    return fmt::format(" Check the model's name and `providers.{}.baseUrl`.", name);
+  if (status == 404) {
+    const bool versioned = Url::parse(provider_->baseUrl).rest.find("/v") != std::string_view::npos;
+    return fmt::format(" Check the model's name and `providers.{}.baseUrl`{}.", name,
+                       versioned ? "" : ", which for most servers ends in /v1");
+  }
   return {};
 }
 

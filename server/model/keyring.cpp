@@ -31,12 +31,19 @@ Keyring::Credential awsCredentialInVariables() {
   return {read("AWS_SECRET_ACCESS_KEY"), read("AWS_ACCESS_KEY_ID"), read("AWS_SESSION_TOKEN")};
 }
 
-/// The JSON of an AWS `credential_process`, or else a key on the first line: password managers put
-/// notes on later ones.
+/// The JSON of an AWS `credential_process` or of a token, or else a key on the first line: password
+/// managers put notes on later ones. Other JSON gives no key.
 Keyring::Credential credentialPrinted(std::string_view output, const Provider& provider) {
-  const Json aws = maySign(provider) ? Json::tryParse(output).value_or(Json()) : Json();
-  if (aws.contains("AccessKeyId"))
-    return {aws["SecretAccessKey"].text(), aws["AccessKeyId"].text(), aws["SessionToken"].text()};
+  if (output.starts_with(utf8Bom)) output.remove_prefix(utf8Bom.size());
+  const Json json = Json::tryParse(output).value_or(Json());
+  if (maySign(provider) && json.contains("AccessKeyId"))
+    return {json["SecretAccessKey"].text(), json["AccessKeyId"].text(),
+            json["SessionToken"].text()};
+  if (json.isString()) return {json.text()};
+  for (const char* member : {"access_token", "accessToken", "token"}) {
+    if (json[member].isString()) return {json[member].text()};
+  }
+  if (json.isObject() || json.isArray()) return {};
   return {std::string(trim(split(trim(output), '\n').front()))};
 }
 
@@ -148,7 +155,9 @@ Task<Keyring::Credential> Keyring::runKeyCommand(const Provider& provider, std::
   if (!ran.succeeded() || credential.key.empty()) {
     // The command and both of its outputs could hold the key, so none of them is quoted.
     std::string outcome = fmt::format("exited with status {}", ran.exit.code);
-    if (ran.succeeded()) outcome = "printed nothing";
+    if (ran.exit.code == 127) outcome += " (its program is not on Lockstep's PATH)";
+    if (ran.succeeded())
+      outcome = trim(ran.output).empty() ? "printed nothing" : "printed JSON with no access token";
     if (ran.timedOut) outcome = "did not finish in two minutes";
     throw Failure(
         Fault::invalidArguments,

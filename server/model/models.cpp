@@ -144,10 +144,15 @@ struct Models::State {
       std::vector<ListedModel> models;
       if (provider.listsModels()) models = co_await discovery.list(provider, stop);
       asked = provider.listsModels();
+      const std::set<std::string> known = withFacts ? knownNames() : std::set<std::string>();
       for (const ListedModel& model : models) {
-        listing.names.push_back(prefix + model.name);
+        // Facts are kept under the name that the settings use.
+        const std::string untagged = model.name.substr(0, model.name.rfind(':'));
+        const bool respelled =
+            namesModel(model.name, untagged) && known.contains(prefix + untagged);
+        const Target listed{provider, respelled ? untagged : model.name};
+        listing.names.push_back(listed.name());
         if (!withFacts) continue;
-        const Target listed{provider, model.name};
         co_await discovery.learnFrom(models, listed, Discovery::Loading::avoided, stop);
       }
     } catch (const Failure& failure) {

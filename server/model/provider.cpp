@@ -13,6 +13,7 @@
 #include "server/events/codec.hpp"
 #include "server/model/clouds.hpp"
 #include "server/model/models.hpp"
+#include "server/model/route.hpp"
 
 namespace lockstep::model {
 namespace {
@@ -146,7 +147,7 @@ Provider findProvider(const config::Settings& settings, const std::string& name,
   const config::ProviderSettings& own = provider.settings;
   if (own.api) provider.api = apiNamed(*own.api, name);
   provider.baseUrl = own.baseUrl.value_or(std::string(preset.baseUrl));
-  while (provider.baseUrl.ends_with('/')) provider.baseUrl.pop_back();
+  removePastedRoute(provider);
   const std::string presetUrl = preset.hosting == Hosting::cloud ? locateInCloud(provider, model)
                                                                  : std::string(preset.baseUrl);
   if (!Url::parse(provider.baseUrl).isHttp()) {
@@ -156,9 +157,14 @@ Provider findProvider(const config::Settings& settings, const std::string& name,
                               name));
   }
   config::requireProvider(settings.team, name, provider.baseUrl, presetUrl);
+  // Local servers print their address, and some SDKs take one, without the API's path.
+  const bool lacksPath = Url::parse(provider.baseUrl).rest.empty();
   if (const std::optional<Preset> known = presetAt(provider.baseUrl)) {
     provider.preset = known->name;
     provider.dialect = known->dialect;
+    if (lacksPath) provider.baseUrl += Url::parse(known->baseUrl).rest;
+  } else if (lacksPath && preset.hosting == Hosting::own) {
+    provider.baseUrl += "/v1";
   }
   provider.auth = authOf(provider);
   provider.region = awsRegionOf(provider);

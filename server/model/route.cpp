@@ -5,8 +5,15 @@
 #include <algorithm>
 #include <cctype>
 
+#include "base/url.hpp"
+
 namespace lockstep::model {
 namespace {
+
+std::string_view completionPath(Api api) {
+  if (api == Api::anthropic) return "/messages";
+  return api == Api::responses ? "/responses" : "/chat/completions";
+}
 
 std::string pathOf(const Provider& provider, Route route, const std::string& model) {
   switch (route) {
@@ -20,8 +27,7 @@ std::string pathOf(const Provider& provider, Route route, const std::string& mod
   }
   if (provider.dialect == Dialect::vertex)
     return fmt::format("/publishers/anthropic/models/{}:streamRawPredict", urlSegment(model));
-  if (provider.api == Api::anthropic) return "/messages";
-  return provider.api == Api::responses ? "/responses" : "/chat/completions";
+  return std::string(completionPath(provider.api));
 }
 
 }  // namespace
@@ -36,6 +42,23 @@ std::string urlSegment(std::string_view text) {
     encoded += plain ? std::string(1, symbol) : fmt::format("%{:02X}", byte);
   }
   return encoded;
+}
+
+void removePastedRoute(Provider& provider) {
+  std::string& url = provider.baseUrl;
+  while (url.ends_with('/')) url.pop_back();
+  const std::string_view rest = Url::parse(url).rest;
+  const std::string_view path = rest.substr(0, rest.find('?'));
+  for (const Api api : {Api::chat, Api::responses, Api::anthropic}) {
+    const std::string_view route = completionPath(api);
+    if (!path.ends_with(route)) continue;
+    url.erase(url.size() - rest.size() + path.size() - route.size(), route.size());
+    if (!provider.settings.api) {
+      provider.api = api;
+      provider.settings.api = std::string(apiName(api));
+    }
+    return;
+  }
 }
 
 std::string urlFor(const Provider& provider, Route route, const std::string& model) {

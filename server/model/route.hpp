@@ -24,6 +24,10 @@ inline constexpr std::array<std::string_view, 7> proxyPaths = {
     "/provider",      "/provider",      "/provider/props", "/provider/ps",
     "/provider/show", "/provider/load", "/provider/studio"};
 
+/// People paste the whole URL of a request as the base URL. This takes the route off it, and lets
+/// that route choose the API unless the settings have.
+void removePastedRoute(Provider& provider);
+
 std::string urlFor(const Provider& provider, Route route, const std::string& model);
 
 /// With every byte that could change a URL's structure written as %XX.

@@ -11,6 +11,7 @@
 #include "server/config/team.hpp"
 #include "server/model/catalog.hpp"
 #include "server/model/discovery.hpp"
+#include "server/model/route.hpp"
 #include "server/secrets/logins.hpp"
 
 namespace lockstep::model {
@@ -136,6 +137,7 @@ Task<SetUp::Step> SetUp::answer(std::string given, std::stop_token stop) {
   if (given.starts_with(utf8Bom)) given.erase(0, utf8Bom.size());
   given = std::string(trim(given));
   if (given.empty()) given = asked_.suggestion;
+  if (stage_ == Stage::provider && Url::parse(given).isHttp()) askForAddress();
   if (!asked_.options.empty() && std::ranges::count(asked_.options, given, &Option::value) == 0)
     co_return again("That is not one of the choices.");
   if (stage_ != Stage::key && given.size() > longestTypedAnswer)
@@ -152,6 +154,10 @@ Task<SetUp::Step> SetUp::answer(std::string given, std::stop_token stop) {
     case Stage::key: co_return co_await takeKey(std::move(given), stop);
     case Stage::model:
       if (given == otherKey) co_return askForKey();
+      if (given == otherAddress) {
+        settings_.providers.erase(provider_);
+        co_return askForAddress();
+      }
       co_return given == otherModel ? askForModelName("As the provider spells it.") : finish(given);
     case Stage::modelName:
       co_return isOneWord(given) ? finish(given) : again("A model's name is one word.");
@@ -161,10 +167,7 @@ Task<SetUp::Step> SetUp::answer(std::string given, std::stop_token stop) {
 }
 
 Task<SetUp::Step> SetUp::takeProvider(std::string name, std::stop_token stop) {
-  if (name == otherAddress) {
-    co_return ask(Stage::address,
-                  {.title = "Its address", .hint = "Such as https://llm.example.com/v1"});
-  }
+  if (name == otherAddress) co_return askForAddress();
   provider_ = std::move(name);
   const Provider provider = findProvider(settings_, provider_);
   const Scout scout(settings_, paths_, untrusted_);
@@ -172,10 +175,17 @@ Task<SetUp::Step> SetUp::takeProvider(std::string name, std::stop_token stop) {
   co_return co_await askForModel(stop);
 }
 
+SetUp::Step SetUp::askForAddress() {
+  return ask(Stage::address,
+             {.title = "Its address", .hint = "Such as https://llm.example.com/v1"});
+}
+
 SetUp::Step SetUp::takeAddress(std::string address) {
-  for (const std::string_view route : {"/", "/chat/completions", "/responses", "/messages"}) {
-    if (address.ends_with(route)) address.resize(address.size() - route.size());
-  }
+  // LM Studio, for one, shows the URL of its list of models.
+  if (address.ends_with("/v1/models")) address.erase(address.rfind('/'));
+  Provider pasted{.baseUrl = std::move(address)};
+  removePastedRoute(pasted);
+  address = std::move(pasted.baseUrl);
   const Url url = Url::parse(address);
   if (!url.isHttp() || url.hostAndPort.empty() || !isOneWord(address))
     return again("An address starts with https:// or http://, and has no spaces.");
@@ -218,7 +228,30 @@ Task<SetUp::Step> SetUp::takeKey(std::string key, std::stop_token stop) {
   }
   // With no key, one that was stored under this name for another address must go.
   secrets::changeLogin(paths_.state, provider_, stored);
+  if (added_.baseUrl) co_await completeAddress(stop);
   co_return co_await askForModel(stop);
+}
+
+Task<> SetUp::completeAddress(std::stop_token stop) {
+  const std::string given = added_.baseUrl.value_or("");
+  const std::string_view path = Url::parse(given).rest;
+  if (path.find("/v1") != std::string_view::npos || path.find('?') != std::string_view::npos)
+    co_return;
+  const std::vector<std::string> addresses = {given, given + "/v1"};
+  for (const std::string& address : addresses) {
+    config::Settings tried = settings_;
+    tried.providers[provider_].baseUrl = address;
+    Scout scout(tried, paths_, untrusted_);
+    try {
+      const Provider provider = findProvider(tried, provider_);
+      co_await async::finally(scout.discovery.list(provider, stop), scout.gateway.close());
+      added_.baseUrl = address;
+      settings_.providers[provider_] = added_;
+      co_return;
+    } catch (const Failure&) {
+      async::throwIfCancelled(stop);
+    }
+  }
 }
 
 Task<SetUp::Step> SetUp::askForModel(std::stop_token stop) {
@@ -253,6 +286,8 @@ Task<SetUp::Step> SetUp::askForModel(std::stop_token stop) {
   const Keyring::Source source = Keyring(paths_, scout.redactor, {}).sourceFor(provider);
   if (!step.hint.empty() && (source == Keyring::Source::none || source == Keyring::Source::login))
     step.options.push_back({otherKey, "Give another key"});
+  if (!step.hint.empty() && added_.baseUrl)
+    step.options.push_back({otherAddress, "Give another address"});
   if (step.options.empty()) co_return askForModelName(step.hint);
   step.options.push_back({otherModel, "Type a model's name"});
   co_return ask(Stage::model, std::move(step));

@@ -48,10 +48,13 @@ class SetUp {
   Step ask(Stage stage, Step step);
   Step again(std::string problem) const;
   Task<Step> takeProvider(std::string name, std::stop_token stop);
+  Step askForAddress();
   Step takeAddress(std::string address);
   Step takeName(std::string name);
   Step askForKey();
   Task<Step> takeKey(std::string key, std::stop_token stop);
+  /// Adds "/v1" to the address that the user gave, if the server lists its models only there.
+  Task<> completeAddress(std::stop_token stop);
   Task<Step> askForModel(std::stop_token stop);
   Step askForModelName(const std::string& hint);
   Step finish(const std::string& model);

@@ -138,7 +138,9 @@ def test_a_local_server_is_asked_for_the_window_that_it_runs_with(serve, provide
 def test_listing_loads_no_model_and_doctor_names_a_wrong_window(cli, configure, provider):
     running = as_ollama(provider)
     configure(provider.settings("ollama", contextWindow=64_000))
-    assert listed(cli)["ollama/model:latest"]["vision"] is False and running == []
+    models = listed(cli)
+    assert list(models) == ["ollama/model"] and models["ollama/model"]["vision"] is False
+    assert running == []
     running.append({"name": "model:latest", "context_length": 4096})
     report = cli("doctor").stdout
     assert "runs with 4096 tokens" in report and "OLLAMA_CONTEXT_LENGTH" in report

@@ -62,6 +62,42 @@ def test_bedrock_requests_are_signed_and_hold_no_secret(start, model, path):
         assert provider.requests[0].prompt.endswith("[redacted] [redacted]")
 
 
+@pytest.mark.parametrize("model, pasted, path", [
+    ("azure/m", "/openai/deployments/m/chat/completions?api-version=1", None),
+    ("azure/m", "/openai/responses?api-version=1", None),
+    ("azure/m", "/anthropic/v1/messages", None),
+    ("azure/m", "/openai/", "/openai/v1/responses"),
+    ("azure/m", "/anthropic", "/anthropic/v1/messages"),
+    ("azure/claude-sonnet-4-6", "", "/anthropic/v1/messages"),
+    ("bedrock/qwen.qwen3-coder", "", "/v1/chat/completions"),
+    ("work/m", "/v1/responses/", "/v1/responses"),
+    ("work/m", "", "/chat/completions"),
+    ("lmstudio/m", "", "/v1/chat/completions")])
+def test_an_address_works_as_it_was_pasted(serve, provider, model, pasted, path):
+    provider.add("Hi.")
+    entry = {"baseUrl": origin(provider) + pasted}
+    complete(serve({"model": model, "providers": {model.partition("/")[0]: entry}}))
+    assert provider.requests[0].path == (path or pasted)
+
+
+def test_vertex_adds_geminis_publisher(serve, provider):
+    provider.add("Hi.")
+    complete(serve({"model": "vertex/gemini-2.5-pro",
+                    "providers": {"vertex": {"baseUrl": provider.url, "project": "p"}}}))
+    assert provider.requests[0].path.endswith("/endpoints/openapi/chat/completions")
+    assert provider.requests[0].body["model"] == "google/gemini-2.5-pro"
+
+
+@pytest.mark.parametrize("printed", [
+    '{\n  "accessToken": "fake-entra-token",\n  "tokenType": "Bearer"\n}\n',
+    '{"access_token":"fake-entra-token"}', '"fake-entra-token"\r\n', "\ufefffake-entra-token"])
+def test_a_token_is_found_in_what_a_clouds_own_program_prints(serve, home, printed):
+    (home / "vault").write_text(printed)
+    with ScriptedProvider(["Hi."], key="fake-entra-token") as provider:
+        complete(serve(provider.settings(apiKeyCommand="cat ~/vault")), f"It is {provider.key}")
+        assert provider.requests[0].prompt == "It is [redacted]"
+
+
 def test_a_bedrock_api_key_is_a_bearer_token(start):
     with ScriptedProvider(["Hi."], key="fake-bedrock-key") as provider:
         complete(start("bedrock/anthropic.m", {"baseUrl": origin(provider)},

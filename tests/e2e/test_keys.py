@@ -111,12 +111,20 @@ def test_the_key_command_runs_once_and_again_when_its_key_expires(serve, home, l
     (f"echo {KEY}; echo {KEY} >&2; exit 3", "exited with status 3"),
     ("cat", "printed nothing"),
     (f"echo Your key is {KEY}", "one word"),
-], ids=["fails", "silent", "chatty"])
+    (f"""echo '{{"password":"{KEY}"}}'""", "JSON with no access token"),
+    ("no-such-program", "not on Lockstep"),
+], ids=["fails", "silent", "chatty", "json", "missing"])
 def test_a_bad_key_command_is_named_but_not_quoted(serve, locked, command, words):
     server = serve(locked.settings(apiKeyCommand=command))
     error = str(server.prompt("Go.")["error"])
     assert "apiKeyCommand" in error and words in error
     assert KEY not in everything_said(server, locked) and locked.requests == []
+
+
+def test_a_key_in_the_settings_gets_advice_and_is_not_shown(cli, configure, locked):
+    configure(locked.settings(apiKey=KEY))
+    report = cli("doctor").stdout
+    assert "`providers.scripted.apiKey` is not used" in report and KEY not in report
 
 
 def test_a_key_command_that_hangs_can_be_cancelled(serve, scratch, locked):

@@ -230,7 +230,7 @@ def test_model_list_asks_each_provider_and_survives_a_broken_one(serve):
 
 
 @pytest.mark.parametrize("settings, advice", [
-    ({}, '{"model": "PROVIDER/MODEL"}'),
+    ({}, "Run `lockstep login`"),
     ({"model": "qwen3"}, "PROVIDER/MODEL"),
     ({"model": "antropic/m"}, 'Did you mean "anthropic"?'),
     ({"model": "anthropic/m"}, "`lockstep login anthropic`, or set ANTHROPIC_API_KEY"),

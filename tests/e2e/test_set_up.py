@@ -49,6 +49,28 @@ def test_another_address_with_a_wrong_key_and_then_the_right_one(cli, configure,
         assert "Hello." in cli("run", "Hi").stdout
 
 
+def test_an_address_is_taken_at_once_completed_and_corrected(cli, configure, provider,
+                                                             no_local_servers):
+    file = configure({"providers": no_local_servers})
+    origin = provider.url.removesuffix("/v1")
+    provider.pages.update(dict.fromkeys(("/models", "/no/models", "/no/v1/models"), {}))
+    done = cli("login", input=typed(origin + "/no", "1", "", "",
+                                    "another address", origin, "1", "", "", "1"))
+    assert "now custom/model," in done.stdout
+    assert json.loads(file.read_text())["providers"]["custom"]["baseUrl"] == provider.url
+
+
+def test_a_file_of_only_comments_is_kept_but_an_open_comment_is_an_error(
+        serve, cli, configure, running):
+    file = configure(b'/* {"mode": "plan"}')
+    assert "not valid JSON" in cli("run", "Hi").stderr
+    configure(b'// {"mode": "plan"}')
+    server = serve({"providers": running})
+    for step in ({}, {"answer": "ollama"}, {"answer": "model"}):
+        server.request("setup/next", step)
+    assert file.read_text() == '// {"mode": "plan"}\n{\n  "model": "ollama/model"\n}\n'
+
+
 def test_a_key_never_follows_its_name_to_a_new_address(cli, configure, provider, no_local_servers):
     configure({"providers": {**no_local_servers, "custom": {"baseUrl": provider.url}}})
     cli("login", "custom", input=KEY)
@@ -63,7 +85,8 @@ def test_a_key_never_follows_its_name_to_a_new_address(cli, configure, provider,
     ('{\n  // Mine: "model": "x"\n  REST\n}\n',
      '{\n  "model": "ollama/model",\n  // Mine: "model": "x"\n  REST\n}\n'),
     ('\ufeff{\r\n\tREST,\r\n}', '\ufeff{\r\n\t"model": "ollama/model",\r\n\tREST,\r\n}'),
-    ('{REST, "model" /* } */ : "a/b\\"" // old\n}', '{REST, "model" /* } */ : "ollama/model" // old\n}'),
+    ('{REST, "model" /* } */ : "a/b\\"" // old\n}',
+     '{REST, "model" /* } */ : "ollama/model" // old\n}'),
 ])
 def test_the_rest_of_the_settings_stays_byte_for_byte(cli, configure, home, running, before, after):
     rest = '"providers": ' + json.dumps(running)
@@ -87,7 +110,7 @@ def test_nothing_is_written_if_the_input_ends_or_the_settings_are_broken(cli, co
 def test_a_long_list_is_narrowed_by_name(cli, configure, provider, running):
     provider.models = [f"coder-{number}" for number in range(300)]
     configure({"providers": running})
-    done = cli("login", input=typed("", "nothing", "coder-27", "coder-273"))
+    done = cli("login", input=typed("", "nothing", "der-27", "coder-273"))
     assert "more; type part" in done.stdout and "now ollama/coder-273," in done.stdout
 
 
