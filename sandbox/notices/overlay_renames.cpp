@@ -13,9 +13,12 @@ OverlayRenames::OverlayRenames(const std::vector<Overlay>& overlays,
 int OverlayRenames::before(const FileNotice& notice) {
 #ifndef LOCKSTEP_PORTABLE
   if (notice.kind == FileNotice::Kind::rename && notice.mayReplace) {
-    const auto standIn = sources_.find(notice.path);
-    const std::optional<int> answer =
-        standIn == sources_.end() ? std::nullopt : moveContent(notice, standIn->second);
+    std::optional<int> answer;
+    if (const auto target = sources_.find(notice.path); target != sources_.end()) {
+      answer = moveContent(notice, target->second);
+    } else if (const auto source = sources_.find(notice.source); source != sources_.end()) {
+      answer = copyToBackup(notice, source->second);
+    }
     if (answer) return *answer;
   }
 #endif

@@ -54,6 +54,12 @@ bool matchesAny(const Patterns& patterns, std::string_view name) {
                              [&](std::string_view one) { return matchesWildcard(one, name); });
 }
 
+bool holdsSecret(const std::string& name, const std::string& value) {
+  // A learned value may also be part of a path, which must not cost commands their `PATH`.
+  const bool holdsToken = secrets::Redactor().redacted(value) != value;
+  return secrets::isSecretName(name) || holdsToken || !secrets::credentialsIn(value).empty();
+}
+
 }  // namespace
 
 sandbox::Environment commandEnvironment(sandbox::Environment given, const EnvironmentRules& rules,
@@ -66,15 +72,22 @@ sandbox::Environment commandEnvironment(sandbox::Environment given, const Enviro
     }
     if (matchesAny(rules.passed, name)) return false;
     const std::string lower = asciiLower(name);
-    // A learned value may also be part of a path, which must not cost commands their `PATH`.
-    const bool holdsToken = secrets::Redactor().redacted(value) != value;
-    return secrets::isSecretName(name) || matchesAny(agentNames, lower) ||
-           matchesAny(placeNames, lower) || holdsToken || !secrets::credentialsIn(value).empty();
+    return matchesAny(agentNames, lower) || matchesAny(placeNames, lower) ||
+           holdsSecret(name, value);
   });
   for (const auto& [name, value] : unattended) {
     if (!given.contains(name) || !matchesAny(rules.passed, name)) given[name] = value;
   }
   return given;
+}
+
+std::vector<std::string> droppedSecretNames(const sandbox::Environment& given,
+                                            const sandbox::Environment& kept) {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : given) {
+    if (!kept.contains(name) && holdsSecret(name, value)) names.push_back(name);
+  }
+  return names;
 }
 
 std::vector<std::string> secretsInEnvironment(const sandbox::Environment& given) {

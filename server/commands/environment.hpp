@@ -20,6 +20,10 @@ struct EnvironmentRules {
 sandbox::Environment commandEnvironment(sandbox::Environment given, const EnvironmentRules& rules,
                                         const secrets::Redactor& redactor);
 
+/// The names of those that hold secrets and are not among the `kept`.
+std::vector<std::string> droppedSecretNames(const sandbox::Environment& given,
+                                            const sandbox::Environment& kept);
+
 /// The secrets among the variables, whether or not commands get those.
 std::vector<std::string> secretsInEnvironment(const sandbox::Environment& given);
 

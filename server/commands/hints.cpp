@@ -13,6 +13,7 @@
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/access.hpp"
 #include "server/policy/shell.hpp"
+#include "server/secrets/tokens.hpp"
 #include "server/secrets/values.hpp"
 #include "workspace/paths/small_file.hpp"
 
@@ -25,6 +26,21 @@ constexpr size_t mostErrorLines = 50;
 bool mentions(std::string_view text, std::initializer_list<std::string_view> phrases) {
   return std::ranges::any_of(phrases, [&](std::string_view phrase) {
     return text.find(phrase) != std::string_view::npos;
+  });
+}
+
+/// As a word of its own: "enotfound" is also part of "filenotfounderror".
+bool mentionsWord(std::string_view text, std::initializer_list<std::string_view> words) {
+  const auto isInWord = [&](size_t at) {
+    return at < text.size() && (secrets::isLetterOrDigit(text[at]) || text[at] == '_');
+  };
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    size_t at = text.find(word);
+    while (at != std::string_view::npos &&
+           ((at > 0 && isInWord(at - 1)) || isInWord(at + word.size()))) {
+      at = text.find(word, at + 1);
+    }
+    return at != std::string_view::npos;
   });
 }
 
@@ -121,6 +137,31 @@ class Diagnosis {
   /// The hidden files among what is suggested.
   const std::vector<Path>& hiddenFiles() const { return hiddenFiles_; }
 
+  std::vector<std::string> notes() {
+    std::vector<std::string> notes;
+    if (const std::vector<std::string> paths = strayWrites(); !paths.empty()) {
+      notes.push_back(fmt::format(
+          "It wrote {} in the sandbox's private home folder, so the user will not find that there. "
+          "To change the user's own, name a folder or file that exists in the `write` permission.",
+          join(paths, ", ")));
+    }
+    if (const std::vector<std::string> names = missedVariables(); !names.empty()) {
+      notes.push_back(fmt::format(
+          "The sandbox withheld these variables of the user's, which hold secrets: {}. The user "
+          "can let any but a provider's key through with the setting sandbox.passEnv.",
+          join(names, ", ")));
+    }
+    if (plan_.guarantees.writesConfined && !onlyShows() &&
+        mentions(attempt_.output, {"No usable sandbox!", "Failed to move to new namespace",
+                                   "unshare failed", "create new namespace",
+                                   "create a new namespace", "cannot clone: Operation not"})) {
+      notes.emplace_back(
+          "A command cannot start a sandbox or a container of its own. Chromium runs with "
+          "--no-sandbox.");
+    }
+    return notes;
+  }
+
  private:
   enum class Error { write, refusal, missing };
 
@@ -130,6 +171,14 @@ class Diagnosis {
         return (attempt_.home / part.substr(home.size())).lexically_normal();
     }
     return (attempt_.cwd / part).lexically_normal();
+  }
+  /// What the command's own text may mean as paths.
+  std::vector<Path> namedPaths() const {
+    const std::vector<std::string_view> parts = pathLikeParts(attempt_.command);
+    std::vector<Path> paths;
+    paths.reserve(parts.size());
+    for (const std::string_view part : parts) paths.push_back(absolute(part));
+    return paths;
   }
   std::string nameOf(const Path& path) const { return attempt_.roots.nameOf(path); }
 
@@ -155,6 +204,56 @@ class Diagnosis {
            existsOnHost(plan_.privateHome / path.lexically_relative(attempt_.home));
   }
 
+  /// A cache that was mounted has left its mount point.
+  bool isInCache(const Path& path) const {
+    return std::ranges::any_of(plan_.caches, [&](const Path& cache) {
+      return isWithin(path, cache) && isInPrivateHome(cache);
+    });
+  }
+
+  /// Whether a path in the home folder is one where programs keep their own state.
+  bool holdsProgramState(const Path& path) const {
+    const Path top = *path.lexically_relative(attempt_.home).begin();
+    return top.native().starts_with('.') || top == "go" || top == "Library";
+  }
+
+  /// What it wrote in its own home folder, but seems to have meant for the user's.
+  std::vector<std::string> strayWrites() {
+    std::vector<std::string> names;
+    if (!attempt_.unopenedWrites) return names;
+    std::optional<std::vector<Path>> named;
+    const auto isNamed = [&](const Path& path) {
+      if (!named) named = namedPaths();
+      return std::ranges::count(*named, path) > 0;
+    };
+    std::vector<Path> found;
+    for (const Path& path : *attempt_.unopenedWrites) {
+      if (isOffLimits(path) || !isInPrivateHome(path) || regionOf(path) != nullptr ||
+          withinAny(path, found) || isInCache(path) || isWithin(path, attempt_.home / ".cache") ||
+          (holdsProgramState(path) && !isNamed(path))) {
+        continue;
+      }
+      found.push_back(path);
+      suggest(names, path);
+    }
+    return names;
+  }
+
+  /// The withheld variables that it expands, or that a program complains of.
+  std::vector<std::string> missedVariables() const {
+    std::vector<std::string> names;
+    const bool runsPrograms = !onlyShows();
+    for (const std::string& name : plan_.secretVariables) {
+      if (name.empty() || mentions(attempt_.command, {name + '='})) continue;
+      const bool expands = mentions(attempt_.command, {'$' + name, "${" + name});
+      if (((expands || runsPrograms) && mentionsWord(attempt_.command, {name})) ||
+          (runsPrograms && mentionsWord(attempt_.output, {name}))) {
+        suggest(names, name);
+      }
+    }
+    return names;
+  }
+
   /// A hidden file reads as empty, so there is no error to go by.
   void examineMasks() {
     const auto note = [&](const Path& path) {
@@ -169,7 +268,7 @@ class Diagnosis {
       if (wanted_.read.size() > before) hiddenFiles_.push_back(path);
     };
     if (plan_.masks.empty()) return;
-    for (const std::string_view part : pathLikeParts(attempt_.command)) note(absolute(part));
+    for (const Path& path : namedPaths()) note(path);
     if (!plan_.openedMasks) return;
     for (const Path& path : *plan_.openedMasks) {
       if (wanted_.read.size() < mostSuggestions) note(path);
@@ -188,16 +287,18 @@ class Diagnosis {
         (sandbox::SystemFolders::get().contain(path) && !attempt_.failed)) {
       return;
     }
-    // What it writes in the home folder lands in its own.
-    if (isWithin(path, attempt_.home) && regionOf(path) == nullptr) return;
+    if (isWithin(path, attempt_.home) && regionOf(path) == nullptr) {
+      // That lands in its own home folder, unless the folder for it is only in the user's.
+      if (!holdsProgramState(path) && !isInPrivateHome(path.parent_path())) suggestWriting(path);
+      return;
+    }
     examinePath(path, Error::write);
   }
 
   /// Programs have too many ways to say that a file is missing, so the command's own text counts.
   void examineHomePaths() {
     if (!wanted_.empty()) return;
-    for (const std::string_view part : pathLikeParts(attempt_.command)) {
-      const Path path = absolute(part);
+    for (const Path& path : namedPaths()) {
       if (isWithin(path, attempt_.home) && !isOffLimits(path) && existsOnHost(path) &&
           !withinAny(path, plan_.policy.roots) && regionOf(path) == nullptr) {
         examineUnseen(path, Error::missing);
@@ -210,9 +311,11 @@ class Diagnosis {
     line = line.substr(0, longestLine);
     const std::string lower = asciiLower(line);
     Error error = Error::missing;
-    if (mentions(lower, {"read-only file system", "resource busy", "erofs", "ebusy"})) {
+    if (mentions(lower, {"read-only file system", "resource busy"}) ||
+        mentionsWord(lower, {"erofs", "ebusy"})) {
       error = Error::write;
-    } else if (mentions(lower, {"permission denied", "not permitted", "eacces"})) {
+    } else if (mentions(lower, {"permission denied", "not permitted"}) ||
+               mentionsWord(lower, {"eacces"})) {
       const bool writing =
           mentions(lower, {"create", "touch", "mkdir", "write", "remove", ": line "});
       error = writing ? Error::write : Error::refusal;
@@ -261,7 +364,8 @@ class Diagnosis {
   }
 
   void examineUnseen(const Path& path, Error error) {
-    if (isInPrivateHome(path) || path == "/tmp") return;
+    const bool suggested = std::ranges::count(wanted_.write, path.native()) > 0;
+    if (suggested || isInPrivateHome(path) || isInCache(path) || path == "/tmp") return;
     if (error != Error::write && ::access(path.c_str(), R_OK) == 0) {
       suggest(wanted_.read, path);
       return;
@@ -293,9 +397,9 @@ class Diagnosis {
     }
   }
 
-  /// As `npm install | tail` does. The errors that `cat` or `grep` print are not their own.
-  bool hidesFailure() const {
-    const auto onlyShows = [](const policy::SimpleCommand& simple) {
+  /// The errors that `cat` or `grep` print are not their own.
+  bool onlyShows() const {
+    const auto shows = [](const policy::SimpleCommand& simple) {
       constexpr auto viewers = std::to_array<std::string_view>(
           {"cat", "grep", "rg", "head", "tail", "sed", "awk", "sort", "uniq", "wc", "cut", "find",
            "xargs", "ls", "cd", "echo", "true"});
@@ -304,7 +408,12 @@ class Diagnosis {
       return simple.words.empty() || showsHistory ||
              std::ranges::count(viewers, simple.words[0]) > 0;
     };
-    return script_.commands.size() > 1 && !std::ranges::all_of(script_.commands, onlyShows) &&
+    return std::ranges::all_of(script_.commands, shows);
+  }
+
+  /// As `npm install | tail` does.
+  bool hidesFailure() const {
+    return script_.commands.size() > 1 && !onlyShows() &&
            std::ranges::any_of(script_.commands.begin(), script_.commands.end() - 1,
                                [](const auto& simple) { return simple.followedBy != "&&"; });
   }
@@ -331,15 +440,20 @@ class Diagnosis {
 
   void examineNetwork() {
     const std::string output = asciiLower(attempt_.output);
-    const bool unresolved = mentions(
-        output, {"could not resolve", "name resolution", "name or service not known", "enotfound",
-                 "eai_again", "network is unreachable", "enetunreach", "unable to resolve",
-                 "nodename nor servname", "dial tcp: lookup", "failed to lookup address"});
+    // Bundlers and package managers also fail to "resolve" imports and versions.
+    const bool unresolved =
+        mentions(output,
+                 {"not resolve host", "n't resolve host", "unable to resolve host", "unknown host",
+                  "unknownhostexception", "failure in name resolution", "name or service not known",
+                  "network is unreachable", "nodename nor servname", "dial tcp: lookup",
+                  "failed to lookup address"}) ||
+        mentionsWord(output, {"enotfound", "eai_again", "enetunreach"});
     const bool refused = mentions(
         output, {"connection refused", "econnrefused", "failed to connect", "couldn't connect"});
     if (!plan_.guarantees.sharedLoopback) {
-      const bool noSocket = mentions(output, {"socket", "connect", "listen"}) &&
-                            mentions(output, {"not permitted", "eperm"});
+      const bool noSocket =
+          mentions(output, {"socket", "connect", "listen"}) &&
+          (mentions(output, {"not permitted"}) || mentionsWord(output, {"eperm"}));
       const bool tryLoopback =
           plan_.guarantees.grantsLoopback && !unresolved && plan_.policy.connectPorts.empty();
       if (tryLoopback && (refused || noSocket)) wanted_.hosts = {"localhost"};
@@ -348,8 +462,8 @@ class Diagnosis {
     }
     const std::string text = output + "\n" + asciiLower(attempt_.command);
     if (unresolved) {
-      for (const std::string_view marker :
-           {"resolve host: ", "enotfound ", "eai_again ", "host='"}) {
+      for (const std::string_view marker : {"resolve host: ", "enotfound ", "eai_again ", "host='",
+                                            "unknown host ", "unknownhostexception: "}) {
         suggestHostsAfter(marker, text);
       }
       if (wanted_.hosts.empty()) suggestHostsAfter("://", text);
@@ -438,5 +552,7 @@ std::optional<Hint> explain(const Attempt& attempt) {
       hint.permissions.toJson().dump());
   return hint;
 }
+
+std::vector<std::string> sandboxNotes(const Attempt& attempt) { return Diagnosis(attempt).notes(); }
 
 }  // namespace lockstep::commands

@@ -40,4 +40,7 @@ struct Attempt {
 /// host, so that an ordinary failure gets no hint.
 std::optional<Hint> explain(const Attempt& attempt);
 
+/// What the sandbox changed for the command that no permission would give back.
+std::vector<std::string> sandboxNotes(const Attempt& attempt);
+
 }  // namespace lockstep::commands

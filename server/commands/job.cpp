@@ -91,7 +91,8 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   command.environment = std::move(plan_.environment);
   command.cwd = spec_.cwd;
   if (auto observer = services_.review.observerOf(reviewed_)) {
-    command.observer = writes_ = std::make_shared<WriteAttempts>(plan_.policy, std::move(observer));
+    command.observer = writes_ =
+        std::make_shared<WriteAttempts>(plan_.policy, services_.paths.home, std::move(observer));
   }
   if (command.observer && !plan_.copies.empty()) {
     command.observer = std::make_shared<sandbox::OverlayRenames>(plan_.policy.overlays,
@@ -316,7 +317,6 @@ Json Job::takeResult(size_t resultBytes) {
   }
   result.set("view", plan_.showsBuffers ? "buffers" : "disk");
   result.set("unsaved", namesOf(plan_.unsaved));
-  addNotes(result, output);
 
   launcher_.noteOpenedMasks();
   const std::vector<std::string> refused = network_.takeRefused();
@@ -335,6 +335,8 @@ Json Job::takeResult(size_t resultBytes) {
       .refusedHosts = refused};
   const std::optional<Hint> hint = explain(attempt);
   if (plan_.openedMasks) plan_.openedMasks->clear();
+  std::ranges::move(sandboxNotes(attempt), std::back_inserter(notes_));
+  addNotes(result, output);
   if (hint) {
     result.set("hint", hint->text);
     if (!hint->permissions.empty()) result.set("suggestedPermissions", hint->permissions.toJson());

@@ -47,6 +47,10 @@ struct LaunchPlan {
   StandIns::Opened openedMasks;
   /// Its home folder, as the host has it.
   Path privateHome;
+  /// Where it finds the user's package caches, if the backend has mounted them.
+  std::vector<Path> caches;
+  /// The names of the user's variables that it does not get, since they hold secrets.
+  std::vector<std::string> secretVariables;
 
   bool showsBuffers = false;
   std::vector<review::ShownBuffer> buffers;

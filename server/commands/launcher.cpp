@@ -82,6 +82,7 @@ Task<> Launcher::probe(std::stop_token stop) {
 
   const EnvironmentRules rules{settings.passEnv, services_.keyVariables};
   environment_ = commandEnvironment(std::move(environment_), rules, services_.redactor);
+  secretVariables_ = droppedSecretNames(sandbox::currentEnvironment(), environment_);
   environment_["PATH"] = toolchains_.searchPath;
 
   // Without the workspace's masks, which would have to wait for its first scan.
@@ -155,6 +156,9 @@ Task<LaunchPlan> Launcher::plan(LaunchRequest request, std::stop_token stop) {
   plan.privateHome = privateHome(choice_.status.backend);
   co_await learnGrantedSecrets(plan.policy, stop);
   plan.environment = environment_;
+  plan.secretVariables = secretVariables_;
+  plan.caches.reserve(caches_.size());
+  for (const sandbox::PackageCache& cache : caches_) plan.caches.push_back(cache.target);
   if (choice_.status.guarantees.grantsLoopback) {
     NetworkWants::of(services_.settings, request.permissions).moveLoopbackInto(plan.policy);
   }

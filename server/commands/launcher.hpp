@@ -85,6 +85,7 @@ class Launcher {
   sandbox::Host host_;
   sandbox::Toolchains toolchains_;
   sandbox::Environment environment_;
+  std::vector<std::string> secretVariables_;
   Choice choice_;
   std::vector<sandbox::PackageCache> caches_;
   BufferCopies copies_;

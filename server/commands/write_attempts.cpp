@@ -30,9 +30,11 @@ bool isIncidentalToGit(const sandbox::FileNotice& notice) {
 
 }  // namespace
 
-WriteAttempts::WriteAttempts(const sandbox::Policy& policy,
+WriteAttempts::WriteAttempts(const sandbox::Policy& policy, Path home,
                              std::shared_ptr<sandbox::NoticeObserver> next)
-    : next_(std::move(next)), rules_{{"/tmp", true}, {"/dev", true}, {"/proc", true}} {
+    : home_(std::move(home)),
+      next_(std::move(next)),
+      rules_{{"/tmp", true}, {"/dev", true}, {"/proc", true}} {
   for (const Path& path : policy.roots) rules_[path] = policy.rootsWritable;
   for (const Path& path : policy.write) rules_[path] = true;
   for (const Path& path : policy.protectedPaths) rules_[path] = false;
@@ -61,6 +63,8 @@ void WriteAttempts::judge(const std::string& path, bool unnames) {
   for (std::string_view at = path; !at.empty() && rule == rules_.end(); at = tree::parentPath(at)) {
     rule = rules_.find(at);
   }
+  const bool inTmp = rule != rules_.end() && rule->first == "/tmp";
+  if (inTmp && home_.native().starts_with("/tmp/") && isWithin(path, home_)) rule = rules_.end();
   const bool open = rule != rules_.end() && rule->second && !(unnames && overlaid_.contains(path));
   if (path.empty() || open) return;
   const std::lock_guard lock(mutex_);

@@ -16,20 +16,22 @@ namespace lockstep::commands {
 /// for writing. A notice comes before its call, so it cannot say whether that failed.
 class WriteAttempts final : public sandbox::NoticeObserver {
  public:
-  WriteAttempts(const sandbox::Policy& policy, std::shared_ptr<sandbox::NoticeObserver> next);
+  WriteAttempts(const sandbox::Policy& policy, Path home,
+                std::shared_ptr<sandbox::NoticeObserver> next);
 
   int before(const sandbox::FileNotice& notice) override;
   std::optional<std::chrono::milliseconds> idle() override { return next_->idle(); }
 
   /// Since the last call: the first few that are protected or hidden, and then the first few that
-  /// are merely not granted. Those include the box's private home, but nothing in /tmp, /dev or
-  /// /proc.
+  /// are merely not granted. Those include the box's private home, but nothing else in /tmp, /dev
+  /// or /proc.
   std::vector<Path> takeUnopened();
 
  private:
   /// `unnames` if the call takes the name from the file that has it.
   void judge(const std::string& path, bool unnames);
 
+  Path home_;
   std::shared_ptr<sandbox::NoticeObserver> next_;
   /// Whether each path of the policy may be written. The deepest decides.
   std::map<std::string, bool, std::less<>> rules_;

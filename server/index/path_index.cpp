@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "workspace/paths/protected.hpp"
+#include "workspace/paths/small_file.hpp"
 #include "workspace/scan/ignore.hpp"
 
 namespace lockstep::index {
@@ -34,6 +35,12 @@ std::optional<uint64_t> inodeOf(const Path& path) {
 std::optional<uid_t> ownerOf(const Path& path) {
   struct stat info{};
   return ::lstat(path.c_str(), &info) == 0 ? std::optional(info.st_uid) : std::nullopt;
+}
+
+/// Empty if it cannot be read, or is too large to be a key.
+std::string bytesOfKey(const Path& file) {
+  constexpr size_t largestKey = size_t{256} << 10;
+  return workspace::readSmallFile(file, workspace::LastLink::keep, largestKey).value_or("");
 }
 
 /// Python's virtual environments are often called `.env`.
@@ -121,6 +128,7 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
   if (!tracked_) tracked_.emplace(paths_.workspaceState(roots_.paths().front()) / "masked");
   Found found;
   std::vector<Path> suspects;
+  const std::set<Path> copies = copiesOfTracked();
   for (const auto& [root, index] : indexes_) {
     for (const auto& [path, kind] : index->found()) {
       if (isDotGit(tree::baseName(path))) readGitConfigAt((root / path).parent_path());
@@ -128,7 +136,7 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
       if (!certain && (kind == Kind::folder || !workspace::SensitivePaths::isSuspect(path)))
         continue;
       const Path real = kind == Kind::link ? workspace::realPath(root / path) : root / path;
-      if (isIndexed(real)) collect(real, certain, found);
+      if (isIndexed(real) && (certain || !copies.contains(real))) collect(real, certain, found);
       if (!certain && kind == Kind::file) suspects.push_back(real);
     }
     for (const std::string& path : index->unreadable()) {
@@ -153,6 +161,38 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
   }
   tracked_->remember(paths);
   return paths;
+}
+
+std::set<Path> PathIndex::copiesOfTracked() {
+  std::map<std::string_view, std::vector<Path>> byName;
+  for (const auto& [root, index] : indexes_) {
+    for (const auto& [path, kind] : index->found()) {
+      if (kind == Kind::file && workspace::SensitivePaths::isSuspect(path) &&
+          !sensitive_.isCertain(path)) {
+        byName[tree::baseName(path)].push_back(root / path);
+      }
+    }
+  }
+  std::set<Path> copies;
+  for (const auto& [name, paths] : byName) {
+    if (paths.size() == 1) continue;
+    std::set<std::string> originals;
+    std::vector<Path> untracked;
+    for (const Path& path : paths) {
+      const std::optional<tree::Stamp> stamp = tree::Stamp::of(path);
+      const std::optional<Path> workTree = workTreeOf(path);
+      if (!stamp || !workTree || !tracked_->holds(*workTree, path, *stamp)) {
+        untracked.push_back(path);
+      } else if (std::string bytes = bytesOfKey(path); !bytes.empty()) {
+        originals.insert(std::move(bytes));
+      }
+    }
+    if (originals.empty()) continue;
+    for (const Path& path : untracked) {
+      if (originals.contains(bytesOfKey(path))) copies.insert(path);
+    }
+  }
+  return copies;
 }
 
 void PathIndex::readGitConfigAt(const Path& folder) {

@@ -55,6 +55,9 @@ class PathIndex {
   bool isIndexed(const Path& path) const;
   void readGitConfigAt(const Path& folder);
   void collect(const Path& path, bool certain, Found& into);
+  /// The files with a suspect name that have the name and the bytes of one that git tracks, such as
+  /// a test's key that a build has copied to its output.
+  std::set<Path> copiesOfTracked();
   void collectStrays(Found& into);
   void publishCleared(const std::vector<Path>& suspects, const Found& hidden) const;
 

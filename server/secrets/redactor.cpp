@@ -37,7 +37,12 @@ class Redactor::Table {
       filter_[slotOf(value.data())] |= startsValue;
       longest_ = std::max(longest_, value.size());
     }
-    for (const TokenShape& shape : shapes_) filter_[slotOf(shape.prefix.data())] |= startsShape;
+    for (const TokenShape& shape : shapes_) {
+      // A prefix of three bytes may be followed by any fourth.
+      for (char fourth = '!'; fourth <= '~'; ++fourth) {
+        filter_[slotOf((std::string(shape.prefix) + fourth).data())] |= startsShape;
+      }
+    }
   }
 
   const std::vector<std::string>& values() const { return values_; }

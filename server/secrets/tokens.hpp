@@ -7,7 +7,7 @@ namespace lockstep::secrets {
 
 /// A kind of credential that is known by how it starts, such as GitHub's.
 struct TokenShape {
-  /// At least four bytes.
+  /// At least three bytes.
   std::string_view prefix;
   /// What may follow it, besides letters and digits.
   std::string_view punctuation;

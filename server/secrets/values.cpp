@@ -17,11 +17,12 @@ constexpr size_t none = std::string_view::npos;
 
 // These match a name in lower case, with `_` for its punctuation.
 constexpr auto secretNamePatterns = std::to_array<std::string_view>(
-    {"*_key",        "*_keys",       "*_key_*",     "*apikey*",  "*accesskey*",  "*privatekey*",
-     "*token",       "*_token_*",    "token_*",     "*secret*",  "*password*",   "*passwd*",
-     "*passphrase*", "*credential*", "*_pass",      "*_pwd",     "*_pat",        "*_auth",
-     "*_auth_*",     "*_dsn",        "*_cookie",    "*_jwt",     "op_session_*", "bw_session",
-     "sshpass",      "*authident",   "*accountkey", "*webhook*", "*_pw",         "*conn*str*"});
+    {"*_key",         "*_keys",       "*_key_*",     "*apikey*",  "*accesskey*", "*privatekey*",
+     "*token",        "*_token_*",    "token_*",     "*secret*",  "*password*",  "*passwd*",
+     "*passphrase*",  "*credential*", "*_pass",      "*_pwd",     "*_pat",       "*_auth",
+     "*_auth_*",      "*_dsn",        "*_cookie",    "*_jwt",     "op_session*", "bw_session",
+     "sshpass",       "*authident",   "*accountkey", "*webhook*", "*_pw",        "*conn*str*",
+     "bundle_*__com", "bundle_*__io"});
 /// Too short or too common to mean a secret in the environment, but they do in a file or a URL.
 constexpr auto secretFieldNames =
     std::to_array<std::string_view>({"key", "pass", "pwd", "auth", "sig", "signature", "salt"});
@@ -29,7 +30,7 @@ constexpr auto secretFieldNames =
 constexpr auto describingEndings = std::to_array<std::string_view>(
     {"_name", "_file", "_path", "_dir", "_type", "_host", "_user", "_username", "_region",
      "_method", "_provider", "_header", "_prefix", "_domain", "_backend", "_mode", "_email",
-     "_algorithm"});
+     "_algorithm", "_hasher"});
 constexpr auto placeholderStarts = std::to_array<std::string_view>(
     {"${", "$(", "{{", "<", "your", "change", "replace", "xxxx", "****", "./", "../", "~/"});
 
@@ -111,7 +112,11 @@ class ValueList {
 
   /// Of a URL or a connection string, only the credentials are secret.
   void addNamed(std::string_view value) {
-    if (value.find("://") == none) add(value);
+    if (value.find("://") == none) {
+      add(value);
+      // As in "user:password".
+      if (std::ranges::count(value, ':') == 1) add(value.substr(value.find(':') + 1));
+    }
     forEachWord(value, "_-", [&](std::string_view word) {
       if (looksRandom(word)) add(word);
     });
@@ -149,6 +154,8 @@ void addPositional(std::string_view line, ValueList& values) {
 bool isSecretName(std::string_view name) {
   std::string plain = asciiLower(name);
   std::ranges::replace_if(plain, [](char c) { return !isLetterOrDigit(c); }, '_');
+  // A second of its kind is numbered, as in `API_KEY2`.
+  plain.erase(plain.find_last_not_of("0123456789_") + 1);
   return std::ranges::any_of(secretNamePatterns, [&](std::string_view pattern) {
     return matchesWildcard(pattern, plain);
   });
@@ -188,10 +195,12 @@ std::vector<std::string> credentialsIn(std::string_view text) {
     found.emplace_back(value.substr(0, value.find_first_of(";& \t\r\n\"'")));
   }
   const std::string lower = asciiLower(text);
-  for (const std::string_view scheme : {": bearer ", ": basic ", ": token "}) {
+  for (const std::string_view scheme :
+       {": bearer ", ": basic ", ": token ", "authorization=bearer ", "authorization=bearer%20",
+        "authorization=basic ", "authorization=basic%20"}) {
     for (size_t at = lower.find(scheme); at != none; at = lower.find(scheme, at + 1)) {
       const std::string_view rest = text.substr(at + scheme.size(), longestToken);
-      found.emplace_back(rest.substr(0, rest.find_first_of(" \t\r\n\"'")));
+      found.emplace_back(rest.substr(0, rest.find_first_of(", \t\r\n\"'")));
     }
   }
   return found;

@@ -95,8 +95,8 @@ void presentCommand(call::ResultText& text) {
   if (const Json file = text.take("outputFile"); cut && !file.isNull()) {
     text.remark(fmt::format("For the whole output, search or read_file {}", file.text()));
   }
-  // The notes say all that the model needs of these.
-  for (const char* name : {"truncated", "view", "unsaved"}) text.take(name);
+  // The notes and the hint say all that the model needs of these.
+  for (const char* name : {"truncated", "view", "unsaved", "suggestedPermissions"}) text.take(name);
 }
 
 void presentDiagnostics(const Json& diagnostics, call::ResultText& text) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "base/text.hpp"
 #include "workspace/tree/relative_path.hpp"
@@ -14,10 +15,38 @@ constexpr auto certainNames = std::to_array<std::string_view>(
     {".env", ".envs", ".dev.vars", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", ".netrc", "_netrc",
      ".git-credentials", ".pgpass", ".my.cnf", ".pypirc", ".s3cfg", ".vault-token", ".ssh", ".aws",
      ".gnupg", ".kube"});
-constexpr auto suspectNames =
-    std::to_array<std::string_view>({".envrc", ".npmrc", ".yarnrc.yml", ".htpasswd", ".vault_pass",
-                                     ".dockercfg", ".secrets", "credentials.json", "secrets.json",
-                                     "secrets.toml", "secrets.yaml", "secrets.yml", "kube.config"});
+constexpr auto suspectNames = std::to_array<std::string_view>({".envrc",
+                                                               ".npmrc",
+                                                               ".yarnrc.yml",
+                                                               ".htpasswd",
+                                                               ".vault_pass",
+                                                               ".dockercfg",
+                                                               ".secrets",
+                                                               "credentials.json",
+                                                               "secrets.json",
+                                                               "secrets.toml",
+                                                               "secrets.yaml",
+                                                               "secrets.yml",
+                                                               "kube.config",
+                                                               "k3s.yaml",
+                                                               "env.local",
+                                                               ".terraformrc",
+                                                               "credentials.tfrc.json",
+                                                               ".sentryclirc",
+                                                               ".boto",
+                                                               "key.properties",
+                                                               "keystore.properties",
+                                                               "local.settings.json",
+                                                               "deploy_key",
+                                                               "deploy-key"});
+/// Names that mean a secret only in that folder.
+constexpr auto suspectsInFolders =
+    std::to_array<std::pair<std::string_view, std::string_view>>({{".docker", "config.json"},
+                                                                  {"kube", "config"},
+                                                                  {".cargo", "credentials"},
+                                                                  {".cargo", "credentials.toml"},
+                                                                  {".gem", "credentials"},
+                                                                  {".composer", "auth.json"}});
 constexpr auto suspectEndings = std::to_array<std::string_view>(
     {".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".jks", ".ppk", ".kdbx", ".tfstate", ".tfvars",
      ".tfvars.json", ".kubeconfig"});
@@ -47,6 +76,8 @@ std::string_view originalOf(std::string_view name) {
     for (const std::string_view ending : backupEndings) {
       if (name.ends_with(ending)) name.remove_suffix(ending.size());
     }
+    // As in `.env (1)`.
+    if (name.ends_with(')')) name = name.substr(0, name.rfind(" ("));
     // As in `.env.~2~`, `.npmrc_20240101120000` and `a.tfstate.1700000000.backup`.
     const size_t last = name.find_last_not_of("0123456789");
     if (last != std::string_view::npos && last + 1 < name.size() &&
@@ -57,6 +88,19 @@ std::string_view originalOf(std::string_view name) {
   }
   if (name.starts_with('#') || name.starts_with("..")) name.remove_prefix(1);
   return name;
+}
+
+/// Some copies are marked before the extension: `secrets copy.json`, `credentials (1).json` and
+/// `secrets_20240101120000.json`. Gives the original's name, or nothing if it has no such mark.
+std::string originalBeforeExtension(std::string_view name) {
+  const size_t dot = name.rfind('.');
+  if (dot == std::string_view::npos) return {};
+  const std::string_view stem = name.substr(0, dot);
+  constexpr size_t timestamp = std::string_view("_20240101120000").size();
+  const bool dated =
+      stem.size() > timestamp && stem.find_last_not_of("0123456789") == stem.size() - timestamp;
+  if (!dated && stem.find(' ') == std::string_view::npos) return {};
+  return std::string(originalOf(stem)).append(name.substr(dot));
 }
 
 bool isCertainName(std::string_view name) {
@@ -73,6 +117,7 @@ bool isSuspectName(std::string_view name) {
   const bool suspect =
       endsWithOneOf(name, suspectEndings) || isOneOf(name, suspectNames) ||
       (bare && std::ranges::any_of(sshKeyNames, starts)) ||
+      ((starts(".envrc.") || starts(".dev.vars.")) && !endsWithOneOf(name, exampleWords)) ||
       (name.ends_with(".json") && std::ranges::any_of(accountWords, holds)) ||
       ((starts("kubeconfig") || starts("kube-config") || starts("kube_config")) &&
        (bare || name.ends_with(".yaml") || name.ends_with(".yml") || name.ends_with(".conf")));
@@ -127,13 +172,17 @@ bool SensitivePaths::isSuspect(std::string_view relative) {
   const std::string lower = asciiLower(tree::baseName(relative));
   const std::string_view original = originalOf(lower);
   if (isSuspectName(original)) return true;
+  if (const std::string unmarked = originalBeforeExtension(original);
+      !unmarked.empty() && isSuspectName(unmarked)) {
+    return true;
+  }
   // Vim puts a dot before the name of its copy.
   if (original.size() < lower.size() && original.starts_with('.')) {
     return isSuspectName(original.substr(1));
   }
   const std::string_view folder = tree::baseName(tree::parentPath(relative));
-  return (original == "config.json" && folder == ".docker") ||
-         (original == "config" && folder == "kube");
+  return std::ranges::find(suspectsInFolders, std::pair(folder, original)) !=
+         suspectsInFolders.end();
 }
 
 void SensitivePaths::setCleared(std::set<std::string, std::less<>> paths) const {

@@ -88,3 +88,63 @@ def test_a_masked_proc_is_named(make_box, require_program):
     server = box.serve({"sandbox": {"backend": "bubblewrap"}}, prefix=container)
     status = server.request("sandbox/status")
     assert not status["available"] and "/proc are masked" in status["fix"]
+
+
+@pytest.mark.parametrize("error", [
+    "FileNotFoundError: [Errno 2] No such file or directory: 'data.csv'",
+    "ModuleNotFoundError: No module named 'x'", "java.io.FileNotFoundException: a.txt",
+    "npm error ERESOLVE unable to resolve dependency tree", 'ERROR: Could not resolve "./util"',
+    "numberOfSteps is wrong in .git/config"])
+def test_an_ordinary_error_is_not_blamed_on_the_sandbox(best_box, error):
+    best_box.write(".git/config", "")
+    best_box.write("error", error)
+    assert "hint" not in best_box.run("cat error; false")
+
+
+def test_a_write_that_lands_in_the_private_home_is_named(box_in_home):
+    box = box_in_home
+    box.require("buffersVisible")
+    box.write("script", "mkdir -p ../out/a ~/.tool ~/go/pkg && touch ../out/a/b ~/.tool/state")
+    for command, name in {"echo x > ../report.txt": "report.txt", "sh script": "out",
+                          "echo x >> ~/.bashrc": ".bashrc"}.items():
+        [note] = box.run(command)["notes"]
+        assert note.startswith(f"It wrote {box.home / name} in the sandbox's private home")
+        assert not (box.home / name).exists()
+    assert "notes" not in box.run("mkdir -p ~/.cache/a; touch ~/.cache/a/b /tmp/c d")
+
+
+def test_a_write_to_a_folder_that_only_the_user_has_gets_a_hint(box_in_home):
+    box = box_in_home
+    box.require("buffersVisible")
+    file = box.write(box.home / "notes/a.txt", "")
+    box.write("script", "echo x > ../notes/new")
+    assert box.run("sh script 2> /dev/null; true")["suggestedPermissions"] == \
+        {"write": [str(file.parent)]}
+    wanted = box.run("echo x >> ../notes/a.txt")["suggestedPermissions"]
+    assert wanted == {"write": [str(file)]}
+    box.output("echo x >> ../notes/a.txt", permissions=wanted)
+    assert file.read_text() == "x\n"
+
+
+def test_a_file_in_a_package_cache_gets_no_hint(make_box):
+    box = make_box("bubblewrap")
+    box.write(box.home / "go/pkg/mod/a/go.mod", "module a\n")
+    result = box.run("cat ~/go/pkg/mod/a/go.mod")
+    assert result["output"] == "module a\n" and "hint" not in result
+
+
+def test_a_withheld_variable_is_named(best_box):
+    box = best_box
+    box.env.update(SHOP_API_KEY="made-up-1", OTHER_TOKEN="made-up-2")
+    box.write("app", "echo SHOP_API_KEY is not set")
+    for command in ['echo "$SHOP_API_KEY"', "printenv SHOP_API_KEY", "sh app"]:
+        assert "secrets: SHOP_API_KEY. " in box.run(command)["notes"][0], command
+    for command in ["cat app", "SHOP_API_KEY=test sh app", "echo $UNSET_TOKEN"]:
+        assert "notes" not in box.run(command), command
+    box.start(passEnv=["SHOP_*"])
+    assert "notes" not in box.run("sh app")
+
+
+def test_a_sandbox_within_the_sandbox_is_explained(make_box, require_program):
+    require_program("unshare")
+    assert "--no-sandbox" in make_box("bubblewrap").run("unshare -U true")["notes"][0]

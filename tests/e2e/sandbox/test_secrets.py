@@ -29,7 +29,11 @@ def key_line():
 DOTENV = "PORT=3000\nAPI_TOKEN={}\n"
 FORMS = {
     **dict.fromkeys([".env", ".env~", "#.env#", ".env.~2~", ".history/.env_20240101120000",
-                     "prod.env", ".prod.env.swp", "deploy/.env-staging"], DOTENV),
+                     "prod.env", ".prod.env.swp", "deploy/.env-staging", ".env (1)", "env.local",
+                     ".envrc.local", ".dev.vars.staging", "android/key.properties"], DOTENV),
+    **dict.fromkeys([".history/secrets_20240101120000.json", "credentials (1).json",
+                     "secrets copy.json", "local.settings.json"], '{{"password": "{}"}}'),
+    **dict.fromkeys([".cargo/credentials.toml", ".terraformrc"], 'token = "{}"\n'),
     ".envrc": "export DB_PASSWORD='{}'\n",
     ".npmrc": "fund=false\n//registry.test/:_authToken={}\n",
     ".pypirc": "[pypi]\nusername = __token__\npassword = {}\n",
@@ -42,13 +46,14 @@ FORMS = {
     "service-account.json": '{{"type": "service_account", "private_key_id": "{}"}}',
     "config/master.key": "{}\n",
 }
-KEYS = ["tls/server.pem", "id_ed25519_github"]
+KEYS = ["tls/server.pem", "id_ed25519_github", "deploy_key"]
 
 
 def seed(box):
     """Returns each place's secret."""
     box.make_repository()
-    made = {name: fake() for name in [*FORMS, "remote", "SSHPASS", "DB", "HOOK", "URL"]}
+    made = {name: fake() for name in [*FORMS, "remote", "SSHPASS", "DB", "HOOK", "URL",
+                                      "DB_PASS2", "HEADERS", "BUNDLE"]}
     for name, form in FORMS.items():
         box.write(name, form.format(made[name]))
     for name in KEYS:
@@ -57,7 +62,9 @@ def seed(box):
     box.control(f"git remote add origin https://{made['remote']}@git.test/a.git")
     box.env.update(SSHPASS=made["SSHPASS"], DB=f"Server=db;User Id=me;Password={made['DB']};",
                    HOOK=f"https://a.test/hook?access_token={made['HOOK']}",
-                   URL=f"https://{made['URL']}@a.test/")
+                   URL=f"https://{made['URL']}@a.test/", DB_PASS2=made["DB_PASS2"],
+                   HEADERS=f"Authorization=Bearer {made['HEADERS']},a=b",
+                   BUNDLE_GEMS__EXAMPLE__COM=f"me:{made['BUNDLE']}")
     return made
 
 
@@ -150,13 +157,15 @@ def test_ordinary_values_are_left_alone(best_box):
 
 def test_well_known_tokens_are_redacted_wherever_they_are(best_box):
     tokens = ["ghp" + "_" + secrets.token_hex(18), "AK" + "IA" + "QWERTYUIOP234567",
-              "sk-" + "ant-" + secrets.token_hex(20), key_line()]
+              "sk-" + "ant-" + secrets.token_hex(20), key_line(),
+              "hf" + "_" + secrets.token_hex(17), "whsec" + "_" + secrets.token_hex(16),
+              "SG" + f".{secrets.token_hex(11)}.{secrets.token_hex(22)}"]
     placeholder = "ghp" + "_" + "x" * 36
     key = pem("PRIVATE " + "KEY", tokens[3])
-    best_box.write("a.txt", " ".join([placeholder, *tokens[:3], key]))
+    best_box.write("a.txt", " ".join([placeholder, *tokens[:3], *tokens[4:], key]))
     for shown in (best_box.server.call("read_file", path="a.txt")["content"],
                   best_box.output("dd if=a.txt bs=1 status=none")):
-        assert shown.startswith(placeholder + " [redacted]" * 3) and tokens[3] not in shown
+        assert shown.startswith(placeholder + " [redacted]" * 6) and tokens[3] not in shown
 
 
 def test_committed_and_public_certificates_keep_working(best_box):
@@ -173,6 +182,20 @@ def test_committed_and_public_certificates_keep_working(best_box):
     box.output("echo more >> dev.tfvars")
     box.server.ask("session/undo")
     assert box.read("dev.tfvars") == files["dev.tfvars"]
+
+
+def test_a_build_s_copy_of_a_committed_key_keeps_working(best_box):
+    box = best_box
+    box.make_repository()
+    box.write("resources/server.key", "test key\n")
+    box.control("git add resources && git commit -qm Fixture")
+    box.write("deploy/server.key")
+    for _ in range(2):
+        box.output("rm -rf target && cp -r resources target")
+        assert box.output("cat target/server.key") == "test key\n"
+    assert not box.leaks("cat deploy/server.key")
+    box.write("target/server.key")
+    assert not box.leaks("cat target/server.key")
 
 
 def test_a_dependency_s_own_files_are_not_hidden(best_box):

@@ -50,6 +50,29 @@ def test_it_is_merged_with_what_was_typed_meanwhile(typed, at, expected):
         assert buffer.text == "!" + SAVED + "typed\n"
 
 
+@pytest.mark.parametrize("program", ["sed -i.bak", "perl -pi.bak -e"])
+def test_an_edit_in_place_can_keep_a_backup(typed, program):
+    box, buffer = typed
+    for old, new in [("typed", "less"), ("less", "TYPED")]:
+        assert "hint" not in box.run(f"{program} s/{old}/{new}/ a.txt")
+        assert (buffer.text, box.read("a.txt.bak")) == (f"{SAVED}{new}\n", f"{SAVED}{old}\n")
+    box.server.ask("session/undo")
+    assert (buffer.text, box.read("a.txt.bak")) == (SAVED + "less\n", SAVED + "typed\n")
+    assert box.read("a.txt") == SAVED
+
+
+def test_a_backup_never_overwrites_a_hidden_protected_or_linked_file(typed):
+    box, buffer = typed
+    names = ["a.txt.env", ".vscode/a.txt", "other"]
+    for name in names:
+        box.write(name)
+    os.link(box.workspace / "other", box.workspace / "a.txt.bak")
+    box.hand_over()
+    for suffix in [".env", "'.vscode/*'", ".bak"]:
+        assert box.run(f"sed -i{suffix} s/one/1/ a.txt")["exitCode"] != 0, suffix
+    assert [box.read(name) for name in names] == [SECRET] * 3 and buffer.text == SAVED + "typed\n"
+
+
 def test_a_byte_order_mark_and_line_endings_survive(make_box):
     box = make_box("bubblewrap")
     (box.workspace / "é a.txt").write_bytes("\ufeffone\r\n".encode())
@@ -60,7 +83,7 @@ def test_a_byte_order_mark_and_line_endings_survive(make_box):
 
 def test_what_a_buffer_cannot_take_is_never_dropped_in_silence(typed):
     box, buffer = typed
-    for command in ["rm a.txt", "mv a.txt b.txt", "sed -i.bak s/one/1/ a.txt"]:
+    for command in ["rm a.txt", "mv a.txt b.txt", "perl -e 'rename \"a.txt\", \"a.txt.bak\"'"]:
         result = box.run(f"{command} 2> /dev/null; true")
         assert result["suggestedPermissions"] == {"save": ["a.txt"]}, command
     assert "mode of a.txt was not applied" in box.run("chmod +x a.txt")["notes"][0]
