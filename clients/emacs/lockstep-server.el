@@ -365,7 +365,7 @@ fills the pipe."
                (funcall give-up "This package and the server do not match; update both")
              (jsonrpc-notify connection :initialized (make-hash-table))
              (lockstep--set-state server 'ready)
-             (unless (seq-contains-p (map-nested-elt result '(:capabilities :experimental :lockstep :methods))
+             (unless (seq-contains-p (map-nested-elt result '(:capabilities :experimental :lockstepMethods))
                                      lockstep--newest-method)
                (lockstep--notice server "warning"
                                  (concat "The program is older than this package, so some commands"

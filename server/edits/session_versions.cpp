@@ -134,7 +134,8 @@ Task<std::optional<std::string>> SessionVersions::objection(const FileState& sta
   Lineage& lineage = lineages_[path.name];
   if (const auto source = std::exchange(file.movedFrom, std::nullopt)) lineage = lineages_[*source];
   std::deque<ShownVersions::Version> versions = std::exchange(file.versions, {});
-  versions.push_back({state.digest(), Author::user, promptSeq_ + 1});
+  const bool byCommand = co_await isUnloggedWorkOfCommand(state);
+  versions.push_back({state.digest(), byCommand ? Author::agent : Author::user, promptSeq_ + 1});
 
   for (const ShownVersions::Version& version : versions) {
     std::optional<Content> content = state.content;

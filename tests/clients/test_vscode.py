@@ -32,6 +32,7 @@ FILES = {
     "saving.txt": "being saved: ",
     "clean.txt": "as it was\n",
     "doomed.txt": "precious\n",
+    "paint.txt": "paint",
     "broken.json": '{"a": }\n',
     "back.txt": "one  \ntwo\n",
     "front.txt": "one  \ntwo\n",
@@ -293,7 +294,6 @@ def test_a_question_leaves_the_keyboard_to_the_editor(code, model):
     typing = threading.Event()
     ask = Call("ask_user", {"question": "Which colour?", "options": ["red", "blue"]})
     model.add(Reply([typing], [ask]), "Painted.")
-    (code.project / "paint.txt").write_text("paint")
     code.open("paint.txt")
     code.prompt("Paint it")
     code.type_at("Control+End", " it")

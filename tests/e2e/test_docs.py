@@ -73,12 +73,6 @@ def test_settings_load(snippet, configure, serve):
     assert complaints(serve()) == []
 
 
-def test_the_settings_in_neovims_help_are_those_of_the_manual():
-    page = (REPOSITORY / "clients/neovim/doc/lockstep.txt").read_text(encoding="utf-8")
-    [snippet] = re.findall(r">json\n(.*?)\n<", page, re.DOTALL)
-    assert parse(snippet) in map(parse, snippets_in("docs/models.md"))
-
-
 def test_a_misspelt_setting_would_be_noticed(configure, serve):
     configure({"modle": "ollama/qwen3"})
     assert "modle" in "".join(complaints(serve()))

@@ -174,7 +174,7 @@ def test_questions_are_asked_only_at_a_terminal(terminal, provider, cli):
         run.answer(b"(Enter skips): ", typed)
     run.expect(b"To go on")
     assert b"2  blue" in run.screen and b"\x1b[2J" not in run.screen
-    chosen, written, skipped = provider.requests[3].results
+    chosen, written, skipped = provider.requests[3].result_texts
     assert chosen.endswith(": blue") and written.endswith(": dark green") and "skipped" in skipped
     assert cli("run", "Paint it").returncode == 0
     assert ["ask_user" in provider.requests[n].tools for n in (0, 4)] == [True, False]

@@ -159,12 +159,12 @@ export class Server implements vscode.Disposable {
     this.addHandlers(client);
     await client.start();
     const offered = client.initializeResult?.capabilities.experimental as
-      { lockstep?: { version: number; methods?: string[] } } | undefined;
+      { lockstep?: { version: number }; lockstepMethods?: string[] } | undefined;
     if (offered?.lockstep?.version !== 1) {
       await client.dispose();
       throw new Error(`${command} does not speak version 1 of Lockstep's protocol.`);
     }
-    if (!offered.lockstep.methods?.includes(newestMethod)) {
+    if (!offered.lockstepMethods?.includes(newestMethod)) {
       void vscode.window.showWarningMessage(
         plainMessage(
           `${command} is older than this extension, so some commands will fail. Update it, or clear the setting lockstep.path.`,

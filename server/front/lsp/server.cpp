@@ -142,8 +142,8 @@ class Server final : public api::Subscriber {
     Json capabilities = documents_->capabilities();
     capabilities.edit("workspace")
         .set("workspaceFolders", {{"supported", true}, {"changeNotifications", true}});
-    capabilities.edit("experimental")
-        .set("lockstep", {{"version", protocolVersion}, {"methods", std::move(names)}});
+    capabilities.edit("experimental").set("lockstep", {{"version", protocolVersion}});
+    capabilities.edit("experimental").set("lockstepMethods", std::move(names));
     if (!documents_->native()) {
       plain_ = std::make_unique<PlainClient>(peer_, *host_, params["capabilities"].json());
       PlainClient::addCapabilities(capabilities);

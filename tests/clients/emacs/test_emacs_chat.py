@@ -455,7 +455,7 @@ def test_emacs_and_the_server_end_when_the_terminal_hangs_up(emacs, provider):
 
 def test_first_run_without_a_binary_or_with_a_broken_one(emacs, scratch):
     emacs.do('(setq lockstep-program "no-such-lockstep")')
-    with pytest.raises(LispError, match="PATH or set lockstep-program"):
+    with pytest.raises(LispError, match="npm install --global .* or set lockstep-program"):
         emacs.keys("C-c l l")
     assert "Set the program" in emacs.chat()
     broken = scratch / "broken"
