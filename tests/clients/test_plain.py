@@ -184,7 +184,8 @@ def test_neovim_asks_for_approval_in_its_picker(open_in, provider, workspace):
     editor.act("Lockstep: rename it")
     wait_to_show(editor, "touch made")
     editor.pick("Allow once")
-    editor.nvim.wait_for_text(".txt", "A long\nanswer.")
+    answer = editor.nvim.wait(lambda: editor.nvim.eval("vim.fn.bufname('answer-*.txt')"))
+    editor.nvim.wait_for_text(answer, "A long\nanswer.")
     assert (workspace / "made").exists()
     assert editor.nvim.eval("vim.fn.expand('%:t')") == "a.py"
 

@@ -64,7 +64,8 @@ def model():
 @pytest.fixture(scope="module")
 def window(start, binary, model):
     settings = {"lockstep.path": str(binary),
-                "lockstep.settings": {**model.settings("local"), "testCommands": ["sh test_cart.sh"]},
+                "lockstep.settings": {**model.settings("local"),
+                                      "testCommands": ["sh test_cart.sh"]},
                 "[plaintext]": {"files.trimTrailingWhitespace": True}}
     with start(FILES, settings) as opened:
         opened.widen_sidebar()
@@ -237,16 +238,11 @@ def test_an_edit_waits_for_a_selection_unless_the_prompt_came_after_it(code, mod
 
 
 def test_a_tab_follows_its_file_with_its_unsaved_text(code, model):
-    model.add(read("before.txt"), lambda request: Call("apply_patch", {"files": [
-        {"path": "before.txt", "digest": request.last_result["digest"], "moveTo": "after.txt"}]}),
-        "Moved.")
+    model.add(Call("run_command", {"command": "mv before.txt after.txt"}), "Moved.")
     code.open("before.txt")
     code.type_at("Control+End", "third")
     code.prompt("Move it")
-    until(lambda: code.chat.button("Allow once").isVisible() or "Moved." in code.chat.locator(
-        ".chat").innerText())
-    if code.chat.button("Allow once").isVisible():
-        code.chat.button("Allow once").click()
+    code.chat.wait_for_text("Moved.")
     code.chat.locator(".changed", hasText="before.txt → after.txt").waitFor()
     code.page.locator(".tab.active", hasText="after.txt").waitFor()
     code.page.locator(".tab", hasText="before.txt").waitFor(state="detached")

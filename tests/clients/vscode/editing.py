@@ -7,8 +7,6 @@ import time
 from browser.chromium import TIMEOUT, until
 from harness.provider import Call, Reply
 
-#: The agent's line. It has no word for a completion menu to offer.
-MARK = "+++\n"
 #: The commands cannot reach the ends, where the agent writes.
 MARGIN = "".join(f"{number} beta\n" for number in range(12))
 BODY = ["alpha beta gamma", "alpine (delta) betamax", "", "al 🛒 beta épsilon", "x", "alps, zeta"]
@@ -49,14 +47,19 @@ class Case:
 
 
 class Agent:
-    """One turn that adds MARK whenever it is told to. After a refusal, it waits for the typist."""
+    """One turn that adds a line whenever it is told to. After a refusal, it waits for the typist."""
 
     def __init__(self, model, path):
         self.model, self.path = model, path
         self.go, self.applied = threading.Event(), threading.Event()
-        self.anchor = None
+        self.anchor, self.count = None, 0
         self.answered, self.typist_done = threading.Event(), threading.Event()
         model.add(lambda _: self.read(self.go))
+
+    @property
+    def line(self):
+        """It has no word for a menu to offer. It is new, since one that was deleted would ask."""
+        return f"+++{self.count:b}\n".translate(str.maketrans("01", "-+"))
 
     def read(self, when):
         self.model.add(self.patch)
@@ -66,7 +69,7 @@ class Agent:
         if not self.anchor:
             return "Done."
         self.model.add(self.check)
-        edits = [{"old": self.anchor, "new": self.anchor + MARK}]
+        edits = [{"old": self.anchor, "new": self.anchor + self.line}]
         return Call("apply_patch", {"files": [
             {"path": self.path, "digest": request.last_result["digest"], "edits": edits}]})
 
@@ -83,6 +86,7 @@ class Agent:
 
     def start(self, anchor):
         self.anchor = anchor
+        self.count += 1
         for event in (self.answered, self.applied, self.typist_done):
             event.clear()
         self.go.set()
@@ -124,7 +128,7 @@ class Typist:
 
     def compare(self, case, agent):
         """Returns whether the edit was held. It must come out as if it had been made afterwards."""
-        expected = self.play(case, lambda: None).replace(case.anchor, case.anchor + MARK)
+        alone = self.play(case, lambda: None)
         started, held = 0, False
 
         def interrupt():
@@ -142,6 +146,7 @@ class Typist:
             assert agent.applied.wait(TIMEOUT), case
             until(self.code.edit_is_waiting, False, pause=0.01)
             text = self.code.probe()["text"]
+            expected = alone.replace(case.anchor, case.anchor + agent.line)
             # On a slow machine the edit may rightly have stopped waiting. That run shows nothing.
             if text == expected or in_time or time.monotonic() > deadline:
                 assert text == expected, f"{case}\n{text}\ninstead of\n{expected}"
