@@ -23,9 +23,8 @@ def errors_without_id(server):
 def test_initialize_answers_every_client_with_the_protocol_version(serve):
     for native in (True, False):
         result = serve(initialize=False).initialize(native=native)
-        own = result["capabilities"]["experimental"]["lockstep"]
-        assert own.keys() == {"version", "methods"}
-        assert own["version"] == 1 and "session/prompt" in own["methods"]
+        assert result["capabilities"]["experimental"]["lockstep"] == {"version": 1}
+        assert "session/prompt" in result["capabilities"]["experimental"]["lockstepMethods"]
         assert ("codeActionProvider" in result["capabilities"]) is not native
 
 
