@@ -47,4 +47,18 @@ std::string percentDecoded(std::string_view text) {
   return decoded;
 }
 
+std::string withUrlEscapes(std::string_view text) {
+  constexpr std::string_view digits = "0123456789ABCDEF";
+  std::string escaped;
+  for (const char c : text) {
+    const auto byte = static_cast<unsigned char>(c);
+    if (byte == ' ' || byte >= 0x80U) {
+      escaped += {'%', digits[byte >> 4U], digits[byte & 0xFU]};
+    } else {
+      escaped += c;
+    }
+  }
+  return escaped;
+}
+
 }  // namespace lockstep

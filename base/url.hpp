@@ -34,5 +34,7 @@ struct Url {
 
 /// A `%` that two hex digits do not follow stays as it is.
 std::string percentDecoded(std::string_view text);
+/// Escapes spaces and all that is not ASCII, as a browser does with a path that is typed into it.
+std::string withUrlEscapes(std::string_view text);
 
 }  // namespace lockstep

@@ -238,7 +238,7 @@ Remove them if it does not begin with them."
 
 (defun lockstep--undo-summary (verb result)
   "Say what an undo or redo with RESULT did.  VERB is its past tense."
-  (let ((files (plist-get result :files)))
+  (let ((files (or (plist-get result :listed) (plist-get result :files))))
     (concat (if (seq-empty-p files) (format "%s nothing." verb)
               (format "%s the changes to %s." verb (lockstep--one-line (string-join files ", "))))
             (mapconcat (lambda (path)

@@ -8,6 +8,7 @@ The evaluation writes N.request and waits for N.reply. The answerer needs one co
 
 from __future__ import annotations
 
+import difflib
 import json
 import sys
 import time
@@ -48,6 +49,7 @@ class Relay:
         self.folder = folder
         self.count = 0
         self._seen: list[Any] = []
+        self._preamble = ""
         folder.mkdir(parents=True)
 
     def __call__(self, request: Request) -> Reply:
@@ -69,12 +71,21 @@ class Relay:
                      if message.role != "assistant"]
         else:
             parts = [f"=== A NEW CONVERSATION\nReply with {FORM}. A reply with no calls ends it.",
-                     f"=== SYSTEM\n{request.system}",
-                     "=== TOOLS\n" + "\n".join(f"{name}: {json.dumps(tool)}"
-                                               for name, tool in request.tools.items()),
-                     *map(self._shown, request.messages)]
+                     self._news_of_preamble(request), *map(self._shown, request.messages)]
         self._seen = whole
         return "\n\n".join(parts) + "\n"
+
+    def _news_of_preamble(self, request: Request) -> str:
+        """The system prompt and the tools: whole the first time, and then what differs."""
+        tools = "\n".join(f"{name}: {json.dumps(tool)}" for name, tool in request.tools.items())
+        whole = f"=== SYSTEM\n{request.system}\n\n=== TOOLS\n{tools}"
+        if not self._preamble:
+            self._preamble = whole
+            return whole
+        diff = list(difflib.unified_diff(self._preamble.split("\n"), whole.split("\n"), n=0))[2:]
+        changes = [line for line in diff if not line.startswith("@@")]
+        heading = f"=== SYSTEM AND TOOLS\nAs in {self.folder / '1.request'}"
+        return "\n".join([heading + (", but for these lines:" if changes else "."), *changes])
 
     @staticmethod
     def _shown(message: Message) -> str:

@@ -252,6 +252,7 @@ Task<Agent::Move> Agent::requestReply(const Step& step, std::stop_token stop) {
     const auto estimated = static_cast<double>(step.fixedTokens + conversation_.tokens());
     tokenScale_ = std::max(1.0, static_cast<double>(reply.usage->input) / estimated);
   }
+  session_.noteSeen(seenSeq);
   Move move{.flaw = reply.flaw};
   move.calls = co_await recordReply(step, reply, seenSeq);
   const int64_t used = conversation_.tokens() + estimateTokens(model::Message(reply.message));

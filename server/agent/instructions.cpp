@@ -9,6 +9,7 @@
 
 #include "base/text.hpp"
 #include "server/edits/files.hpp"
+#include "workspace/paths/git_layout.hpp"
 #include "workspace/paths/small_file.hpp"
 #include "workspace/text/lines.hpp"
 
@@ -58,10 +59,30 @@ std::string readOutsideRoots(const Path& file) {
   return text;
 }
 
-/// Read as `read_file` would, so a link to a secret or out of the workspace gives nothing.
+/// The text of a link that leads out of the workspace, if it stays in the repository around it.
+std::optional<std::string> readLinkedInRepository(const Path& file, const workspace::Roots& roots,
+                                                  const workspace::SensitivePaths& sensitive) {
+  const std::optional<workspace::RootedPath> link = roots.locate(file);
+  std::error_code error;
+  const Path real = canonical(file, error);
+  if (!link || error || roots.locate(real)) return std::nullopt;
+  const std::optional<workspace::GitLayout> git = workspace::findGitLayout(link->root);
+  if (!git || foldersAbove(link->root, git->workTree).empty() ||
+      !isSafeToShow(file, git->workTree, sensitive)) {
+    return std::nullopt;
+  }
+  return readOutsideRoots(real);
+}
+
+/// Any other is read as `read_file` would, so a link to a secret or to elsewhere gives nothing.
 Task<std::string> readInstructions(Session& session, Path file, std::stop_token stop) {
   if (::access(file.c_str(), F_OK) != 0) co_return std::string();
+  const workspace::Roots roots = session.view().files.roots();
+  const workspace::SensitivePaths sensitive = session.view().files.locator.sensitive();
   try {
+    const auto readLinked = [&] { return readLinkedInRepository(file, roots, sensitive); };
+    std::optional<std::string> linked = co_await async::offload(readLinked);
+    if (linked) co_return std::move(*linked);
     const events::Excerpt excerpt =
         co_await session.view().files.reader.excerpt(file, std::nullopt, stop);
     const std::string_view whole = excerpt.text;
@@ -85,17 +106,25 @@ Task<Topics> standingInstructions(Session& session, Path top, std::stop_token st
   const workspace::Roots roots = session.view().files.roots();
   const workspace::SensitivePaths sensitive = session.view().files.locator.sensitive();
   const Path own = session.view().services.paths.config / instructionsName;
+  // A file that another links to is sent once.
+  std::set<Path> sent;
+  const auto isNew = [&](const Path& file) {
+    std::error_code error;
+    const Path real = canonical(file, error);
+    return error || sent.insert(real).second;
+  };
   Topics topics = co_await async::offload([&] {
     Topics found = {topicOfFile("The user's", own, readOutsideRoots(own))};
     for (const Path& folder : foldersAbove(roots.paths().front(), top)) {
       const Path file = instructionFileIn(folder);
-      if (roots.locate(folder) || !isSafeToShow(file, top, sensitive)) continue;
+      if (roots.locate(folder) || !isSafeToShow(file, top, sensitive) || !isNew(file)) continue;
       found.push_back(topicOfFile("The repository's", file, readOutsideRoots(file)));
     }
     return found;
   });
   for (const Path& root : roots.paths()) {
     const Path file = instructionFileIn(root);
+    if (!isNew(file)) continue;
     const std::string text = co_await readInstructions(session, file, stop);
     topics.push_back(topicOfFile("The project's", file, text));
   }

@@ -60,9 +60,15 @@ void shortenToFit(std::string& text, size_t limit, const Path& sessionFolder) {
   const std::optional<Path> kept = file.keep();
   const std::string_view head = utf8Prefix(text, limit / 2);
   const std::string_view tail = utf8Suffix(text, limit / 2);
+  std::string whereKept;
+  if (kept) {
+    whereKept = fmt::format(": lines {} to {}; search or read_file {} (commands cannot read it)",
+                            std::ranges::count(head, '\n') + 1,
+                            std::ranges::count(text, '\n') - std::ranges::count(tail, '\n') + 1,
+                            kept->string());
+  }
   text = fmt::format("{}\n[... {} bytes left out{} ...]\n{}", head,
-                     text.size() - head.size() - tail.size(),
-                     kept ? "; search or read_file " + kept->string() : "", tail);
+                     text.size() - head.size() - tail.size(), whereKept, tail);
 }
 
 }  // namespace

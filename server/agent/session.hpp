@@ -32,6 +32,8 @@ class Session : public call::SessionContext {
   virtual const journal::Log& log() const = 0;
   /// Like `record`, but a large event is redacted and hashed on the pool.
   virtual Task<> recordLarge(events::Payload event, Room room) = 0;
+  /// The model has replied to the events up to this one.
+  virtual void noteSeen(int64_t seq) = 0;
   /// Makes the log durable.
   virtual Task<> sync() = 0;
   /// Waits while every front end that follows the session is behind with its output.

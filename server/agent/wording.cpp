@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <array>
+
 #include "base/text.hpp"
 
 namespace lockstep::agent {
@@ -11,6 +14,28 @@ namespace {
 constexpr size_t titleBytes = 160;
 constexpr size_t mostWordedPaths = 200;
 constexpr size_t longestWordedPath = 4096;
+
+std::string_view firstSentence(std::string_view text) {
+  bool quoted = false;
+  for (size_t at = 0; at < text.size(); ++at) {
+    if (text[at] == '"') quoted = !quoted;
+    if (text[at] == '\n') return text.substr(0, at);
+    if (!quoted && text.substr(at).starts_with(". ")) return text.substr(0, at + 1);
+  }
+  return text;
+}
+
+/// A message gives the cause and then the fix. The user is shown the fix only if it is theirs to
+/// make, and not if it is advice for the model.
+std::string_view messageForUser(const events::Error& error) {
+  constexpr std::array usersToFix = {Fault::conflict, Fault::sandboxUnavailable, Fault::ioError};
+  std::string_view message = error.message;
+  if (std::ranges::count(usersToFix, error.code, faultName) > 0) return message;
+  if (constexpr std::string_view denied = "Denied. "; message.starts_with(denied)) {
+    message.remove_prefix(denied.size());
+  }
+  return firstSentence(message);
+}
 
 }  // namespace
 
@@ -39,7 +64,7 @@ events::ResultWording wordResult(const call::Tool* tool, const Json& result) {
   const auto common = events::decode<events::CommonResult>(result);
   if (!common.ok) {
     const events::Error& error = common.error;
-    return {firstLine(error.code + ": " + error.message, 2 * titleBytes),
+    return {firstLine(fmt::format("{}: {}", error.code, messageForUser(error)), 2 * titleBytes),
             error.code == faultName(Fault::stale) ? CallStatus::stale : CallStatus::failed};
   }
   if (!common.outcome) return {tool != nullptr ? tool->summarise(result) : "done", CallStatus::ok};

@@ -205,7 +205,8 @@ Task<> Feed::readMissed(session::Recorder& recorder) {
       async::throwIfCancelled(stop);
       for (const Json::Member& member : derived.members())
         logged.event.data.set(member.key, member.value);
-      deliverEvent({sessionId_, logged.event, logged.entry.event, logged.entry.hash, true});
+      deliverEvent({sessionId_, logged.event, logged.entry.event, logged.entry.hash, true,
+                    std::move(derived)});
     }
   }
 }

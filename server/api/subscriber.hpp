@@ -19,6 +19,8 @@ struct Delivery {
   const std::string& hash;
   /// It is read from the log, so the deltas that led to it were not sent.
   bool replayed = false;
+  /// What an event of an old log lacks, or null. `event` has these members, and `encoded` has not.
+  Json derived;
 };
 
 /// A front end that follows sessions. It may call back into the host from any of these.

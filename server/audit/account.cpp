@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -10,6 +11,8 @@
 #include "server/events/calls.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/commands.hpp"
+#include "server/events/context.hpp"
+#include "server/events/kept.hpp"
 #include "server/events/messages.hpp"
 #include "server/events/questions.hpp"
 #include "server/events/session.hpp"
@@ -91,7 +94,10 @@ Passage tellingOf(const events::ModelUsage& usage) {
 }
 
 Passage tellingOf(const events::ToolRequested& call) {
-  Passage telling{fmt::format("Call {}: {}", call.callId, call.name)};
+  const std::string& title = call.wording.title;
+  Passage telling{fmt::format("Call {}: {}", call.callId, title.empty() ? call.name : title)};
+  // The model's arguments shape a title, so the tool is named too.
+  if (!title.empty()) telling.add("tool", call.name);
   if (!call.arguments.isObject()) return telling.add("arguments", call.arguments);
   for (const auto& [key, value] : call.arguments.members()) {
     // A patch is shown as the diff that it made.
@@ -134,11 +140,16 @@ Passage tellingOf(const events::QuestionResolved& resolved) {
 }
 
 Passage tellingOf(const events::FilesChanged& changed) {
+  std::set<std::string> sources;
+  for (const events::LoggedChange& file : changed.files) {
+    if (file.from) sources.insert(*file.from);
+  }
   Passage telling{fmt::format("Files changed ({})", nameOf(changed.origin))};
   for (const events::LoggedChange& file : changed.files) {
-    telling.add(file.verb(), file.notKept
-                                 ? fmt::format("{} (not kept: {})", file.path, *file.notKept)
-                                 : file.path);
+    if (!file.after.exists && sources.contains(file.path)) continue;
+    std::string text = file.from ? fmt::format("{} → {}", *file.from, file.path) : file.path;
+    if (file.notKept) text += fmt::format(" (not kept: {})", *file.notKept);
+    telling.add(file.from ? "moved" : file.verb(), text);
   }
   return telling;
 }
@@ -156,14 +167,13 @@ Passage tellingOf(const events::FoldersRemoved& folders) {
 
 Passage tellingOf(const events::ToolFinished& call) {
   const auto result = events::decode<events::CommonResult>(call.result);
-  const std::string start = "Result of " + call.callId;
-  if (!result.ok) {
-    return Passage{fmt::format("{}: failed, {}", start, result.error.code)}.add(
-        "", result.error.message);
-  }
-  if (!result.outcome) return {start + ": ok"};
-  return Passage{fmt::format("{}: {}", start, outcomeOf(*result.outcome, result.exitCode))}.add(
-      "", excerptOf(result.output));
+  std::string summary = call.wording.summary;
+  // A log from the first release has none.
+  if (summary.empty() && !result.ok) summary = result.error.code;
+  if (summary.empty()) summary = outcomeOf(result.outcome.value_or("ok"), result.exitCode);
+  Passage telling{fmt::format("Result of {}: {}", call.callId, summary)};
+  if (!summary.ends_with(result.error.message)) telling.add("", result.error.message);
+  return telling.add("", excerptOf(result.output));
 }
 
 Passage tellingOf(const events::CommandRecorded& command) {
@@ -199,9 +209,42 @@ Passage tellingOf(const events::ContextCompacted& compacted) {
 }
 
 Passage tellingOf(const events::TurnFinished& turn) {
-  return Passage{"Turn finished: " + nameOf(turn.reason)}
-      .add("error", encode(turn.error))
-      .add("", turn.changes.diff);
+  Passage telling{"Turn finished: " + nameOf(turn.reason)};
+  if (turn.error) telling.add(turn.error->code, turn.error->message);
+  for (const events::ChangedFile& file : turn.changes.files) telling.add("", file.text());
+  if (turn.changes.moreFiles > 0) telling.add("more files", turn.changes.moreFiles);
+  return telling.add("", turn.changes.diff);
+}
+
+Passage tellingOf(const events::ContextStarted& context) {
+  std::vector<std::string> tools;
+  tools.reserve(context.tools.size());
+  for (const events::OfferedTool& tool : context.tools) tools.push_back(tool.name);
+  return Passage{"The model was given its instructions and tools"}
+      .add("tools", join(tools, ", "))
+      .add("", excerptOf(context.system));
+}
+
+Passage tellingOf(const events::ContextUpdated& update) {
+  return Passage{"The model was told of a change"}.add("", excerptOf(update.text));
+}
+
+Passage tellingOf(const events::ContextAdded& added) {
+  return Passage{"The model was told"}.add("file", added.path).add("", excerptOf(added.text));
+}
+
+Passage tellingOf(const events::ImagesRefused& refused) {
+  return {refused.all ? "The provider refused all images"
+                      : "The provider refused the latest images"};
+}
+
+Passage tellingOf(const events::GrantAdded& added) {
+  return Passage{added.sessionId ? "Allowed for the session" : "Always allowed"}.add(
+      "", join(added.grants, "\n"));
+}
+
+Passage tellingOf(const events::ReviewKept& kept) {
+  return Passage{"The user kept changes"}.add("hunks", join(kept.hunks, ", "));
 }
 
 /// An event of any other type is shown as it was logged.
@@ -222,7 +265,8 @@ Passage tellEvent(const events::Event& event) {
                    ToolRequested, PolicyDecided, ApprovalRequested, ApprovalResolved, FilesChanged,
                    FoldersCreated, FoldersRemoved, ToolFinished, CommandRecorded, CommandFinished,
                    NetworkDecided, ReviewUndone, Notice, ContextCompacted, TurnFinished,
-                   QuestionAsked, QuestionResolved>(event);
+                   QuestionAsked, QuestionResolved, ContextStarted, ContextUpdated, ContextAdded,
+                   ImagesRefused, GrantAdded, ReviewKept>(event);
 }
 
 }  // namespace

@@ -37,6 +37,8 @@ class SessionContext {
   virtual config::Mode mode() const = 0;
   /// Empty between turns.
   virtual const std::string& turnId() const = 0;
+  /// Stops once the user has sent a prompt that the model has yet to read.
+  virtual std::stop_token steering() const = 0;
 
   /// Appends an event, with provider keys redacted, and shows it to the front end. Throws `ioError`
   /// if the log cannot be written.

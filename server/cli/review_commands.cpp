@@ -64,7 +64,7 @@ class ReviewedSession {
     if (!result["files"].items().empty() && !confirm(action)) co_return 1;
     params_.set("dryRun", false);
     result = co_await ask(method);
-    for (const Json& path : result["files"].items())
+    for (const Json& path : result["listed"].items())
       errors_.line((action == "undo" ? "Undone: " : "Redone: ") + path.text());
     co_return reportConflicts(result);
   }

@@ -1,6 +1,8 @@
 #include "server/commands/hints.hpp"
 
 #include <fmt/format.h>
+#include <pwd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,6 +47,31 @@ bool mentionsWord(std::string_view text, std::initializer_list<std::string_view>
 }
 
 bool existsOnHost(const Path& path) { return ::access(path.c_str(), F_OK) == 0; }
+
+/// The one that the account names. Some programs use it whatever HOME says.
+std::optional<Path> accountHome(uid_t user) {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 16384> buffer{};
+  ::getpwuid_r(user, &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr || !Path(found->pw_dir).is_absolute()) return std::nullopt;
+  return workspace::realPath(found->pw_dir);
+}
+
+/// Whether it is anyone's home folder, or a folder above one.
+bool holdsHome(const Path& path) {
+  std::error_code error;
+  const Path real = canonical(path, error);
+  struct stat status{};
+  if (error || ::stat(real.c_str(), &status) != 0 || !S_ISDIR(status.st_mode)) return false;
+  for (const Path homes : {"/home", "/Users"}) {
+    if (real == homes || real.parent_path() == homes) return true;
+  }
+  return std::ranges::any_of(std::array{::getuid(), status.st_uid}, [&](uid_t user) {
+    const std::optional<Path> home = accountHome(user);
+    return home && isWithin(*home, real);
+  });
+}
 
 /// A path may have spaces, so an absolute one takes in as many words as lead to a folder that
 /// exists.
@@ -198,6 +225,14 @@ class Diagnosis {
            isWithin(attempt_.home, path) || path == "/";
   }
 
+  void suggestPath(std::vector<std::string>& list, const Path& path) const {
+    std::error_code error;
+    const bool leadsToHome = equivalent(path, attempt_.home, error);
+    if (!leadsToHome && !isWithin(attempt_.home, path) && !holdsHome(path)) {
+      suggest(list, nameOf(path));
+    }
+  }
+
   /// Whether the command has a file of its own there.
   bool isInPrivateHome(const Path& path) const {
     return isWithin(path, attempt_.home) &&
@@ -292,6 +327,8 @@ class Diagnosis {
       if (!holdsProgramState(path) && !isInPrivateHome(path.parent_path())) suggestWriting(path);
       return;
     }
+    // Such as the history of a REPL, which does as well without.
+    if (!attempt_.failed && regionOf(path) == nullptr && holdsHome(path.parent_path())) return;
     examinePath(path, Error::write);
   }
 
@@ -341,7 +378,7 @@ class Diagnosis {
     if (region == nullptr) {
       examineUnseen(path, error);
     } else if (region->kind == hidden) {
-      suggest(error == Error::write ? wanted_.write : wanted_.read, nameOf(region->path));
+      suggestPath(error == Error::write ? wanted_.write : wanted_.read, region->path);
     } else if (error == Error::missing) {
       examineLinked(path);
     } else if (region->kind != writable && plan_.policy.rootsWritable) {
@@ -359,7 +396,7 @@ class Diagnosis {
       const Path prefix = real.parent_path().parent_path();
       const bool installed = real.parent_path().filename() == "bin" && !isOffLimits(prefix) &&
                              prefix.filename() != ".local";
-      suggest(wanted_.read, installed ? prefix : real);
+      suggestPath(wanted_.read, installed && !holdsHome(prefix) ? prefix : real);
     }
   }
 
@@ -367,7 +404,7 @@ class Diagnosis {
     const bool suggested = std::ranges::count(wanted_.write, path.native()) > 0;
     if (suggested || isInPrivateHome(path) || isInCache(path) || path == "/tmp") return;
     if (error != Error::write && ::access(path.c_str(), R_OK) == 0) {
-      suggest(wanted_.read, path);
+      suggestPath(wanted_.read, path);
       return;
     }
     // Making a file in a folder that cannot be seen fails as if the file were missing.
@@ -383,7 +420,7 @@ class Diagnosis {
     } else if (withinAny(path, plan_.gitFolders)) {
       wanted_.git = true;
     } else if (attempt_.roots.locate(path)) {
-      suggest(wanted_.write, nameOf(region.path));
+      suggestPath(wanted_.write, region.path);
     } else {
       suggestWriting(path);
     }
@@ -393,7 +430,7 @@ class Diagnosis {
   void suggestWriting(const Path& path) {
     const Path existing = ::access(path.c_str(), F_OK) == 0 ? path : path.parent_path();
     if (!isOffLimits(existing) && ::access(existing.c_str(), W_OK) == 0) {
-      suggest(wanted_.write, existing);
+      suggestPath(wanted_.write, existing);
     }
   }
 

@@ -26,7 +26,7 @@ struct Attempt {
   bool failed = false;
   /// Never suggested.
   std::vector<Path> offLimits;
-  /// The user's. Neither it nor a folder above it is ever suggested.
+  /// HOME. No home folder, and no folder above one, is ever suggested.
   Path home;
   /// What it tried to write that its policy does not open, if the kernel told of its writes.
   std::optional<std::vector<Path>> unopenedWrites;

@@ -26,6 +26,16 @@ namespace {
 constexpr std::chrono::milliseconds timeoutGrace(500);
 constexpr std::chrono::milliseconds cancelGrace(40);
 constexpr size_t readBytes = size_t{64} << 10;
+constexpr size_t mostListed = 50;
+
+void noteNames(std::vector<std::string>& notes, std::string_view start,
+               std::vector<std::string> names) {
+  if (const size_t count = names.size(); count > mostListed) {
+    names.resize(mostListed);
+    names.push_back(fmt::format("and {} more", count - mostListed));
+  }
+  if (!names.empty()) notes.push_back(fmt::format("{}: {}.", start, join(names, ", ")));
+}
 
 bool seesPartOfRepository(const LaunchPlan& plan) {
   const sandbox::Policy& policy = plan.policy;
@@ -314,6 +324,7 @@ Json Job::takeResult(size_t resultBytes) {
   if (const std::optional<Path> file =
           raw.dropped + output.dropped > 0 ? plain_.keepFile() : std::nullopt) {
     result.set("outputFile", file->string());
+    for (const size_t line : plain_.leftOutLines()) result.edit("leftOutLines").push(line);
   }
   result.set("view", plan_.showsBuffers ? "buffers" : "disk");
   result.set("unsaved", namesOf(plan_.unsaved));
@@ -346,14 +357,6 @@ Json Job::takeResult(size_t resultBytes) {
 
 void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
   std::vector<std::string> notes = std::exchange(notes_, {});
-  constexpr size_t mostListed = 50;
-  const auto listed = [&](std::string_view start, std::vector<std::string> names) {
-    if (const size_t count = names.size(); count > mostListed) {
-      names.resize(mostListed);
-      names.push_back(fmt::format("and {} more", count - mostListed));
-    }
-    if (!names.empty()) notes.push_back(fmt::format("{}: {}.", start, join(names, ", ")));
-  };
   if (limits_) std::ranges::move(limits_->notes(output.text), std::back_inserter(notes));
   if (output.repaired) notes.emplace_back("Bytes that are not UTF-8 were replaced with U+FFFD.");
   if (result.contains("outputFile") && plain_.fileLacksEnd()) {
@@ -364,16 +367,12 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
         "It was ended after {:g} s. Raise `timeout`, or use `background` for a server or watcher.",
         std::chrono::duration<double>(spec_.timeout).count()));
   }
-  listed("It saw these files as they are on disk, without the editor's unsaved changes",
-         namesOf(plan_.seenOnDisk));
-  if (spec_.command.find("git ") != std::string::npos && seesPartOfRepository(plan_)) {
-    notes.emplace_back(
-        "The repository has files outside the workspace, which git cannot see here and shows as "
-        "deleted. They are not: limit git to the workspace with `-- .`.");
-  }
+  if (!std::exchange(gaveResult_, true))
+    std::ranges::move(notesOnView(), std::back_inserter(notes));
   const review::CommandReport report = running() ? review::CommandReport() : std::move(report_);
-  listed("It created protected paths, which the user has been warned of", report.createdProtected);
-  listed("Its changes to these files cannot be undone", report.notKept);
+  noteNames(notes, "It created protected paths, which the user has been warned of",
+            report.createdProtected);
+  noteNames(notes, "Its changes to these files cannot be undone", report.notKept);
 
   if (!report.changed.empty()) {
     std::vector<std::string> first = report.changed;
@@ -384,6 +383,24 @@ void Job::addNotes(Json& result, const OutputBuffer::Text& output) {
     }
   }
   if (!notes.empty()) result.set("notes", notes);
+}
+
+std::vector<std::string> Job::notesOnView() const {
+  std::vector<std::string> notes;
+  noteNames(notes, "It saw these files as they are on disk, without the editor's unsaved changes",
+            namesOf(plan_.seenOnDisk));
+  const auto names = [&](const std::string& text) {
+    return spec_.command.find(text) != std::string::npos;
+  };
+  if (names("git ") && seesPartOfRepository(plan_)) {
+    notes.emplace_back(
+        "The repository has files outside the workspace, which git cannot see here and shows as "
+        "deleted. They are not: limit git to the workspace with `-- .`.");
+  }
+  if (plan_.guarantees.writesConfined && names(OutputFile::folderIn(session_.folder()))) {
+    notes.emplace_back("Commands cannot read an output file. Use search or read_file.");
+  }
+  return notes;
 }
 
 std::vector<std::string> Job::namesOf(const std::vector<Path>& paths) const {

@@ -11,8 +11,8 @@
 #include "server/commands/git_guard.hpp"
 #include "server/commands/input.hpp"
 #include "server/commands/launcher.hpp"
-#include "server/commands/write_attempts.hpp"
 #include "server/commands/plain_output.hpp"
+#include "server/commands/write_attempts.hpp"
 #include "server/events/commands.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -76,6 +76,8 @@ class Job {
   Task<> settle(std::stop_token stop);
   Task<> editBuffers();
   void addNotes(Json& result, const OutputBuffer::Text& output);
+  /// On what it can see, which is the same for every result.
+  std::vector<std::string> notesOnView() const;
   std::vector<std::string> namesOf(const std::vector<Path>& paths) const;
 
   Launcher& launcher_;
@@ -108,6 +110,7 @@ class Job {
   review::CommandReport report_;
   /// Not yet passed on.
   std::vector<std::string> notes_;
+  bool gaveResult_ = false;
   bool finished_ = false;
   /// For news, and for the end.
   async::Condition changed_;

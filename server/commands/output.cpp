@@ -66,6 +66,8 @@ OutputBuffer::Text OutputBuffer::take(bool more, size_t mostBytes) {
       tail.remove_prefix(1);
       ++result.dropped;
     }
+    result.headLines = static_cast<size_t>(std::ranges::count(bytes, '\n'));
+    result.tailLines = static_cast<size_t>(std::ranges::count(tail, '\n'));
     bytes += fmt::format("\n[... {}{}", result.dropped, leftOut);
   }
   bytes += tail;

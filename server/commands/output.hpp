@@ -21,6 +21,9 @@ class OutputBuffer {
     uint64_t dropped = 0;
     /// Some bytes were not UTF-8.
     bool repaired = false;
+    /// The line breaks before and after what was left out.
+    size_t headLines = 0;
+    size_t tailLines = 0;
   };
 
   void add(std::string_view bytes);

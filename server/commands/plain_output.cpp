@@ -1,5 +1,7 @@
 #include "server/commands/plain_output.hpp"
 
+#include <algorithm>
+
 namespace lockstep::commands {
 
 void PlainOutput::add(std::string_view bytes) {
@@ -17,11 +19,18 @@ OutputBuffer::Text PlainOutput::take(bool more, size_t mostBytes) {
   settle(redacting_.feed(terminal_.feed(ends.text)));
   settle(redacting_.feed(terminal_.flush()));
   if (!more) settle(redacting_.finish());
-  return buffer_.take(more, mostBytes);
+  OutputBuffer::Text taken = buffer_.take(more, mostBytes);
+  leftOutLines_.clear();
+  if (taken.dropped > 0 && !fileLacksEnd()) {
+    leftOutLines_ = {linesTaken_ + taken.headLines + 1, lines_ - taken.tailLines + 1};
+  }
+  linesTaken_ = lines_;
+  return taken;
 }
 
 void PlainOutput::settle(std::string_view text) {
   buffer_.add(text);
+  lines_ += static_cast<size_t>(std::ranges::count(text, '\n'));
   if (!fileLacksEnd()) file_.add(text);
 }
 

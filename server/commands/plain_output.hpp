@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "server/commands/output.hpp"
 #include "server/commands/output_file.hpp"
 #include "server/commands/terminal_text.hpp"
@@ -19,6 +21,10 @@ class PlainOutput {
   /// As `OutputBuffer::take`.
   OutputBuffer::Text take(bool more, size_t mostBytes);
 
+  /// The first and last line of the file that the last `take` left out, wholly or in part. Empty
+  /// if it left out none, or if the file lacks its end.
+  const std::vector<size_t>& leftOutLines() const { return leftOutLines_; }
+
   /// Whether what was added since the last call had a secret that only its plain form shows.
   bool takeFoundSecret() { return redacting_.takeFound(); }
 
@@ -35,6 +41,10 @@ class PlainOutput {
   OutputBuffer buffer_;
   OutputFile file_;
   uint64_t received_ = 0;
+  /// The line breaks so far, and those before the last `take`.
+  size_t lines_ = 0;
+  size_t linesTaken_ = 0;
+  std::vector<size_t> leftOutLines_;
   /// Once the file takes no more, only the ends that a result shows are worth drawing.
   OutputBuffer undrawn_;
 };

@@ -15,7 +15,7 @@ namespace lockstep::config {
 /// From the loosest to the tightest.
 enum class Mode { automatic, ask, plan };
 enum class Decision { allow, ask, deny };
-/// With `mergeRetry` a stale patch is rejected, and a model's next try is merged.
+/// With `mergeRetry` a stale patch is rejected, and that turn's later ones are merged.
 enum class OnStale { mergeRetry, reject, merge };
 /// How hard a model thinks.
 enum class Effort { off, low, medium, high, max };

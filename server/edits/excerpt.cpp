@@ -33,19 +33,22 @@ workspace::Decoded decodeVersion(const workspace::FileState& state, std::string_
 }
 
 Excerpt::Excerpt(const workspace::FileState& state, size_t firstLine, size_t mostLines,
-                 size_t mostBytes) {
+                 size_t mostBytes, const Shortener& shorten) {
   const workspace::Decoded decoded = decodeVersion(state, requireContent(state).bytes());
   const std::string_view bytes = decoded.text();
   workspace::requireText(bytes, state.path.name);
   std::string_view rest = workspace::withoutBom(bytes);
   while (!rest.empty()) {
-    const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
+    std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
     rest.remove_prefix(line.size());
     if (++totalLines < firstLine || nextLine != 0) continue;
     const size_t shown = totalLines - firstLine;
+    const std::optional<std::string> shorter = shorten ? shorten(line) : std::nullopt;
+    if (shorter) line = *shorter;
     if (shown > 0 && (lineCut || shown >= mostLines || text.size() + line.size() > mostBytes)) {
       nextLine = totalLines;
     } else {
+      shortened = shortened || shorter.has_value();
       lineCut = line.size() > mostBytes;
       text += utf8Prefix(line, mostBytes);
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -17,8 +18,12 @@ workspace::Decoded decodeVersion(const workspace::FileState& state, std::string_
 
 /// Some lines of a text file, as valid UTF-8 without the BOM.
 struct Excerpt {
+  /// Gives what is to stand for a line and its ending, or nothing to keep it.
+  using Shortener = std::function<std::optional<std::string>(std::string_view)>;
+
   /// `firstLine` counts from 1. Throws `unsupported` if the file is not text.
-  Excerpt(const workspace::FileState& state, size_t firstLine, size_t mostLines, size_t mostBytes);
+  Excerpt(const workspace::FileState& state, size_t firstLine, size_t mostLines, size_t mostBytes,
+          const Shortener& shorten = {});
 
   std::string text;
   size_t totalLines = 0;
@@ -26,6 +31,8 @@ struct Excerpt {
   size_t nextLine = 0;
   /// Its only line is too long to be shown whole.
   bool lineCut = false;
+  /// A `Shortener` has replaced a line.
+  bool shortened = false;
   bool hasStrayBytes = false;
 };
 

@@ -40,6 +40,8 @@ class SessionVersions {
   bool wasRead(const std::string& name) { return shown_.file(name).read; }
   /// How many of the model's patches to the file in a row were stale.
   int stalePatches(const std::string& name) { return shown_.file(name).stalePatches; }
+  /// Whether any of this turn's was.
+  bool wasStale(const std::string& name) { return shown_.file(name).wasStale; }
 
   /// The whole digest, if it starts so and is one that the session knows the file to have had.
   Task<std::optional<std::string>> completeDigest(const workspace::RootedPath& path,

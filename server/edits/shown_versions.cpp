@@ -51,6 +51,7 @@ void ShownVersions::apply(const events::Event& event, const workspace::Roots& ro
     for (auto& [name, known] : files_) {
       known.ownChanges.reset();
       known.stalePatches = 0;
+      known.wasStale = false;
     }
   } else if (const auto prompt = event.as<events::UserMessage>()) {
     for (const events::Attachment& item : prompt->context) {
@@ -150,6 +151,7 @@ void ShownVersions::show(const Mention& sighting) {
   }
   if (sighting.kind == Kind::patched) known.stalePatches = 0;
   if (sighting.kind == Kind::stale || sighting.kind == Kind::staleUnexplained) ++known.stalePatches;
+  known.wasStale = known.wasStale || known.stalePatches > 0;
   if (sighting.kind == Kind::staleUnexplained) return;
   known.shown = true;
   known.digest = sighting.digest;

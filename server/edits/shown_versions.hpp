@@ -42,9 +42,10 @@ class ShownVersions {
     bool read = false;
     /// When a search or a command that showed lines of it began, as events give times.
     std::string searchedAt;
-    /// These two are for the current turn.
+    /// These three are for the current turn.
     std::optional<OwnChanges> ownChanges;
     int stalePatches = 0;
+    bool wasStale = false;
 
     /// Every digest that the log has for it.
     std::set<std::string> digests;

@@ -22,4 +22,14 @@ std::string ApprovalRequested::text() const {
   return whole;
 }
 
+Resolution resolutionOf(Answer answer) {
+  switch (answer) {
+    case Answer::allow: return Resolution::allow;
+    case Answer::allowSession: return Resolution::allowSession;
+    case Answer::allowAlways: return Resolution::allowAlways;
+    case Answer::deny: break;
+  }
+  return Resolution::deny;
+}
+
 }  // namespace lockstep::events

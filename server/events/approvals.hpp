@@ -100,12 +100,14 @@ struct Consent {
   bool allowed() const { return answer != Answer::deny; }
 };
 
-/// An `Answer`, in the same order, or that the question was withdrawn.
+/// An `Answer`, or that the question was withdrawn.
 enum class Resolution { allow, allowSession, allowAlways, deny, cancelled };
 inline const Names& namesOf(Resolution /*type*/) {
   static const Names names = {"allow", "allowSession", "allowAlways", "deny", "cancelled"};
   return names;
 }
+
+Resolution resolutionOf(Answer answer);
 
 struct ApprovalResolved {
   static constexpr std::string_view type = "approval.resolved";

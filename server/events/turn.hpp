@@ -31,6 +31,10 @@ struct ChangedFile {
   size_t removed = 0;
   /// Its first line in the turn's diff, from 0, and the line after its last.
   std::vector<size_t> diffLines;
+  bool binary = false;
+
+  /// One line, such as "moved    a → b +1 -0" or "modified run.sh (mode 644 → 755)".
+  std::string text() const;
 
   void fields(auto& f) {
     f("path", path);
@@ -41,6 +45,7 @@ struct ChangedFile {
     f("added", added);
     f("removed", removed);
     f.unlessEmpty("diffLines", diffLines);
+    f.unlessEmpty("binary", binary);
   }
 };
 

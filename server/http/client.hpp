@@ -42,6 +42,9 @@ struct Request {
   /// How long a wait for the headers, or for more of the body, may last.
   std::chrono::milliseconds stallTimeout = std::chrono::minutes(5);
   std::optional<AwsSigner> signer;
+  /// If set, a compressed body is decoded, and the transfer is ended once it has given more than
+  /// this many bytes. The sender is not held up, since a little input can decode to a great deal.
+  std::optional<size_t> decodeUpTo;
 };
 
 /// There was no answer, or it broke off.

@@ -14,7 +14,7 @@ std::optional<std::string> resolveLink(const std::string& base, const std::strin
     return text.empty() || curl.urlSet(url.get(), CURLUPART_URL, text.c_str(), 0) == CURLUE_OK;
   };
   char* found = nullptr;
-  if (!url || !follow(base) || !follow(link) ||
+  if (!url || !follow(base) || !follow(withUrlEscapes(link)) ||
       curl.urlGet(url.get(), CURLUPART_URL, &found, 0) != CURLUE_OK) {
     return std::nullopt;
   }

@@ -100,6 +100,7 @@ void Transfer::setMessage() {
   }
   set(CURLOPT_HTTPHEADER, headerList_.get());
   set(CURLOPT_USERAGENT, "lockstep");
+  if (request_->decodeUpTo) set(CURLOPT_ACCEPT_ENCODING, "");
   if (request_->method == "POST" || !request_->body.empty()) {
     set(CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(request_->body.size()));
     set(CURLOPT_POSTFIELDS, request_->body.data());
@@ -187,11 +188,14 @@ void Transfer::takeHeaderLine(std::string_view line) {
 
 size_t Transfer::onBody(char* bytes, size_t size, size_t count, void* self) {
   Transfer& transfer = *static_cast<Transfer*>(self);
-  if (transfer.unread_.size() >= 4 * receiveBufferBytes) {
+  const std::optional<size_t>& limit = transfer.request_->decodeUpTo;
+  if (limit && transfer.bodyBytes_ > *limit) return 0;
+  if (!limit && transfer.unread_.size() >= 4 * receiveBufferBytes) {
     transfer.paused_ = true;
     return CURL_WRITEFUNC_PAUSE;
   }
   transfer.unread_.append(bytes, size * count);
+  transfer.bodyBytes_ += size * count;
   transfer.changed_.notify();
   return size * count;
 }
@@ -231,6 +235,7 @@ TransportFailure Transfer::explain(CURLcode result) const {
       [[fallthrough]];
     case CURLE_PEER_FAILED_VERIFICATION:
       return failure(Kind::untrusted, "Cannot verify the certificate of");
+    case CURLE_BAD_CONTENT_ENCODING: return failure(Kind::unusable, "Cannot decode the answer of");
     case CURLE_URL_MALFORMAT:
     case CURLE_UNSUPPORTED_PROTOCOL: return failure(Kind::unusable, "Cannot speak HTTP with");
     case CURLE_COULDNT_RESOLVE_PROXY:

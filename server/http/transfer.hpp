@@ -60,6 +60,7 @@ class Transfer {
   int status_ = 0;
   std::vector<Header> headers_;
   size_t headerBytes_ = 0;
+  size_t bodyBytes_ = 0;
   bool hasHeaders_ = false;
   std::string unread_;
   bool paused_ = false;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <sstream>
 
 #include "base/async/scope.hpp"
 #include "base/failure.hpp"
@@ -11,7 +12,6 @@
 #include "sandbox/host.hpp"
 #include "sandbox/worker.hpp"
 #include "server/media/bitmap.hpp"
-#include "server/media/markdown.hpp"
 
 namespace lockstep::media {
 namespace {
@@ -45,10 +45,12 @@ std::string convertHere(std::string_view kind) {
     throw Failure(Fault::invalidArguments, "This option is for Lockstep's own use.");
   loadPageLibraries();
   sandbox::confineWorker(converterMemoryBytes);
-  const std::string markdown =
+  const auto [markdown, anchor, redirect] =
       markdownOf(std::string_view(input).substr(urlEnd + 1), input.substr(0, urlEnd));
   const std::string_view kept = utf8Prefix(markdown, largestConverted);
-  return fmt::format("{}{}", kept, kept.size() < markdown.size() ? "\n[The rest is cut off.]" : "");
+  return fmt::format("{}\n{}\n{}{}", anchor ? std::to_string(*anchor) : "",
+                     firstLine(redirect, size_t{8} << 10), kept,
+                     kept.size() < markdown.size() ? "\n[The rest is cut off.]" : "");
 }
 
 }  // namespace
@@ -76,6 +78,21 @@ Task<std::string> convert(std::string kind, std::string input, std::stop_token s
     throw Failure(static_cast<Fault>(fault), firstLine(done.errors, 1000));
   throw Failure(Fault::unsupported,
                 fmt::format("The {} is too malformed or too complex to read.", kind));
+}
+
+Task<RenderedPage> convertPage(std::string url, std::string html, std::stop_token stop) {
+  const std::string kind = "page";
+  std::string input = fmt::format("{}\n{}", url, html);
+  const std::string output = co_await convert(kind, std::move(input), std::move(stop));
+  const size_t second = output.find('\n') + 1;
+  const size_t third = output.find('\n', second) + 1;
+  RenderedPage page{.markdown = output.substr(third),
+                    .redirect = std::string(trim(output.substr(second, third - second)))};
+  if (size_t anchor = 0;
+      std::istringstream(output.substr(0, second)) >> anchor && anchor < page.markdown.size()) {
+    page.anchor = anchor;
+  }
+  co_return page;
 }
 
 void runConverter(std::string_view kind) {

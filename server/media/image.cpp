@@ -35,6 +35,12 @@ Task<events::ContentPart> prepareImage(std::string name, std::string bytes, std:
   image.text = fmt::format(
       "[Image {}: {}, {}×{}{}]", firstLine(name, 200), format, source.width, source.height,
       asItWas ? "" : fmt::format(", shown at {}×{}", image.width, image.height));
+  const bool isStrip =
+      std::max(source.width, source.height) >= 3 * std::min(source.width, source.height);
+  if (isStrip &&
+      3 * std::max(image.width, image.height) < 2 * std::max(source.width, source.height)) {
+    image.text += "\n[If its text is too small to read, cut it into parts with a command.]";
+  }
   co_return image;
 }
 

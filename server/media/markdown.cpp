@@ -3,13 +3,18 @@
 #include <fmt/format.h>
 #include <gumbo.h>
 
+#include <array>
+#include <cctype>
 #include <cstdlib>
 #include <functional>
+#include <map>
+#include <set>
 #include <span>
 
 #include "base/dynamic_library.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "base/url.hpp"
 #include "server/http/links.hpp"
 #include "server/media/markdown_writer.hpp"
 
@@ -57,6 +62,11 @@ std::optional<std::string> attributeOf(Node node, const char* name) {
 }
 
 bool isLeftOut(Node node) {
+  const std::string role = attributeOf(node, "role").value_or("");
+  // A reader gets to these with a click or a search.
+  if (role == "tab" || role == "tabpanel" || attributeOf(node, "hidden") == "until-found") {
+    return false;
+  }
   switch (tagOf(node)) {
     case GUMBO_TAG_SCRIPT:
     case GUMBO_TAG_STYLE:
@@ -68,7 +78,7 @@ bool isLeftOut(Node node) {
     case GUMBO_TAG_SELECT: return true;
     default:
       return attributeOf(node, "hidden") || attributeOf(node, "aria-hidden") == "true" ||
-             attributeOf(node, "role") == "navigation";
+             role == "navigation";
   }
 }
 
@@ -96,10 +106,25 @@ std::vector<Node> findBelow(Node top, GumboTag one, GumboTag other = GUMBO_TAG_L
   });
 }
 
+/// Such as the `^32` of 2^32, which would otherwise read as 232.
+std::string asScript(char mark, const std::string& text) {
+  const auto isAlphanumeric = [](unsigned char c) { return std::isalnum(c) != 0; };
+  const bool isOneThing = std::ranges::all_of(text, isAlphanumeric) || text.starts_with('[');
+  return isOneThing ? mark + text : fmt::format("{}({})", mark, text);
+}
+
 std::string rawTextOf(Node top) {
   std::string text;
   const auto isShown = [](Node node) { return isText(node) || tagOf(node) == GUMBO_TAG_BR; };
-  for (const Node node : findBelow(top, isShown)) text += isText(node) ? node->v.text.text : "\n";
+  for (const Node node : findBelow(top, isShown)) {
+    if (!isText(node)) {
+      text += '\n';
+    } else if (node->parent != top && tagOf(node->parent) == GUMBO_TAG_SUP) {
+      text += asScript('^', node->v.text.text);
+    } else {
+      text += node->v.text.text;
+    }
+  }
   return text;
 }
 
@@ -128,14 +153,87 @@ std::string languageOf(Node pre) {
   return {};
 }
 
+/// Where a refresh such as "0; url=next.html" leads, if it does so within a few seconds.
+std::string redirectOf(Node root, const std::string& base) {
+  constexpr long mostSeconds = 5;
+  for (const Node meta : findBelow(root, GUMBO_TAG_META)) {
+    if (asciiLower(attributeOf(meta, "http-equiv").value_or("")) != "refresh") continue;
+    const std::string content = attributeOf(meta, "content").value_or("");
+    const size_t end = content.find_first_of(";,");
+    if (end == std::string::npos || std::strtol(content.c_str(), nullptr, 10) > mostSeconds)
+      continue;
+    std::string_view link = trim(std::string_view(content).substr(end + 1));
+    if (const std::string_view named = trim(link.substr(std::min<size_t>(link.size(), 3)));
+        asciiLower(link).starts_with("url") && named.starts_with('=')) {
+      link = trim(named.substr(1));
+    }
+    if (link.starts_with('\'') || link.starts_with('"')) {
+      link = link.substr(1, link.find(link.front(), 1) - 1);
+    }
+    if (link.empty() || link.starts_with('#')) continue;
+    return http::resolveLink(base, std::string(link)).value_or("");
+  }
+  return {};
+}
+
+/// The element that a fragment names, which may be hidden, and all that hold it.
+std::set<Node> wayTo(Node root, const std::string& fragment) {
+  std::vector<Node> pending;
+  if (!fragment.empty()) pending.push_back(root);
+  while (!pending.empty()) {
+    Node node = pending.back();
+    pending.pop_back();
+    const std::string id = attributeOf(node, "id").value_or("");
+    // GitHub puts this before the ids in a README.
+    if (id == fragment || id == "user-content-" + fragment ||
+        (tagOf(node) == GUMBO_TAG_A && attributeOf(node, "name") == fragment)) {
+      std::set<Node> way;
+      for (; node != nullptr; node = node->parent) way.insert(node);
+      return way;
+    }
+    const std::vector<Node> children = childrenOf(node);
+    pending.insert(pending.end(), children.rbegin(), children.rend());
+  }
+  return {};
+}
+
+/// The text of each tab, by its id.
+std::map<std::string, std::string> tabsOf(Node root) {
+  std::map<std::string, std::string> tabs;
+  for (const Node tab :
+       findBelow(root, [](Node node) { return attributeOf(node, "role") == "tab"; })) {
+    if (const auto id = attributeOf(tab, "id")) tabs[*id] = oneLine(rawTextOf(tab));
+  }
+  return tabs;
+}
+
+/// Most manuals put a link such as "¶" beside each heading.
+bool isPermalink(Node link, const std::string& href) {
+  if (href.find('#') == std::string::npos) return false;
+  // The last two are a space of no width, and an icon font's chain.
+  constexpr auto marks = std::to_array<std::string_view>({"#", "¶", "§", "🔗", "\u200B", "\uF0C1"});
+  return std::ranges::count(marks, oneLine(rawTextOf(link))) > 0;
+}
+
+/// What the renderer must know of the page as a whole.
+struct PageIndex {
+  /// Links are relative to it.
+  std::string base;
+  std::set<Node> wayToAnchor;
+  std::map<std::string, std::string> tabs;
+};
+
 /// Writes the elements of a page.
 class PageRenderer {
  public:
-  PageRenderer(const std::string& url, int depth) : url_(url), depth_(depth) {}
+  PageRenderer(const PageIndex& page, int depth) : page_(page), depth_(depth) {}
 
   const std::string& text() const { return out_.text(); }
+  /// How much had been written when the anchor was reached.
+  std::optional<size_t> anchor() const { return anchor_; }
 
   void render(Node node) {
+    if (page_.wayToAnchor.contains(node)) anchor_ = out_.text().size();
     if (isText(node)) return out_.words(node->v.text.text);
     if (node->type != GUMBO_NODE_ELEMENT || isLeftOut(node)) return;
     if (depth_ >= deepestElement) return out_.words(rawTextOf(node));
@@ -146,7 +244,11 @@ class PageRenderer {
 
  private:
   void renderElement(Node node) {
+    const std::string role = attributeOf(node, "role").value_or("");
+    if (role == "tab" || role == "tabpanel") return tabOrPanel(node);
     switch (tagOf(node)) {
+      case GUMBO_TAG_SUP: return script(node, '^');
+      case GUMBO_TAG_SUB: return script(node, '_');
       case GUMBO_TAG_H1: return heading(node, "# ");
       case GUMBO_TAG_H2: return heading(node, "## ");
       case GUMBO_TAG_H3: return heading(node, "### ");
@@ -206,7 +308,7 @@ class PageRenderer {
   }
 
   std::string lineOf(Node node) const {
-    PageRenderer inner(url_, depth_);
+    PageRenderer inner(page_, depth_);
     inner.children(node);
     return oneLine(inner.text());
   }
@@ -226,15 +328,25 @@ class PageRenderer {
     out_.blankLine();
   }
 
+  void tabOrPanel(Node node) {
+    out_.blankLine();
+    const auto tab = page_.tabs.find(attributeOf(node, "aria-labelledby").value_or(""));
+    if (tab != page_.tabs.end()) out_.verbatim(fmt::format("**{}**", tab->second));
+    out_.blankLine();
+    tagOf(node) == GUMBO_TAG_PRE ? codeBlock(node) : children(node);
+    out_.blankLine();
+  }
+
+  void script(Node node, char mark) {
+    const std::string line = lineOf(node);
+    line.empty() ? children(node) : replace(node, asScript(mark, line));
+  }
+
   void link(Node node) {
     const std::string href(trim(attributeOf(node, "href").value_or("#")));
-    if (href.starts_with('#')) {
-      // Most manuals put such a mark beside each heading.
-      const std::string mark = oneLine(rawTextOf(node));
-      if (mark != "#" && mark != "¶" && mark != "§") children(node);
-      return;
-    }
-    const std::optional<std::string> target = http::resolveLink(url_, href);
+    if (isPermalink(node, href)) return;
+    if (href.starts_with('#')) return children(node);
+    const std::optional<std::string> target = http::resolveLink(page_.base, href);
     if (!target) return children(node);
     const std::string label = lineOf(node);
     if (!label.empty())
@@ -245,7 +357,7 @@ class PageRenderer {
     const std::string label = oneLine(attributeOf(node, "alt").value_or(""));
     const std::string source = attributeOf(node, "src").value_or("");
     if (label.empty()) return;
-    const auto target = source.empty() ? std::nullopt : http::resolveLink(url_, source);
+    const auto target = source.empty() ? std::nullopt : http::resolveLink(page_.base, source);
     out_.verbatim(fmt::format("![{}]({})", label, target.value_or("")));
   }
 
@@ -327,8 +439,9 @@ class PageRenderer {
     out_.blankLine();
   }
 
-  const std::string& url_;
+  const PageIndex& page_;
   int depth_;
+  std::optional<size_t> anchor_;
   MarkdownWriter out_;
 };
 
@@ -339,27 +452,38 @@ void loadPageLibraries() {
   http::resolveLink({}, {});
 }
 
-std::string markdownOf(std::string_view html, const std::string& url) {
+RenderedPage markdownOf(std::string_view html, const std::string& url) {
   const Gumbo& gumbo = loaded<Gumbo>();
   GumboOptions options = *gumbo.defaults;
   options.max_errors = 0;
   GumboOutput* page = gumbo.parse(&options, html.empty() ? "" : html.data(), html.size());
   const ScopeExit release([&] { gumbo.release(&options, page); });
 
-  std::string base = url;
-  if (const std::vector<Node> named = findBelow(page->root, GUMBO_TAG_BASE); !named.empty())
-    base = http::resolveLink(url, attributeOf(named.front(), "href").value_or("")).value_or(url);
+  const size_t hash = std::min(url.find('#'), url.size());
+  const std::string fragment = percentDecoded(url.substr(std::min(hash + 1, url.size())));
+  PageIndex index{url.substr(0, hash), wayTo(page->root, fragment), tabsOf(page->root)};
+  if (const std::vector<Node> named = findBelow(page->root, GUMBO_TAG_BASE); !named.empty()) {
+    const std::string href = attributeOf(named.front(), "href").value_or("");
+    index.base = http::resolveLink(index.base, href).value_or(index.base);
+  }
   std::vector<Node> parts = findBelow(page->root, [](Node node) {
     return tagOf(node) == GUMBO_TAG_MAIN || attributeOf(node, "role") == "main";
   });
   if (parts.size() != 1) parts = findBelow(page->root, GUMBO_TAG_BODY);
-  PageRenderer renderer(base, 0);
+  PageRenderer renderer(index, 0);
   for (const Node part : parts) renderer.render(part);
 
   const std::vector<Node> titles = findBelow(page->root, GUMBO_TAG_TITLE);
   const std::string title = titles.empty() ? "" : oneLine(rawTextOf(titles.front()));
-  if (title.empty() || renderer.text().starts_with("# ")) return renderer.text();
-  return fmt::format("# {}\n\n{}", title, renderer.text());
+  const std::string& body = renderer.text();
+  const std::string heading =
+      title.empty() || body.starts_with("# ") ? "" : fmt::format("# {}\n\n", title);
+  RenderedPage rendered{.markdown = heading + body, .redirect = redirectOf(page->root, index.base)};
+  if (const std::optional<size_t> reached = renderer.anchor()) {
+    const size_t first = body.find_first_not_of('\n', *reached);
+    rendered.anchor = heading.size() + (body.rfind('\n', first) + 1);
+  }
+  return rendered;
 }
 
 }  // namespace lockstep::media

@@ -76,6 +76,7 @@ Json UndoResult::toJson() const {
     reasons.editMembers().push_back({conflict.path, conflict.reason});
   }
   Json result{{"files", files},
+              {"listed", listed},
               {"conflicts", std::move(paths)},
               {"reasons", std::move(reasons)},
               {"diff", diff}};

@@ -85,6 +85,8 @@ struct UndoResult {
   /// The turn whose changes were meant.
   std::optional<std::string> turnId;
   std::vector<std::string> files;
+  /// `files` for showing: the two paths of a move are one item, "from → to".
+  std::vector<std::string> listed;
   std::vector<Conflict> conflicts;
   /// What was written, or in a dry run would be.
   std::string diff;

@@ -249,6 +249,14 @@ std::vector<size_t> DiffText::add(const std::string& diff) {
     skip();
     return {};
   }
+  // Git would take a `---` line for the rest of a header that has no hunks.
+  const std::string_view lastLine =
+      std::string_view(text_).substr(text_.rfind('\n', text_.size() - 2) + 1);
+  if (diff.starts_with("--- ") &&
+      (lastLine.starts_with("rename to ") || lastLine.starts_with("new mode "))) {
+    text_ += '\n';
+    ++lines_;
+  }
   text_ += diff;
   const size_t first = lines_;
   lines_ += static_cast<size_t>(std::count(diff.begin(), diff.end(), '\n'));

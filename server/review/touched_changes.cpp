@@ -51,9 +51,17 @@ std::set<const Stretch*> movedUnkept(const Touched& touched) {
   return moved;
 }
 
+/// Emacs makes and removes such a link by itself, as a buffer is changed and saved.
+bool isEmacsLock(const std::string& path, const Stretch& stretch) {
+  const LoggedChange::Side& side =
+      stretch.before.side.exists || !stretch.after ? stretch.before.side : stretch.after->side;
+  return tree::baseName(path).starts_with(".#") && side.mode == checkpoints::linkMode;
+}
+
 bool isWorthLogging(const Touched& touched, const std::string& path, const TouchedFile& file,
                     const Stretch& stretch, Keeper& keeper) {
   if (!stretch.after || !isChange(stretch)) return false;
+  if (file.ignored && isEmacsLock(path, stretch)) return false;
   if (file.wholeFolder) return keeper.scopeOf(path, true) >= Keeper::Scope::ignored;
   if (stretch.before.loss == checkpoints::Loss::untracked) return stretch.after->side.exists;
   if (sourceOf(touched, stretch) != nullptr) return !isInLivingRepository(touched, stretch.from);

@@ -27,6 +27,7 @@ void countLines(ChangedFile& file, std::string_view diff) {
   bool inHunk = false;
   for (const std::string_view line : split(diff, '\n')) {
     inHunk = inHunk || line.starts_with("@@");
+    if (!inHunk && line.starts_with("Binary files ")) file.binary = true;
     if (inHunk && line.starts_with('+')) ++file.added;
     if (inHunk && line.starts_with('-')) ++file.removed;
   }

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "server/review/git_use.hpp"
 #include "server/review/restore.hpp"
+#include "server/review/undo_effects.hpp"
 #include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
 
@@ -359,18 +360,7 @@ Task<UndoResult> Undo::result() {
   if (!selection_.turnId.empty()) result.turnId = selection_.turnId;
   for (const auto& [path, reason] : conflicts_) result.conflicts.push_back({path, reason});
   co_await async::offload([&] {
-    std::ranges::stable_sort(effects_, {}, &NetChange::path);
-    DiffText diff;
-    for (const NetChange& effect : effects_) {
-      if (result.files.empty() || result.files.back() != effect.path)
-        result.files.push_back(effect.path);
-      try {
-        diff.add(diff.isFull() ? effect : effect.loaded(store_));
-      } catch (const Failure&) {
-        diff.skip();  // A dry run's merges are not in the store.
-      }
-    }
-    result.diff = diff.finish();
+    describeEffects(result, effects_, selection_.steps, store_);
     effects_ = std::vector<NetChange>();
   });
   co_return result;

@@ -37,18 +37,18 @@ class Attacher {
 
  private:
   Task<> fillFromFile(events::Attachment& item, const Path& path) {
-    std::exception_ptr notText;
+    std::string whyNotText;
     try {
       item.file = co_await files_.reader.excerpt(path, item.range);
       co_return;
     } catch (const Failure& failure) {
       if (failure.fault() != Fault::unsupported) throw;
-      notText = std::current_exception();
+      whyNotText = failure.what();
     }
     const workspace::FileState file =
         co_await files_.reader.state(files_.locator.resolve(path.native()));
     const std::string& bytes = edits::requireContent(file).bytes();
-    if (!media::isImage(bytes)) std::rethrow_exception(notText);
+    if (!media::isImage(bytes)) throw Failure(Fault::unsupported, whyNotText);
     countImage();
     item.name = file.path.name;
     item.image = co_await media::prepareImage(file.path.name, bytes, never_);

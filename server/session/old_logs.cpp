@@ -99,6 +99,7 @@ class DiffReader {
     if (both.ends_with(" and /dev/null")) length = both.size() - between - noFile.size();
     if (both.starts_with(noFile)) length = noFile.size();
     addSides(both.substr(0, length), both.substr(std::min(both.size(), length + between)));
+    files_.back().binary = true;
   }
 
   /// By its counts, since a removed line can look like a header.

@@ -16,22 +16,25 @@ using events::QuestionOutcome;
 using events::QuestionResolved;
 
 void requireAskable(const QuestionAsked& asked) {
-  const auto fits = [](const std::string& text, size_t most) {
-    return !trim(text).empty() && text.size() <= most;
+  const auto require = [](bool holds, const std::string& message) {
+    if (!holds) throw Failure(Fault::invalidArguments, message);
   };
-  const auto isOption = [&](const std::string& option) {
-    return fits(option, QuestionAsked::longestOption) && option.find('\n') == std::string::npos;
+  const auto requireFit = [&](const std::string& name, const std::string& text, size_t most) {
+    require(!trim(text).empty(), name + " is empty.");
+    require(text.size() <= most,
+            fmt::format("{} has {} bytes, and may have {}. Shorten it.", name, text.size(), most));
   };
-  if (fits(asked.question, QuestionAsked::longestQuestion) &&
-      asked.options.size() <= QuestionAsked::mostOptions &&
-      std::ranges::all_of(asked.options, isOption)) {
-    return;
+  requireFit("The question", asked.question, QuestionAsked::longestQuestion);
+  require(asked.options.size() <= QuestionAsked::mostOptions,
+          fmt::format("A question may have {} options, and this has {}.",
+                      QuestionAsked::mostOptions, asked.options.size()));
+  for (size_t index = 0; index < asked.options.size(); ++index) {
+    const std::string& option = asked.options[index];
+    const std::string name =
+        fmt::format("`options[{}]` ({})", index, Json(firstLine(option, 30)).dump());
+    requireFit(name, option, QuestionAsked::longestOption);
+    require(option.find('\n') == std::string::npos, name + " must be one line.");
   }
-  throw Failure(Fault::invalidArguments,
-                fmt::format("A question needs 1 to {} bytes. It may have {} options, each one line "
-                            "of 1 to {} bytes.",
-                            QuestionAsked::longestQuestion, QuestionAsked::mostOptions,
-                            QuestionAsked::longestOption));
 }
 
 }  // namespace

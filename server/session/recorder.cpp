@@ -153,6 +153,16 @@ Task<> Recorder::finishTurn(events::TurnFinished ending) {
   if (lost) broadcast_.send(LostTurn{turnId, *lost});
 }
 
+void Recorder::noteSteering() {
+  steeredAtSeq_ = log().lastSeq();
+  steering_.request_stop();
+  userQuestions_.resolveByPrompt();
+}
+
+void Recorder::noteSeen(int64_t seq) {
+  if (seq >= steeredAtSeq_) steering_ = {};
+}
+
 Task<call::Consent> Recorder::ask(call::Question question, std::stop_token stop) {
   async::throwIfCancelled(stop);
   // An earlier question may still be on its way to the log.
@@ -188,8 +198,8 @@ void Recorder::respond(const std::string& approvalId, call::Consent consent) {
   async::Deferred<call::Consent>* waiting = open->second.consent;
   fitToQuestion(consent, open->second.choices, open->second.hunkIds);
   consent.asked = true;
-  recordClosing(events::ApprovalResolved{
-      approvalId, static_cast<events::Resolution>(consent.answer), consent.reason, consent.hunks});
+  recordClosing(events::ApprovalResolved{approvalId, events::resolutionOf(consent.answer),
+                                         consent.reason, consent.hunks});
   questions_.erase(approvalId);
   waiting->set(std::move(consent));
 }

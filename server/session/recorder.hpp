@@ -26,6 +26,7 @@ class Recorder final : public agent::Session {
   const Path& folder() const override { return folder_; }
   config::Mode mode() const override { return mode_; }
   const std::string& turnId() const override { return turnId_; }
+  std::stop_token steering() const override { return steering_.get_token(); }
   void record(events::Payload event) override;
   void makeRoom(size_t bytes) override { journal_->reserve(bytes); }
   void recordClosing(events::Payload event) override;
@@ -54,6 +55,7 @@ class Recorder final : public agent::Session {
   }
   const journal::Log& log() const override { return journal_->log(); }
   Task<> recordLarge(events::Payload payload, Room room) override;
+  void noteSeen(int64_t seq) override;
   Task<> sync() override { return journal_->sync(); }
   Task<> awaitReader(std::stop_token stop) override {
     return broadcast_.awaitReader(std::move(stop));
@@ -70,6 +72,9 @@ class Recorder final : public agent::Session {
   /// The two halves of `recordLarge`, for an event whose turn is not known until it is ready.
   Task<journal::Journal::Prepared> prepare(events::Payload payload);
   void recordPrepared(journal::Journal::Prepared prepared);
+
+  /// A prompt has been logged in the middle of a turn.
+  void noteSteering();
 
   void startTurn(std::string turnId);
   /// Logs `turn.finished`, and shows it once it is durable. Never throws.
@@ -103,6 +108,8 @@ class Recorder final : public agent::Session {
   /// Set if it was chosen for this session.
   std::optional<config::Effort> effort_;
   std::string turnId_;
+  std::stop_source steering_;
+  int64_t steeredAtSeq_ = 0;
   std::map<std::string, OpenQuestion> questions_;
   int64_t lastApproval_ = 0;
   Questions userQuestions_{*this};

@@ -138,7 +138,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
   if (const std::shared_ptr<Steerable> turn = steerable_) {
     if (turn->started) {
       recorder_.recordPrepared(std::move(message));
-      recorder_.questions().resolveByPrompt();
+      recorder_.noteSteering();
     } else {
       turn->early.push_back(std::move(message));
     }

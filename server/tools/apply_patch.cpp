@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/tools/diagnostics.hpp"
+#include "server/tools/near_names.hpp"
 #include "server/tools/patch_cautions.hpp"
 #include "server/tools/patch_plan.hpp"
 #include "server/tools/patch_specs.hpp"
@@ -127,12 +128,14 @@ class Patch final : public call::Action {
 
   void chooseMerging() {
     int staleRun = 0;
+    bool wasStale = false;
     for (const PatchRequest::File& file : request_.named) {
-      if (call_.fromModel) staleRun = std::max(staleRun, versions_.stalePatches(file.path.name));
+      if (!call_.fromModel) break;
+      staleRun = std::max(staleRun, versions_.stalePatches(file.path.name));
+      wasStale = wasStale || versions_.wasStale(file.path.name);
     }
     const config::OnStale onStale = files_.settings.onStale;
-    if (onStale == config::OnStale::merge ||
-        (onStale == config::OnStale::mergeRetry && staleRun > 0)) {
+    if (onStale == config::OnStale::merge || (onStale == config::OnStale::mergeRetry && wasStale)) {
       merging_ = Merging::always;
     } else if (staleRun >= staleRunBeforeOffer) {
       merging_ = Merging::offered;
@@ -164,6 +167,9 @@ class Patch final : public call::Action {
         co_await checkDigest(named, *named.digest, file);
       } else if (call_.fromModel && !named.isNew) {
         co_await recallVersion(named, file);
+      }
+      if (!file.state.content && !file.stale && !named.overwritten) {
+        co_await failIfMisspelt(call_, named.path);
       }
       found.push_back(std::move(file));
     }
@@ -281,7 +287,7 @@ class Patch final : public call::Action {
     question.preview = previewOf(*plan_);
     question.reason = mergeOffer;
     const call::Consent consent = co_await call_.session.ask(std::move(question), call_.stop);
-    if (!consent.allowed()) plan_->throwStale("The user chose not to merge.");
+    if (!consent.allowed()) plan_->throwStale(declinedMergeCause);
     co_await choose(consent);
   }
 
@@ -291,6 +297,9 @@ class Patch final : public call::Action {
     for (const PlannedFile& file : plan_->files()) {
       const std::string& name = file.state.path.name;
       Json entry{{"path", name}, {"digest", workspace::digestIn(file.after)}};
+      if (file.movedFrom && file.changes()) {
+        entry.set("from", plan_->files()[*file.movedFrom].state.path.name);
+      }
       std::string unseen;
       if (file.changes()) {
         entry.set("digest", workspace::digestIn(next->current))
@@ -331,23 +340,27 @@ class ApplyPatch final : public call::Tool {
   }
 
   events::CallWording describe(const Json& arguments) const override {
-    std::vector<std::string> paths = pathsInPatch(arguments);
-    return {events::CallKind::edit, "Edit " + join(paths, ", "), std::move(paths)};
+    return {events::CallKind::edit, titleOfPatch(arguments), pathsInPatch(arguments)};
   }
 
   void present(const Json& /*arguments*/, call::ResultText& text) const override {
     presentPatch(text);
   }
 
-  std::string summarise(const Json& result) const override {
-    return counted(result["files"], "file", "files");
-  }
+  std::string summarise(const Json& result) const override { return summarisePatch(result); }
 
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     co_await call.view.files.writer.recover(&call.session);
     const edits::Locator locator = call.view.files.locator;
     PatchRequest request = co_await async::offloadIf(events::isLarge(call.arguments), [&] {
-      return PatchRequest(call.arguments, locator, call.fromModel);
+      try {
+        return PatchRequest(call.arguments, locator, call.fromModel);
+      } catch (const Failure& failure) {
+        if (failure.fault() != Fault::outsideWorkspace || !call.fromModel) throw;
+        throw Failure(failure.fault(),
+                      fmt::format("{} For a scratch file, have run_command write it in $TMPDIR.",
+                                  failure.what()));
+      }
     });
     auto patch = std::make_unique<Patch>(call, std::move(request));
     co_await patch->prepare();

@@ -85,6 +85,7 @@ class Downloader {
   Task<Answer> request(const WebAddress& address) {
     http::Request get{.url = address.url,
                       .headers = {{"Accept", "text/markdown, text/html;q=0.9, */*;q=0.8"}}};
+    get.decodeUpTo = largestDownload;
     get.proxy = co_await openProxy(address);
     http::Response response = co_await client_.send(std::move(get), deadline_.token());
     const int status = response.status();
@@ -150,18 +151,20 @@ WebAddress WebAddress::parse(std::string_view url) {
   const Url parts = Url::parse(url);
   const std::string scheme = asciiLower(parts.scheme.value_or(""));
   std::optional<sandbox::Endpoint> endpoint = sandbox::Endpoint::parse(parts.hostAndPort);
+  std::string escaped = withUrlEscapes(url);
   if ((scheme != "http" && scheme != "https") || !endpoint || parts.userInfo ||
-      url.size() > longestUrl || printable(url) != url ||
-      url.find_first_of(" \t\n") != std::string_view::npos) {
+      escaped.size() > longestUrl || printable(escaped) != escaped ||
+      url.find_first_of("\t\n") != std::string_view::npos) {
     throw Failure(
         Fault::invalidArguments,
-        fmt::format("{} cannot be fetched. Give an http:// or https:// URL of at most {} "
-                    "bytes, with no spaces, user name or password.",
-                    parts.userInfo ? "That" : printable(firstLine(url, 200)), longestUrl));
+        fmt::format(
+            "{} cannot be fetched. Give an http:// or https:// URL of at most {} "
+            "bytes, with its host in ASCII (xn--…), and no line break, user name or password.",
+            parts.userInfo ? "That" : printable(firstLine(url, 200)), longestUrl));
   }
   const bool namesPort = endpoint->port != 0;
   if (!namesPort) endpoint->port = scheme == "http" ? 80 : 443;
-  return {std::string(url), std::move(*endpoint), namesPort};
+  return {std::move(escaped), std::move(*endpoint), namesPort};
 }
 
 bool WebAddress::isPlainlyPrivate() const {

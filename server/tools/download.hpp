@@ -15,7 +15,7 @@ struct WebAddress {
   sandbox::Endpoint endpoint;
   bool namesPort = false;
 
-  /// Throws `invalidArguments`.
+  /// Escapes spaces and what is not ASCII. Throws `invalidArguments`.
   static WebAddress parse(std::string_view url);
   /// Whether the host is `localhost`, or an address that is not the Internet's.
   bool isPlainlyPrivate() const;

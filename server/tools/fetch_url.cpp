@@ -13,6 +13,7 @@ namespace lockstep::tools {
 namespace {
 
 constexpr size_t fetchedPageBytes = size_t{24} << 10;
+constexpr int mostRefreshes = 3;
 
 constexpr const char* fetchUrlDescription =
     "GET a URL: a web page as Markdown, other text as it is, or an image. The user may be asked to "
@@ -29,7 +30,7 @@ constexpr std::string_view fetchUrlSchema = R"({
 
 struct FetchArguments {
   std::string url;
-  size_t offset = 0;
+  std::optional<size_t> offset;
 
   void fields(auto& f) {
     f("url", url);
@@ -54,20 +55,26 @@ std::vector<std::string> hostsToGrant(const WebAddress& address, const config::S
   return wanted;
 }
 
-Task<std::string> textOfDownload(const Download& got, std::stop_token stop) {
+std::string withoutFragment(const std::string& url) { return url.substr(0, url.find('#')); }
+/// With its `#`.
+std::string fragmentOf(const std::string& url) { return url.substr(withoutFragment(url).size()); }
+
+/// Text that is not HTML stays as it is.
+Task<media::RenderedPage> textOfDownload(const Download& got, std::string fragment,
+                                         std::stop_token stop) {
   const auto decode = [&] { return media::decodeBody(got.body, got.contentType); };
   std::string text = co_await async::offload(decode);
   if (got.contentType.starts_with("text/html") ||
       got.contentType.starts_with("application/xhtml")) {
-    const std::string kind = "page";
-    std::string input = got.url + "\n" + text;
-    text = co_await media::convert(kind, std::move(input), stop);
-  } else if (text.find('\0') != std::string::npos || got.body.starts_with("%PDF-")) {
+    std::string url = withoutFragment(got.url) + fragment;
+    co_return co_await media::convertPage(std::move(url), std::move(text), stop);
+  }
+  if (text.find('\0') != std::string::npos || got.body.starts_with("%PDF-")) {
     throw Failure(Fault::unsupported,
                   fmt::format("{} is neither text nor an image ({}). Download it with a command.",
                               got.url, printable(firstLine(got.contentType, 80))));
   }
-  co_return text;
+  co_return media::RenderedPage{.markdown = std::move(text)};
 }
 
 /// The part from `offset` on, ending at a line's end where there is one.
@@ -108,22 +115,51 @@ class Fetching final : public call::Action {
     const auto& network = call_.view.services.settings.sandbox.network;
     Reach reach{intent.permissions.hosts, network.all};
     reach.hosts.insert(reach.hosts.end(), network.hosts.begin(), network.hosts.end());
-    Download got = co_await download(call_, address_, std::move(reach));
-
-    Json fields{{"url", got.url}, {"contentType", got.contentType}};
-    if (media::isImage(got.body)) {
-      events::Content parts(1);
-      parts[0] = co_await media::prepareImage(got.url, std::move(got.body), call_.stop);
-      media::describeImage(parts[0], fields);
-      co_return call::Result(std::move(fields), std::move(parts));
+    WebAddress address = address_;
+    std::string fragment = fragmentOf(address.url);
+    for (int refreshes = 0; refreshes <= mostRefreshes; ++refreshes) {
+      Download got = co_await download(call_, address, reach);
+      if (media::isImage(got.body)) co_return co_await imageResult(std::move(got));
+      // As in a browser, a fragment outlives a redirect that has none.
+      if (!fragmentOf(got.url).empty()) fragment = fragmentOf(got.url);
+      const media::RenderedPage page = co_await textOfDownload(got, fragment, call_.stop);
+      if (page.redirect.empty() || withoutFragment(page.redirect) == withoutFragment(got.url)) {
+        co_return textResult(got, page, fragment);
+      }
+      address = WebAddress::parse(page.redirect);
     }
-    const std::string text = co_await textOfDownload(got, call_.stop);
-    co_return pageOfText(std::move(fields), text, arguments_.offset,
-                         std::min(fetchedPageBytes, call_.resultBytes),
-                         got.url == address_.url ? "" : fmt::format("[From {}]\n", got.url));
+    throw Failure(Fault::ioError,
+                  fmt::format("Its pages redirect more than {} times.", mostRefreshes));
   }
 
  private:
+  static Json fieldsOf(const Download& got) {
+    return {{"url", got.url}, {"contentType", got.contentType}};
+  }
+
+  Task<call::Result> imageResult(Download got) const {
+    Json fields = fieldsOf(got);
+    events::Content parts(1);
+    parts[0] = co_await media::prepareImage(got.url, std::move(got.body), call_.stop);
+    media::describeImage(parts[0], fields);
+    co_return call::Result(std::move(fields), std::move(parts));
+  }
+
+  /// A page that is too long for one result starts at the place that the URL names.
+  call::Result textResult(const Download& got, const media::RenderedPage& page,
+                          const std::string& fragment) const {
+    const size_t mostBytes = std::min(fetchedPageBytes, call_.resultBytes);
+    std::string heading = got.url == address_.url ? "" : fmt::format("[From {}]\n", got.url);
+    size_t offset = arguments_.offset.value_or(0);
+    if (!arguments_.offset && fragment.size() > 1 && page.markdown.size() > mostBytes) {
+      offset = page.anchor.value_or(0);
+      heading += page.anchor ? fmt::format("[{} is at offset {}. For the start, give offset 0.]\n",
+                                           fragment, offset)
+                             : fmt::format("[{} was not found, so this is the start.]\n", fragment);
+    }
+    return pageOfText(fieldsOf(got), page.markdown, offset, mostBytes, std::move(heading));
+  }
+
   const call::Call& call_;
   FetchArguments arguments_;
   WebAddress address_;

@@ -274,13 +274,16 @@ void PatchPlan::throwStale(std::string_view cause) const {
     allExplained = allExplained && explained;
     entries.push(std::move(entry));
   }
-  std::string message = cause.empty() ? "" : fmt::format("{} ", cause);
+  // The words below say that a file has changed, which is all that most causes do.
+  const bool overlaps = cause == overlapCause;
+  const bool repeats = anyStale && fromModel_ && cause != declinedMergeCause;
+  std::string message = cause.empty() || repeats ? "" : fmt::format("{} ", cause);
   if (!anyStale) {
     message += "Nothing was written, and the files are as you saw them. Send the patch again.";
   } else if (fromModel_) {
     message +=
-        fmt::format("Someone else has changed {}, so nothing was written. {} Keep their changes.",
-                    join(names, ", "),
+        fmt::format("Someone else has changed {}{}, so nothing was written. {} Keep their changes.",
+                    overlaps ? "the same lines of " : "", join(names, ", "),
                     allExplained ? "The diff shows how: send the patch again, adjusted to it."
                                  : "Where there is no diff, read the file before you retry.");
   } else {

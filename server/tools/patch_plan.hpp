@@ -11,6 +11,8 @@
 
 namespace lockstep::tools {
 
+inline constexpr std::string_view declinedMergeCause = "The user chose not to merge.";
+
 /// What a patch makes of one file.
 struct PlannedFile {
   /// As it was when the plan was last checked.

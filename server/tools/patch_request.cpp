@@ -63,6 +63,34 @@ std::vector<std::string> pathsInPatch(const Json& arguments) {
   return paths;
 }
 
+std::string titleOfPatch(const Json& arguments) {
+  std::vector<std::string> steps;
+  std::string_view lastVerb;
+  const auto add = [&](const std::string& path, const std::string& moveTo, bool deletes) {
+    std::string_view verb = deletes ? "delete " : "edit ";
+    if (!moveTo.empty()) verb = "move ";
+    steps.push_back(fmt::format("{}{}{}{}", verb == lastVerb ? "" : verb, path,
+                                moveTo.empty() ? "" : " to ", moveTo));
+    lastVerb = verb;
+  };
+  if (const std::string& envelope = arguments["patch"].text(); !envelope.empty()) {
+    try {
+      for (const FilePatch& patch : workspace::parseEnvelope(envelope)) {
+        add(patch.path, patch.moveTo.value_or(""),
+            std::holds_alternative<FilePatch::Delete>(patch.change));
+      }
+    } catch (const Failure&) {
+      for (const std::string& path : workspace::pathsInEnvelope(envelope)) add(path, "", false);
+    }
+  }
+  for (const Json& file : arguments["files"].items()) {
+    add(file["path"].text(), file["moveTo"].text(), file["delete"].boolean());
+  }
+  std::string title = steps.empty() ? "edit" : join(steps, ", ");
+  title.front() = static_cast<char>(title.front() - 'a' + 'A');
+  return title;
+}
+
 PatchRequest::PatchRequest(const Json& arguments, const edits::Locator& locator, bool byModel)
     : fromModel(byModel) {
   const JsonReader input(arguments);

@@ -13,6 +13,8 @@ namespace lockstep::tools {
 
 /// The paths that the arguments of `apply_patch` name, however wrong they may be otherwise.
 std::vector<std::string> pathsInPatch(const Json& arguments);
+/// Such as "Edit a, b, move c to d". The arguments have not been checked.
+std::string titleOfPatch(const Json& arguments);
 
 /// The arguments of `apply_patch`, in either form, with their paths resolved.
 struct PatchRequest {

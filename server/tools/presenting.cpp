@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/text.hpp"
 #include "server/commands/output.hpp"
@@ -31,10 +32,24 @@ void addOthers(call::ResultText& text, Json object, std::initializer_list<const 
   text.addMembers(object);
 }
 
+/// The paths that a patch has left empty by moving their files.
+std::set<std::string> movedAway(const Json& files) {
+  std::set<std::string> sources;
+  for (const Json& file : files.items()) sources.insert(file["from"].text());
+  std::set<std::string> paths;
+  for (const Json& file : files.items()) {
+    const std::string& path = file["path"].text();
+    if (file["digest"].isNull() && sources.contains(path)) paths.insert(path);
+  }
+  return paths;
+}
+
 void presentPatchedFile(const Json& file, call::ResultText& text) {
   const std::string& path = file["path"].text();
   const bool exists = !file["digest"].isNull();
-  if (!text.failed()) {
+  if (file.contains("from")) {
+    text.add(fmt::format("{}: moved from {}", path, file["from"].text()));
+  } else if (!text.failed()) {
     text.add(fmt::format("{}: {}", path, exists ? "ok" : "deleted"));
   } else if (!exists) {
     text.add(path + ": does not exist");
@@ -43,15 +58,19 @@ void presentPatchedFile(const Json& file, call::ResultText& text) {
   addDiff(text, fmt::format("What changed in {} since you saw it:", path), file["diff"]);
   addDiff(text, "Your patch was merged with these changes:", file["mergedWith"]);
   addDiff(text, "The file also differs from your patch by this:", file["extraDiff"]);
-  addOthers(text, file,
-            {"path", "digest", "version", "dirty", "diff", "mergedWith", "extraDiff", "state"});
+  addOthers(
+      text, file,
+      {"path", "digest", "version", "dirty", "diff", "mergedWith", "extraDiff", "state", "from"});
 }
 
 }  // namespace
 
 void presentPatch(call::ResultText& text) {
   const Json files = text.take("files");
-  for (const Json& file : files.items()) presentPatchedFile(file, text);
+  const std::set<std::string> left = movedAway(files);
+  for (const Json& file : files.items()) {
+    if (!left.contains(file["path"].text())) presentPatchedFile(file, text);
+  }
   if (text.take("diff") == "" && !text.failed()) text.remark("The patch changed nothing.");
   text.take("merged");
   // The message gives all of these.
@@ -69,6 +88,12 @@ void presentPatch(call::ResultText& text) {
     text.remark("The editor reports new errors:");
     presentDiagnostics(errors, text);
   }
+}
+
+std::string summarisePatch(const Json& result) {
+  const Json& files = result["files"];
+  if (!files.isArray()) return "done";
+  return counted(files.items().size() - movedAway(files).size(), "file", "files");
 }
 
 void presentCommand(call::ResultText& text) {
@@ -92,8 +117,14 @@ void presentCommand(call::ResultText& text) {
   }
   // Its plain form may be whole where `output` was cut.
   const bool cut = output.text().find(commands::OutputBuffer::leftOut) != std::string::npos;
+  const Json lines = text.take("leftOutLines");
   if (const Json file = text.take("outputFile"); cut && !file.isNull()) {
-    text.remark(fmt::format("For the whole output, search or read_file {}", file.text()));
+    const std::string part = lines.items().size() == 2
+                                 ? fmt::format("lines {} to {}, which are left out",
+                                               lines.item(0).integer(), lines.item(1).integer())
+                                 : "the whole output";
+    text.remark(
+        fmt::format("For {}, search or read_file {} (commands cannot read it)", part, file.text()));
   }
   // The notes and the hint say all that the model needs of these.
   for (const char* name : {"truncated", "view", "unsaved", "suggestedPermissions"}) text.take(name);

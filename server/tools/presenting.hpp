@@ -10,6 +10,8 @@ namespace lockstep::tools {
 
 /// It leaves out the diff, which the model wrote itself.
 void presentPatch(call::ResultText& text);
+/// A file that was moved counts once.
+std::string summarisePatch(const Json& result);
 void presentCommand(call::ResultText& text);
 /// One line for each, as a compiler gives them.
 void presentDiagnostics(const Json& diagnostics, call::ResultText& text);

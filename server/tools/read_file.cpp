@@ -4,6 +4,7 @@
 #include "base/text.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/media/image.hpp"
+#include "server/tools/near_names.hpp"
 #include "server/tools/presenting.hpp"
 #include "server/tools/read_only_tool.hpp"
 #include "workspace/text/lines.hpp"
@@ -15,6 +16,9 @@ constexpr size_t defaultPageLines = 2000;
 constexpr size_t defaultPageBytes = size_t{96} << 10;
 /// For a caller that names its own `limit`.
 constexpr size_t largestPageBytes = size_t{240} << 10;
+/// A longer line is hardly written by hand, so a model gets only its start.
+constexpr size_t longestWholeLine = 4000;
+constexpr size_t shortenedLineBytes = 1000;
 
 constexpr const char* readFileDescription =
     "Read a text file as the user sees it now, with any unsaved changes in their editor. Each line "
@@ -37,6 +41,10 @@ std::vector<std::string> notesOn(const edits::Excerpt& page, size_t offset, bool
     notes.emplace_back(
         "Bytes that are not UTF-8 were replaced. Quote the text as it is shown: an "
         "edit keeps the bytes that it does not change.");
+  }
+  if (page.shortened) {
+    notes.emplace_back(
+        "Long lines are cut. Use search, or for one of them whole, its `offset` and `limit` 1.");
   }
   if (page.lineCut) {
     notes.push_back(
@@ -74,18 +82,30 @@ std::string numberedLine(size_t number, std::string_view line) {
   return fmt::format("{}\t{}\n", number, workspace::withoutEnding(line));
 }
 
+edits::Excerpt::Shortener lineShortener(secrets::Redactor redactor) {
+  return [redactor = std::move(redactor)](std::string_view whole) -> std::optional<std::string> {
+    const std::string_view line = workspace::withoutEnding(whole);
+    if (line.size() <= longestWholeLine) return std::nullopt;
+    // A secret that is cut in two could not be recognised later.
+    const std::string redacted = redactor.redacted(std::string(line));
+    const std::string_view start = utf8Prefix(redacted, shortenedLineBytes);
+    return fmt::format("{}[… {} more bytes]\n", start, redacted.size() - start.size());
+  };
+}
+
 /// A page that fits `resultBytes` once its lines are numbered.
 edits::Excerpt pageOf(const workspace::FileState& state, const ReadArguments& arguments,
-                      size_t resultBytes) {
+                      size_t resultBytes, const edits::Excerpt::Shortener& shorten) {
   const size_t mostBytes =
       std::min(arguments.limit ? largestPageBytes : defaultPageBytes, resultBytes);
   edits::Excerpt page(state, arguments.offset, arguments.limit.value_or(defaultPageLines),
-                      mostBytes);
+                      mostBytes, shorten);
   size_t lines = 0;
   size_t bytes = 0;
   for (const std::string_view line : workspace::splitLines(page.text)) {
     bytes += numberedLine(arguments.offset + lines, line).size();
-    if (bytes > resultBytes && lines > 0) return {state, arguments.offset, lines, mostBytes};
+    if (bytes > resultBytes && lines > 0)
+      return {state, arguments.offset, lines, mostBytes, shorten};
     ++lines;
   }
   return page;
@@ -137,17 +157,22 @@ class ReadFile final : public ReadOnlyTool<ReadArguments> {
     if (path->outside && !state.content) {
       throw Failure(Fault::notFound, fmt::format("{} does not exist.", path->name));
     }
+    if (!state.content) co_await failIfMisspelt(call, state.path);
     if (!path->outside) files.versions.add(state.path, edits::requireContent(state));
     try {
       if (media::isImage(edits::requireContent(state).bytes()))
         co_return co_await readImage(state, call.stop);
-      edits::Excerpt page =
-          co_await async::offload([&] { return pageOf(state, arguments, call.resultBytes); });
+      edits::Excerpt::Shortener shorten;
+      if (call.fromModel && arguments.limit != size_t{1}) {
+        shorten = lineShortener(call.view.services.redactor);
+      }
+      edits::Excerpt page = co_await async::offload(
+          [&] { return pageOf(state, arguments, call.resultBytes, shorten); });
       // The cut may have left the start of a secret, which could not be recognised later.
       if (page.lineCut) page.text.resize(call.view.services.redactor.settledLength(page.text));
       Json result = edits::describeState(state);
       result.set("totalLines", page.totalLines)
-          .set("truncated", page.nextLine != 0 || page.lineCut);
+          .set("truncated", page.nextLine != 0 || page.lineCut || page.shortened);
       if (page.nextLine != 0) result.set("nextOffset", page.nextLine);
       const std::vector<std::string> notes = notesOn(page, arguments.offset, state.conflict);
       if (!notes.empty()) result.set("note", join(notes, " "));

@@ -182,19 +182,35 @@ class CheckOnJob final : public call::Action {
       job_->send(arguments_.typed);
     }
     if (arguments_.signal) job_->signal(*arguments_.signal);
-    // Programs poll, and wait for the end. A model pays for each look, so it waits for news.
-    const bool forNews = !arguments_.signal && (call_.fromModel || types());
-    const milliseconds limit = arguments_.timeout.value_or(usualWait());
-    if (!arguments_.untilExit.value_or(!forNews)) {
-      co_await job_->awaitNews(limit, call_.stop);
-    } else if (limit.count() > 0) {
-      co_await job_->awaitEnd(limit, call_.stop);
+    async::Deadline waiting(call_.stop);
+    const auto endWait = [&] { waiting.stop(); };
+    const std::stop_callback onSteering(
+        call_.fromModel ? call_.session.steering() : std::stop_token(), endWait);
+    bool steered = false;
+    try {
+      co_await wait(waiting.token());
+    } catch (const Cancelled&) {
+      async::throwIfCancelled(call_.stop);
+      steered = true;
     }
-    co_return job_->takeResult(call_.resultBytes);
+    Json result = job_->takeResult(call_.resultBytes);
+    if (steered) result.edit("notes").push("The wait ended early, as the user has sent a message.");
+    co_return result;
   }
 
  private:
   bool types() const { return !arguments_.typed.empty(); }
+
+  Task<> wait(std::stop_token stop) {
+    // Programs poll, and wait for the end. A model pays for each look, so it waits for news.
+    const bool forNews = !arguments_.signal && (call_.fromModel || types());
+    const milliseconds limit = arguments_.timeout.value_or(usualWait());
+    if (!arguments_.untilExit.value_or(!forNews)) {
+      co_await job_->awaitNews(limit, stop);
+    } else if (limit.count() > 0) {
+      co_await job_->awaitEnd(limit, stop);
+    }
+  }
 
   std::chrono::seconds usualWait() const {
     using std::chrono::seconds;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "server/tools/presenting.hpp"
 
 namespace lockstep::tools {
 namespace {
@@ -70,9 +71,46 @@ void presentMatches(const Json::Array& matches, call::ResultText& text) {
   }
 }
 
+/// What a pattern that was written for another grep means here.
+std::vector<std::string> pitfallsIn(std::string_view pattern) {
+  std::string escaped = pattern.find('\n') == std::string_view::npos ? "" : "n";
+  bool inClass = false;
+  for (size_t at = 0; at + 1 < pattern.size(); ++at) {
+    if (pattern[at] == '[' || pattern[at] == ']') inClass = pattern[at] == '[';
+    if (pattern[at] != '\\') continue;
+    ++at;
+    if (!inClass) escaped += pattern[at];
+  }
+  std::vector<std::string> notes;
+  if (escaped.find_first_of("nr") != std::string::npos) {
+    notes.emplace_back(
+        "Each line is matched alone, without its ending. Search for one line, with `context`.");
+  }
+  if (escaped.find_first_of("<>") != std::string::npos) {
+    notes.emplace_back(R"(\< and \> match < and >. For the edge of a word, use \b.)");
+  }
+  if (escaped.find('|') != std::string::npos) {
+    notes.emplace_back(R"(\| matches a bar. For either of two patterns, use | alone.)");
+  }
+  return notes;
+}
+
+std::vector<std::string> reasonsForNoHits(const workspace::ScanResult& found,
+                                          std::string_view pattern) {
+  if (!found.anyFile) return {"There is no file there, other than ignored or secret ones."};
+  if (!found.anyChosen) return {"`glob` matches no file that is not ignored."};
+  std::vector<std::string> notes = pitfallsIn(pattern);
+  if (found.binaryFiles > 0) {
+    notes.push_back(fmt::format("{} skipped as binary, or UTF-16 with no BOM.",
+                                counted(found.binaryFiles, "file was", "files were")));
+  }
+  return notes;
+}
+
 }  // namespace
 
-Json scanResult(const workspace::ScanResult& found, ScanOutput output, size_t resultBytes) {
+Json scanResult(const workspace::ScanResult& found, ScanOutput output, size_t resultBytes,
+                std::string_view pattern) {
   HitEncoder encoder;
   Json::Array items;
   size_t bytes = 0;
@@ -88,6 +126,10 @@ Json scanResult(const workspace::ScanResult& found, ScanOutput output, size_t re
   Json result{{output == ScanOutput::lines ? "matches" : member, std::move(items)},
               {"truncated", truncated}};
   if (encoder.repaired()) result.set("note", "Bytes that are not UTF-8 were replaced with U+FFFD.");
+  if (found.hits.empty()) {
+    const std::vector<std::string> reasons = reasonsForNoHits(found, pattern);
+    if (!reasons.empty()) result.set("note", join(reasons, " "));
+  }
   return result;
 }
 

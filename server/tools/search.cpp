@@ -3,6 +3,7 @@
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
 #include "server/index/path_index.hpp"
+#include "server/tools/near_names.hpp"
 #include "server/tools/presenting.hpp"
 #include "server/tools/read_only_tool.hpp"
 #include "server/tools/scan_result.hpp"
@@ -101,6 +102,14 @@ Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments
   std::erase_if(scope.unsaved, [&](const workspace::FileState& file) {
     return files.locator.isSensitive(file.path.absolute());
   });
+  if (path && !path->outside) {
+    const auto isBelow = [&](const workspace::FileState& file) {
+      return isWithin(file.path.absolute(), path->absolute());
+    };
+    if (!tree::Stamp::of(path->absolute()) && std::ranges::none_of(scope.unsaved, isBelow)) {
+      co_await failIfMisspelt(call, *path);
+    }
+  }
   co_return scope;
 }
 
@@ -155,7 +164,7 @@ class Search final : public ReadOnlyTool<ScanArguments> {
     scope.limit = std::min(scope.limit, mostHits / (1 + (2 * query.context)));
     co_return co_await async::offload(async::Lane::search, [&] {
       return scanResult(workspace::searchFiles(scope, query, call.stop), query.output,
-                        call.resultBytes);
+                        call.resultBytes, query.pattern);
     });
   }
 

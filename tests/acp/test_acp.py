@@ -354,3 +354,29 @@ def test_a_replay_that_fails_says_so_and_the_session_goes_on(connect, provider, 
         client.request("session/load",
                        {"sessionId": client.session, "cwd": str(client.root), "mcpServers": []})
     assert client.prompt("Second.") == "end_turn"
+
+
+@pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads Linux's /proc")
+def test_sessions_that_are_closed_leave_nothing_behind(connect, provider):
+    client = connect()
+    proc = Path("/proc")
+
+    def children(pid):
+        return [child for task in (proc / str(pid) / "task").iterdir()
+                for child in (task / "children").read_text().split()]
+
+    [agent] = children(client.process.pid)
+
+    def held_after(sessions):
+        for _ in range(sessions):
+            client.new_session()
+            provider.add(Call("run_command", {"command": "sleep 600", "background": True}), "Done.")
+            assert client.prompt("Go") == "end_turn"
+            client.request("session/close", {"sessionId": client.session})
+        links = [os.path.realpath(fd) for fd in (proc / agent / "fd").iterdir()]
+        return len(children(agent)), sum("/sessions/" in link for link in links), len(links)
+
+    programs, logs, descriptors = held_after(2)
+    now = held_after(8)
+    # The connection to the provider comes and goes. A leak would be one for each session.
+    assert now[:2] == (programs, logs) and now[2] - descriptors < 4

@@ -108,6 +108,18 @@ def test_a_link_above_the_root_shows_nothing_private(serve, provider, workspace,
     assert "PRIVATE" not in first_request(serve, provider, root=workspace / "web").text
 
 
+@pytest.mark.parametrize("target, times", [("CLAUDE.md", 1), ("rules.md", 1), (".env", 0),
+                                           (".git/config", 0), ("../private.md", 0)])
+def test_a_link_in_the_root_may_lead_to_markdown_of_the_repository(
+        serve, provider, workspace, git, target, times):
+    (workspace / "web").mkdir()
+    git(workspace, "init")
+    with (workspace / target).open("a") as file:
+        file.write("# LINKED\n")
+    (workspace / "web/AGENTS.md").symlink_to(f"../{target}")
+    assert first_request(serve, provider, root=workspace / "web").system.count("LINKED") == times
+
+
 def test_a_change_is_one_more_message(serve, provider, workspace):
     provider.default = "Done."
     (workspace / "AGENTS.md").write_text("OLD RULE")

@@ -1,11 +1,13 @@
 """`fetch_url`. Every name and address here leads to the test's own listeners."""
 
 import contextlib
+import gzip
 import io
 import ssl
 import subprocess
 import sys
 import threading
+import zlib
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -88,6 +90,10 @@ class Site(ThreadingHTTPServer):
         self.pages[path] = (200, {"Content-Type": kind}, data)
         return self.url + path
 
+    def put_encoded(self, path, body, encoding):
+        self.pages[path] = (200, {"Content-Type": "text/plain", "Content-Encoding": encoding}, body)
+        return self.url + path
+
     def redirect(self, path, to):
         self.pages[path] = (302, {"Location": to}, b"")
         return self.url + path
@@ -130,7 +136,7 @@ def test_the_model_gets_a_page_as_markdown(start, site, provider):
     provider.add(Call("fetch_url", {"url": url}), "Read.")
     server = start([site.host], mode="plan", **provider.settings())
     assert server.prompt("Look it up")["reason"] == "completed"
-    assert provider.requests[1].last_result == MARKDOWN.replace("SITE", site.url)
+    assert provider.requests[1].last_text == MARKDOWN.replace("SITE", site.url)
     assert decisions(server) == [(site.host, True)] and server.data("approval.requested") == []
     assert "Proxy-Authorization" not in site.seen[0][1]
 
@@ -218,7 +224,8 @@ def test_each_failure_names_its_cause(start, site):
             ("https://unknown.test/", "io_error", "Cannot reach unknown.test"),
             (site.host, "invalid_arguments", "http://"),
             (f"http://me:word@{site.host}/", "invalid_arguments", "password"),
-            (site.url + "/a\r\nb", "invalid_arguments", "no spaces")]:
+            (site.url + "/a\r\nb", "invalid_arguments", "no line break"),
+            ("http://bücher.test/", "invalid_arguments", "xn--")]:
         error = server.call("fetch_url", url=url)["error"]
         assert (error["code"], cause in error["message"]) == (code, True), error
 
@@ -238,3 +245,71 @@ def test_a_fetch_can_be_cancelled(start, site):
     assert site.asked.wait(60)
     server.ask("session/cancel")
     assert pending.wait()["error"]["code"] == "cancelled"
+
+
+def test_a_compressed_answer_is_decoded_and_then_held_to_the_limit(start, site):
+    server = start([site.host])
+
+    def fetch(body, encoding):
+        return server.call("fetch_url", url=site.put_encoded("/", body, encoding))
+
+    assert fetch(gzip.compress(b"text"), "gzip")["content"] == "text"
+    assert fetch(zlib.compress(b"text"), "deflate")["content"] == "text"
+    assert fetch(gzip.compress(b"line\n" * 200_000), "gzip")["totalBytes"] == 1_000_000
+    assert fetch(gzip.compress(bytes(100 << 20), 1), "gzip")["error"]["code"] == "too_large"
+    for encoding in ("gzip", "unheard-of"):
+        assert "Cannot decode" in fetch(b"not compressed", encoding)["error"]["message"]
+
+
+def test_spaces_and_other_scripts_in_a_url_are_escaped(start, site):
+    server = start([site.host])
+    url = site.put("/a%20b/caf%C3%A9?q=%E8%AA%9E%20x", '<a href="é 2.html">Next</a>')
+    for given in (url, site.url + "/a b/café?q=語 x",
+                  site.redirect("/old", "/a b/café?q=語 x".encode().decode("latin-1"))):
+        assert server.call("fetch_url", url=given)["content"] == (
+            f"[Next]({site.url}/a%20b/%C3%A9%202.html)")
+
+
+def test_scripts_tabs_and_permalinks(start, site):
+    server = start([site.host])
+    for page, markdown in {
+            "2<sup>32</sup>, x<sup>n + 1</sup>, log<sub>2</sub>, <code>10<sup>9</sup></code>, "
+            "so<sup><a href=#note>[1]</a></sup>": "2^32, x^(n + 1), log_2, `10^9`, so^[1]",
+            "<button role=tab id=a>npm</button><button role=tab id=b>yarn</button>"
+            "<div role=tabpanel aria-labelledby=a>npm i</div>"
+            "<div role=tabpanel aria-labelledby=b hidden>yarn add<i hidden>no</i></div>":
+            "npm\n\nyarn\n\n**npm**\n\nnpm i\n\n**yarn**\n\nyarn add",
+            "<p hidden=until-found>Folded": "Folded",
+            "<h2>A<a href=#a>&#8203;</a></h2><h2><a href=/#b>🔗</a><a href=#b>B</a></h2>":
+            "## A\n\n## B"}.items():
+        assert server.call("fetch_url", url=site.put("/", page))["content"] == markdown
+
+
+def test_a_refresh_is_followed_as_a_redirect_is(start, site, sites):
+    server, other = start([site.host]), sites()
+
+    def refreshing(content):
+        page = f'<meta http-equiv=Refresh content="{content}">Stay'
+        return server.call("fetch_url", url=site.put("/old", page))
+
+    target = site.put("/new", "Here")
+    for content in ("0;URL=new", "1; url = '/new'", "0, new"):
+        assert (refreshing(content)["url"], refreshing(content)["content"]) == (target, "Here")
+    for content in ("0", "300; url=new", "0; url=old", "0; url=other://docs.test/"):
+        assert refreshing(content)["content"] == "Stay"
+    error = refreshing(f"0; url={other.put('/', 'Away')}")["error"]
+    assert error["code"] == "denied" and other.url in error["message"] and other.seen == []
+    site.put("/back", "<meta http-equiv=refresh content='0; url=old'>")
+    assert "redirect more than 3" in refreshing("0; url=back")["error"]["message"]
+
+
+def test_a_long_page_starts_at_the_place_that_the_url_names(start, site):
+    server = start([site.host])
+    filler = "<p>" + "word " * 6000
+    url = site.put("/", f"<title>T</title>{filler}<h2 id=é>One</h2>{filler}"
+                        f"<h2>Two <a name=two aria-hidden=true></a></h2><p>End")
+    for address, first in [(url + "#é", "## One\n"), (url + "#two", "## Two\n"),
+                           (site.redirect("/old", "/") + "#two", "## Two\n"),
+                           (url + "#no", "# T\n")]:
+        assert server.call("fetch_url", url=address)["content"].startswith(first), address
+    assert server.call("fetch_url", url=url + "#two", offset=0)["content"].startswith("# T\n")

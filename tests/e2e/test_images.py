@@ -97,7 +97,7 @@ def test_each_format_becomes_one_that_every_provider_takes(shown):
 def test_a_large_image_is_scaled(shown):
     image, _, words = shown(saved(quarters(5000, 100)))
     assert (image.size, colours(image)) == ((2000, 40), colours(quarters()))
-    assert "5000×100, shown at 2000×40" in words
+    assert "5000×100, shown at 2000×40" in words and "cut it into parts" in words
     assert shown(saved(Image.new("RGBA", (1, 5000))))[0].getpixel((0, 9)) == (255, 255, 255)
     noise = saved(Image.frombytes("RGB", (700, 700), random.Random(1).randbytes(3 * 700 * 700)))
     assert len(shown(noise)[1]) <= 1_000_000 < len(noise)

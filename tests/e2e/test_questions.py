@@ -71,12 +71,14 @@ def test_a_crash_withdraws_it(asked, serve, provider, cli):
     assert "Which database?" in cli("audit", "show", server.session).stdout
 
 
-@pytest.mark.parametrize("arguments", [
-    {"question": " "}, {"question": "x" * 4001}, {"question": "?", "options": ["a"] * 13},
-    {"question": "?", "options": ["two\nlines"]}, {"question": "?", "options": [""]}])
-def test_a_question_has_limits(serve, arguments):
+@pytest.mark.parametrize("question, options, cause", [
+    (" ", [], "The question is empty"), ("x" * 4001, [], "4001 bytes"),
+    ("?", ["a"] * 13, "this has 13"), ("?", [""], '`options[0]` ("") is empty'),
+    ("?", ["one", "two\nlines"], '`options[1]` ("two…") must be one line')], ids=range(5))
+def test_a_question_has_limits(serve, question, options, cause):
     server = serve(capabilities=ANSWERS)
-    assert server.call("ask_user", **arguments)["error"]["code"] == "invalid_arguments"
+    error = server.call("ask_user", question=question, options=options)["error"]
+    assert error["code"] == "invalid_arguments" and cause in error["message"]
     assert server.data("question.asked") == []
 
 

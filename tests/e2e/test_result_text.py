@@ -277,3 +277,87 @@ def test_a_result_is_the_same_after_a_restart_with_another_window(serve, workspa
         second.prompt("More.")
     _, before, after = provider.requests
     assert len(before.result_texts) == 3 and after.result_texts == before.result_texts
+
+
+def test_a_glob_may_be_a_list_a_folder_or_a_name_with_brackets(server, workspace):
+    for name in ("a.c", "a.h", "a,b", "d.tsx", "app/[id].tsx", "app/[id]/page.tsx", "lib/x/y.c"):
+        (workspace / name).parent.mkdir(parents=True, exist_ok=True)
+        (workspace / name).write_text("hit\n")
+    (workspace / ".#a.c").symlink_to("user@host.1")
+    for glob, files in {"*.c,*.h": ["a.c", "a.h", "lib/x/y.c"], "*.{c,h}, !lib": ["a.c", "a.h"],
+                        "a,b": ["a,b"], "[id].tsx": ["app/[id].tsx", "d.tsx"],
+                        "app/[id]/*": ["app/[id]/page.tsx"], "lib/": ["lib/x/y.c"],
+                        "*/": ["app/[id].tsx", "app/[id]/page.tsx", "lib/x/y.c"],
+                        "!app/,!a*": ["d.tsx", "lib/x/y.c"]}.items():
+        assert server.call("list_files", glob=glob)["files"] == files, glob
+        assert server.call("search", pattern="hit", glob=glob, output="files")["files"] == files
+    assert server.call("list_files", glob="*/", depth=1)["files"] == ["app/", "lib/"]
+
+
+def test_a_search_with_no_matches_says_what_may_be_the_cause(told, workspace):
+    (workspace / "a.txt").write_text("one two\nthree\n")
+    (workspace / "empty").mkdir()
+    (workspace / "bin").mkdir()
+    (workspace / "bin/a").write_bytes(b"\0hit")
+    (workspace / "bin/b").write_bytes("hit\n".encode("utf-16-le"))
+    cases = [({"pattern": "one", "glob": "*.rs"}, "`glob` matches no file"),
+             ({"pattern": "one", "path": "empty"}, "There is no file there"),
+             ({"pattern": "hit"}, "2 files were skipped as binary, or UTF-16 with no BOM"),
+             ({"pattern": r"two\nthree"}, "Each line is matched alone"),
+             ({"pattern": "two\nthree"}, "Each line is matched alone"),
+             ({"pattern": r"\<one\>"}, r"use \b"), ({"pattern": r"one\|three"}, "use | alone")]
+    *texts, plain = told(*(Call("search", arguments) for arguments, _ in cases),
+                         Call("search", {"pattern": r"\\n[^\n]", "path": "a.txt"}))
+    for text, (_, cause) in zip(texts, cases):
+        assert text.startswith("[No matches.]\n[") and cause in text, text
+    assert plain == "[No matches.]"
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-32"])
+def test_search_reads_wide_text_that_has_a_bom(server, workspace, encoding):
+    (workspace / "wide").write_bytes(("other\r\n" * 30_000 + "語 hit\r\n").encode(encoding))
+    assert server.call("search", pattern="語 hit$")["matches"] == [
+        {"path": "wide", "line": 30_001, "text": "語 hit"}]
+
+
+def test_a_model_gets_the_start_of_a_very_long_line_unless_it_asks_for_that_line(
+        serve, provider, env, workspace):
+    env["PLAIN_NAME"] = KEY
+    lines = ["first", "x" * 200_000, "y" * 4000, "z" * 990 + KEY + "z" * 9000, "last"]
+    (workspace / "a.js").write_text("\n".join(lines))
+    provider.add([Call("read_file", {"path": "a.js"}),
+                  Call("read_file", {"path": "a.js", "offset": 4, "limit": 1})], "Done.")
+    server = serve(provider.settings(apiKeyEnv="PLAIN_NAME"))
+    server.prompt("Go.")
+    page, line = provider.requests[-1].result_texts
+    assert page.split("\n")[:5] == [
+        "1\tfirst", f"2\t{'x' * 1000}[… 199000 more bytes]", f"3\t{lines[2]}",
+        f"4\t{'z' * 990}[redacted][… 9000 more bytes]", "5\tlast"]
+    assert "`limit` 1" in page and line.startswith(f"4\t{'z' * 990}[redacted]{'z' * 9000}\n")
+    assert server.call("read_file", path="a.js", limit=2)["content"] == f"first\n{lines[1]}\n"
+
+
+def test_what_is_left_out_is_given_as_lines_of_a_file_that_commands_cannot_read(told):
+    [text] = told(run("seq 30000"))
+    head, tail = re.split(r"\n\[\.\.\. \d+ bytes left out \.\.\.\]\n", text)
+    first, last = int(head.split("\n")[-2]) + 1, int(tail.split("\n")[1]) - 1
+    assert f"For lines {first} to {last}, " in text and "commands cannot read it" in text
+    [text] = told(run(f"grep 7 {kept_file(text)}"))
+    assert "Commands cannot read an output file" in text
+
+
+def test_a_missing_file_is_answered_with_those_that_it_may_mean(told, workspace):
+    for name in ("src/parser.ts", "src/lexer.c", "src/.env.local", "docs/guide.md"):
+        (workspace / name).parent.mkdir(exist_ok=True)
+        (workspace / name).write_text("one\n")
+    edit = {"path": "src/lexr.c", "edits": [{"old": "one", "new": "two"}]}
+    paths = ("parser.ts", "src/parser.js", "src/Lexer.c", "src/env.local", "q.c")
+    texts = told(*(Call("read_file", {"path": path}) for path in paths),
+                 Call("apply_patch", {"files": [edit]}), Call("list_files", {"path": "doc"}))
+    assert [text.partition("Did you mean ")[2] for text in texts] == [
+        "src/parser.ts?", "src/parser.ts?", "src/lexer.c?", "", "", "src/lexer.c?", "docs?"]
+
+
+def test_a_patch_outside_the_workspace_points_to_a_command(told, scratch):
+    [text] = told(Call("apply_patch", {"files": [{"path": str(scratch / "try"), "content": ""}]}))
+    assert text.startswith("Error (outside_workspace)") and "run_command" in text

@@ -106,9 +106,10 @@ def test_git_can_apply_a_turns_diff_with_moves(serve, workspace):
     before = snapshot(workspace)
     server = serve()
     server.call("run_command", command="mv edited e2; echo 11 >> e2; mv odd* 'odd\t2'; "
-                                       "mv script run; chmod +x run")
+                                       "mv script run; chmod +x run; echo new > p; echo new > z")
     turn, after = server.data("turn.finished")[0], snapshot(workspace)
-    assert [file["status"] for file in turn["files"]] == ["moved"] * 3
+    assert [file["status"] for file in turn["files"]] == [
+        "moved", "moved", "added", "moved", "added"]
     server.ask("session/undo")
     assert snapshot(workspace) == before
     (workspace.parent / "turn.diff").write_text(turn["diff"])
@@ -121,3 +122,74 @@ def test_the_list_of_files_has_a_limit(serve):
     server.call("run_command", command="touch $(seq 1005)")
     turn = server.data("turn.finished")[0]
     assert (len(turn["files"]), turn["moreFiles"]) == (1000, 5)
+
+
+@pytest.mark.parametrize("arguments", [
+    {"files": [{"path": "a.txt", "moveTo": "c.txt"}]},
+    {"patch": "*** Begin Patch\n*** Update File: a.txt\n*** Move to: c.txt\n*** End Patch\n"}])
+def test_a_move_is_one_file_wherever_it_is_shown(serve, provider, cli, arguments):
+    provider.add(Call("apply_patch", arguments), "Done.")
+    server = serve(provider.settings())
+    server.prompt("Go.")
+    assert server.data("tool.requested")[0]["title"] == "Move a.txt to c.txt"
+    assert server.data("tool.finished")[0]["summary"] == "1 file"
+    assert provider.requests[-1].last_text == "c.txt: moved from a.txt"
+    assert members(server.ask("session/undo", dryRun=True), "files", "listed", "diff") == (
+        ["a.txt", "c.txt"], ["c.txt → a.txt"],
+        "diff --git a/c.txt b/a.txt\nrename from c.txt\nrename to a.txt\n")
+    shown = cli("audit", "show", server.session).stdout
+    for words in (": Move a.txt to c.txt\n", ": 1 file\n", "moved: a.txt → c.txt\n",
+                  "moved    a.txt → c.txt\n", "tools: read_file, "):
+        assert words in shown
+    assert "deleted" not in shown and "inputSchema" not in shown
+    assert server.ask("session/undo")["listed"] == ["c.txt → a.txt"]
+    assert server.ask("session/redo")["listed"] == ["a.txt → c.txt"]
+
+
+def test_git_can_apply_the_preview_of_an_undo_with_moves(serve, workspace):
+    write(workspace, {"edited": TEN, "script": "true\n"})
+    before = snapshot(workspace)
+    server = serve()
+    server.call("run_command", command="mv edited e2; echo 11 >> e2; mv a.txt c.txt; rm b.txt")
+    preview = server.ask("session/undo", dryRun=True)
+    assert preview["listed"] == ["c.txt → a.txt", "b.txt", "e2 → edited"]
+    (workspace.parent / "undo.diff").write_text(preview["diff"])
+    git(workspace, "apply", "../undo.diff")
+    assert snapshot(workspace) == before
+
+
+def test_a_title_says_what_is_done_to_each_file(serve):
+    server = serve()
+    server.call("apply_patch", files=[{"path": "a", "delete": True}, {"path": "b", "content": ""},
+                                      {"path": "c", "content": ""}, {"path": "d", "moveTo": "e"}])
+    assert server.data("tool.requested")[0]["title"] == "Delete a, edit b, c, move d to e"
+
+
+def test_the_terminal_shows_modes_and_binary_files(cli, configure, provider, workspace):
+    (workspace / "a.txt").chmod(0o644)
+    provider.add(Call("run_command", {"command": r"chmod 755 a.txt; printf '\0' > c; seq 2 > d"}),
+                 "Done.")
+    configure(provider.settings())
+    assert ("  modified a.txt (mode 644 → 755)\n  added    c (binary)\n  added    d +2 -0\n"
+            in cli("run", "Go").stderr)
+
+
+def test_a_failures_summary_leaves_out_the_advice_for_the_model(serve):
+    server = serve({"mode": "ask"})
+    server.approve = lambda _: {"decision": "deny", "reason": "No. Later"}
+    server.call("read_file", path="none")
+    server.call("run_command", command="true")
+    server.call("apply_patch", files=[{"path": "a.txt", "digest": "0" * 64, "content": ""}])
+    assert [data["summary"] for data in server.data("tool.finished")] == [
+        "not_found: none does not exist.", 'denied: The user denied this, saying "No. Later".',
+        "stale: a.txt changed after you read it, so nothing was written."]
+
+
+@pytest.mark.parametrize("command, paths", [
+    ("rm -r d", ["d/a"]), ("mv d e", ["e/a"]), ("ln -sf other d/.#a", [])])
+def test_emacss_lock_is_no_change_even_if_a_command_touches_it(serve, workspace, command, paths):
+    write(workspace, {"d/a": TEN})
+    (workspace / "d/.#a").symlink_to("user@host.1")
+    server = serve()
+    server.call("run_command", command=command)
+    assert [file["path"] for file in server.data("turn.finished")[0]["files"]] == paths

@@ -20,6 +20,7 @@
 #include "workspace/paths/git_config.hpp"
 #include "workspace/paths/glob.hpp"
 #include "workspace/scan/matcher.hpp"
+#include "workspace/scan/path_filter.hpp"
 #include "workspace/text/charset.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
@@ -141,6 +142,7 @@ void snippets(std::string_view input) {
   const auto [language, first, second] = parts<3>(input);
   if (language == "glob") {
     for (const Glob& glob : Glob::expand(first)) glob.matches(second);
+    PathFilter(first).chooses(second, second, false);
     matchesWildcard(first, second);
   }
   if (language == "search") searchLike(first, second);

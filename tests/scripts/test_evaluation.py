@@ -28,7 +28,7 @@ def command(binary, scratch, env):
         (folder / "answer").write_text(answer)
         (folder / "tests/run").write_text(test)
         git("add", ".")
-        git("commit", "-qm", f"Secret {answer}")
+        git("commit", "-qm", f"Spoiler {answer}")
     (scratch / "tasks.json").write_text(json.dumps({"tasks": [
         {"name": name, "language": "sh", "repository": "https://example.com/some/project",
          "fix": git("rev-parse", "HEAD"), "prompt": f"Mend {name}"} for name in ("one", "two")]}))
@@ -70,7 +70,7 @@ def test_a_configured_model_is_judged_by_the_fixs_tests(command, scratch, env, p
     assert done.returncode == 0 and " 1/2" in done.stdout, done.stderr
     assert outcomes(scratch, "solved", "steps", "approvals", "bad_patches") == [
         (True, 2, 0, 0), (False, 3, 1, 1)]
-    assert "Start" in provider.requests[1].text and "Secret" not in provider.requests[1].text
+    assert "Start" in provider.requests[1].text and "Spoiler" not in provider.requests[1].text
 
 
 def test_the_relay_hands_each_request_to_an_answerer(command, scratch, env):
@@ -78,7 +78,7 @@ def test_the_relay_hands_each_request_to_an_answerer(command, scratch, env):
         return run([sys.executable, "-B", "-m", "evaluation.relay", scratch / "out/relay",
                     *map(json.dumps, reply)], env)
 
-    with subprocess.Popen([*command, "--relay", "--out", scratch / "out", "one"], env=env,
+    with subprocess.Popen([*command, "--relay", "--out", scratch / "out"], env=env,
                           stdout=subprocess.PIPE, text=True) as runner:
         try:
             assert any(line.startswith("Answer with") for line in runner.stdout)
@@ -86,9 +86,12 @@ def test_the_relay_hands_each_request_to_an_answerer(command, scratch, env):
             assert "=== TOOLS\nread_file" in first and "=== USER\nMend one" in first
             assert answer({"calls": ["wrong"]}).returncode == 2
             assert answer({"calls": [MEND]}).stdout.startswith("=== TOOL\n")
+            second = answer({"text": "Done."}).stdout
+            assert "=== USER\nMend two" in second and "1.request" in second
+            assert len(second) < len(first) / 4
             assert "has ended" in answer({"text": "Done."}).stdout
             assert "not by a provider" in runner.stdout.read()
             assert runner.wait(TIMEOUT) == 0
         finally:
             runner.kill()
-    assert outcomes(scratch, "solved", "steps") == [(True, 2)]
+    assert outcomes(scratch, "solved", "steps") == [(True, 2), (False, 1)]

@@ -91,11 +91,11 @@ class EnvelopeParser {
     std::optional<std::string> moveTo = header("*** Move to:");
     std::vector<Chunk> chunks;
     while (skipBlankLines() && !line().starts_with("***")) chunks.push_back(chunk(chunks.empty()));
+    if (chunks.empty() && moveTo) return {std::move(*path), FilePatch::Keep(), std::move(moveTo)};
     if (chunks.empty()) {
-      throw Failure(Fault::invalidArguments,
-                    fmt::format("The update of {} has no chunk. Add one that starts with `@@`; to "
-                                "only move a file, use `files` with `moveTo`.",
-                                *path));
+      throw Failure(
+          Fault::invalidArguments,
+          fmt::format("The update of {} has no chunk. Add one that starts with `@@`.", *path));
     }
     return {std::move(*path), std::move(chunks), std::move(moveTo)};
   }

@@ -13,7 +13,9 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/scan/matcher.hpp"
+#include "workspace/scan/path_filter.hpp"
 #include "workspace/scan/walk.hpp"
+#include "workspace/text/charset.hpp"
 #include "workspace/text/lines.hpp"
 
 namespace lockstep::workspace {
@@ -71,12 +73,7 @@ class StartScan {
  public:
   StartScan(const ScanScope& scope, const RootedPath& start, size_t capacity)
       : scope_(scope), start_(start), hits_(capacity) {
-    if (scope.glob) {
-      std::string_view glob = *scope.glob;
-      excluding_ = glob.starts_with('!');
-      if (excluding_) glob.remove_prefix(1);
-      globs_ = Glob::expand(glob.starts_with("./") ? glob.substr(1) : glob);
-    }
+    if (scope.glob) filter_.emplace(*scope.glob);
     for (const Path& folder : scope.hidden) {
       if (isWithin(folder, start.root)) passedOver_.insert(folder.lexically_relative(start.root));
     }
@@ -87,10 +84,12 @@ class StartScan {
     }
   }
 
-  void run(const FileVisitor& visit, const std::stop_token& stop, std::vector<Hit>& hits) {
+  void run(const FileVisitor& visit, const std::stop_token& stop, ScanResult& result) {
     const bool startIsBuffer = visitBuffers(visit);
     if (!startIsBuffer) visitDisk(visit, stop);
-    hits_.appendTo(hits, scope_.roots, start_);
+    hits_.appendTo(result.hits, scope_.roots, start_);
+    result.anyFile = result.anyFile || anyFile_;
+    result.anyChosen = result.anyChosen || anyChosen_;
   }
 
  private:
@@ -143,6 +142,8 @@ class StartScan {
       addFolder(entry.relative);
       return false;
     }
+    // Emacs keeps such a link beside a file with unsaved changes.
+    if (entry.kind != tree::Kind::file && entry.name->starts_with(".#")) return false;
     if (entry.kind != tree::Kind::other && chosen(entry.relative)) visit(entry, nullptr, hits_);
     return false;
   }
@@ -158,7 +159,7 @@ class StartScan {
   }
 
   void addFolder(std::string_view relative) {
-    if (chosen(relative)) hits_.add(std::string(relative) + '/', {});
+    if (chosen(relative, true)) hits_.add(std::string(relative) + '/', {});
   }
 
   bool holdsBuffer() const {
@@ -181,18 +182,20 @@ class StartScan {
     return relative.substr(start_.relative.size() + 1);
   }
 
-  bool chosen(std::string_view relative) const {
-    return globs_.empty() ||
-           excluding_ != std::any_of(globs_.begin(), globs_.end(), [&](const Glob& glob) {
-             return glob.matches(relative) || glob.matches(fromStart(relative));
-           });
+  bool chosen(std::string_view relative, bool isFolder = false) {
+    if (!anyFile_) anyFile_ = true;
+    if (filter_ && !filter_->chooses(relative, fromStart(relative), isFolder)) return false;
+    if (!anyChosen_) anyChosen_ = true;
+    return true;
   }
 
   const ScanScope& scope_;
   const RootedPath& start_;
   FirstHits hits_;
-  std::vector<Glob> globs_;
-  bool excluding_ = false;
+  std::optional<PathFilter> filter_;
+  /// Each is read before it is set, so that the threads do not fight over it.
+  std::atomic<bool> anyFile_ = false;
+  std::atomic<bool> anyChosen_ = false;
   std::set<std::string, std::less<>> passedOver_;
   std::vector<std::string> innerRoots_;
 };
@@ -202,7 +205,7 @@ ScanResult scanStarts(const ScanScope& scope, const FileVisitor& visit,
   ScanResult result;
   for (const RootedPath& start : scope.starts) {
     // One more than the limit tells whether anything was left out.
-    StartScan(scope, start, scope.limit + 1 - result.hits.size()).run(visit, stop, result.hits);
+    StartScan(scope, start, scope.limit + 1 - result.hits.size()).run(visit, stop, result);
     result.truncated = result.hits.size() > scope.limit;
     if (result.truncated) {
       result.hits.pop_back();
@@ -259,12 +262,14 @@ class FileSearcher {
     line_ = 1;
     count_ = 0;
     if (buffer != nullptr) {
-      searchLines(withoutBom(buffer->bytes()), file.relative, hits, true);
+      searchLines(withoutBom(Decoded(buffer->bytes()).text()), file.relative, hits, true);
     } else if (file.kind == tree::Kind::file) {
       searchDisk(file, hits);
     }
     if (count_ > 0) hits.add(file.relative, {.count = count_});
   }
+
+  size_t binaryFiles() const { return binaryFiles_; }
 
  private:
   static constexpr size_t blockBytes = size_t{256} << 10;
@@ -291,11 +296,30 @@ class FileSearcher {
         last = fill(input, size);
       }
       std::string_view text(block_.data(), size);
-      if (first && looksBinary(text)) return;
+      if (first && !Decoded::markedCharset(text).empty()) {
+        return searchWide(input, size, file.relative, hits);
+      }
+      if (first && looksBinary(text)) {
+        ++binaryFiles_;
+        return;
+      }
       if (!last && size < maxFileBytes) text = text.substr(0, text.rfind('\n') + 1);
       if (!searchLines(first ? withoutBom(text) : text, file.relative, hits, last) || last) return;
       size -= text.size();
       if (!text.empty()) std::copy_n(block_.data() + text.size(), size, block_.data());
+    }
+  }
+
+  /// A file in UTF-16 or UTF-32 is decoded whole. `size` bytes of it have been read.
+  void searchWide(const Fd& input, size_t size, std::string_view relative, FirstHits& hits) {
+    while (!fill(input, size) && size < maxFileBytes) {
+      block_.resize(std::min(2 * size, maxFileBytes));
+    }
+    const Decoded decoded({block_.data(), size});
+    if (decoded.charset().empty()) {
+      ++binaryFiles_;
+    } else {
+      searchLines(withoutBom(decoded.text()), relative, hits, true);
     }
   }
 
@@ -362,6 +386,7 @@ class FileSearcher {
   size_t line_ = 1;
   /// The file's matches, where those are not hits of their own.
   size_t count_ = 0;
+  size_t binaryFiles_ = 0;
 };
 
 }  // namespace
@@ -381,6 +406,7 @@ ScanResult searchFiles(const ScanScope& scope, const Query& query, const std::st
   };
   ScanResult result = scanStarts(scope, search, stop);
   if (stop.stop_requested()) throw Cancelled();
+  for (const FileSearcher& searcher : searchers) result.binaryFiles += searcher.binaryFiles();
   return result;
 }
 

@@ -16,7 +16,7 @@ struct ScanScope {
   Roots roots;
   /// Files or folders, none within another. One may lie outside the roots.
   std::vector<RootedPath> starts;
-  /// For the path from the root or from the start. A leading `!` turns it round.
+  /// As `PathFilter` reads it.
   std::optional<std::string> glob;
   SensitivePaths sensitive;
   /// More folders to keep out of.
@@ -61,10 +61,15 @@ struct Hit {
 struct ScanResult {
   std::vector<Hit> hits;
   bool truncated = false;
+  /// These tell why there may be no hits: whether there was a file at all, whether the glob chose
+  /// one, and how many a search skipped as not text.
+  bool anyFile = false;
+  bool anyChosen = false;
+  size_t binaryFiles = 0;
 };
 
 ScanResult listFiles(const ScanScope& scope, const std::stop_token& stop = {});
-/// Skips binary files, and follows no links.
+/// Skips binary files, decodes those with the BOM of UTF-16 or UTF-32, and follows no links.
 ScanResult searchFiles(const ScanScope& scope, const Query& query,
                        const std::stop_token& stop = {});
 

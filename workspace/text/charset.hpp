@@ -24,9 +24,10 @@ class Decoded {
   /// Throws `unsupported`, naming the first character that the encoding lacks.
   std::string encode(std::string text, std::string_view name = "The file") const;
 
- private:
+  /// The UTF-16 or UTF-32 that a BOM names, or nothing.
   static std::string markedCharset(std::string_view bytes);
 
+ private:
   std::string_view bytes_;
   std::string charset_;
   std::string text_;

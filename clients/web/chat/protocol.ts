@@ -214,6 +214,8 @@ export interface UndoParams {
 export interface UndoResult {
   turnId?: string;
   files: string[];
+  /** `files` for showing, with a move as one item. */
+  listed: string[];
   conflicts: string[];
   reasons: Record<string, string>;
   diff: string;

@@ -100,14 +100,14 @@ Task<> McpServer::handshake(Connection& connection, std::stop_token stop) {
   stateless_ = false;
   promptsChanged_ = true;
   if (overHttp != nullptr) co_await discover(connection, stop);
-  std::exception_ptr refusal;
+  std::optional<protocol::RpcError> refusal;
   try {
     if (!stateless_) co_await initialize(connection, stop);
-  } catch (const protocol::RpcError&) {
-    refusal = std::current_exception();
+  } catch (const protocol::RpcError& error) {
+    refusal = error;
   }
   if (refusal && overHttp == nullptr) co_await discover(connection, stop);
-  if (refusal && !stateless_) std::rethrow_exception(refusal);
+  if (refusal && !stateless_) throw protocol::RpcError(*refusal);
 
   if (capabilities_["tools"]["listChanged"].boolean() ||
       capabilities_["prompts"]["listChanged"].boolean()) {

@@ -181,7 +181,7 @@ Task<> PlainClient::undo(std::stop_token stop) {
   if (result.conflicts.empty() && undoableTurns_ > 0) --undoableTurns_;
   std::string message = result.files.empty()
                             ? "Nothing was undone."
-                            : fmt::format("Undid the changes to {}.", join(result.files, ", "));
+                            : fmt::format("Undid the changes to {}.", join(result.listed, ", "));
   for (const api::UndoResult::Conflict& conflict : result.conflicts) {
     message += fmt::format(" {} was left alone: {}", conflict.path, conflict.reason);
   }

@@ -74,9 +74,11 @@ class Server final : public api::Subscriber {
 
   void onEvent(const api::Delivery& delivery) override {
     if (!plain_ || !plain_->owns(delivery.sessionId)) {
-      peer_.notifyRaw("session/event", fmt::format(R"({{"sessionId":{},"event":{},"hash":"{}"}})",
+      const std::string derived =
+          delivery.derived.isNull() ? "" : R"(,"derived":)" + delivery.derived.dump();
+      peer_.notifyRaw("session/event", fmt::format(R"({{"sessionId":{},"event":{},"hash":"{}"{}}})",
                                                    Json(delivery.sessionId).dump(),
-                                                   delivery.encoded, delivery.hash));
+                                                   delivery.encoded, delivery.hash, derived));
     }
     if (plain_) plain_->onEvent(delivery.sessionId, delivery.event);
   }

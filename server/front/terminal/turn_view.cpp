@@ -23,11 +23,7 @@ void showChanges(Terminal& terminal, const events::TurnChanges& changes) {
                             count == 1 ? "file" : "files"),
                 Style::dim);
   for (size_t index = 0; index < std::min(changes.files.size(), mostNamed); ++index) {
-    const events::ChangedFile& file = changes.files[index];
-    terminal.line(
-        fmt::format("  {:<8} {}{} +{} -{}", events::nameOf(file.status),
-                    file.from ? *file.from + " → " : "", file.path, file.added, file.removed),
-        Style::dim);
+    terminal.line("  " + changes.files[index].text(), Style::dim);
   }
   if (count > mostNamed) terminal.line("  …", Style::dim);
 }

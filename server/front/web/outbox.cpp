@@ -29,11 +29,11 @@ Task<Json> Outbox::poll(std::optional<int64_t> cursor, std::stop_token stop) {
 }
 
 void Outbox::onEvent(const api::Delivery& delivery) {
-  add("session/event",
-      {{"sessionId", delivery.sessionId},
-       {"event", Json::parse(delivery.encoded)},
-       {"hash", delivery.hash}},
-      delivery.encoded.size());
+  Json params{{"sessionId", delivery.sessionId},
+              {"event", Json::parse(delivery.encoded)},
+              {"hash", delivery.hash}};
+  if (!delivery.derived.isNull()) params.set("derived", delivery.derived);
+  add("session/event", std::move(params), delivery.encoded.size());
 }
 
 void Outbox::onDelta(const std::string& sessionId, const events::Delta& delta) {

@@ -113,10 +113,13 @@ def test_steady_typing_costs_a_model_one_step_and_no_question(agent, provider):
     put(agent, "f", LINES)
     buffer = agent.editor.open("f")
     steps = [meanwhile(agent, lambda: agent.editor.type(buffer, "k"),
-                       editing("f", f"line {n}\n", "new\n")) for n in (1, 1, 9, 9)]
-    assert outcomes(agent, provider, reading("f"), *steps) == ["ok", "stale", "ok", "stale", "ok"]
-    assert buffer.text == LINES.replace("line 1\n", "new\n").replace("line 9", "new") + "kkkk"
+                       editing("f", f"line {n}\n", "new\n")) for n in (1, 1, 9)]
+    assert outcomes(agent, provider, reading("f"), *steps) == ["ok", "stale", "ok", "ok"]
+    assert buffer.text == LINES.replace("line 1\n", "new\n").replace("line 9", "new") + "kkk"
+    assert "merged with these changes" in provider.requests[-1].last_text
     assert agent.data("approval.requested") == []
+    next_turn = meanwhile(agent, lambda: agent.editor.type(buffer, "k"), editing("f", "line 5", ""))
+    assert outcomes(agent, provider, next_turn) == ["stale"]
 
 
 def test_a_retry_is_not_merged_with_typing_in_its_own_lines(agent, provider):
@@ -125,6 +128,18 @@ def test_a_retry_is_not_merged_with_typing_in_its_own_lines(agent, provider):
     step = meanwhile(agent, lambda: agent.editor.type(buffer, "k", 1), editing("f", "a", "A"))
     assert outcomes(agent, provider, reading("f"), step, step) == ["ok", "stale", "stale"]
     assert buffer.text == "akk\n"
+    assert provider.requests[-1].last_text.startswith(
+        "Error (stale): Someone else has changed the same lines of f, so nothing was written. The")
+
+
+def test_a_retry_that_rewrites_the_line_being_typed_asks(agent, provider):
+    put(agent, "f", "a\n")
+    buffer = agent.editor.open("f")
+    agent.approve = "deny"
+    step = meanwhile(agent, lambda: agent.editor.type(buffer, "k", 1), editing("f", "a", "A"))
+    assert outcomes(agent, provider, reading("f"), step, editing("f", "ak", "Ak")) == [
+        "ok", "stale", "denied"]
+    assert buffer.text == "ak\n" and len(agent.data("approval.requested")) == 1
 
 
 @pytest.mark.parametrize("typed_at, outcome", [("line 3\n", "ok"), ("line 2\n", "stale")])

@@ -141,3 +141,35 @@ def test_rules_and_plan_mode_hold_for_input(serve, workspace):
     refused.append(server.call("run_command", handle=handle, input="echo > a\n"))
     assert [one["error"]["code"] for one in refused] == ["denied"] * 3
     assert not (workspace / "a").exists()
+
+
+@pytest.mark.parametrize("moment", ["waiting", "thinking"])
+def test_a_steering_prompt_ends_a_wait_and_the_command_goes_on(serve, provider, moment):
+    server = serve(provider.settings())
+
+    def look(steer=False, **arguments):
+        def step(request):
+            if steer:
+                server.start_turn("Instead")
+            handle = re.search(r"job-\w+", request.result_texts[0])[0]
+            return Call("run_command", {"handle": handle, "timeout": 600, **arguments})
+        return step
+
+    provider.add(Call("run_command", {"command": "read; sleep 0.3", "background": True}),
+                 look(moment == "thinking"), look(input="\n", untilExit=True), "Done.")
+    turn = server.start_turn("Go.")
+    if moment == "waiting":
+        server.wait_for("policy.decided", lambda _: len(server.data("policy.decided")) == 2)
+        server.start_turn("Instead")
+    assert server.finish(turn)["reason"] == "completed"
+    _, ended_early, waited = provider.requests[-1].result_texts
+    assert ended_early.startswith("[running") and "user has sent a message" in ended_early
+    assert "Instead" in provider.requests[2].text and waited == "[exit 0, no output]"
+
+
+def test_which_files_it_saw_on_disk_is_said_once(server, workspace):
+    (workspace / "a.txt").write_text("one\n")
+    server.editor.type(server.editor.open("a.txt"), "unsaved\n")
+    started = server.call("run_command", command="cat", background=True, input="")
+    assert "as they are on disk" in started["notes"][0]
+    assert "notes" not in server.call("run_command", handle=started["handle"])

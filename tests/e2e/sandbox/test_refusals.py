@@ -148,3 +148,18 @@ def test_a_withheld_variable_is_named(best_box):
 def test_a_sandbox_within_the_sandbox_is_explained(make_box, require_program):
     require_program("unshare")
     assert "--no-sandbox" in make_box("bubblewrap").run("unshare -U true")["notes"][0]
+
+
+def test_the_accounts_home_is_never_named_where_the_variable_names_another(
+        best_box, scratch, require_program):
+    """sqlite3 and ssh go by the account."""
+    box, account = best_box, scratch / "accounts/me"
+    account.mkdir(parents=True)
+    (scratch / "passwd").write_text(f"me:x:0:0::{account}:/bin/sh\n")
+    box.start(within=[require_program("unshare"), "-Urm", "sh", "-c",
+                      f'mount --bind {scratch}/passwd /etc/passwd && exec "$@"', "sh"])
+    for command in [f"echo .quit > {account}/.history; true", f"echo .quit > {account}/.history",
+                    f"ls {account}", f"ls {account.parent}", f"touch {account.parent}/new"]:
+        assert "hint" not in box.run(command), command
+    notes = box.write(account / "notes", "")
+    assert box.run(f"cat {notes}")["suggestedPermissions"] == {"read": [str(notes)]}

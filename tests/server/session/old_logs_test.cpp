@@ -23,11 +23,12 @@ TEST_CASE("an old turn's files are read from its diff") {
         R"([{"path":"s h","status":"modified","beforeMode":"100644","afterMode":"100755",)"
         R"("added":1,"removed":0,"diffLines":[0,7]}])");
   const std::string binary(1, '\0');
-  CHECK(filesIn(diffFile("x and y", binary, {}).text + diffFile("p and q", binary, "").text +
-                "# big changed, but it was too large.\n") ==
-        R"([{"path":"x and y","status":"deleted","added":0,"removed":0,"diffLines":[0,1]},)"
-        R"({"path":"p and q","status":"modified","added":0,"removed":0,"diffLines":[1,2]},)"
-        R"({"path":"big","status":"modified","added":0,"removed":0,"diffLines":[2,3]}])");
+  CHECK(
+      filesIn(diffFile("x and y", binary, {}).text + diffFile("p and q", binary, "").text +
+              "# big changed, but it was too large.\n") ==
+      R"([{"path":"x and y","status":"deleted","added":0,"removed":0,"diffLines":[0,1],"binary":true},)"
+      R"({"path":"p and q","status":"modified","added":0,"removed":0,"diffLines":[1,2],"binary":true},)"
+      R"({"path":"big","status":"modified","added":0,"removed":0,"diffLines":[2,3]}])");
 }
 
 TEST_CASE("an old call is worded from arguments that are kept beside the log") {

@@ -5,6 +5,13 @@
 #include "server/secrets/redactor.hpp"
 
 namespace lockstep::extensions::oauth {
+namespace {
+
+std::string whyNotRenewed(const std::exception& error) {
+  return fmt::format(" Its token could not be renewed. {}", error.what());
+}
+
+}  // namespace
 
 Bearer::Bearer(const Services& services, const std::string& url)
     : file_(services.paths, url),
@@ -39,7 +46,7 @@ Task<> Bearer::renew(std::string stale) {
   try {
     co_await renewStored(stale, limit.token());
   } catch (const std::exception& error) {
-    diagnostics_ = fmt::format(" Its token could not be renewed. {}", error.what());
+    diagnostics_ = whyNotRenewed(error);
   }
   renewal_ = nullptr;
   renewed_.notify();
@@ -52,17 +59,15 @@ Task<> Bearer::renewStored(const std::string& stale, std::stop_token stop) {
   if (!stored || stored->accessToken != stale || stored->refreshToken.empty()) co_return;
   Login& login = *stored;
   const Form grant = {{"grant_type", "refresh_token"}, {"refresh_token", login.refreshToken}};
-  std::exception_ptr refusal;
   try {
     co_await endpoints_.redeem(login, grant, stop);
     diagnostics_.clear();
-  } catch (const GrantRefused&) {
-    refusal = std::current_exception();
+  } catch (const GrantRefused& refusal) {
+    diagnostics_ = whyNotRenewed(refusal);
     login.refreshToken.clear();
   }
   const auto store = [&] { file_.write(login); };
   co_await async::offload(store);
-  if (refusal) std::rethrow_exception(refusal);
 }
 
 Task<> Bearer::close() {

@@ -18,8 +18,8 @@ end
 ---@return boolean
 local function confirm(project, preview)
   local canvas = Canvas.new()
-  canvas:line({ 'This would change ' .. text.count(#preview.files, 'file'), 'LockstepTitle' })
-  for _, path in ipairs(preview.files) do
+  canvas:line({ 'This would change ' .. text.count(#preview.listed, 'file'), 'LockstepTitle' })
+  for _, path in ipairs(preview.listed) do
     canvas:line({ '  ' .. path, 'LockstepPath' })
   end
   for _, path in ipairs(preview.conflicts) do
@@ -49,7 +49,7 @@ local function report(verb, result)
   local lines = {}
   if #result.files > 0 then
     local done = verb == 'undo' and 'Undid' or 'Redid'
-    lines[1] = ('%s changes to %s.'):format(done, text.count(#result.files, 'file'))
+    lines[1] = ('%s changes to %s.'):format(done, text.count(#result.listed, 'file'))
   end
   for _, path in ipairs(result.conflicts) do
     table.insert(lines, conflict_line(result, path))
