@@ -229,7 +229,16 @@ std::vector<std::string> valuesInFile(std::string_view text) {
     }
     values.addCredentials(line);
     addPositional(line, values);
-    // The second kind of word is base64, such as a line of a private key.
+    // A line of a private key counts only whole. Where colours split it, a piece that was redacted
+    // first would keep the rest from being recognised.
+    const auto isBase64 = [](char c) { return isLetterOrDigit(c) || c == '+' || c == '/'; };
+    constexpr size_t shortestKeyLine = 64;
+    if (line.size() >= shortestKeyLine && std::ranges::all_of(line, isBase64) &&
+        looksRandom(line)) {
+      values.add(line);
+      continue;
+    }
+    // The second kind of word is base64.
     for (const std::string_view punctuation : {"_-", "+/"}) {
       forEachWord(line, punctuation, [&](std::string_view word) {
         if (looksRandom(word)) values.add(word);

@@ -136,6 +136,13 @@ def test_no_secret_gets_out_of_a_terminal_a_kept_output_or_a_cut(best_box, provi
     assert leaked(made, provider, state, exported) == []
 
 
+def test_a_key_s_line_is_redacted_whole_where_colours_split_it(best_box):
+    line = "UvYeBYHh0kyTJeILK+6IP2xCZO3r2WgXwJnaoE3/tcwr5EF9gQAyKpGw0fObr+Av"
+    best_box.write("server.key", pem("PRIVATE " + "KEY", line))
+    best_box.write("a.txt", line + "\n")
+    assert best_box.output("grep --color=always e a.txt") == "[redacted]\n"
+
+
 def test_a_command_cannot_come_by_them_in_another_encoding(best_box):
     made = seed(best_box)
     command = "{ cat .git/config; env; find . -name .git -prune -o -type f -exec cat {} +; } | rev"
