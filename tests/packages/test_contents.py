@@ -52,7 +52,11 @@ def test_installing_the_extension_is_the_whole_set_up(package, scratch, provider
         code.prompt("Make a file")
         code.chat.wait_for_text("It is made.")
         program = Path(f"/proc/{code.server_pid()}/exe").resolve()
-    assert program.is_relative_to(scratch / "extensions")
+        assert program.is_relative_to(scratch / "extensions")
+
+        program.chmod(0o644)
+        code.probe("lockstep.restart")
+        code.chat.wait_for_text("Install the extension again")
     assert (scratch / "project/made.txt").read_text() == "made\n"
 
 

@@ -1,7 +1,8 @@
+import { existsSync } from "node:fs";
 import type { Banner } from "../../web/chat/host.js";
 import type { ServerState } from "./server.js";
 import type { Session } from "./session.js";
-import { userSetting } from "./settings.js";
+import { carriedProgram, userSetting } from "./settings.js";
 
 /** All that a banner can do, and so all the commands that the webview can run. */
 export const bannerActions = {
@@ -12,6 +13,18 @@ export const bannerActions = {
   log: { id: "lockstep.showLog", label: "Show the Log" },
   setUp: { id: "lockstep.setUpModel", label: "Set Up a Model…" },
 };
+
+function whyNoProgram(): string {
+  const path = userSetting("path");
+  const carried = existsSync(carriedProgram);
+  if (path) {
+    const wrong = `The setting lockstep.path is "${path}", which is not the absolute path of a program.`;
+    return carried ? `${wrong} Clear it to use the one inside the extension.` : wrong;
+  }
+  return carried
+    ? `The one inside the extension, ${carriedProgram}, may not be run. Install the extension again, on a disk that allows programs.`
+    : "It is not on PATH or in ~/.local/bin. Install the extension's package for Linux, which has it inside, or build it from source and locate it.";
+}
 
 /** What stands between the user and a first prompt, if anything. */
 export function bannerFor(server: ServerState, session: Session): Banner | undefined {
@@ -31,13 +44,12 @@ export function bannerFor(server: ServerState, session: Session): Banner | undef
         text: "The agent works inside a folder.",
         actions: [openFolder],
       };
-    case "noProgram": {
-      const path = userSetting("path");
-      const text = path
-        ? `The setting lockstep.path is "${path}", which is not the absolute path of a program.`
-        : "It is not on PATH or in ~/.local/bin. Build it with ./dev build in Lockstep's source folder, then locate it.";
-      return { title: "The lockstep program was not found", text, actions: [locate, retry] };
-    }
+    case "noProgram":
+      return {
+        title: "The lockstep program was not found",
+        text: whyNoProgram(),
+        actions: [locate, retry],
+      };
     case "failed":
       return { title: "The server is not running", text: server.message, actions: [retry, log] };
     case "running":

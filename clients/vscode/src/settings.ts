@@ -28,6 +28,9 @@ export function serverSettings(): Record<string, unknown> {
   return { ...userSetting("settings"), ...(model ? { model } : {}) };
 }
 
+/** The Linux packages of the extension carry the program of their own version. */
+export const carriedProgram = join(__dirname, "../program/bin/lockstep");
+
 function isProgram(path: string): boolean {
   try {
     accessSync(path, constants.X_OK);
@@ -40,12 +43,8 @@ function isProgram(path: string): boolean {
 /** A relative path would be looked up in the workspace, so none is accepted, from `PATH` either. */
 export function findProgram(): string | undefined {
   const chosen = userSetting("path")?.replace(/^~(?=\/)/, homedir());
-  const folders = [
-    // The Linux packages of the extension carry the program of their own version.
-    join(__dirname, "../program/bin"),
-    ...(process.env.PATH ?? "").split(delimiter),
-    join(homedir(), ".local/bin"),
-  ];
-  const candidates = chosen ? [chosen] : folders.map((folder) => join(folder, "lockstep"));
+  const folders = [...(process.env.PATH ?? "").split(delimiter), join(homedir(), ".local/bin")];
+  const installed = folders.map((folder) => join(folder, "lockstep"));
+  const candidates = chosen ? [chosen] : [carriedProgram, ...installed];
   return candidates.find((path) => isAbsolute(path) && isProgram(path));
 }
