@@ -3,7 +3,7 @@ local config = require('lockstep.config')
 
 local M = {}
 
-M.install_command = 'npm install --global ./lockstep-agent-*.tgz'
+M.install_command = 'npm install --global --offline ./lockstep-agent-*.tgz'
 
 local advice = ('In the folder of its packages, run: %s\nIf it is elsewhere, call '):format(M.install_command)
   .. "require('lockstep').setup({ binary = '/path/to/lockstep' })."
