@@ -9,7 +9,7 @@ USER = 1000
 # Not chroot, under which the kernel refuses to make user namespaces.
 ENTER = """\
 set -e
-PATH=/usr/sbin:/usr/bin:/sbin:/bin
+PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 here=$PWD
 mount --bind {root} {root}
 mount --rbind /dev {root}/dev
