@@ -11,6 +11,10 @@ add_compile_definitions(_GLIBCXX_ASSERTIONS)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # These misfire inside std::optional and std::string once g++ 12 optimises.
   add_compile_options(-Wno-maybe-uninitialized -Wno-restrict)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    # It takes a reference into a document for one into the temporary JsonReader that gave it.
+    add_compile_options(-Wno-dangling-reference)
+  endif()
   if(LOCKSTEP_UNITY)
     # It takes each source that a unit includes for a header.
     add_compile_options(-Wno-subobject-linkage)
