@@ -12,3 +12,6 @@ foreach(kind INCLUDE LIBRARY PACKAGE)
 endforeach()
 set(ENV{PKG_CONFIG_SYSROOT_DIR} ${CMAKE_SYSROOT})
 set(ENV{PKG_CONFIG_LIBDIR} ${CMAKE_SYSROOT}/usr/lib/aarch64-linux-gnu/pkgconfig)
+# Named to the compiler, these would mix their glibc's headers with the cross-compiler's own.
+set(headers ${CMAKE_SYSROOT}/usr/include)
+set(ENV{PKG_CONFIG_SYSTEM_INCLUDE_PATH} ${headers}:${headers}/aarch64-linux-gnu)
