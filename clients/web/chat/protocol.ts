@@ -272,7 +272,6 @@ export interface SessionRequests {
   "session/keep": [{ path?: string; hunks?: string[] }, null];
   "session/redo": [object, UndoResult];
   "session/evidence": [object, { commands: CommandEvidence[]; tests?: TestVerdict }];
-  "setup/next": [{ answer?: string }, SetUpStep];
   "approval/respond": [Answer, null];
   "question/respond": [QuestionAnswer, null];
 }
@@ -289,6 +288,7 @@ export type Requests = {
   "sandbox/status": [object, Sandbox];
   "model/list": [object, { models: { id: string }[]; errors?: string[] }];
   "prompt/list": [object, { prompts: Template[] }];
+  "setup/next": [{ answer?: string }, SetUpStep];
 };
 
 export type Notification =

@@ -5,8 +5,8 @@ local M = {}
 
 M.install_command = 'npm install --global --offline ./lockstep-agent-*.tgz'
 
-local advice = ('In the folder of its packages, run: %s\nIf it is elsewhere, call '):format(M.install_command)
-  .. "require('lockstep').setup({ binary = '/path/to/lockstep' })."
+local advice = ('In the folder of its packages, run: %s\n'):format(M.install_command)
+  .. "If it is elsewhere, call require('lockstep').setup({ binary = '/path/to/lockstep' })."
 
 ---@param path string
 local function real(path)
