@@ -28,6 +28,10 @@ Multi::Multi() : handle_(curl_.multiInit()) {
   curl_.multiOption(handle_, CURLMOPT_SOCKETDATA, this);
   curl_.multiOption(handle_, CURLMOPT_TIMERFUNCTION, &Multi::onTimer);
   curl_.multiOption(handle_, CURLMOPT_TIMERDATA, this);
+#if LIBCURL_VERSION_NUM >= 0x081400
+  // Name lookups belong to this handle, whose end would otherwise wait for them.
+  curl_.multiOption(handle_, CURLMOPT_QUICK_EXIT, 1L);
+#endif
 }
 
 Multi::~Multi() {
