@@ -37,7 +37,7 @@ def test_the_licences_are_inside(unpacked):
 def test_the_suite_passes_where_it_needs_the_carried_libraries(unpacked):
     tests = ["test_images.py", "test_fetch_url.py", "test_provider_faults.py", "test_undo.py",
              "edits/test_encodings.py", "sandbox/test_run_command.py"]
-    subprocess.run([sys.executable, "-B", "-m", "pytest", "-q", *tests], check=True,
+    subprocess.run([sys.executable, "-B", "-m", "pytest", "-q", "--tb=short", *tests], check=True,
                    cwd=REPOSITORY / "tests/e2e",
                    env={**os.environ, "LOCKSTEP_BIN": str(unpacked / "bin/lockstep")})
 

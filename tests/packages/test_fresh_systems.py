@@ -47,11 +47,11 @@ def binary(root):
     ("trixie", "from_deb"), ("trixie", "from_npm")])
 def test_the_main_job(way, request, binary, cli, workspace, env, state, provider, configure,
                       require_program):
-    request.getfixturevalue(way)
     (workspace / "sum.sh").write_text(BROKEN)
     Image.new("RGB", (2400, 10)).save(workspace / "wide.webp")
     subprocess.run("git init -q && git add .", shell=True, cwd=workspace, env=env, check=True)
     configure({**provider.settings(), "mode": "auto"})
+    request.getfixturevalue(way)
     provider.add(
         TEST, Call("read_file", {"path": "sum.sh"}),
         lambda asked: Call("apply_patch", {"files": [{

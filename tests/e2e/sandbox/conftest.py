@@ -43,7 +43,11 @@ def binary(binary):
         return
     with tempfile.TemporaryDirectory(prefix="ls-bin-") as folder:
         os.chmod(folder, 0o755)
-        yield Path(shutil.copy(binary, folder))
+        # A package's program needs its libraries beside it.
+        if (carried := binary.parents[1] / "lib/lockstep").is_dir():
+            shutil.copytree(carried, Path(folder, "lib/lockstep"))
+        Path(folder, "bin").mkdir()
+        yield Path(shutil.copy(binary, Path(folder, "bin")))
 
 
 @pytest.fixture
