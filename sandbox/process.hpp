@@ -52,6 +52,8 @@ struct Exit {
   /// As a shell would give it: 128 plus the signal, if there was one.
   int code = 0;
   std::optional<int> signal;
+  /// Whether a connection or a name's lookup in its network had nowhere to go while it ran.
+  bool foundNoRoute = false;
 
   static Exit fromWaitStatus(int status);
 };

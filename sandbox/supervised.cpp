@@ -92,7 +92,10 @@ class SupervisedProcess final : public Process {
 
   Task<Exit> wait(std::stop_token stop) override {
     const std::optional<wire::Report> report = co_await nextReport(stop);
-    if (report) exit_ = Exit::fromWaitStatus(report->value);
+    if (report) {
+      exit_ = Exit::fromWaitStatus(report->value);
+      exit_->foundNoRoute = foundNoRoute_;
+    }
     if (!exit_) exit_ = co_await child_.wait(stop);
     if (listener_) co_await listener_->close(stop);
     co_return *exit_;
@@ -133,6 +136,10 @@ class SupervisedProcess final : public Process {
       wire::Report report{};
       const ssize_t count = receiveReport(control_.fd(), report, notices_);
       if (count == sizeof report && report.event == wire::Event::listening) continue;
+      if (count == sizeof report && report.event == wire::Event::foundNoRoute) {
+        foundNoRoute_ = true;
+        continue;
+      }
       if (count == sizeof report) co_return report;
       if (count >= 0 || (errno != EAGAIN && errno != EINTR)) break;
       co_await control_.readable(stop);
@@ -144,6 +151,7 @@ class SupervisedProcess final : public Process {
   async::Stream control_;
   async::Timer lastResort_;
   std::optional<Exit> exit_;
+  bool foundNoRoute_ = false;
   Fd notices_;
   std::optional<NoticeListener> listener_;
 };

@@ -123,6 +123,28 @@ long parentOf(long pid) {
   return nameEnd == nullptr ? -1 : std::strtol(nameEnd + std::strlen(") S"), nullptr, 10);
 }
 
+/// How many connections in this network have had no route, and how many datagrams no listener, as
+/// when a name is looked up.
+long deadEnds() {
+  std::array<char, 4096> text{};
+  const int file = ::open("/proc/net/snmp", O_RDONLY);
+  if (file < 0) return 0;
+  [[maybe_unused]] const ssize_t size = ::read(file, text.data(), text.size() - 1);
+  ::close(file);
+  // A protocol has a line of names, and then a line of counts.
+  const auto count = [&](const char* protocol, int column) {
+    char* at = std::strstr(text.data(), protocol);
+    if (at != nullptr) at = std::strstr(at + 1, protocol);
+    if (at == nullptr) return 0L;
+    at += std::strlen(protocol);
+    while (--column > 0) std::strtol(at, &at, 10);
+    return std::strtol(at, nullptr, 10);
+  };
+  constexpr int outNoRoutes = 12;
+  constexpr int noPorts = 2;
+  return count("Ip:", outNoRoutes) + count("Udp:", noPorts);
+}
+
 /// Returns false if they cannot be found.
 bool killChildren() {
   // Process 1 of a namespace reaches everything in it, and nothing else.
@@ -144,6 +166,7 @@ bool killChildren() {
 
 bool becomeGuardian() { return true; }
 bool confine(const char* /*options*/) { return true; }
+long deadEnds() { return 0; }
 bool killChildren() { return false; }
 
 #endif
@@ -279,6 +302,8 @@ int main(int argc, char** argv, char** variables) {
   ::sigaction(SIGCHLD, &wake, nullptr);
 
   keepOnlyPassedVariables(variables);
+  // Only process 1 of a namespace can have a network of its own.
+  const long earlierDeadEnds = ::getpid() == 1 ? deadEnds() : -1;
   const pid_t command = start({argv[1], argv[2], argv + programIndex});
   if (command < 0) return EXIT_FAILURE;
   const int status = supervise(command);
@@ -286,5 +311,6 @@ int main(int argc, char** argv, char** variables) {
   ::kill(-command, SIGKILL);
   // Each death hands the orphans to this process, so a tree goes level by level.
   while (reapChildren() && killChildren()) pause(1);
+  if (earlierDeadEnds >= 0 && deadEnds() > earlierDeadEnds) send(controlFd, Event::foundNoRoute, 0);
   return send(controlFd, Event::ended, status) ? EXIT_SUCCESS : EXIT_FAILURE;
 }

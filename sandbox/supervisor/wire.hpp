@@ -35,6 +35,8 @@ enum class Event : int {
   listening,
   /// The value is the supervisor's process id.
   holding,
+  /// Comes before `ended` if a connection or a name's lookup had nowhere to go meanwhile.
+  foundNoRoute,
   /// The value is a wait status. Every descendant that could be found is gone.
   ended,
   /// For these, the value is an error number.

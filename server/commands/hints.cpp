@@ -590,6 +590,17 @@ std::optional<Hint> explain(const Attempt& attempt) {
   return hint;
 }
 
-std::vector<std::string> sandboxNotes(const Attempt& attempt) { return Diagnosis(attempt).notes(); }
+std::vector<std::string> sandboxNotes(const Attempt& attempt, const std::optional<Hint>& hint) {
+  std::vector<std::string> notes = Diagnosis(attempt).notes();
+  const bool explained =
+      hint && (hint->permissions.hostNetwork || !hint->permissions.hosts.empty());
+  if (attempt.foundNoRoute && attempt.plan.guarantees.networkBlocked && !explained) {
+    notes.emplace_back(attempt.hasProxy
+                           ? "The sandbox refused a connection that did not use HTTPS_PROXY."
+                           : "The sandbox refused an attempt to reach the network. If the task "
+                             "needs it, name the hosts in the `network` permission.");
+  }
+  return notes;
+}
 
 }  // namespace lockstep::commands

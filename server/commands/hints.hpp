@@ -24,6 +24,7 @@ struct Attempt {
   Path cwd;
   std::string_view output;
   bool failed = false;
+  bool foundNoRoute = false;
   /// Never suggested.
   std::vector<Path> offLimits;
   /// HOME. No home folder, and no folder above one, is ever suggested.
@@ -40,7 +41,7 @@ struct Attempt {
 /// host, so that an ordinary failure gets no hint.
 std::optional<Hint> explain(const Attempt& attempt);
 
-/// What the sandbox changed for the command that no permission would give back.
-std::vector<std::string> sandboxNotes(const Attempt& attempt);
+/// What the sandbox changed or refused for which no permission can be named.
+std::vector<std::string> sandboxNotes(const Attempt& attempt, const std::optional<Hint>& hint);
 
 }  // namespace lockstep::commands

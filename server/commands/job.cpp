@@ -339,6 +339,7 @@ Json Job::takeResult(size_t resultBytes) {
       .cwd = spec_.cwd,
       .output = output.text,
       .failed = exit_ && exit_->code != 0,
+      .foundNoRoute = exit_ && exit_->foundNoRoute,
       .offLimits = {services_.paths.state, services_.paths.config},
       .home = services_.paths.home,
       .unopenedWrites = writes_ ? std::optional(writes_->takeUnopened()) : std::nullopt,
@@ -346,7 +347,7 @@ Json Job::takeResult(size_t resultBytes) {
       .refusedHosts = refused};
   const std::optional<Hint> hint = explain(attempt);
   if (plan_.openedMasks) plan_.openedMasks->clear();
-  std::ranges::move(sandboxNotes(attempt), std::back_inserter(notes_));
+  std::ranges::move(sandboxNotes(attempt, hint), std::back_inserter(notes_));
   addNotes(result, output);
   if (hint) {
     result.set("hint", hint->text);

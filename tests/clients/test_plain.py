@@ -183,9 +183,9 @@ def test_neovim_asks_for_approval_in_its_picker(open_in, provider, workspace):
     editor = open_in(StockNeovim, mode="ask")
     editor.act("Lockstep: rename it")
     wait_to_show(editor, "touch made")
-    editor.pick("Allow once")
-    answer = editor.nvim.wait(lambda: editor.nvim.eval("vim.fn.bufname('answer-*.txt')"))
-    editor.nvim.wait_for_text(answer, "A long\nanswer.")
+    # An answer that comes too fast to have been meant is asked for again.
+    editor.nvim.wait(lambda: editor.pick("Allow once") if editor.nvim.eval("picker ~= nil")
+                     else "A long\nanswer." in editor.nvim.text(".txt"))
     assert (workspace / "made").exists()
     assert editor.nvim.eval("vim.fn.expand('%:t')") == "a.py"
 

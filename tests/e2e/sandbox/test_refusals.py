@@ -52,6 +52,16 @@ def test_a_lack_of_network_gets_a_hint_whatever_the_exit_code(best_box):
         assert result.get("suggestedPermissions") == (hosts and {"network": hosts}), command
 
 
+def test_a_connection_that_fails_in_silence_is_told_of(best_box):
+    if not best_box.guarantees("sharedLoopback"):
+        pytest.skip("the sandbox has no network of its own")
+    quietly = "(exec 3<>/dev/tcp/{}/80) 2>/dev/null; true".format
+    for host in ("192.0.2.1", "registry.test"):
+        assert "attempt to reach the network" in best_box.run(quietly(host))["note"], host
+    for command in (quietly("localhost"), "true"):
+        assert "note" not in best_box.run(command), command
+
+
 def test_a_path_with_spaces_is_kept_whole_and_home_is_never_named(box_in_home):
     box = box_in_home
     notes = box.write(box.home / "my notes/to do.txt", "")
