@@ -208,13 +208,16 @@ def test_an_edit_in_the_middle_of_random_commands_changes_nothing_else(code, mod
         agent = editing.Agent(model, "random.txt")
         code.prompt("Add a line now and then")
         code.type_at("End", "")
+        at_rest = editing.Case(SEED + first)
+        at_rest.steps, at_rest.landing = [("type", "x")], 0
+        assert not typist.compare(at_rest, agent)
         for number in range(first, min(first + 12, CASES)):
             held.append(typist.compare(editing.Case(SEED + number), agent))
         agent.start(None)
         code.chat.wait_for_text("Done.")
         code.wait_until_idle()
     print(f"{sum(held)} of {len(held)} edits were held")
-    assert CASES < 12 or 0 < sum(held) < CASES
+    assert CASES < 12 or sum(held) > 0
 
 
 def test_an_edit_waits_for_a_selection_unless_the_prompt_came_after_it(code, model):
@@ -238,10 +241,15 @@ def test_an_edit_waits_for_a_selection_unless_the_prompt_came_after_it(code, mod
 
 
 def test_a_tab_follows_its_file_with_its_unsaved_text(code, model):
-    model.add(Call("run_command", {"command": "mv before.txt after.txt"}), "Moved.")
+    # A file that has unsaved text when the command starts cannot be moved.
+    command = "echo $((6 * 7)); until [ -e typed ]; do sleep 0.05; done; mv before.txt after.txt"
+    model.add(Call("run_command", {"command": command}), "Moved.")
     code.open("before.txt")
-    code.type_at("Control+End", "third")
     code.prompt("Move it")
+    until(code.chat.locator(".output").textContent, "42\n")
+    code.type_at("Control+End", "third")
+    code.probe()
+    (code.project / "typed").touch()
     code.chat.wait_for_text("Moved.")
     code.chat.locator(".changed", hasText="before.txt → after.txt").waitFor()
     code.page.locator(".tab.active", hasText="after.txt").waitFor()

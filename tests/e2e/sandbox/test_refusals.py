@@ -57,9 +57,9 @@ def test_a_connection_that_fails_in_silence_is_told_of(best_box):
         pytest.skip("the sandbox has no network of its own")
     quietly = "(exec 3<>/dev/tcp/{}/80) 2>/dev/null; true".format
     for host in ("192.0.2.1", "registry.test"):
-        assert "attempt to reach the network" in best_box.run(quietly(host))["note"], host
+        assert "attempt to reach the network" in best_box.run(quietly(host))["notes"][0], host
     for command in (quietly("localhost"), "true"):
-        assert "note" not in best_box.run(command), command
+        assert "notes" not in best_box.run(command), command
 
 
 def test_a_path_with_spaces_is_kept_whole_and_home_is_never_named(box_in_home):
