@@ -191,7 +191,7 @@ EXTENT is the prefix argument: once for the file, twice for all files."
     (apply #'lockstep--undo nil file ids)))
 
 (defun lockstep--mark-starts (session file backward)
-  "Return where each mark starts in the buffer of FILE, which SESSION changed.
+  "Return the start of each mark in the buffer of FILE, which SESSION changed.
 If BACKWARD, the last comes first."
   (unless (plist-get file :lines)
     (plist-put file :lines (lockstep--split-lines

@@ -27,7 +27,7 @@ The setting `testCommands' does this for every editor."
   "The timer that asks whether the test runs are still current.")
 
 (defun lockstep--deciding-run (evidence)
-  "Return the command in EVIDENCE that decides the tests, with their verdict."
+  "Return the command in EVIDENCE that gave the test verdict, with that verdict."
   (let ((tests (plist-get evidence :tests))
         (runs (reverse (plist-get evidence :commands)))
         (regexp (default-value 'lockstep-test-command-regexp)))

@@ -240,7 +240,11 @@ export class App {
       throw new Error(["There is nothing to undo.", ...conflicts].join("\n"));
     const preview = [...conflicts.map((text) => element("p", "note", text)), renderDiff(plan.diff)];
     if (
-      await confirmAction("Undo this turn?", `Undo ${count(plan.listed.length, "file")}`, ...preview)
+      await confirmAction(
+        "Undo this turn?",
+        `Undo ${count(plan.listed.length, "file")}`,
+        ...preview,
+      )
     ) {
       await request("session/undo", target);
     }

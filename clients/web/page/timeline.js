@@ -34,7 +34,9 @@ function summarise({ type, data }) {
       return { text: firstLine(data.command) };
     case "model.usage": {
       const cost = data.cost === undefined ? "cost unknown" : `$${data.cost.toFixed(4)}`;
-      return { text: `${data.input} tokens in (${data.cached} cached), ${data.output} out, ${cost}` };
+      return {
+        text: `${data.input} tokens in (${data.cached} cached), ${data.output} out, ${cost}`,
+      };
     }
     case "tool.requested":
       return { text: data.title ?? data.name };

@@ -47,7 +47,7 @@ class Case:
 
 
 class Agent:
-    """One turn that adds a line whenever it is told to. After a refusal, it waits for the typist."""
+    """One turn that adds a line when told to. After a refusal, it waits for the typist."""
 
     def __init__(self, model, path):
         self.model, self.path = model, path

@@ -27,7 +27,7 @@ local function runs_of(hunks)
         row, run = row + 1, nil
       elseif sign == '+' then
         row, run.last = row + 1, row + 1
-      elseif sign == '-' then
+      elseif run and sign == '-' then
         table.insert(run.removed, line:sub(2))
       end
     end

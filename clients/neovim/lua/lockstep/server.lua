@@ -135,7 +135,8 @@ function Server:initialize(root)
   elseif vim.tbl_get(result, 'capabilities', 'experimental', 'lockstep', 'version') ~= 1 then
     return { message = 'The server does not speak this protocol. Update it and this plugin.' }
   end
-  if not vim.list_contains(result.capabilities.experimental.lockstepMethods or {}, newest_method) then
+  local methods = result.capabilities.experimental.lockstepMethods or {}
+  if not vim.list_contains(methods, newest_method) then
     local message = 'The lockstep program is older than this plugin, so some commands will fail. '
     task.notify(message .. 'Update it with: ' .. install_command, vim.log.levels.WARN)
   end

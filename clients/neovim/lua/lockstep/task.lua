@@ -3,6 +3,7 @@ local M = {}
 
 ---@class lockstep.Failure
 ---@field message string
+---@field code? integer
 
 ---@param message string
 ---@param level? integer

@@ -163,7 +163,8 @@ function M.open(project, block)
       vim.ui.input({ prompt = 'Why? ' }, done)
     end)
     if reason then
-      respond({ decision = hunks and 'allow' or 'deny', hunks = hunks, reason = text.valid(reason) })
+      local decision = hunks and 'allow' or 'deny'
+      respond({ decision = decision, hunks = hunks, reason = text.valid(reason) })
     end
   end)
   map_answer('x', 'choose this hunk, or leave it out', function()

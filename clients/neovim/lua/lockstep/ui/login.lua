@@ -16,7 +16,8 @@ local M = {}
 ---@param step lockstep.SetUpStep
 ---@return string? answer Nothing if the user gives up.
 local function ask(step)
-  local prompt = text.one_line(step.title .. (step.hint and ' · ' .. step.hint or ''), 400)
+  local hint = step.hint and ' · ' .. step.hint or ''
+  local prompt = text.one_line(step.title .. hint, 400)
   if step.options then
     local chosen = task.select(step.options, prompt, function(option)
       return text.one_line(vim.trim(('%-16s  %s'):format(option.label, option.detail)))

@@ -29,9 +29,9 @@ api.nvim_set_hl(0, 'LockstepRemovedLine', { link = 'DiffDelete', default = true 
 ---@field private namespace integer
 ---@field private files lockstep.MarkedFile[]
 ---@field private kept table<string, true> A server of the first release does not remember these.
----@field private fetched? string Which state of which session `files` is for.
+---@field package fetched? string Which state of which session `files` is for.
 ---@field private watched table<integer, true> The buffers that have been marked.
----@field private redraw fun()
+---@field package redraw fun()
 local Marks = {}
 Marks.__index = Marks
 
@@ -72,7 +72,7 @@ function Marks.of(project)
   return self
 end
 
----@private
+---@package
 ---@return string?
 function Marks:state()
   local session = config.values.marks and self.project.session
@@ -169,7 +169,7 @@ function Marks:watch(buffer)
 end
 
 --- Draws the buffers that are in a window. Any other is drawn when it comes into one.
----@private
+---@package
 ---@async
 function Marks:update()
   if self.project.state ~= 'running' then

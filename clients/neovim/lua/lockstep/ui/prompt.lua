@@ -139,7 +139,7 @@ function Prompt:send(message, attachments)
 end
 
 --- Sends the next queued prompt when a turn is complete, and keeps each session's unsent one.
----@private
+---@package
 function Prompt:follow_session()
   local session = self.project.session
   if not session then
@@ -166,7 +166,7 @@ function Prompt:follow_session()
 end
 
 --- Shows an older or a newer prompt of this session. `u` brings back what was there.
----@private
+---@package
 ---@param step 1|-1
 function Prompt:recall(step)
   local history, session = {}, self.project.session
@@ -177,7 +177,9 @@ function Prompt:recall(step)
     end
   end
   local message = history[vim.fn.index(history, self:draft()) + 1 + step]
-    or task.fail('There is no such prompt in this session.')
+  if not message then
+    return task.fail('There is no such prompt in this session.')
+  end
   api.nvim_buf_set_lines(self.buffer, 0, -1, true, vim.split(message, '\n'))
 end
 
