@@ -145,7 +145,11 @@ Ask first, with a preview, unless it is one hunk that a patch made."
          (meant (plist-get preview :turnId))
          (by-command (lockstep--session-command-turns session)))
     (when (seq-empty-p (plist-get preview :files))
-      (user-error "%s" (lockstep--undo-summary "Can undo" preview)))
+      ;; It changes no file, but lets the next undo reach the turn before.
+      (when meant (apply #'lockstep--session-call session :session/undo :turnId meant scope))
+      (user-error "%s" (if (and meant (seq-empty-p (plist-get preview :conflicts)))
+                           "Those changes are gone already; another undo takes the turn before"
+                         (lockstep--undo-summary "Can undo" preview))))
     (when (or (and file (length= hunks 1) (not (plist-get file :uncertain))
                    (not (if meant (member meant by-command) by-command)))
               (lockstep--confirm-undo (lockstep--session-server session) preview))

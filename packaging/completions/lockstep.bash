@@ -10,7 +10,7 @@ _lockstep() {
     words="auto ask plan"
   elif [[ $previous == --effort ]]; then
     words="off low medium high max"
-  elif [[ $previous == --resume || (${path[*]} =~ ^(audit .+|diff|undo|redo|fork)$ && $word != -*) ]]; then
+  elif [[ $previous == --resume || (${path[*]} =~ ^(audit .+|turns|diff|undo|redo|fork)$ && $word != -*) ]]; then
     words=$(lockstep sessions 2>/dev/null | cut -d' ' -f1)
   elif [[ $word == -* ]]; then
     words=$(lockstep "${path[@]}" --help 2>/dev/null | grep -oE -- '(^ +|,)--[a-z-]+' | tr -d ,)

@@ -156,9 +156,13 @@ class CommandLine {
       return runSessions(
           Context::loadFor(projectWithSessions(config::Paths::fromEnvironment()), true));
     });
-    addReviewCommand("diff", "Show what a session has changed", runDiff);
+    addReviewCommand("turns", "List the turns of a session that changed files", runTurns);
+    CLI::App& diff = addReviewCommand("diff", "Show what a session has changed", runDiff);
     CLI::App& undo = addReviewCommand("undo", "Take back a session's last change", runUndo);
     CLI::App& redo = addReviewCommand("redo", "Bring back what was last undone", runRedo);
+    for (CLI::App* command : {&diff, &undo}) {
+      addOptional(*command, "--turn", review_.turn, "Only this turn, as `lockstep turns` names it");
+    }
     for (CLI::App* command : {&undo, &redo}) {
       addOptional(*command, "--path", review_.path, "Only this file or folder");
       command->add_flag("--dry-run", review_.dryRun, "Only show what would change");

@@ -4,10 +4,12 @@
 #include <unistd.h>
 
 #include <cstdio>
+#include <set>
 
 #include "base/async/loop.hpp"
 #include "base/async/scope.hpp"
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "server/api/host.hpp"
 #include "server/cli/session_choice.hpp"
 #include "server/front/terminal/terminal.hpp"
@@ -16,6 +18,28 @@
 namespace lockstep::cli {
 
 namespace {
+
+struct ListedTurn {
+  std::string id;
+  /// The prompt, or else the tool that was called.
+  std::string request;
+  std::set<std::string> changed;
+};
+
+void addToTurns(std::vector<ListedTurn>& turns, const Json& event) {
+  const std::string& type = event["type"].text();
+  const Json& data = event["data"];
+  if (type == "turn.started") turns.push_back({event["turnId"].text()});
+  if (turns.empty()) return;
+  if (turns.back().request.empty() && (type == "user.message" || type == "tool.requested")) {
+    turns.back().request = data[type == "user.message" ? "text" : "name"].text();
+  }
+  if (type != "files.changed" || data["origin"].text() == "undo") return;
+  const auto owner = std::ranges::find(turns, data["turnId"].text(), &ListedTurn::id);
+  for (const Json& file : data["files"].items()) {
+    (owner == turns.end() ? turns.back() : *owner).changed.insert(file["path"].text());
+  }
+}
 
 /// One session, reached through the protocol's own methods.
 class ReviewedSession {
@@ -35,11 +59,26 @@ class ReviewedSession {
 
   int run(Task<int> work) { return async::run(async::finally(std::move(work), host_.shutdown())); }
 
+  Task<int> listTurns() {
+    const std::vector<ListedTurn> turns = co_await loadTurns();
+    bool any = false;
+    for (const ListedTurn& turn : turns) {
+      if (turn.changed.empty()) continue;
+      any = true;
+      out_.line(fmt::format("{}  {} file{}  {}", turn.id, turn.changed.size(),
+                            turn.changed.size() == 1 ? "" : "s", firstLine(turn.request, 60)));
+    }
+    if (!any) errors_.line("No turn of the session has changed a file.");
+    co_return 0;
+  }
+
   Task<int> diff() {
-    co_await host_.open(chosen_.sessionId);
+    co_await open();
     const Json result = co_await ask("session/diff");
     for (const Json& file : result["files"].items()) showDiff(file["diff"].text());
-    if (result["files"].items().empty()) errors_.line("The session has no changes.");
+    if (result["files"].items().empty()) {
+      errors_.line(options_.turn ? "That turn has no changes." : "The session has no changes.");
+    }
     for (const Json& file : result["uncertain"].items()) {
       errors_.line("Left out, as it may not be the agent's: " + file["path"].text(),
                    terminal::Style::yellow);
@@ -49,14 +88,23 @@ class ReviewedSession {
 
   /// `action` is "undo" or "redo".
   Task<int> change(std::string action) {
-    co_await host_.open(chosen_.sessionId);
+    co_await open();
     const std::string method = "session/" + action;
     if (options_.path)
       params_.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
     params_.set("dryRun", true);
     Json result = co_await ask(method);
     if (result["files"].items().empty() && result["conflicts"].items().empty()) {
-      errors_.line(fmt::format("There is nothing to {}.", action));
+      if (!result.contains("turnId")) {
+        errors_.line(fmt::format("There is nothing to {}.", action));
+        co_return 0;
+      }
+      // No file changes, but the turn is marked as done with.
+      params_.set("dryRun", options_.dryRun);
+      co_await ask(method);
+      errors_.line(action == "undo"
+                       ? "Those changes are gone already. Another undo takes the turn before."
+                       : "Those changes are back already.");
       co_return 0;
     }
     showDiff(result["diff"].text());
@@ -76,6 +124,39 @@ class ReviewedSession {
   }
 
  private:
+  Task<std::vector<ListedTurn>> loadTurns() {
+    std::vector<ListedTurn> turns;
+    Json page = Json::object();
+    page.set("sessionId", chosen_.sessionId).set("readOnly", true);
+    const api::Method load = host_.methods().at("session/load");
+    for (bool more = true; more;) {
+      const JsonReader params(page);
+      const Json result = co_await load(params, std::stop_token());
+      for (const Json& item : result["events"].items()) {
+        addToTurns(turns, item["event"]);
+        page.set("afterSeq", item["event"]["seq"]);
+      }
+      more = result["more"].boolean();
+    }
+    co_return turns;
+  }
+
+  Task<> open() {
+    co_await host_.open(chosen_.sessionId);
+    const std::optional<std::string> given = options_.turn;
+    if (!given) co_return;
+    std::vector<ListedTurn> turns = co_await loadTurns();
+    const std::string start = given->starts_with("turn-") ? *given : "turn-" + *given;
+    std::erase_if(turns, [&](const ListedTurn& turn) { return !turn.id.starts_with(start); });
+    if (turns.size() != 1 || given->empty()) {
+      throw Failure(Fault::invalidArguments,
+                    fmt::format("\"{}\" does not name one turn of this session. `lockstep turns` "
+                                "lists them.",
+                                firstLine(*given, 80)));
+    }
+    params_.set("turnId", turns.front().id);
+  }
+
   Task<Json> ask(std::string method) {
     params_.set("sessionId", chosen_.sessionId);
     const JsonReader params(params_);
@@ -121,6 +202,11 @@ class ReviewedSession {
 };
 
 }  // namespace
+
+int runTurns(const ReviewOptions& options) {
+  ReviewedSession session(options);
+  return session.run(session.listTurns());
+}
 
 int runDiff(const ReviewOptions& options) {
   ReviewedSession session(options);

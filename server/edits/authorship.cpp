@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cctype>
 #include <span>
 #include <unordered_map>
 #include <unordered_set>
@@ -18,6 +19,7 @@ using workspace::Lines;
 using workspace::LineSpan;
 
 constexpr size_t mostCorrections = 1000;
+constexpr size_t mostReformatted = 500;
 
 /// A change of line endings is nobody's typing.
 Lines bareLines(const workspace::Decoded& file) {
@@ -33,6 +35,21 @@ std::span<const std::string_view> linesIn(const Lines& lines, LineSpan span) {
 /// Unlike a blank line or a lone bracket, which come back without anyone meaning to restore them.
 bool saysSomething(std::string_view line) {
   return line.find_first_not_of(" \t{}()[];,") != std::string_view::npos;
+}
+
+/// What a formatter leaves of a line: not its spacing, quotes, brackets or commas.
+std::string wordsOf(std::string_view line) {
+  std::string words = asciiLower(line);
+  std::erase_if(words, [](unsigned char byte) { return byte < 0x80U && std::isalnum(byte) == 0; });
+  return words;
+}
+
+/// Whether a formatter may have made one line of the other, also by wrapping or joining.
+bool sharesWords(std::string_view left, std::string_view right) {
+  constexpr size_t shortestPart = 3;
+  if (left.size() > right.size()) std::swap(left, right);
+  return left == right ? !left.empty()
+                       : left.size() >= shortestPart && right.find(left) != std::string_view::npos;
 }
 
 /// Where the lines are after the changes. A change that touches them widens them.
@@ -103,10 +120,22 @@ void Authorship::advance(std::string_view before, std::string_view after, Author
     next = removed.end();
     const bool amidAgent = removed.count == 0 && next > 0 && next < marks_.size() &&
                            marks_[next - 1].byAgent && marks_[next].byAgent;
-    const Mark fresh{byUser ? turn : 0, author == Author::agent, byUser && amidAgent};
+    const Mark fresh{byUser ? turn : 0, author == Author::agent || author == Author::command,
+                     byUser && amidAgent};
+    std::vector<std::pair<std::string, Mark>> reformatted;
+    for (size_t line = removed.start; author == Author::command && line < removed.end(); ++line) {
+      if ((marks_[line].typedInTurn != 0 || marks_[line].amends) &&
+          reformatted.size() < mostReformatted) {
+        reformatted.emplace_back(wordsOf(oldLines[line]), marks_[line]);
+      }
+    }
     for (const std::string_view line : linesIn(newLines, added)) {
       const auto same = carried.find(trim(line));
-      marks.push_back(same == carried.end() ? fresh : same->second);
+      const std::string words = reformatted.empty() ? "" : wordsOf(line);
+      const auto like = std::ranges::find_if(
+          reformatted, [&](const auto& old) { return sharesWords(old.first, words); });
+      const Mark& other = like == reformatted.end() ? fresh : like->second;
+      marks.push_back(same == carried.end() ? other : same->second);
     }
   }
   while (next < marks_.size()) marks.push_back(marks_[next++]);

@@ -12,8 +12,10 @@ namespace lockstep::edits {
 
 /// Who made a version of a file, as a conversation sees it.
 enum class Author {
-  /// The model's own patches and commands.
+  /// The model's own patches.
   agent,
+  /// The model's commands. Nobody was asked, so a line that one reformats stays whose it was.
+  command,
   /// An undo or a `tool/call`, which is neither the model's work nor typing.
   request,
   /// The user, or some program of theirs.

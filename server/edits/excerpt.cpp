@@ -28,8 +28,7 @@ const workspace::Content& requireContent(const workspace::FileState& state) {
 }
 
 workspace::Decoded decodeVersion(const workspace::FileState& state, std::string_view bytes) {
-  return state.source == workspace::Source::buffer ? workspace::Decoded(bytes)
-                                                   : workspace::decodeFile(state.path, bytes);
+  return state.dirty ? workspace::Decoded(bytes) : workspace::decodeFile(state.path, bytes);
 }
 
 Excerpt::Excerpt(const workspace::FileState& state, size_t firstLine, size_t mostLines,

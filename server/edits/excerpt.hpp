@@ -12,7 +12,7 @@ namespace lockstep::edits {
 /// The file's content. Throws `notFound`, or `outsideWorkspace` if it has just become a link.
 const workspace::Content& requireContent(const workspace::FileState& state);
 
-/// Some version of the file as text. In an open buffer the encoding is the editor's business,
+/// Some version of the file as text. In an unsaved buffer the encoding is the editor's business,
 /// unless a BOM names it.
 workspace::Decoded decodeVersion(const workspace::FileState& state, std::string_view bytes);
 

@@ -47,7 +47,8 @@ SessionVersions& Files::versionsOf(const call::SessionContext& session) {
 
 void Files::note(const call::SessionContext& session, const events::Event& event) {
   if (event.is<events::UserMessage>()) versionsOf(session).notePrompt(event, documents());
-  if (event.is<events::FilesChanged>() && !documents().all().empty()) {
+  if (event.is<events::FilesChanged>() &&
+      (!documents().all().empty() || versionsOf(session).hadBuffersAtPrompt())) {
     followMoves(events::decode<events::FilesChanged>(event.data));
   }
 }

@@ -14,6 +14,7 @@ void SessionVersions::notePrompt(const events::Event& event,
   promptSeq_ = event.seq;
   promptTime_ = event.time;
   atPrompt_.clear();
+  writtenSincePrompt_.clear();
   for (const workspace::Document& document : documents.all()) {
     atPrompt_.emplace(document.path, Snapshot{document, workspace::diskBytesOf(document)});
   }
@@ -28,6 +29,15 @@ void SessionVersions::noteOpened(const workspace::Document& document) {
 void SessionVersions::noteMove(const Path& from, const Path& to) {
   const auto found = atPrompt_.find(from);
   if (found != atPrompt_.end()) atPrompt_.insert_or_assign(to, found->second);
+}
+
+void SessionVersions::noteReplaced(const std::map<std::string, int64_t>& writtenAt) {
+  if (turnId_.empty()) return;
+  for (const auto& [digest, time] : writtenAt) {
+    if (events::formatTime(tree::Stamp{.changed = time}.changedAt()) > promptTime_) {
+      writtenSincePrompt_.insert(digest);
+    }
+  }
 }
 
 Task<> SessionVersions::catchUp(call::SessionContext& session, workspace::Roots roots) {
@@ -149,7 +159,8 @@ Task<std::optional<std::string>> SessionVersions::objection(const FileState& sta
     if (inTurn && std::exchange(lineage.turn, promptSeq_) != promptSeq_) {
       const std::optional<FileState> then = co_await stateAtPrompt(path);
       if (then) co_await advance(lineage, path, then->content, Author::user, 0);
-      inTurn = then || !content || !predatesPrompt(*content);
+      inTurn = then || !content || !predatesPrompt(*content) ||
+               writtenSincePrompt_.contains(content->digest());
     }
     co_await advance(lineage, path, content, version.author, inTurn ? promptSeq_ : 0);
   }

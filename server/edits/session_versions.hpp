@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "server/call/session_context.hpp"
@@ -25,6 +26,10 @@ class SessionVersions {
   void notePrompt(const events::Event& event, const workspace::Documents& documents);
   void noteOpened(const workspace::Document& document);
   void noteMove(const Path& from, const Path& to);
+  bool hadBuffersAtPrompt() const { return !atPrompt_.empty(); }
+  /// When the versions that a command replaced had been written, by digest. The store, from which
+  /// they are read back, does not know that.
+  void noteReplaced(const std::map<std::string, int64_t>& writtenAt);
 
   /// Reads what has been logged since the last call. The rest rely on that.
   Task<> catchUp(call::SessionContext& session, workspace::Roots roots);
@@ -85,6 +90,7 @@ class SessionVersions {
   int64_t promptSeq_ = 0;
   std::string promptTime_;
   std::map<Path, Snapshot> atPrompt_;
+  std::set<std::string> writtenSincePrompt_;
 };
 
 }  // namespace lockstep::edits

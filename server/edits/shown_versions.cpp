@@ -159,7 +159,7 @@ void ShownVersions::show(const Mention& sighting) {
 }
 
 void ShownVersions::addChanges(const events::FilesChanged& changed, int64_t seq) {
-  Author author = Author::agent;
+  Author author = changed.origin == events::Origin::command ? Author::command : Author::agent;
   if (changed.origin == events::Origin::uncertain) {
     author = Author::user;
   } else if (changed.origin == events::Origin::undo || requestedCalls_.contains(changed.callId)) {
@@ -190,7 +190,7 @@ void ShownVersions::addChanges(const events::FilesChanged& changed, int64_t seq)
     addVersion(known, {change.after.digest, author, seq});
     // The model is told of an undo, and may then create again what that has removed.
     const bool removedByUndo = changed.origin == events::Origin::undo && !change.after.exists;
-    if (author != Author::agent && !removedByUndo) continue;
+    if (author != Author::agent && author != Author::command && !removedByUndo) continue;
     carryForward(known, old, change.after.digest);
     // Such as a read, earlier in the step whose command made this change.
     for (auto [at, end] = unsent_.equal_range(change.path); at != end; ++at) {

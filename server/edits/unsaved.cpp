@@ -4,6 +4,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "workspace/text/decoding.hpp"
 
 namespace lockstep::edits {
 
@@ -18,7 +19,7 @@ namespace {
 /// nobody has typed.
 bool isOnlyDecoded(const Document& document) {
   const std::shared_ptr<const std::string>& disk = document.baseline.disk;
-  return !document.edited && !document.declaredDirty && disk && !isValidUtf8(*disk);
+  return !document.edited && !document.declaredDirty && disk && !workspace::isUtf8Text(*disk);
 }
 
 }  // namespace

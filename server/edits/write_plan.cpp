@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/failure.hpp"
+#include "server/edits/encodings.hpp"
 #include "workspace/documents/translation.hpp"
 
 namespace lockstep::edits {
@@ -37,7 +38,7 @@ bool isSame(const std::optional<Content>& before, const std::optional<Content>& 
 std::optional<std::string> newBufferText(const FileState& state,
                                          const std::optional<Content>& after) {
   if (state.source != workspace::Source::buffer || !state.document || !state.content || !after ||
-      after->symlink) {
+      after->symlink || bypassesBuffer(state, after->bytes())) {
     return std::nullopt;
   }
   const std::string text = state.document->text.toString();

@@ -9,43 +9,58 @@
 namespace lockstep::review {
 namespace {
 
-constexpr auto generatedFolders =
-    std::to_array<std::string_view>({"node_modules",  "bower_components",
-                                     ".pnpm-store",   ".next",
-                                     ".nuxt",         ".svelte-kit",
-                                     ".turbo",        ".parcel-cache",
-                                     ".angular",      ".venv",
-                                     "venv",          "site-packages",
-                                     "__pycache__",   ".tox",
-                                     ".nox",          ".*_cache",
-                                     "*.egg-info",    "build",
-                                     "build-*",       "_build",
-                                     ".build",        "cmake-build-*",
-                                     "CMakeFiles",    "dist",
-                                     "dist-newstyle", "target",
-                                     "obj",           "coverage",
-                                     ".cache",        ".ccache",
-                                     ".gradle",       ".dart_tool",
-                                     ".stack-work",   ".zig-cache",
-                                     "zig-out",       "Pods",
-                                     "DerivedData"});
+constexpr auto toolFolders = std::to_array<std::string_view>({"node_modules",  "bower_components",
+                                                              ".pnpm-store",   ".next",
+                                                              ".nuxt",         ".svelte-kit",
+                                                              ".turbo",        ".parcel-cache",
+                                                              ".angular",      ".venv",
+                                                              "venv",          "site-packages",
+                                                              "__pycache__",   ".tox",
+                                                              ".nox",          ".*_cache",
+                                                              "*.egg-info",    "CMakeFiles",
+                                                              "dist-newstyle", ".cache",
+                                                              ".ccache",       ".gradle",
+                                                              ".dart_tool",    ".stack-work",
+                                                              ".zig-cache",    "zig-out",
+                                                              "Pods",          "DerivedData"});
+
+constexpr auto outputFolders = std::to_array<std::string_view>(
+    {"build", "build-*", "_build", ".build", "cmake-build-*", "dist", "target", "obj", "coverage"});
+
+constexpr auto projectFiles = std::to_array<std::string_view>(
+    {"package.json", "Cargo.toml", "CMakeLists.txt", "Makefile", "meson.build", "pyproject.toml",
+     "setup.py", "go.mod", "pom.xml", "build.gradle", "build.gradle.kts", "build.sbt",
+     "project.clj", "mix.exs", "dune-project", "pubspec.yaml", "Package.swift", "*.*proj"});
+
+constexpr auto documentSuffixes = std::to_array<std::string_view>(
+    {".md", ".org", ".csv", ".tsv", ".ipynb", ".db", ".sqlite", ".sqlite3", ".docx", ".xlsx"});
 
 constexpr auto compilerSuffixes = std::to_array<std::string_view>(
     {".o", ".a", ".so", ".d", ".lo", ".ko", ".dylib", ".gch", ".pch", ".gcda", ".gcno", ".pyc",
      ".class", ".elc", ".tsbuildinfo"});
 
+bool matchesAny(std::span<const std::string_view> patterns, std::string_view name) {
+  return std::ranges::any_of(patterns, [name](auto one) { return matchesWildcard(one, name); });
+}
+
 }  // namespace
 
-std::optional<std::string_view> generatedFolderOf(std::string_view path, bool isFolder) {
-  // A branch may be called "build".
-  if (gitFolderOf(path)) return std::nullopt;
-  for (auto folder = isFolder ? path : tree::parentPath(path); !folder.empty();
-       folder = tree::parentPath(folder)) {
-    const std::string_view name = tree::baseName(folder);
-    const auto matches = [name](auto pattern) { return matchesWildcard(pattern, name); };
-    if (std::ranges::any_of(generatedFolders, matches)) return folder;
-  }
-  return std::nullopt;
+bool isToolFolderName(std::string_view name) { return matchesAny(toolFolders, name); }
+
+bool isOutputFolderName(std::string_view name) { return matchesAny(outputFolders, name); }
+
+bool isProjectFileName(std::string_view name) { return matchesAny(projectFiles, name); }
+
+bool isDocument(std::string_view path) {
+  return std::ranges::any_of(documentSuffixes, [path](auto one) { return path.ends_with(one); });
+}
+
+bool mayBeGenerated(std::string_view path) {
+  const auto isGenerated = [](std::string_view name) {
+    return isToolFolderName(name) || isOutputFolderName(name);
+  };
+  return isCompilerOutput(path) ||
+         std::ranges::any_of(split(tree::parentPath(path), '/'), isGenerated);
 }
 
 bool isCompilerOutput(std::string_view path) {

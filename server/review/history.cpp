@@ -36,7 +36,7 @@ void History::add(const events::Event& event) {
   if (const auto changed = event.as<events::FilesChanged>()) {
     addChanges(*changed, event.time);
   } else if (const auto undo = event.as<events::ReviewUndone>()) {
-    addUndo(*undo);
+    addUndo(*undo, event.time);
   } else if (const auto created = event.as<events::FoldersCreated>()) {
     addFolders(*created);
   } else if (const auto removed = event.as<events::FoldersRemoved>()) {
@@ -82,8 +82,8 @@ void History::addChanges(const events::FilesChanged& changed, const std::string&
   }
 }
 
-void History::addUndo(const events::ReviewUndone& undo) {
-  Undone entry{undo.turnId, undo.uncertain, undo.steps};
+void History::addUndo(const events::ReviewUndone& undo, const std::string& time) {
+  Undone entry{undo.turnId, undo.uncertain, undo.steps, time};
   if (!entry.turnId.empty()) {
     Track& target = track(entry.turnId, entry.uncertain);
     appendTo(target, entry.steps);

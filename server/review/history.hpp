@@ -35,6 +35,8 @@ struct History {
     std::string turnId;
     bool uncertain = false;
     std::vector<LoggedChange> steps;
+    /// As events give it.
+    std::string time;
   };
 
   /// Oldest first.
@@ -59,7 +61,7 @@ struct History {
   void addChanges(const events::FilesChanged& changed, const std::string& time);
   void addFolders(const events::FoldersCreated& created);
   void addFolders(const events::FoldersRemoved& removed);
-  void addUndo(const events::ReviewUndone& undo);
+  void addUndo(const events::ReviewUndone& undo, const std::string& time);
   void markRedone(const std::set<std::string>& paths);
 
   std::set<std::string> turns_;

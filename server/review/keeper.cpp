@@ -52,6 +52,41 @@ std::optional<Keeper::Place> Keeper::placeOf(std::string_view path) const {
   return outermost;
 }
 
+/// The first answer stands, since the command may go on to delete the project's files.
+bool Keeper::isProjectTop(const Path& root, std::string_view folder) {
+  if (folder.empty()) return true;
+  const auto [known, isNew] = projectTops_.try_emplace(root / folder, false);
+  if (!isNew) return known->second;
+  const std::optional<tree::Folder> opened = tree::Folder::open(root, folder);
+  known->second =
+      shared_.observed.hadFile(root, folder, isProjectFileName) ||
+      (opened && std::ranges::any_of(opened->list(), isProjectFileName, &tree::Folder::Item::name));
+  return known->second;
+}
+
+std::optional<std::string_view> Keeper::generatedFolderOf(const Place& place, bool isFolder) {
+  const std::string_view path = place.relative;
+  // A branch may be called "build".
+  if (gitFolderOf(path)) return std::nullopt;
+  const std::string_view nearest = isFolder ? path : tree::parentPath(path);
+  for (std::string_view folder = nearest; !folder.empty(); folder = tree::parentPath(folder)) {
+    if (isToolFolderName(tree::baseName(folder))) return folder;
+  }
+  for (std::string_view folder = nearest; !folder.empty(); folder = tree::parentPath(folder)) {
+    if (!isFolder && folder == nearest && isDocument(path)) continue;
+    if (isOutputFolderName(tree::baseName(folder)) &&
+        isProjectTop(*place.root, tree::parentPath(folder))) {
+      return folder;
+    }
+  }
+  return std::nullopt;
+}
+
+bool Keeper::isOutputFolder(const std::string& path) {
+  return isOutputFolderName(tree::baseName(path)) && scopeOf(path, true) == Scope::exempt &&
+         scopeOf(std::string(tree::parentPath(path)), true) != Scope::exempt;
+}
+
 Keeper::Scope Keeper::scopeOf(const std::string& path, bool isFolder) {
   const std::optional<Place> place = placeOf(path);
   if (!place) return Scope::outside;
@@ -66,7 +101,7 @@ Keeper::Scope Keeper::scopeOf(const std::string& path, bool isFolder) {
   };
   if (tracks(relative, isFolder)) return Scope::tracked;
   if (!isFolder && isCompilerOutput(relative)) return Scope::exempt;
-  const std::optional<std::string_view> generated = generatedFolderOf(relative, isFolder);
+  const std::optional<std::string_view> generated = generatedFolderOf(*place, isFolder);
   return generated && !tracks(*generated, true) ? Scope::exempt : Scope::ignored;
 }
 
@@ -140,6 +175,7 @@ KeptState Keeper::keep(const std::string& path, const Look& look, const TouchedF
   if (!bytes) return {};
 
   KeptState state{{.exists = true, .mode = mode}};
+  state.writtenAt = stamp.changed;
   try {
     if (file.sensitive) {
       state.side.id = shared_.sealed.seal(*bytes);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -51,6 +52,8 @@ class Keeper {
   static std::string identityOf(const tree::Stamp& stamp);
 
   Scope scopeOf(const std::string& path, bool isFolder);
+  /// Whether it is an exempt folder such as `build`, and does not itself lie in one.
+  bool isOutputFolder(const std::string& path);
   bool isSensitive(const std::string& path) const;
   Look lookAt(const std::string& path) const;
   /// `isOld` tells what the command is about to destroy from what it has made.
@@ -68,12 +71,16 @@ class Keeper {
   };
 
   std::optional<Place> placeOf(std::string_view path) const;
+  /// The innermost dependency or build folder that holds the place, or is it.
+  std::optional<std::string_view> generatedFolderOf(const Place& place, bool isFolder);
+  bool isProjectTop(const Path& root, std::string_view folder);
   bool takeShare(uint64_t size, bool ignored, bool isOld);
 
   Shared shared_;
   edits::Locator locator_;
   bool trustGit_;
   std::optional<std::vector<Path>> privateFolders_;
+  std::map<Path, bool> projectTops_;
   uint64_t oldBytes_ = 0;
   uint64_t newBytes_ = 0;
 };

@@ -9,6 +9,8 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "workspace/patch/convention.hpp"
+#include "workspace/text/decoding.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
 
@@ -125,11 +127,14 @@ std::optional<NetChange> NetChange::of(const std::vector<LoggedChange>& changes,
     return withoutContent(changes, lost->notKept);
   }
   if (std::ranges::any_of(changes, &LoggedChange::hasIds)) {
-    if (changes.front().before == changes.back().after) return std::nullopt;
     const auto breaks = [](const auto& one, const auto& next) { return one.after != next.before; };
-    if (std::ranges::adjacent_find(changes, breaks) == changes.end()) {
-      return withoutContent(changes, std::nullopt);
+    const auto broken = std::ranges::adjacent_find(changes, breaks);
+    // A file that the agent made is someone else's once they have written it.
+    if (broken != changes.end() && !changes.front().before.exists && broken->after.exists) {
+      return of({broken + 1, changes.end()}, store);
     }
+    if (changes.front().before == changes.back().after) return std::nullopt;
+    if (broken == changes.end()) return withoutContent(changes, std::nullopt);
     return withoutContent(changes, "it was also changed by someone else, and cannot be merged");
   }
 
@@ -240,9 +245,31 @@ std::string firstNameOf(const ChangesByPath& changes, const std::string& path) {
   return name == path ? "" : name;
 }
 
-bool DiffText::isFull() const { return text_.size() >= size_t{2} << 20; }
+std::optional<NetChange> editOfMoved(const ChangesByPath& changes, const NetChange& arrival,
+                                     checkpoints::Store& store) {
+  if (arrival.before || !arrival.after || arrival.after->symlink) return std::nullopt;
+  const auto own = changes.find(firstNameOf(changes, arrival.path));
+  const auto left = own == changes.end() ? std::nullopt : NetChange::of(own->second, store);
+  if (!left || !left->before || left->after || left->before->symlink ||
+      left->before->digest() == arrival.after->digest()) {
+    return std::nullopt;
+  }
+  return NetChange{.path = arrival.path, .before = left->before, .after = arrival.after};
+}
 
-void DiffText::add(const NetChange& change) { add(isFull() ? "" : change.view().diff); }
+std::string readableDiff(const workspace::Roots& roots, const std::string& path, std::string diff) {
+  if (workspace::isUtf8Text(diff) || roots.paths().empty()) return diff;
+  const std::optional<workspace::RootedPath> place = roots.locate(roots.paths().front() / path);
+  const std::string charset = place ? workspace::namedCharsetOf(*place) : "";
+  if (charset.empty()) return diff;
+  std::string text;
+  for (const std::string_view line : workspace::splitLines(diff)) {
+    text += workspace::Decoded(line, workspace::isUtf8Text(line) ? "" : charset).text();
+  }
+  return text;
+}
+
+bool DiffText::isFull() const { return text_.size() >= size_t{2} << 20; }
 
 std::vector<size_t> DiffText::add(const std::string& diff) {
   if (isFull() || diff.empty() || diff.size() > size_t{4} << 20) {

@@ -57,11 +57,17 @@ struct NetChange {
 /// Follows a file's moves back to its first name. Empty if it was not moved.
 std::string firstNameOf(const ChangesByPath& changes, const std::string& path);
 
+/// For a file that was moved and also edited: the edit alone, under the new name.
+std::optional<NetChange> editOfMoved(const ChangesByPath& changes, const NetChange& arrival,
+                                     checkpoints::Store& store);
+
+/// A file's diff in UTF-8, if `.editorconfig` names another encoding for it.
+std::string readableDiff(const workspace::Roots& roots, const std::string& path, std::string diff);
+
 /// Joins the diffs of files, and stops with a note before it outgrows what anyone would read.
 class DiffText {
  public:
   bool isFull() const;
-  void add(const NetChange& change);
   /// Returns the lines that it took, as `diffLines` has them. Empty if it was left out.
   std::vector<size_t> add(const std::string& diff);
   /// Counts a file without looking at it.

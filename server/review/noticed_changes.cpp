@@ -1,9 +1,14 @@
 #include "server/review/noticed_changes.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "base/failure.hpp"
+#include "base/text.hpp"
+#include "server/review/databases.hpp"
+#include "server/review/generated.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -13,6 +18,7 @@ using namespace std::chrono_literals;
 /// Each stretch costs a copy, so a file that is large or is written again and again stays open.
 constexpr int mostEarlyCloses = 8;
 constexpr uint64_t largestClosedEarly = uint64_t{1} << 20;
+constexpr uint64_t largestClosedEarlyOnce = uint64_t{8} << 20;
 constexpr size_t mostIgnoredFiles = 20'000;
 
 }  // namespace
@@ -46,6 +52,7 @@ int NoticedChanges::before(const sandbox::FileNotice& notice) {
 void NoticedChanges::hear(const sandbox::FileNotice& notice) {
   using Kind = sandbox::FileNotice::Kind;
   const std::string& path = notice.path;
+  if (notice.kind == Kind::remove || notice.kind == Kind::removeFolder) noteRemovedOutput(path);
   if (notice.kind == Kind::rename || notice.kind == Kind::exchange) {
     hearMove(notice);
   } else if (notice.kind == Kind::makeFolder || notice.kind == Kind::removeFolder) {
@@ -58,9 +65,16 @@ void NoticedChanges::hear(const sandbox::FileNotice& notice) {
     return;  // A server's log would be a change in every turn.
   } else if (notice.kind == Kind::link) {
     hearLink(notice);
+  } else if (notice.kind == Kind::changeMode &&
+             tree::Stamp::of(path).value_or(tree::Stamp()).kind() == tree::Kind::folder) {
+    // A read-only folder is made writable before it is removed.
+    if (scopeOf(path, true) >= Keeper::Scope::ignored) touchFolder(path);
   } else {
     touchIfCovered(path);
-    if (notice.kind == Kind::write || notice.kind == Kind::changeMode) touchLinkSources(path);
+    // Package managers set the modes of the links that they make, and need no search for that.
+    const bool mayBeLinked = notice.kind == Kind::write ||
+                             (notice.kind == Kind::changeMode && touched_.files.contains(path));
+    if (mayBeLinked) touchOtherNames(path);
   }
 }
 
@@ -68,21 +82,54 @@ void NoticedChanges::hearLink(const sandbox::FileNotice& notice) {
   if (TouchedFile* file = touchIfCovered(notice.path)) {
     file->sensitive = file->sensitive || keeper_.isSensitive(notice.source);
   }
-  if (scopeOf(notice.source, false) < Keeper::Scope::ignored) return;
-  if (const auto stamp = tree::Stamp::of(notice.source)) {
-    linkSources_[stamp->inode].insert(notice.source);
+  if (scopeOf(notice.source, false) >= Keeper::Scope::ignored) {
+    hardLinks_.noteLink(notice.source, notice.path);
   }
 }
 
-/// A write through a new hard link changes the file that it was made from.
-void NoticedChanges::touchLinkSources(const std::string& path) {
-  const auto stamp = linkSources_.empty() ? std::nullopt : tree::Stamp::of(path);
-  const auto sources = stamp ? linkSources_.find(stamp->inode) : linkSources_.end();
-  if (sources == linkSources_.end()) return;
-  for (const std::string& source : sources->second) {
-    const std::optional<tree::Stamp> now = tree::Stamp::of(source);
-    if (source != path && now && now->inode == sources->first) touchIfCovered(source);
+void NoticedChanges::touchOtherNames(const std::string& path) {
+  for (const std::string& name : hardLinks_.otherNamesOf(path, keeper_)) touchIfCovered(name);
+}
+
+/// Deeper in a build folder, every build removes files.
+void NoticedChanges::noteRemovedOutput(const std::string& path) {
+  constexpr size_t mostEntries = 1000;
+  if (!isOutputFolderName(tree::baseName(tree::parentPath(path))) || isCompilerOutput(path)) return;
+  const std::string folder(tree::parentPath(path));
+  const std::optional<tree::Stamp> stamp = tree::Stamp::of(path);
+  if (!stamp || touched_.files.contains(path) || !keeper_.isOutputFolder(folder) ||
+      scopeOf(path, stamp->kind() == tree::Kind::folder) != Keeper::Scope::exempt ||
+      !isOlderThanCommand(path)) {
+    return;
   }
+  std::set<std::string>& names = removedOutput_[folder];
+  if (names.size() < mostEntries) names.emplace(tree::baseName(path));
+}
+
+/// What the command has built again is no loss.
+void NoticedChanges::nameRemovedOutput() {
+  constexpr size_t mostNamed = 10;
+  for (const auto& [folder, names] : std::exchange(removedOutput_, {})) {
+    std::vector<std::string> gone;
+    for (const std::string& name : names) {
+      if (!tree::Stamp::of(tree::childPath(folder, name))) gone.push_back(firstLine(name, 100));
+    }
+    if (gone.empty()) continue;
+    const size_t named = std::min(gone.size(), mostNamed);
+    unlisted_[folder] =
+        fmt::format("a build folder's files are not kept, and it has lost {}{}",
+                    join(std::span(gone).first(named), ", "),
+                    named < gone.size() ? fmt::format(" and {} more", gone.size() - named) : "");
+  }
+}
+
+/// Such a log is part of its database, so undo must not leave it alone for being new and ignored.
+bool NoticedChanges::isLogOfKeptDatabase(const std::string& path) const {
+  if (!isDatabaseLog(path)) return false;
+  const std::string database(databaseOf(path));
+  const auto known = touched_.files.find(database);
+  return tree::Stamp::of(database) &&
+         (known == touched_.files.end() || !known->second.isNewAndIgnored());
 }
 
 Keeper::Scope NoticedChanges::scopeOf(const std::string& path, bool isFolder) {
@@ -97,12 +144,12 @@ TouchedFile* NoticedChanges::touchIfCovered(const std::string& path) {
   if (touched_.files.contains(path)) return &touch(path, {});
   const Keeper::Scope scope = scopeOf(path, false);
   if (scope < Keeper::Scope::ignored) return nullptr;
-  const bool ignored = scope == Keeper::Scope::ignored;
+  const bool ignored = scope == Keeper::Scope::ignored && !isLogOfKeptDatabase(path);
   if (ignored && ignoredKept_ >= mostIgnoredFiles && keeper_.lookAt(path).stamp) {
     const std::string_view folder = tree::parentPath(path);
     const auto holdsIt = [&](const auto& other) { return tree::isAtOrBelow(folder, other.first); };
     if (unlisted_.size() < 100 && std::ranges::none_of(unlisted_, holdsIt)) {
-      unlisted_.emplace(folder, checkpoints::Loss::tooMany);
+      unlisted_.emplace(folder, checkpoints::explain(checkpoints::Loss::tooMany));
     }
     return nullptr;
   }
@@ -118,6 +165,16 @@ TouchedFile& NoticedChanges::touch(const std::string& path, TouchedFile like) {
 
   const Keeper::Look look = keeper_.lookAt(path);
   auto known = touched_.files.find(path);
+  if (known != touched_.files.end() && known->second.wasWrittenSince(look.stamp)) {
+    if (known->second.isNewAndIgnored()) {
+      // What someone else has put in it must be kept, like any file that was there before.
+      like = {.ignored = true, .sensitive = known->second.sensitive};
+      touched_.files.erase(known);
+      known = touched_.files.end();
+    } else {
+      contested = true;
+    }
+  }
   const bool opens = known == touched_.files.end() || !known->second.isOpen();
   if (known == touched_.files.end()) {
     like.sensitive = like.sensitive || keeper_.isSensitive(path);
@@ -137,6 +194,8 @@ TouchedFile& NoticedChanges::touch(const std::string& path, TouchedFile like) {
 
   TouchedFile& file = known->second;
   file.stamp = look.stamp;
+  file.left.reset();
+  file.noticedAt = tree::fileClockNow();
   file.caller = caller_;
   file.noticeNumber = notices_;
   if (look.is(tree::Kind::file) && look.stamp && look.stamp->links > 1) {
@@ -148,7 +207,7 @@ TouchedFile& NoticedChanges::touch(const std::string& path, TouchedFile like) {
     file.late = file.timesClosed >= mostEarlyCloses;
   }
   if (opens || contested) writeJournal(path, file);
-  if (!file.late && !std::exchange(file.queued, true)) due_.emplace(Clock::now(), path);
+  if (!std::exchange(file.queued, true)) due_.emplace(Clock::now(), path);
   return file;
 }
 
@@ -185,6 +244,8 @@ bool NoticedChanges::hasReturned(const TouchedFile& file, const Keeper::Look& lo
 }
 
 void NoticedChanges::close(const std::string& path, TouchedFile& file, const Keeper::Look& look) {
+  if (file.wasWrittenSince(look.stamp)) file.stretches.back().uncertain = true;
+  file.left.reset();
   file.stretches.back().after = keeper_.keep(path, look, file, false);
   file.stamp = look.stamp;
   ++file.timesClosed;
@@ -209,21 +270,36 @@ bool NoticedChanges::closeIfDone(const std::string& path, TouchedFile& file) {
   return true;
 }
 
+bool NoticedChanges::stampIfDone(const std::string& path, TouchedFile& file) {
+  try {
+    const Keeper::Look look = keeper_.lookAt(path);
+    if (!hasReturned(file, look) || look.isOpenForWriting() != false) return false;
+    file.left = keeper_.lookAt(path).stamp;
+    return true;
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
 void NoticedChanges::closeNextDue() {
   const std::string path = std::move(due_.extract(due_.begin()).mapped());
   const auto known = touched_.files.find(path);
   if (known == touched_.files.end()) return;
   TouchedFile& file = known->second;
   file.queued = false;
+  if (!file.isOpen() || file.left) return;
   const std::optional<tree::Stamp> stamp = tree::Stamp::of(path);
-  if (stamp && (stamp->size > largestClosedEarly || !keeper_.hasRoomToSpare())) {
-    file.late = true;
-  } else if (!closeIfDone(path, file)) {
-    const std::chrono::nanoseconds open(tree::fileClockNow() - file.openedAt);
-    file.late = file.late || open > 100ms;
-    file.queued = true;
-    due_.emplace(Clock::now() + std::clamp<std::chrono::nanoseconds>(open / 2, 2ms, 2s), path);
-  }
+  const uint64_t largest = file.timesClosed == 0 ? largestClosedEarlyOnce : largestClosedEarly;
+  const bool isCostly = stamp && (file.timesClosed >= mostEarlyCloses || stamp->size > largest ||
+                                  !keeper_.hasRoomToSpare());
+  file.late = file.late || isCostly;
+  const bool onlyStamped = isCostly || (stamp && file.isNewAndIgnored());
+  if (onlyStamped ? stampIfDone(path, file) : closeIfDone(path, file)) return;
+  const int64_t now = tree::fileClockNow();
+  const std::chrono::nanoseconds waited(now - file.noticedAt);
+  file.late = file.late || std::chrono::nanoseconds(now - file.openedAt) > 100ms;
+  file.queued = true;
+  due_.emplace(Clock::now() + std::clamp<std::chrono::nanoseconds>(waited / 2, 2ms, 200ms), path);
 }
 
 std::optional<std::chrono::milliseconds> NoticedChanges::idle() {
@@ -275,6 +351,8 @@ void NoticedChanges::cutOpenStretch(const std::string& path, TouchedFile& file) 
   try {
     const Keeper::Look look = keeper_.lookAt(path);
     if (look.stamp == file.stamp) return;
+    if (file.wasWrittenSince(look.stamp)) file.stretches.back().uncertain = true;
+    file.left.reset();
     const KeptState now = keeper_.keep(path, look, file, false);
     file.stamp = look.stamp;
     file.stretches.back().after = now;
@@ -293,7 +371,7 @@ TouchedChanges NoticedChanges::take(bool ended) {
   }
   for (auto next = touched_.files.begin(); next != touched_.files.end();) {
     auto& [path, file] = *next;
-    if (file.isOpen() && !file.ignored) cutOpenStretch(path, file);
+    if (file.isOpen() && !file.ignored && !isDatabaseLog(path)) cutOpenStretch(path, file);
     if (!file.isOpen()) {
       done.files.insert(touched_.files.extract(next++));
       continue;
@@ -314,9 +392,11 @@ TouchedChanges NoticedChanges::take(bool ended) {
   keeper_.renewShare();
   for (const auto& [head, stamp] : std::exchange(doomedHeads_, {})) {
     if (stamp && tree::Stamp::of(head) != stamp) {
-      unlisted_.emplace(tree::parentPath(head), checkpoints::Loss::ownRepository);
+      unlisted_.emplace(tree::parentPath(head),
+                        checkpoints::explain(checkpoints::Loss::ownRepository));
     }
   }
+  if (ended) nameRemovedOutput();
   return changesOf(done, std::exchange(unlisted_, {}), keeper_);
 }
 

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "server/review/command_journal.hpp"
+#include "server/review/hard_links.hpp"
 #include "server/review/keeper.hpp"
 #include "server/review/touched_changes.hpp"
 
@@ -52,7 +53,10 @@ class NoticedChanges final : public sandbox::NoticeObserver {
 
   void hear(const sandbox::FileNotice& notice);
   void hearLink(const sandbox::FileNotice& notice);
-  void touchLinkSources(const std::string& path);
+  void touchOtherNames(const std::string& path);
+  void noteRemovedOutput(const std::string& path);
+  void nameRemovedOutput();
+  bool isLogOfKeptDatabase(const std::string& path) const;
   Keeper::Scope scopeOf(const std::string& path, bool isFolder);
   TouchedFile* touchIfCovered(const std::string& path);
   /// `like` says how to treat a file that is not known yet.
@@ -81,6 +85,8 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   /// False if the command may still be writing the file.
   bool closeIfDone(const std::string& path, TouchedFile& file);
   void close(const std::string& path, TouchedFile& file, const Keeper::Look& look);
+  /// The same as `closeIfDone`, but it only notes the file's stamp, and leaves the stretch open.
+  bool stampIfDone(const std::string& path, TouchedFile& file);
   void closeNextDue();
   /// Another command is about to change the file. False if this one is not done with it.
   bool yield(const std::string& path);
@@ -102,8 +108,9 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   std::map<int, uint64_t> latestNotice_;
   std::set<std::string, std::less<>> wholeFolders_;
   std::set<uint64_t> linkedInodes_;
-  /// The files that it has made hard links to, by inode.
-  std::map<uint64_t, std::set<std::string>> linkSources_;
+  HardLinks hardLinks_;
+  /// By build folder: the names of older entries directly in it that it has set out to remove.
+  std::map<std::string, std::set<std::string>> removedOutput_;
   std::set<std::string> lastTaken_;
   size_t ignoredKept_ = 0;
   UnlistedFolders unlisted_;

@@ -118,6 +118,16 @@ std::optional<Baseline::File> Observed::find(const Path& root, std::string_view 
   return file == nullptr ? std::nullopt : std::optional(*file);
 }
 
+bool Observed::hadFile(const Path& root, std::string_view folder,
+                       bool (*isWanted)(std::string_view)) const {
+  const std::lock_guard lock(sweeping_);
+  const auto tracked = tracked_.find(root);
+  const auto* node =
+      tracked == tracked_.end() ? nullptr : tracked->second->baseline.findNode(folder);
+  return node != nullptr &&
+         std::ranges::any_of(node->files, [&](const auto& file) { return isWanted(file.first); });
+}
+
 Observation Observed::observe(Root& root, const OtherWriters& others,
                               const std::stop_token& stop) const {
   Baseline& baseline = root.baseline;

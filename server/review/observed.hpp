@@ -68,9 +68,10 @@ class Observed {
   std::vector<std::optional<std::vector<std::string>>> changedSince(
       const std::vector<StoredState>& states, const std::vector<ShownBuffer>& buffers);
 
-  /// These two say how the last sweep left a root's baseline, and are safe on any thread.
+  /// These three say how the last sweep left a root's baseline, and are safe on any thread.
   bool covers(const Path& root, std::string_view path) const;
   std::optional<checkpoints::Baseline::File> find(const Path& root, std::string_view path) const;
+  bool hadFile(const Path& root, std::string_view folder, bool (*isWanted)(std::string_view)) const;
 
   bool tracks(const Path& root) const;
   /// The digests that the log has for a file, by its name.

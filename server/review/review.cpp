@@ -9,20 +9,40 @@
 #include "server/review/tracker.hpp"
 #include "server/review/turn_changes.hpp"
 #include "server/review/undo.hpp"
+#include "workspace/text/diff.hpp"
 
 namespace lockstep::review {
 namespace {
 
-std::vector<FileView> viewsOf(const History::Track* track, checkpoints::Store& store) {
+/// Shown as a rename, as in git, so that each of the edit's hunks can be undone by itself.
+FileView viewOfMoved(const std::string& from, const NetChange& edit) {
+  FileView view = edit.view();
+  const size_t afterMode = view.diff.starts_with("diff --git") ? view.hunks.front().diff.size() : 0;
+  view.diff = workspace::diffMove(from, edit.path, workspace::bytesIn(edit.before).value_or(""),
+                                  workspace::bytesIn(edit.after).value_or("")) +
+              view.diff.substr(0, afterMode);
+  return view;
+}
+
+std::vector<FileView> viewsOf(const History::Track* track, checkpoints::Store& store,
+                              const workspace::Roots& roots) {
   std::vector<FileView> views;
   if (track == nullptr) return views;
+  std::set<std::string> shownAsRenamed;
   for (const auto& [path, changes] : track->changes) {
-    if (const std::optional<NetChange> net = NetChange::of(changes, store)) {
-      net->keep(store);
-      views.push_back(net->view());
-      const std::string from = net->logged().after.exists ? firstNameOf(track->changes, path) : "";
-      if (!from.empty()) views.back().from = from;
-    }
+    const std::optional<NetChange> net = NetChange::of(changes, store);
+    if (!net) continue;
+    net->keep(store);
+    const std::string from = net->logged().after.exists ? firstNameOf(track->changes, path) : "";
+    const std::optional<NetChange> edit = editOfMoved(track->changes, *net, store);
+    if (edit) shownAsRenamed.insert(from);
+    FileView& view = views.emplace_back(edit ? viewOfMoved(from, *edit) : net->view());
+    if (!from.empty()) view.from = from;
+    view.diff = readableDiff(roots, path, std::move(view.diff));
+    for (HunkView& hunk : view.hunks) hunk.diff = readableDiff(roots, path, std::move(hunk.diff));
+  }
+  for (FileView& view : views) {
+    if (shownAsRenamed.contains(view.path)) view.diff.clear();
   }
   return views;
 }
@@ -145,7 +165,8 @@ Task<events::TurnChanges> Review::finishTurn(call::SessionContext& session) {
     co_await parts_->tracker.catchUp(session);
     turn = parts_->tracker.takeTurn(session);
     if (turn.empty() && !store.needsSync()) co_return changes;
-    co_await async::offload([&] { changes = turnChangesOf(turn, store); });
+    const workspace::Roots roots = parts_->files.roots();
+    co_await async::offload([&] { changes = turnChangesOf(turn, store, roots); });
     co_await async::offload(async::Lane::sync, [&] {
       store.sync();
       store.prune();
@@ -172,9 +193,10 @@ Task<DiffResult> Review::diff(call::SessionContext& session, DiffParams params) 
   const History::Track* uncertain =
       params.turnId ? history.find(*params.turnId, true) : &history.wholeUncertain;
   DiffResult result;
+  const workspace::Roots roots = parts_->files.roots();
   co_await async::offload([&] {
-    result.files = viewsOf(own, parts_->store);
-    result.uncertain = viewsOf(uncertain, parts_->store);
+    result.files = viewsOf(own, parts_->store, roots);
+    result.uncertain = viewsOf(uncertain, parts_->store, roots);
   });
   co_return result;
 }

@@ -77,14 +77,16 @@ TouchedChanges RunningCommand::keepChanges(Observed& observed, const workspace::
       seen_[rooted->root].marks[rooted->relative] = Mark::of(file->version);
     }
   }
-  for (ChangeBatch& batch : keepRuns(observed)) changes.batches.push_back(std::move(batch));
+  for (ChangeBatch& batch : keepRuns(observed, changes.writtenAt))
+    changes.batches.push_back(std::move(batch));
   for (const Path& folder : std::exchange(createdFolders_, {})) {
     changes.createdFolders.push_back(roots.nameOf(folder));
   }
   return changes;
 }
 
-std::vector<ChangeBatch> RunningCommand::keepRuns(Observed& observed) {
+std::vector<ChangeBatch> RunningCommand::keepRuns(Observed& observed,
+                                                  std::map<std::string, int64_t>& writtenAt) {
   std::map<std::pair<size_t, bool>, ChangeBatch> batches;
   for (auto& [place, runs] : std::exchange(changes_, {})) {
     const auto& [root, path] = place;
@@ -94,6 +96,9 @@ std::vector<ChangeBatch> RunningCommand::keepRuns(Observed& observed) {
       std::optional<LoggedChange> logged =
           change.isEmpty() ? std::nullopt : observed.keep(root, change);
       if (!logged) continue;
+      if (logged->before.digest && change.before) {
+        writtenAt[*logged->before.digest] = change.before->writtenAt;
+      }
       const bool uncertain = runs[i].uncertain || headMoved_.contains(root);
       ChangeBatch& batch = batches[{i, uncertain}];
       batch.uncertain = uncertain;

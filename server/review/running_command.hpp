@@ -44,7 +44,7 @@ class RunningCommand {
     bool uncertain = false;
   };
 
-  std::vector<ChangeBatch> keepRuns(Observed& observed);
+  std::vector<ChangeBatch> keepRuns(Observed& observed, std::map<std::string, int64_t>& writtenAt);
   static void joinRuns(std::vector<Run>& runs, size_t count);
   void retract(const Path& root, const std::string& path,
                const std::optional<checkpoints::Version>& version);

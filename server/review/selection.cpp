@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/failure.hpp"
+#include "server/review/databases.hpp"
 #include "server/review/missing_content.hpp"
 #include "workspace/tree/folder.hpp"
 
@@ -121,12 +122,16 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
   if (selection.wholeTurn) selection.steps.reserve(track.changes.size());
   for (const auto& [path, changes] : track.changes) {
     // A folder stands for its files, but not for those of unknown author.
-    if (params.path && path != *params.path &&
+    if (params.path && databaseOf(path) != databaseOf(*params.path) &&
         (track.uncertain || !tree::isAtOrBelow(path, *params.path))) {
       continue;
     }
-    const std::optional<NetChange> net = NetChange::of(changes, store);
+    std::optional<NetChange> net = NetChange::of(changes, store);
     std::optional<NetChange> step = stepFor(track, path, net, hunks);
+    if (net && !step) {
+      net = editOfMoved(track.changes, *net, store);
+      step = stepFor(track, path, net, hunks);
+    }
     if (!net || !step) continue;
     if (hunks) {
       for (const HunkView& hunk : net->view().hunks) missing.erase(hunk.id);
@@ -142,8 +147,26 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
   return selection;
 }
 
-/// Marks the steps that can never be taken, since their file may be all that is left of one that
-/// was not kept, in their own turn or a later one.
+/// Adds what a later turn has deleted, or has overwritten beyond undo.
+void addLosses(MissingContent& missing, const History::Track& track) {
+  std::set<std::string> moved;
+  for (const auto& [path, changes] : track.changes) {
+    for (const LoggedChange& change : changes) {
+      if (change.from) moved.insert(*change.from);
+    }
+  }
+  for (const auto& [path, changes] : track.changes) {
+    const LoggedChange& last = changes.back();
+    const LoggedChange back{path, last.after, (last.notKept ? last : changes.front()).before};
+    if (!last.notKept && (last.after.exists || moved.contains(path))) continue;
+    missing.add({.path = path,
+                 .notKept = last.notKept,
+                 .unseen = std::make_shared<const LoggedChange>(back)});
+  }
+}
+
+/// Marks the steps that cannot be taken, since their file may be all that is left of one that their
+/// own turn did not keep, or that a later turn has deleted.
 void keepLastCopies(Selection& selection, std::span<const History::Track> later) {
   MissingContent own(selection.steps);
   MissingContent sinceThen(selection.steps);
@@ -151,17 +174,35 @@ void keepLastCopies(Selection& selection, std::span<const History::Track> later)
     if (step.notKept) own.add(step);
   }
   for (const History::Track& track : later) {
-    for (const auto& [path, changes] : track.changes) {
-      const LoggedChange& last = changes.back();
-      if (!last.notKept || last.after.exists) continue;
-      sinceThen.add(
-          {.path = path, .unseen = std::make_shared<const LoggedChange>(last.reversed())});
-    }
+    if (!track.isUndo) addLosses(sinceThen, track);
   }
   for (NetChange& step : selection.steps) {
     std::optional<std::string> lost = own.heldBy(step, selection.wholeTurn);
-    if (!lost) lost = sinceThen.heldBy(step, false);
+    if (!lost && step.from.empty() && !step.logged().after.exists) {
+      lost = sinceThen.heldBy(step, false);
+    }
     if (lost && !step.notKept) step.notKept = MissingContent::reasonToStay(*lost);
+  }
+}
+
+/// An archive is known to be spare only if its turn deleted the originals, which undo brings back.
+/// Otherwise anyone may have deleted them since, unseen.
+void keepArchives(Selection& selection, const History& history, const UndoParams& params) {
+  const auto deletes = [](const auto& file) {
+    return std::ranges::any_of(file.second, [&](const LoggedChange& change) {
+      return change.before.exists && !change.after.exists && file.second.front().before.exists;
+    });
+  };
+  for (const bool uncertain : {false, true}) {
+    const History::Track* track = history.find(selection.turnId, uncertain);
+    if (track != nullptr && std::ranges::any_of(track->changes, deletes)) return;
+  }
+  for (NetChange& step : selection.steps) {
+    if (step.notKept || params.hunks || params.path == step.path) continue;
+    if (MissingContent::removesArchive(step)) {
+      step.notKept =
+          "an archive may be the only copy of its files, so it is undone only by its path";
+    }
   }
 }
 
@@ -204,6 +245,7 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
                                              : selectFrom(*track, params, store);
     if (!selection) continue;
     keepLastCopies(*selection, {track.base(), history.tracks.end()});
+    keepArchives(*selection, history, params);
     // The user has been told once, and earlier turns must stay within reach.
     if (!params.turnId && !params.path && track->undoneBefore && isBeyondUndo(*selection)) continue;
     return std::move(*selection);
@@ -227,7 +269,8 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
 Selection selectRedo(const History& history, const RedoParams& params, checkpoints::Store& store) {
   const std::string wanted = params.path.value_or("");
   const auto isMeant = [&](const std::string& path) {
-    return !params.path || tree::isAtOrBelow(path, wanted);
+    return !params.path || tree::isAtOrBelow(path, wanted) ||
+           databaseOf(path) == databaseOf(wanted);
   };
   const auto found = std::find_if(history.undone.rbegin(), history.undone.rend(), [&](auto& undo) {
     return std::ranges::any_of(undo.steps, isMeant, &LoggedChange::path);
@@ -240,7 +283,7 @@ Selection selectRedo(const History& history, const RedoParams& params, checkpoin
     changes[step->path].push_back(step->reversed());
     if (step->from) movedTo[step->from.value_or("")] = step->path;
   }
-  Selection selection{.turnId = last.turnId, .uncertain = last.uncertain};
+  Selection selection{.turnId = last.turnId, .uncertain = last.uncertain, .since = last.time};
   StepsByPath others;
   for (const auto& [path, ofFile] : changes) {
     std::optional<NetChange> net = NetChange::of(ofFile, store);

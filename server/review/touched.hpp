@@ -16,6 +16,8 @@ namespace lockstep::review {
 struct KeptState {
   events::LoggedChange::Side side;
   checkpoints::Loss loss = checkpoints::Loss::none;
+  /// When the file came to hold it, by the clock that stamps files. 0 if that is not known.
+  int64_t writtenAt = 0;
 };
 
 /// A stretch of a file's life in which only the command wrote it.
@@ -43,12 +45,21 @@ struct TouchedFile {
   uint64_t noticeNumber = 0;
   /// When the open stretch began, by the clock that stamps files.
   int64_t openedAt = 0;
+  int64_t noticedAt = 0;
   int timesClosed = 0;
   bool queued = false;
   /// The stretch could not be closed when the command's call returned.
   bool late = false;
+  /// For an open stretch whose content was too costly to keep: the file as the command left it.
+  std::optional<tree::Stamp> left;
 
   bool isOpen() const { return !stretches.back().after; }
+  /// Whether someone else has written the file since the command `left` it. A time that was set
+  /// back is no write: programs that copy files do that, and it sends no notice.
+  bool wasWrittenSince(const std::optional<tree::Stamp>& now) const {
+    return left && (!now || now->inode != left->inode || now->size != left->size ||
+                    (now->modified != left->modified && now->modified >= left->changed));
+  }
   /// Undo leaves alone an ignored file that the command made, so nothing is kept of it.
   bool isNewAndIgnored() const {
     const Stretch& first = stretches.front();

@@ -65,7 +65,11 @@ bool isWorthLogging(const Touched& touched, const std::string& path, const Touch
   if (file.wholeFolder) return keeper.scopeOf(path, true) >= Keeper::Scope::ignored;
   if (stretch.before.loss == checkpoints::Loss::untracked) return stretch.after->side.exists;
   if (sourceOf(touched, stretch) != nullptr) return !isInLivingRepository(touched, stretch.from);
-  if (!stretch.before.side.exists) return keeper.scopeOf(path, false) == Keeper::Scope::tracked;
+  if (!stretch.before.side.exists) {
+    // It counts if it was not ignored when it was made, even if the command has since hidden it.
+    return keeper.scopeOf(path, false) >=
+           (file.ignored ? Keeper::Scope::tracked : Keeper::Scope::ignored);
+  }
   return !isInLivingRepository(touched, path);
 }
 
@@ -98,6 +102,7 @@ void closeAll(Touched& touched, Keeper& keeper) {
     if (file.isNewAndIgnored() && keeper.scopeOf(path, false) != Keeper::Scope::tracked) continue;
     try {
       const Keeper::Look look = keeper.lookAt(path);
+      if (file.wasWrittenSince(look.stamp)) file.stretches.back().uncertain = true;
       file.stretches.back().after = keeper.keep(path, look, file, false);
       file.stamp = look.stamp;
     } catch (const Failure&) {
@@ -122,6 +127,7 @@ TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted
       if (sourceOf(touched, stretch) != nullptr) change.from = keeper.roots().nameOf(stretch.from);
       nameLoss(change, movesBack ? checkpoints::Loss::none
                                  : std::max(stretch.before.loss, stretch.after->loss));
+      if (change.before.digest) changes.writtenAt[*change.before.digest] = stretch.before.writtenAt;
       batches[{count++, stretch.uncertain}].push_back(std::move(change));
       if (file.stretches.size() == 1 && !stretch.before.side.exists && !stretch.uncertain &&
           file.stamp) {
@@ -129,11 +135,11 @@ TouchedChanges changesOf(const Touched& touched, const UnlistedFolders& unlisted
       }
     }
   }
-  for (const auto& [folder, loss] : unlisted) {
+  for (const auto& [folder, reason] : unlisted) {
     batches[{0, false}].push_back({.path = keeper.roots().nameOf(folder) + '/',
                                    .before = {.exists = true},
                                    .after = {.exists = tree::Stamp::of(folder).has_value()},
-                                   .notKept = std::string(checkpoints::explain(loss))});
+                                   .notKept = reason});
   }
   changes.batches.reserve(batches.size());
   for (auto& [order, batch] : batches) changes.batches.push_back({order.second, std::move(batch)});

@@ -123,6 +123,7 @@ CommandReport Tracker::log(call::SessionContext& session, const std::string& cal
                            const std::string& turnId, TouchedChanges changes) {
   std::set<std::string> changed;
   std::set<std::string> notKept;
+  files_.versionsOf(session).noteReplaced(changes.writtenAt);
   for (const ChangeBatch& batch : changes.batches) {
     session.record(events::FilesChanged{
         .callId = callId,

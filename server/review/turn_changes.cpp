@@ -112,13 +112,18 @@ void addListing(events::TurnChanges& changes, DiffText& text, Listed listed) {
 
 }  // namespace
 
-events::TurnChanges turnChangesOf(const ChangesByPath& turn, checkpoints::Store& store) {
+events::TurnChanges turnChangesOf(const ChangesByPath& turn, checkpoints::Store& store,
+                                  const workspace::Roots& roots) {
   const std::map<std::string, std::string> moves = findMoves(turn);
   std::set<std::string_view> movedAway;
   for (const auto& [to, from] : moves) movedAway.insert(from);
 
   events::TurnChanges changes;
   DiffText text;
+  const auto add = [&](Listed listed) {
+    listed.diff = readableDiff(roots, listed.file.path, std::move(listed.diff));
+    addListing(changes, text, std::move(listed));
+  };
   for (const auto& [path, steps] : turn) {
     if (movedAway.contains(path)) continue;
     if (changes.files.size() == events::TurnChanges::mostFiles && text.isFull()) {
@@ -131,11 +136,11 @@ events::TurnChanges turnChangesOf(const ChangesByPath& turn, checkpoints::Store&
         move == moves.end() ? std::nullopt : NetChange::of(turn.at(move->second), store);
     const std::optional<NetChange> net = NetChange::of(steps, store);
     if (source && net && !source->logged().after.exists && !net->logged().before.exists) {
-      addListing(changes, text, listingOfMove(*source, *net));
+      add(listingOfMove(*source, *net));
       continue;
     }
-    if (source) addListing(changes, text, listingOf(*source));
-    if (net) addListing(changes, text, listingOf(*net));
+    if (source) add(listingOf(*source));
+    if (net) add(listingOf(*net));
   }
   changes.diff = text.finish();
   return changes;

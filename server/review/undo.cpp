@@ -7,9 +7,12 @@
 
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
+#include "server/review/databases.hpp"
 #include "server/review/git_use.hpp"
 #include "server/review/restore.hpp"
 #include "server/review/undo_effects.hpp"
+#include "workspace/documents/translation.hpp"
+#include "workspace/text/decoding.hpp"
 #include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
 
@@ -24,6 +27,27 @@ bool holdSame(const std::optional<Content>& a, const std::optional<Content>& b) 
 }
 
 [[noreturn]] void refuseStep(const std::string& reason) { throw Failure(Fault::conflict, reason); }
+
+/// An unsaved buffer's text is in UTF-8, whatever its file's encoding, so one change can have been
+/// logged in either. Only Latin-1 in an open buffer can be turned from one into the other.
+void requireOwnEncoding(const NetChange& step, const FileState& file, const Content& target) {
+  const std::string_view now = workspace::bytesIn(file.content).value_or("");
+  const auto isUtf8 = [](const std::optional<Content>& content) {
+    return workspace::isUtf8Text(
+        workspace::Decoded(workspace::bytesIn(content).value_or("")).text());
+  };
+  if (file.source == workspace::Source::buffer && file.document &&
+      workspace::showsLatin1(*file.document)) {
+    return;
+  }
+  if (file.dirty && !isUtf8(target)) {
+    refuseStep("it has unsaved changes, and is not in UTF-8. Save it first");
+  }
+  if (!holdSame(file.content, step.before) && !isUtf8(file.content) && isUtf8(step.after) &&
+      workspace::mixesEncodings(now, target.bytes())) {
+    refuseStep("it has been saved in another encoding since");
+  }
+}
 
 bool isInTheWay(const std::set<std::string, std::less<>>& deleted, const std::string& path) {
   const auto below = deleted.lower_bound(path + '/');
@@ -92,6 +116,7 @@ std::optional<Content> carryOver(const NetChange& step, const FileState& file) {
     if (!merged) refuseStep("a later edit overlaps the change");
     target = Content(std::move(*merged));
   }
+  requireOwnEncoding(step, file, target);
   const bool modeUntouched = step.before && step.before->mode == now->mode;
   target.mode = modeUntouched && step.after->mode ? step.after->mode : now->mode;
   return target;
@@ -109,12 +134,13 @@ Undo::Undo(edits::Files& files, checkpoints::Store& store, SealedStore& sealed,
 void Undo::refuse(const NetChange& step, std::string reason) {
   conflicts_.emplace(step.path, std::move(reason));
   missing_.add(step);
+  missing_.addLines(step);
 }
 
 bool Undo::holdBack(const NetChange& step) {
   const std::optional<std::string> missing = missing_.heldBy(step, selection_.wholeTurn);
   if (missing) refuse(step, MissingContent::reasonToStay(*missing));
-  return missing.has_value();
+  return missing || holdBackDatabase(step);
 }
 
 Task<Undo::Steps> Undo::takeBlocked(Steps& steps) {
@@ -172,6 +198,9 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
       refuse(*step, failure.what());
     }
   }
+  std::erase_if(plan.needless, [&](const NetChange* step) {
+    return isDatabaseLog(step->path) && holdBackDatabase(*step);
+  });
   // A file that stays may be the reason for another to stay.
   for (size_t held = 1; held > 0;) {
     held = std::erase_if(plan.writes, [&](const Write& write) { return holdBack(*write.step); });
@@ -359,8 +388,9 @@ Task<UndoResult> Undo::result() {
   UndoResult result;
   if (!selection_.turnId.empty()) result.turnId = selection_.turnId;
   for (const auto& [path, reason] : conflicts_) result.conflicts.push_back({path, reason});
+  const workspace::Roots roots = files_.roots();
   co_await async::offload([&] {
-    describeEffects(result, effects_, selection_.steps, store_);
+    describeEffects(result, effects_, selection_.steps, store_, roots);
     effects_ = std::vector<NetChange>();
   });
   co_return result;

@@ -52,6 +52,9 @@ class Undo {
   void refuse(const NetChange& step, std::string reason);
   /// Refuses the step if it would destroy what may be the last copy of a file.
   bool holdBack(const NetChange& step);
+  /// Refuses the step if it would put a database and its log out of step. It is in
+  /// undo_databases.cpp.
+  bool holdBackDatabase(const NetChange& step);
   /// Takes out the steps that must wait until others have cleared their path.
   Task<Steps> takeBlocked(Steps& steps);
   Task<Plan> plan(const Steps& steps, std::stop_token stop);

@@ -3,12 +3,23 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/review/generated.hpp"
 #include "server/review/keeper.hpp"
 #include "server/review/restore.hpp"
 #include "server/review/undo.hpp"
 #include "workspace/disk/entries.hpp"
+#include "workspace/scan/ignore.hpp"
 
 namespace lockstep::review {
+namespace {
+
+/// A command's writes there are not logged, so a change cannot be taken for the user's edit.
+bool isBeyondTracking(const workspace::RootedPath& path) {
+  return mayBeGenerated(path.relative) &&
+         workspace::IgnoreRules::forRoot(path.root).ignoresPath(path.relative, false);
+}
+
+}  // namespace
 
 Task<> Undo::moveBack(Steps& steps, std::stop_token stop) {
   std::map<std::string_view, const NetChange*> returning;
@@ -47,6 +58,9 @@ Task<bool> Undo::moveBack(const NetChange& leaving, const NetChange& returning, 
       const workspace::FileState file = co_await files_.reader.state(from, stop);
       const editor::Editor* editor = files_.buffers.editor;
       if (file.dirty && (editor == nullptr || !editor->native())) co_return false;
+      const bool overwritten = co_await async::offload(
+          [&] { return file.digest() != out.before.digest && isBeyondTracking(from); });
+      if (overwritten) co_return false;
       const auto requireMerge = [&] {
         edit.before = leaving.loaded(store_).before;
         edit.after = returning.loaded(store_).after;

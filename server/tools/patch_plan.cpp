@@ -6,6 +6,7 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "server/edits/encodings.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/edits/write_plan.hpp"
 #include "server/secrets/redactor.hpp"
@@ -136,10 +137,7 @@ std::string editedBytes(const FilePatch& patch, std::string_view bytes, PlannedF
   const workspace::Decoded decoded = edits::decodeVersion(file.state, bytes);
   file.charset = decoded.charset();
   std::string edited = decoded.encode(editedText(patch, decoded.text(), path.name), path.name);
-  // An editor encodes its buffer as it saves.
-  if (file.charset.empty() && file.state.source == workspace::Source::disk) {
-    workspace::requireOneEncoding(path, bytes, edited);
-  }
+  if (file.charset.empty()) edits::requireEncodable(file.state, bytes, edited);
   return edited;
 }
 

@@ -91,3 +91,22 @@ def test_input_that_nobody_reads_gets_a_warning(edited, binary, provider, scratc
         assert given.read() == "UNREAD"
     assert "--attach -" in done.stderr and "UNREAD" not in provider.requests[-1].text
     assert "--attach" not in edited.stderr
+
+
+def test_a_turn_is_named_and_one_that_was_reverted_by_hand_is_passed(edited, cli, provider,
+                                                                     workspace):
+    for name in ("second", "third"):
+        provider.add(Call("run_command", {"command": f"touch {name}"}))
+        assert cli("run", "--continue", f"Make {name}.").returncode == 0
+    turns = [line.split("  ") for line in cli("turns").stdout.splitlines()]
+    assert [turn[1:] for turn in turns] == [
+        ["2 files", "Change them."], ["1 file", "Make second."], ["1 file", "Make third."]]
+    shown = cli("diff", "--turn", turns[0][0]).stdout
+    assert "+two" in shown and "second" not in shown
+    assert cli("undo", "--yes", "--turn", turns[0][0][5:11]).returncode == 0
+    assert (workspace / "a.txt").read_text() == "one\n"
+    assert "lockstep turns" in cli("undo", "--turn", "nope").stderr
+
+    (workspace / "third").unlink()
+    assert "gone already" in cli("undo", "--yes").stderr
+    assert "Undone: second" in cli("undo", "--yes").stderr

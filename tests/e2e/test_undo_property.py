@@ -158,7 +158,8 @@ class World:
             f"find . -name '*.txt' -not -path './theirs/*' -exec sed -i '{change}' {{}} +",
             f"mv {name} {fresh}.txt", f"mv {folder} {fresh}", f"gzip {name}",
             f"mv {name} {fresh}.db && sed -i '{change}' {fresh}.db",
-            f"tar czf {fresh}.tgz {folder} && rm -r {folder}", "git clean -qfdx -e gate"])
+            f"[ -e {folder} ] && tar czf {fresh}.tgz {folder} && rm -r {folder}",
+            "git clean -qfdx -e gate"])
 
     def enter(self, session=None):
         self.server.load(session or self.random.choice(self.sessions))

@@ -70,6 +70,7 @@ class Baseline {
 
   const Path& root() const { return root_; }
   const File* find(std::string_view path) const;
+  Node* findNode(std::string_view path) const;
   /// Whether a file at this path is tracked, or would be if it existed.
   bool covers(std::string_view path) const;
   void forEachFolder(const std::function<void(const std::string& path, const Node&)>& visit) const;
@@ -81,7 +82,6 @@ class Baseline {
  private:
   class Scan;
 
-  Node* findNode(std::string_view path) const;
   void openRootCheckout();
   std::vector<std::optional<tree::Stamp>> outerIgnoreStamps() const;
 

@@ -30,7 +30,7 @@ Baseline lookAtDisk(const Path& path) {
   return seen;
 }
 
-bool isPlainUtf8(std::string_view bytes) { return isValidUtf8(bytes) && !looksBinary(bytes); }
+bool isPlainUtf8(std::string_view bytes) { return isUtf8Text(bytes) && !looksBinary(bytes); }
 
 /// Makes what was seen on disk the baseline if the buffer shows it. If the editor says that it
 /// does, that is believed of a file in an encoding that cannot be compared.

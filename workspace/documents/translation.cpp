@@ -104,6 +104,14 @@ bool agrees(std::string_view text, std::string_view bytes, FinalNewline finalNew
          sameLines(text, decodeStrays(bytes, StrayBytes::latin1), finalNewline);
 }
 
+bool showsLatin1(const Document& document) {
+  const Baseline& baseline = document.baseline;
+  if (!baseline.disk || !baseline.text) return false;
+  const std::string text = baseline.text->toString();
+  return strayBytesIn(text, *baseline.disk) == StrayBytes::latin1 &&
+         agrees(text, *baseline.disk, FinalNewline::editors);
+}
+
 std::string bytesOfBuffer(std::string_view text, std::string_view disk) {
   if (const Decoded file(disk); !file.charset().empty()) {
     return file.encode(bytesOfBuffer(text, file.text()));

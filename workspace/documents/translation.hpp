@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "workspace/documents/document.hpp"
 #include "workspace/text/decoding.hpp"
 #include "workspace/text/position.hpp"
 
@@ -21,6 +22,9 @@ bool agrees(std::string_view text, std::string_view bytes, FinalNewline finalNew
 
 /// How the editor that shows `text` decoded the stray bytes of the file. None if it has none.
 std::optional<StrayBytes> strayBytesIn(std::string_view text, std::string_view bytes);
+
+/// Whether the file is not UTF-8, and its editor has read it as Latin-1.
+bool showsLatin1(const Document& document);
 
 /// A changed buffer's text, with its file's BOM, the encoding that this marks, and its line
 /// endings.

@@ -57,15 +57,20 @@ std::string withProjectEndings(const RootedPath& path, std::string_view text) {
   return crlf ? withEndings(text, "\r\n") : std::string(text);
 }
 
+std::string namedCharsetOf(const RootedPath& path) {
+  const std::string charset = configuredFor(path, &EditorConfig::charset).value_or("");
+  return charset.starts_with("utf-8") || charset == "unset" ? "" : charset;
+}
+
 Decoded decodeFile(const RootedPath& path, std::string_view bytes) {
   Decoded marked(bytes);
   const bool hasNuls = looksBinary(bytes);
   if (!marked.charset().empty() || (!hasNuls && !isAscii(bytes) && isValidUtf8(bytes))) {
     return marked;
   }
-  const std::string charset = configuredFor(path, &EditorConfig::charset).value_or("");
+  const std::string charset = namedCharsetOf(path);
   const bool wide = charset.starts_with("utf-16") || charset.starts_with("utf-32");
-  return {bytes, charset.starts_with("utf-8") || wide != hasNuls ? "" : charset};
+  return {bytes, wide != hasNuls ? "" : charset};
 }
 
 void requireOneEncoding(const RootedPath& path, std::string_view before, std::string_view after) {
@@ -74,7 +79,8 @@ void requireOneEncoding(const RootedPath& path, std::string_view before, std::st
   if (charset.starts_with("utf-8")) return;
   throw Failure(
       Fault::unsupported,
-      fmt::format("{} is not in UTF-8{}, so it takes no text beyond ASCII. Ask the user for its "
+      fmt::format("{} is not in UTF-8{}, so it takes no text beyond ASCII, and no change to a "
+                  "byte that may be half of a character. Ask the user for its "
                   "encoding, and name that in .editorconfig, as in a section `[{}]` with the line "
                   "`charset = shift_jis` or `charset = latin1`. Then read the file again.",
                   path.name,

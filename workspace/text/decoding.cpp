@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <array>
-#include <unordered_set>
+#include <unordered_map>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
@@ -21,12 +21,29 @@ bool canCutAt(std::string_view text, size_t at) {
 
 bool isAsciiByte(char byte) { return static_cast<unsigned char>(byte) < 0x80U; }
 
-std::unordered_set<std::string_view> runsBeyondAscii(std::string_view bytes) {
-  std::unordered_set<std::string_view> runs;
+/// Where ISO-2022 next shifts to a script of two bytes to a character.
+size_t nextShift(std::string_view bytes, size_t from) {
+  for (size_t at = bytes.find("\x1B$", from); at != std::string_view::npos;
+       at = bytes.find("\x1B$", at + 1)) {
+    if (bytes.substr(at + 2, 1).find_first_of("@AB()") == 0) return at;
+  }
+  return std::string_view::npos;
+}
+
+/// How often each run of characters beyond ASCII occurs. In Shift-JIS, GBK and Big5, a character's
+/// second byte can be one of ASCII's, so such a byte counts as part of the run before it.
+std::unordered_map<std::string_view, size_t> runsBeyondAscii(std::string_view bytes) {
+  std::unordered_map<std::string_view, size_t> runs;
   for (const auto* end = bytes.begin(); end != bytes.end();) {
     const auto* start = std::find_if_not(end, bytes.end(), isAsciiByte);
     end = std::find_if(start, bytes.end(), isAsciiByte);
-    if (start != end) runs.emplace(start, end);
+    if (end != bytes.end() && *end >= '@') ++end;
+    if (start != end) ++runs[{start, end}];
+  }
+  for (size_t at = nextShift(bytes, 0); at != std::string_view::npos;) {
+    const size_t back = std::min(bytes.find("\x1B(", at), bytes.size());
+    ++runs[bytes.substr(at, back + 3 - at)];
+    at = nextShift(bytes, back);
   }
   return runs;
 }
@@ -35,11 +52,15 @@ std::unordered_set<std::string_view> runsBeyondAscii(std::string_view bytes) {
 
 bool isAscii(std::string_view bytes) { return std::ranges::all_of(bytes, isAsciiByte); }
 
+bool isUtf8Text(std::string_view bytes) {
+  return isValidUtf8(bytes) && (nextShift(bytes, 0) == std::string_view::npos || !isAscii(bytes));
+}
+
 bool mixesEncodings(std::string_view before, std::string_view after) {
-  if (isValidUtf8(before)) return false;
-  const std::unordered_set<std::string_view> old = runsBeyondAscii(before);
+  if (isUtf8Text(before)) return false;
+  std::unordered_map<std::string_view, size_t> old = runsBeyondAscii(before);
   return std::ranges::any_of(runsBeyondAscii(after),
-                             [&](std::string_view run) { return !old.contains(run); });
+                             [&](const auto& run) { return run.second > old[run.first]; });
 }
 
 std::string decodeByte(char byte, StrayBytes stray) {

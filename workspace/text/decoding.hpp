@@ -14,7 +14,10 @@ std::string decodeByte(char byte, StrayBytes stray);
 std::string decodeStrays(std::string_view bytes, StrayBytes stray);
 
 bool isAscii(std::string_view bytes);
-/// Whether a change has put anything beyond ASCII into bytes that are not UTF-8.
+/// Valid UTF-8, and without the escapes by which ISO-2022 spells other scripts in ASCII's bytes.
+bool isUtf8Text(std::string_view bytes);
+/// Whether a change to bytes that are not UTF-8 has put in anything beyond ASCII, or may have cut a
+/// character in two.
 bool mixesEncodings(std::string_view before, std::string_view after);
 
 /// "UTF-16LE" and the like, if the bytes have such a BOM or that pattern of NULs.

@@ -86,7 +86,14 @@ export class Review implements vscode.Disposable {
   /** Shows first what would happen, if a command made changes, some cannot be taken back, or they span files. */
   async undo(params: UndoParams): Promise<void> {
     const plan = await this.session.request("session/undo", { ...params, dryRun: true });
-    if (plan.files.length === 0) return report(plan, "There is nothing to undo.");
+    if (plan.files.length === 0) {
+      if (!plan.turnId) return report(plan, "There is nothing to undo.");
+      // It changes no file, but lets the next undo reach the turn before.
+      return report(
+        await this.session.request("session/undo", { ...params, turnId: plan.turnId }),
+        "Those changes are gone already. Another undo takes the turn before.",
+      );
+    }
     const reviewed = params.path !== undefined;
     const needsPreview =
       plan.conflicts.length > 0 ||

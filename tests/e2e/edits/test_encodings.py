@@ -47,6 +47,59 @@ def test_editorconfig_names_an_encoding(server):
     assert '"nonsense"' in patch(server, entry(server, "a.h", "x", "語"))["error"]["message"]
 
 
+@pytest.mark.parametrize("before, old, new", [
+    ("日本 a".encode("iso2022_jp"), " a", " 語"), ("日本 a".encode("iso2022_jp"), "F|", "F"),
+    ("表 a\\b".encode("cp932"), "\\ a", "/ a")])
+def test_a_character_in_asciis_bytes_is_not_cut_or_mixed(server, before, old, new):
+    path = put(server, "f", before)
+    assert code(patch(server, entry(server, "f", old, new))) == "unsupported"
+    edit(server, "f", " a", " b")
+    assert path.read_bytes() == before.replace(b" a", b" b")
+
+
+@pytest.mark.parametrize("typed", ["", "mine\n"])
+@pytest.mark.parametrize("disk, shown, taken", [
+    ("café a\n".encode("latin-1"), "café a\n", " ü"),
+    ("日本 a\n".encode("cp932"), "日本 a\n", " 本"),
+    ("日本 a\n".encode("iso2022_jp"), "日本 a\n", " 本")])
+def test_a_buffer_takes_no_text_that_its_encoding_may_lack(serve, disk, shown, taken, typed):
+    server = serve(native=False)
+    put(server, "f", disk)
+    buffer = server.editor.open("f", shown)
+    if typed:
+        server.editor.type(buffer, typed)
+    error = patch(server, entry(server, "f", " a", " €"))["error"]
+    assert error["code"] == "unsupported" and '"€"' in error["message"]
+    edit(server, "f", " a", taken)
+    assert buffer.text == shown.replace(" a", taken) + typed
+
+
+@pytest.mark.parametrize("charset", ["shift_jis", "iso-2022-jp"])
+def test_a_named_encoding_holds_though_the_editor_has_misread_it(serve, charset):
+    server = serve(native=False)
+    put(server, ".editorconfig", f"[f]\ncharset = {charset}\n")
+    path = put(server, "f", "表 a\n".encode(charset))
+    server.editor.open("f", path.read_bytes().decode("latin-1"))
+    assert server.call("read_file", path="f")["content"] == "表 a\n"
+    edit(server, "f", " a", " 語")
+    assert path.read_bytes() == "表 語\n".encode(charset)
+    [file] = server.ask("session/diff")["files"]
+    for diff in (file["diff"], file["hunks"][0]["diff"], server.data("turn.finished")[-1]["diff"]):
+        assert "-表 a\n+表 語\n" in diff
+    assert "+表 a\n" in server.ask("session/undo")["diff"]
+    assert path.read_bytes() == "表 a\n".encode(charset)
+
+
+def test_undo_puts_no_bytes_of_another_encoding_in_an_unsaved_buffer(server):
+    put(server, "f", "語\n".encode("cp932") + LINES.encode())
+    put(server, ".editorconfig", "[f]\ncharset = shift_jis\n")
+    edit(server, "f", "語", "word")
+    buffer = server.editor.open("f")
+    server.editor.type(buffer, "mine\n")
+    assert "Save it first" in server.ask("session/undo")["reasons"]["f"]
+    assert buffer.text == "word\n" + LINES + "mine\n"
+
+
 @pytest.mark.parametrize("encoding", WIDE)
 def test_a_file_with_a_wide_bom_is_read_edited_by_hunk_and_undone(serve, encoding):
     server = serve({"mode": "ask"})

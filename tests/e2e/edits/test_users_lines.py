@@ -1,5 +1,7 @@
 """Even in auto mode, a model's patch asks before it destroys the user's work."""
 
+import time
+
 import pytest
 
 from harness.provider import Call
@@ -49,6 +51,25 @@ def test_a_line_stays_the_users_when_a_command_moves_its_file(agent, provider, i
     move = meanwhile(agent, user, Call("run_command", {"command": "mv f g"}))
     assert outcomes(agent, provider, *first, move, reading("g"), editing("g", "line 5\n", "5\n"),
                     editing("g", "mine", "x"))[-2:] == ["ok", "denied"]
+
+
+@pytest.mark.parametrize("command, name", [
+    ("mv f g", "g"), ("sed -i \"s/=/ = /; s/'/\\\"/g\" f", "f"), ("sed -i 's/(/(\\n  /' f", "f")])
+@pytest.mark.parametrize("in_turn", [True, False])
+def test_a_command_is_the_first_to_meet_the_users_line(agent, provider, command, name, in_turn):
+    def user():
+        put(agent, "f", LINES + "x=call('mine')\n")
+
+    put(agent, "f", LINES)
+    play(agent, provider, reading("f"))
+    step = Call("run_command", {"command": command})
+    if in_turn:
+        step = meanwhile(agent, lambda: (time.sleep(0.02), user()), step)  # File clocks lag.
+    else:
+        user()
+    agent.approve = "deny"
+    assert outcomes(agent, provider, step, reading(name), editing(name, "line 5\n", "5\n"),
+                    editing(name, "mine", "x"))[-2:] == ["ok", "denied" if in_turn else "ok"]
 
 
 def test_lines_from_before_the_prompt_and_lines_that_only_move_do_not_ask(agent, provider):

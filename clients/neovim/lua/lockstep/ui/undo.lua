@@ -54,6 +54,9 @@ local function report(verb, result)
   for _, path in ipairs(result.conflicts) do
     table.insert(lines, conflict_line(result, path))
   end
+  if #lines == 0 and verb == 'undo' and result.turnId then
+    lines[1] = 'Those changes are gone already. Another undo takes the turn before.'
+  end
   local level = #result.conflicts > 0 and vim.log.levels.WARN or nil
   task.notify(#lines > 0 and table.concat(lines, '\n') or ('Nothing to %s.'):format(verb), level)
 end
@@ -65,14 +68,15 @@ end
 function M.undo(project, selection, always_preview)
   local dry_run = vim.tbl_extend('error', selection, { dryRun = true })
   local preview = project:request('session/undo', dry_run)
-  if #preview.files == 0 then
+  if #preview.files == 0 and not preview.turnId then
     return report('undo', preview)
   end
   -- The turn that was previewed is the one to undo, even if another has finished since.
   selection.turnId = selection.turnId or preview.turnId
   local by_command = project.session.transcript.by_command[selection.turnId]
   local needs_preview = always_preview or by_command or #preview.conflicts > 0
-  if needs_preview and not confirm(project, preview) then
+  -- An undo that changes no file is still made, so that the next can reach the turn before.
+  if #preview.files > 0 and needs_preview and not confirm(project, preview) then
     return
   end
   report('undo', project:request('session/undo', selection))
