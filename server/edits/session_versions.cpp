@@ -34,9 +34,7 @@ void SessionVersions::noteMove(const Path& from, const Path& to) {
 void SessionVersions::noteReplaced(const std::map<std::string, int64_t>& writtenAt) {
   if (turnId_.empty()) return;
   for (const auto& [digest, time] : writtenAt) {
-    if (events::formatTime(tree::Stamp{.changed = time}.changedAt()) > promptTime_) {
-      writtenSincePrompt_.insert(digest);
-    }
+    writtenSincePrompt_.emplace(digest, events::formatTime(tree::Stamp{.changed = time}.changedAt()) > promptTime_);
   }
 }
 
@@ -159,8 +157,9 @@ Task<std::optional<std::string>> SessionVersions::objection(const FileState& sta
     if (inTurn && std::exchange(lineage.turn, promptSeq_) != promptSeq_) {
       const std::optional<FileState> then = co_await stateAtPrompt(path);
       if (then) co_await advance(lineage, path, then->content, Author::user, 0);
-      inTurn = then || !content || !predatesPrompt(*content) ||
-               writtenSincePrompt_.contains(content->digest());
+      const auto replaced = writtenSincePrompt_.find(version.digest.value_or(""));
+      inTurn = then || !content ||
+               (replaced == writtenSincePrompt_.end() ? !predatesPrompt(*content) : replaced->second);
     }
     co_await advance(lineage, path, content, version.author, inTurn ? promptSeq_ : 0);
   }

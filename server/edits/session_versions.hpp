@@ -3,7 +3,6 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <set>
 #include <string>
 
 #include "server/call/session_context.hpp"
@@ -90,7 +89,8 @@ class SessionVersions {
   int64_t promptSeq_ = 0;
   std::string promptTime_;
   std::map<Path, Snapshot> atPrompt_;
-  std::set<std::string> writtenSincePrompt_;
+  /// For the versions that this turn's commands replaced: whether each is newer than the prompt.
+  std::map<std::string, bool> writtenSincePrompt_;
 };
 
 }  // namespace lockstep::edits

@@ -170,6 +170,28 @@ Task<Undo::Steps> Undo::takeBlocked(Steps& steps) {
   co_return blocked;
 }
 
+Undo::Steps Undo::takeSpareLinks(Steps& steps, const workspace::Roots& roots) {
+  const auto sharedInodeOf = [&](const NetChange* step) -> std::optional<uint64_t> {
+    const auto stamp = tree::Stamp::of(roots.paths().front() / step->path);
+    return stamp && stamp->links > 1 ? std::optional(stamp->inode) : std::nullopt;
+  };
+  std::set<std::optional<uint64_t>> restored;
+  for (const NetChange* step : steps) {
+    const LoggedChange sides = step->logged();
+    if (sides.before.exists && sides.after.exists) restored.insert(sharedInodeOf(step));
+  }
+  restored.erase(std::nullopt);
+  Steps spare;
+  std::erase_if(steps, [&](const NetChange* step) {
+    if (restored.empty() || step->logged().after.exists || !restored.contains(sharedInodeOf(step))) {
+      return false;
+    }
+    spare.push_back(step);
+    return true;
+  });
+  return spare;
+}
+
 Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
   Plan plan;
   std::set<std::pair<uint64_t, std::string>> writtenInPlace;
@@ -370,6 +392,8 @@ Task<> Undo::run(const std::set<std::string>& createdFolders, std::stop_token st
   std::ranges::copy_if(steps, std::back_inserter(unseen),
                        [](auto* step) { return !!step->unseen; });
   std::erase_if(steps, [](const NetChange* step) { return !!step->unseen; });
+  Steps spareLinks = co_await async::offload([&] { return takeSpareLinks(steps, roots); });
+  co_await write(std::move(spareLinks), stop);
   co_await write(std::move(steps), stop);
   co_await restoreUnseen(unseen, true);
   if (dryRun_) {

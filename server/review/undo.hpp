@@ -57,6 +57,9 @@ class Undo {
   bool holdBackDatabase(const NetChange& step);
   /// Takes out the steps that must wait until others have cleared their path.
   Task<Steps> takeBlocked(Steps& steps);
+  /// Takes out the steps that remove one name of a file which is restored under another. Those
+  /// must go first, since restoring it changes every name. It blocks.
+  static Steps takeSpareLinks(Steps& steps, const workspace::Roots& roots);
   Task<Plan> plan(const Steps& steps, std::stop_token stop);
   Task<> write(Steps steps, std::stop_token stop);
   Task<> writeBatch(Steps steps, std::stop_token stop);
