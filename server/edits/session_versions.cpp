@@ -34,7 +34,8 @@ void SessionVersions::noteMove(const Path& from, const Path& to) {
 void SessionVersions::noteReplaced(const std::map<std::string, int64_t>& writtenAt) {
   if (turnId_.empty()) return;
   for (const auto& [digest, time] : writtenAt) {
-    writtenSincePrompt_.emplace(digest, events::formatTime(tree::Stamp{.changed = time}.changedAt()) > promptTime_);
+    writtenSincePrompt_.emplace(
+        digest, events::formatTime(tree::Stamp{.changed = time}.changedAt()) > promptTime_);
   }
 }
 
@@ -143,7 +144,7 @@ Task<std::optional<std::string>> SessionVersions::objection(const FileState& sta
   if (const auto source = std::exchange(file.movedFrom, std::nullopt)) lineage = lineages_[*source];
   std::deque<ShownVersions::Version> versions = std::exchange(file.versions, {});
   const bool byCommand = co_await isUnloggedWorkOfCommand(state);
-  versions.push_back({state.digest(), byCommand ? Author::agent : Author::user, promptSeq_ + 1});
+  versions.push_back({state.digest(), byCommand ? Author::command : Author::user, promptSeq_ + 1});
 
   for (const ShownVersions::Version& version : versions) {
     std::optional<Content> content = state.content;
@@ -158,8 +159,9 @@ Task<std::optional<std::string>> SessionVersions::objection(const FileState& sta
       const std::optional<FileState> then = co_await stateAtPrompt(path);
       if (then) co_await advance(lineage, path, then->content, Author::user, 0);
       const auto replaced = writtenSincePrompt_.find(version.digest.value_or(""));
-      inTurn = then || !content ||
-               (replaced == writtenSincePrompt_.end() ? !predatesPrompt(*content) : replaced->second);
+      inTurn =
+          then || !content ||
+          (replaced == writtenSincePrompt_.end() ? !predatesPrompt(*content) : replaced->second);
     }
     co_await advance(lineage, path, content, version.author, inTurn ? promptSeq_ : 0);
   }

@@ -183,7 +183,8 @@ Undo::Steps Undo::takeSpareLinks(Steps& steps, const workspace::Roots& roots) {
   restored.erase(std::nullopt);
   Steps spare;
   std::erase_if(steps, [&](const NetChange* step) {
-    if (restored.empty() || step->logged().after.exists || !restored.contains(sharedInodeOf(step))) {
+    if (restored.empty() || step->logged().after.exists ||
+        !restored.contains(sharedInodeOf(step))) {
       return false;
     }
     spare.push_back(step);

@@ -293,6 +293,16 @@ def test_undoing_a_command_is_previewed(start, provider, workspace):
         nvim.wait(lambda: not nvim.text("/undo") and (workspace / "a.txt").read_text() == content)
 
 
+def test_undo_gets_past_a_turn_that_was_reverted_by_hand(start, workspace):
+    (workspace / "a.txt").write_text("a\n")
+    nvim = start("a.txt")
+    for name in ("first", "second"):
+        nvim.call("run_command", command=f"echo {name} > {name}")
+    (workspace / "second").unlink()
+    nvim.keys(":Lockstep undo<CR>")
+    nvim.wait(lambda: [file["path"] for file in nvim.request("session/diff")["files"]] == ["first"])
+
+
 def test_the_status_shows_the_sandbox_and_whether_tests_are_current(start, workspace):
     (workspace / "Makefile").write_text("check:\n\ttest -s a.txt\n")
     (workspace / "a.txt").write_text("a\n")

@@ -1,8 +1,10 @@
 """Undo never removes the only copy of something, and names what it has no copy of."""
 
 import gzip
+import re
 import sqlite3
 import time
+from pathlib import Path
 
 import pytest
 from review_support import (LONG, TEN, changed, changed_lines, commit, diffs, during, redo, run,
@@ -139,6 +141,15 @@ def test_a_clean_keeps_or_names_what_only_lies_in_a_folder_with_a_builds_name(se
     warning = server.data("notice")[-1]["message"]
     assert "lost plan)" in warning and "crate/target/ (" in warning
     assert undo(server) == (["build/notes.md", "data/target/x/y.bin"], ["build/", "crate/target/"])
+
+
+def test_the_manual_lists_every_name_that_decides_what_is_kept():
+    top = Path(__file__).parents[2]
+    source = (top / "server/review/generated.cpp").read_text().partition("bool ")[0]
+    manual = (top / "docs/review.md").read_text()
+    names = re.findall(r'"([^"/]+)"[,}]', source)
+    assert len(names) > 70
+    assert [name for name in names if f"`{name}`" not in manual and f"`*{name}`" not in manual] == []
 
 
 def test_a_build_that_replaces_its_output_is_no_change(server, workspace):

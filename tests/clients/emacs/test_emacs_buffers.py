@@ -223,6 +223,18 @@ def test_nothing_to_undo_is_said_plainly(emacs, provider):
         emacs.keys("C-c l u")
 
 
+def test_undo_gets_past_a_turn_that_was_reverted_by_hand(emacs, provider, workspace):
+    for name in ("first", "second"):
+        provider.add(Call("run_command", {"command": f"touch {name}"}), f"Made {name}.")
+        emacs.prompt("go")
+        emacs.finish(f"Made {name}.")
+    (workspace / "second").unlink()
+    with pytest.raises(LispError, match="gone already"):
+        emacs.keys("C-c l u")
+    emacs.keys("C-c l u y RET")
+    assert not (workspace / "first").exists()
+
+
 def move(emacs, old, new):
     """Moves a file, and tells Emacs as the server does."""
     new.parent.mkdir(exist_ok=True)
