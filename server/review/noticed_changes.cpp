@@ -272,9 +272,10 @@ bool NoticedChanges::closeIfDone(const std::string& path, TouchedFile& file) {
 
 bool NoticedChanges::stampIfDone(const std::string& path, TouchedFile& file) {
   try {
+    if (!hasReturned(file, keeper_.lookAt(path))) return false;
     const Keeper::Look look = keeper_.lookAt(path);
-    if (!hasReturned(file, look) || look.isOpenForWriting() != false) return false;
-    file.left = keeper_.lookAt(path).stamp;
+    if (look.isOpenForWriting() != false) return false;
+    file.left = look.stamp ? keeper_.lookAt(path).stamp.value_or(tree::Stamp()) : tree::Stamp();
     return true;
   } catch (const Failure&) {
     return false;
@@ -293,7 +294,7 @@ void NoticedChanges::closeNextDue() {
   const bool isCostly = stamp && (file.timesClosed >= mostEarlyCloses || stamp->size > largest ||
                                   !keeper_.hasRoomToSpare());
   file.late = file.late || isCostly;
-  const bool onlyStamped = isCostly || (stamp && file.isNewAndIgnored());
+  const bool onlyStamped = isCostly || file.isNewAndIgnored();
   if (onlyStamped ? stampIfDone(path, file) : closeIfDone(path, file)) return;
   const int64_t now = tree::fileClockNow();
   const std::chrono::nanoseconds waited(now - file.noticedAt);

@@ -51,14 +51,16 @@ struct TouchedFile {
   /// The stretch could not be closed when the command's call returned.
   bool late = false;
   /// For an open stretch whose content was too costly to keep: the file as the command left it.
+  /// All zeros if it left none.
   std::optional<tree::Stamp> left;
 
   bool isOpen() const { return !stretches.back().after; }
   /// Whether someone else has written the file since the command `left` it. A time that was set
   /// back is no write: programs that copy files do that, and it sends no notice.
-  bool wasWrittenSince(const std::optional<tree::Stamp>& now) const {
-    return left && (!now || now->inode != left->inode || now->size != left->size ||
-                    (now->modified != left->modified && now->modified >= left->changed));
+  bool wasWrittenSince(const std::optional<tree::Stamp>& found) const {
+    const tree::Stamp now = found.value_or(tree::Stamp());
+    return left && (now.inode != left->inode || now.size != left->size ||
+                    (now.modified != left->modified && now.modified >= left->changed));
   }
   /// Undo leaves alone an ignored file that the command made, so nothing is kept of it.
   bool isNewAndIgnored() const {

@@ -149,7 +149,7 @@ def test_the_manual_lists_every_name_that_decides_what_is_kept():
     manual = (top / "docs/review.md").read_text()
     names = re.findall(r'"([^"/]+)"[,}]', source)
     assert len(names) > 70
-    assert [name for name in names if f"`{name}`" not in manual and f"`*{name}`" not in manual] == []
+    assert set(names) <= set(re.findall(r"`\*?(\S+?)`", manual) + re.findall(r"`(\S+?)`", manual))
 
 
 def test_a_build_that_replaces_its_output_is_no_change(server, workspace):
