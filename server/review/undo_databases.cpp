@@ -1,11 +1,26 @@
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "server/review/databases.hpp"
 #include "server/review/undo.hpp"
 
 namespace lockstep::review {
+namespace {
+
+/// A file that is missing may be one that undo is to bring back.
+bool mayBeDatabase(const Path& path) {
+  constexpr std::string_view header = "SQLite format 3";
+  const Fd file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC));
+  if (!file) return errno == ENOENT;
+  std::string start(header.size(), '\0');
+  return ::read(file.get(), start.data(), start.size()) == 0 || start == header;
+}
+
+}  // namespace
 
 bool Undo::holdBackDatabase(const NetChange& step) {
   const std::string database(databaseOf(step.path));
@@ -16,6 +31,7 @@ bool Undo::holdBackDatabase(const NetChange& step) {
     return std::ranges::find(selection_.steps, name, &NetChange::path) != selection_.steps.end();
   };
   const auto refused = [&](std::string reason) {
+    if (!mayBeDatabase(files_.roots().paths().front() / database)) return false;
     refuse(step, std::move(reason));
     return true;
   };

@@ -29,25 +29,24 @@ std::map<const NetChange*, const NetChange*> pairMoves(const std::vector<NetChan
   return sources;
 }
 
-void addMove(DiffText& diff, const NetChange& source, const NetChange& target) {
+std::string diffOfMove(const NetChange& source, const NetChange& target) {
   const uint32_t before = source.logged().before.mode;
   const uint32_t after = target.logged().after.mode;
   if (source.notKept || target.notKept || (before != 0 && after != 0 && before != after)) {
-    diff.add(source);
-    diff.add(target);
-    return;
+    return source.view().diff + target.view().diff;
   }
   const auto bytesOf = [&](const std::optional<workspace::Content>& content) {
     return source.unseen || target.unseen ? "" : workspace::bytesIn(content).value_or("");
   };
-  diff.add(
-      workspace::diffMove(source.path, target.path, bytesOf(source.before), bytesOf(target.after)));
+  return workspace::diffMove(source.path, target.path, bytesOf(source.before),
+                             bytesOf(target.after));
 }
 
 }  // namespace
 
 void describeEffects(UndoResult& result, std::vector<NetChange>& effects,
-                     const std::vector<NetChange>& steps, checkpoints::Store& store) {
+                     const std::vector<NetChange>& steps, checkpoints::Store& store,
+                     const workspace::Roots& roots) {
   std::ranges::stable_sort(effects, {}, &NetChange::path);
   const std::map<const NetChange*, const NetChange*> sources = pairMoves(effects, steps);
   std::set<const NetChange*> leaving;
@@ -67,11 +66,13 @@ void describeEffects(UndoResult& result, std::vector<NetChange>& effects,
     try {
       if (diff.isFull()) {
         diff.skip();
-      } else if (move != sources.end()) {
-        addMove(diff, move->second->loaded(store), effect.loaded(store));
-      } else {
-        diff.add(effect.loaded(store));
+        continue;
       }
+      const NetChange loaded = effect.loaded(store);
+      diff.add(readableDiff(roots, effect.path,
+                            move == sources.end()
+                                ? loaded.view().diff
+                                : diffOfMove(move->second->loaded(store), loaded)));
     } catch (const Failure&) {
       diff.skip();  // A dry run's merges are not in the store.
     }

@@ -203,6 +203,12 @@ class TestWriteAheadLog:
         assert self.rows(workspace) == [1, 2, 2]
 
 
+def test_a_file_is_no_database_for_its_name_alone(server, workspace):
+    write(workspace, {"work": "old\n", "work-journal": "Monday\n"})
+    run(server, "echo new > work")
+    assert undo(server) == (["work"], [])
+
+
 def test_a_moved_and_edited_file_is_undone_by_hunk(server, workspace):
     write(workspace, {"a": LONG})
     run(server, "mv a b; sed -i 's/^line 2$/two/; s/^line 30$/thirty/' b")
