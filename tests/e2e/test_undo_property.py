@@ -153,8 +153,10 @@ class World:
         name, fresh = self.pick() or "none", self.word()
         folder = name.split("/")[0]
         change = f"s/^A{self.random.randrange(2)}=.*/&{fresh}/"
+        # Another session may remove the file first, and undo leaves a new ignored one alone.
+        guard = f"[ -e {name} ] && " if name.endswith(".db") else ""
         return self.random.choice([
-            f"sed -i '{change}' {name}", f"echo {fresh} >> {name}", f"rm {name}",
+            f"sed -i '{change}' {name}", f"{guard}echo {fresh} >> {name}", f"rm {name}",
             f"find . -name '*.txt' -not -path './theirs/*' -exec sed -i '{change}' {{}} +",
             f"mv {name} {fresh}.txt", f"mv {folder} {fresh}", f"gzip {name}",
             f"mv {name} {fresh}.db && sed -i '{change}' {fresh}.db",
