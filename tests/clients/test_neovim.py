@@ -303,6 +303,23 @@ def test_undo_gets_past_a_turn_that_was_reverted_by_hand(start, workspace):
     nvim.wait(lambda: [file["path"] for file in nvim.request("session/diff")["files"]] == ["first"])
 
 
+@pytest.mark.parametrize("charset, text, added, saved", [
+    ("latin1", "café", "ü", True), ("latin1", "café", "€", False), ("sjis", "表", "語", True)])
+def test_a_patch_never_damages_a_file_that_is_not_utf_8(start, workspace, charset, text, added,
+                                                        saved):
+    (workspace / ".editorconfig").write_text("[*.jp]\ncharset = shift_jis\n")
+    path = workspace / ("a.jp" if charset == "sjis" else "a.txt")
+    path.write_bytes(f"{text} old\n".encode(charset))
+    nvim = start(path.name)
+    read = nvim.call("read_file", path=path.name)
+    assert read["content"] == f"{text} old\n"
+    result = nvim.call("apply_patch", files=[
+        {"path": path.name, "digest": read["digest"], "edits": [{"old": "old", "new": added}]}])
+    assert result["ok"] == saved
+    nvim.wait(lambda: ("old" in nvim.text(path.name)) != saved)
+    assert path.read_bytes() == f"{text} {added if saved else 'old'}\n".encode(charset)
+
+
 def test_the_status_shows_the_sandbox_and_whether_tests_are_current(start, workspace):
     (workspace / "Makefile").write_text("check:\n\ttest -s a.txt\n")
     (workspace / "a.txt").write_text("a\n")
