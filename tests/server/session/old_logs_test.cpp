@@ -34,7 +34,8 @@ TEST_CASE("an old turn's files are read from its diff") {
 TEST_CASE("an old call is worded from arguments that are kept beside the log") {
   const testing::Scratch folder;
   const journal::Blobs blobs(folder.path());
-  const std::string patch = "*** Add File: big\n" + std::string(size_t{1} << 20, '+');
+  const std::string patch = "*** Begin Patch\n*** Add File: big\n" +
+                            std::string(size_t{1} << 20, '+') + "\n*** End Patch";
   events::Event event{.type = "tool.requested",
                       .data = {{"name", "apply_patch"}, {"arguments", {{"patch", patch}}}}};
   std::vector<Path> written;
