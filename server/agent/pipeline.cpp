@@ -159,6 +159,7 @@ Task<> recordBuilt(Session& session, bool large, Session::Room room, Build build
 
 /// Redacts the result, and lets extensions change it.
 Task<> filter(Session& session, const call::Call& call, CallOutcome& outcome) {
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): another thread uses it.
   const secrets::Redactor redactor = session.redactor();
   co_await async::offloadIf(events::isLarge(outcome.result),
                             [&] { redactor.redact(outcome.result); });

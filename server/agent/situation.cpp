@@ -65,7 +65,7 @@ std::string describePaths(std::string_view verb, const std::vector<Path>& paths)
 std::string describeNetwork(const sandbox::Guarantees& has, const config::Settings& settings) {
   if (settings.sandbox.network.all) return " They have the network, with this machine's localhost.";
   const std::vector<std::string>& hosts = settings.sandbox.network.hosts;
-  const std::string text =
+  std::string text =
       hosts.empty() ? "" : fmt::format(" They may connect to {}.", join(hosts, ", "));
   if (has.sharedLoopback) return text + " They share a private loopback, for local servers.";
   if (has.grantsLoopback && std::ranges::find(hosts, "localhost") != hosts.end()) return text;

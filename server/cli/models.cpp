@@ -75,7 +75,7 @@ int runModels(const Context& context, bool refresh, bool json) {
   std::vector<Path> untrusted = context.settings.sandbox.write;
   if (!isWithin(context.paths.home, context.root)) untrusted.push_back(context.root);
   secrets::Redactor redactor;
-  model::Models models(context.settings, context.paths, redactor, std::move(untrusted));
+  model::Models models(context.settings, context.paths, redactor, untrusted);
   const model::Models::Survey survey =
       async::run(async::finally(surveyModels(models, refresh), models.shutdown()));
   for (const std::string& error : survey.errors)

@@ -15,7 +15,7 @@ int runProxy(const Context& context) {
   secrets::keepMemoryPrivate();
   std::vector<Path> untrusted = context.settings.sandbox.write;
   if (!isWithin(context.paths.home, context.root)) untrusted.push_back(context.root);
-  model::KeyProxy proxy(context.settings, context.paths, std::move(untrusted));
+  model::KeyProxy proxy(context.settings, context.paths, untrusted);
   std::stop_source interrupted;
   const async::SignalWatch signals({SIGINT, SIGTERM, SIGHUP},
                                    [&](int) { interrupted.request_stop(); });

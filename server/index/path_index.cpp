@@ -8,6 +8,7 @@
 #include <unordered_set>
 
 #include "base/text.hpp"
+#include "workspace/paths/generated.hpp"
 #include "workspace/paths/protected.hpp"
 #include "workspace/paths/small_file.hpp"
 #include "workspace/scan/ignore.hpp"
@@ -165,17 +166,21 @@ std::vector<SensitivePath> PathIndex::sensitivePaths() {
 
 std::set<Path> PathIndex::copiesOfTracked() {
   std::map<std::string_view, std::vector<Path>> byName;
+  // Elsewhere, a copy is a template that the user is about to fill in.
+  std::set<Path> inBuildFolders;
   for (const auto& [root, index] : indexes_) {
     for (const auto& [path, kind] : index->found()) {
       if (kind == Kind::file && workspace::SensitivePaths::isSuspect(path) &&
           !sensitive_.isCertain(path)) {
         byName[tree::baseName(path)].push_back(root / path);
+        if (workspace::mayBeGenerated(path)) inBuildFolders.insert(root / path);
       }
     }
   }
   std::set<Path> copies;
   for (const auto& [name, paths] : byName) {
-    if (paths.size() == 1) continue;
+    const auto isBuilt = [&](const Path& path) { return inBuildFolders.contains(path); };
+    if (paths.size() == 1 || std::ranges::none_of(paths, isBuilt)) continue;
     std::set<std::string> originals;
     std::vector<Path> untracked;
     for (const Path& path : paths) {
@@ -189,7 +194,7 @@ std::set<Path> PathIndex::copiesOfTracked() {
     }
     if (originals.empty()) continue;
     for (const Path& path : untracked) {
-      if (originals.contains(bytesOfKey(path))) copies.insert(path);
+      if (isBuilt(path) && originals.contains(bytesOfKey(path))) copies.insert(path);
     }
   }
   return copies;

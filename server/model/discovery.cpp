@@ -101,11 +101,11 @@ Task<> Discovery::learn(const Target& target, Loading loading, std::stop_token s
   const auto known = learned_.find(target.name());
   if (known != learned_.end()) {
     if (std::chrono::steady_clock::now() < known->second.expires) co_return;
-  } else if (!givesFacts(provider)) {
-    co_return;
-  } else if (provider.hosting != Hosting::own && target.facts.contextWindow &&
-             (target.facts.price || provider.preset.empty())) {
-    co_return;  // There is too little left to learn to hold up a request for it.
+  } else {
+    // There is then too little left to learn to hold up a request for it.
+    const bool knowsEnough = provider.hosting != Hosting::own && target.facts.contextWindow &&
+                             (target.facts.price || provider.preset.empty());
+    if (knowsEnough || !givesFacts(provider)) co_return;
   }
   // A key command that fails must not be run a second time for the request itself.
   co_await gateway_->fetchKey(provider, stop);

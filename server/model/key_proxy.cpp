@@ -94,12 +94,12 @@ Task<> writeChunk(async::Stream& client, std::string bytes, std::stop_token stop
 }  // namespace
 
 KeyProxy::KeyProxy(const config::Settings& settings, const config::Paths& paths,
-                   std::vector<Path> untrusted)
+                   const std::vector<Path>& untrusted)
     : settings_(&settings),
       socket_(keyProxySocket(paths)),
       lock_(claimProxyRole(paths.state)),
       listener_(listenPrivately(socket_)),
-      gateway_(Gateway::Way::direct, settings, paths, redactor_, std::move(untrusted)) {}
+      gateway_(Gateway::Way::direct, settings, paths, redactor_, untrusted) {}
 
 KeyProxy::~KeyProxy() { ::unlink(socket_.c_str()); }
 

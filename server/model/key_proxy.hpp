@@ -16,7 +16,7 @@ class KeyProxy {
   /// Listens at `keyProxySocket`. Throws `exists` if another proxy does. The references must
   /// outlive this.
   KeyProxy(const config::Settings& settings, const config::Paths& paths,
-           std::vector<Path> untrusted);
+           const std::vector<Path>& untrusted);
   KeyProxy(const KeyProxy&) = delete;
   KeyProxy& operator=(const KeyProxy&) = delete;
   ~KeyProxy();

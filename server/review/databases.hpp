@@ -18,6 +18,13 @@ inline std::string_view databaseOf(std::string_view path) {
   return path;
 }
 
+/// Whether undoing `named` means `path` too. With no extension, `dream-journal` is likelier a
+/// diary.
+inline bool sharesDatabase(std::string_view path, std::string_view named) {
+  return databaseOf(path) == databaseOf(named) &&
+         (path == named || path.substr(path.rfind('/') + 1).find('.') != std::string_view::npos);
+}
+
 inline bool isDatabaseLog(std::string_view path) { return databaseOf(path).size() != path.size(); }
 
 }  // namespace lockstep::review

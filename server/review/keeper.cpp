@@ -7,8 +7,8 @@
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
-#include "server/review/generated.hpp"
 #include "workspace/disk/lease.hpp"
+#include "workspace/paths/generated.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -58,23 +58,23 @@ bool Keeper::isProjectTop(const Path& root, std::string_view folder) {
   const auto [known, isNew] = projectTops_.try_emplace(root / folder, false);
   if (!isNew) return known->second;
   const std::optional<tree::Folder> opened = tree::Folder::open(root, folder);
-  known->second =
-      shared_.observed.hadFile(root, folder, isProjectFileName) ||
-      (opened && std::ranges::any_of(opened->list(), isProjectFileName, &tree::Folder::Item::name));
+  known->second = shared_.observed.hadFile(root, folder, workspace::isProjectFileName) ||
+                  (opened && std::ranges::any_of(opened->list(), workspace::isProjectFileName,
+                                                 &tree::Folder::Item::name));
   return known->second;
 }
 
 std::optional<std::string_view> Keeper::generatedFolderOf(const Place& place, bool isFolder) {
   const std::string_view path = place.relative;
   // A branch may be called "build".
-  if (gitFolderOf(path)) return std::nullopt;
+  if (workspace::gitFolderOf(path)) return std::nullopt;
   const std::string_view nearest = isFolder ? path : tree::parentPath(path);
   for (std::string_view folder = nearest; !folder.empty(); folder = tree::parentPath(folder)) {
-    if (isToolFolderName(tree::baseName(folder))) return folder;
+    if (workspace::isToolFolderName(tree::baseName(folder))) return folder;
   }
   for (std::string_view folder = nearest; !folder.empty(); folder = tree::parentPath(folder)) {
-    if (!isFolder && folder == nearest && isDocument(path)) continue;
-    if (isOutputFolderName(tree::baseName(folder)) &&
+    if (!isFolder && folder == nearest && workspace::isDocument(path)) continue;
+    if (workspace::isOutputFolderName(tree::baseName(folder)) &&
         isProjectTop(*place.root, tree::parentPath(folder))) {
       return folder;
     }
@@ -83,7 +83,8 @@ std::optional<std::string_view> Keeper::generatedFolderOf(const Place& place, bo
 }
 
 bool Keeper::isOutputFolder(const std::string& path) {
-  return isOutputFolderName(tree::baseName(path)) && scopeOf(path, true) == Scope::exempt &&
+  return workspace::isOutputFolderName(tree::baseName(path)) &&
+         scopeOf(path, true) == Scope::exempt &&
          scopeOf(std::string(tree::parentPath(path)), true) != Scope::exempt;
 }
 
@@ -95,12 +96,12 @@ Keeper::Scope Keeper::scopeOf(const std::string& path, bool isFolder) {
     if (path == folder.native() || partBelow(folder.native(), path)) return Scope::outside;
   }
   const std::string_view relative = place->relative;
-  if (gitFolderOf(relative) == ".git") return Scope::exempt;
+  if (workspace::gitFolderOf(relative) == ".git") return Scope::exempt;
   const auto tracks = [&](std::string_view name, bool folder) {
     return shared_.observed.covers(*place->root, folder ? tree::childPath(name, "-") : name);
   };
   if (tracks(relative, isFolder)) return Scope::tracked;
-  if (!isFolder && isCompilerOutput(relative)) return Scope::exempt;
+  if (!isFolder && workspace::isCompilerOutput(relative)) return Scope::exempt;
   const std::optional<std::string_view> generated = generatedFolderOf(*place, isFolder);
   return generated && !tracks(*generated, true) ? Scope::exempt : Scope::ignored;
 }

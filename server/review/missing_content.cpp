@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <array>
+#include <unordered_set>
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "workspace/paths/generated.hpp"
 #include "workspace/tree/relative_path.hpp"
 
 namespace lockstep::review {
@@ -26,12 +28,12 @@ bool isArchive(std::string_view name) {
 }
 
 /// The lines that only `text` has. Moved code is often indented anew, so they are trimmed.
-std::set<std::string_view> linesOnlyIn(const std::optional<workspace::Content>& text,
-                                       const std::optional<workspace::Content>& other) {
+std::unordered_set<std::string_view> linesOnlyIn(const std::optional<workspace::Content>& text,
+                                                 const std::optional<workspace::Content>& other) {
   constexpr size_t largestCompared = size_t{1} << 20;
   const std::string_view own = workspace::bytesIn(text).value_or("");
   const std::string_view others = workspace::bytesIn(other).value_or("");
-  std::set<std::string_view> lines;
+  std::unordered_set<std::string_view> lines;
   if (std::max(own.size(), others.size()) > largestCompared) return lines;
   for (const std::string_view line : split(own, '\n')) lines.insert(trim(line));
   for (const std::string_view line : split(others, '\n')) lines.erase(trim(line));
@@ -53,7 +55,9 @@ void MissingContent::add(const NetChange& step) {
   paths_.insert(step.path);
   if (const std::string key = contentKey(sides.after); !key.empty()) contents_[key] = step.path;
   if (moved_.contains(step.path)) return;
-  if (!sides.before.exists || (step.notKept && !sides.after.digest)) {
+  // Many builds begin by emptying their folder, and that must not keep every new file.
+  const bool isBuildFolder = step.path.ends_with('/') && workspace::mayBeGenerated(step.path + "x");
+  if (!isBuildFolder && (!sides.before.exists || (step.notKept && !sides.after.digest))) {
     deleted_.emplace(tree::baseName(step.path), step.path);
   } else {
     overwritten_.insert(step.path);
@@ -74,6 +78,7 @@ void MissingContent::addLines(const NetChange& step) {
 /// A short line or two can be in both files by chance.
 std::optional<std::string> MissingContent::sourceOfLines(const NetChange& step) const {
   constexpr size_t enoughBytes = 60;
+  constexpr size_t fewestBytes = 20;
   if (lines_.empty()) return std::nullopt;
   std::map<size_t, size_t> shared;
   for (const std::string_view line : linesOnlyIn(step.before, step.after)) {
@@ -81,7 +86,8 @@ std::optional<std::string> MissingContent::sourceOfLines(const NetChange& step) 
     if (known == lines_.end()) continue;
     const auto& [path, size] = lineSources_[known->second];
     const size_t sum = shared[known->second] += line.size();
-    if (path != step.path && (sum >= enoughBytes || sum * 2 > size)) return path;
+    if (path != step.path && (sum >= enoughBytes || (sum >= fewestBytes && sum * 2 > size)))
+      return path;
   }
   return std::nullopt;
 }

@@ -8,7 +8,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "server/review/databases.hpp"
-#include "server/review/generated.hpp"
+#include "workspace/paths/generated.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -55,7 +55,10 @@ void NoticedChanges::hear(const sandbox::FileNotice& notice) {
   if (notice.kind == Kind::remove || notice.kind == Kind::removeFolder) noteRemovedOutput(path);
   if (notice.kind == Kind::rename || notice.kind == Kind::exchange) {
     hearMove(notice);
-  } else if (notice.kind == Kind::makeFolder || notice.kind == Kind::removeFolder) {
+  } else if (notice.kind == Kind::makeFolder || notice.kind == Kind::removeFolder ||
+             (notice.kind == Kind::changeMode &&
+              tree::Stamp::of(path).value_or(tree::Stamp()).kind() == tree::Kind::folder)) {
+    // Its mode counts too, since a read-only folder is made writable before it is removed.
     if (scopeOf(path, true) >= Keeper::Scope::ignored) touchFolder(path);
   } else if (notice.kind == Kind::remove && path.ends_with("/.git/HEAD") &&
              scopeOf(path, false) == Keeper::Scope::exempt) {
@@ -65,10 +68,6 @@ void NoticedChanges::hear(const sandbox::FileNotice& notice) {
     return;  // A server's log would be a change in every turn.
   } else if (notice.kind == Kind::link) {
     hearLink(notice);
-  } else if (notice.kind == Kind::changeMode &&
-             tree::Stamp::of(path).value_or(tree::Stamp()).kind() == tree::Kind::folder) {
-    // A read-only folder is made writable before it is removed.
-    if (scopeOf(path, true) >= Keeper::Scope::ignored) touchFolder(path);
   } else {
     touchIfCovered(path);
     // Package managers set the modes of the links that they make, and need no search for that.
@@ -94,7 +93,9 @@ void NoticedChanges::touchOtherNames(const std::string& path) {
 /// Deeper in a build folder, every build removes files.
 void NoticedChanges::noteRemovedOutput(const std::string& path) {
   constexpr size_t mostEntries = 1000;
-  if (!isOutputFolderName(tree::baseName(tree::parentPath(path))) || isCompilerOutput(path)) return;
+  if (!workspace::isOutputFolderName(tree::baseName(tree::parentPath(path))) ||
+      workspace::isCompilerOutput(path))
+    return;
   const std::string folder(tree::parentPath(path));
   const std::optional<tree::Stamp> stamp = tree::Stamp::of(path);
   if (!stamp || touched_.files.contains(path) || !keeper_.isOutputFolder(folder) ||

@@ -122,7 +122,7 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
   if (selection.wholeTurn) selection.steps.reserve(track.changes.size());
   for (const auto& [path, changes] : track.changes) {
     // A folder stands for its files, but not for those of unknown author.
-    if (params.path && databaseOf(path) != databaseOf(*params.path) &&
+    if (params.path && !sharesDatabase(path, *params.path) &&
         (track.uncertain || !tree::isAtOrBelow(path, *params.path))) {
       continue;
     }
@@ -269,8 +269,7 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
 Selection selectRedo(const History& history, const RedoParams& params, checkpoints::Store& store) {
   const std::string wanted = params.path.value_or("");
   const auto isMeant = [&](const std::string& path) {
-    return !params.path || tree::isAtOrBelow(path, wanted) ||
-           databaseOf(path) == databaseOf(wanted);
+    return !params.path || tree::isAtOrBelow(path, wanted) || sharesDatabase(path, wanted);
   };
   const auto found = std::find_if(history.undone.rbegin(), history.undone.rend(), [&](auto& undo) {
     return std::ranges::any_of(undo.steps, isMeant, &LoggedChange::path);

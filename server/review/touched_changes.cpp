@@ -5,7 +5,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "server/review/generated.hpp"
+#include "workspace/paths/generated.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -13,7 +13,7 @@ namespace {
 /// Git's own data is restored only along with its repository. Otherwise undo would take back the
 /// files of a commit, and every `git status` would be a change.
 bool isInLivingRepository(const Touched& touched, std::string_view path) {
-  const std::optional<std::string_view> git = gitFolderOf(path);
+  const std::optional<std::string_view> git = workspace::gitFolderOf(path);
   if (!git) return false;
   const auto folder = touched.folders.find(std::string(*git));
   const bool wasRemoved = folder != touched.folders.end() && folder->second;

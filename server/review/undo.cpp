@@ -137,10 +137,10 @@ void Undo::refuse(const NetChange& step, std::string reason) {
   missing_.addLines(step);
 }
 
-bool Undo::holdBack(const NetChange& step) {
+bool Undo::holdBackCopy(const NetChange& step) {
   const std::optional<std::string> missing = missing_.heldBy(step, selection_.wholeTurn);
   if (missing) refuse(step, MissingContent::reasonToStay(*missing));
-  return missing || holdBackDatabase(step);
+  return missing.has_value();
 }
 
 Task<Undo::Steps> Undo::takeBlocked(Steps& steps) {
@@ -226,7 +226,12 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
   });
   // A file that stays may be the reason for another to stay.
   for (size_t held = 1; held > 0;) {
-    held = std::erase_if(plan.writes, [&](const Write& write) { return holdBack(*write.step); });
+    // With a conflict, this compares the lines of every file.
+    co_await async::offloadIf(!conflicts_.empty(), [&] {
+      held = std::erase_if(plan.writes, [&](const Write& one) { return holdBackCopy(*one.step); });
+    });
+    held +=
+        std::erase_if(plan.writes, [&](const Write& one) { return holdBackDatabase(*one.step); });
   }
   co_return plan;
 }

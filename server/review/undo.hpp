@@ -51,7 +51,7 @@ class Undo {
   Task<> run(const std::set<std::string>& createdFolders, std::stop_token stop);
   void refuse(const NetChange& step, std::string reason);
   /// Refuses the step if it would destroy what may be the last copy of a file.
-  bool holdBack(const NetChange& step);
+  bool holdBackCopy(const NetChange& step);
   /// Refuses the step if it would put a database and its log out of step. It is in
   /// undo_databases.cpp.
   bool holdBackDatabase(const NetChange& step);

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/review/generated.hpp"
 #include "server/review/keeper.hpp"
 #include "server/review/restore.hpp"
 #include "server/review/undo.hpp"
 #include "workspace/disk/entries.hpp"
+#include "workspace/paths/generated.hpp"
 #include "workspace/scan/ignore.hpp"
 
 namespace lockstep::review {
@@ -15,7 +15,7 @@ namespace {
 
 /// A command's writes there are not logged, so a change cannot be taken for the user's edit.
 bool isBeyondTracking(const workspace::RootedPath& path) {
-  return mayBeGenerated(path.relative) &&
+  return workspace::mayBeGenerated(path.relative) &&
          workspace::IgnoreRules::forRoot(path.root).ignoresPath(path.relative, false);
 }
 
@@ -95,7 +95,7 @@ Task<> Undo::restoreUnseen(Steps& steps, bool removals) {
     return step->unseen && step->unseen->after.exists != removals;
   };
   for (const NetChange* step : steps) {
-    if (!isDue(step) || holdBack(*step)) continue;
+    if (!isDue(step) || holdBackCopy(*step) || holdBackDatabase(*step)) continue;
     const LoggedChange change = step->logged();
     const auto isRestorable = [](const auto& side) {
       return side.id.empty() || SealedStore::isId(side.id);

@@ -84,6 +84,7 @@ class Patch final : public call::Action {
     co_await async::offload([&] {
       plan_ = std::make_unique<PatchPlan>(request_, std::move(named), merging_ != Merging::never);
       requireSecretsKept(*plan_, redactor);
+      requireLongLinesKept(*plan_);
       cautions = cautionsFor(*plan_, roots);
       intent.preview = previewOf(*plan_);
     });

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/text.hpp"
 #include "workspace/paths/protected.hpp"
 #include "workspace/text/charset.hpp"
 
@@ -81,6 +82,34 @@ Task<std::vector<std::string>> objectionsTo(const PatchPlan& plan,
       objections.push_back(fmt::format("In {} it {}.", file.state.path.name, *objection));
   }
   co_return objections;
+}
+
+void requireLongLinesKept(const PatchPlan& plan) {
+  const auto cutsIn = [](const std::optional<workspace::Content>& content) {
+    const workspace::Decoded decoded(workspace::bytesIn(content).value_or(""));
+    const std::string_view text = decoded.text();
+    constexpr std::string_view mark = " more bytes]";
+    size_t cuts = 0;
+    for (size_t at = 0; (at = text.find(mark, at)) != std::string_view::npos; at += mark.size()) {
+      const std::string_view before = text.substr(0, at);
+      if (before.substr(0, before.find_last_not_of("0123456789") + 1).ends_with("[… ")) ++cuts;
+    }
+    return cuts;
+  };
+  // Any other file may speak of such a mark.
+  const auto isLong = [](std::string_view line) { return line.size() > 1000; };
+  for (const PlannedFile& file : plan.files()) {
+    if (!file.changes() || !file.state.content ||
+        cutsIn(file.after) <= cutsIn(file.state.content) ||
+        std::ranges::none_of(split(file.state.content->bytes(), '\n'), isLong)) {
+      continue;
+    }
+    throw Failure(Fault::denied,
+                  fmt::format("The patch would cut a long line of {} to the part that you were "
+                              "shown. Nothing was written. Replace only the text that changes, or "
+                              "read that line whole with limit 1.",
+                              file.state.path.name));
+  }
 }
 
 void requireSecretsKept(const PatchPlan& plan, const secrets::Redactor& redactor) {

@@ -20,4 +20,7 @@ Task<std::vector<std::string>> objectionsTo(const PatchPlan& plan,
 /// Throws `denied` if the patch would write the mark of a redacted value in place of the value.
 void requireSecretsKept(const PatchPlan& plan, const secrets::Redactor& redactor);
 
+/// Throws `denied` if the patch would write a line back as `read_file` shortened it.
+void requireLongLinesKept(const PatchPlan& plan);
+
 }  // namespace lockstep::tools

@@ -230,6 +230,13 @@ bool PatchPlan::mergeInto(PlannedFile& file, const std::optional<Content>& base)
   std::optional<std::string> merged =
       workspace::mergeThreeWay(base->bytes(), file.after->bytes(), current->bytes());
   if (!merged) return false;
+  // A file that is not UTF-8 is read from the disk while it is saved, and from its buffer while it
+  // is not. A patch that was encoded for the one does not fit the other.
+  if (file.state.dirty && !workspace::isUtf8Text(workspace::Decoded(*merged).text())) return false;
+  if (workspace::isUtf8Text(file.after->bytes()) &&
+      workspace::mixesEncodings(current->bytes(), *merged)) {
+    return false;
+  }
   file.after.emplace(std::move(*merged));
   merged_ = true;
   return true;

@@ -145,7 +145,7 @@ def test_a_clean_keeps_or_names_what_only_lies_in_a_folder_with_a_builds_name(se
 
 def test_the_manual_lists_every_name_that_decides_what_is_kept():
     top = Path(__file__).parents[2]
-    source = (top / "server/review/generated.cpp").read_text().partition("bool ")[0]
+    source = (top / "workspace/paths/generated.cpp").read_text().partition("bool ")[0]
     manual = (top / "docs/review.md").read_text()
     names = re.findall(r'"([^"/]+)"[,}]', source)
     assert len(names) > 70
@@ -239,3 +239,22 @@ def test_a_new_file_is_removed_though_the_command_had_it_ignored(server, workspa
     run(server, "echo x > new; echo new >> .gitignore")
     assert undo(server) == ([".gitignore", "new"], [])
     assert snapshot(workspace) == before
+
+
+def test_a_rebuild_does_not_keep_the_turns_new_files(server, workspace):
+    write(workspace, {".gitignore": "dist/\n", "package.json": "{}", "dist/main.aaa.js": "1"})
+    run(server, "echo new > made.ts; rm -rf dist; mkdir dist; echo 2 > dist/main.bbb.js")
+    assert undo(server)[0] == ["made.ts"] and not (workspace / "made.ts").exists()
+
+
+def test_a_short_line_in_common_is_no_copy(server, workspace):
+    write(workspace, {"a.c": "int f() {\n  x();\n  break;\n}\n", "b.c": TEN})
+    run(server, "sed -i 's/break;/y();/' a.c; echo 'break;' >> b.c")
+    write(workspace, {"a.c": "int f() {\n  x();\n  z();\n}\n"})
+    assert undo(server) == (["b.c"], ["a.c"]) and text(server, "b.c") == TEN
+
+
+def test_a_journal_that_is_no_databases_is_undone_by_itself(server, workspace):
+    write(workspace, {"dream": "a\n", "dream-journal": "b\n"})
+    run(server, "echo x >> dream; echo y >> dream-journal")
+    assert undo(server, path="dream") == (["dream"], [])

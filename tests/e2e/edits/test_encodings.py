@@ -3,6 +3,7 @@
 import unicodedata
 
 import pytest
+from harness.provider import Call
 
 from patching import LINES, code, edit, entry, patch, put, sha, state
 
@@ -167,3 +168,29 @@ def test_indentation_that_no_tab_width_explains_is_refused(server):
     put(server, "f.go", "\ta()\n\t\tb()\n")
     result = chunk(server, "f.go", "     a()\n-    b()\n+    c()\n")
     assert code(result) == "no_match" and "<TAB>" in result["error"]["message"]
+
+
+@pytest.mark.parametrize("saves", [False, True], ids=["typing", "saving"])
+def test_a_merge_never_mixes_a_buffers_encoding_with_the_disks(serve, provider, saves):
+    server = serve({**provider.settings(), "mode": "ask"})
+    text = ("// 日本語\n" if saves else "") + "".join(f"line {n}\n" for n in range(20))
+    put(server, ".editorconfig", "[*.c]\ncharset = shift_jis\n")
+    path = put(server, "a.c", text.encode("cp932"))
+    buffer = server.editor.open("a.c", text)
+    if saves:
+        server.editor.type(buffer, "typed\n", len(text))
+    edits = [{"old": "line 9\n", "new": "表示\n"}]
+    provider.add(Call("read_file", {"path": "a.c"}),
+                 Call("apply_patch", {"files": [{"path": "a.c", "edits": edits}]}), "Done.")
+    turn = server.start_turn("Go")
+    approval = server.open_approval()
+    if saves:
+        path.write_bytes(buffer.text.encode("cp932"))
+        server.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
+    else:
+        server.editor.type(buffer, "typed\n", len(text))
+    server.respond(approval, "allow")
+    server.finish(turn)
+    assert code(server.data("tool.finished")[-1]["result"]) == "stale"
+    assert buffer.text == text + "typed\n"
+    assert path.read_bytes().decode("cp932") == (buffer.text if saves else text)

@@ -181,3 +181,11 @@ def test_each_family_is_offered_one_form_and_may_use_both(serve, provider, model
     offered = provider.requests[0].tools["apply_patch"]
     assert (list(offered["schema"]["properties"]), path.read_text()) == ([form], "2\n")
     assert "digest" not in str(offered) + provider.requests[0].system
+
+
+def test_a_shortened_line_is_not_written_back(agent, provider):
+    text = "# Title\n" + "word " * 1000 + "\n"
+    path = put(agent, "f", text)
+    cut = writing("f", "# Other\n" + "word " * 200 + "[… 4000 more bytes]\n")
+    assert outcomes(agent, provider, reading("f"), cut) == ["ok", "denied"]
+    assert path.read_text() == text

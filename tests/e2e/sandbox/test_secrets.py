@@ -201,6 +201,9 @@ def test_a_build_s_copy_of_a_committed_key_keeps_working(best_box):
         box.output("rm -rf target && cp -r resources target")
         assert box.output("cat target/server.key") == "test key\n"
     assert not box.leaks("cat deploy/server.key")
+    # A copy elsewhere is a template, which the user may be filling in.
+    box.write("filled/server.key", "test key\n")
+    assert "test key" not in box.run("cat filled/server.key")["output"]
     box.write("target/server.key")
     assert not box.leaks("cat target/server.key")
 

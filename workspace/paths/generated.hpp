@@ -5,7 +5,7 @@
 
 /// Names of what a package manager or a build can make again. Where such a path is also ignored,
 /// undo keeps nothing of it.
-namespace lockstep::review {
+namespace lockstep::workspace {
 
 /// A name that only tools give to a folder, such as `node_modules`.
 bool isToolFolderName(std::string_view name);
@@ -21,4 +21,4 @@ bool mayBeGenerated(std::string_view path);
 /// The `.git` folder that holds a path, or is that path.
 std::optional<std::string_view> gitFolderOf(std::string_view path);
 
-}  // namespace lockstep::review
+}  // namespace lockstep::workspace

@@ -1,4 +1,4 @@
-#include "server/review/generated.hpp"
+#include "workspace/paths/generated.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "workspace/tree/relative_path.hpp"
 
-namespace lockstep::review {
+namespace lockstep::workspace {
 namespace {
 
 constexpr auto toolFolders = std::to_array<std::string_view>({"node_modules",  "bower_components",
@@ -75,4 +75,4 @@ std::optional<std::string_view> gitFolderOf(std::string_view path) {
   return std::nullopt;
 }
 
-}  // namespace lockstep::review
+}  // namespace lockstep::workspace
