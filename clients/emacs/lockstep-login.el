@@ -17,14 +17,14 @@
                           (format " (%s)" (lockstep--one-line hint 400)))
                         " ")))
     (cond ((plist-get step :options)
-           (lockstep--choose
-            prompt
-            (mapcar (lambda (option)
-                      (cons (string-trim (lockstep--one-line
-                                          (format "%-16s  %s" (plist-get option :label)
-                                                  (plist-get option :detail))))
-                            (plist-get option :value)))
-                    (plist-get step :options))))
+           (let ((choices (mapcar (lambda (option)
+                                    (cons (string-trim (lockstep--one-line
+                                                        (format "%-16s  %s" (plist-get option :label)
+                                                                (plist-get option :detail))))
+                                          (plist-get option :value)))
+                                  (plist-get step :options))))
+             (lockstep--choose (format "%s(default %s; TAB lists all) " prompt (caar choices))
+                               choices nil (caar choices))))
           ((plist-get step :secret) (read-passwd prompt))
           (t (read-string prompt (plist-get step :suggestion))))))
 

@@ -116,7 +116,7 @@ With a prefix argument, or if TURN is `all', show the whole session."
 (defun lockstep--confirm-undo (server preview)
   "Show PREVIEW, the dry run of an undo on SERVER, and ask whether to go on."
   (let ((buffer (lockstep--buffer server "undo preview" #'lockstep-preview-mode))
-        (count (length (plist-get preview :listed))))
+        (count (length (or (plist-get preview :listed) (plist-get preview :files)))))
     (with-current-buffer buffer
       (let ((inhibit-read-only t))
         (erase-buffer)

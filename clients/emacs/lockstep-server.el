@@ -43,7 +43,8 @@ are ignored."
 (dolist (variable '(lockstep-program lockstep-settings))
   (add-to-list 'ignored-local-variables variable))
 
-(defconst lockstep--install-command "npm install --global --offline ./lockstep-agent-*.tgz"
+(defconst lockstep--install-command
+  "npm install --global --prefix ~/.local --offline ./lockstep-agent-*.tgz"
   "The shell command that installs or updates the server.")
 
 (defconst lockstep--newest-method "setup/next"

@@ -103,15 +103,16 @@ The prefix is not part of the text, so it is not copied with it."
                                    (?@ 'diff-hunk-header))))
              (split-string (lockstep--plain diff) "\n" t) ""))
 
-(defun lockstep--choose (prompt choices &optional shortcuts)
+(defun lockstep--choose (prompt choices &optional shortcuts default)
   "Ask with PROMPT for a label of CHOICES, an alist, and return its value.
-SHORTCUTS are more choices, which are accepted but not listed."
+SHORTCUTS are more choices, which are accepted but not listed.
+An empty answer means the label DEFAULT."
   (let ((table (lambda (string predicate action)
                  (if (eq action 'metadata)
                      '(metadata (display-sort-function . identity) (cycle-sort-function . identity))
                    (complete-with-action action (if (assoc string shortcuts) shortcuts choices)
                                          string predicate)))))
-    (cdr (or (assoc (completing-read prompt table nil t) (append choices shortcuts))
+    (cdr (or (assoc (completing-read prompt table nil t nil nil default) (append choices shortcuts))
              (user-error "Nothing was chosen")))))
 
 (defun lockstep--true-p (value)

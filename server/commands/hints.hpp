@@ -24,7 +24,6 @@ struct Attempt {
   Path cwd;
   std::string_view output;
   bool failed = false;
-  bool foundNoRoute = false;
   /// Never suggested.
   std::vector<Path> offLimits;
   /// HOME. No home folder, and no folder above one, is ever suggested.
@@ -34,6 +33,7 @@ struct Attempt {
   /// Whether it was granted single hosts, and which others the proxy refused.
   bool hasProxy = false;
   std::vector<std::string> refusedHosts{};
+  bool foundNoRoute = false;
 };
 
 /// Goes by what the command tried to write and which hidden files it opened, and then by the paths

@@ -339,12 +339,12 @@ Json Job::takeResult(size_t resultBytes) {
       .cwd = spec_.cwd,
       .output = output.text,
       .failed = exit_ && exit_->code != 0,
-      .foundNoRoute = exit_ && exit_->foundNoRoute,
       .offLimits = {services_.paths.state, services_.paths.config},
       .home = services_.paths.home,
       .unopenedWrites = writes_ ? std::optional(writes_->takeUnopened()) : std::nullopt,
       .hasProxy = !NetworkWants::of(services_.settings, spec_.permissions).hosts.empty(),
-      .refusedHosts = refused};
+      .refusedHosts = refused,
+      .foundNoRoute = exit_ && exit_->foundNoRoute};
   const std::optional<Hint> hint = explain(attempt);
   if (plan_.openedMasks) plan_.openedMasks->clear();
   std::ranges::move(sandboxNotes(attempt, hint), std::back_inserter(notes_));

@@ -282,6 +282,9 @@ Task<SetUp::Step> SetUp::askForModel(std::stop_token stop) {
   // A provider also lists models for speech and pictures, of which the catalogue knows nothing.
   std::ranges::stable_partition(step.options,
                                 [](const Option& one) { return !one.detail.empty(); });
+  std::ranges::stable_partition(step.options, [](const Option& one) {
+    return asciiLower(one.value).find("embed") == std::string::npos;
+  });
 
   const Keyring::Source source = Keyring(paths_, scout.redactor, {}).sourceFor(provider);
   if (!step.hint.empty() && (source == Keyring::Source::none || source == Keyring::Source::login))

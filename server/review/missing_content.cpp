@@ -78,7 +78,7 @@ void MissingContent::addLines(const NetChange& step) {
 /// A short line or two can be in both files by chance.
 std::optional<std::string> MissingContent::sourceOfLines(const NetChange& step) const {
   constexpr size_t enoughBytes = 60;
-  constexpr size_t fewestBytes = 20;
+  constexpr size_t fewestBytes = 10;
   if (lines_.empty()) return std::nullopt;
   std::map<size_t, size_t> shared;
   for (const std::string_view line : linesOnlyIn(step.before, step.after)) {

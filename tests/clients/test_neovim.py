@@ -499,7 +499,7 @@ def test_a_first_run_without_a_binary_or_a_model_says_what_to_do(start, binary):
     nvim = start(options={"binary": "no-such-lockstep", "settings": {}})
     nvim.keys(":Lockstep<CR>my words<C-s>")
     nvim.wait_for_text("/chat", "not on PATH")
-    nvim.wait_for_text("/chat", "npm install --global --offline")
+    nvim.wait_for_text("/chat", "npm install --global --prefix ~/.local --offline")
     nvim.wait_for_text("/prompt", "my words")
     nvim.lua("require('lockstep').setup({ binary = ... })", str(binary))
     nvim.keys("<C-s>")

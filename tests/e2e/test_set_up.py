@@ -107,6 +107,12 @@ def test_nothing_is_written_if_the_input_ends_or_the_settings_are_broken(cli, co
         assert done.returncode == 1 and cause in done.stderr and file.read_bytes() == before
 
 
+def test_a_model_for_embeddings_is_not_the_default(cli, configure, provider, running):
+    provider.models = ["nomic-embed-text", "coder"]
+    configure({"providers": running})
+    assert "now ollama/coder," in cli("login", input=typed("", "")).stdout
+
+
 def test_a_long_list_is_narrowed_by_name(cli, configure, provider, running):
     provider.models = [f"coder-{number}" for number in range(300)]
     configure({"providers": running})

@@ -205,7 +205,7 @@ export class Review implements vscode.Disposable {
       query: crypto.randomUUID(),
     });
     await vscode.window.showTextDocument(uri, { preview: false });
-    const undo = `Undo ${count(plan.listed.length, "file")}`;
+    const undo = `Undo ${count((plan.listed ?? plan.files).length, "file")}`;
     const choice = await vscode.window.showQuickPick([undo, "Keep the changes"], {
       title: "Undo as previewed?",
       ignoreFocusOut: true,

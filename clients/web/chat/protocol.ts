@@ -215,7 +215,7 @@ export interface UndoResult {
   turnId?: string;
   files: string[];
   /** `files` for showing, with a move as one item. */
-  listed: string[];
+  listed?: string[];
   conflicts: string[];
   reasons: Record<string, string>;
   diff: string;

@@ -242,7 +242,7 @@ export class App {
     if (
       await confirmAction(
         "Undo this turn?",
-        `Undo ${count(plan.listed.length, "file")}`,
+        `Undo ${count((plan.listed ?? plan.files).length, "file")}`,
         ...preview,
       )
     ) {

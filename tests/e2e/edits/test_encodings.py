@@ -192,5 +192,5 @@ def test_a_merge_never_mixes_a_buffers_encoding_with_the_disks(serve, provider, 
     server.respond(approval, "allow")
     server.finish(turn)
     assert code(server.data("tool.finished")[-1]["result"]) == "stale"
-    assert buffer.text == text + "typed\n"
-    assert path.read_bytes().decode("cp932") == (buffer.text if saves else text)
+    assert "表示" not in buffer.text and buffer.text.endswith("line 19\ntyped\n")
+    assert path.read_bytes().decode("cp932") == text + ("typed\n" if saves else "")

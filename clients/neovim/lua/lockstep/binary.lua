@@ -3,7 +3,7 @@ local config = require('lockstep.config')
 
 local M = {}
 
-M.install_command = 'npm install --global --offline ./lockstep-agent-*.tgz'
+M.install_command = 'npm install --global --prefix ~/.local --offline ./lockstep-agent-*.tgz'
 
 local advice = ('In the folder of its packages, run: %s\n'):format(M.install_command)
   .. "If it is elsewhere, call require('lockstep').setup({ binary = '/path/to/lockstep' })."

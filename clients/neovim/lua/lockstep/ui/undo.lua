@@ -18,8 +18,9 @@ end
 ---@return boolean
 local function confirm(project, preview)
   local canvas = Canvas.new()
-  canvas:line({ 'This would change ' .. text.count(#preview.listed, 'file'), 'LockstepTitle' })
-  for _, path in ipairs(preview.listed) do
+  local listed = preview.listed or preview.files
+  canvas:line({ 'This would change ' .. text.count(#listed, 'file'), 'LockstepTitle' })
+  for _, path in ipairs(listed) do
     canvas:line({ '  ' .. path, 'LockstepPath' })
   end
   for _, path in ipairs(preview.conflicts) do
@@ -49,7 +50,7 @@ local function report(verb, result)
   local lines = {}
   if #result.files > 0 then
     local done = verb == 'undo' and 'Undid' or 'Redid'
-    lines[1] = ('%s changes to %s.'):format(done, text.count(#result.listed, 'file'))
+    lines[1] = ('%s changes to %s.'):format(done, text.count(#(result.listed or result.files), 'file'))
   end
   for _, path in ipairs(result.conflicts) do
     table.insert(lines, conflict_line(result, path))
