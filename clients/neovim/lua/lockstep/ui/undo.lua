@@ -50,7 +50,8 @@ local function report(verb, result)
   local lines = {}
   if #result.files > 0 then
     local done = verb == 'undo' and 'Undid' or 'Redid'
-    lines[1] = ('%s changes to %s.'):format(done, text.count(#(result.listed or result.files), 'file'))
+    local listed = result.listed or result.files
+    lines[1] = ('%s changes to %s.'):format(done, text.count(#listed, 'file'))
   end
   for _, path in ipairs(result.conflicts) do
     table.insert(lines, conflict_line(result, path))
