@@ -49,10 +49,11 @@ class World:
         return f"v{self.count}"
 
     def files(self):
+        tops = [top for top in self.root.iterdir()
+                if top.name not in (".git", ".gitignore", "gate")]
+        paths = sorted(path for top in tops for path in (top.rglob("*") if top.is_dir() else [top]))
         return {str(path.relative_to(self.root)): path.read_bytes()
-                for path in sorted(self.root.rglob("*"))
-                if path.is_file() and path.relative_to(self.root).parts[0] not in
-                (".git", ".gitignore", "gate")}
+                for path in paths if path.is_file()}
 
     def others_lines(self, *more):
         """Those that are on disk or in `more`, in archives too."""
