@@ -164,6 +164,7 @@ class TestCarriedFolder:
     @pytest.mark.parametrize("place", ["inside"], indirect=True)
     def test_inside_the_workspace_it_is_protected(self, serve, place):
         server = serve({"mode": "auto"})
+        server.approve = "deny"
         server.call("run_command", command="cd node_modules/tool; touch free lib/lockstep/new; "
                                            "mv lib moved")
         server.call("apply_patch", files=[
