@@ -154,14 +154,15 @@ class World:
         name, fresh = self.pick() or "none", self.word()
         folder = name.split("/")[0]
         change = f"s/^A{self.random.randrange(2)}=.*/&{fresh}/"
-        # Another session may remove the file first, and undo leaves a new ignored one alone.
+        # Another session may remove the files first. Undo would then leave a new ignored file, or
+        # an archive of nothing.
         guard = f"[ -e {name} ] && " if name.endswith(".db") else ""
         return self.random.choice([
             f"sed -i '{change}' {name}", f"{guard}echo {fresh} >> {name}", f"rm {name}",
             f"find . -name '*.txt' -not -path './theirs/*' -exec sed -i '{change}' {{}} +",
             f"mv {name} {fresh}.txt", f"mv {folder} {fresh}", f"gzip {name}",
             f"mv {name} {fresh}.db && sed -i '{change}' {fresh}.db",
-            f"[ -e {folder} ] && tar czf {fresh}.tgz {folder} && rm -r {folder}",
+            f"find {folder} -type f | grep -q . && tar czf {fresh}.tgz {folder} && rm -r {folder}",
             "git clean -qfdx -e gate"])
 
     def enter(self, session=None):
