@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <list>
 
 #include "base/failure.hpp"
 #include "sandbox/pseudo_terminal.hpp"
@@ -54,7 +55,11 @@ Task<Exit> awaitExit(pid_t pid, std::optional<async::Stream>& ended, std::stop_t
 }
 
 Task<> reapWhenEnded(pid_t pid, std::optional<async::Stream> ended) {
-  co_await awaitExit(pid, ended, std::stop_token());
+  // Never destroyed, since the program may end first. Through it, such a wait is still owned.
+  static auto& dying = *new std::list<std::optional<async::Stream>>;
+  const auto entry = dying.insert(dying.end(), std::move(ended));
+  co_await awaitExit(pid, *entry, std::stop_token());
+  dying.erase(entry);
   ::waitpid(pid, nullptr, 0);
 }
 

@@ -97,6 +97,13 @@ class Typist:
         self.code = code
         self.devtools = code.page.context().newCDPSession(code.page)
 
+    def open_menu(self):
+        """On a slow machine, an edit that has waited long enough may close it before it is seen."""
+        self.code.keyboard.press("Control+Space")
+        again = time.monotonic() + 2 * PATIENCE
+        until(lambda: self.code.menu.isVisible() or time.monotonic() > again, pause=0.01)
+        return self.code.menu.isVisible()
+
     def press(self, step):
         code = self.code
         kind, text = ("key", step) if isinstance(step, str) else step
@@ -105,8 +112,7 @@ class Typist:
         elif kind == "type":
             code.keyboard.type(text)
         elif kind == "menu":
-            code.keyboard.press("Control+Space")
-            code.menu.waitFor()
+            until(self.open_menu)
         elif kind == "snippet":
             code.probe("editor.action.insertSnippet", {"snippet": text})
         elif kind == "compose":
