@@ -41,7 +41,8 @@ void answerOne(int source, NoticeReader& reader, NoticeObserver& observer) {
   } catch (const std::exception&) {
     error = EIO;
   }
-  seccomp_notif_resp response{.id = request.id, .error = error == NoticeObserver::carriedOut ? 0 : -error};
+  seccomp_notif_resp response{.id = request.id,
+                              .error = error == NoticeObserver::carriedOut ? 0 : -error};
   if (error == 0) response.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
   ::ioctl(source, SECCOMP_IOCTL_NOTIF_SEND, &response);
 }
