@@ -7,6 +7,10 @@
 #include <csignal>
 #include <span>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include "base/async/loop.hpp"
 #include "base/scope_exit.hpp"
 #include "server/cli/audit.hpp"
@@ -44,6 +48,10 @@ void prepareProcess() {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
   }
   descriptorLimit();  // Raises it, before anything is opened.
+#ifdef __GLIBC__
+  // Otherwise each thread keeps a heap of its own, where no other can reuse what it has freed.
+  ::mallopt(M_ARENA_MAX, std::max(2, static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN))));
+#endif
 }
 
 class CommandLine {

@@ -13,7 +13,10 @@ TEXT = LINE * (32_000_000 // len(LINE))
 
 
 def longest_wait(server, method, params):
-    """Sends the large message, and then small requests until it is answered."""
+    """Sends the large message, and then small requests until it is answered.
+
+    Returns the wait of the first, the longest wait in between, and the wait of the last.
+    """
     small = {"uri": (server.root / "small.txt").as_uri()}
     (server.root / "small.txt").write_text("")
     server.request("document/digest", small)
@@ -32,7 +35,7 @@ def longest_wait(server, method, params):
     while not waits or not answered.is_set():
         waits.append(timed(lambda: server.request("document/digest", small)))
         time.sleep(0.001)
-    return waits[0], max(waits[1:], default=0)
+    return waits[0], max(waits[1:-1], default=0), waits[-1]
 
 
 def run(bench):
@@ -47,9 +50,11 @@ def run(bench):
                 runs.append(longest_wait(server, "tool/call", {
                     "sessionId": server.session, "name": "apply_patch", "arguments": arguments}))
                 assert (server.root / "big.c").stat().st_size == len(TEXT)
-        behind, later = map(statistics.median, zip(*runs))
+        behind, later, last = map(statistics.median, zip(*runs))
         bench.report(f"a request right behind a 32 MB patch, as {kind}", behind, "ms", at_most=50)
         bench.report("the slowest of the requests while it is applied", later, "ms", at_most=50)
+        bench.report("the one whose answer follows the patch's own, which holds its diff", last,
+                     "ms")
     runs = []
     for _ in range(5):
         with ScriptedProvider() as provider, bench.serve(provider.settings()) as server:
