@@ -19,6 +19,9 @@ void listPath(std::vector<Path>& paths, const Path& path) {
 
 void listWithTarget(std::vector<Path>& paths, const Path& path) {
   listPath(paths, path);
+  // Most are missing, and their root is a real path already.
+  std::error_code error;
+  if (symlink_status(path, error).type() == std::filesystem::file_type::not_found) return;
   try {
     listPath(paths, realPath(path));
   } catch (const Failure&) {
