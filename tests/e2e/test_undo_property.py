@@ -71,6 +71,11 @@ class World:
             search(data)
         return found
 
+    def current_lines(self):
+        """A spare archive may still hold a line that the others have since replaced themselves."""
+        current = "".join(f"{mark}{line}\n" for mark, line in self.latest.items())
+        return self.others_lines() & set(current.encode().splitlines(keepends=True))
+
     def pick(self, theirs=False):
         """One of the files that the others made, wherever it is now."""
         names = [name for name, data in self.files().items()
@@ -271,7 +276,7 @@ class World:
         if self.turns:
             session, turn = self.turns[-1]
             self.enter(session)
-            before = self.others_lines()
+            before = self.current_lines()
             params = {"sessionId": session, "turnId": turn}
             self.kill_in(lambda: self.server.start("session/undo", params))
             assert before <= self.others_lines()
@@ -291,7 +296,8 @@ class World:
 
     def undo(self, session, **params):
         self.enter(session)
-        before = self.others_lines()
+        before = self.current_lines()
+        assert before or not self.others_lines()
         result = undo(self.server, **params)
         assert before <= self.others_lines(), params
         return result
