@@ -112,7 +112,7 @@ LOCKSTEP_BARE_CHILD bool followServer(pid_t server) {
 
 LOCKSTEP_BARE_CHILD int becomeProgram(void* argument) {
   auto& launch = *static_cast<ChildSetUp*>(argument);
-  // Namespaces a user namespace clears the parent-death signal, so that comes first.
+  // Joining a user namespace clears the parent-death signal, so that comes first.
   if ((launch.controlGroup < 0 || ::syscall(SYS_write, launch.controlGroup, "0", 1) == 1) &&
       ::syscall(SYS_setsid) >= 0 && joinNamespaces(launch.joining) && followServer(launch.server) &&
       ::syscall(SYS_chdir, launch.cwd) == 0 && placeDescriptors(launch)) {

@@ -29,7 +29,7 @@ Task<async::Stream> connectTo(SocketSource source, std::vector<IpAddress> addres
 
 /// Copies until `from` ends, and then ends `to`'s writing side.
 Task<> copyStream(async::Stream& from, async::Stream& to, std::stop_token stop);
-/// Pours both ways, until both have ended or one has broken.
+/// Copies both ways, until both have ended or one has broken.
 Task<> bridge(async::Stream& one, async::Stream& other, std::stop_token stop);
 
 /// Serves each connection to a port. Await `close` before destroying it.
