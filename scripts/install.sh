@@ -154,6 +154,8 @@ install_editors() {
   install_program emacs emacs-nox emacs
   install_program tmux tmux tmux
   install_neovim
+  # The language server behind the editors' definition, references and rename.
+  install_program clangd clangd llvm
   if on_macos; then
     install_program hx '' helix
     return
