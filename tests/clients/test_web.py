@@ -14,6 +14,7 @@ import threading
 import pytest
 from browser import chromium
 from browser.chromium import REPOSITORY, new_page, screenshot, until
+from browser.images import give_image
 from browser.site import prompt, running_site
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT
@@ -475,6 +476,28 @@ def test_prompts_are_queued_recalled_and_kept_unsent(page, provider):
         assert box.inputValue() == text
     page.button("New session").click()
     until(box.inputValue, "Elsewhere")
+
+
+def test_images_go_with_a_prompt_and_the_conversation_branches(page, provider):
+    provider.add("Red.", "Still so.", "Blue.")
+    box = page.getByLabel("Prompt", exact=True)
+    for how, name in [("paste", "a.png"), ("drop", "b.png"), ("paste", "c.png")]:
+        give_image(box, how, name)
+        page.button(f"Remove {name}").waitFor()
+    page.reload()
+    page.button("Remove c.png").click()
+    prompt(page, "Look")
+    page.wait_for_text("Red.")
+    assert len(provider.requests[0].messages[-1].images) == 2
+    page.button("Stop (Esc)").waitFor(state="hidden")
+    prompt(page, "Again")
+    page.wait_for_text("Still so.")
+    page.locator(".prompt", hasText="Again").getByRole("button", name="Branch the").click()
+    until(box.inputValue, "Again")
+    prompt(page, "Otherwise")
+    page.wait_for_text("Blue.")
+    assert "Red." in provider.requests[2].text
+    assert "Still so." not in provider.requests[2].text
 
 
 def test_a_key_copies_the_last_block_of_code(page, provider):

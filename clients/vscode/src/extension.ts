@@ -1,4 +1,5 @@
 import * as vscode from "vscode";
+import type { ContextItem } from "../../web/chat/protocol.js";
 import { messageOf } from "../../web/chat/words.js";
 import { activeAttachment, type Attachment } from "./attachment.js";
 import { bannerActions } from "./banner.js";
@@ -27,8 +28,14 @@ type Action = (argument?: unknown) => unknown;
 
 let running: Server | undefined;
 
-async function prompt(session: Session, text: string, attachment?: Attachment): Promise<void> {
-  await session.request("session/prompt", { text, context: attachment && [attachment.context] });
+async function prompt(
+  session: Session,
+  text: string,
+  attachment?: Attachment,
+  items: ContextItem[] = [],
+): Promise<void> {
+  const context = attachment ? [attachment.context, ...items] : items;
+  await session.request("session/prompt", { text, context });
 }
 
 async function openFile(path: string, line = 1): Promise<void> {
@@ -38,7 +45,8 @@ async function openFile(path: string, line = 1): Promise<void> {
 
 function chatHost({ server, session, review }: Parts): Host {
   return {
-    prompt: (text, attach) => prompt(session, text, attach ? activeAttachment() : undefined),
+    prompt: (text, attach, items) =>
+      prompt(session, text, attach ? activeAttachment() : undefined, items),
     cancel: async () => {
       await session.request("session/cancel", {});
     },

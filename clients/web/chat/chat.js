@@ -6,7 +6,7 @@ import { Transcript } from "./transcript.js";
 import { messageOf } from "./words.js";
 
 /** @import { Banner, ChatHost, ChatStatus, DraftStore } from "./host.js" */
-/** @import { Delta, SessionEvent } from "./protocol.js" */
+/** @import { Delta, Prompt, SessionEvent } from "./protocol.js" */
 
 const followSlackPixels = 40;
 
@@ -58,6 +58,7 @@ export class ChatView {
       event.preventDefault();
       copyCodeBlock(this.#content);
     });
+    this.#acceptImages();
     this.#followGrowth();
     this.reset();
     this.setStatus({});
@@ -125,6 +126,15 @@ export class ChatView {
     this.#banner.replaceChildren(...(status.banner ? [this.#renderBanner(status.banner)] : []));
   }
 
+  /**
+   * Puts a prompt, or only more context, in the box for the user to edit and send.
+   * @param {Prompt} prompt
+   */
+  offerPrompt(prompt) {
+    this.#composer.offer(prompt);
+    this.#composer.focus();
+  }
+
   /** Goes to the open question if there is one, and otherwise to the prompt. */
   focus() {
     (this.#transcript.openApproval ?? this.#composer).focus();
@@ -157,6 +167,32 @@ export class ChatView {
     );
   }
 
+  #acceptImages() {
+    /** @type {(event: Event, transfer: DataTransfer | null) => void} */
+    const take = (event, transfer) => {
+      if (!transfer?.files.length) return;
+      event.preventDefault();
+      this.#error.replaceChildren();
+      this.#composer
+        .addImages([...transfer.files])
+        .catch((/** @type {unknown} */ error) => this.showError(error));
+    };
+    this.node.addEventListener("paste", (event) => {
+      // A spreadsheet puts a picture of the cells beside their text.
+      const types = event.clipboardData?.types ?? [];
+      if (!types.includes("text/plain") || !types.includes("text/html"))
+        take(event, event.clipboardData);
+    });
+    this.node.addEventListener("drop", (event) => take(event, event.dataTransfer));
+    for (const type of /** @type {const} */ (["dragenter", "dragover"]))
+      this.node.addEventListener(type, (event) => {
+        if (!event.dataTransfer?.types.includes("Files")) return;
+        event.preventDefault();
+        // Or VS Code takes the drag, to open the file.
+        event.stopPropagation();
+      });
+  }
+
   /** Keeps the end in sight as the content grows, unless the user has scrolled away from it. */
   #followGrowth() {
     const scroller = this.#scroller;
@@ -175,7 +211,7 @@ export class ChatView {
   }
 
   /**
-   * The host, with its failures shown. Only `prompt` and `readBlob` still reject.
+   * The host, with its failures shown. Only `prompt`, `complete` and `readBlob` still reject.
    * @param {ChatHost} host
    * @returns {ChatHost}
    */
@@ -188,9 +224,9 @@ export class ChatView {
         return action(...args).catch((/** @type {unknown} */ error) => this.showError(error));
       };
     return {
-      prompt: (text, attach) => {
+      prompt: (text, attach, items) => {
         this.#following = true;
-        const sent = host.prompt(text, attach);
+        const sent = host.prompt(text, attach, items);
         void shown(() => sent)();
         return sent;
       },
@@ -202,6 +238,9 @@ export class ChatView {
       act: shown(host.act),
       review: host.review && shown(host.review),
       openFile: host.openFile && shown(host.openFile),
+      complete: host.complete,
+      rewind: host.rewind && shown(host.rewind),
+      fork: host.fork && shown(host.fork),
     };
   }
 }

@@ -1,19 +1,22 @@
+import { readImage, renderItem } from "./context-items.js";
 import { button, element, icon, labelled } from "./dom.js";
 import { Drafts } from "./drafts.js";
+import { History } from "./history.js";
+import { Suggestions } from "./suggestions.js";
 import { compact, firstLine } from "./words.js";
 
 /** @import { ChatHost, ChatStatus, DraftStore } from "./host.js" */
 /** @import { SessionState } from "./session-state.js" */
-/** @import { Template } from "./protocol.js" */
-
-const promptsRemembered = 200;
+/** @import { ContextItem, Prompt } from "./protocol.js" */
 
 /** The box in which prompts are written, with the session's mode, model and usage. */
 export class Composer {
   #host;
   #drafts;
   #input = element("textarea");
-  #suggestions = element("div", "suggestions");
+  #suggestions;
+  #history;
+  #chips = element("span", "chips");
   #attachment = button("chip attachment", () => this.#setAttach(!this.#attach));
   #usage = element("span", "usage");
   #mode;
@@ -26,21 +29,11 @@ export class Composer {
   #attach = true;
   #busy = false;
   /**
-   * The prompts of the sessions that have been shown, the newest first.
-   * @type {string[]}
-   */
-  #history = [];
-  /**
    * Prompts to send once the turn has ended, one for each turn.
-   * @type {string[]}
+   * @type {Prompt[]}
    */
   #queue = [];
   #queueRows = element("div", "queue");
-  /** @type {Template[]} */
-  #templates = [];
-  /** @type {Template[]} */
-  #suggested = [];
-  #selected = 0;
 
   /**
    * @param {ChatHost} host
@@ -48,7 +41,13 @@ export class Composer {
    */
   constructor(host, store) {
     this.#drafts = new Drafts(store);
+    this.#history = new History(store);
     this.#host = host;
+    const edited = () => {
+      this.#drafts.save(this.#input.value);
+      this.#refresh();
+    };
+    this.#suggestions = new Suggestions(this.#input, host.complete, edited);
     this.#mode = button("quiet mode", () => host.pick("mode"));
     this.#model = button("quiet model", () => host.pick("model"));
     this.#stop = labelled(
@@ -56,11 +55,7 @@ export class Composer {
       "Stop (Esc)",
     );
     Object.assign(this.#input, { rows: 1, ariaLabel: "Prompt" });
-    Object.assign(this.#suggestions, { role: "listbox", ariaLabel: "Prompt templates" });
-    this.#input.addEventListener("input", () => {
-      this.#drafts.save(this.#input.value);
-      this.#refresh();
-    });
+    this.#input.addEventListener("input", edited);
     this.#input.addEventListener("keydown", (event) => {
       if (!event.isComposing && this.#onKey(event)) event.preventDefault();
     });
@@ -69,8 +64,8 @@ export class Composer {
       "div",
       "composer drives",
       this.#queueRows,
-      this.#suggestions,
-      this.#attachment,
+      this.#suggestions.node,
+      element("div", "attached", this.#attachment, this.#chips),
       this.#input,
       bar,
     );
@@ -96,24 +91,37 @@ export class Composer {
 
   /** @param {string} prompt */
   remember(prompt) {
-    const others = this.#history.filter((other) => other !== prompt);
-    this.#history = [prompt, ...others].slice(0, promptsRemembered);
+    this.#history.add(prompt);
+  }
+
+  /**
+   * Puts it in the box, before what is there.
+   * @param {Prompt} prompt
+   */
+  offer({ text, context = [] }) {
+    this.#setItems([...this.#drafts.items, ...context]);
+    this.#setText([text, this.#input.value].filter(Boolean).join("\n"));
+  }
+
+  /** @param {File[]} files */
+  async addImages(files) {
+    for (const file of files) this.offer({ text: "", context: [await readImage(file)] });
+    this.focus();
   }
 
   /** @param {boolean} completed If not, the queued prompts may no longer be wanted, and are handed back. */
   endTurn(completed) {
-    const due = this.#queue.splice(0, completed ? 1 : Infinity).join("\n");
-    if (!due) return;
+    const due = this.#queue.splice(0, completed ? 1 : Infinity);
     this.#showQueue();
-    if (completed) void this.#deliver(due, false);
-    else this.#handBack(due);
+    for (const prompt of due.toReversed()) {
+      if (completed) void this.#deliver(prompt, false);
+      else this.offer(prompt);
+    }
   }
 
   /** @param {ChatStatus} status */
   showStatus({ attachment, templates = [] }) {
-    const changed = templates.length !== this.#templates.length;
-    this.#templates = templates;
-    if (changed) this.#refresh();
+    this.#suggestions.setTemplates(templates);
     this.#attachment.hidden = !attachment;
     this.#attachment.replaceChildren(icon("file"), attachment ?? "");
   }
@@ -128,7 +136,7 @@ export class Composer {
     this.#stop.hidden = !busy;
     this.#input.placeholder = busy
       ? "Steer the agent, or queue with Alt+Enter…"
-      : "Ask, or describe a change…";
+      : `Ask, or describe a change${this.#host.complete ? "; @ adds context" : "…"}`;
     this.#mode.textContent = mode ?? "mode";
     this.#model.textContent = model?.replace(/^[^/]*\//, "") ?? "model";
     labelled(this.#mode, `Mode: ${mode ?? "default"}`);
@@ -155,27 +163,42 @@ export class Composer {
     this.#input.value = text;
     this.#drafts.save(text);
     this.#refresh();
+    this.#suggestions.dismiss();
   }
 
   #showDraft() {
     this.#input.value = this.#drafts.text;
+    this.#showItems();
     this.#refresh();
+    this.#suggestions.dismiss();
   }
 
-  /** @param {string} text */
-  #handBack(text) {
-    this.#setText([text, this.#input.value].filter(Boolean).join("\n"));
+  /** @param {ContextItem[]} items */
+  #setItems(items) {
+    this.#drafts.saveItems(items);
+    this.#showItems();
+  }
+
+  #showItems() {
+    const { items } = this.#drafts;
+    const chips = items.map((item, index) =>
+      renderItem(item, () => {
+        this.#setItems(items.toSpliced(index, 1));
+        this.focus();
+      }),
+    );
+    this.#chips.replaceChildren(...chips);
   }
 
   #showQueue() {
-    const rows = this.#queue.map((text, index) => {
+    const rows = this.#queue.map((prompt, index) => {
       const takeBack = () => {
         this.#queue.splice(index, 1);
         this.#showQueue();
-        this.#handBack(text);
+        this.offer(prompt);
         this.focus();
       };
-      const row = button("quiet", takeBack, `Queued: ${firstLine(text)}`);
+      const row = button("quiet", takeBack, `Queued: ${firstLine(prompt.text)}`);
       return Object.assign(row, { title: "Sent when the turn ends. Click to take it back." });
     });
     this.#queueRows.replaceChildren(...rows);
@@ -187,42 +210,19 @@ export class Composer {
    */
   #recall(step) {
     const { value, selectionStart } = this.#input;
-    const index = value ? this.#history.indexOf(value) : -1;
+    const { prompts } = this.#history;
+    const index = value ? prompts.indexOf(value) : -1;
     const passed = step > 0 ? value.slice(0, selectionStart) : value.slice(selectionStart);
     if ((value && index < 0) || passed.includes("\n")) return false;
-    if (index + step < this.#history.length) this.#setText(this.#history[index + step] ?? "");
+    if (index + step < prompts.length) this.#setText(prompts[index + step] ?? "");
     return true;
   }
 
-  #refresh(selected = 0) {
-    const typed = /^\/(\S*)$/.exec(this.#input.value)?.[1];
-    this.#suggested =
-      typed === undefined ? [] : this.#templates.filter(({ name }) => name.startsWith(typed));
-    this.#selected = selected;
-    this.#suggestions.replaceChildren(
-      ...this.#suggested.map(({ name, description }, index) => {
-        const option = button(
-          "",
-          () => this.#complete(index),
-          `/${name} `,
-          element("span", "muted", description),
-        );
-        return Object.assign(option, {
-          role: "option",
-          tabIndex: -1,
-          ariaSelected: String(index === selected),
-        });
-      }),
-    );
+  #refresh() {
+    this.#suggestions.refresh();
     this.#send.disabled = !this.#input.value.trim();
     this.#input.style.height = "auto";
     if (this.#input.value) this.#input.style.height = `${this.#input.scrollHeight}px`;
-  }
-
-  /** @param {number} index */
-  #complete(index) {
-    this.#setText(`/${this.#suggested[index]?.name ?? ""} `);
-    this.focus();
   }
 
   /**
@@ -230,13 +230,9 @@ export class Composer {
    * @returns {boolean} Whether the key was used.
    */
   #onKey({ key, shiftKey, altKey }) {
-    const choices = this.#suggested.length;
     if (shiftKey) return false;
-    if (choices > 0 && (key === "ArrowDown" || key === "ArrowUp")) {
-      this.#refresh((this.#selected + (key === "ArrowDown" ? 1 : choices - 1)) % choices);
-    } else if (choices > 0 && (key === "Tab" || key === "Enter")) {
-      this.#complete(this.#selected);
-    } else if (key === "Enter") {
+    if (!altKey && this.#suggestions.onKey(key)) return true;
+    if (key === "Enter") {
       this.#submit(altKey && this.#busy);
     } else if (key === "Escape" && this.#busy) {
       void this.#host.cancel();
@@ -251,24 +247,27 @@ export class Composer {
   #submit(queued = false) {
     const text = this.#input.value.trim();
     if (!text) return;
+    const prompt = { text, context: this.#drafts.items };
     this.remember(text);
+    this.#setItems([]);
     this.#setText("");
     this.focus();
-    if (queued) this.#queue.push(text);
-    else void this.#deliver(text, this.#attach);
+    if (queued) this.#queue.push(prompt);
+    else void this.#deliver(prompt, this.#attach);
     this.#showQueue();
   }
 
   /**
-   * @param {string} text
+   * @param {Prompt} prompt
    * @param {boolean} attach
    */
-  async #deliver(text, attach) {
+  async #deliver(prompt, attach) {
+    this.#history.save(prompt.text);
     try {
-      await this.#host.prompt(text, attach);
+      await this.#host.prompt(prompt.text, attach, prompt.context);
     } catch {
       // The view says why.
-      this.#handBack(text);
+      this.offer(prompt);
     }
   }
 }

@@ -1,11 +1,18 @@
 // What the chat view needs from the program around it. Types only: nothing loads this.
 
-import type { Answer, Options, QuestionAnswer, Template } from "./protocol.js";
+import type {
+  Answer,
+  Completion,
+  ContextItem,
+  Options,
+  QuestionAnswer,
+  Template,
+} from "./protocol.js";
 
 /** The view shows the message of a promise that rejects. */
 export interface ChatHost {
-  /** `attach` says whether to send what `ChatStatus.attachment` names. */
-  prompt: (text: string, attach: boolean) => Promise<void>;
+  /** `attach` says whether to send what `ChatStatus.attachment` names; `items` are always sent. */
+  prompt: (text: string, attach: boolean, items?: ContextItem[]) => Promise<void>;
   cancel: () => Promise<void>;
   respond: (answer: Answer | QuestionAnswer) => Promise<void>;
   readBlob: (digest: string) => Promise<string>;
@@ -16,6 +23,12 @@ export interface ChatHost {
   /** Without it, the view shows a turn's diff itself. */
   review?: (turnId: string, path?: string) => Promise<void>;
   openFile?: (path: string, line?: number) => Promise<void>;
+  /** What may follow an `@`. A host that has this sends its prompts with `mentions`. */
+  complete?: (query: string) => Promise<Completion[]>;
+  /** Previews and rewinds, shows the fork, and gives the prompt to `ChatView.offerPrompt`. */
+  rewind?: (turnId: string) => Promise<void>;
+  /** Shows a fork that ends at `afterSeq`, and gives `text` to `ChatView.offerPrompt`. */
+  fork?: (afterSeq: number, text: string) => Promise<void>;
 }
 
 /** Where unsent prompts are kept, so that they outlive a reload. An unknown key has "". */

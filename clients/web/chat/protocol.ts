@@ -100,6 +100,28 @@ export interface Attachment {
   error?: Failure;
 }
 
+/** A file or resource by `uri`, the client's own `text`, or an image's `data` in base64. */
+export interface ContextItem {
+  uri?: string;
+  range?: Range;
+  name?: string;
+  text?: string;
+  mimeType?: string;
+  data?: string;
+}
+
+export interface Prompt {
+  text: string;
+  context?: ContextItem[];
+}
+
+export interface Completion {
+  label: string;
+  kind: string;
+  insertText: string;
+  detail?: string;
+}
+
 /** A server of the first release sends no `title`, `summary`, `status` or turn's `files`. */
 export interface EventData {
   "session.started": { roots: string[]; sandbox: Sandbox };
@@ -209,6 +231,7 @@ export interface UndoParams {
   path?: string;
   hunks?: string[];
   dryRun?: boolean;
+  merge?: boolean;
 }
 
 export interface UndoResult {
@@ -217,7 +240,9 @@ export interface UndoResult {
   /** `files` for showing, with a move as one item. */
   listed?: string[];
   conflicts: string[];
-  reasons: Record<string, string>;
+  reasons?: Record<string, string>;
+  /** The conflicts that `merge` would settle. */
+  mergeable?: string[];
   diff: string;
 }
 
@@ -260,13 +285,21 @@ export interface Options {
 /** The requests that name a session: what else each takes, and what it returns. */
 export interface SessionRequests {
   "session/load": [{ afterSeq?: number; limit?: number; readOnly?: boolean }, Page];
-  "session/prompt": [{ text: string; context?: { uri: string; range?: Range }[] }, object];
+  "session/prompt": [Prompt & { mentions?: boolean }, object];
   "session/configure": [Options, null];
   "session/cancel": [object, null];
   "session/close": [object, null];
   "session/delete": [object, null];
   "session/compact": [object, null];
-  "session/fork": [object, { sessionId: string }];
+  "session/fork": [{ afterSeq?: number }, { sessionId: string }];
+  "session/rewind": [
+    { turnId: string; dryRun?: boolean },
+    UndoResult & { sessionId?: string; prompt: Prompt },
+  ];
+  "session/prompts": [
+    object,
+    { prompts: { turnId: string; text: string; time: string; files: number }[] },
+  ];
   "session/diff": [{ turnId?: string }, { files: FileChange[]; uncertain: FileChange[] }];
   "session/undo": [UndoParams, UndoResult];
   "session/keep": [{ path?: string; hunks?: string[] }, null];
@@ -288,6 +321,7 @@ export type Requests = {
   "sandbox/status": [object, Sandbox];
   "model/list": [object, { models: { id: string }[]; errors?: string[] }];
   "prompt/list": [object, { prompts: Template[] }];
+  "context/complete": [{ query: string; limit?: number }, { items: Completion[] }];
   "setup/next": [{ answer?: string }, SetUpStep];
 };
 

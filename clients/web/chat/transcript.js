@@ -1,6 +1,6 @@
 import { ApprovalCard } from "./approval.js";
 import { renderChanges } from "./changes.js";
-import { element, folded, icon, whenLoaded } from "./dom.js";
+import { button, element, folded, icon, labelled, whenLoaded } from "./dom.js";
 import { renderMarkdown } from "./markdown.js";
 import { QuestionCard } from "./question.js";
 import { Reply } from "./reply.js";
@@ -29,6 +29,11 @@ export class Transcript {
   #approvals = new Map();
   /** Whether the turn is an undo or a redo, whose own changes are not offered for review. */
   #undoing = false;
+  /**
+   * The turn that has started, until its first prompt is shown. Later ones only steer it.
+   * @type {{ turnId: string, seq: number } | undefined}
+   */
+  #started;
 
   /** @param {ChatHost} host */
   constructor(host) {
@@ -49,8 +54,11 @@ export class Transcript {
   }
 
   /** @param {SessionEvent} event */
-  addEvent({ type, data, turnId }) {
+  addEvent({ type, data, turnId, seq }) {
     switch (type) {
+      case "turn.started":
+        this.#started = { turnId: turnId ?? "", seq };
+        return;
       case "user.message":
         return this.#addPrompt(data);
       case "model.message":
@@ -131,7 +139,33 @@ export class Transcript {
   /** @param {EventData["user.message"]} message */
   #addPrompt({ text, context = [] }) {
     const body = whenLoaded(text, this.#host, (loaded) => element("p", "", loaded));
-    this.node.append(element("div", "prompt", body, ...context.map(renderAttachment)));
+    const node = element("div", "prompt", body, ...context.map(renderAttachment));
+    if (this.#started) node.append(this.#renderWaysBack(this.#started, node));
+    this.#started = undefined;
+    this.node.append(node);
+  }
+
+  /**
+   * @param {{ turnId: string, seq: number }} turn
+   * @param {HTMLElement} prompt
+   */
+  #renderWaysBack({ turnId, seq }, prompt) {
+    const { rewind, fork } = this.#host;
+    const text = () => prompt.firstChild?.textContent ?? "";
+    return element(
+      "div",
+      "ways-back drives",
+      rewind &&
+        labelled(
+          button("quiet square", () => rewind(turnId), icon("rewind")),
+          "Rewind files and conversation to here",
+        ),
+      fork &&
+        labelled(
+          button("quiet square", () => fork(seq - 1, text()), icon("fork")),
+          "Branch the conversation here, leaving the files",
+        ),
+    );
   }
 
   /** @param {EventData["tool.requested"]} request */

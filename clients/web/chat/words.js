@@ -138,7 +138,7 @@ export function describeSandbox(sandbox) {
   };
 }
 
-/** @param {UndoResult} result */
-export function describeConflicts({ conflicts, reasons }) {
+/** @param {Pick<UndoResult, "conflicts" | "reasons">} result */
+export function describeConflicts({ conflicts, reasons = {} }) {
   return conflicts.map((path) => unmasked(`${path}: ${reasons[path] ?? "it has changed since"}`));
 }

@@ -175,10 +175,11 @@ export class App {
     return sessionId;
   }
 
-  async #fork() {
+  /** @param {number} [afterSeq] */
+  async #fork(afterSeq) {
     if (!this.#session) return;
     await this.#showOpened(
-      (await request("session/fork", { sessionId: this.#session.id })).sessionId,
+      (await request("session/fork", { sessionId: this.#session.id, afterSeq })).sessionId,
     );
   }
 
@@ -256,8 +257,12 @@ export class App {
       readBlob,
       pick: (what) => this.#pick(what),
       undo: (turnId) => this.#undo(turnId),
-      prompt: async (text) => {
-        await request("session/prompt", { sessionId: await this.#take(), text });
+      prompt: async (text, _, context) => {
+        await request("session/prompt", { sessionId: await this.#take(), text, context });
+      },
+      fork: async (afterSeq, text) => {
+        await this.#fork(afterSeq);
+        this.#chat.offerPrompt({ text });
       },
       cancel: async () => {
         await request("session/cancel", { sessionId: await this.#take() });
