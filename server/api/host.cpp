@@ -5,6 +5,8 @@
 #include "server/api/feed.hpp"
 #include "server/api/methods.hpp"
 #include "server/api/set_up.hpp"
+#include "server/audit/trail.hpp"
+#include "server/commands/jobs.hpp"
 
 namespace lockstep::api {
 
@@ -87,6 +89,11 @@ bool Host::isBusy(const std::string& sessionId) const {
   return isOpen(sessionId) && state_->require(sessionId)->busy();
 }
 
+bool Host::runsCommands(const std::string& sessionId) const {
+  const auto session = state_->sessions.find(sessionId);
+  return session && session->recorder().view().commands.jobs().running(session->recorder()) > 0;
+}
+
 config::Mode Host::mode(const std::string& sessionId) const {
   return state_->require(sessionId)->recorder().mode();
 }
@@ -144,13 +151,13 @@ Task<events::Event> Host::restore(std::string sessionId, events::Event event) co
 }
 
 Task<Json> Host::verify(std::string sessionId) {
-  const Path folder = journal::sessionFolder(state_->project.paths(), sessionId);
-  const journal::Progress progress = co_await async::offload([&] {
-    journal::Log log(folder);
-    log.catchUp();
-    return log.progress();
-  });
-  Json verdict{{"length", progress.chain.length}, {"head", progress.chain.head}};
+  const config::Paths paths = state_->project.paths();
+  const audit::Findings findings =
+      co_await async::offload([&] { return audit::Trail::ofSession(paths, sessionId).check(); });
+  const journal::Progress& progress = findings.progress;
+  Json verdict{{"length", progress.chain.length},
+               {"head", progress.chain.head},
+               {"message", findings.verdict()}};
   if (progress.damage) verdict.set("damage", describeDamage(*progress.damage));
   co_return verdict;
 }

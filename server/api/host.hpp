@@ -75,6 +75,8 @@ class Host {
   bool isOpen(const std::string& sessionId) const;
   /// Whether it is open and has a turn that is running or waiting to.
   bool isBusy(const std::string& sessionId) const;
+  /// Whether closing it here would end a background command.
+  bool runsCommands(const std::string& sessionId) const;
   config::Mode mode(const std::string& sessionId) const;
   int64_t lastSeq(const std::string& sessionId) const;
 
@@ -100,7 +102,7 @@ class Host {
   Task<std::string> readBlob(std::string digest);
   /// The event with its large strings read back in.
   Task<events::Event> restore(std::string sessionId, events::Event event) const;
-  /// Reads a log anew: `{length, head, damage?}`.
+  /// Checks a log as `lockstep audit verify` does: `{length, head, message, damage?}`.
   Task<Json> verify(std::string sessionId);
   /// A private place for a file that an editor is to show. It is removed with the session.
   Path shownFile(const std::string& sessionId, const std::string& name) const;

@@ -57,6 +57,16 @@ void requireKnownFormat(const events::Event& event) {
 
 }  // namespace
 
+std::string describeDamage(const journal::Damage& damage) {
+  return fmt::format("first bad seq {}: {}.{}", damage.seq, damage.reason,
+                     damage.tornTail ? " A crash can leave such a tail; resuming repairs it." : "");
+}
+
+std::string Findings::verdict() const {
+  if (progress.damage) return "FAILED: " + describeDamage(*progress.damage);
+  return fmt::format("OK: {} events, head {}", progress.chain.length, progress.chain.head);
+}
+
 std::string Seal::sign(const Key& key) const {
   const Json fields{{"lockstepAudit", exportFormat},
                     {"sessionId", sessionId},

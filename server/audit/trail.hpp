@@ -34,7 +34,12 @@ struct Findings {
   journal::Progress progress;
   /// The large values that those events name.
   std::set<std::string> blobs;
+
+  /// The line that `lockstep audit verify` prints.
+  std::string verdict() const;
 };
+
+std::string describeDamage(const journal::Damage& damage);
 
 class Trail {
  public:

@@ -17,6 +17,7 @@
 namespace lockstep::cli {
 namespace {
 
+using audit::describeDamage;
 using audit::Findings;
 using audit::Key;
 using audit::Trail;
@@ -43,19 +44,9 @@ Key trustedKey(const config::Paths& paths, const std::optional<std::string>& fil
   return Key::readPublic(file ? Path(*file) : Key::publicFile(paths));
 }
 
-std::string describeDamage(const journal::Damage& damage) {
-  return fmt::format("first bad seq {}: {}.{}", damage.seq, damage.reason,
-                     damage.tornTail ? " A crash can leave such a tail; resuming repairs it." : "");
-}
-
 int reportFindings(const Findings& findings) {
-  const journal::Progress& progress = findings.progress;
-  if (progress.damage) {
-    printAudit(fmt::format("FAILED: {}\n", describeDamage(*progress.damage)));
-    return 1;
-  }
-  printAudit(fmt::format("OK: {} events, head {}\n", progress.chain.length, progress.chain.head));
-  return 0;
+  printAudit(findings.verdict() + "\n");
+  return findings.progress.damage ? 1 : 0;
 }
 
 /// The hash of each event of an export that is signed and whole.

@@ -75,11 +75,15 @@ Task<std::optional<ReadablePlace>> Jobs::findReadable(call::SessionContext& sess
   co_return co_await async::offload([&] { return commands::findReadable(regions, path); });
 }
 
-void Jobs::requireRoom(const call::SessionContext& session) const {
+size_t Jobs::running(const call::SessionContext& session) const {
   const auto found = sessions_.find(session.id());
-  if (found == sessions_.end()) return;
+  if (found == sessions_.end()) return 0;
   const std::vector<std::shared_ptr<Job>>& all = found->second.background;
-  if (all.size() - static_cast<size_t>(std::ranges::count_if(all, hasEnded)) < mostRunning) return;
+  return all.size() - static_cast<size_t>(std::ranges::count_if(all, hasEnded));
+}
+
+void Jobs::requireRoom(const call::SessionContext& session) const {
+  if (running(session) < mostRunning) return;
   throw Failure(Fault::tooLarge,
                 fmt::format("{} background commands are running already. End one first, with its "
                             "`handle` and a `signal`.",

@@ -24,6 +24,8 @@ class Jobs {
   Task<Json> run(call::SessionContext& session, JobSpec spec, std::stop_token stop);
   Task<Json> runInBackground(call::SessionContext& session, JobSpec spec, std::stop_token stop);
 
+  /// How many of its background commands have not ended.
+  size_t running(const call::SessionContext& session) const;
   /// Throws `tooLarge` if no further background command may start.
   void requireRoom(const call::SessionContext& session) const;
   /// Throws `notFound`.

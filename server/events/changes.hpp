@@ -86,6 +86,8 @@ struct ReviewUndone {
   std::vector<LoggedChange> steps;
   /// For the model.
   std::string text;
+  /// The files that are left with some of the turn's change, but not all.
+  std::optional<std::vector<std::string>> partly;
 
   void fields(auto& f) {
     f("files", files);
@@ -96,6 +98,7 @@ struct ReviewUndone {
     f("uncertain", uncertain);
     f("steps", steps);
     f("text", text);
+    f("partly", partly);
   }
 };
 

@@ -16,7 +16,28 @@ void appendTo(History::Track& track, const std::vector<LoggedChange>& changes) {
   for (const LoggedChange& change : changes) track.changes[change.path].push_back(change);
 }
 
+/// Where each file stood before the steps, and after them.
+std::map<std::string, LoggedChange> endsOf(const std::vector<LoggedChange>& steps) {
+  std::map<std::string, LoggedChange> ends;
+  for (const LoggedChange& step : steps) {
+    ends.try_emplace(step.path, step).first->second.after = step.after;
+  }
+  return ends;
+}
+
+bool isSameTurn(const History::Undone& one, const History::Undone& other) {
+  return one.turnId == other.turnId && one.uncertain == other.uncertain;
+}
+
 }  // namespace
+
+ChangesByPath History::Undone::reversed() const {
+  ChangesByPath changes;
+  for (auto step = steps.rbegin(); step != steps.rend(); ++step) {
+    changes[step->path].emplace_back(step->reversed()).from = step->from;
+  }
+  return changes;
+}
 
 Task<History> History::load(call::SessionContext& session) {
   History history;
@@ -102,23 +123,56 @@ void History::addUndo(const events::ReviewUndone& undo, const std::string& time)
   if (undo.action == events::Direction::undo) {
     undone.push_back(std::move(entry));
   } else {
-    markRedone(paths);
+    markRedone(entry);
   }
 }
 
-/// What the redo left out, or met a conflict in, can still be redone.
-void History::markRedone(const std::set<std::string>& paths) {
-  const auto isRedone = [&](const LoggedChange& step) { return paths.contains(step.path); };
-  const auto source = std::find_if(undone.rbegin(), undone.rend(), [&](const Undone& undo) {
-    std::set<std::string_view> found;
-    for (const LoggedChange& step : undo.steps) {
-      if (isRedone(step)) found.insert(step.path);
+/// What the redo left out, or met a conflict in, can still be redone. A redo of hunks may lead a
+/// file to where no undo began: the undos of that file then become one, of the hunks that are left.
+void History::markRedone(const Undone& redo) {
+  std::map<std::string, LoggedChange> open = endsOf(redo.steps);
+  std::map<std::string, Undone*> latest;
+  for (auto undo = undone.rbegin(); undo != undone.rend() && !open.empty(); ++undo) {
+    if (!isSameTurn(*undo, redo)) continue;
+    std::set<std::string> taken;
+    for (const auto& [path, step] : endsOf(undo->steps)) {
+      const auto found = open.find(path);
+      if (found == open.end()) continue;
+      LoggedChange& left = found->second;
+      if (!latest.emplace(path, &*undo).second && !areAlike(step.after, left.before)) continue;
+      taken.insert(path);
+      left.before = step.before;
+      if (areAlike(left.before, left.after) || !left.before.digest || !left.after.digest) {
+        open.erase(found);
+      }
     }
-    return found.size() == paths.size();
-  });
-  if (source == undone.rend()) return;
-  std::erase_if(source->steps, isRedone);
-  if (source->steps.empty()) undone.erase(std::next(source).base());
+    std::erase_if(undo->steps, [&](const LoggedChange& step) { return taken.contains(step.path); });
+  }
+  for (const auto& [path, left] : open) {
+    if (latest.contains(path)) latest[path]->steps.push_back({path, left.before, left.after});
+  }
+  std::erase_if(undone, [](const Undone& undo) { return undo.steps.empty(); });
+}
+
+std::vector<History::Undone> History::undoneByTurn() const {
+  std::vector<Undone> turns;
+  for (auto undo = undone.rbegin(); undo != undone.rend(); ++undo) {
+    const auto later =
+        std::ranges::find_if(turns, [&](const Undone& turn) { return isSameTurn(turn, *undo); });
+    if (later == turns.end()) {
+      turns.push_back(*undo);
+      continue;
+    }
+    // An undo that does not lead up to the later ones has to wait until those are redone.
+    const std::map<std::string, LoggedChange> own = endsOf(undo->steps);
+    const std::map<std::string, LoggedChange> next = endsOf(later->steps);
+    const auto leadsUp = [&](const LoggedChange& step) {
+      const auto found = next.find(step.path);
+      return found == next.end() || areAlike(own.at(step.path).after, found->second.before);
+    };
+    std::ranges::copy_if(undo->steps, std::inserter(later->steps, later->steps.begin()), leadsUp);
+  }
+  return turns;
 }
 
 History::Track& History::track(const std::string& turnId, bool uncertain) {

@@ -37,6 +37,9 @@ struct History {
     std::vector<LoggedChange> steps;
     /// As events give it.
     std::string time;
+
+    /// The steps that would make it all again.
+    ChangesByPath reversed() const;
   };
 
   /// Oldest first.
@@ -54,6 +57,9 @@ struct History {
   /// Throws `notFound` if the session has no such turn.
   void requireTurn(const std::string& turnId) const;
   const Track* find(const std::string& turnId, bool uncertain) const;
+  /// For each turn, all that is undone of it as one undo. The turn that was undone last comes
+  /// first.
+  std::vector<Undone> undoneByTurn() const;
 
  private:
   /// An empty `turnId` is the latest turn.
@@ -62,7 +68,7 @@ struct History {
   void addFolders(const events::FoldersCreated& created);
   void addFolders(const events::FoldersRemoved& removed);
   void addUndo(const events::ReviewUndone& undo, const std::string& time);
-  void markRedone(const std::set<std::string>& paths);
+  void markRedone(const Undone& redo);
 
   std::set<std::string> turns_;
   std::string lastTurn_;

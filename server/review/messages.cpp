@@ -21,7 +21,7 @@ Json viewsToJson(const std::vector<FileView>& views) {
 }  // namespace
 
 DiffParams DiffParams::decode(const JsonReader& params) {
-  return {params["turnId"].optionalText()};
+  return {params["turnId"].optionalText(), params["undone"].booleanOr(false)};
 }
 
 Json FileView::toJson() const {
@@ -37,11 +37,14 @@ Json FileView::toJson() const {
   view.set("hunks", std::move(items));
   view.setIfPresent("notKept", notKept);
   view.setIfPresent("from", from);
+  view.setIfPresent("turnId", turnId);
   return view;
 }
 
 Json DiffResult::toJson() const {
-  return {{"files", viewsToJson(files)}, {"uncertain", viewsToJson(uncertain)}};
+  Json result{{"files", viewsToJson(files)}, {"uncertain", viewsToJson(uncertain)}};
+  if (undone) result.set("undone", viewsToJson(*undone));
+  return result;
 }
 
 UndoParams UndoParams::decode(const JsonReader& params) {
@@ -65,7 +68,13 @@ KeepParams KeepParams::decode(const JsonReader& params) {
 }
 
 RedoParams RedoParams::decode(const JsonReader& params) {
-  return {params["path"].optionalText(), params["dryRun"].booleanOr(false)};
+  RedoParams decoded{params["path"].optionalText(), params["dryRun"].booleanOr(false),
+                     params["turnId"].optionalText()};
+  if (const JsonReader hunks = params["hunks"]; hunks.present()) {
+    decoded.hunks = hunks.optionalTexts();
+    if (decoded.hunks->empty()) hunks.reject("is empty; leave it out to redo every hunk");
+  }
+  return decoded;
 }
 
 Json UndoResult::toJson() const {

@@ -14,6 +14,8 @@ namespace lockstep::review {
 struct DiffParams {
   /// The whole session if missing.
   std::optional<std::string> turnId;
+  /// Also list what has been undone.
+  bool undone = false;
 
   static DiffParams decode(const JsonReader& params);
 };
@@ -41,6 +43,8 @@ struct FileView {
   std::optional<std::string> notKept;
   /// The path that it was moved from, which is listed too.
   std::optional<std::string> from;
+  /// For a change that has been undone, the turn to name in a redo.
+  std::optional<std::string> turnId;
 
   Json toJson() const;
 };
@@ -49,6 +53,8 @@ struct DiffResult {
   std::vector<FileView> files;
   /// Changes whose author cannot be known.
   std::vector<FileView> uncertain;
+  /// What a redo could make again, if that was asked for.
+  std::optional<std::vector<FileView>> undone;
 
   Json toJson() const;
 };
@@ -72,6 +78,8 @@ struct KeepParams {
 struct RedoParams {
   std::optional<std::string> path;
   bool dryRun = false;
+  std::optional<std::string> turnId;
+  std::optional<std::vector<std::string>> hunks;
 
   static RedoParams decode(const JsonReader& params);
 };

@@ -230,6 +230,10 @@ NetChange NetChange::loaded(checkpoints::Store& store) const {
   return whole;
 }
 
+bool areAlike(const Side& one, const Side& other) {
+  return one.exists == other.exists && one.id == other.id && cancelsOut(one, other);
+}
+
 std::string firstNameOf(const ChangesByPath& changes, const std::string& path) {
   constexpr int mostMoves = 64;
   std::string name = path;

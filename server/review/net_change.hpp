@@ -54,6 +54,9 @@ struct NetChange {
   LoggedChange keep(checkpoints::Store& store) const;
 };
 
+/// The same content, and the same mode as far as that is known.
+bool areAlike(const LoggedChange::Side& one, const LoggedChange::Side& other);
+
 /// Follows a file's moves back to its first name. Empty if it was not moved.
 std::string firstNameOf(const ChangesByPath& changes, const std::string& path);
 

@@ -47,6 +47,20 @@ std::vector<FileView> viewsOf(const History::Track* track, checkpoints::Store& s
   return views;
 }
 
+std::vector<FileView> viewsOfUndone(const History& history, const DiffParams& params,
+                                    checkpoints::Store& store, const workspace::Roots& roots) {
+  std::vector<FileView> views;
+  for (const History::Undone& undo : history.undoneByTurn()) {
+    if (params.turnId && undo.turnId != *params.turnId) continue;
+    const History::Track track{.changes = undo.reversed()};
+    for (FileView& view : viewsOf(&track, store, roots)) {
+      if (!undo.turnId.empty()) view.turnId = undo.turnId;
+      views.push_back(std::move(view));
+    }
+  }
+  return views;
+}
+
 /// As the log spells it. The file may be gone, or be a link.
 std::string loggedName(const workspace::Roots& roots, const std::string& path) {
   const workspace::RootedPath rooted = roots.resolve(path, workspace::LastLink::keep);
@@ -197,6 +211,7 @@ Task<DiffResult> Review::diff(call::SessionContext& session, DiffParams params) 
   co_await async::offload([&] {
     result.files = viewsOf(own, parts_->store, roots);
     result.uncertain = viewsOf(uncertain, parts_->store, roots);
+    if (params.undone) result.undone = viewsOfUndone(history, params, parts_->store, roots);
   });
   co_return result;
 }

@@ -1,6 +1,7 @@
 #include "server/review/selection.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <span>
 #include <utility>
@@ -128,7 +129,8 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
     }
     std::optional<NetChange> net = NetChange::of(changes, store);
     std::optional<NetChange> step = stepFor(track, path, net, hunks);
-    if (net && !step) {
+    const bool isMoved = net && !step;
+    if (isMoved) {
       net = editOfMoved(track.changes, *net, store);
       step = stepFor(track, path, net, hunks);
     }
@@ -136,6 +138,9 @@ std::optional<Selection> selectFrom(const History::Track& track, const UndoParam
     if (hunks) {
       for (const HunkView& hunk : net->view().hunks) missing.erase(hunk.id);
       if (step->before && step->after) step->from.clear();
+      if (isMoved || !areAlike(step->logged().after, net->logged().before)) {
+        selection.partly.insert(path);
+      }
     }
     addStep(selection, std::move(*step), store);
   }
@@ -228,6 +233,65 @@ bool isBeyondUndo(const Selection& selection) {
                      [](const NetChange& step) { return step.notKept.has_value(); });
 }
 
+/// The change with only those of its hunks that are `wanted`, which it takes from there.
+std::optional<NetChange> takeHunks(NetChange change, std::set<std::string>& wanted) {
+  const std::vector<HunkView> hunks = change.view().hunks;
+  std::optional<std::set<std::string>> others(std::in_place);
+  for (const HunkView& hunk : hunks) {
+    if (wanted.erase(hunk.id) == 0) others->insert(hunk.id);
+  }
+  if (others->size() == hunks.size()) return std::nullopt;
+  if (std::optional<NetChange> without = change.reverse(others)) change.after = without->after;
+  return change;
+}
+
+/// Nothing unless the undo took back some of the path, and every hunk that was named.
+std::optional<Selection> selectRedoOf(const History::Undone& undo, const RedoParams& params,
+                                      checkpoints::Store& store) {
+  const std::string wanted = params.path.value_or("");
+  const auto isMeant = [&](const std::string& path) {
+    return !params.path || tree::isAtOrBelow(path, wanted) || sharesDatabase(path, wanted);
+  };
+  if (std::ranges::none_of(undo.steps, isMeant, &LoggedChange::path)) return std::nullopt;
+  std::set<std::string> missing;
+  if (params.hunks) missing.insert(params.hunks->begin(), params.hunks->end());
+  std::map<std::string, std::string> movedTo;
+  for (const LoggedChange& step : undo.steps) {
+    if (step.from) movedTo.emplace(step.from.value_or(""), step.path);
+  }
+  Selection selection{.turnId = undo.turnId, .uncertain = undo.uncertain, .since = undo.time};
+  StepsByPath others;
+  for (const auto& [path, ofFile] : undo.reversed()) {
+    std::optional<NetChange> net = NetChange::of(ofFile, store);
+    if (!net) continue;
+    net->from = movedTo[path];
+    net->byCommand = true;
+    std::optional<NetChange> step = isMeant(path) ? net : std::nullopt;
+    if (step && params.hunks) step = takeHunks(std::move(*step), missing);
+    if (step) {
+      addStep(selection, std::move(*step), store);
+    } else {
+      others.emplace(path, std::move(*net));
+    }
+  }
+  if (!missing.empty()) return std::nullopt;
+  if (!others.empty()) addRelated(selection, std::move(others));
+  return selection;
+}
+
+void findPartlyRedone(Selection& selection, const std::vector<History::Undone>& turns) {
+  for (const History::Undone& turn : turns) {
+    if (turn.turnId != selection.turnId || turn.uncertain != selection.uncertain) continue;
+    const ChangesByPath all = turn.reversed();
+    for (const NetChange& step : selection.steps) {
+      const auto found = all.find(step.path);
+      if (found != all.end() && !areAlike(found->second.back().after, step.logged().after)) {
+        selection.partly.insert(step.path);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Selection selectUndo(const History& history, const UndoParams& params, checkpoints::Store& store) {
@@ -267,45 +331,34 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
 }
 
 Selection selectRedo(const History& history, const RedoParams& params, checkpoints::Store& store) {
-  const std::string wanted = params.path.value_or("");
-  const auto isMeant = [&](const std::string& path) {
-    return !params.path || tree::isAtOrBelow(path, wanted) || sharesDatabase(path, wanted);
-  };
-  const auto found = std::find_if(history.undone.rbegin(), history.undone.rend(), [&](auto& undo) {
-    return std::ranges::any_of(undo.steps, isMeant, &LoggedChange::path);
-  });
-  if (found == history.undone.rend()) return {};
-  const History::Undone& last = *found;
-  ChangesByPath changes;
-  std::map<std::string, std::string> movedTo;
-  for (auto step = last.steps.rbegin(); step != last.steps.rend(); ++step) {
-    changes[step->path].push_back(step->reversed());
-    if (step->from) movedTo[step->from.value_or("")] = step->path;
-  }
-  Selection selection{.turnId = last.turnId, .uncertain = last.uncertain, .since = last.time};
-  StepsByPath others;
-  for (const auto& [path, ofFile] : changes) {
-    std::optional<NetChange> net = NetChange::of(ofFile, store);
-    if (!net) continue;
-    net->from = movedTo[path];
-    net->byCommand = true;
-    if (isMeant(path)) {
-      addStep(selection, std::move(*net), store);
-    } else {
-      others.emplace(path, std::move(*net));
+  if (params.turnId) history.requireTurn(*params.turnId);
+  const std::vector<History::Undone> turns = history.undoneByTurn();
+  const auto choose = [&](const auto& undos) -> std::optional<Selection> {
+    for (const History::Undone& undo : undos) {
+      if (params.turnId && undo.turnId != *params.turnId) continue;
+      if (auto selection = selectRedoOf(undo, params, store)) return selection;
     }
+    return std::nullopt;
+  };
+  std::optional<Selection> selection =
+      params.turnId || params.hunks ? choose(turns) : choose(std::views::reverse(history.undone));
+  if (!selection && params.hunks) {
+    throw Failure(Fault::notFound,
+                  "Not all of those hunks are among the undone changes of one turn. Ask for "
+                  "session/diff with `undone` again.");
   }
-  if (!others.empty()) addRelated(selection, std::move(others));
-  if (const History::Track* track = history.find(last.turnId, false)) {
-    const std::set<std::string_view> holding = foldersHolding(selection);
+  if (!selection) return {};
+  findPartlyRedone(*selection, turns);
+  if (const History::Track* track = history.find(selection->turnId, false)) {
+    const std::set<std::string_view> holding = foldersHolding(*selection);
     for (const auto& [folder, mode] : track->removedFolders) {
       if (holding.contains(folder) ||
-          selection.leavingFolders.contains(std::string(tree::parentPath(folder)))) {
-        selection.leavingFolders.insert(folder);
+          selection->leavingFolders.contains(std::string(tree::parentPath(folder)))) {
+        selection->leavingFolders.insert(folder);
       }
     }
   }
-  return selection;
+  return std::move(*selection);
 }
 
 }  // namespace lockstep::review

@@ -466,6 +466,10 @@ Task<> Undo::record(const UndoResult& result) {
   co_await async::offload([&] {
     for (const NetChange* step : done_) undone.steps.push_back(step->keep(store_));
   });
+  std::vector<std::string> partly;
+  std::ranges::copy_if(selection_.partly, std::back_inserter(partly),
+                       [&](const std::string& path) { return !conflicts_.contains(path); });
+  if (!partly.empty()) undone.partly = std::move(partly);
   session_.record(std::move(undone));
 }
 

@@ -75,11 +75,14 @@ Response Gate::logIn(const Request& request, Time now) {
 }
 
 bool Gate::isLoggedIn(const Request& request) const {
-  return isFromPage(request) &&
-         std::any_of(logins_.begin(), logins_.end(), [&](const Login& login) {
-           return isSameSecret(request.cookie(cookieName_), login.cookie) &&
-                  isSameSecret(request.header("x-lockstep-csrf"), login.csrfToken);
-         });
+  const auto isKnown = [&](std::string_view given, std::string Login::* secret) {
+    return std::ranges::any_of(
+        logins_, [&](const Login& login) { return isSameSecret(given, login.*secret); });
+  };
+  // They need not be of one login: a browser's tabs share both, and a new login replaces the two
+  // at different moments.
+  return isFromPage(request) && isKnown(request.cookie(cookieName_), &Login::cookie) &&
+         isKnown(request.header("x-lockstep-csrf"), &Login::csrfToken);
 }
 
 }  // namespace lockstep::web

@@ -77,7 +77,8 @@ Request requestOf(const HttpHead& head) {
   return request;
 }
 
-Task<std::string> receiveBody(HttpConnection& client, const HttpHead& head, std::stop_token stop) {
+Task<std::string> receiveBody(HttpConnection& client, const HttpHead& head, size_t limit,
+                              std::stop_token stop) {
   async::Deadline idle(stop, idleLimit);
   if (asciiLower(head.header("expect")) == "100-continue") {
     co_await client.stream().writeAll("HTTP/1.1 100 Continue\r\n\r\n", idle.token());
@@ -86,7 +87,7 @@ Task<std::string> receiveBody(HttpConnection& client, const HttpHead& head, std:
   for (HttpBodyDecoder decoder(head); !decoder.complete(); idle.restart(idleLimit)) {
     body += co_await client.readBody(decoder, idle.token());
     // The client is still sending and would not read a response, so this hangs up.
-    if (body.size() > maxBodyBytes) throw Cancelled();
+    if (body.size() > limit) throw Cancelled();
   }
   co_return body;
 }
@@ -109,8 +110,9 @@ Task<Response> respond(const HttpServer::Handler& handler, Request request) {
 
 }  // namespace
 
-HttpServer::HttpServer(Handler handler)
+HttpServer::HttpServer(Handler handler, Trust trust)
     : handler_(std::move(handler)),
+      trust_(std::move(trust)),
       acceptor_(openListeningSocket(), sandbox::loopbackAddresses().front(), 0,
                 [this](async::Stream& client, std::stop_token stop) {
                   return serve(client, std::move(stop));
@@ -138,12 +140,14 @@ Task<bool> HttpServer::answerNext(HttpConnection& client, std::stop_token stop) 
   const async::Deadline idle(stop, idleLimit);
   const std::string text = co_await client.readHead(maxHeadBytes, idle.token());
   const HttpHead head = HttpHead::parse(text);
-  if (head.bodyBytes > maxBodyBytes) {
-    co_await refuseAndClose(client, Status::tooLarge, "The request is over 1 MiB.", stop);
+  Request request = requestOf(head);
+  const size_t limit = trust_(request) ? maxTrustedBodyBytes : maxBodyBytes;
+  if (head.bodyBytes > limit) {
+    std::string complaint = fmt::format("The request is over {} MiB.", limit >> 20);
+    co_await refuseAndClose(client, Status::tooLarge, std::move(complaint), stop);
     co_return false;
   }
-  Request request = requestOf(head);
-  request.body = co_await receiveBody(client, head, stop);
+  request.body = co_await receiveBody(client, head, limit, stop);
   const Response response = co_await respond(handler_, std::move(request));
 
   const bool keepOpen =

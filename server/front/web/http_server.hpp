@@ -12,6 +12,8 @@ namespace lockstep::web {
 
 inline constexpr size_t maxHeadBytes = size_t{32} << 10;
 inline constexpr size_t maxBodyBytes = size_t{1} << 20;
+/// Room for the largest image that a prompt may have, in base64.
+inline constexpr size_t maxTrustedBodyBytes = size_t{48} << 20;
 inline constexpr unsigned maxConnections = 64;
 
 /// HTTP/1 on a free port of 127.0.0.1, served on the event loop. Every response forbids framing,
@@ -19,8 +21,10 @@ inline constexpr unsigned maxConnections = 64;
 class HttpServer {
  public:
   using Handler = std::function<Task<Response>(Request)>;
+  /// Whether a request, whose body has not been read yet, may have a large one.
+  using Trust = std::function<bool(const Request&)>;
 
-  explicit HttpServer(Handler handler);
+  HttpServer(Handler handler, Trust trust);
 
   uint16_t port() const { return acceptor_.port(); }
   /// Waits for the handlers that are running. Await it before destroying this.
@@ -32,6 +36,7 @@ class HttpServer {
   Task<bool> answerNext(HttpConnection& client, std::stop_token stop);
 
   Handler handler_;
+  Trust trust_;
   unsigned connections_ = 0;
   sandbox::Acceptor acceptor_;
 };

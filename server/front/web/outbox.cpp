@@ -1,5 +1,7 @@
 #include "server/front/web/outbox.hpp"
 
+#include <algorithm>
+
 #include "base/failure.hpp"
 
 namespace lockstep::web {
@@ -28,6 +30,17 @@ Task<Json> Outbox::poll(std::optional<int64_t> cursor, std::stop_token stop) {
   co_return result;
 }
 
+Json Outbox::recent(const std::string& sessionId) const {
+  Json notifications = Json::array();
+  for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
+    if (kept->notification["params"]["sessionId"].text() != sessionId) continue;
+    notifications.push(kept->notification);
+    if (kept->notification["method"].text() != "session/delta") break;
+  }
+  std::ranges::reverse(notifications.editItems());
+  return {{"cursor", end()}, {"notifications", std::move(notifications)}};
+}
+
 void Outbox::onEvent(const api::Delivery& delivery) {
   Json params{{"sessionId", delivery.sessionId},
               {"event", Json::parse(delivery.encoded)},
@@ -44,6 +57,10 @@ void Outbox::onLogLost(const std::string& sessionId, const std::string& turnId,
                        const std::string& message) {
   add("session/failed", {{"sessionId", sessionId}, {"turnId", turnId}, {"message", message}},
       message.size());
+}
+
+void Outbox::onClosed(const std::string& sessionId) {
+  add("web/closed", Json::object().set("sessionId", sessionId), 0);
 }
 
 void Outbox::add(std::string_view method, Json params, size_t textBytes) {

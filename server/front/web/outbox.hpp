@@ -17,11 +17,15 @@ class Outbox final : public api::Subscriber {
   /// `{cursor, missed, notifications}`: those from `cursor` on, as soon as there are any or some
   /// seconds have passed. With no cursor, it gives the present one at once.
   Task<Json> poll(std::optional<int64_t> cursor, std::stop_token stop);
+  /// `{cursor, notifications}`: a session's latest event and the deltas since, for a page that
+  /// turns to it in the middle of a reply.
+  Json recent(const std::string& sessionId) const;
 
   void onEvent(const api::Delivery& delivery) override;
   void onDelta(const std::string& sessionId, const events::Delta& delta) override;
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
+  void onClosed(const std::string& sessionId) override;
   bool answersQuestions(const std::string& /*sessionId*/) const override { return true; }
 
  private:

@@ -1,19 +1,36 @@
 #include "server/front/web/site.hpp"
 
+#include "base/digest.hpp"
 #include "server/events/error.hpp"
 #include "server/front/web/assets.hpp"
+#include "workspace/text/diff.hpp"
 
 namespace lockstep::web {
+namespace {
+
+Task<Json> answerWith(Json result) { co_return result; }
+
+}  // namespace
 
 Site::Site(const config::Paths& paths, const config::Settings& settings, const Path& root)
     : host_(paths, settings, {root}),
       methods_(host_.methods()),
-      server_([this](Request request) { return route(std::move(request)); }),
+      server_([this](Request request) { return route(std::move(request)); },
+              [this](const Request& request) { return gate_.isLoggedIn(request); }),
       gate_(server_.port(), bearerToken_) {
   host_.subscribeToAll(outbox_);
   tokenRedactor_.add(bearerToken_);
-  methods_["web/workspace"] = [this](const JsonReader&, const std::stop_token&) {
-    return describeWorkspace();
+  methods_["web/workspace"] = [this](const JsonReader& params, std::stop_token stop) {
+    return describeWorkspace(params, std::move(stop));
+  };
+  methods_["web/hold"] = [this](const JsonReader& params, const std::stop_token&) {
+    return hold(params);
+  };
+  methods_["web/diff"] = [this](const JsonReader& params, const std::stop_token&) {
+    return diffVersions(params);
+  };
+  methods_["web/recent"] = [this](const JsonReader& params, const std::stop_token&) {
+    return answerWith(outbox_.recent(params["sessionId"].text()));
   };
   methods_["web/poll"] = [this](const JsonReader& params, std::stop_token stop) {
     return outbox_.poll(params["cursor"].optionalInteger(0), std::move(stop));
@@ -25,6 +42,7 @@ Site::Site(const config::Paths& paths, const config::Settings& settings, const P
 
 Task<> Site::shutdown() {
   closing_.request_stop();
+  co_await holds_.stop();
   co_await host_.closeAll();
   co_await server_.stop();
   co_await host_.shutdown();
@@ -67,15 +85,31 @@ Task<Response> Site::call(std::string method, std::string body) {
   co_return Response::json(reply);
 }
 
-Task<Json> Site::describeWorkspace() {
-  const std::vector<api::Summary> summaries = co_await host_.list();
-  Json sessions = Json::array();
-  for (const api::Summary& one : summaries) {
-    sessions.push({{"sessionId", one.sessionId},
-                   {"title", one.title},
-                   {"updatedAt", one.updatedAt},
-                   {"openHere", host_.isOpen(one.sessionId)}});
+Task<Json> Site::hold(const JsonReader& params) {
+  holds_.set(params["tab"].text(), params["sessionIds"].optionalTexts());
+  co_return nullptr;
+}
+
+Task<Json> Site::diffVersions(const JsonReader& params) {
+  const std::string& path = params["path"].text();
+  std::optional<std::string> before = params["before"].optionalText();
+  std::optional<std::string> after = params["after"].optionalText();
+  for (std::optional<std::string>* side : {&before, &after}) {
+    if (!*side) continue;
+    if (!isDigest(**side)) throw Failure(Fault::invalidArguments, "A digest has 64 hex digits.");
+    std::string bytes = co_await host_.readBlob(**side);
+    *side = std::move(bytes);
   }
+  const std::string diff =
+      co_await async::offload([&] { return workspace::diffFile(path, before, after).text; });
+  co_return Json::object().set("diff", diff);
+}
+
+Task<Json> Site::describeWorkspace(const JsonReader& params, std::stop_token stop) {
+  const api::Method& list = methods_.at("session/list");
+  Json listed = co_await list(params, stop);
+  Json& sessions = listed.edit("sessions");
+  for (Json& one : sessions.editItems()) one.set("openHere", host_.isOpen(one["sessionId"].text()));
   Json workspace{{"root", host_.root().string()},
                  {"model", host_.settings().model},
                  {"mode", config::modeName(host_.settings().mode)},

@@ -7,6 +7,7 @@
 #include "server/api/host.hpp"
 #include "server/front/web/connection_file.hpp"
 #include "server/front/web/gate.hpp"
+#include "server/front/web/holds.hpp"
 #include "server/front/web/http_server.hpp"
 #include "server/front/web/outbox.hpp"
 #include "server/secrets/redactor.hpp"
@@ -26,13 +27,16 @@ class Site {
  private:
   Task<Response> route(Request request);
   Task<Response> call(std::string method, std::string body);
-  Task<Json> describeWorkspace();
+  Task<Json> describeWorkspace(const JsonReader& params, std::stop_token stop);
+  Task<Json> hold(const JsonReader& params);
+  Task<Json> diffVersions(const JsonReader& params);
 
   std::string bearerToken_ = newSecret();
   secrets::Redactor tokenRedactor_;
   Outbox outbox_;
   api::Host host_;
   std::map<std::string, api::Method> methods_;
+  Holds holds_{host_};
   std::stop_source closing_;
   HttpServer server_;
   Gate gate_;
