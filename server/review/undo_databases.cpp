@@ -51,13 +51,15 @@ bool Undo::holdBackDatabase(const NetChange& step) {
   }
   const std::optional<tree::Stamp> stamp = stampOf(database);
   if (!stamp || isSelected(database)) return false;
+  // The clock that stamps files is up to one tick behind the log's, and a tick is at most this.
+  constexpr std::chrono::milliseconds longestTick{10};
   const std::string writtenAt =
-      events::formatTime(tree::Stamp{.changed = stamp->modified}.changedAt());
+      events::formatTime(tree::Stamp{.changed = stamp->modified}.changedAt() + longestTick);
   // SQLite moves a log's changes into the database when that is next closed.
   const LoggedChange sides = step.logged();
   const bool exists = stampOf(step.path).has_value();
   const bool wasEmpty = step.before && step.before->bytes().empty();
-  if (!exists && writtenAt > selection_.since && (sides.after.exists || !wasEmpty)) {
+  if (!exists && writtenAt >= selection_.since && (sides.after.exists || !wasEmpty)) {
     return refused(fmt::format("it is the log of {}, which has been written since", database));
   }
   return false;
