@@ -48,6 +48,7 @@ void Host::setRoots(const std::vector<Path>& roots) { state_->files.setRoots(roo
 void Host::redact(Json& value) const { state_->project.redactor().redact(value); }
 
 void Host::requireModel(const std::optional<std::string>& model) {
+  state_->project.refreshSettings();
   settings().requireValid();
   state_->project.models().resolve(model);
 }

@@ -184,6 +184,7 @@ struct Methods {
   }
 
   Task<Json> listTools() const {
+    sessions.project().refreshSettings();
     const call::Toolset toolset = co_await sessions.project().tools(nullptr, stop);
     Json listed = Json::array();
     for (const auto& tool : toolset) {
@@ -196,6 +197,7 @@ struct Methods {
   }
 
   Task<Json> listPrompts() const {
+    sessions.project().refreshSettings();
     Json listed = co_await listPromptTemplates(sessions.project());
     co_return Json::object().set("prompts", std::move(listed));
   }
@@ -208,11 +210,13 @@ struct Methods {
   }
 
   Task<Json> sandboxStatus() const {
+    sessions.project().refreshSettings();
     const commands::Status status = co_await sessions.project().view().commands.status();
     co_return events::encode(status.report());
   }
 
   Task<Json> listModels() const {
+    sessions.project().refreshSettings();
     const model::Models::Listing listing = co_await sessions.project().models().list(stop);
     Json models = Json::array();
     for (const std::string& name : listing.names) models.push(Json::object().set("id", name));

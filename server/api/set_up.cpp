@@ -15,6 +15,7 @@ Json describeStep(const model::SetUp::Step& step) {
 }
 
 std::unique_ptr<model::SetUp> newSetUp(session::Project& project) {
+  project.refreshSettings();
   if (project.settings().keyProxy) {
     throw Failure(Fault::unsupported,
                   "With `keyProxy`, this process may hold no key. Run `lockstep login` instead.");

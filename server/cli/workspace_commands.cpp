@@ -64,7 +64,7 @@ int runTrust(const Context& context, bool confirmed, bool revoke) {
     if (answer != 'y' && answer != 'Y') return 1;
   }
   config::trust(context.paths, context.root, bytes, servers);
-  out.line(fmt::format("Trusted, as long as {} {}. Restart Lockstep in your editor.",
+  out.line(fmt::format("Trusted, as long as {} {}.",
                        digests.size() == 1 ? "its digest is" : "their digests are",
                        join(digests, " and ")));
   return 0;

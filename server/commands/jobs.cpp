@@ -28,6 +28,8 @@ bool hasEnded(const std::shared_ptr<Job>& job) { return !job->running(); }
 
 Jobs::SessionJobs& Jobs::jobsOf(call::SessionContext& session) {
   SessionJobs& jobs = sessions_[session.id()];
+  if (jobs.box.box && jobs.box.kind != launcher_.boxKind())
+    jobs.formerBoxes.push_back(std::move(jobs.box));
   if (!jobs.box.box) {
     jobs.box = launcher_.openBox(
         [&session](const std::string& text) { session.notice(call::Level::info, text); });
@@ -110,6 +112,7 @@ Task<> Jobs::closeSession(call::SessionContext& session) {
   jobs.closing.request_stop();
   co_await jobs.finishing.join();
   jobs.background.clear();
+  for (OpenBox& box : jobs.formerBoxes) co_await box.close();
   co_await jobs.box.close();
 }
 

@@ -42,6 +42,8 @@ class Jobs {
  private:
   struct SessionJobs {
     OpenBox box;
+    /// Opened under earlier settings. Background commands may still run in them.
+    std::vector<OpenBox> formerBoxes;
     /// Oldest first. Some that have ended are kept, for their last output.
     std::vector<std::shared_ptr<Job>> background;
     async::TaskGroup finishing;

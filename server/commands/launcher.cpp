@@ -36,6 +36,10 @@ Launcher::~Launcher() {
 
 Task<Status> Launcher::status(std::stop_token stop) {
   const async::Mutex::Guard guard = co_await probing_.lock(stop);
+  if (std::exchange(outdated_, false) && choice_.backend) {
+    formerBackends_.push_back(std::move(choice_.backend));
+    gitHome_.reset();
+  }
   try {
     if (!choice_.backend) co_await probe(std::move(stop));
   } catch (const Cancelled&) {
@@ -61,29 +65,40 @@ Task<Status> Launcher::require(std::stop_token stop) {
                             found.reason, found.fix));
 }
 
-void Launcher::survey() {
+void Launcher::buildEnvironment() {
+  const sandbox::Environment whole = sandbox::currentEnvironment();
+  const EnvironmentRules rules{services_.settings.sandbox.passEnv, services_.keyVariables};
+  environment_ = commandEnvironment(whole, rules, services_.redactor);
+  secretVariables_ = droppedSecretNames(whole, environment_);
+  environment_["PATH"] = toolchains_.searchPath;
+}
+
+void Launcher::filterEnvironment() {
+  // Otherwise the probe is still to build it.
+  if (!environment_.empty()) buildEnvironment();
+}
+
+void Launcher::survey(const sandbox::Environment& environment) {
   if (!folder_) folder_ = std::make_unique<RunFolder>(services_.paths.state);
   host_.storage = folder_->path();
-  toolchains_ = sandbox::findToolchains(environment_, host_);
-  caches_ = sandbox::findPackageCaches(environment_, host_);
+  toolchains_ = sandbox::findToolchains(environment, host_);
+  caches_ = sandbox::findPackageCaches(environment, host_);
 }
 
 Task<> Launcher::probe(std::stop_token stop) {
-  const config::SandboxSettings& settings = services_.settings.sandbox;
   const std::vector<Path>& roots = services_.files.roots().paths();
   if (std::error_code error; !roots.empty() && !is_directory(roots.front(), error)) {
     throw Failure(Fault::notFound,
                   fmt::format("The workspace {} does not exist.", roots.front().native()));
   }
-  host_.home = services_.paths.home;
-  host_.untrusted = services_.files.untrusted();
-  environment_ = sandbox::currentEnvironment();
-  co_await async::offload([&] { survey(); });
-
-  const EnvironmentRules rules{settings.passEnv, services_.keyVariables};
-  environment_ = commandEnvironment(std::move(environment_), rules, services_.redactor);
-  secretVariables_ = droppedSecretNames(sandbox::currentEnvironment(), environment_);
-  environment_["PATH"] = toolchains_.searchPath;
+  if (formerBackends_.empty()) {
+    host_.home = services_.paths.home;
+    host_.untrusted = services_.files.untrusted();
+    const sandbox::Environment whole = sandbox::currentEnvironment();
+    environment_.clear();
+    co_await async::offload([&] { survey(whole); });
+  }
+  buildEnvironment();
 
   // Without the workspace's masks, which would have to wait for its first scan.
   const LaunchPlan plain = planOfDisk(services_, {}, {toolchains_, {}, {}});
@@ -95,6 +110,8 @@ Task<> Launcher::probe(std::stop_token stop) {
   };
   choice_ = co_await chooseBackend(services_, host_, plain.policy, optionsFor, std::move(stop));
   std::ranges::for_each(scratch, sandbox::removeTree);
+  const Json& chosen = services_.settings.values["sandbox"];
+  boxKind_ = choice_.status.backend + chosen["docker"].dump() + chosen["limits"].dump();
 }
 
 Path Launcher::privateHome(const std::string& backend) const {
@@ -116,13 +133,16 @@ sandbox::BoxOptions Launcher::makeBoxFolders(const Path& home) {
 
 OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
                           const std::optional<std::string>& service) {
+  if (!choice_.backend) {
+    throw Failure(Fault::sandboxUnavailable, "The sandbox's settings have just changed. Try again.");
+  }
   const std::string& backend = choice_.status.backend;
   sandbox::BoxOptions options =
       makeBoxFolders(privateHome(service ? backend + "-" + *service : backend));
   options.caches = caches_;
   if (!choice_.status.unconfined()) writeToolSettings(host_.home, options.home);
   if (progress) options.progress = std::move(progress);
-  return {choice_.backend->open(options), options.temporary};
+  return {choice_.backend->open(options), options.temporary, boxKind_};
 }
 
 NetworkWants Launcher::relayed(const events::Permissions& permissions) const {
@@ -280,6 +300,7 @@ Task<> Launcher::shutdown() {
   const async::Mutex::Guard guard = co_await probing_.lock();
   copies_.discardAll();
   choice_ = {};
+  formerBackends_.clear();
   if (!folder_) co_return;
   co_await async::offload([&] {
     standIns_ = {};

@@ -24,6 +24,8 @@ namespace lockstep::commands {
 struct OpenBox {
   std::unique_ptr<sandbox::Box> box;
   Path temporary;
+  /// `Launcher::boxKind` when it was opened.
+  std::string kind;
 
   Task<> close();
 };
@@ -43,6 +45,13 @@ class Launcher {
   Task<Status> status(std::stop_token stop);
   /// The same, but throws `sandboxUnavailable`, or `denied` while the settings are broken.
   Task<Status> require(std::stop_token stop);
+
+  /// For new settings. What is running keeps the sandbox that it started in.
+  void probeAgain() { outdated_ = true; }
+  /// Drops from the commands' environment what has become a provider's key.
+  void filterEnvironment();
+  /// Differs once the settings call for another backend, container or limits.
+  const std::string& boxKind() const { return boxKind_; }
 
   /// These need `require` to have returned. A `service` gets a home apart from the commands' one.
   OpenBox openBox(std::function<void(const std::string&)> progress,
@@ -70,7 +79,8 @@ class Launcher {
 
  private:
   Task<> probe(std::stop_token stop);
-  void survey();
+  void survey(const sandbox::Environment& environment);
+  void buildEnvironment();
   Path privateHome(const std::string& backend) const;
   sandbox::BoxOptions makeBoxFolders(const Path& home);
   void keepHidden(std::vector<index::SensitivePath>& sensitive);
@@ -87,6 +97,10 @@ class Launcher {
   sandbox::Environment environment_;
   std::vector<std::string> secretVariables_;
   Choice choice_;
+  std::string boxKind_;
+  bool outdated_ = false;
+  /// Boxes that were opened under earlier settings still use these.
+  std::vector<std::unique_ptr<sandbox::Backend>> formerBackends_;
   std::vector<sandbox::PackageCache> caches_;
   BufferCopies copies_;
   StandIns standIns_;

@@ -44,17 +44,21 @@ void respellDisabled(Json& layer) {
   }
 }
 
+std::optional<std::string> readSettingsFile(const Path& file) {
+  std::error_code missing;
+  if (std::filesystem::file_size(file, missing) > maxSettingsBytes && !missing) {
+    throw Failure(Fault::tooLarge, file.string() + " is over 1 MiB, the limit for settings");
+  }
+  return readFileIfPresent(file);
+}
+
 class Layers {
  public:
   Settings settings;
 
   std::optional<std::string> read(const Path& file) {
     try {
-      std::error_code missing;
-      if (std::filesystem::file_size(file, missing) > maxSettingsBytes && !missing) {
-        throw Failure(Fault::tooLarge, file.string() + " is over 1 MiB, the limit for settings");
-      }
-      return readFileIfPresent(file);
+      return readSettingsFile(file);
     } catch (const Failure& failure) {
       settings.errors.push_back(fmt::format("{}.", failure.what()));
       return std::nullopt;
@@ -165,8 +169,32 @@ void applyProjectLayer(Layers& layers, const Paths& paths, const Path& root) {
 
 }  // namespace
 
+std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root) {
+  std::vector<std::string> files;
+  const auto add = [&](const Path& file) {
+    std::optional<std::string> bytes;
+    try {
+      bytes = readSettingsFile(file);
+    } catch (const Failure& failure) {
+      bytes = failure.what();
+    }
+    files.push_back(bytes ? ":" + *bytes : "");
+    return bytes.has_value();
+  };
+  add(paths.teamPolicy);
+  add(paths.config / "config.json");
+  if (root.empty()) return files;
+  const bool hasSettings = add(projectSettingsFile(root));
+  // Only if need be: the trust file's name takes a hash, which would slow the start.
+  if (add(projectMcpFile(root)) || hasSettings) add(trustFile(paths, root));
+  return files;
+}
+
 Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOptions) {
   Layers layers;
+  // First, so that a change made while they are loaded is seen as one later.
+  layers.settings.sources = {
+      .root = root, .editorOptions = editorOptions, .files = readSourceFiles(paths, root)};
   const Path userFile = paths.config / "config.json";
   if (const std::optional<std::string> bytes = layers.read(userFile)) {
     layers.apply(layers.parse(*bytes, userFile), userFile);

@@ -10,4 +10,7 @@ namespace lockstep::config {
 /// `warnings`. An empty `root` means no project.
 Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOptions = {});
 
+/// `Sources::files`, as they are now.
+std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root);
+
 }  // namespace lockstep::config

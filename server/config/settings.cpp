@@ -37,10 +37,7 @@ std::optional<Effort> effortNamed(std::string_view name) {
 
 void Settings::requireValid() const {
   if (errors.empty()) return;
-  throw Failure(Fault::denied,
-                "Nothing runs until the settings are mended and Lockstep is "
-                "restarted. " +
-                    join(errors, " "));
+  throw Failure(Fault::denied, "Nothing runs until the settings are mended. " + join(errors, " "));
 }
 
 }  // namespace lockstep::config

@@ -115,7 +115,18 @@ struct TeamPolicy {
   bool unaskedGit = true;
 };
 
-/// The effective settings, fixed for the life of a server.
+/// What the settings were made from, so that a change can be noticed and they can be made again.
+struct Sources {
+  Path root;
+  Json editorOptions;
+  /// As `lockstep run --allow` was given them.
+  std::vector<std::string> allowances;
+  /// The bytes of the files, or why they could not be read. The team policy's come first.
+  std::vector<std::string> files;
+};
+
+/// The effective settings. A running server replaces them between turns (`LiveSettings`), so work
+/// on another thread takes a copy of what it needs.
 struct Settings {
   std::optional<std::string> model;
   std::map<std::string, ProviderSettings> providers;
@@ -134,6 +145,7 @@ struct Settings {
   int64_t checkpointStoreBytes = int64_t{1024} << 20;
   int64_t checkpointFileBytes = int64_t{32} << 20;
   TeamPolicy team;
+  Sources sources;
 
   /// All of the above as merged JSON, with the sections that other folders decode themselves.
   Json values;

@@ -10,10 +10,6 @@ namespace {
 
 constexpr int64_t trustFormat = 1;
 
-Path trustFile(const Paths& paths, const Path& root) {
-  return paths.workspaceState(root) / "trust.json";
-}
-
 std::string trustedDigest(const Paths& paths, const Path& root, std::string_view member) {
   const Json consent =
       Json::tryParse(readFileIfPresent(trustFile(paths, root)).value_or("")).value_or(Json());
@@ -84,6 +80,10 @@ Json tighteningMembers(const Json& project, const Json& current, const std::stri
 }  // namespace
 
 Path projectSettingsFile(const Path& root) { return root / ".lockstep" / "config.json"; }
+
+Path trustFile(const Paths& paths, const Path& root) {
+  return paths.workspaceState(root) / "trust.json";
+}
 
 bool isTrusted(const Paths& paths, const Path& root, std::string_view bytes) {
   return trustedDigest(paths, root, "digest") == digestOf(bytes);

@@ -10,6 +10,7 @@
 namespace lockstep::config {
 
 Path projectSettingsFile(const Path& root);
+Path trustFile(const Paths& paths, const Path& root);
 
 /// Whether the user has trusted exactly these bytes as this workspace's settings.
 bool isTrusted(const Paths& paths, const Path& root, std::string_view bytes);

@@ -44,6 +44,7 @@ struct BufferOutcome {
 class Buffers {
  public:
   explicit Buffers(async::Duration editorTimeout) : editorTimeout_(editorTimeout) {}
+  void setEditorTimeout(async::Duration timeout) { editorTimeout_ = timeout; }
 
   workspace::Documents documents;
   editor::Editor* editor = nullptr;

@@ -30,6 +30,12 @@ void Files::setRoots(const std::vector<Path>& roots) {
   if (!roots.empty()) writer.setWorkspace(locator.roots().paths().front());
 }
 
+void Files::settingsChanged() {
+  locator.setSensitive(settings.sandbox.sensitive);
+  buffers.setEditorTimeout(settings.editorTimeout);
+  untrusted_.add(settings.sandbox.write);
+}
+
 void Files::onDocument(workspace::Documents::Listener listener) {
   documentListeners_.push_back(std::move(listener));
 }

@@ -29,6 +29,7 @@ class Files {
 
   const workspace::Roots& roots() const { return locator.roots(); }
   void setRoots(const std::vector<Path>& roots);
+  void settingsChanged();
   /// Every root, past or present, and the other folders that the settings let commands write.
   const sandbox::UntrustedFolders& untrusted() const { return untrusted_; }
   /// For the front end to report buffers to.

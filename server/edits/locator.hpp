@@ -23,6 +23,9 @@ class Locator {
   /// The root behind each name that one was given by, if a link lies on the way.
   const std::map<Path, Path>& rootAliases() const { return rootAliases_; }
   const workspace::SensitivePaths& sensitive() const { return sensitive_; }
+  void setSensitive(const std::vector<std::string>& extra) {
+    sensitive_ = workspace::SensitivePaths(extra);
+  }
 
   /// Files whose names only suggest a secret. Undo shows none, and must be able to restore them.
   enum class Suspects { refused, allowed };

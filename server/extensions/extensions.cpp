@@ -166,6 +166,10 @@ void Extensions::learnTokens() const {
   oauth::redactAllLogins(state_->services.paths, state_->services.tokenRedactor);
 }
 
+void Extensions::settingsChanged(bool all) {
+  if (state_->loaded) state_->loaded->reload(all);
+}
+
 Task<std::vector<PromptSummary>> Extensions::prompts() {
   co_await state_->readLibrary();
   std::vector<PromptSummary> summaries;

@@ -15,22 +15,50 @@ Task<> closeTogether(std::vector<Program*> programs) {
   co_await closing.join();
 }
 
+}  // namespace
+
+ProgramRegistry::ProgramRegistry(const Services& services) : services_(services) { reload(true); }
+
 template <typename Made>
-void addFromSettings(std::vector<std::unique_ptr<Made>>& into, Kind kind, const Json& section,
-                     const Services& services) {
-  for (ProgramSpec& spec : decodePrograms(kind, section)) {
+void ProgramRegistry::follow(std::vector<std::unique_ptr<Made>>& programs, Kind kind,
+                             std::string_view section) {
+  const Json& entries = services_.settings.values[section];
+  std::vector<std::unique_ptr<Made>> former = std::exchange(programs, {});
+  for (ProgramSpec& spec : decodePrograms(kind, entries)) {
+    const auto same = std::ranges::find_if(former, [&](const auto& program) {
+      return program && program->spec().package.empty() && program->spec().name == spec.name;
+    });
+    const bool keeps = same != former.end() && declared_[section][spec.name] == entries[spec.name];
     spec.expandsVariables = true;
-    into.push_back(std::make_unique<Made>(services, std::move(spec)));
+    programs.push_back(keeps ? std::move(*same) : std::make_unique<Made>(services_, std::move(spec)));
+  }
+  for (std::unique_ptr<Made>& program : former) {
+    if (program) retire(std::move(program));
   }
 }
 
-}  // namespace
+void ProgramRegistry::retire(std::unique_ptr<Program> program) {
+  retiring_.spawn(program->close());
+  retired_.push_back(std::move(program));
+}
 
-ProgramRegistry::ProgramRegistry(const Services& services) : services_(services) {
-  const config::Settings& settings = services.settings;
+void ProgramRegistry::reload(bool all) {
+  const config::Settings& settings = services_.settings;
   if (!settings.errors.empty()) return;
-  addFromSettings(extensions_, Kind::extension, settings.values["extensions"], services);
-  addFromSettings(servers_, Kind::mcpServer, settings.values["mcpServers"], services);
+  if (all) {
+    declared_ = Json();
+    for (auto& [id, own] : sessionServers_) {
+      for (std::unique_ptr<McpServer>& server : std::exchange(own, {})) {
+        if (settings.team.mcp) own.push_back(std::make_unique<McpServer>(services_, server->spec()));
+        retire(std::move(server));
+      }
+    }
+  }
+  follow(extensions_, Kind::extension, "extensions");
+  follow(servers_, Kind::mcpServer, "mcpServers");
+  declared_ = settings.values;
+  packageFolders_.clear();
+  faults_.clear();
   try {
     if (settings.team.packages) addPackages();
   } catch (const Failure& failure) {
@@ -116,6 +144,7 @@ Task<> ProgramRegistry::close() {
     for (const auto& server : own) all.push_back(server.get());
   }
   co_await closeTogether(std::move(all));
+  co_await retiring_.join();
 }
 
 }  // namespace lockstep::extensions

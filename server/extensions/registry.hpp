@@ -17,6 +17,9 @@ class ProgramRegistry {
  public:
   explicit ProgramRegistry(const Services& services);
 
+  /// See `Extensions::settingsChanged`.
+  void reload(bool all);
+
   /// In the order in which their hooks run.
   const std::vector<std::unique_ptr<Extension>>& extensions() const { return extensions_; }
   /// The servers in the settings, and the session's own if a session is given.
@@ -37,6 +40,10 @@ class ProgramRegistry {
 
  private:
   void addPackages();
+  /// Makes `programs` what that section of the settings names, keeping those that are the same.
+  template <typename Made>
+  void follow(std::vector<std::unique_ptr<Made>>& programs, Kind kind, std::string_view section);
+  void retire(std::unique_ptr<Program> program);
 
   Services services_;
   std::vector<std::unique_ptr<Extension>> extensions_;
@@ -44,6 +51,11 @@ class ProgramRegistry {
   std::map<std::string, std::vector<std::unique_ptr<McpServer>>> sessionServers_;
   std::vector<Path> packageFolders_;
   std::vector<std::string> faults_;
+  /// The settings that the programs were made from.
+  Json declared_;
+  /// Closed, but a list of tools that was made earlier may still point to them.
+  std::vector<std::unique_ptr<Program>> retired_;
+  async::TaskGroup retiring_;
 };
 
 }  // namespace lockstep::extensions

@@ -8,7 +8,9 @@ template <typename Question>
 Task<std::invoke_result_t<Question&>> Index::ask(Question question, std::stop_token stop) {
   const async::Mutex::Guard alone = co_await asking_.lock(stop);
   const workspace::Roots roots = roots_;
+  std::optional<workspace::SensitivePaths> sensitive = std::exchange(nextSensitive_, {});
   auto answer = co_await async::offload([&] {
+    if (sensitive) paths_.setSensitive(std::move(*sensitive));
     paths_.refresh(roots, stop);
     return question();
   });

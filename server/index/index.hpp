@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <stop_token>
 #include <vector>
 
@@ -18,6 +19,9 @@ class Index {
         const workspace::SensitivePaths& sensitive, secrets::Redactor& redactor,
         tree::Watchers& watchers)
       : roots_(roots), redactor_(redactor), paths_(paths, sensitive, watchers) {}
+
+  /// It holds from the next question.
+  void setSensitive(workspace::SensitivePaths sensitive) { nextSensitive_ = std::move(sensitive); }
 
   /// What to hide from a command that starts now: the sensitive files and folders at any depth of
   /// the roots and of the repository around them, ignored folders included, less the files that git
@@ -41,6 +45,7 @@ class Index {
   const workspace::Roots& roots_;
   secrets::Redactor& redactor_;
   PathIndex paths_;
+  std::optional<workspace::SensitivePaths> nextSensitive_;
   async::Mutex asking_;
 };
 

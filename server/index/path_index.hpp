@@ -36,6 +36,10 @@ class PathIndex {
             tree::Watchers& watchers)
       : paths_(paths), sensitive_(std::move(sensitive)), watchers_(watchers) {}
 
+  void setSensitive(workspace::SensitivePaths sensitive) {
+    sensitive_ = std::move(sensitive);
+    indexes_.clear();
+  }
   void refresh(const workspace::Roots& roots, const std::stop_token& stop);
 
   std::vector<SensitivePath> sensitivePaths();

@@ -34,6 +34,7 @@ class Discovery {
                    std::stop_token stop);
 
   Facts factsOf(const Target& target) const;
+  void forget() { learned_.clear(); }
 
  private:
   struct Learned {

@@ -63,7 +63,14 @@ Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths&
       paths_(&paths),
       redactor_(&redactor),
       keyring_(paths, redactor, std::move(untrusted)) {
-  keyring_.learnAmbientKeys(settings);
+  providersChanged(way);
+}
+
+void Gateway::providersChanged(Way way) {
+  way_ = way;
+  // A key that a command printed must not go to a provider's new address.
+  keyring_.forgetAll();
+  keyring_.learnAmbientKeys(*settings_);
   if (way == Way::direct) keyring_.learnLogins();
 }
 

@@ -23,6 +23,8 @@ class Gateway {
   Gateway(Way way, const config::Settings& settings, const config::Paths& paths,
           secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted);
 
+  void providersChanged(Way way);
+
   /// Throws, saying how to set it, if the provider is known to lack its key.
   void requireKey(const Provider& provider) const;
   /// Runs the provider's key command if it has not run, so that the redactor knows the key.

@@ -42,6 +42,7 @@ class Keyring {
   Task<Credential> keyFor(const Provider& provider, std::stop_token stop);
   /// Returns whether asking again might give another key.
   bool forget(const Provider& provider) { return printed_.erase(provider.name) > 0; }
+  void forgetAll() { printed_.clear(); }
 
   /// "the variable X" and the like.
   static std::string describe(Source source, const Provider& provider);

@@ -74,6 +74,10 @@ Task<std::string> download(http::Client& client, std::string url, std::stop_toke
   co_return co_await response.readAll(longestCatalog, stop);
 }
 
+Gateway::Way wayFor(const config::Settings& settings) {
+  return settings.keyProxy ? Gateway::Way::keyProxy : Gateway::Way::direct;
+}
+
 }  // namespace
 
 struct Models::State {
@@ -219,10 +223,17 @@ struct Models::State {
 Models::Models(const config::Settings& settings, const config::Paths& paths,
                secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted)
     : state_(new State{settings, paths, redactor,
-                       Gateway(settings.keyProxy ? Gateway::Way::keyProxy : Gateway::Way::direct,
+                       Gateway(wayFor(settings),
                                settings, paths, redactor, std::move(untrusted))}) {}
 
 Models::~Models() = default;
+
+void Models::providersChanged() {
+  state_->gateway.providersChanged(wayFor(state_->settings));
+  state_->discovery.forget();
+  // Not erased: a request that is under way refers to its own.
+  for (auto& entry : state_->concessions) entry.second = {};
+}
 
 ModelInfo Models::resolve(const std::optional<std::string>& name) const {
   return infoOf(state_->target(name));

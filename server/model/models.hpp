@@ -28,6 +28,9 @@ class Models {
   Models& operator=(const Models&) = delete;
   ~Models();
 
+  /// Forgets what it had learned from the providers of the former settings.
+  void providersChanged();
+
   /// The named model, or the settings' if there is no name. If there is no model, no such provider
   /// or no key for it, throws `invalidArguments` saying how to set one. Contacts nobody.
   ModelInfo resolve(const std::optional<std::string>& name = std::nullopt) const;

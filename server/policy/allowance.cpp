@@ -64,6 +64,7 @@ void allowForRun(config::Settings& settings, const config::Paths& paths, const P
   if (given.git && !settings.team.unaskedGit) {
     throw Failure(Fault::denied, config::teamRefusal(settings.team, "has every use of `git` ask"));
   }
+  settings.sources.allowances.emplace_back(permission);
   config::SandboxSettings& sandbox = settings.sandbox;
   sandbox.git = sandbox.git || given.git;
   sandbox.network.all = sandbox.network.all || given.hostNetwork;

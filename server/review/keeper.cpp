@@ -128,14 +128,14 @@ Keeper::Look Keeper::lookAt(const std::string& path) const {
 }
 
 bool Keeper::hasRoomToSpare() const {
-  return newBytes_ < static_cast<uint64_t>(shared_.settings.checkpointStoreBytes) / 16;
+  return newBytes_ < shared_.observed.rules().storeBytes / 16;
 }
 
 /// What one command changes must fit in a store that has just been pruned. Large and ignored files
 /// get half of the share, so that they cannot crowd out source code.
 bool Keeper::takeShare(uint64_t size, bool ignored, bool isOld) {
   constexpr uint64_t large = uint64_t{1} << 20;
-  uint64_t share = static_cast<uint64_t>(shared_.settings.checkpointStoreBytes) / (isOld ? 2 : 4);
+  uint64_t share = shared_.observed.rules().storeBytes / (isOld ? 2 : 4);
   if (ignored || size > large) share /= 2;
   uint64_t& used = isOld ? oldBytes_ : newBytes_;
   if (used + size > share) return false;
@@ -157,7 +157,7 @@ KeptState Keeper::keep(const std::string& path, const Look& look, const TouchedF
   };
   if (isFolder) return lost(Loss::untracked);
   const uint64_t limit =
-      std::min<uint64_t>(static_cast<uint64_t>(shared_.settings.checkpointFileBytes),
+      std::min<uint64_t>(shared_.observed.rules().fileBytes,
                          file.sensitive ? SealedStore::largestFile : workspace::maxFileBytes);
   if (stamp.size > limit) return lost(Loss::tooLarge);
 

@@ -18,7 +18,6 @@ class Keeper {
  public:
   /// These outlive every keeper.
   struct Shared {
-    const config::Settings& settings;
     const Observed& observed;
     checkpoints::Store& store;
     SealedStore& sealed;

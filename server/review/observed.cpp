@@ -65,19 +65,28 @@ bool isUnfinishedSave(const std::optional<Version>& seen, std::string_view saved
   return bytes && saved.starts_with(*bytes);
 }
 
+checkpoints::Capturer capturerFor(const Observed::Rules& rules, const config::Paths& paths) {
+  // What one command changes, before and after, must fit in a store that has just been pruned.
+  return {std::make_shared<checkpoints::Spool>(paths.checkpoints(), rules.storeBytes / 2),
+          std::min<uint64_t>(rules.fileBytes, workspace::maxFileBytes)};
+}
+
 }  // namespace
 
-Observed::Observed(const config::Settings& settings, const config::Paths& paths,
-                   checkpoints::Store& store, tree::Watchers& watchers)
-    : settings_(settings),
+Observed::Observed(Rules rules, const config::Paths& paths, checkpoints::Store& store,
+                   tree::Watchers& watchers)
+    : rules_(std::move(rules)),
       paths_(paths),
       store_(store),
       watchers_(watchers),
-      // What one command changes, before and after, must fit in a store that has just been pruned.
-      capturer_(std::make_shared<checkpoints::Spool>(
-                    paths.checkpoints(), static_cast<uint64_t>(settings.checkpointStoreBytes) / 2),
-                std::min<uint64_t>(static_cast<uint64_t>(settings.checkpointFileBytes),
-                                   workspace::maxFileBytes)) {}
+      capturer_(capturerFor(rules_, paths)) {}
+
+void Observed::setRules(Rules rules) {
+  const std::lock_guard lock(sweeping_);
+  rules_ = std::move(rules);
+  tracked_.clear();
+  capturer_ = capturerFor(rules_, paths_);
+}
 
 void Observed::followRoots(const workspace::Roots& roots) {
   roots_ = roots;
@@ -88,7 +97,7 @@ void Observed::followRoots(const workspace::Roots& roots) {
   for (const Path& root : outermost) {
     if (tracked_.contains(root)) continue;
     Baseline::Options options{
-        .sensitive = workspace::SensitivePaths(settings_.sandbox.sensitive),
+        .sensitive = workspace::SensitivePaths(rules_.sensitive),
         .excluded = {workspace::realPath(paths_.state), workspace::realPath(paths_.config)}};
     tracked_[root] =
         std::make_unique<Root>(root, watchers_.of(root), capturer_, std::move(options), store_);

@@ -55,8 +55,26 @@ using StoredState = std::map<Path, std::string>;
 /// The baselines of the roots. Everything here blocks, and is for one thread at a time.
 class Observed {
  public:
-  Observed(const config::Settings& settings, const config::Paths& paths, checkpoints::Store& store,
+  /// What the settings say of what is kept.
+  struct Rules {
+    explicit Rules(const config::Settings& settings)
+        : sensitive(settings.sandbox.sensitive),
+          storeBytes(static_cast<uint64_t>(settings.checkpointStoreBytes)),
+          fileBytes(static_cast<uint64_t>(settings.checkpointFileBytes)) {}
+    bool operator==(const Rules&) const = default;
+
+    std::vector<std::string> sensitive;
+    uint64_t storeBytes;
+    uint64_t fileBytes;
+  };
+
+  Observed(Rules rules, const config::Paths& paths, checkpoints::Store& store,
            tree::Watchers& watchers);
+
+  /// Safe on any thread while a command runs.
+  const Rules& rules() const { return rules_; }
+  /// Forgets the baselines, so no command may be running.
+  void setRules(Rules rules);
 
   std::vector<Observation> sweep(const workspace::Roots& roots, const OtherWriters& others,
                                  const std::stop_token& stop);
@@ -109,7 +127,7 @@ class Observed {
   void followRoots(const workspace::Roots& roots);
   Observation observe(Root& root, const OtherWriters& others, const std::stop_token& stop) const;
 
-  const config::Settings& settings_;
+  Rules rules_;
   const config::Paths& paths_;
   checkpoints::Store& store_;
   tree::Watchers& watchers_;

@@ -44,12 +44,14 @@ Tracker::Tracker(const config::Settings& settings, const config::Paths& paths, e
       files_(files),
       store_(store),
       sealed_(sealed),
-      observed_(settings, paths, store, watchers) {}
+      observed_(Observed::Rules(settings), paths, store, watchers) {}
 
 Task<> Tracker::sweep(std::stop_token stop) {
   OtherWriters others = std::exchange(others_, {});
   if (running_.empty()) {
     others = {};
+    if (Observed::Rules rules(settings_); rules != observed_.rules())
+      co_await async::offload([&] { observed_.setRules(std::move(rules)); });
   } else {
     others.documents = files_.documents().all();
   }
@@ -149,7 +151,7 @@ CommandReport Tracker::log(call::SessionContext& session, const std::string& cal
 }
 
 Keeper Tracker::newKeeper(bool trustGit) const {
-  return {{settings_, observed_, store_, sealed_}, files_.locator, trustGit};
+  return {{observed_, store_, sealed_}, files_.locator, trustGit};
 }
 
 std::shared_ptr<sandbox::NoticeObserver> Tracker::observerOf(CommandId id) const {

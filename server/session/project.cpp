@@ -1,19 +1,45 @@
 #include "server/session/project.hpp"
 
+#include <algorithm>
+
 #include "server/commands/environment.hpp"
+#include "server/commands/launcher.hpp"
 #include "server/tools/tools.hpp"
 
 namespace lockstep::session {
 
 Project::Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
     : paths_(std::move(paths)),
-      settings_(std::move(settings)),
-      shared_{settings_, paths_, redactor_, model::keyVariables(settings_)},
+      settings_(paths_, std::move(settings)),
+      shared_{settings_.current(), paths_, redactor_, model::keyVariables(settings_.current())},
       live_(shared_, roots),
-      models_(settings_, paths_, redactor_, live_.files.untrusted()),
+      models_(settings_.current(), paths_, redactor_, live_.files.untrusted()),
       extensions_({live_.services, live_.commands, redactor_}) {
   redactor_.learn(commands::secretsInEnvironment(sandbox::currentEnvironment()));
   extensions_.learnTokens();
+}
+
+void Project::refreshSettings() {
+  const LiveSettings::Changes changes = settings_.refresh(runningTurns_ == 0);
+  if (changes.providers) {
+    models_.providersChanged();
+    // Only added to: a variable that held a key still does.
+    for (std::string& name : model::keyVariables(settings())) {
+      if (std::ranges::count(shared_.keyVariables, name) == 0)
+        shared_.keyVariables.push_back(std::move(name));
+    }
+    live_.commands.launcher().filterEnvironment();
+  }
+  if (!changes.foundations) return;
+  shared_.store.setLimit(static_cast<uint64_t>(settings().checkpointStoreBytes));
+  live_.settingsChanged();
+  extensions_.settingsChanged(changes.confinement);
+}
+
+std::shared_ptr<void> Project::beginTurn() {
+  refreshSettings();
+  ++runningTurns_;
+  return {nullptr, [this](void* /*nothing*/) { --runningTurns_; }};
 }
 
 const call::Toolset& Project::builtInTools() {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <memory>
 #include <vector>
 
 #include "server/extensions/extensions.hpp"
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
+#include "server/session/live_settings.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::session {
@@ -15,7 +17,12 @@ class Project {
   Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
 
   const config::Paths& paths() const { return paths_; }
-  const config::Settings& settings() const { return settings_; }
+  const config::Settings& settings() const { return settings_.current(); }
+  const LiveSettings& liveSettings() const { return settings_; }
+  /// Takes up what has changed in the settings' files.
+  void refreshSettings();
+  /// The same, for a turn that starts now. It counts as running while the result lives.
+  std::shared_ptr<void> beginTurn();
   const secrets::Redactor& redactor() const { return redactor_; }
   model::Models& models() { return models_; }
   extensions::Extensions& extensions() { return extensions_; }
@@ -33,13 +40,14 @@ class Project {
 
  private:
   config::Paths paths_;
-  config::Settings settings_;
+  LiveSettings settings_;
   secrets::Redactor redactor_;
   view::Shared shared_;
   view::View live_;
   model::Models models_;
   extensions::Extensions extensions_;
   call::Toolset builtInTools_;
+  size_t runningTurns_ = 0;
 };
 
 }  // namespace lockstep::session

@@ -44,7 +44,10 @@ Recorder::Recorder(Project& project, view::View& view, Path folder,
       id_(folder_.filename()),
       journal_(std::move(journal)),
       mode_(project.settings().mode),
-      model_(project.settings().model) {
+      model_(project.settings().model),
+      defaultMode_(mode_),
+      defaultModel_(model_),
+      reportedRevision_(project.liveSettings().revision()) {
   const auto options = journal_->log().last<events::SessionConfigured>();
   if (!options) return;
   mode_ = config::capMode(project.settings().team, options->mode);
@@ -63,6 +66,33 @@ void Recorder::configure(const Options& options) {
   mode_ = mode;
   model_ = model;
   title_ = title;
+}
+
+void Recorder::followDefaults() {
+  const config::Settings& now = settings();
+  Options wanted;
+  if (model_ == defaultModel_ && now.model != model_) wanted.model = now.model;
+  // Only a stricter mode: the user may have chosen the present one for this session.
+  const config::Mode mode =
+      config::capMode(now.team, now.mode > defaultMode_ ? std::max(mode_, now.mode) : mode_);
+  if (mode != mode_) wanted.mode = mode;
+  if (wanted.model || wanted.mode) configure(wanted);
+  defaultMode_ = now.mode;
+  defaultModel_ = now.model;
+}
+
+void Recorder::reportSettings() {
+  const LiveSettings& live = project_.liveSettings();
+  const bool changed = std::exchange(reportedRevision_, live.revision()) != live.revision();
+  if (changed && !live.changedKeys().empty()) {
+    notice(call::Level::info, "The settings have changed: " + join(live.changedKeys(), ", ") + ".");
+  }
+  std::vector<std::string> warnings = live.warnings();
+  for (const std::string& warning : warnings) {
+    if (changed || std::ranges::count(reportedWarnings_, warning) == 0)
+      notice(call::Level::warning, warning);
+  }
+  reportedWarnings_ = std::move(warnings);
 }
 
 events::Event Recorder::eventOf(events::Payload payload) const {

@@ -69,6 +69,10 @@ class Recorder final : public agent::Session {
   const std::string& title() const { return title_; }
 
   void configure(const Options& options);
+  /// Takes up a new default model if it was using the old one, and a default mode that is stricter.
+  void followDefaults();
+  /// Logs what has become of the settings since the last turn.
+  void reportSettings();
   /// The two halves of `recordLarge`, for an event whose turn is not known until it is ready.
   Task<journal::Journal::Prepared> prepare(events::Payload payload);
   void recordPrepared(journal::Journal::Prepared prepared);
@@ -104,6 +108,11 @@ class Recorder final : public agent::Session {
   Broadcast broadcast_;
   config::Mode mode_;
   std::optional<std::string> model_;
+  /// The settings' own, when this last followed them.
+  config::Mode defaultMode_;
+  std::optional<std::string> defaultModel_;
+  uint64_t reportedRevision_;
+  std::vector<std::string> reportedWarnings_;
   std::string title_;
   /// Set if it was chosen for this session.
   std::optional<config::Effort> effort_;

@@ -83,6 +83,7 @@ Task<> Session::begin(Options options) {
 
 void Session::configure(const Options& options) {
   Project& project = recorder_.project();
+  if (!busy()) project.refreshSettings();
   requireAllowed(options);
   recorder_.configure(options);
   if (!options.title) return;
@@ -116,10 +117,16 @@ Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt, std::stop_to
   co_return co_await recorder_.prepare(std::move(payload));
 }
 
+void Session::followSettings() {
+  recorder_.project().refreshSettings();
+  recorder_.followDefaults();
+}
+
 Task<std::string> Session::prompt(Prompt prompt) {
   const std::shared_ptr<void> inUse = use();
   Project& project = recorder_.project();
   requireWithinLimits(prompt);
+  if (!busy()) followSettings();
   project.models().resolve(recorder_.model());
   project.extensions().learnTokens();
   // Taken before any wait, so that a cancel sent right after this prompt covers it.
@@ -184,6 +191,7 @@ Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token s
 }
 
 Task<> Session::compact(std::stop_token stop) {
+  if (!busy()) followSettings();
   recorder_.project().models().resolve(recorder_.model());
   const TurnBody body = [this](std::stop_token token) {
     return agent_.compactNow(std::move(token));
@@ -260,12 +268,15 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
   });
   const async::Mutex::Guard alone = co_await running_.lock(whileQueued);
 
+  const std::shared_ptr<void> counted = recorder_.project().beginTurn();
   events::TurnFinished ending{events::TurnEnd::completed};
   bool failed = false;
   const auto work = [&]() -> Task<> {
     try {
       co_await recorder_.view().files.writer.logUnlogged(recorder_);
+      recorder_.followDefaults();
       recorder_.startTurn(turnId);
+      recorder_.reportSettings();
       co_await body(stop);
       if (stop.stop_requested()) ending.reason = events::TurnEnd::cancelled;
     } catch (const std::exception& error) {

@@ -57,6 +57,7 @@ class Session {
   using TurnBody = std::function<Task<>(std::stop_token)>;
 
   void requireAllowed(const Options& options) const;
+  void followSettings();
   Task<journal::Journal::Prepared> messageFor(Prompt prompt, std::stop_token stop);
   Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
   Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);

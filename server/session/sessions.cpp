@@ -67,6 +67,7 @@ Task<> Sessions::discard(Path folder) {
 }
 
 Task<std::shared_ptr<Session>> Sessions::create(Options options) {
+  project_.refreshSettings();
   project_.settings().requireValid();
   project_.root();
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
@@ -82,6 +83,7 @@ Task<std::shared_ptr<Session>> Sessions::create(Options options) {
 }
 
 Task<std::shared_ptr<Session>> Sessions::open(std::string sessionId) {
+  project_.refreshSettings();
   project_.settings().requireValid();
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
@@ -121,6 +123,7 @@ Task<std::shared_ptr<Session>> Sessions::get(std::string sessionId) {
 
 Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,
                                               std::optional<int64_t> afterSeq) {
+  project_.refreshSettings();
   project_.settings().requireValid();
   requireRoom();
   const Path source = journal::sessionFolder(project_.paths(), sessionId);

@@ -1,6 +1,7 @@
 #include "server/view/view.hpp"
 
 #include "base/failure.hpp"
+#include "server/commands/launcher.hpp"
 
 namespace lockstep::view {
 
@@ -21,6 +22,12 @@ const Path& View::root() const {
         "`workspaceFolders` or `rootUri`.");
   }
   return roots.front();
+}
+
+void View::settingsChanged() {
+  files.settingsChanged();
+  index.setSensitive(files.locator.sensitive());
+  commands.launcher().probeAgain();
 }
 
 Task<> View::closeSession(call::SessionContext& session) {

@@ -37,6 +37,9 @@ class View {
   /// The first root. Throws `notFound` if the editor has opened no folder.
   const Path& root() const;
 
+  /// Takes up new settings. No turn may be running.
+  void settingsChanged();
+
   Task<> closeSession(call::SessionContext& session);
   /// After every `closeSession`, and before destruction.
   Task<> shutdown();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -22,6 +23,7 @@ namespace lockstep::checkpoints {
 class Store {
  public:
   Store(Path folder, uint64_t limit) : folder_(std::move(folder)), limit_(limit) {}
+  void setLimit(uint64_t limit) { limit_ = limit; }
 
   /// Returns the digest.
   std::string put(std::string_view bytes);
@@ -55,7 +57,7 @@ class Store {
   Path objects() const { return folder_ / "objects"; }
 
   Path folder_;
-  uint64_t limit_;
+  std::atomic<uint64_t> limit_;
   Packs packs_{folder_ / "packs"};
   mutable std::mutex mutex_;
   bool prepared_ = false;
