@@ -185,3 +185,12 @@ def test_mcp_extensions_and_packages_can_be_turned_off(team, cli, repository, mc
 def test_max_cost_is_capped(team, configure, settings, effective):
     configure(settings)
     assert team({"maxCost": 3}).effective()["maxCost"][0] == effective
+
+
+def test_a_policy_that_changes_caps_an_open_session(team):
+    server = team({"format": 1}).serve()
+    assert server.call("run_command", command="touch a")["exitCode"] == 0
+    team({"format": 1, "allowedModes": ["plan"]})
+    assert server.call("run_command", command="touch b")["exitCode"] != 0
+    team("{")
+    assert server.call("run_command", command="touch b")["exitCode"] != 0
