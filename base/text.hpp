@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <span>
 #include <string>
@@ -34,6 +35,11 @@ std::string join(std::span<const std::string> pieces, std::string_view separator
 
 /// Matches the whole text. `*` stands for any run of characters and `?` for any one byte.
 bool matchesWildcard(std::string_view pattern, std::string_view text);
+template <typename Patterns>
+bool matchesAny(const Patterns& patterns, std::string_view text) {
+  return std::ranges::any_of(patterns,
+                             [text](std::string_view one) { return matchesWildcard(one, text); });
+}
 
 /// The candidate that `word` is most likely a misspelling of.
 std::optional<std::string> nearestWord(std::string_view word,

@@ -48,12 +48,6 @@ constexpr auto unattended =
                                                         {"GIT_OPTIONAL_LOCKS", "0"},
                                                         {"TERM", "dumb"}});
 
-template <typename Patterns>
-bool matchesAny(const Patterns& patterns, std::string_view name) {
-  return std::ranges::any_of(patterns,
-                             [&](std::string_view one) { return matchesWildcard(one, name); });
-}
-
 bool holdsSecret(const std::string& name, const std::string& value) {
   // A learned value may also be part of a path, which must not cost commands their `PATH`.
   const bool holdsToken = secrets::Redactor().redacted(value) != value;

@@ -36,12 +36,15 @@ struct Attempt {
   bool foundNoRoute = false;
 };
 
+struct Explanation {
+  std::optional<Hint> hint;
+  /// What the sandbox changed or refused for which no permission can be named.
+  std::vector<std::string> notes;
+};
+
 /// Goes by what the command tried to write and which hidden files it opened, and then by the paths
 /// in its text and beside the system's error texts. Each is checked against the policy and the
 /// host, so that an ordinary failure gets no hint.
-std::optional<Hint> explain(const Attempt& attempt);
-
-/// What the sandbox changed or refused for which no permission can be named.
-std::vector<std::string> sandboxNotes(const Attempt& attempt, const std::optional<Hint>& hint);
+Explanation explain(const Attempt& attempt);
 
 }  // namespace lockstep::commands

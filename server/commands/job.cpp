@@ -345,9 +345,9 @@ Json Job::takeResult(size_t resultBytes) {
       .hasProxy = !NetworkWants::of(services_.settings, spec_.permissions).hosts.empty(),
       .refusedHosts = refused,
       .foundNoRoute = exit_ && exit_->foundNoRoute};
-  const std::optional<Hint> hint = explain(attempt);
+  auto [hint, notes] = explain(attempt);
   if (plan_.openedMasks) plan_.openedMasks->clear();
-  std::ranges::move(sandboxNotes(attempt, hint), std::back_inserter(notes_));
+  std::ranges::move(notes, std::back_inserter(notes_));
   addNotes(result, output);
   if (hint) {
     result.set("hint", hint->text);

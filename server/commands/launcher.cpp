@@ -134,7 +134,8 @@ sandbox::BoxOptions Launcher::makeBoxFolders(const Path& home) {
 OpenBox Launcher::openBox(std::function<void(const std::string&)> progress,
                           const std::optional<std::string>& service) {
   if (!choice_.backend) {
-    throw Failure(Fault::sandboxUnavailable, "The sandbox's settings have just changed. Try again.");
+    throw Failure(Fault::sandboxUnavailable,
+                  "The sandbox's settings have just changed. Try again.");
   }
   const std::string& backend = choice_.status.backend;
   sandbox::BoxOptions options =

@@ -29,8 +29,8 @@ class Extensions final : public call::Hooks {
   /// Has the tokens of every stored sign-in redacted, whether or not its server is in use.
   void learnTokens() const;
 
-  /// Ends the programs whose entries have changed or gone, or with `all` every one, and takes up the
-  /// new entries. No turn may be running.
+  /// Ends the programs whose entries have changed or gone, or with `all` every one, and takes up
+  /// the new entries. No turn may be running.
   void settingsChanged(bool all);
 
   /// Starts the MCP servers, and gives them a moment to list theirs.

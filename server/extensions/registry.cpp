@@ -30,7 +30,8 @@ void ProgramRegistry::follow(std::vector<std::unique_ptr<Made>>& programs, Kind 
     });
     const bool keeps = same != former.end() && declared_[section][spec.name] == entries[spec.name];
     spec.expandsVariables = true;
-    programs.push_back(keeps ? std::move(*same) : std::make_unique<Made>(services_, std::move(spec)));
+    programs.push_back(keeps ? std::move(*same)
+                             : std::make_unique<Made>(services_, std::move(spec)));
   }
   for (std::unique_ptr<Made>& program : former) {
     if (program) retire(std::move(program));
@@ -49,7 +50,8 @@ void ProgramRegistry::reload(bool all) {
     declared_ = Json();
     for (auto& [id, own] : sessionServers_) {
       for (std::unique_ptr<McpServer>& server : std::exchange(own, {})) {
-        if (settings.team.mcp) own.push_back(std::make_unique<McpServer>(services_, server->spec()));
+        if (settings.team.mcp)
+          own.push_back(std::make_unique<McpServer>(services_, server->spec()));
         retire(std::move(server));
       }
     }

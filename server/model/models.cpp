@@ -222,9 +222,9 @@ struct Models::State {
 
 Models::Models(const config::Settings& settings, const config::Paths& paths,
                secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted)
-    : state_(new State{settings, paths, redactor,
-                       Gateway(wayFor(settings),
-                               settings, paths, redactor, std::move(untrusted))}) {}
+    : state_(
+          new State{settings, paths, redactor,
+                    Gateway(wayFor(settings), settings, paths, redactor, std::move(untrusted))}) {}
 
 Models::~Models() = default;
 

@@ -127,9 +127,7 @@ Keeper::Look Keeper::lookAt(const std::string& path) const {
   return look;
 }
 
-bool Keeper::hasRoomToSpare() const {
-  return newBytes_ < shared_.observed.rules().storeBytes / 16;
-}
+bool Keeper::hasRoomToSpare() const { return newBytes_ < shared_.observed.rules().storeBytes / 16; }
 
 /// What one command changes must fit in a store that has just been pruned. Large and ignored files
 /// get half of the share, so that they cannot crowd out source code.

@@ -103,7 +103,7 @@ void hints(std::string_view input) {
   const std::string valid = toValidUtf8(output);
   for (const bool sharedLoopback : {false, true}) {
     const commands::LaunchPlan view = planOfProject(root, sharedLoopback);
-    const std::optional<commands::Hint> hint = commands::explain(
+    const auto [hint, notes] = commands::explain(
         {view, roots, command, root, valid, /*failed=*/true, offLimits, "/nonexistent/home"});
     if (!hint) continue;
     // A model will ask for just what is suggested, so that must not be refused.

@@ -39,10 +39,6 @@ constexpr auto compilerSuffixes = std::to_array<std::string_view>(
     {".o", ".a", ".so", ".d", ".lo", ".ko", ".dylib", ".gch", ".pch", ".gcda", ".gcno", ".pyc",
      ".class", ".elc", ".tsbuildinfo"});
 
-bool matchesAny(std::span<const std::string_view> patterns, std::string_view name) {
-  return std::ranges::any_of(patterns, [name](auto one) { return matchesWildcard(one, name); });
-}
-
 }  // namespace
 
 bool isToolFolderName(std::string_view name) { return matchesAny(toolFolders, name); }
