@@ -38,7 +38,8 @@ SERVER_FOLDERS = {
     "tools": "view media",
     "extensions": "view media",
     "agent": "view model journal",
-    "session": "agent tools extensions audit",
+    "context": "tools extensions",
+    "session": "agent context audit",
     "api": "session",
     "cli": "api front",
 }

@@ -137,7 +137,10 @@ Task<Agent::Step> Agent::prepareStep(Topics topics, std::stop_token stop) {
   topics.insert(topics.begin(), topicOfMode(session_.mode()));
   call::Toolset offered = co_await toolsToOffer(session_, toolset);
   onDemand_.apply(session_, model.contextWindow, offered, toolset);
-  if (conversation_.briefing().listsCallByName()) addCallByName(toolset);
+  // A tool that joined the list later would change the start of every request.
+  const bool toolsMayCome = awaitsLanguageServers(session_);
+  if (toolsMayCome) addCallByName(offered);
+  if (toolsMayCome || conversation_.briefing().listsCallByName()) addCallByName(toolset);
   Prefix prefix(std::move(topics), offered, model.name);
   const int64_t fixedTokens = estimateTokens(prefix.bytes);
   Step step{std::move(model), std::move(toolset), std::move(prefix), fixedTokens};

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "server/editor/language_servers.hpp"
 
 namespace lockstep::agent {
 
@@ -22,6 +23,12 @@ Task<call::Toolset> toolsToOffer(const Session& session, call::Toolset all) {
     if (works) offered.push_back(tool);
   }
   co_return offered;
+}
+
+bool awaitsLanguageServers(const Session& session) {
+  const auto* servers = editor::LanguageServers::of(session.view().files.buffers.editor,
+                                                    editor::LanguageServers::Question::definition);
+  return servers != nullptr && !servers->attached();
 }
 
 }  // namespace lockstep::agent

@@ -188,7 +188,8 @@ void addCallByName(call::Toolset& tools) {
 void unwrapCallByName(CallRequest& call, const call::Toolset& all) {
   if (call.name != call::callByNameTool || call.defect) return;
   const call::Tool* tool = findTool(all, call.arguments["name"].text());
-  if (tool == nullptr || tool->spec().program.empty()) return;
+  if (tool == nullptr) return;
+  if (tool->spec().program.empty() && !call::isLanguageTool(tool->spec().name)) return;
   Json arguments = call.arguments["arguments"];
   // Some models, and some APIs' schemas, can give an open-ended object only as text.
   if (arguments.isString()) arguments = Json::tryParse(arguments.text()).value_or(arguments);

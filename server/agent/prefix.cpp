@@ -30,16 +30,17 @@ std::string digestOfTools(std::span<const model::ToolDefinition> tools) {
   return hash.finish();
 }
 
-/// One topic for each MCP tool that has come, changed or gone since the tools were logged. Nothing
-/// if a message cannot bring the model up to date.
+/// One topic for each MCP or language tool that has come, changed or gone since the tools were
+/// logged. Nothing if a message cannot bring the model up to date.
 std::optional<Topics> topicsOfChangedTools(const Conversation::Briefing& told,
                                            const Prefix& prefix) {
   if (told.toolsDigest == prefix.toolsDigest) return Topics();
-  if (!told.listsCallByName() || digestOfTools(told.tools) != told.toolsDigest) return std::nullopt;
+  if (digestOfTools(told.tools) != told.toolsDigest) return std::nullopt;
   std::map<std::string, std::string> changes;
   std::set<std::string> listed;
+  constexpr std::string_view gone = "It is not available now.";
   for (const model::ToolDefinition& tool : told.tools) {
-    changes[tool.name] = "It is not available now.";
+    changes[tool.name] = gone;
     listed.insert(textOfTool(tool));
   }
   for (const model::ToolDefinition& tool : prefix.tools) {
@@ -53,7 +54,9 @@ std::optional<Topics> topicsOfChangedTools(const Conversation::Briefing& told,
   changes.erase(call::callByNameTool);
   Topics topics;
   for (auto& [name, text] : changes) {
-    if (!name.starts_with("mcp__")) return std::nullopt;
+    const bool comesAndGoes = name.starts_with("mcp__") || call::isLanguageTool(name);
+    if (!comesAndGoes || (!told.listsCallByName() && (text != gone || !call::isLanguageTool(name))))
+      return std::nullopt;
     topics.push_back({"the tool " + name, std::move(text)});
   }
   return topics;

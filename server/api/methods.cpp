@@ -1,6 +1,8 @@
 #include "server/api/methods.hpp"
 
 #include "protocol/lsp_types.hpp"
+#include "server/call/call_by_name.hpp"
+#include "server/editor/language_servers.hpp"
 
 namespace lockstep::api {
 namespace {
@@ -20,7 +22,7 @@ Options decodeOptions(const JsonReader& params) {
 }
 
 Prompt decodePrompt(const JsonReader& params) {
-  Prompt prompt{.text = params["text"].text()};
+  Prompt prompt{.text = params["text"].text(), .mentions = params["mentions"].booleanOr(false)};
   for (const JsonReader& item : params["context"].optionalItems()) {
     Prompt::Attachment& attachment = prompt.context.emplace_back();
     if (!item["uri"].present() && (item["data"].present() || item["text"].present())) {
@@ -186,9 +188,13 @@ struct Methods {
   Task<Json> listTools() const {
     sessions.project().refreshSettings();
     const call::Toolset toolset = co_await sessions.project().tools(nullptr, stop);
+    const auto* languageServers =
+        editor::LanguageServers::of(sessions.project().view().files.buffers.editor,
+                                    editor::LanguageServers::Question::definition);
     Json listed = Json::array();
     for (const auto& tool : toolset) {
       const call::ToolSpec& spec = tool->spec();
+      if (call::isLanguageTool(spec.name) && languageServers == nullptr) continue;
       listed.push({{"name", spec.name},
                    {"description", spec.description},
                    {"inputSchema", spec.inputSchema}});
@@ -201,6 +207,8 @@ struct Methods {
     Json listed = co_await listPromptTemplates(sessions.project());
     co_return Json::object().set("prompts", std::move(listed));
   }
+
+  Task<Json> complete() const { return sessions.project().completer().complete(params, stop); }
 
   Task<Json> callTool() const {
     const std::string& name = params["name"].text();
@@ -258,7 +266,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
       {"tool/list", &Methods::listTools},         {"prompt/list", &Methods::listPrompts},
       {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
       {"model/list", &Methods::listModels},       {"question/respond", &Methods::answer},
-      {"session/keep", &Methods::keep},
+      {"session/keep", &Methods::keep},           {"context/complete", &Methods::complete},
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {

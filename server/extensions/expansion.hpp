@@ -18,6 +18,13 @@ struct Attached {
   std::optional<std::string> image;
 };
 
+/// A resource that an MCP server lists.
+struct ResourceSummary {
+  /// `SERVER:URI`
+  std::string address;
+  std::string name;
+};
+
 /// What `/name` stands for.
 struct Expansion {
   std::string text;

@@ -211,6 +211,17 @@ std::vector<std::string> Extensions::mentionedResources(const call::SessionConte
   return addresses;
 }
 
+Task<> Extensions::refreshResources(std::stop_token stop) {
+  return gatherResources(state_->registry().servers(nullptr), std::move(stop));
+}
+
+std::vector<ResourceSummary> Extensions::resources() {
+  std::vector<ResourceSummary> all;
+  for (const McpServer* server : state_->registry().servers(nullptr))
+    all.insert(all.end(), server->resources().begin(), server->resources().end());
+  return all;
+}
+
 Task<Attached> Extensions::readResource(const call::SessionContext& session, std::string address,
                                         std::stop_token stop) {
   return readMcpResource(state_->registry().servers(&session), std::move(address), std::move(stop));

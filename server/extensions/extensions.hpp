@@ -41,6 +41,10 @@ class Extensions final : public call::Hooks {
   /// The `mcp:SERVER:URI` of each `@SERVER:URI` in the text.
   std::vector<std::string> mentionedResources(const call::SessionContext& session,
                                               std::string_view text);
+  /// Starts the MCP servers and has them list their resources. If stopped, it only ends early.
+  Task<> refreshResources(std::stop_token stop);
+  /// Those that they listed last.
+  std::vector<ResourceSummary> resources();
   Task<Attached> readResource(const call::SessionContext& session, std::string address,
                               std::stop_token stop);
   /// For `lockstep doctor`. It starts every server and extension.

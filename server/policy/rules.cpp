@@ -70,6 +70,13 @@ bool patternMatches(const config::Rule& rule, std::string_view pattern, std::str
          (rule.decision != Decision::allow && matchesWildcard(asTyped(pattern), text));
 }
 
+/// A rename is a patch, so it is no way around a rule that restricts those.
+bool isRuleFor(const config::Rule& rule, std::string_view tool) {
+  return patternMatches(rule, rule.tool, tool) ||
+         (tool == "rename_symbol" && rule.decision != Decision::allow &&
+          patternMatches(rule, rule.tool, "apply_patch"));
+}
+
 bool ruleMatches(const config::Rule& rule, const Subject& subject) {
   if (!rule.match) return true;
   const auto matches = [&](const std::string& text) {
@@ -90,7 +97,7 @@ std::optional<Verdict> applyRules(const std::vector<config::Rule>& rules, const 
                                   const Intent& intent) {
   std::vector<config::Rule> relevant;
   std::copy_if(rules.begin(), rules.end(), std::back_inserter(relevant),
-               [&](const config::Rule& rule) { return patternMatches(rule, rule.tool, tool); });
+               [&](const config::Rule& rule) { return isRuleFor(rule, tool); });
   if (relevant.empty()) return std::nullopt;
 
   // A check on a background command starts nothing: the command was ruled on when it started.

@@ -2,7 +2,11 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
+#include "base/url.hpp"
+#include "server/context/mentions.hpp"
 #include "server/edits/excerpt.hpp"
 #include "server/media/image.hpp"
 
@@ -73,7 +77,58 @@ Task<> fetchResource(Recorder& session, Prompt::Attachment& given, std::stop_tok
   given.image = std::move(read.image);
 }
 
+/// Puts text in the place of a folder, the diagnostics or the git diff.
+Task<> fetchSummary(Recorder& session, Prompt::Attachment& given, std::stop_token stop) {
+  context::Mentioned item{given.uri, given.path};
+  std::optional<context::Summary> summary =
+      co_await context::summarise(session.view(), std::move(item), std::move(stop));
+  if (!summary) co_return;
+  given.path.reset();
+  given.name = std::move(summary->name);
+  given.text = std::move(summary->text);
+}
+
 }  // namespace
+
+Task<> addMentioned(Recorder& session, std::vector<Prompt::Attachment>& context,
+                    std::string_view text, std::stop_token stop) {
+  std::vector<Prompt::Attachment> given = std::exchange(context, {});
+  bool tooMany = false;
+  const auto add = [&](const context::Mentioned& item) {
+    const auto isSame = [&](const Prompt::Attachment& other) {
+      return (other.uri == item.uri || (item.path && other.path == item.path)) &&
+             other.range == item.range;
+    };
+    if (std::ranges::any_of(context, isSame)) return;
+    tooMany = context.size() >= mostAttachments;
+    if (!tooMany)
+      context.push_back(
+          {.uri = item.uri, .path = item.path, .range = item.range, .mentioned = true});
+  };
+  for (Prompt::Attachment& item : given) {
+    std::vector<context::Mentioned> named;
+    if (item.uri.starts_with(context::mentionScheme)) {
+      const context::Readings name(1,
+                                   percentDecoded(item.uri.substr(context::mentionScheme.size())));
+      std::vector<context::Readings> one(1, name);
+      named = co_await context::resolveMentions(session.view(), std::move(one), stop);
+    }
+    if (named.empty()) context.push_back(std::move(item));
+    std::ranges::for_each(named, add);
+  }
+  const auto parse = [text] { return context::parseMentions(text); };
+  std::vector<context::Readings> mentions =
+      co_await async::offloadIf(text.size() > longestAttachedText, parse);
+  const std::vector<context::Mentioned> named =
+      co_await context::resolveMentions(session.view(), std::move(mentions), stop);
+  std::ranges::for_each(named, add);
+  if (tooMany) {
+    session.notice(call::Level::warning,
+                   fmt::format("A prompt may have {} attachments, so its last mentions were not "
+                               "attached. Mention their folder instead.",
+                               mostAttachments));
+  }
+}
 
 Task<std::vector<events::Attachment>> attach(Recorder& session,
                                              std::vector<Prompt::Attachment> context,
@@ -85,18 +140,22 @@ Task<std::vector<events::Attachment>> attach(Recorder& session,
     events::Attachment item{given.uri, given.range};
     const bool pasted = given.image.has_value();
     const bool resource = given.uri.starts_with(extensions::resourceScheme);
+    const bool mentioned = given.mentioned;
+    const std::string label =
+        given.path ? session.view().files.roots().nameOf(*given.path) : given.uri;
     try {
       if (resource) co_await fetchResource(session, given, stop);
+      co_await fetchSummary(session, given, stop);
       co_await attacher.fill(item, std::move(given));
     } catch (const Failure& failure) {
       item.error = events::Error::of(failure);
       // An ACP client shows its own copy of the prompt, with the image in it.
       if (pasted)
         session.notice(call::Level::warning, "An image was not attached. " + item.error->message);
-      if (resource) {
-        session.notice(call::Level::warning, fmt::format("{} was not attached. {}",
-                                                         firstLine(item.uri, longestAttachmentName),
-                                                         item.error->message));
+      if (resource || mentioned) {
+        session.notice(call::Level::warning,
+                       fmt::format("{} was not attached. {}",
+                                   firstLine(label, longestAttachmentName), item.error->message));
       }
     }
     items.push_back(std::move(item));

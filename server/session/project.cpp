@@ -52,6 +52,7 @@ Task<call::Toolset> Project::tools(call::SessionContext* session, std::stop_toke
 }
 
 Task<> Project::shutdown() {
+  co_await completer_.shutdown();
   co_await extensions_.shutdown();
   co_await live_.shutdown();
   co_await models_.shutdown();

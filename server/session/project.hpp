@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/context/completer.hpp"
 #include "server/extensions/extensions.hpp"
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
@@ -26,6 +27,7 @@ class Project {
   const secrets::Redactor& redactor() const { return redactor_; }
   model::Models& models() { return models_; }
   extensions::Extensions& extensions() { return extensions_; }
+  context::Completer& completer() { return completer_; }
   /// The live workspace.
   view::View& view() { return live_; }
   /// Its first root. Throws `notFound` if the editor has opened no folder.
@@ -46,6 +48,7 @@ class Project {
   view::View live_;
   model::Models models_;
   extensions::Extensions extensions_;
+  context::Completer completer_{live_, shared_.watchers, extensions_};
   call::Toolset builtInTools_;
   size_t runningTurns_ = 0;
 };

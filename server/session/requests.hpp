@@ -29,10 +29,14 @@ struct Prompt {
     std::optional<std::string> text;
     /// In base64.
     std::optional<std::string> image;
+    /// It comes from an `@`, so the client does not show it, nor that it failed.
+    bool mentioned = false;
   };
 
   std::string text;
   std::vector<Attachment> context;
+  /// Whether to attach what the `@` mentions in the text name.
+  bool mentions = false;
 };
 
 }  // namespace lockstep::session

@@ -30,7 +30,6 @@ void requireShort(std::string_view name, const std::optional<std::string>& value
 }
 
 void requireWithinLimits(const Prompt& prompt) {
-  constexpr size_t mostAttachments = 200;
   constexpr size_t mostBytes = size_t{64} << 20;
   if (trim(prompt.text).empty()) {
     throw Failure(Fault::invalidArguments, "The prompt is empty. Say what the agent should do.");
@@ -112,6 +111,9 @@ Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt, std::stop_to
   }
   for (const std::string& address : extensions.mentionedResources(recorder_, message.text))
     prompt.context.push_back({.uri = address});
+  co_await addMentioned(recorder_, prompt.context,
+                        prompt.mentions ? std::string_view(message.text) : std::string_view(),
+                        stop);
   message.context = co_await attach(recorder_, std::move(prompt.context), stop);
   events::Payload payload(std::move(message));
   co_return co_await recorder_.prepare(std::move(payload));

@@ -1,3 +1,5 @@
+#include "server/tools/apply_patch.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -351,25 +353,29 @@ class ApplyPatch final : public call::Tool {
   std::string summarise(const Json& result) const override { return summarisePatch(result); }
 
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
-    co_await call.view.files.writer.recover(&call.session);
-    const edits::Locator locator = call.view.files.locator;
-    PatchRequest request = co_await async::offloadIf(events::isLarge(call.arguments), [&] {
-      try {
-        return PatchRequest(call.arguments, locator, call.fromModel);
-      } catch (const Failure& failure) {
-        if (failure.fault() != Fault::outsideWorkspace || !call.fromModel) throw;
-        throw Failure(failure.fault(),
-                      fmt::format("{} For a scratch file, have run_command write it in $TMPDIR.",
-                                  failure.what()));
-      }
-    });
-    auto patch = std::make_unique<Patch>(call, std::move(request));
-    co_await patch->prepare();
-    co_return patch;
+    return preparePatch(call, call.arguments);
   }
 };
 
 }  // namespace
+
+Task<std::unique_ptr<call::Action>> preparePatch(const call::Call& call, const Json& arguments) {
+  co_await call.view.files.writer.recover(&call.session);
+  const edits::Locator locator = call.view.files.locator;
+  PatchRequest request = co_await async::offloadIf(events::isLarge(arguments), [&] {
+    try {
+      return PatchRequest(arguments, locator, call.fromModel);
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::outsideWorkspace || !call.fromModel) throw;
+      throw Failure(failure.fault(),
+                    fmt::format("{} For a scratch file, have run_command write it in $TMPDIR.",
+                                failure.what()));
+    }
+  });
+  auto patch = std::make_unique<Patch>(call, std::move(request));
+  co_await patch->prepare();
+  co_return patch;
+}
 
 std::shared_ptr<call::Tool> applyPatchTool() { return std::make_shared<ApplyPatch>(); }
 

@@ -67,8 +67,11 @@ class Diagnostics final : public ReadOnlyTool<DiagnosticsArguments> {
 
   Task<call::Result> look(const call::Call& call, const DiagnosticsArguments& /*arguments*/,
                           std::optional<Place> path) const override {
-    edits::Files& files = call.view.files;
-    std::vector<editor::Diagnostic> found = co_await ask(files, path, call.stop);
+    co_return co_await list(call.view.files, std::move(path), call.stop);
+  }
+
+  static Task<Json> list(edits::Files& files, std::optional<Place> path, std::stop_token stop) {
+    std::vector<editor::Diagnostic> found = co_await ask(files, path, stop);
     std::stable_sort(found.begin(), found.end(), [](const auto& left, const auto& right) {
       return left.severity < right.severity;
     });
@@ -116,6 +119,16 @@ class Diagnostics final : public ReadOnlyTool<DiagnosticsArguments> {
 }  // namespace
 
 std::shared_ptr<call::Tool> diagnosticsTool() { return std::make_shared<Diagnostics>(); }
+
+Task<std::string> describeDiagnostics(edits::Files& files, std::stop_token stop) {
+  const std::optional<Place> everywhere;
+  const Json found = co_await Diagnostics::list(files, everywhere, stop);
+  call::ResultText text(Json{{"ok", true}});
+  presentDiagnostics(found["diagnostics"], text);
+  if (found["diagnostics"].items().empty()) text.remark("The editor reports nothing.");
+  if (found["truncated"].boolean()) text.remark("There are more.");
+  co_return std::move(text).finish();
+}
 
 Task<> ErrorWatch::before(const std::vector<edits::FileChange>& changes, std::stop_token stop) {
   editor::Editor* editor = files_.buffers.editor;

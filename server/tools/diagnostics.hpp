@@ -8,6 +8,9 @@
 
 namespace lockstep::tools {
 
+/// The whole workspace's, as the `diagnostics` tool words them.
+Task<std::string> describeDiagnostics(edits::Files& files, std::stop_token stop);
+
 /// Finds the errors that an edit brings into open files. It does its best in a bounded time, and
 /// never fails.
 class ErrorWatch {

@@ -16,6 +16,8 @@ call::Toolset builtInTools() {
   LOCKSTEP_TOOL(runCommandTool);
   LOCKSTEP_TOOL(fetchUrlTool);
   LOCKSTEP_TOOL(askUserTool);
+  LOCKSTEP_TOOL(findSymbolTool);
+  LOCKSTEP_TOOL(renameSymbolTool);
 #undef LOCKSTEP_TOOL
   return all;
 }

@@ -26,6 +26,8 @@ def test_the_schemas_describe_real_traffic(binary, workspace, env):
     for entry in transcript:
         validator.validate({entry["method"]: entry})
     assert set(schema["properties"]) - {entry["method"] for entry in transcript} == {
+        "context/complete", "editor/definition", "editor/languageServers", "editor/references",
+        "editor/rename", "editor/symbols",
         "document/moved", "document/reload", "document/state", "editor/checkEdit",
         "editor/waiting", "question/respond", "session/failed", "session/keep", "setup/next"}
     assert not validator.is_valid({"session/new": {"result": {"session": "renamed"}}})

@@ -19,6 +19,7 @@ void run(std::string_view name, std::string_view input) {
       {"buffer", buffer},
       {"shell", shell},
       {"snippets", snippets},
+      {"mentions", mentions},
       {"log", log},
       {"events", events},
       {"ignore", ignore},

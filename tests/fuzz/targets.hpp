@@ -22,6 +22,7 @@ void patch(std::string_view input);
 void buffer(std::string_view input);
 void shell(std::string_view input);
 void snippets(std::string_view input);
+void mentions(std::string_view input);
 
 void ignore(std::string_view input);
 void editorconfig(std::string_view input);

@@ -7,11 +7,12 @@
 namespace lockstep::extensions {
 namespace {
 
-Task<> tryListingPrompts(McpServer& server, std::stop_token stop) {
+Task<> tryListing(McpServer& server, Task<> (McpServer::*refresh)(std::stop_token),
+                  std::stop_token stop) {
   try {
     if (!server.everStarted() && !server.failure()) server.start();
     co_await server.awaitStart(stop);
-    if (server.everStarted()) co_await server.refreshPrompts(stop);
+    if (server.everStarted()) co_await (server.*refresh)(stop);
   } catch (const Failure&) {
     // A turn tells the user of a server that is down, and so does its prompt's full name.
     co_return;
@@ -38,9 +39,17 @@ Task<> gatherPrompts(std::vector<McpServer*> servers, async::Duration patience,
                      std::stop_token stop) {
   const async::Deadline limit(stop, patience);
   async::TaskGroup listing;
-  for (McpServer* server : servers) listing.spawn(tryListingPrompts(*server, limit.token()));
+  for (McpServer* server : servers)
+    listing.spawn(tryListing(*server, &McpServer::refreshPrompts, limit.token()));
   co_await listing.join();
   async::throwIfCancelled(stop);
+}
+
+Task<> gatherResources(std::vector<McpServer*> servers, std::stop_token stop) {
+  async::TaskGroup listing;
+  for (McpServer* server : servers)
+    listing.spawn(tryListing(*server, &McpServer::refreshResources, stop));
+  co_await listing.join();
 }
 
 Task<std::optional<Expansion>> expandMcpPrompt(std::vector<McpServer*> servers, std::string name,

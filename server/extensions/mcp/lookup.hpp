@@ -15,6 +15,9 @@ namespace lockstep::extensions {
 Task<> gatherPrompts(std::vector<McpServer*> servers, async::Duration patience,
                      std::stop_token stop);
 
+/// The same for their resources, until it is stopped.
+Task<> gatherResources(std::vector<McpServer*> servers, std::stop_token stop);
+
 /// `name` is `mcp__SERVER__NAME`, or the prompt's own name if only one server has it. Nothing if it
 /// is neither.
 Task<std::optional<Expansion>> expandMcpPrompt(std::vector<McpServer*> servers, std::string name,

@@ -66,6 +66,18 @@ Attached attachedResource(const std::string& name, const Json::Array& contents) 
   return {.name = plainLine(name, 200), .image = (*image)["blob"].text()};
 }
 
+std::vector<ResourceSummary> summariseResources(const std::string& server,
+                                                const Json::Array& listed) {
+  std::vector<ResourceSummary> summaries;
+  for (const Json& resource : listed) {
+    const std::string& uri = resource["uri"].text();
+    if (uri.empty() || uri != plainLine(uri, 1024) || uri.find(' ') != std::string::npos) continue;
+    summaries.push_back(
+        {fmt::format("{}:{}", server, uri), plainLine(resource["name"].text(), 200)});
+  }
+  return summaries;
+}
+
 Attached attachedResourceList(const std::string& prefix, const Json::Array& listed) {
   std::string text = listed.empty() ? "The server lists no resources." : "";
   for (const Json& resource : listed) {

@@ -19,6 +19,9 @@ void findMentions(std::string_view text, const std::string& server,
 bool isAttachable(const Json& content);
 /// All its texts, or else its first image. Throws `unsupported` if it has neither.
 Attached attachedResource(const std::string& name, const Json::Array& contents);
+/// Those that `findMentions` would find again.
+std::vector<ResourceSummary> summariseResources(const std::string& server,
+                                                const Json::Array& listed);
 /// One line for each resource, starting with `@`, `prefix` and its URI.
 Attached attachedResourceList(const std::string& prefix, const Json::Array& listed);
 

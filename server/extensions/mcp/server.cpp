@@ -282,6 +282,13 @@ Task<Expansion> McpServer::getPrompt(McpPrompt prompt, std::string arguments,
   co_return expansionOfPrompt(prompt.name, answer);
 }
 
+Task<> McpServer::refreshResources(std::stop_token stop) {
+  if (!capabilities_.contains("resources")) co_return;
+  const Json::Array listed =
+      co_await listOnRequest("resources/list", "resources", mostResources, stop);
+  resources_ = summariseResources(spec().name, listed);
+}
+
 Task<Attached> McpServer::readResource(std::string uri, std::stop_token stop) {
   const std::string name = fmt::format("{}:{}", spec().name, uri);
   if (uri.empty()) {

@@ -26,6 +26,9 @@ class McpServer final : public Program {
   const std::vector<McpPrompt>& prompts() const { return prompts_; }
   /// `arguments` is what the user typed after the prompt's name.
   Task<Expansion> getPrompt(McpPrompt prompt, std::string arguments, std::stop_token stop);
+  /// Lists its resources, if it has said that it has any.
+  Task<> refreshResources(std::stop_token stop);
+  const std::vector<ResourceSummary>& resources() const { return resources_; }
   /// With an empty `uri`, the list of its resources.
   Task<Attached> readResource(std::string uri, std::stop_token stop);
 
@@ -75,6 +78,7 @@ class McpServer final : public Program {
   bool toolsChanged_ = false;
   bool promptsChanged_ = false;
   std::vector<McpPrompt> prompts_;
+  std::vector<ResourceSummary> resources_;
   /// By progress token.
   std::map<int64_t, RunningCall*> running_;
   int64_t lastToken_ = 0;

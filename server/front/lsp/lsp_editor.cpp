@@ -51,7 +51,8 @@ std::string uriAfterMove(const std::string& uri, const Path& from, const Path& t
 }  // namespace
 
 LspEditor::LspEditor(protocol::Peer& peer, const Json& capability)
-    : peer_(peer),
+    : LspLanguageServers(peer, capability),
+      peer_(peer),
       native_(capability["version"].integer() >= 1),
       requests_(capability["requests"]) {}
 

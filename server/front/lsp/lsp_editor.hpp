@@ -1,12 +1,12 @@
 #pragma once
 
 #include "protocol/peer.hpp"
-#include "server/editor/editor.hpp"
+#include "server/front/lsp/lsp_language_servers.hpp"
 
 namespace lockstep::lsp {
 
 /// The editor at the other end of an LSP connection.
-class LspEditor final : public editor::Editor {
+class LspEditor final : public editor::Editor, public LspLanguageServers {
  public:
   /// `capability` is the client's `experimental.lockstep`, which a plain client lacks.
   LspEditor(protocol::Peer& peer, const Json& capability);

@@ -3,10 +3,11 @@
 import base64
 import io
 import json
+import time
 
 import pytest
 from harness.provider import Call
-from harness.rpc import RpcError
+from harness.rpc import TIMEOUT, RpcError
 from PIL import Image
 
 ALLOW = [{"tool": "mcp__*", "decision": "allow"}]
@@ -121,6 +122,19 @@ def test_resources_are_attached(start, provider):
     assert "neither text nor an image" in notices(server)
     server.prompt("What is in @s:?")
     assert "@s:wiki://blob  A page" in provider.requests[1].messages[-1].text
+
+
+def test_resources_are_completed(start, provider):
+    server = start(LIBRARY)
+    deadline = time.monotonic() + TIMEOUT
+    while (answer := server.request("context/complete", {"query": "wikiblob"})).get("incomplete"):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    assert answer["items"] == [{"label": "s:wiki://blob", "kind": "resource", "detail": "A page",
+                                "uri": "mcp:s:wiki://blob", "insertText": "@s:wiki://blob"}]
+    provider.add("Done.")
+    server.prompt("See @s:wiki://blob", mentions=True)
+    assert provider.requests[0].text.count("Page B") == 1
 
 
 MANY = """
