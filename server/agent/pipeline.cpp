@@ -116,12 +116,21 @@ Task<call::Consent> authorise(Session& session, const call::Call& call, policy::
   if (verdict.decision == Decision::deny) throw Failure(Fault::denied, "Denied. " + verdict.reason);
   if (verdict.decision == Decision::allow) co_return call::Consent();
 
+  const size_t hunks = intent.preview.hunks ? intent.preview.hunks->size() : 0;
   call::Consent consent = co_await session.ask(questionFor(call, intent, verdict), call.stop);
   if (!consent.allowed()) {
     throw Failure(Fault::denied,
                   fmt::format("The user denied this{}. Do not try it another way: go on without "
                               "it, or ask what they would like.",
                               consent.reason.empty() ? "" : ", saying \"" + consent.reason + '"'));
+  }
+  // With hunks that were declined, the result carries the reason.
+  if (call.fromModel && !trim(consent.reason).empty() &&
+      (!consent.hunks || consent.hunks->size() >= hunks)) {
+    session.record(events::ContextAdded{
+        .text = fmt::format("[The user allowed \"{}\", saying \"{}\".]",
+                            firstLine(session.redactor().redacted(intent.title), 200),
+                            consent.reason)});
   }
   co_await session.remember(verdict.grants, consent.answer);
   // The mode may have become plan while the question was open.

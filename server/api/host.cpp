@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "server/api/editing_methods.hpp"
 #include "server/api/feed.hpp"
 #include "server/api/methods.hpp"
 #include "server/api/set_up.hpp"
@@ -22,6 +23,7 @@ struct Host::State {
   session::Sessions sessions;
   session::Project& project = sessions.project();
   edits::Files& files = project.view().files;
+  session::Marks marks{sessions};
   std::vector<Subscriber*> followingAll;
   async::TaskGroup catchingUp;
   SetUpDialogue setUp;
@@ -39,7 +41,12 @@ Host::Host(config::Paths paths, config::Settings settings, const std::vector<Pat
 
 Host::~Host() = default;
 
-std::map<std::string, Method> Host::methods() { return methodsOf(state_->sessions); }
+std::map<std::string, Method> Host::methods() {
+  std::map<std::string, Method> methods = methodsOf(state_->sessions);
+  addEditingMethods(methods, state_->sessions);
+  addMarksMethods(methods, state_->sessions, state_->marks);
+  return methods;
+}
 
 const config::Settings& Host::settings() const { return state_->project.settings(); }
 const workspace::Roots& Host::roots() const { return state_->files.roots(); }
@@ -136,7 +143,27 @@ Task<UndoResult> Host::undoLastTurn(std::string sessionId, std::stop_token stop)
   co_return co_await session->undo(lastTurn, stop);
 }
 
-Task<std::vector<Summary>> Host::list() { return state_->sessions.list(); }
+void Host::rememberMarks(const std::string& sessionId) { state_->marks.remember(sessionId); }
+
+void Host::showMarks(const std::string& sessionId, bool shown) {
+  state_->marks.setAttached(sessionId, shown);
+}
+
+Task<std::vector<Summary>> Host::list() {
+  std::vector<Summary> summaries = co_await state_->sessions.list();
+  std::erase_if(summaries, [](const Summary& one) { return one.isRewrite; });
+  co_return summaries;
+}
+
+std::string Host::titleOf(const std::string& sessionId) const {
+  try {
+    const Path folder = state_->project.paths().sessions() / sessionId;
+    return journal::readSummary(folder).value_or(Summary()).title;
+  } catch (const Failure&) {
+    return {};
+  }
+}
+
 Task<Json> Host::promptTemplates() { return listPromptTemplates(state_->project); }
 
 Task<std::string> Host::readBlob(std::string digest) {

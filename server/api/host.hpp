@@ -95,7 +95,15 @@ class Host {
               std::optional<std::string> answer);
   Task<UndoResult> undoLastTurn(std::string sessionId, std::stop_token stop);
 
+  /// Has the session's marks shown after it has closed, and after a restart.
+  void rememberMarks(const std::string& sessionId);
+  /// Whether `marks/list` covers a session that need not be open here.
+  void showMarks(const std::string& sessionId, bool shown);
+
+  /// Without the sessions of `session/rewrite`.
   Task<std::vector<Summary>> list();
+  /// As `list` gives it. Empty if there is no such session.
+  std::string titleOf(const std::string& sessionId) const;
   /// The templates that the user can send as `/name`, each as `{name, description}`.
   Task<Json> promptTemplates();
   /// A version of a file, or a large string of an event. Throws `notFound`.

@@ -64,8 +64,14 @@ struct Methods {
     const std::vector<journal::Summary> summaries = co_await sessions.list();
     Json listed = Json::array();
     for (const journal::Summary& one : summaries) {
-      listed.push(
-          {{"sessionId", one.sessionId}, {"title", one.title}, {"updatedAt", one.updatedAt}});
+      const SessionPtr open = sessions.find(one.sessionId);
+      Json item{{"sessionId", one.sessionId},
+                {"title", one.title},
+                {"updatedAt", one.updatedAt},
+                {"state", open ? open->state() : "idle"}};
+      if (one.isRewrite) item.set("kind", "rewrite");
+      if (!one.forkOf.empty()) item.set("forkOf", one.forkOf);
+      listed.push(std::move(item));
     }
     co_return Json::object().set("sessions", std::move(listed));
   }

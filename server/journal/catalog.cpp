@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
@@ -43,6 +44,22 @@ Json summaryFromLog(const Path& folder) {
   return summary;
 }
 
+Json storedSummary(const Path& folder) {
+  Json stored =
+      Json::tryParse(readFileIfPresent(folder / summaryFileName).value_or("")).value_or(Json());
+  return stored["format"].integer() == summaryFormat ? stored : summaryFromLog(folder);
+}
+
+void storeSummary(const Path& folder, Json summary) {
+  summary.set("format", summaryFormat);
+  writePrivateFile(folder / summaryFileName, summary.dump(), Durability::cached);
+}
+
+std::string numberedTitle(const std::string& title, int64_t fork) {
+  if (fork == 0 || title.empty()) return title;
+  return fork == 1 ? title + " (fork)" : fmt::format("{} (fork {})", title, fork);
+}
+
 void dropAccessOfOthers(const Path& path) {
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 || S_ISLNK(status.st_mode)) return;
@@ -70,22 +87,42 @@ Path sessionFolder(const config::Paths& paths, const std::string& sessionId) {
   return folder;
 }
 
-void writeSummary(const Path& folder, const std::string& title, const Path& root) {
-  const Json summary{{"format", summaryFormat}, {"title", title}, {"root", root.string()}};
-  writePrivateFile(folder / summaryFileName, summary.dump(), Durability::cached);
+void writeSummary(const Path& folder, const std::string& title, const Path& root, bool chosen) {
+  Json summary =
+      Json::tryParse(readFileIfPresent(folder / summaryFileName).value_or("")).value_or(Json());
+  summary.set("title", title).set("root", root.string());
+  if (chosen) summary.erase("fork");
+  storeSummary(folder, std::move(summary));
+}
+
+void writeForkSummary(const config::Paths& paths, const Path& folder, const Path& source,
+                      const Path& root) {
+  const std::string title = storedSummary(source)["title"].text();
+  std::set<std::string> taken;
+  for (Summary& other : listSessions(paths, root)) taken.insert(std::move(other.title));
+  int64_t number = 1;
+  while (!title.empty() && taken.contains(numberedTitle(title, number))) ++number;
+  storeSummary(folder, {{"title", title},
+                        {"root", root.string()},
+                        {"forkOf", source.filename().string()},
+                        {"fork", number}});
+}
+
+void markAsRewrite(const Path& folder) {
+  storeSummary(folder, storedSummary(folder).set("kind", "rewrite"));
 }
 
 std::optional<Summary> readSummary(const Path& folder) {
   std::error_code missing;
   const auto modified = std::filesystem::last_write_time(folder / logFileName, missing);
   if (missing) return std::nullopt;
-  Json stored =
-      Json::tryParse(readFileIfPresent(folder / summaryFileName).value_or("")).value_or(Json());
-  if (stored["format"].integer() != summaryFormat) stored = summaryFromLog(folder);
+  const Json stored = storedSummary(folder);
   const auto updated = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
       std::chrono::file_clock::to_sys(modified));
-  return Summary{folder.filename(), stored["title"].text(), stored["root"].text(),
-                 events::formatTime(updated)};
+  return Summary{
+      folder.filename(),       numberedTitle(stored["title"].text(), stored["fork"].integer()),
+      stored["root"].text(),   events::formatTime(updated),
+      stored["forkOf"].text(), stored["kind"].text() == "rewrite"};
 }
 
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) {

@@ -16,6 +16,10 @@ struct Summary {
   /// The workspace's first root.
   Path root;
   std::string updatedAt;
+  /// The session that it was forked from, if any.
+  std::string forkOf;
+  /// It serves one `session/rewrite`, and is no conversation to go on with.
+  bool isRewrite = false;
 };
 
 std::string newSessionId();
@@ -24,7 +28,13 @@ std::string newSessionId();
 Path sessionFolder(const config::Paths& paths, const std::string& sessionId);
 
 /// Keeps the title and root beside the log, so that listing need not read logs.
-void writeSummary(const Path& folder, const std::string& title, const Path& root);
+/// A fork's number is shown after its title, unless the user has `chosen` that.
+void writeSummary(const Path& folder, const std::string& title, const Path& root,
+                  bool chosen = false);
+/// Gives a fork its source's title, and the first number that no fork of that title has.
+void writeForkSummary(const config::Paths& paths, const Path& folder, const Path& source,
+                      const Path& root);
+void markAsRewrite(const Path& folder);
 /// Nothing if the folder holds no log.
 std::optional<Summary> readSummary(const Path& folder);
 

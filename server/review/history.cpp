@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "base/failure.hpp"
+#include "server/events/rewound.hpp"
 #include "server/events/turn.hpp"
 
 namespace lockstep::review {
@@ -43,7 +44,7 @@ Task<History> History::load(call::SessionContext& session) {
   History history;
   std::vector<std::string> types =
       events::typesOf<events::TurnStarted, events::FilesChanged, events::FoldersCreated,
-                      events::FoldersRemoved, events::ReviewUndone>();
+                      events::FoldersRemoved, events::ReviewUndone, events::SessionRewound>();
   std::function<void(const events::Event&)> visit = [&](const auto& event) { history.add(event); };
   co_await session.replay(std::move(types), std::move(visit));
   co_return history;
@@ -51,7 +52,7 @@ Task<History> History::load(call::SessionContext& session) {
 
 void History::add(const events::Event& event) {
   if (!event.turnId.empty()) {
-    turns_.insert(event.turnId);
+    turns_.emplace(event.turnId, turns_.size());
     lastTurn_ = event.turnId;
   }
   if (const auto changed = event.as<events::FilesChanged>()) {
@@ -62,6 +63,8 @@ void History::add(const events::Event& event) {
     addFolders(*created);
   } else if (const auto removed = event.as<events::FoldersRemoved>()) {
     addFolders(*removed);
+  } else if (event.is<events::SessionRewound>() && lastUndoTurn_ != event.turnId) {
+    undone.push_back({.isBareRewind = true});
   }
 }
 
@@ -119,9 +122,14 @@ void History::addUndo(const events::ReviewUndone& undo, const std::string& time)
     }
   }
   for (const std::string& path : paths) writtenByUndo_.erase(path);
-  if (entry.steps.empty()) return;
+  if (entry.steps.empty()) {
+    if (undo.action == events::Direction::redo && undo.conflicts.empty() && endsInBareRewind())
+      undone.pop_back();
+    return;
+  }
   if (undo.action == events::Direction::undo) {
     undone.push_back(std::move(entry));
+    lastUndoTurn_ = lastTurn_;
   } else {
     markRedone(entry);
   }
@@ -151,12 +159,14 @@ void History::markRedone(const Undone& redo) {
   for (const auto& [path, left] : open) {
     if (latest.contains(path)) latest[path]->steps.push_back({path, left.before, left.after});
   }
-  std::erase_if(undone, [](const Undone& undo) { return undo.steps.empty(); });
+  std::erase_if(undone,
+                [](const Undone& undo) { return undo.steps.empty() && !undo.isBareRewind; });
 }
 
 std::vector<History::Undone> History::undoneByTurn() const {
   std::vector<Undone> turns;
   for (auto undo = undone.rbegin(); undo != undone.rend(); ++undo) {
+    if (undo->isBareRewind) continue;
     const auto later =
         std::ranges::find_if(turns, [&](const Undone& turn) { return isSameTurn(turn, *undo); });
     if (later == turns.end()) {
@@ -190,6 +200,11 @@ const History::Track* History::find(const std::string& turnId, bool uncertain) c
     return track.turnId == turnId && track.uncertain == uncertain;
   });
   return found == tracks.end() ? nullptr : &*found;
+}
+
+bool History::isBefore(const std::string& turnId, const std::string& other) const {
+  const auto place = turns_.find(turnId);
+  return place == turns_.end() || place->second < turns_.at(other);
 }
 
 void History::requireTurn(const std::string& turnId) const {

@@ -37,6 +37,8 @@ struct History {
     std::vector<LoggedChange> steps;
     /// As events give it.
     std::string time;
+    /// It stands for a rewind that changed no file, and has no steps.
+    bool isBareRewind = false;
 
     /// The steps that would make it all again.
     ChangesByPath reversed() const;
@@ -56,6 +58,10 @@ struct History {
 
   /// Throws `notFound` if the session has no such turn.
   void requireTurn(const std::string& turnId) const;
+  /// Whether the first turn began before the second.
+  bool isBefore(const std::string& turnId, const std::string& other) const;
+  /// Whether the next redo is that of a rewind which changed no file, and so has nothing to do.
+  bool endsInBareRewind() const { return !undone.empty() && undone.back().isBareRewind; }
   const Track* find(const std::string& turnId, bool uncertain) const;
   /// For each turn, all that is undone of it as one undo. The turn that was undone last comes
   /// first.
@@ -70,7 +76,10 @@ struct History {
   void addUndo(const events::ReviewUndone& undo, const std::string& time);
   void markRedone(const Undone& redo);
 
-  std::set<std::string> turns_;
+  /// Each with its place in their order.
+  std::map<std::string, size_t> turns_;
+  /// The latest turn that added to `undone`.
+  std::string lastUndoTurn_;
   std::string lastTurn_;
   /// Written by an undo that has not logged its `review.undone`. After a crash, the next one does.
   std::set<std::string> writtenByUndo_;

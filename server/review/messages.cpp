@@ -50,7 +50,8 @@ Json DiffResult::toJson() const {
 UndoParams UndoParams::decode(const JsonReader& params) {
   UndoParams decoded{.turnId = params["turnId"].optionalText(),
                      .path = params["path"].optionalText(),
-                     .dryRun = params["dryRun"].booleanOr(false)};
+                     .dryRun = params["dryRun"].booleanOr(false),
+                     .merge = params["merge"].booleanOr(false)};
   if (const JsonReader hunks = params["hunks"]; hunks.present()) {
     decoded.hunks = hunks.optionalTexts();
     if (decoded.hunks->empty()) hunks.reject("is empty; leave it out to undo every hunk");
@@ -90,6 +91,7 @@ Json UndoResult::toJson() const {
               {"reasons", std::move(reasons)},
               {"diff", diff}};
   result.setIfPresent("turnId", turnId);
+  if (!mergeable.empty()) result.set("mergeable", mergeable);
   return result;
 }
 

@@ -64,6 +64,10 @@ struct UndoParams {
   std::optional<std::string> path;
   std::optional<std::vector<std::string>> hunks;
   bool dryRun = false;
+  /// Also takes back the lines that have been laid out anew since.
+  bool merge = false;
+  /// For a rewind: every turn from `turnId` on, as one undo.
+  bool withLaterTurns = false;
 
   static UndoParams decode(const JsonReader& params);
 };
@@ -96,6 +100,8 @@ struct UndoResult {
   /// `files` for showing: the two paths of a move are one item, "from → to".
   std::vector<std::string> listed;
   std::vector<Conflict> conflicts;
+  /// The conflicts that `merge` would undo.
+  std::vector<std::string> mergeable;
   /// What was written, or in a dry run would be.
   std::string diff;
 

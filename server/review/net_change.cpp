@@ -13,6 +13,7 @@
 #include "workspace/text/decoding.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
+#include "workspace/text/reformatting.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -71,7 +72,8 @@ std::optional<std::string> carry(const std::optional<Content>& from,
                                  const std::optional<Content>& to,
                                  const std::optional<Content>& onto) {
   if (!from || !to || !onto || from->symlink || to->symlink || onto->symlink) return std::nullopt;
-  return workspace::mergeThreeWay(from->bytes(), to->bytes(), onto->bytes());
+  return workspace::mergeOverFormatting(from->bytes(), to->bytes(), onto->bytes(),
+                                        workspace::Formatting::spacing);
 }
 
 /// `current` without those hunks of the change that nobody has touched since.

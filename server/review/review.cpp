@@ -225,6 +225,7 @@ Task<UndoResult> Review::undo(call::SessionContext& session, UndoParams params,
   const std::set<std::string> createdFolders = std::move(history.createdFolders);
   Selection selection = co_await async::offload(
       [&] { return selectUndo(std::exchange(history, History()), params, parts_->store); });
+  selection.merge = params.merge;
   Undo undo(parts_->files, parts_->store, parts_->sealed, session, Direction::undo,
             std::move(selection));
   if (params.dryRun) co_return co_await undo.preview(stop);
@@ -235,6 +236,10 @@ Task<UndoResult> Review::redo(call::SessionContext& session, RedoParams params,
                               std::stop_token stop) {
   if (params.path) params.path = loggedName(parts_->files.roots(), *params.path);
   const History history = co_await parts_->history(session);
+  if (!params.path && !params.turnId && !params.hunks && history.endsInBareRewind()) {
+    if (!params.dryRun) session.record(events::ReviewUndone{.action = Direction::redo});
+    co_return UndoResult();
+  }
   Selection selection =
       co_await async::offload([&] { return selectRedo(history, params, parts_->store); });
   Undo redo(parts_->files, parts_->store, parts_->sealed, session, Direction::redo,
@@ -253,6 +258,8 @@ Task<std::optional<BlobResult>> Review::readBlob(BlobParams params) {
   if (!bytes) co_return std::nullopt;
   co_return BlobResult{std::move(*bytes)};
 }
+
+checkpoints::Store& Review::store() const { return parts_->store; }
 
 Task<> Review::closeSession(call::SessionContext& session) {
   parts_->tracker.forget(session);

@@ -54,6 +54,8 @@ class Review {
   /// A `before` or an `after`. Nothing if it was never kept, or has been pruned.
   Task<std::optional<BlobResult>> readBlob(BlobParams params);
 
+  checkpoints::Store& store() const;
+
   /// Call after the session's commands have ended.
   Task<> closeSession(call::SessionContext& session);
   Task<> shutdown();

@@ -192,17 +192,18 @@ void keepLastCopies(Selection& selection, std::span<const History::Track> later)
 
 /// An archive is known to be spare only if its turn deleted the originals, which undo brings back.
 /// Otherwise anyone may have deleted them since, unseen.
-void keepArchives(Selection& selection, const History& history, const UndoParams& params) {
+void keepArchives(std::span<NetChange> steps, const History& history, const std::string& turnId,
+                  const UndoParams& params) {
   const auto deletes = [](const auto& file) {
     return std::ranges::any_of(file.second, [&](const LoggedChange& change) {
       return change.before.exists && !change.after.exists && file.second.front().before.exists;
     });
   };
   for (const bool uncertain : {false, true}) {
-    const History::Track* track = history.find(selection.turnId, uncertain);
+    const History::Track* track = history.find(turnId, uncertain);
     if (track != nullptr && std::ranges::any_of(track->changes, deletes)) return;
   }
-  for (NetChange& step : selection.steps) {
+  for (NetChange& step : steps) {
     if (step.notKept || params.hunks || params.path == step.path) continue;
     if (MissingContent::removesArchive(step)) {
       step.notKept =
@@ -210,6 +211,9 @@ void keepArchives(Selection& selection, const History& history, const UndoParams
     }
   }
 }
+
+constexpr std::string_view uncertainReason =
+    "the change may not be the agent's, so it is undone only by its path";
 
 /// For a turn that has only uncertain changes left. Passing over it would undo the turn before.
 std::optional<Selection> refusalFor(const History& history, const History::Track& track,
@@ -223,7 +227,7 @@ std::optional<Selection> refusalFor(const History& history, const History::Track
   std::optional<Selection> selection = selectFrom(track, params, store);
   if (!selection) return std::nullopt;
   for (NetChange& step : selection->steps) {
-    step.notKept = "the change may not be the agent's, so it is undone only by its path";
+    step.notKept = uncertainReason;
   }
   return selection;
 }
@@ -292,10 +296,52 @@ void findPartlyRedone(Selection& selection, const std::vector<History::Undone>& 
   }
 }
 
+void appendTrack(History::Track& sum, const History::Track& track) {
+  if (sum.since.empty()) sum.since = track.since;
+  for (const auto& [path, changes] : track.changes) {
+    std::ranges::copy(changes, std::back_inserter(sum.changes[path]));
+  }
+  sum.changedByCommands.insert(track.changedByCommands.begin(), track.changedByCommands.end());
+  for (const std::string& folder : track.createdFolders) {
+    if (!sum.removedFolders.contains(folder)) sum.createdFolders.insert(folder);
+  }
+  for (const auto& [folder, mode] : track.removedFolders) {
+    if (sum.createdFolders.erase(folder) == 0) sum.removedFolders.emplace(folder, mode);
+  }
+}
+
+/// All that is left of that turn and the later ones.
+Selection selectRewind(const History& history, const std::string& turnId,
+                       checkpoints::Store& store) {
+  const UndoParams everything;
+  History::Track certain;
+  History::Track uncertain;
+  std::map<std::string, std::string> firstTurnOf;
+  for (const History::Track& track : history.tracks) {
+    if (track.isUndo || history.isBefore(track.turnId, turnId)) continue;
+    appendTrack(track.uncertain ? uncertain : certain, track);
+    for (const auto& [path, changes] : track.changes) firstTurnOf.emplace(path, track.turnId);
+  }
+  Selection selection = selectFrom(certain, everything, store).value_or(Selection());
+  keepLastCopies(selection, {});
+  for (NetChange& step : selection.steps) {
+    if (!MissingContent::removesArchive(step)) continue;
+    keepArchives(std::span(&step, 1), history, firstTurnOf[step.path], everything);
+  }
+  Selection doubtful = selectFrom(uncertain, everything, store).value_or(Selection());
+  for (NetChange& step : doubtful.steps) {
+    if (certain.changes.contains(step.path)) continue;
+    step.notKept = uncertainReason;
+    selection.steps.push_back(std::move(step));
+  }
+  return selection;
+}
+
 }  // namespace
 
 Selection selectUndo(const History& history, const UndoParams& params, checkpoints::Store& store) {
   if (params.turnId) history.requireTurn(*params.turnId);
+  if (params.turnId && params.withLaterTurns) return selectRewind(history, *params.turnId, store);
   for (auto track = history.tracks.rbegin(); track != history.tracks.rend(); ++track) {
     if (params.turnId && track->turnId != *params.turnId) continue;
     if (track->isUndo && params.turnId) {
@@ -309,7 +355,7 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
                                              : selectFrom(*track, params, store);
     if (!selection) continue;
     keepLastCopies(*selection, {track.base(), history.tracks.end()});
-    keepArchives(*selection, history, params);
+    keepArchives(selection->steps, history, selection->turnId, params);
     // The user has been told once, and earlier turns must stay within reach.
     if (!params.turnId && !params.path && track->undoneBefore && isBeyondUndo(*selection)) continue;
     return std::move(*selection);
@@ -349,9 +395,10 @@ Selection selectRedo(const History& history, const RedoParams& params, checkpoin
   }
   if (!selection) return {};
   findPartlyRedone(*selection, turns);
-  if (const History::Track* track = history.find(selection->turnId, false)) {
-    const std::set<std::string_view> holding = foldersHolding(*selection);
-    for (const auto& [folder, mode] : track->removedFolders) {
+  const std::set<std::string_view> holding = foldersHolding(*selection);
+  for (const History::Track& track : history.tracks) {
+    if (!selection->turnId.empty() && track.turnId != selection->turnId) continue;
+    for (const auto& [folder, mode] : track.removedFolders) {
       if (holding.contains(folder) ||
           selection->leavingFolders.contains(std::string(tree::parentPath(folder)))) {
         selection->leavingFolders.insert(folder);

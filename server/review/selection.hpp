@@ -16,6 +16,8 @@ struct Selection {
   std::vector<NetChange> steps;
   /// It is all that is left of a turn, not some files or hunks.
   bool wholeTurn = false;
+  /// As in `UndoParams`.
+  bool merge = false;
   /// When the turn's changes began, or the undo was made, as events give it.
   std::string since;
   /// Folders to make, with their permission bits, and folders to remove if they are empty.

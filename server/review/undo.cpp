@@ -13,7 +13,6 @@
 #include "server/review/undo_effects.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/text/decoding.hpp"
-#include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
 
 namespace lockstep::review {
@@ -21,6 +20,16 @@ namespace {
 
 using workspace::Content;
 using workspace::FileState;
+using workspace::Formatting;
+
+/// A conflict that an undo with `merge` does not have.
+class Mergeable : public Failure {
+ public:
+  Mergeable()
+      : Failure(Fault::conflict,
+                "its lines have been indented or wrapped anew since. Undo it as a merge to give "
+                "that up") {}
+};
 
 bool holdSame(const std::optional<Content>& a, const std::optional<Content>& b) {
   return a && b ? a->digest() == b->digest() && a->symlink == b->symlink : !a && !b;
@@ -92,11 +101,22 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
 
 }  // namespace
 
-std::optional<Content> carryOver(const NetChange& step, const FileState& file) {
+std::optional<Content> carryOver(const NetChange& step, const FileState& file,
+                                 Formatting formatting) {
   const std::optional<Content>& now = file.content;
   if (file.conflict) refuseStep("it has unsaved changes, and has also changed on disk");
   if (!step.after) {
-    if (now && !holdSame(now, step.before)) refuseStep("it has been edited since");
+    if (now && !holdSame(now, step.before)) {
+      const auto isReformatted = [&](Formatting allowed) {
+        return step.before && !now->symlink && !step.before->symlink &&
+               workspace::withoutReformatting(step.before->bytes(), "", now->bytes(), allowed) ==
+                   step.before->bytes();
+      };
+      if (!isReformatted(formatting)) {
+        if (!file.dirty && isReformatted(Formatting::layout)) throw Mergeable();
+        refuseStep("it has been edited since");
+      }
+    }
     if (file.dirty) refuseStep("it has unsaved changes");
     return std::nullopt;
   }
@@ -111,7 +131,12 @@ std::optional<Content> carryOver(const NetChange& step, const FileState& file) {
     if (!step.before) refuseStep("another file has taken its place");
     std::optional<std::string> merged;
     if (!now->symlink && !step.before->symlink && !target.symlink) {
-      merged = workspace::mergeThreeWay(step.before->bytes(), target.bytes(), now->bytes());
+      const auto merge = [&](Formatting allowed) {
+        return workspace::mergeOverFormatting(step.before->bytes(), target.bytes(), now->bytes(),
+                                              allowed);
+      };
+      merged = merge(formatting);
+      if (!merged && merge(Formatting::layout)) throw Mergeable();
     }
     if (!merged) refuseStep("a later edit overlaps the change");
     target = Content(std::move(*merged));
@@ -130,6 +155,10 @@ Undo::Undo(edits::Files& files, checkpoints::Store& store, SealedStore& sealed,
       session_(session),
       direction_(direction),
       selection_(std::move(selection)) {}
+
+Formatting Undo::formatting() const {
+  return selection_.merge ? Formatting::layout : Formatting::spacing;
+}
 
 void Undo::refuse(const NetChange& step, std::string reason) {
   conflicts_.emplace(step.path, std::move(reason));
@@ -202,8 +231,8 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
           step->path, workspace::LastLink::keep, edits::Locator::Suspects::allowed);
       if (path.name != step->path) refuseStep("a folder on its path is now a link");
       const FileState file = co_await files_.reader.state(path, stop);
-      const auto target =
-          co_await async::offload([&] { return carryOver(step->loaded(store_), file); });
+      const auto target = co_await async::offload(
+          [&] { return carryOver(step->loaded(store_), file, formatting()); });
       const std::optional<tree::Stamp> stamp = tree::Stamp::of(path.absolute());
       // Writing one of a file's names restores them all.
       if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content) ||
@@ -216,6 +245,10 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
                                {step->path, file.content, target},
                                file.document.has_value()});
       }
+    } catch (const Mergeable& failure) {
+      if (direction_ == Direction::undo) mergeable_.insert(step->path);
+      refuse(*step,
+             direction_ == Direction::undo ? failure.what() : "a later edit overlaps the change");
     } catch (const Failure& failure) {
       if (failure.fault() == Fault::cancelled) throw;
       refuse(*step, failure.what());
@@ -418,6 +451,7 @@ Task<UndoResult> Undo::result() {
   UndoResult result;
   if (!selection_.turnId.empty()) result.turnId = selection_.turnId;
   for (const auto& [path, reason] : conflicts_) result.conflicts.push_back({path, reason});
+  result.mergeable.assign(mergeable_.begin(), mergeable_.end());
   const workspace::Roots roots = files_.roots();
   co_await async::offload([&] {
     describeEffects(result, effects_, selection_.steps, store_, roots);

@@ -12,6 +12,7 @@
 #include "server/review/missing_content.hpp"
 #include "server/review/sealed_store.hpp"
 #include "server/review/selection.hpp"
+#include "workspace/text/reformatting.hpp"
 
 namespace lockstep::review {
 
@@ -49,6 +50,8 @@ class Undo {
   };
 
   Task<> run(const std::set<std::string>& createdFolders, std::stop_token stop);
+  /// What it may give up of a later edit to the same lines.
+  workspace::Formatting formatting() const;
   void refuse(const NetChange& step, std::string reason);
   /// Refuses the step if it would destroy what may be the last copy of a file.
   bool holdBackCopy(const NetChange& step);
@@ -98,13 +101,14 @@ class Undo {
   Steps needless_;
   std::vector<NetChange> effects_;
   std::map<std::string, std::string> conflicts_;
+  std::set<std::string> mergeable_;
   /// Done beside the write path, and not yet logged.
   std::vector<LoggedChange> unwritten_;
   std::map<std::string, uint32_t> foldersMade_;
 };
 
 /// What the file is to hold once the step is carried over to it. Throws `conflict`. It blocks.
-std::optional<workspace::Content> carryOver(const NetChange& step,
-                                            const workspace::FileState& file);
+std::optional<workspace::Content> carryOver(const NetChange& step, const workspace::FileState& file,
+                                            workspace::Formatting formatting);
 
 }  // namespace lockstep::review

@@ -24,6 +24,7 @@ class Questions {
   /// The user has sent a prompt, which stands as the reply to the model's own questions. It is
   /// never passed to another source.
   void resolveByPrompt();
+  bool anyOpen() const { return !open_.empty(); }
 
  private:
   struct Open {

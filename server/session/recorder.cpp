@@ -101,6 +101,7 @@ events::Event Recorder::eventOf(events::Payload payload) const {
 
 void Recorder::append(journal::Journal::Prepared prepared, Room room) {
   journal::Entry entry = journal_->append(prepared, room);
+  if (endsReply(prepared.event)) reply_.end();
   view_.files.note(*this, prepared.event);
   hooks().onEvent(*this, prepared.event);
   broadcast_.send(LoggedEvent{std::move(prepared.event), std::move(entry)});
@@ -146,6 +147,7 @@ void Recorder::notice(call::Level level, std::string_view message) {
 
 void Recorder::stream(call::DeltaKind kind, std::string_view text, const std::string& callId) {
   if (kind == call::DeltaKind::output && hooks().filtersResults()) return;
+  if (kind == call::DeltaKind::text) reply_.append(text, log().lastSeq());
   broadcast_.send(kind, text, callId);
 }
 
@@ -160,6 +162,7 @@ Task<> Recorder::replayAfter(int64_t seq, std::vector<std::string> types,
 
 void Recorder::startTurn(std::string turnId) {
   turnId_ = std::move(turnId);
+  reply_.end();
   record(events::TurnStarted());
 }
 

@@ -12,6 +12,7 @@
 #include "server/session/project.hpp"
 #include "server/session/questions.hpp"
 #include "server/session/requests.hpp"
+#include "server/session/unfinished_reply.hpp"
 
 namespace lockstep::session {
 
@@ -67,6 +68,10 @@ class Recorder final : public agent::Session {
   Broadcast& broadcast() { return broadcast_; }
   Questions& questions() { return userQuestions_; }
   const std::string& title() const { return title_; }
+  /// All but the title.
+  Options options() const { return {.mode = mode_, .model = model_, .effort = effort_}; }
+  /// Whether an approval or a question is open.
+  bool awaitsUser() const { return !questions_.empty() || userQuestions_.anyOpen(); }
 
   void configure(const Options& options);
   /// Takes up a new default model if it was using the old one, and a default mode that is stricter.
@@ -106,6 +111,7 @@ class Recorder final : public agent::Session {
   std::string id_;
   std::unique_ptr<journal::Journal> journal_;
   Broadcast broadcast_;
+  UnfinishedReply reply_{folder_};
   config::Mode mode_;
   std::optional<std::string> model_;
   /// The settings' own, when this last followed them.

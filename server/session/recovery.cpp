@@ -83,6 +83,8 @@ Task<> finishInterruptedTurn(Recorder& session) {
   co_await session.view().files.writer.logUnlogged(session);
   if (!unfinished) co_return;
   closeOpenCalls(session, Fault::interrupted);
+  if (auto reply = UnfinishedReply(session.folder()).takeLeftOver(log))
+    session.recordClosing(std::move(*reply));
   const Failure interrupted(Fault::interrupted, "Lockstep stopped in the middle of this turn.");
   events::TurnFinished ending{events::TurnEnd::error, events::Error::of(interrupted)};
   try {

@@ -9,6 +9,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/config/team.hpp"
+#include "server/events/rewound.hpp"
 #include "server/journal/catalog.hpp"
 #include "server/review/kept.hpp"
 #include "server/review/test_verdict.hpp"
@@ -87,7 +88,12 @@ void Session::configure(const Options& options) {
   recorder_.configure(options);
   if (!options.title) return;
   journal::writeSummary(recorder_.folder(), project.redactor().redacted(*options.title),
-                        project.root());
+                        project.root(), true);
+}
+
+std::string_view Session::state() const {
+  if (recorder_.awaitsUser()) return "waiting";
+  return busy() ? "working" : "idle";
 }
 
 std::shared_ptr<void> Session::use() {
@@ -180,6 +186,20 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
   }
 }
 
+std::string Session::startTurn(TurnBody body) {
+  std::string turnId = newTurnId();
+  answering_.spawn(runStartedTurn(turnId, std::move(body)));
+  return turnId;
+}
+
+Task<> Session::runStartedTurn(std::string turnId, TurnBody body) {
+  try {
+    co_await runTurn(std::move(turnId), body, cancellation_.get_token(), std::stop_token());
+  } catch (const std::exception&) {
+    co_return;  // `turn.finished` has reported it.
+  }
+}
+
 Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token stop) {
   agent::CallOutcome outcome;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
@@ -201,13 +221,15 @@ Task<> Session::compact(std::stop_token stop) {
   co_await runRequestedTurn(body, stop);
 }
 
+void Session::requireNotAnswering() const {
+  if (!steerable_) return;
+  throw Failure(Fault::conflict, "The agent is still working. Cancel its turn, or let it finish.");
+}
+
 Task<> Session::runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop) {
   if (dryRun) return body(std::move(stop));
   // Queued behind the model's turn, it would take back changes that the user has not seen yet.
-  if (steerable_) {
-    throw Failure(Fault::conflict,
-                  "The agent is still working. Cancel its turn, or let it finish.");
-  }
+  requireNotAnswering();
   return runRequestedTurn(body, std::move(stop));
 }
 
@@ -226,6 +248,19 @@ Task<review::UndoResult> Session::redo(review::RedoParams params, std::stop_toke
   review::UndoResult result;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
     result = co_await recorder_.view().review.redo(recorder_, params, token);
+  };
+  co_await runReviewTurn(body, params.dryRun, stop);
+  co_return result;
+}
+
+Task<review::UndoResult> Session::rewind(std::string turnId, std::optional<std::string> forkId,
+                                         std::stop_token stop) {
+  const std::shared_ptr<void> inUse = use();
+  const review::UndoParams params{.turnId = turnId, .dryRun = !forkId, .withLaterTurns = true};
+  review::UndoResult result;
+  const TurnBody body = [&](std::stop_token token) -> Task<> {
+    result = co_await recorder_.view().review.undo(recorder_, params, token);
+    if (forkId) recorder_.recordClosing(events::SessionRewound{turnId, *forkId});
   };
   co_await runReviewTurn(body, params.dryRun, stop);
   co_return result;

@@ -17,6 +17,8 @@ namespace lockstep::session {
 /// One open session. It runs its turns one at a time, in the order they were asked for.
 class Session {
  public:
+  using TurnBody = std::function<Task<>(std::stop_token)>;
+
   Session(Project& project, view::View& view, Path folder,
           std::unique_ptr<journal::Journal> journal);
 
@@ -24,6 +26,12 @@ class Session {
   Recorder& recorder() { return recorder_; }
   /// Whether a turn is running or waiting to.
   bool busy() const { return !turns_.empty(); }
+  /// "idle", "working", or "waiting" for the user's answer.
+  std::string_view state() const;
+  /// Throws `conflict` while the model works.
+  void requireNotAnswering() const;
+  /// While it lives, `close` waits.
+  std::shared_ptr<void> use();
 
   /// Logs the start of a new session.
   Task<> begin(Options options);
@@ -31,11 +39,16 @@ class Session {
 
   /// Starts a turn, or steers the one that the model is working on. Returns its id at once.
   Task<std::string> prompt(Prompt prompt);
+  /// Starts a turn that is not the agent's, and returns its id at once.
+  std::string startTurn(TurnBody body);
   /// Each of these is a turn of its own.
   Task<Json> callTool(std::string name, Json arguments, std::stop_token stop);
   Task<> compact(std::stop_token stop);
   Task<review::UndoResult> undo(review::UndoParams params, std::stop_token stop);
   Task<review::UndoResult> redo(review::RedoParams params, std::stop_token stop);
+  /// The files' half of a rewind. Without a fork to go on in, it is a dry run.
+  Task<review::UndoResult> rewind(std::string turnId, std::optional<std::string> forkId,
+                                  std::stop_token stop);
 
   Task<review::DiffResult> diff(review::DiffParams params);
   Task<> keep(review::KeepParams params);
@@ -54,7 +67,6 @@ class Session {
     std::vector<journal::Journal::Prepared> early;
     bool started = false;
   };
-  using TurnBody = std::function<Task<>(std::stop_token)>;
 
   void requireAllowed(const Options& options) const;
   void followSettings();
@@ -64,8 +76,7 @@ class Session {
   Task<> runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop);
   Task<> runTurn(std::string turnId, const TurnBody& body, std::stop_token stop,
                  std::stop_token whileQueued);
-  /// While it lives, `close` waits.
-  std::shared_ptr<void> use();
+  Task<> runStartedTurn(std::string turnId, TurnBody body);
 
   Recorder recorder_;
   agent::Agent agent_;

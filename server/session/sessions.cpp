@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
 #include "server/session/old_logs.hpp"
@@ -82,10 +84,55 @@ Task<std::shared_ptr<Session>> Sessions::create(Options options) {
   co_return co_await async::onFailure(start(), discard(folder));
 }
 
+Task<> Sessions::makeRoomToBorrow() {
+  constexpr size_t mostBorrowed = 8;
+  std::erase_if(borrowed_, [this](const std::string& id) { return !isOpen(id); });
+  while (borrowed_.size() >= mostBorrowed) {
+    const auto idle = std::ranges::find_if(
+        borrowed_, [this](const std::string& id) { return !sessions_.at(id)->busy(); });
+    if (idle == borrowed_.end()) co_return;
+    std::string sessionId = std::move(*idle);
+    borrowed_.erase(idle);
+    co_await closeIfOpen(std::move(sessionId));
+  }
+}
+
+Task<std::shared_ptr<Session>> Sessions::createForRewrite(Options options) {
+  {
+    const async::Mutex::Guard alone = co_await lifecycle_.lock();
+    co_await makeRoomToBorrow();
+  }
+  const std::shared_ptr<Session> session = co_await create(std::move(options));
+  borrowed_.push_back(session->id());
+  journal::markAsRewrite(session->recorder().folder());
+  co_return session;
+}
+
+Task<> Sessions::borrow(std::string sessionId) {
+  project_.settings().requireValid();
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  if (isOpen(sessionId)) co_return;
+  co_await makeRoomToBorrow();
+  co_await openLocked(sessionId);
+  borrowed_.push_back(sessionId);
+}
+
+std::vector<std::string> Sessions::openIds() const {
+  std::vector<std::string> ids;
+  ids.reserve(sessions_.size());
+  for (const auto& [id, session] : sessions_) ids.push_back(id);
+  return ids;
+}
+
 Task<std::shared_ptr<Session>> Sessions::open(std::string sessionId) {
   project_.refreshSettings();
   project_.settings().requireValid();
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  std::erase(borrowed_, sessionId);
+  co_return co_await openLocked(std::move(sessionId));
+}
+
+Task<std::shared_ptr<Session>> Sessions::openLocked(std::string sessionId) {
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
   journal::makeOwnerOnly(project_.paths(), folder);
   if (isOpen(sessionId)) co_return find(sessionId);
@@ -140,8 +187,7 @@ Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,
                                 log.lastSeq()));
     }
     journal::copyEvents(log, seq, folder);
-    journal::writeSummary(folder, journal::readSummary(source).value_or(journal::Summary()).title,
-                          root);
+    journal::writeForkSummary(project_.paths(), folder, source, root);
     return seq;
   });
   const std::shared_ptr<Session> session = co_await open(forkId);

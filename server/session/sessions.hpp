@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -35,6 +36,9 @@ class Sessions {
   std::function<void(const std::shared_ptr<Session>&)> onOpen;
 
   Task<std::shared_ptr<Session>> create(Options options);
+  /// These two open a session that no client will close. Only the latest few such stay open.
+  Task<std::shared_ptr<Session>> createForRewrite(Options options);
+  Task<> borrow(std::string sessionId);
   /// Takes the session's lock, and finishes what a crash left open.
   Task<std::shared_ptr<Session>> open(std::string sessionId);
   /// Throws `notFound` unless it is open here, or about to be.
@@ -42,6 +46,7 @@ class Sessions {
   /// Null unless it is open here.
   std::shared_ptr<Session> find(const std::string& sessionId) const;
   bool isOpen(const std::string& sessionId) const { return sessions_.contains(sessionId); }
+  std::vector<std::string> openIds() const;
   /// Opens a copy of the session as it was after that event, or as it is.
   Task<std::shared_ptr<Session>> fork(std::string sessionId, std::optional<int64_t> afterSeq);
   Task<> close(std::string sessionId);
@@ -62,9 +67,14 @@ class Sessions {
   Task<std::shared_ptr<Session>> attach(Path folder, view::View& view);
   Task<> closeIfOpen(std::string sessionId);
   Task<> discard(Path folder);
+  Task<std::shared_ptr<Session>> openLocked(std::string sessionId);
+  /// Needs the lock.
+  Task<> makeRoomToBorrow();
 
   Project project_;
   std::map<std::string, std::shared_ptr<Session>> sessions_;
+  /// Oldest first.
+  std::deque<std::string> borrowed_;
   /// Held while a session is opened, closed or deleted.
   async::Mutex lifecycle_;
   /// The log last read without opening it, so that paging through one verifies it only once.

@@ -28,6 +28,8 @@ def test_the_schemas_describe_real_traffic(binary, workspace, env):
     assert set(schema["properties"]) - {entry["method"] for entry in transcript} == {
         "context/complete", "editor/definition", "editor/languageServers", "editor/references",
         "editor/rename", "editor/symbols",
+        "marks/keep", "marks/list", "marks/undo", "session/prompts", "session/rewind",
+        "session/rewrite",
         "document/moved", "document/reload", "document/state", "editor/checkEdit",
         "editor/waiting", "question/respond", "session/failed", "session/keep", "setup/next"}
     assert not validator.is_valid({"session/new": {"result": {"session": "renamed"}}})

@@ -11,6 +11,7 @@
 #include "server/config/load.hpp"
 #include "server/front/lsp/document_sync.hpp"
 #include "server/front/lsp/plain_client.hpp"
+#include "server/front/lsp/session_news.hpp"
 #include "server/front/lsp/window.hpp"
 #include "server/front/standard_streams.hpp"
 
@@ -81,6 +82,7 @@ class Server final : public api::Subscriber {
                                                    delivery.encoded, delivery.hash, derived));
     }
     if (plain_) plain_->onEvent(delivery.sessionId, delivery.event);
+    if (news_) news_->onEvent(delivery.sessionId, delivery.event);
   }
 
   void onDelta(const std::string& sessionId, const events::Delta& delta) override {
@@ -91,6 +93,7 @@ class Server final : public api::Subscriber {
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override {
     showMessage(peer_, MessageType::error, message);
+    if (news_) news_->onLogLost(sessionId);
     if (plain_ && plain_->owns(sessionId)) {
       plain_->endProgress();
       return;
@@ -135,6 +138,10 @@ class Server final : public api::Subscriber {
     methods["setup/next"] = [this](const JsonReader& given, std::stop_token stop) {
       return host_->setUpModel(given, std::move(stop));
     };
+    if (documents_->native()) {
+      news_ = std::make_unique<SessionNews>(peer_, *host_);
+      news_->watch(methods);
+    }
     Json names = Json::array();
     for (auto& [name, method] : methods) {
       names.push(name);
@@ -196,6 +203,7 @@ class Server final : public api::Subscriber {
   std::unique_ptr<api::Host> host_;
   std::unique_ptr<DocumentSync> documents_;
   std::unique_ptr<PlainClient> plain_;
+  std::unique_ptr<SessionNews> news_;
   bool answersQuestions_ = false;
   bool shutDown_ = false;
   int exitCode_ = 0;

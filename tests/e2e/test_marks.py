@@ -1,0 +1,231 @@
+"""The agent's hunks as an editor marks them, and each session's state."""
+
+import json
+import threading
+from pathlib import Path
+
+import jsonschema
+import pytest
+from harness.provider import Call, Reply
+from harness.provider_script import STALL
+from harness.rpc import RpcError
+from review_support import LONG, edit, redo, run, undo, write
+
+SCHEMA = jsonschema.Draft7Validator(json.loads(
+    (Path(__file__).parents[2] / "docs/protocol.schema.json").read_text()))
+
+
+def marks(server, **params):
+    result = server.request("marks/list", params)
+    SCHEMA.validate({"marks/list": {"params": params, "result": result}})
+    return {file["uri"].rpartition("/")[2]: file["runs"] for file in result["files"]}
+
+
+def places(server, name="a"):
+    return [(one["first"], one["last"], one["removed"]) for one in marks(server).get(name, [])]
+
+
+def act(server, method, mark):
+    return server.request(method, {"sessionId": mark["sessionId"], "hunks": [mark["hunkId"]]})
+
+
+@pytest.fixture
+def edited(serve, workspace):
+    """With three hunks in `a`: a change, a deletion, and an insertion."""
+    write(workspace, {"a": LONG})
+    server = serve()
+    edit(server, "a", ("line 3\n", "three\n"), ("line 15\n", ""), ("line 30\n", "line 30\nnew\n"))
+    return server
+
+
+def test_marks_follow_typing_and_go_when_their_lines_are_put_back(edited):
+    assert places(edited) == [(2, 3, ["line 3"]), (14, 14, ["line 15"]), (29, 30, [])]
+    assert edited.received("marks/changed")
+    buffer = edited.editor.open("a")
+    edited.editor.type(buffer, "é\nmine\n", at=0)
+    edited.editor.type(buffer, " and\nmore", at=buffer.text.index("three") + 5)
+    assert places(edited) == [(4, 6, ["line 3"]), (17, 17, ["line 15"]), (32, 33, [])]
+    [file] = edited.request("marks/list", {"uri": buffer.uri})["files"]
+    assert (file["uri"], file["version"]) == (buffer.uri, buffer.version)
+
+    edited.editor.type(buffer, "line 15\n", at=buffer.text.index("line 16"))
+    edited.editor.type(buffer, "", at=buffer.text.index("new"), replacing=4)
+    assert places(edited) == [(4, 6, ["line 3"])]
+
+
+def test_a_hunk_has_a_run_for_each_change_and_crlf_makes_no_difference(serve, workspace):
+    write(workspace, {"a": "\ufeff" + LONG.replace("\n", "\r\n")})
+    server = serve()
+    edit(server, "a", ("line 1\n", "one\n"), ("line 4\n", "four\n"))
+    server.editor.open("a", LONG.replace("line 1\n", "one\n").replace("line 4\n", "four\n"))
+    assert places(server) == [(0, 1, ["line 1"]), (3, 4, ["line 4"])]
+    assert len({one["hunkId"] for one in marks(server)["a"]}) == 1
+
+
+def test_marks_outlive_a_restart_until_they_are_kept_or_undone(edited, serve, workspace, state):
+    before = marks(edited)
+    edited.kill()
+    server = serve()
+    assert marks(server) == before
+    first, second, _ = before["a"]
+    act(server, "session/keep", first)
+    assert act(server, "session/undo", second)["files"] == ["a"]
+    assert places(server) == [(30, 31, [])]
+    server.close()
+
+    server = serve()
+    assert places(server) == [(30, 31, [])]
+    assert server.request("marks/keep", {}) is None
+    assert (workspace / "a").read_text() == LONG.replace("line 3\n", "three\n").replace(
+        "line 30\n", "line 30\nnew\n")
+    server.close()
+    assert marks(serve()) == {} and list(state.glob("workspaces/*/marked/*")) == []
+
+
+def test_undo_takes_one_file_or_all_from_every_session(edited, workspace):
+    write(workspace, {"b": "old\n", "gone": "precious\n", "from": LONG, ".env": "KEY=one\n"})
+    edited.new_session()
+    run(edited, "echo new > b; echo made > c; rm gone; mv from to; printf '\\0' > binary")
+    edit(edited, "a", ("line 40\n", "forty\n"))
+    assert sorted(marks(edited)) == ["a", "b", "c"]
+    assert len({one["sessionId"] for one in marks(edited)["a"]}) == 2
+
+    result = edited.request("marks/undo", {"uri": (workspace / "a").as_uri()})
+    assert (result["files"], result["conflicts"]) == (["a"], [])
+    assert (workspace / "a").read_text() == LONG
+    (workspace / "c").write_text("made\nmine\n")
+    result = edited.request("marks/undo", {})
+    SCHEMA.validate({"marks/undo": {"result": result}})
+    assert result["files"] == ["b", "gone"]
+    assert result["reasons"] == {"c": "it has been edited since"}
+    assert (workspace / "gone").read_text() == "precious\n" and sorted(marks(edited)) == ["c"]
+    with pytest.raises(RpcError, match="must be a file: URI"):
+        edited.request("marks/undo", {"uri": "untitled:1"})
+
+
+def test_a_fork_marks_nothing_twice_and_what_one_keeps_stays_kept(edited, serve):
+    original = edited.session
+    edited.ask("session/configure", title="Numbers")
+    forks = [edited.ask("session/fork")["sessionId"] for _ in range(2)]
+    assert len(places(edited)) == 3
+    edited.request("session/keep", {"sessionId": forks[0],
+                                    "hunks": [marks(edited)["a"][0]["hunkId"]]})
+    edited.close()
+    server = serve()
+    assert len(places(server)) == len(places(server)) == 2
+    assert {one["sessionId"]: (one["title"], one.get("forkOf"))
+            for one in server.request("session/list")["sessions"]} == {
+        original: ("Numbers", None), forks[0]: ("Numbers (fork)", original),
+        forks[1]: ("Numbers (fork 2)", original)}
+
+
+def test_a_change_in_a_second_root_has_marks_a_diff_and_an_undo(serve, workspace, scratch):
+    other = scratch / "other"
+    write(other, {"b": "old\n"})
+    server = serve(workspaceFolders=[{"uri": one.as_uri(), "name": one.name}
+                                     for one in (workspace, other)])
+    turn = edit(server, str(other / "b"), ("old", "new"))
+    [listed] = server.data("turn.finished")[-1]["files"]
+    [shown] = server.ask("session/diff", turnId=turn)["files"]
+    assert listed["path"] == shown["path"] == str(other / "b") and "+new" in shown["diff"]
+    assert len(marks(server, uri=(other / "b").as_uri())["b"]) == 1
+    server.request("marks/undo", {})
+    assert (other / "b").read_text() == "old\n"
+
+
+CODE = "import os\n\n\ndef main():\n    run(1)\n    done()\n\n\ndef other():\n    pass\n"
+
+
+@pytest.mark.parametrize("written, formatted, needs_merge", [
+    ("    run( 'a',b )\n", '    run("a", b)\n', False),
+    ("    run(first, second)\n", "    run(\n        first,\n        second,\n    )\n", False),
+    ("    run(2)\n    log(2)\n", "    run(2);\n\n    log(2);\n", False),
+    ("      run(2)\n", "    run(2)\n", True),
+    ("    x = a + b\n", "    x = (\n        a + b\n    )\n", True),
+])
+def test_undo_goes_through_format_on_save(serve, workspace, written, formatted, needs_merge):
+    write(workspace, {"a": CODE})
+    server = serve()
+    edit(server, "a", ("    run(1)\n", written))
+    mine = CODE.replace("pass", "mine()")
+    (workspace / "a").write_text(mine.replace("    run(1)\n", formatted))
+    assert places(server)
+    result = server.request("marks/undo", {})
+    assert result["mergeable"] == result["conflicts"] == ["a"] * needs_merge
+    if needs_merge:
+        assert undo(server, merge=True) == (["a"], [])
+    assert (workspace / "a").read_text() == mine
+    assert redo(server) == (["a"], [])
+
+
+def test_a_real_edit_is_not_taken_for_formatting_and_a_formatted_new_file_goes(serve, workspace):
+    write(workspace, {"a": CODE})
+    server = serve()
+    run(server, "sed -i 's/run(1)/run(2,3)/' a; echo 'x=[1,2]' > new")
+    write(workspace, {"a": CODE.replace("run(1)", "run(2, 4)"), "new": "x = [1, 2]\n"})
+    result = server.ask("session/undo", merge=True)
+    assert (result["files"], result["conflicts"], result.get("mergeable")) == (["new"], ["a"], None)
+    assert "run(2, 4)" in (workspace / "a").read_text()
+
+
+def test_the_list_and_notices_say_which_session_works_or_waits(serve, provider):
+    def listed():
+        return {one["sessionId"]: one["state"]
+                for one in server.request("session/list")["sessions"]}
+
+    go = threading.Event()
+    provider.add(Reply([go, "Now."], [Call("apply_patch", {"files": [
+        {"path": "a", "content": "a\n"}]})]), "Done.")
+    server = serve({**provider.settings(), "mode": "ask"})
+    idle, busy = server.new_session(), server.new_session()
+    turn = server.start_turn("Make a file")
+    provider.wait_for_requests(1)
+    assert listed() == {idle: "idle", busy: "working"}
+    go.set()
+    approval = server.open_approval()
+    assert listed()[busy] == "waiting"
+    server.respond(approval, "allow")
+    server.finish(turn)
+    undo(server)
+    assert listed()[busy] == "idle"
+    notices = server.received("session/state")
+    SCHEMA.validate({"session/state": {"params": notices[3]}})
+    assert {(one["sessionId"], one["title"]) for one in notices} == {(busy, "Make a file")}
+    assert [(one["state"], one.get("ended")) for one in notices] == [
+        ("working", None), ("waiting", None), ("working", None), ("idle", "completed"),
+        ("working", None), ("idle", None)]
+
+
+@pytest.mark.parametrize("hunks", [None, 1, 2])
+def test_a_reason_given_with_an_allow_reaches_the_model_once(serve, provider, workspace, hunks):
+    write(workspace, {"a": LONG})
+    provider.add(Call("read_file", {"path": "a"}), Call("apply_patch", {"files": [
+        {"path": "a", "edits": [{"old": "line 3\n", "new": "three\n"},
+                                {"old": "line 30\n", "new": "thirty\n"}]}]}), "Done.")
+    server = serve({**provider.settings(), "mode": "ask"})
+    turn = server.start_turn("Spell them")
+    approval = server.open_approval()
+    chosen = {"hunks": [one["id"] for one in approval["hunks"][:hunks]]} if hunks else {}
+    server.respond(approval, "allow", reason="use capitals next time", **chosen)
+    assert server.finish(turn)["reason"] == "completed"
+    assert provider.requests[-1].text.count("use capitals next time") == 1
+    text = (workspace / "a").read_text()
+    assert "three" in text and ("thirty" in text) == (hunks != 1)
+
+
+def test_a_reply_that_was_streaming_outlives_a_killed_server(serve, provider, state):
+    provider.add("First.", Reply(["The answer ", "is é", STALL]), "Forty-two.")
+    server = serve(provider.settings())
+    server.prompt("One")
+    server.start_turn("Two")
+    server.wait_until(lambda: server.streamed("text").endswith("is é"))
+    session = server.session
+    server.kill()
+
+    server = serve(provider.settings())
+    *_, reply, end = server.load(session)
+    assert (reply["data"]["text"], reply["data"]["partial"]) == ("The answer is é", True)
+    assert (end["type"], end["turnId"]) == ("turn.finished", reply["turnId"])
+    server.prompt("Go on")
+    assert provider.requests[-1].text.count("The answer is é") == 1
+    assert not (state / "sessions" / session / "unfinished-reply").exists()
