@@ -1,13 +1,41 @@
 """Neovim with the plugin installed, and the fixture that starts it."""
 
 import pytest
-from neovim_driver import DRIVER, REPOSITORY, Neovim, lua_value
+from harness.provider import Call
+from neovim_driver import DRIVER, REPOSITORY, Neovim, lua_value, wait_for
 
 INSTALL = f"vim.opt.runtimepath:prepend({lua_value(str(REPOSITORY))})"
 PROJECT = "require('lockstep.project').current()"
+NUMBERS = "".join(f"line {number}\n" for number in range(1, 31))
+
+MARKS = """
+    local shown = {}
+    for _, mark in ipairs(vim.api.nvim_buf_get_extmarks(0, -1, 0, -1, { details = true })) do
+      if mark[4].line_hl_group == 'LockstepAddedLine' then
+        table.insert(shown, '+' .. table.concat(vim.fn.getline(mark[2] + 1, mark[4].end_row + 1)))
+      end
+      for _, line in ipairs(mark[4].virt_lines or {}) do
+        local sign = line[1][2] == 'LockstepRemovedLine' and '-' or '~'
+        table.insert(shown, ('%s%s@%d'):format(sign, line[1][1], mark[2] + 1))
+      end
+    end
+    return table.concat(vim.fn.sort(shown), ', ')
+"""
+
+
+def patch(path, *replacements):
+    """A step that patches the file whose digest the last result gave."""
+    def step(request):
+        result = request.last_result
+        digest = result.get("digest") or result["error"]["files"][0]["digest"]
+        edits = [{"old": old, "new": new} for old, new in replacements]
+        return Call("apply_patch", {"files": [{"path": path, "digest": digest, "edits": edits}]})
+    return step
 
 
 class Plugin(Neovim):
+    has_quit = False
+
     def status(self):
         return self.eval("require('lockstep').status()")
 
@@ -25,6 +53,22 @@ class Plugin(Neovim):
         """The dialog's text, once it takes an answer."""
         self.wait(lambda: self.eval("vim.b.lockstep_ready"))
         return self.text("/approval")
+
+    def marks(self):
+        """The current buffer's: `+added`, `-removed@LINE`, and `~progress@LINE` of a rewrite."""
+        return self.lua(MARKS)
+
+    def wait_for_marks(self, marks):
+        wait_for(lambda: self.marks() == marks, lambda: f"{self.marks()}\n{self.notifications()}")
+
+    def wait_for_line(self, number):
+        self.wait(lambda: self.eval("vim.fn.line('.')") == number)
+
+    def quit(self):
+        """As a user does, before the test starts another."""
+        assert "traceback" not in self.notifications()
+        self.has_quit = True
+        assert "traceback" not in self.close()
 
     def load_agent(self):
         self.lua("dofile(...)", str(DRIVER.with_name("agent.lua")))
@@ -60,6 +104,7 @@ class Plugin(Neovim):
         self.lua("""
             local wanted = ...
             vim.ui.select = function(items, options, done)
+              vim.g.offered = vim.tbl_map(options.format_item, items)
               done(vim.iter(items):find(function(item)
                 return options.format_item(item):find(wanted, 1, true)
               end))
@@ -82,7 +127,7 @@ def start_fixture(require_program, binary, workspace, env, provider):
         return started[-1]
 
     yield start
-    for editor in started:
+    for editor in [editor for editor in started if not editor.has_quit]:
         try:
             notifications = editor.notifications()
         finally:

@@ -8,20 +8,8 @@ import threading
 
 import pytest
 from harness.provider import STALL, Call, Reply
-from neovim_driver import REPOSITORY, lua_value, wait_for
-from neovim_plugin import INSTALL, PROJECT, start_fixture  # noqa: F401
-
-NUMBERS = "".join(f"line {number}\n" for number in range(1, 31))
-
-
-def patch(path, *replacements):
-    """A step that patches the file whose digest the last result gave."""
-    def step(request):
-        result = request.last_result
-        digest = result.get("digest") or result["error"]["files"][0]["digest"]
-        edits = [{"old": old, "new": new} for old, new in replacements]
-        return Call("apply_patch", {"files": [{"path": path, "digest": digest, "edits": edits}]})
-    return step
+from neovim_driver import REPOSITORY, lua_value
+from neovim_plugin import INSTALL, NUMBERS, PROJECT, patch, start_fixture  # noqa: F401
 
 
 def edit_two_places(provider):
@@ -89,7 +77,7 @@ def test_the_chat_streams_folds_and_counts(start, provider):
     go_on.set()
     nvim.wait_for_answer("Use **bold** and `code`.")
     nvim.wait(lambda: "↑1.5k (1.0k cached) ↓20" in nvim.bar("winbar", "chat"))
-    assert "cost unknown, context 1% full" in nvim.bar("statusline", "chat")
+    assert "cost unknown, context 1% full" in nvim.bar("winbar", "prompt")
     assert nvim.text("/chat").count("Use **bold**") == 1
 
     nvim.keys("<Esc><C-w>kgg/bold<CR>")
@@ -209,53 +197,6 @@ def test_review_undoes_a_hunk_in_diff_mode(start, provider, workspace):
     assert (workspace / "a.txt").read_text() == NUMBERS and not nvim.eval("vim.wo.diff")
     nvim.keys(":Lockstep redo<CR>")
     nvim.wait_for_text("a.txt", "second")
-
-
-MARKS = """
-    local shown = {}
-    for _, mark in ipairs(vim.api.nvim_buf_get_extmarks(0, -1, 0, -1, { details = true })) do
-      if mark[4].line_hl_group == 'LockstepAddedLine' then
-        table.insert(shown, '+' .. table.concat(vim.fn.getline(mark[2] + 1, mark[4].end_row + 1)))
-      end
-      for _, line in ipairs(mark[4].virt_lines or {}) do
-        table.insert(shown, ('-%s@%d'):format(line[1][1], mark[2] + 1))
-      end
-    end
-    return table.concat(vim.fn.sort(shown), ', ')
-"""
-
-
-def test_changes_are_marked_kept_and_undone_where_they_are(start, provider, workspace):
-    (workspace / "a.txt").write_text(NUMBERS)
-    command = "sed -i 's/line 2$/first/; s/line 4$/near/; /line 20/d' a.txt; echo made > b.txt"
-    provider.add(Call("run_command", {"command": command}), "Done.")
-    nvim = start("a.txt")
-
-    def wait_for_marks(marks):
-        wait_for(lambda: nvim.lua(MARKS) == marks, lambda: nvim.lua(MARKS))
-
-    nvim.keys(":Lockstep chat go<CR>")
-    nvim.wait_for_answer("Done.")
-    wait_for_marks("+first, +near, -line 20@20, -line 2@2, -line 4@4")
-    nvim.keys("ggOtyped<Esc>3GA!<Esc>5Gccline 4<Esc>")
-    wait_for_marks("+first!, -line 20@21, -line 2@3")
-    nvim.keys(":Lockstep next<CR>")
-    nvim.wait(lambda: nvim.eval("vim.fn.line('.')") == 21)
-    nvim.keys(":Lockstep undo hunk<CR>")
-    nvim.wait_for_dialog("undo")
-    nvim.keys("y")
-    wait_for_marks("+first!, -line 2@3")
-    nvim.keys(":Lockstep previous<CR>")
-    nvim.wait(lambda: nvim.eval("vim.fn.line('.')") == 3)
-    nvim.keys(":Lockstep keep<CR>")
-    wait_for_marks("")
-    nvim.keys(":Lockstep next<CR>")
-    wait_for_marks("+made")
-    nvim.keys(":Lockstep undo all<CR>")
-    assert "1 file" in nvim.wait_for_dialog("undo")
-    nvim.keys("y")
-    nvim.wait(lambda: not (workspace / "b.txt").exists())
-    assert nvim.text("a.txt") == "typed\n" + NUMBERS.replace("line 2\n", "first!\n")[:-1]
 
 
 def test_moves_and_modes_are_shown_in_the_chat_and_the_review(start, provider, workspace):
@@ -414,7 +355,7 @@ def test_a_killed_server_comes_back_with_its_session_and_buffers(start, provider
     nvim.keys(":Lockstep chat two<CR>")
     nvim.wait_for_answer("Again.")
     assert provider.requests[2].last_result["content"] == "a before after\n"
-    assert nvim.text("/chat").count("▌ one") == 1
+    assert nvim.text("/chat").count("▌ one") == 1 and nvim.text("/chat").count("Half") == 1
     assert provider.requests[2].messages[0].text.startswith("one")
 
     old = server_pid(nvim)

@@ -25,6 +25,7 @@ for name, description in pairs({
   approve = 'answer the waiting approval',
   ask = 'write a prompt about this file or selection',
   cancel = 'cancel the turn',
+  fork = 'go on in a copy of this session',
   keep = 'keep the marked change under the cursor',
   mode = 'choose the mode',
   model = 'choose the model',
@@ -33,6 +34,7 @@ for name, description in pairs({
   previous = 'go to the previous marked change',
   redo = 'redo what was undone',
   review = "review the last turn's changes",
+  rewind = 'go back to before an earlier prompt',
   sessions = 'choose a session',
   toggle = 'show or hide the chat',
   undo = "undo the last turn's changes",
@@ -41,8 +43,29 @@ for name, description in pairs({
   local plug = ('<Plug>(lockstep-%s)'):format((name:gsub(' ', '-')))
   local options = { desc = 'Lockstep: ' .. description }
   vim.keymap.set('n', plug, ('<Cmd>Lockstep %s<CR>'):format(name), options)
-  if name == 'ask' or name == 'add' then
+  if vim.list_contains({ 'add', 'ask', 'keep', 'undo hunk' }, name) then
     options.silent = true
     vim.keymap.set('x', plug, (':Lockstep %s<CR>'):format(name), options)
   end
 end
+
+vim.keymap.set({ 'n', 'x' }, '<Plug>(lockstep-rewrite)', function()
+  vim.o.operatorfunc = "v:lua.require'lockstep.commands'.rewrite_operator"
+  return 'g@'
+end, { expr = true, desc = 'Lockstep: rewrite a selection, or the text of a motion, in place' })
+
+-- A file that was left with marks shows them again with no command given.
+vim.api.nvim_create_autocmd('BufWinEnter', {
+  group = vim.api.nvim_create_augroup('lockstep.resume', {}),
+  callback = function(event)
+    local options, name = require('lockstep.config').values, vim.api.nvim_buf_get_name(event.buf)
+    if options.marks and vim.bo[event.buf].buftype == '' and vim.startswith(name, '/') then
+      local root = vim.fs.root(name, options.root_markers) or vim.fn.getcwd()
+      if require('lockstep.store').read(root, 'marked.json')[name] then
+        vim.schedule(function()
+          require('lockstep.commands').resume_marks(event.buf)
+        end)
+      end
+    end
+  end,
+})

@@ -2,13 +2,16 @@
 local Chat = require('lockstep.ui.chat')
 local Marks = require('lockstep.ui.marks')
 local Project = require('lockstep.project')
-local Prompt = require('lockstep.ui.prompt')
 local approval = require('lockstep.ui.approval')
+local completion = require('lockstep.ui.completion')
+local context = require('lockstep.context')
+local images = require('lockstep.images')
 local login = require('lockstep.ui.login')
 local pickers = require('lockstep.ui.pickers')
 local question = require('lockstep.ui.question')
 local report = require('lockstep.ui.report')
 local review = require('lockstep.ui.review')
+local rewrite = require('lockstep.ui.rewrite')
 local task = require('lockstep.task')
 local undo = require('lockstep.ui.undo')
 
@@ -20,12 +23,16 @@ local M = {}
 ---@type table<string, fun(project: lockstep.Project, argument?: string, call: lockstep.Invocation)>
 local subcommands = {}
 
+---@async
 ---@param project lockstep.Project
 ---@param message? string
 ---@param attachment? lockstep.Attachment
 local function prompt(project, message, attachment)
   local chat = Chat.of(project)
-  chat.prompt:attach(attachment)
+  project:settled()
+  if attachment then
+    chat.prompt:attach(attachment)
+  end
   if message then
     chat:show()
     chat.prompt:send(message)
@@ -35,17 +42,47 @@ local function prompt(project, message, attachment)
 end
 
 function subcommands.ask(project, message, invocation)
-  prompt(project, message, Prompt.attachment(invocation))
+  prompt(project, message, context.here(project.root, invocation))
 end
 
 function subcommands.chat(project, message, invocation)
-  prompt(project, message, invocation.range > 0 and Prompt.attachment(invocation) or nil)
+  prompt(project, message, invocation.range > 0 and context.here(project.root, invocation) or nil)
 end
 
-function subcommands.add(project, _, invocation)
-  local chat = Chat.of(project)
-  chat.prompt:attach(Prompt.attachment(invocation) or task.fail('This buffer is not a file.'))
-  chat:show()
+local sources = { 'clipboard', 'loclist', 'quickfix', 'terminal' }
+
+---@async
+---@param project lockstep.Project
+---@param source string One of `sources`, or a path.
+---@return lockstep.Attachment
+local function attachment_from(project, source)
+  if source == 'clipboard' then
+    return images.from_clipboard()
+  elseif source == 'terminal' then
+    return context.terminal()
+  elseif source == 'quickfix' or source == 'loclist' then
+    return context.list(project.root, source)
+  end
+  local path = (images.dropped(source) or {})[1] or vim.fs.abspath((source:gsub('\\(.)', '%1')))
+  if not vim.uv.fs_stat(path) then
+    local others = table.concat(sources, ', ')
+    task.fail(('There is no "%s". Give a file, or one of: %s.'):format(source, others))
+  end
+  return images.mime_type(path) and images.from_file(path)
+    or context.from_items({ { uri = vim.uri_from_fname(vim.fs.normalize(path)) } })[1]
+end
+
+function subcommands.add(project, source, invocation)
+  local attachment = source and attachment_from(project, source)
+    or context.here(project.root, invocation)
+    or task.fail('This buffer is not a file, a terminal or a quickfix list.')
+  project:settled()
+  Chat.of(project).prompt:attach(attachment)
+  Chat.of(project):show()
+end
+
+function subcommands.rewrite(project, instruction, invocation)
+  rewrite.start(project, { first = invocation.line1 - 1, last = invocation.line2 - 1 }, instruction)
 end
 
 function subcommands.toggle(project)
@@ -53,7 +90,9 @@ function subcommands.toggle(project)
 end
 
 function subcommands.cancel(project)
-  project:cancel()
+  if not rewrite.cancel(project, not project:busy()) then
+    project:cancel()
+  end
 end
 
 function subcommands.approve(project)
@@ -68,24 +107,24 @@ function subcommands.review(project)
   review.open(project)
 end
 
+---@async
 ---@param project lockstep.Project
+---@return lockstep.Session
 local function require_session(project)
-  if not project.session then
-    task.fail('There is no session yet. Resume one with :Lockstep sessions.')
-  end
+  return project:settled()
+    or task.fail('There is no session yet. Resume one with :Lockstep sessions.')
 end
 
-function subcommands.undo(project, extent)
-  require_session(project)
+function subcommands.undo(project, extent, invocation)
   if extent then
-    Marks.of(project):undo(extent)
+    Marks.of(project):undo(extent, invocation.line1, invocation.line2)
   else
-    undo.undo(project, {})
+    undo.undo(project, { sessionId = require_session(project).id })
   end
 end
 
-function subcommands.keep(project, extent)
-  Marks.of(project):keep(extent or 'hunk')
+function subcommands.keep(project, extent, invocation)
+  Marks.of(project):keep(extent or 'hunk', invocation.line1, invocation.line2)
 end
 
 function subcommands.next(project)
@@ -97,8 +136,27 @@ function subcommands.previous(project)
 end
 
 function subcommands.redo(project)
-  require_session(project)
+  project:settled()
   undo.redo(project)
+end
+
+function subcommands.rewind(project)
+  Chat.of(project):rewind()
+end
+
+function subcommands.fork(project)
+  local params = { sessionId = require_session(project).id }
+  project:open_session(function()
+    return project:request('session/fork', params).sessionId
+  end)
+  Chat.of(project):focus()
+end
+
+function subcommands.close(project)
+  local session = require_session(project)
+  project:request('session/close', { sessionId = session.id })
+  session.transcript:end_turn()
+  project:forget(session)
 end
 
 function subcommands.compact(project)
@@ -148,24 +206,65 @@ end
 
 local names = vim.fn.sort(vim.tbl_keys(subcommands))
 
+---@return lockstep.Project
+local function current_project()
+  local project = Project.current()
+  Marks.of(project)
+  return project
+end
+
+--- Starts the server, so that the marks which the last Neovim left are shown again.
+---@param buffer integer A file that has some.
+function M.resume_marks(buffer)
+  if vim.api.nvim_buf_is_loaded(buffer) then
+    vim.api.nvim_buf_call(buffer, function()
+      if not Project.find() then
+        current_project():start()
+      end
+    end)
+  end
+end
+
+--- The 'operatorfunc' of `<Plug>(lockstep-rewrite)`.
+---@param kind 'char'|'line'|'block'
+function M.rewrite_operator(kind)
+  local first, last = vim.fn.getpos("'["), vim.fn.getpos("']")
+  local region = { first = first[2] - 1, last = last[2] - 1 }
+  if kind == 'char' then
+    local line = vim.fn.getline(last[2])
+    local character = vim.fn.matchstr(line, '.', last[3] - 1)
+    region.first_column = math.min(first[3] - 1, #vim.fn.getline(first[2]))
+    region.last_column = math.min(#line, last[3] - 1 + #character)
+  end
+  task.run(function()
+    rewrite.start(current_project(), region)
+  end)
+end
+
 ---@param invocation lockstep.Invocation
 function M.run(invocation)
   local name, rest = invocation.args:match('^%s*(%S*)%s*(.-)%s*$')
   task.run(function()
     local subcommand = subcommands[name == '' and 'chat' or name]
       or task.fail(('There is no "%s". Use one of: %s.'):format(name, table.concat(names, ', ')))
-    local project = Project.current()
-    Marks.of(project)
-    subcommand(project, rest ~= '' and rest or nil, invocation)
+    subcommand(current_project(), rest ~= '' and rest or nil, invocation)
   end)
 end
 
----@return {word: string, menu?: string}[]
-local function templates()
-  local project = Project.find()
-  return vim.tbl_map(function(template)
-    return { word = '/' .. template.name, menu = template.description }
-  end, project and project.prompts or {})
+--- The command line's completion cannot be late, so this waits a moment for the server.
+---@param query string
+---@return string[]
+local function mentions(query)
+  local project, items = current_project(), nil
+  task.run(function()
+    items = completion.mentions(project, query)
+  end)
+  vim.wait(1000, function()
+    return items ~= nil
+  end, 5)
+  return vim.tbl_map(function(item)
+    return item.insertText
+  end, items or {})
 end
 
 ---@param lead string
@@ -174,8 +273,12 @@ end
 function M.complete(lead, line)
   local before = vim.split(line:sub(1, #line - #lead):match('L%a*%s+(.*)') or '', '%s+')
   local name, candidates = #before == 2 and before[1], {}
-  if #before == 1 then
+  if (before[1] == 'ask' or before[1] == 'chat') and vim.startswith(lead, '@') then
+    return mentions(lead:sub(2))
+  elseif #before == 1 then
     candidates = names
+  elseif name == 'add' then
+    candidates = vim.list_extend(vim.list_slice(sources), vim.fn.getcompletion(lead, 'file'))
   elseif name == 'mode' then
     candidates = pickers.modes
   elseif name == 'keep' or name == 'undo' then
@@ -185,23 +288,11 @@ function M.complete(lead, line)
   elseif name == 'ask' or name == 'chat' then
     candidates = vim.tbl_map(function(template)
       return template.word
-    end, templates())
+    end, completion.templates(lead))
   end
   return vim.tbl_filter(function(candidate)
     return vim.startswith(candidate, lead)
   end, candidates)
-end
-
---- The prompt's 'omnifunc'.
----@param find_start integer
----@param lead string
-function M.complete_template(find_start, lead)
-  if find_start == 1 then
-    return 0
-  end
-  return vim.tbl_filter(function(template)
-    return vim.startswith(template.word, lead)
-  end, templates())
 end
 
 return M

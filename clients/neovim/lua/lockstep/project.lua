@@ -1,4 +1,4 @@
---- A project's server and its current session, kept going across crashes.
+--- A project's server and its open sessions, kept going across crashes.
 local Server = require('lockstep.server')
 local Session = require('lockstep.session')
 local Transcript = require('lockstep.transcript')
@@ -18,7 +18,9 @@ local max_crashes, crash_window_seconds = 4, 60
 ---@field state 'stopped'|'starting'|'running'|'stopping'
 ---@field problem? string Why there is no server.
 ---@field edit_waits_for? string What the user is doing that holds up an edit.
----@field session? lockstep.Session
+---@field session? lockstep.Session The one that the chat shows.
+---@field sessions table<string, lockstep.Session> By id.
+---@field on_marks_change? fun(uri?: string) With the buffer's, if typing may have moved them.
 ---@field sandbox? table The result of `sandbox/status`.
 ---@field evidence table[] The commands of `session/evidence`.
 ---@field tests? {verdict: string, current: boolean} Its verdict on them.
@@ -26,10 +28,10 @@ local max_crashes, crash_window_seconds = 4, 60
 ---@field models string[] For completion, once they have been listed.
 ---@field changed fun() Has the views redrawn soon.
 ---@field refresh_evidence fun()
----@field private server? lockstep.Server
+---@field package server? lockstep.Server
 ---@field private waiting fun()[] Tasks that wait for the server to start.
 ---@field private crashes integer[]
----@field private creating? fun()[] Tasks that wait for a session to be made.
+---@field private opening? fun()[] Tasks that wait for a session to be opened.
 local Project = {}
 Project.__index = Project
 
@@ -70,7 +72,7 @@ end
 function Project.current()
   local root = Project.current_root()
   if not projects[root] then
-    local self = setmetatable({ root = root, state = 'stopped' }, Project)
+    local self = setmetatable({ root = root, state = 'stopped', sessions = {} }, Project)
     self.evidence, self.prompts, self.models, self.waiting, self.crashes = {}, {}, {}, {}, {}
     self.changed = task.throttled(30, function()
       if busy.locked() then
@@ -99,6 +101,29 @@ end
 ---@return boolean
 function Project:busy()
   return self.session ~= nil and self.session.transcript.turn_id ~= nil
+end
+
+--- The oldest approval or question that waits, in the current session if it has one.
+---@param kind 'approvals'|'questions'
+---@return lockstep.Block?
+function Project:pending(kind)
+  local block = self.session and self.session.transcript[kind][1]
+  for _, session in vim.spairs(self.sessions) do
+    block = block or session.role and session.transcript[kind][1]
+  end
+  return block
+end
+
+--- Answers an approval or a question. Another window may have been quicker, which is no error.
+---@async
+---@param block lockstep.Block
+---@param answer table
+function Project:respond(block, answer)
+  answer.sessionId = block.session_id
+  local _, failure = self:connect():try(block.kind .. '/respond', answer)
+  if failure and not (block.decision or block.finished) then
+    task.fail(failure.message)
+  end
 end
 
 --- The running server, started if need be.
@@ -135,6 +160,7 @@ function Project:start()
   task.run(function()
     local server = self:launch()
     settle('running')
+    self:marks_changed()
     self.sandbox = server:try('sandbox/status', vim.empty_dict())
     self.changed()
     self.prompts = (server:try('prompt/list', vim.empty_dict()) or {}).prompts or {}
@@ -157,7 +183,8 @@ function Project:launch()
     on_notification = function(method, params)
       self:on_notification(method, params)
     end,
-    on_buffer_change = function()
+    on_buffer_change = function(uri)
+      self:marks_changed(uri)
       if #self.evidence > 0 then
         self.refresh_evidence()
       end
@@ -168,29 +195,50 @@ function Project:launch()
       end
     end,
   })
-  local failure = server:initialize(self.root)
+  local failure = server:initialize()
   if failure then
     server:stop()
     task.fail(failure.message)
   end
   self.server = server
-  failure = self.session and self.session:load(server)
-  if self.server ~= server then
-    task.fail(failure and failure.message or 'The server stopped.')
-  elseif failure then
-    self.session, self.evidence = nil, {}
-    task.notify('The session could not be resumed. ' .. failure.message, levels.WARN)
+  for _, session in ipairs(vim.tbl_values(self.sessions)) do
+    failure = session:load(server)
+    if self.server ~= server then
+      task.fail(failure and failure.message or 'The server stopped.')
+    elseif failure then
+      self:forget(session)
+      task.notify('The session could not be resumed. ' .. failure.message, levels.WARN)
+    end
   end
   return server
+end
+
+---@private
+---@param uri? string
+function Project:marks_changed(uri)
+  if self.on_marks_change then
+    self.on_marks_change(uri)
+  end
+end
+
+---@param session lockstep.Session
+function Project:forget(session)
+  self.sessions[session.id] = nil
+  if self.session == session then
+    self.session, self.evidence = nil, {}
+  end
+  self.changed()
 end
 
 ---@private
 function Project:forget_server()
   self.server, self.sandbox, self.edit_waits_for = nil, nil, nil
   self.state = self.state == 'starting' and self.state or 'stopped'
-  if self.session then
-    self.session.transcript:end_turn()
+  for id, session in pairs(self.sessions) do
+    session.transcript:end_turn()
+    self.sessions[id] = session.role == 'chat' and session or nil
   end
+  self:marks_changed()
   self.changed()
 end
 
@@ -231,20 +279,29 @@ function Project:stop()
   end
 end
 
---- A request about the current session, which is made if there is none.
+--- Waits until no session is being opened, so that commands act in the order they were given.
+---@async
+---@return lockstep.Session? current
+function Project:settled()
+  while self.opening do
+    task.await(function(done)
+      table.insert(self.opening, done)
+    end)
+  end
+  return self.session
+end
+
+--- A request about the session that `params` name, or else the current one, which is made if
+--- there is none.
 ---@async
 ---@param method string
 ---@param params? table
 ---@return any
 function Project:request(method, params)
-  local server = self:connect()
-  if not self.session and self.creating then
-    task.await(function(done)
-      table.insert(self.creating, done)
-    end)
-  end
-  local session = self.session or self:open_session()
-  return server:request(method, vim.tbl_extend('error', params or {}, { sessionId = session.id }))
+  params = params or {}
+  self:connect()
+  local id = params.sessionId or (self:settled() or self:open_session()).id
+  return self:connect():request(method, vim.tbl_extend('keep', params, { sessionId = id }))
 end
 
 ---@async
@@ -254,41 +311,55 @@ function Project:cancel()
   end
 end
 
---- Switches to a stored session, or to a new one.
+--- The session with this id, whose events are collected from now on.
+---@param id string
+---@return lockstep.Session
+function Project:follow(id)
+  self.sessions[id] = self.sessions[id] or Session.new(id)
+  return self.sessions[id]
+end
+
+---@private
 ---@async
 ---@param id? string
 ---@return lockstep.Session
+function Project:join(id)
+  local server = self:connect()
+  local session = self:follow(id or server:request('session/new', vim.empty_dict()).sessionId)
+  if not session.role then
+    local failure = session:load(server)
+    if failure then
+      self:forget(session)
+      task.fail(failure.message)
+    end
+    session.role, session.is_new, self.sessions[session.id] = 'chat', not id, session
+  end
+  return session
+end
+
+--- Switches to a stored session, or to a new one. The one before stays open, and goes on working.
+---@async
+---@param id? string|fun(): string A function makes the session, and gives its id.
+---@return lockstep.Session
 function Project:open_session(id)
-  local server, previous = self:connect(), self.session
-  if previous and previous.id == id then
-    return previous
-  elseif self:busy() then
-    task.fail('The agent is still working. Let it finish, or run :Lockstep cancel.')
-  end
-  self.creating = self.creating or {}
-  local made, failure = { sessionId = id }, nil
-  if not id then
-    made, failure = server:try('session/new', vim.empty_dict())
-  end
-  if not failure then
-    self.session = Session.new(made.sessionId)
-    failure = self.session:load(server)
-  end
-  for _, wake in ipairs(self.creating or {}) do
+  self:settled()
+  local waiting = {}
+  self.opening = waiting
+  local ok, session = pcall(function()
+    return self:join(type(id) == 'function' and id() or id --[[@as string?]])
+  end)
+  self.opening = nil
+  for _, wake in ipairs(waiting) do
     wake()
   end
-  self.creating = nil
-  self.changed()
-  if failure then
-    self.session = previous
-    task.fail(failure.message)
+  if not ok then
+    error(session, 0)
+  elseif session ~= self.session then
+    self.session, self.evidence = session, {}
+    self.refresh_evidence()
+    self.changed()
   end
-  self.evidence = {}
-  self.refresh_evidence()
-  if previous then
-    server:try('session/close', { sessionId = previous.id })
-  end
-  return self.session
+  return session
 end
 
 --- Fetches the large strings that a block holds only by reference.
@@ -325,14 +396,26 @@ end
 
 local message_levels = { levels.ERROR, levels.WARN, levels.INFO }
 
+local endings = { completed = 'has finished', cancelled = 'was cancelled' }
+
 ---@private
+---@param session lockstep.Session
 ---@param event lockstep.Event
-function Project:on_live_event(event)
+function Project:on_live_event(session, event)
+  local elsewhere = session ~= self.session and ('"%s"'):format(session:name(30))
   if event.type == 'approval.requested' then
-    local title = text.one_line(text.of(event.data.title), math.max(20, vim.v.echospace - 45))
+    local asker = elsewhere and elsewhere .. ': ' or ''
+    local room = math.max(20, vim.v.echospace - 45 - #asker)
+    local title = asker .. text.one_line(text.of(event.data.title), room)
     task.notify(('%s? Answer with :Lockstep approve'):format(title), levels.WARN)
   elseif event.type == 'question.asked' then
-    task.notify('The agent has a question. Answer with :Lockstep answer', levels.WARN)
+    local message = '%s has a question. Answer with :Lockstep answer'
+    task.notify(message:format(elsewhere or 'The agent'), levels.WARN)
+  elseif elsewhere then
+    if event.type == 'turn.finished' and session.role == 'chat' and session.transcript.prompted then
+      local ending = endings[event.data.reason] or 'has failed'
+      task.notify(('%s %s. See :Lockstep sessions'):format(elsewhere, ending))
+    end
   elseif event.type == 'turn.finished' or event.type == 'files.changed' then
     self.refresh_evidence()
   elseif event.type == 'command.recorded' or event.type == 'command.finished' then
@@ -344,17 +427,21 @@ end
 ---@param method string
 ---@param params table
 function Project:on_notification(method, params)
-  local session = self.session
+  local session = params.sessionId and self:follow(params.sessionId)
   if method == 'window/showMessage' then
     task.notify(params.message, message_levels[params.type])
   elseif method == 'editor/waiting' then
     self.edit_waits_for = params.reason and text.one_line(params.reason)
-  elseif not session or params.sessionId ~= session.id then
+  elseif method == 'marks/changed' then
+    return self:marks_changed()
+  elseif not session then
     return
   elseif method == 'session/event' then
+    if session.role and not session.loading then
+      self:on_live_event(session, params.event)
+    end
     session:receive(params.event)
-    self:on_live_event(params.event)
-  elseif method == 'session/delta' then
+  elseif method == 'session/delta' and not session.loading then
     session.transcript:stream(params)
   elseif method == 'session/failed' then
     session.transcript:notice('error', params.message)
@@ -363,9 +450,22 @@ function Project:on_notification(method, params)
   self.changed()
 end
 
+local group = vim.api.nvim_create_augroup('lockstep.project', {})
+
+vim.api.nvim_create_autocmd({ 'LspAttach', 'LspDetach' }, {
+  group = group,
+  callback = vim.schedule_wrap(function()
+    for _, project in pairs(projects) do
+      if project.server then
+        project.server:report_language_servers()
+      end
+    end
+  end),
+})
+
 -- Files may have changed while the user was in another program.
 vim.api.nvim_create_autocmd({ 'FocusGained', 'ShellCmdPost', 'TermLeave' }, {
-  group = vim.api.nvim_create_augroup('lockstep.project', {}),
+  group = group,
   callback = function()
     for _, project in pairs(projects) do
       project.refresh_evidence()

@@ -3,13 +3,20 @@ local busy = require('lockstep.busy')
 local config = require('lockstep.config')
 local editor = require('lockstep.editor')
 local install_command = require('lockstep.binary').install_command
+local language = require('lockstep.language')
 local sync = require('lockstep.sync')
 local task = require('lockstep.task')
 
---- A server that has this has every method that the plugin uses.
-local newest_method = 'setup/next'
+--- A server that has these has every method that the plugin uses.
+local newest_methods = { 'setup/next', 'marks/list', 'context/complete' }
+
+local too_old = 'The lockstep program is older than this plugin, so %s. Update it with: '
+  .. install_command
 
 ---@class lockstep.Server
+---@field methods string[] Those that it says it has.
+---@field package root string
+---@field package has_language_servers? boolean As last reported.
 ---@field package rpc vim.lsp.rpc.PublicClient
 ---@field package pending table<function, true>
 ---@field package subscriber lockstep.Subscriber
@@ -20,7 +27,7 @@ Server.__index = Server
 
 ---@class lockstep.ServerListener
 ---@field on_notification fun(method: string, params: table)
----@field on_buffer_change fun()
+---@field on_buffer_change fun(uri: string)
 ---@field on_exit fun(how: string)
 
 --- Neovim 0.12 decodes null as `vim.NIL`, and 0.11 leaves it out.
@@ -62,17 +69,19 @@ end
 ---@param listener lockstep.ServerListener
 ---@return lockstep.Server
 function Server.spawn(binary, root, listener)
-  local self = setmetatable({ pending = {}, cancellations = 0 }, Server)
+  local self = setmetatable({ root = root, methods = {}, pending = {}, cancellations = 0 }, Server)
   self.subscriber = function(method, params)
     self:notify(method, params)
     if method == 'textDocument/didChange' then
-      listener.on_buffer_change()
+      listener.on_buffer_change(params.textDocument.uri)
     end
   end
   self.rpc = vim.lsp.rpc.start({ binary, 'serve', '--stdio' }, {
     server_request = function(method, params)
       params = without_nulls(params) or {}
-      if not editor[method] then
+      if language.requests[method] then
+        return language.answer(method, params, root)
+      elseif not editor[method] then
         return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
       elseif method == 'workspace/applyEdit' and not params.waitedMs then
         return hold_edit(self, listener, params)
@@ -108,9 +117,9 @@ function Server:stopped()
 end
 
 ---@async
----@param root string
 ---@return lockstep.Failure?
-function Server:initialize(root)
+function Server:initialize()
+  local root, requests = self.root, { 'editor/checkEdit', 'document/moved' }
   local uri, settings = vim.uri_from_fname(root), config.values.settings
   local result, failure = self:try('initialize', {
     processId = vim.uv.os_getpid(),
@@ -124,7 +133,7 @@ function Server:initialize(root)
       experimental = {
         lockstep = {
           version = 1,
-          requests = { 'editor/checkEdit', 'document/moved' },
+          requests = vim.list_extend(requests, vim.tbl_keys(language.requests)),
           questions = true,
         },
       },
@@ -135,13 +144,25 @@ function Server:initialize(root)
   elseif vim.tbl_get(result, 'capabilities', 'experimental', 'lockstep', 'version') ~= 1 then
     return { message = 'The server does not speak this protocol. Update it and this plugin.' }
   end
-  local methods = result.capabilities.experimental.lockstepMethods or {}
-  if not vim.list_contains(methods, newest_method) then
-    local message = 'The lockstep program is older than this plugin, so some commands will fail. '
-    task.notify(message .. 'Update it with: ' .. install_command, vim.log.levels.WARN)
+  self.methods = result.capabilities.experimental.lockstepMethods or {}
+  if not vim.iter(newest_methods):all(function(method)
+    return vim.list_contains(self.methods, method)
+  end) then
+    task.notify(too_old:format('some commands will fail'), vim.log.levels.WARN)
   end
   self:notify('initialized', vim.empty_dict())
   sync.subscribe(self.subscriber)
+  self.has_language_servers = false
+  self:report_language_servers()
+end
+
+--- The model is offered the language tools only while something can answer them.
+function Server:report_language_servers()
+  local available = #language.clients(self.root) > 0
+  if self.has_language_servers == not available then
+    self.has_language_servers = available
+    self:notify('editor/languageServers', { available = available })
+  end
 end
 
 ---@param method string
@@ -158,6 +179,7 @@ end
 ---@return lockstep.Failure? failure
 function Server:try(method, params)
   sync.flush()
+  self:report_language_servers()
   local failure, result = task.await(function(done)
     local function finish(...)
       self.pending[finish] = nil
@@ -175,6 +197,9 @@ function Server:try(method, params)
       finish(self:stopped())
     end
   end)
+  if failure and failure.code == vim.lsp.protocol.ErrorCodes.MethodNotFound then
+    failure.message = too_old:format('it lacks ' .. method)
+  end
   return without_nulls(result), failure
 end
 

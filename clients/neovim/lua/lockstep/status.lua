@@ -77,10 +77,31 @@ local function tests(project)
   return verdict and { 'tests ' .. verdict[1], verdict[2] }
 end
 
+--- What goes on beside the session that the chat shows.
+---@param project lockstep.Project
+---@return lockstep.Chunk[]
+local function others(project)
+  local counts, parts = { waiting = 0, working = 0, idle = 0, rewriting = 0 }, {}
+  for _, session in pairs(project.sessions) do
+    if session.role and session ~= project.session then
+      local state = session:state()
+      local kind = state == 'working' and session.role == 'rewrite' and 'rewriting' or state
+      counts[kind] = counts[kind] + 1
+    end
+  end
+  for _, shown in ipairs({ { 'waiting', 'LockstepWarning' }, { 'working', 'LockstepInfo' } }) do
+    if counts[shown[1]] > 0 then
+      table.insert(parts, { text.count(counts[shown[1]], 'other') .. ' ' .. shown[1], shown[2] })
+    end
+  end
+  parts[#parts + 1] = counts.rewriting > 0 and { 'rewriting', 'LockstepInfo' } or nil
+  return parts
+end
+
 ---@param project lockstep.Project
 ---@return lockstep.Chunk[]
 function M.parts(project)
-  local parts = { M.activity(project) }
+  local parts = vim.list_extend({ M.activity(project) }, others(project))
   parts[#parts + 1] = project.sandbox and M.sandbox(project.sandbox)
   parts[#parts + 1] = tests(project)
   return parts

@@ -105,6 +105,12 @@ end
 local function open(buffer)
   if documents[buffer] or not is_file(buffer) then
     return
+  elseif vim.b[buffer].lockstep_borrowed then
+    -- It was loaded only for a language server, unless the user has taken it up since.
+    if #vim.fn.win_findbuf(buffer) == 0 and not vim.bo[buffer].modified then
+      return
+    end
+    vim.b[buffer].lockstep_borrowed = nil
   end
   local name = api.nvim_buf_get_name(buffer)
   local size = api.nvim_buf_get_offset(buffer, api.nvim_buf_line_count(buffer))

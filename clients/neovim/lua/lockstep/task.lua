@@ -1,18 +1,37 @@
 --- Coroutines, so that a conversation with the server reads from top to bottom.
+local text = require('lockstep.text')
+
 local M = {}
 
 ---@class lockstep.Failure
 ---@field message string
 ---@field code? integer
 
+--- A message that is too long brings the hit-enter prompt, which would swallow a typed space. So
+--- in Insert mode it is cut, and a warning or error is given whole afterwards.
 ---@param message string
 ---@param level? integer
 function M.notify(message, level)
-  vim.notify('Lockstep: ' .. message, level or vim.log.levels.INFO)
+  local whole, room = 'Lockstep: ' .. message, vim.v.echospace
+  level = level or vim.log.levels.INFO
+  local typing = vim.fn.mode():find('^[iR]') and #vim.api.nvim_list_uis() > 0
+  if not typing or #whole <= room and not whole:find('\n') then
+    return vim.notify(whole, level)
+  end
+  vim.notify(text.one_line(whole, room - 1), level)
+  if level > vim.log.levels.INFO then
+    vim.api.nvim_create_autocmd('InsertLeave', {
+      once = true,
+      callback = vim.schedule_wrap(function()
+        vim.notify(whole, level)
+      end),
+    })
+  end
 end
 
 --- Ends the running task with a message for the user.
 ---@param message string
+---@return any never
 function M.fail(message)
   error({ message = message })
 end

@@ -14,6 +14,7 @@ local max_live_output = 32 * 1024
 ---@field finished? table The data of a tool's `tool.finished`, or of `question.resolved`.
 ---@field decision? string An approval's.
 ---@field turn_id? string
+---@field session_id? string
 
 ---@class lockstep.ChangedFile
 ---@field path string
@@ -32,8 +33,7 @@ local max_live_output = 32 * 1024
 ---@field usage_summary? string The cost so far, and how full the context is.
 ---@field turn_id? string The running turn.
 ---@field turns_ended integer
----@field changes integer How often files have changed.
----@field changed_paths table<string, true>
+---@field session_id? string
 ---@field completed? boolean Whether the last turn ended without a cancel or a fault.
 ---@field prompted? boolean Whether the running turn is the model's, and not an undo or the like.
 ---@field changed_turn_id? string The last turn in which the agent changed files.
@@ -47,16 +47,16 @@ local max_live_output = 32 * 1024
 local Transcript = {}
 Transcript.__index = Transcript
 
+---@param session_id? string
 ---@return lockstep.Transcript
-function Transcript.new()
+function Transcript.new(session_id)
   return setmetatable({
+    session_id = session_id,
     blocks = {},
     approvals = {},
     questions = {},
     usage = { input = 0, output = 0, cached = 0 },
     turns_ended = 0,
-    changes = 0,
-    changed_paths = {},
     by_command = {},
     files = {},
     calls = {},
@@ -80,6 +80,7 @@ local revise = Transcript.revise
 ---@return lockstep.Block
 function Transcript:add(kind, data)
   local block = { kind = kind, data = data, revision = 0, turn_id = self.turn_id }
+  block.session_id = self.session_id
   table.insert(self.blocks, block)
   return block
 end
@@ -194,10 +195,6 @@ on['question.resolved'] = function(self, data)
 end
 
 on['files.changed'] = function(self, data, turn_id)
-  self.changes = self.changes + 1
-  for _, file in ipairs(data.files or {}) do
-    self.changed_paths[file.path] = true
-  end
   if turn_id and data.origin ~= 'undo' then
     self.changed_turn_id = turn_id
     self.by_command[turn_id] = self.by_command[turn_id] or data.origin ~= 'patch' or nil

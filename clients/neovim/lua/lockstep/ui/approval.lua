@@ -120,7 +120,7 @@ end
 ---@param project lockstep.Project
 ---@param block? lockstep.Block By default, the one that has waited longest.
 function M.open(project, block)
-  block = block or project.session and project.session.transcript.approvals[1]
+  block = block or project:pending('approvals')
   if not block or block.decision then
     return task.notify('Nothing is waiting for approval.')
   end
@@ -133,7 +133,9 @@ function M.open(project, block)
   local data, left_out = block.data, {}
   local canvas, hunk_ids = paint(data, left_out)
   local hint = next(hunk_ids) and 'y allow · n deny · x choose hunk' or 'y allow · n deny'
-  local buffer, close = windows.float(project, canvas, 'Approval', hint .. ' · q later')
+  local asker, footer = project.sessions[block.session_id], hint .. ' · q later'
+  local subject = asker and asker ~= project.session and asker:name(60) or nil
+  local buffer, close = windows.float(project, canvas, 'Approval', footer, subject)
   arm_after_pause(buffer)
 
   local function map_answer(key, description, action)
@@ -146,7 +148,7 @@ function M.open(project, block)
   local function respond(answer)
     close()
     answer.approvalId = data.approvalId
-    project:request('approval/respond', answer)
+    project:respond(block, answer)
   end
   for _, choice in ipairs(data.choices) do
     local decision = choice.decision

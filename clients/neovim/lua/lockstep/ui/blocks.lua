@@ -12,12 +12,21 @@ local painters = { tool = tools.add, question = question.paint }
 
 function painters.user(canvas, block)
   local top, bar = #canvas.lines, { '▌ ', 'LockstepInfo' }
+  local mentioned = {}
   canvas:paragraph(text.of(block.data.text), nil, bar)
+  for row = top, #canvas.lines - 1 do
+    for from, mention, to in canvas.lines[row + 1]:gmatch(' ()(@%S*[%w/])()') do
+      mentioned[mention] = true
+      canvas:mark(row, from - 1, { end_col = to - 1, hl_group = 'LockstepPath' })
+    end
+  end
   for _, item in ipairs(block.data.context or {}) do
     local lines = item.range and item.startLine and (':%d-%d'):format(item.startLine, item.endLine)
     local problem = item.error and '  not attached: ' .. text.of(item.error.message) or ''
     local name = '@' .. (item.path or item.name or item.uri) .. (lines or '')
-    canvas:line(bar, { name, 'LockstepPath' }, { problem, 'LockstepError' })
+    if item.error or not mentioned[name] then
+      canvas:line(bar, { name, 'LockstepPath' }, { problem, 'LockstepError' })
+    end
   end
   canvas:shade(top, 'LockstepPrompt')
 end

@@ -9,6 +9,7 @@ local jump = require('lockstep.ui.jump')
 local markdown = require('lockstep.ui.markdown')
 local question = require('lockstep.ui.question')
 local review = require('lockstep.ui.review')
+local rewind = require('lockstep.ui.rewind')
 local status = require('lockstep.status')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
@@ -22,7 +23,7 @@ local prompt_height = 5
 ---@field project lockstep.Project
 ---@field prompt lockstep.Prompt
 ---@field buffer integer Its first line is the project's name; then come the blocks and a footer.
----@field private was_busy? boolean
+---@field private working? lockstep.Session The current session, if its model was working.
 ---@field private shown? lockstep.Transcript
 ---@field private drawn {revision: integer, height: integer}[] For each block.
 local Chat = {}
@@ -41,6 +42,9 @@ function Chat.of(project)
     self.prompt = Prompt.new(project)
     self:map_common(self.prompt.buffer)
     vim.bo[self.prompt.buffer].filetype = 'lockstep-prompt'
+    api.nvim_buf_call(self.prompt.buffer, function()
+      vim.cmd([[syntax match LockstepPath /\%(^\|[ \t(]\)\@1<=@\%("[^"]*"\|\S\+\)/]])
+    end)
   end
   if not (self.buffer and api.nvim_buf_is_loaded(self.buffer)) then
     self:create_buffer()
@@ -84,10 +88,18 @@ function Chat:create_buffer()
     self:focus()
   end)
   windows.map(buffer, 'a', 'answer the approval or question', function()
-    if question.pending(self.project) then
+    local session = self.project.session
+    local own_approval = session and session.transcript.approvals[1]
+    if self.project:pending('questions') and not own_approval then
       return question.answer(self.project)
     end
     approval.open(self.project)
+  end)
+  windows.map(buffer, 'R', 'rewind to before this prompt', function()
+    self:rewind((self:block_at_cursor() or {}).turn_id)
+  end)
+  windows.map(buffer, 'S', 'choose a session', function()
+    vim.cmd('Lockstep sessions')
   end)
   windows.watch(self.project, buffer, function()
     self:announce_end()
@@ -99,11 +111,26 @@ end
 --- Tells a user who cannot see the chat that the turn is over.
 ---@private
 function Chat:announce_end()
-  local busy = self.project.session and self.project.session.transcript.prompted
-  if self.was_busy and not busy and vim.fn.bufwinid(self.buffer) == -1 then
+  local session = self.project.session
+  local working = session and session.transcript.prompted and session or nil
+  if session and self.working == session and not working and vim.fn.bufwinid(self.buffer) == -1 then
     task.notify('The turn has ended. :Lockstep shows it.')
   end
-  self.was_busy = busy
+  self.working = working
+end
+
+--- Rewinds, and puts that turn's prompt back to be edited.
+---@async
+---@param turn_id? string By default the user chooses.
+function Chat:rewind(turn_id)
+  if not self.project:settled() then
+    task.fail('There is no session yet. Resume one with :Lockstep sessions.')
+  end
+  local message = rewind.run(self.project, turn_id)
+  if message then
+    self.prompt:hand_back(message)
+    self:focus()
+  end
 end
 
 ---@private
@@ -130,6 +157,8 @@ function Chat:activate()
     question.answer(self.project, block)
   elseif block.kind == 'changes' then
     review.open(self.project, block.turn_id)
+  elseif block.kind == 'answer' and type(block.data.text) == 'string' then
+    jump.to_file_at_cursor(self.project.root)
   else
     Transcript.revise(block, { expanded = not block.expanded })
     self:draw_blocks()
@@ -157,11 +186,14 @@ function Chat:footer()
     for _, hint in ipairs({
       { '<C-s>', 'send; during a turn, steer' },
       { '<C-x>', 'cancel the turn' },
+      { '@', 'mention a file, a symbol, the diff' },
       { ':Lockstep ask', 'ask about a file or selection' },
+      { ':Lockstep rewrite', 'change a selection in place' },
       { ':Lockstep review', 'see and undo what changed' },
+      { ':Lockstep sessions', 'resume or switch' },
       { 'g?', 'all keys' },
     }) do
-      canvas:line({ ('%-18s'):format(hint[1]), 'LockstepKey' }, { hint[2], 'LockstepMuted' })
+      canvas:line({ ('%-20s'):format(hint[1]), 'LockstepKey' }, { hint[2], 'LockstepMuted' })
     end
     if sandbox and sandbox.reason then
       canvas:line()
@@ -213,25 +245,31 @@ function Chat:draw_bars()
     table.insert(session, { counts, 'LockstepMuted' })
   end
   local parts = status.parts(self.project)
-  parts[#parts + 1] = transcript.usage_summary and { transcript.usage_summary, 'LockstepMuted' }
-  local title = Canvas.bar({ { 'Lockstep', 'LockstepTitle' } })
+  local name = self.project.session and self.project.session:name(120) or ''
+  local taken = vim.iter(session):fold(2, function(sum, chunk)
+    return sum + api.nvim_strwidth(chunk[1]) + 3
+  end)
   for _, window in ipairs(vim.fn.win_findbuf(self.buffer)) do
+    local shown = text.cut(name, math.max(12, api.nvim_win_get_width(window) - taken))
+    local title = Canvas.bar({ { name ~= '' and shown or 'Lockstep', 'LockstepTitle' } })
     windows.set(window, {
       winbar = (' %s %%=%%<%s '):format(title, Canvas.bar(session)),
       statusline = ' ' .. Canvas.bar(parts) .. '%<',
     })
   end
   local label = { { self.project:busy() and 'Steer' or 'Prompt', 'LockstepTitle' } }
-  label[2] = #self.prompt.queue > 0 and { #self.prompt.queue .. ' queued', 'LockstepInfo' } or nil
-  for _, attachment in ipairs(self.prompt.attachments) do
+  local draft = self.prompt.draft
+  label[2] = #draft.queue > 0 and { #draft.queue .. ' queued', 'LockstepInfo' } or nil
+  for _, attachment in ipairs(draft.attachments) do
     table.insert(label, { '@' .. text.one_line(attachment.name), 'LockstepPath' })
   end
+  local cost = { transcript.usage_summary and { transcript.usage_summary, 'LockstepMuted' } }
   -- With one status line for all windows, the chat's own is seldom in view.
-  local right = vim.o.laststatus == 3 and status.parts(self.project) or {}
+  local right = vim.o.laststatus == 3 and vim.list_extend(vim.list_slice(parts), cost) or cost
   for _, window in ipairs(vim.fn.win_findbuf(self.prompt.buffer)) do
     windows.set(window, {
       winbar = (' %s%%< %%=%s '):format(Canvas.bar(label, ' '), Canvas.bar(right)),
-      statusline = ' <C-s> send  g? help',
+      statusline = ' <C-s> send  <C-q> queue  @ mention  g? help%<',
     })
   end
 end
@@ -250,10 +288,12 @@ function Chat:redraw()
   if #visible == 0 then
     return
   end
+  local switched = self.shown ~= (self.project.session and self.project.session.transcript)
   local following = vim.tbl_filter(function(window)
     local elsewhere = window ~= api.nvim_get_current_win() and vim.fn.line('w$', window) == last
-    return elsewhere or api.nvim_win_get_cursor(window)[1] == last
+    return switched or elsewhere or api.nvim_win_get_cursor(window)[1] == last
   end, visible)
+  self.prompt:follow_session()
   self:draw_blocks()
   self:draw_bars()
   vim.tbl_map(scroll_to_end, following)
@@ -307,6 +347,7 @@ end
 function Chat:focus()
   self:show()
   api.nvim_set_current_win(assert(window_of(self.prompt.buffer)))
+  api.nvim_win_set_cursor(0, { vim.fn.line('$'), 0 })
   vim.cmd.startinsert({ bang = true })
 end
 

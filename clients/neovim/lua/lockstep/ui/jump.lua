@@ -6,12 +6,19 @@ local api = vim.api
 
 local M = {}
 
---- The file name at or after the cursor, and the line number that follows it, as in `a.c:12`.
+--- The file name at or after the cursor, and the line number that follows it, as in `a.c:12`;
+--- or the target of the link that the cursor is on.
 ---@return string name
 ---@return integer? line
 local function place_at_cursor()
-  local name = vim.fn.expand('<cfile>')
-  local from = math.max(1, vim.fn.col('.') - #name)
+  local name, column = vim.fn.expand('<cfile>'), vim.fn.col('.')
+  for first, target, after in api.nvim_get_current_line():gmatch('()%b[]%(([^%s()]+)%)()') do
+    if first <= column and column < after then
+      local path, line = target:gsub('^file://', ''):match('^(.-)[#:]L?(%d+)')
+      return vim.uri_decode(path or (target:gsub('^file://', ''))), tonumber(line)
+    end
+  end
+  local from = math.max(1, column - #name)
   local rest = api.nvim_get_current_line():match(vim.pesc(name) .. '(.*)', from) or ''
   local linked, line = name:match('^(.+)#L(%d+)')
   return linked or (name:gsub('[.,]$', '')), tonumber(line or rest:match('^[:(](%d+)'))

@@ -35,8 +35,10 @@ end
 ---@async
 ---@param project lockstep.Project
 function M.run(project)
-  if project:busy() then
-    task.fail('This restarts the server. Wait for the turn to end, or cancel it.')
+  for _, session in pairs(project.sessions) do
+    if session:state() ~= 'idle' then
+      task.fail('This restarts the server. Wait for the turn to end, or cancel it.')
+    end
   end
   local server = project:connect()
   ---@type lockstep.SetUpStep

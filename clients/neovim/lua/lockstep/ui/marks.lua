@@ -1,39 +1,38 @@
---- Marks the session's changes in ordinary buffers, until each is kept or undone.
+--- Shows the agent's changes in ordinary buffers, where the server places them, until each is kept
+--- or undone.
 local config = require('lockstep.config')
-local hunks = require('lockstep.hunks')
 local jump = require('lockstep.ui.jump')
+local store = require('lockstep.store')
+local sync = require('lockstep.sync')
 local task = require('lockstep.task')
-local text = require('lockstep.text')
 local undo = require('lockstep.ui.undo')
+require('lockstep.ui.tints')
 
 local api = vim.api
 
-local max_lines = 50000
---- The whole session's diff is fetched after each change.
-local max_files = 500
-local method_not_found = -32601
+--- Neighbouring changed lines, from row `first` up to `last`. A hunk has one run or more.
+---@class lockstep.Run
+---@field sessionId string
+---@field hunkId string
+---@field first integer
+---@field last integer
+---@field removed string[]
 
-api.nvim_set_hl(0, 'LockstepAddedLine', { link = 'DiffAdd', default = true })
-api.nvim_set_hl(0, 'LockstepRemovedLine', { link = 'DiffDelete', default = true })
-
---- A file with hunks that have been neither kept nor undone.
 ---@class lockstep.MarkedFile
----@field name string In full.
----@field path string As the server spells it.
----@field after string
----@field hunks {id: string, diff: string}[]
----@field lines? string[] As the agent left them, once they are needed.
+---@field uri string
+---@field version? integer
+---@field runs lockstep.Run[]
 
 ---@class lockstep.Marks
 ---@field private project lockstep.Project
 ---@field private namespace integer
----@field private files lockstep.MarkedFile[]
----@field private kept table<string, true> A server of the first release does not remember these.
----@field package fetched? string Which state of which session `files` is for.
----@field private watched table<integer, true> The buffers that have been marked.
----@field package redraw fun()
+---@field package marked table<string, true> The files that have had marks; `u` may restore one.
+---@field package outdated table<string, true> What to ask about: URIs, or `everything`.
+---@field package asking? boolean
 local Marks = {}
 Marks.__index = Marks
+
+local everything = '*'
 
 ---@type table<lockstep.Project, lockstep.Marks>
 local all = {}
@@ -44,86 +43,55 @@ function Marks.of(project)
   if all[project] then
     return all[project]
   end
-  local self = setmetatable({ project = project, files = {}, kept = {}, watched = {} }, Marks)
+  local self = setmetatable({ project = project, marked = {}, outdated = {} }, Marks)
   all[project], self.namespace = self, api.nvim_create_namespace('lockstep.marks ' .. project.root)
-  local drawing = false
-  self.redraw = task.throttled(100, function()
-    if drawing then
-      return self.redraw()
+  local update_soon
+  update_soon = task.throttled(80, function()
+    if self.asking then
+      return update_soon()
     end
-    drawing = true
+    self.asking = true
+    local function finish()
+      self.asking = false
+    end
+    -- A server that has gone says so itself.
     task.run(function()
       self:update()
-      drawing = false
-    end, function()
-      -- The server has gone, and says so itself.
-      drawing, self.fetched = false, nil
-    end)
+      finish()
+    end, finish)
   end)
-  api.nvim_create_autocmd('User', {
-    pattern = 'LockstepChanged',
-    callback = function()
-      if self.fetched ~= self:state() then
-        self.redraw()
+  function project.on_marks_change(uri)
+    if not uri or self.marked[vim.uri_to_fname(uri)] then
+      self.outdated[uri or everything] = true
+      update_soon()
+    end
+  end
+  api.nvim_create_autocmd({ 'BufReadPost', 'BufFilePost' }, {
+    callback = function(event)
+      if next(self.marked) and vim.bo[event.buf].buftype == '' then
+        project.on_marks_change()
       end
     end,
   })
-  api.nvim_create_autocmd({ 'BufWinEnter', 'BufFilePost' }, { callback = self.redraw })
+  project.on_marks_change()
   return self
 end
 
----@package
----@return string?
-function Marks:state()
-  local session = config.values.marks and self.project.session
-  return session and ('%s %d'):format(session.id, session.transcript.changes) or nil
+---@param file lockstep.MarkedFile
+---@return lockstep.Document?
+local function document_of(file)
+  return sync.find(vim.uri_from_fname(vim.uri_to_fname(file.uri)))
 end
 
 ---@private
 ---@async
-function Marks:fetch()
-  self.fetched = self:state()
-  local count = self.fetched and vim.tbl_count(self.project.session.transcript.changed_paths) or 0
-  local wanted = count > 0 and count <= max_files
-  local changed, files = wanted and self.project:request('session/diff').files or {}, {}
-  for _, file in ipairs(changed) do
-    file.hunks = vim.tbl_filter(function(hunk)
-      return not hunk.kept and not self.kept[hunk.id] and vim.startswith(hunk.diff, '@@')
-    end, file.hunks)
-    file.name = file.path:find('^/') and file.path or vim.fs.joinpath(self.project.root, file.path)
-    -- All of a moved file would look new.
-    if #file.hunks > 0 and file.after and not file.from then
-      table.insert(files, file)
-    end
-  end
-  self.files = files
-end
-
----@private
----@param buffer integer
----@return lockstep.MarkedFile?
-function Marks:file_of(buffer)
-  local name = api.nvim_buf_get_name(buffer)
-  return vim.iter(self.files):find(function(file)
-    return file.name == name
-  end)
-end
-
----@private
----@async
----@param buffer integer
----@return lockstep.Run[]
-function Marks:runs_in(buffer)
-  local file = api.nvim_buf_is_loaded(buffer) and self:file_of(buffer)
-  if not file or api.nvim_buf_line_count(buffer) > max_lines then
-    return {}
-  end
-  if not file.lines then
-    local blob = self.project:connect():request('blob/read', { digest = file.after })
-    file.lines = text.lines((blob.text:gsub('^\239\187\191', '')))
-    return self:runs_in(buffer)
-  end
-  return hunks.locate(file.hunks, file.lines, api.nvim_buf_get_lines(buffer, 0, -1, true))
+---@param uri? string
+---@return lockstep.MarkedFile[]
+function Marks:list(uri)
+  local params = uri and { uri = uri } or vim.empty_dict()
+  return vim.tbl_filter(function(file)
+    return #file.runs > 0
+  end, self.project:connect():request('marks/list', params).files)
 end
 
 --- A run that only removes belongs to the row after it, or at the end to the last.
@@ -135,131 +103,142 @@ end
 
 ---@private
 ---@param buffer integer
----@param run lockstep.Run
-function Marks:draw_run(buffer, run)
-  local row = row_of(run, buffer)
-  if run.first < run.last then
-    local added = { end_row = run.last - 1, line_hl_group = 'LockstepAddedLine' }
-    api.nvim_buf_set_extmark(buffer, self.namespace, row, 0, added)
-  end
-  if #run.removed > 0 then
-    local lines = vim.tbl_map(function(line)
-      return { { line == '' and ' ' or line, 'LockstepRemovedLine' } }
-    end, run.removed)
-    -- Neovim does not scroll to what is above the first line.
-    local above = row == run.first and row > 0
-    local removed = { virt_lines = lines, virt_lines_above = above }
-    row = above and row or math.max(row, run.last - 1)
-    api.nvim_buf_set_extmark(buffer, self.namespace, row, 0, removed)
+---@param runs lockstep.Run[]
+function Marks:draw(buffer, runs)
+  api.nvim_buf_clear_namespace(buffer, self.namespace, 0, -1)
+  local padding = { (' '):rep(vim.o.columns), 'LockstepRemovedLine' }
+  for _, run in ipairs(runs) do
+    local row = row_of(run, buffer)
+    if run.first < run.last then
+      local added = { end_row = run.last - 1, line_hl_group = 'LockstepAddedLine', strict = false }
+      api.nvim_buf_set_extmark(buffer, self.namespace, row, 0, added)
+    end
+    if #run.removed > 0 then
+      local lines = vim.tbl_map(function(line)
+        return { { line, 'LockstepRemovedLine' }, padding }
+      end, run.removed)
+      -- Neovim does not scroll to what is above the first line.
+      local above = row == run.first and row > 0
+      local removed = { virt_lines = lines, virt_lines_above = above, strict = false }
+      row = above and row or math.max(row, run.last - 1)
+      api.nvim_buf_set_extmark(buffer, self.namespace, row, 0, removed)
+    end
   end
 end
 
----@private
----@param buffer integer
-function Marks:watch(buffer)
-  self.watched[buffer] = true
-  api.nvim_buf_attach(buffer, false, {
-    on_lines = self.redraw,
-    on_reload = self.redraw,
-    on_detach = function()
-      self.watched[buffer] = nil
-      self.redraw()
-    end,
-  })
-end
-
---- Draws the buffers that are in a window. Any other is drawn when it comes into one.
+--- Asks where the marks are now. Until then, extmarks follow the typing.
 ---@package
 ---@async
 function Marks:update()
-  if self.project.state ~= 'running' then
-    return
-  elseif self.fetched ~= self:state() then
-    self:fetch()
+  local uris = vim.tbl_keys(self.outdated)
+  local uri = #uris == 1 and uris[1] ~= everything and uris[1] or nil
+  self.outdated = {}
+  local wanted = config.values.marks and self.project.state == 'running'
+  local by_buffer, names = {}, {}
+  for _, file in ipairs(wanted and self:list(uri) or {}) do
+    local document = document_of(file)
+    names[vim.uri_to_fname(file.uri)] = true
+    if document then
+      by_buffer[document.buffer] = file
+    end
   end
-  for _, buffer in ipairs(vim.tbl_map(api.nvim_win_get_buf, api.nvim_list_wins())) do
-    local runs = self:runs_in(buffer)
-    if api.nvim_buf_is_loaded(buffer) then
-      if not self.watched[buffer] and self:file_of(buffer) then
-        self:watch(buffer)
-      end
-      api.nvim_buf_clear_namespace(buffer, self.namespace, 0, -1)
-      for _, run in ipairs(runs) do
-        self:draw_run(buffer, run)
-      end
+  self.marked = vim.tbl_extend('force', self.marked, names)
+  local root = self.project.root
+  if wanted and not uri and not vim.deep_equal(names, store.read(root, 'marked.json')) then
+    store.write(root, 'marked.json', names)
+  end
+  sync.flush()
+  for _, buffer in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, api.nvim_list_bufs())) do
+    local file, document = by_buffer[buffer], sync.of_buffer(buffer)
+    if file and document and file.version and file.version ~= document.version then
+      self.project.on_marks_change(document.uri)
+    elseif not uri or document and document.uri == uri then
+      self:draw(buffer, file and file.runs or {})
     end
   end
 end
 
+--- The marks that a command means: all, this file's, or those on some of its lines.
 ---@private
 ---@async
 ---@param extent string
----@return {path?: string, hunks: string[]}
-function Marks:target(extent)
+---@param first integer From 1.
+---@param last integer
+---@return lockstep.MarkedFile[] files
+---@return table params For `marks/keep` or `marks/undo`.
+---@return table<string, string[]>? hunks By session, if only some are meant.
+function Marks:target(extent, first, last)
   if not vim.list_contains({ 'hunk', 'file', 'all' }, extent) then
     task.fail(('There is no "%s". Use hunk, file or all.'):format(extent))
   end
-  local buffer, row = api.nvim_get_current_buf(), vim.fn.line('.') - 1
-  local file, ids = extent ~= 'all' and self:file_of(buffer) or nil, {}
-  for _, marked in ipairs(extent == 'all' and self.files or { file }) do
-    for _, hunk in ipairs(marked.hunks) do
-      table.insert(ids, hunk.id)
+  local buffer = api.nvim_get_current_buf()
+  local uri = extent ~= 'all' and vim.uri_from_bufnr(buffer) or nil
+  local files = (not uri or vim.startswith(uri, 'file:///')) and self:list(uri) or {}
+  if #files == 0 then
+    task.fail('No changes by the agent are marked here.')
+  elseif extent ~= 'hunk' then
+    return files, uri and { uri = uri } or vim.empty_dict()
+  end
+  local hunks = {}
+  for _, run in ipairs(files[1].runs) do
+    local top = row_of(run, buffer) + 1
+    local ids = hunks[run.sessionId] or {}
+    local meant = top <= last and first <= math.max(top, run.last)
+    if meant and not vim.list_contains(ids, run.hunkId) then
+      hunks[run.sessionId] = vim.list_extend(ids, { run.hunkId })
     end
   end
-  if #ids == 0 then
-    task.fail('No changes by the agent are marked here.')
-  elseif extent == 'hunk' then
-    local run = vim.iter(self:runs_in(buffer)):find(function(run)
-      return row == row_of(run, buffer) or (run.first <= row and row < run.last)
-    end) or task.fail('The cursor is not on a marked change. Move with :Lockstep next.')
-    ids = { run.hunk_id }
+  if not next(hunks) then
+    task.fail('The cursor is not on a marked change. Move with :Lockstep next.')
   end
-  return { path = file and file.path, hunks = ids }
+  return files, {}, hunks
 end
 
 ---@async
 ---@param extent string
-function Marks:keep(extent)
-  local target = self:target(extent)
-  local params = vim.tbl_extend('error', target, { sessionId = self.project.session.id })
-  local _, failure = self.project:connect():try('session/keep', params)
-  if failure and failure.code ~= method_not_found then
-    task.fail(failure.message)
+---@param first integer
+---@param last integer
+function Marks:keep(extent, first, last)
+  local _, params, hunks = self:target(extent, first, last)
+  if not hunks then
+    self.project:connect():request('marks/keep', params)
   end
-  for _, id in ipairs(target.hunks) do
-    self.kept[id] = true
+  for session_id, ids in pairs(hunks or {}) do
+    self.project:request('session/keep', { sessionId = session_id, hunks = ids })
   end
-  self:fetch()
-  self.redraw()
 end
 
 ---@async
 ---@param extent string
-function Marks:undo(extent)
-  if self.project:busy() then
-    task.fail('The agent is still working. Let it finish, or run :Lockstep cancel.')
+---@param first integer
+---@param last integer
+function Marks:undo(extent, first, last)
+  local files, params, hunks = self:target(extent, first, last)
+  if not hunks then
+    undo.marks(self.project, files, params)
   end
-  undo.undo(self.project, self:target(extent), extent == 'all')
+  for session_id, ids in pairs(hunks or {}) do
+    undo.undo(self.project, { sessionId = session_id, hunks = ids })
+  end
 end
 
 --- Goes on to the other files, and at last round to the start of this one.
 ---@async
 ---@param step 1|-1
 function Marks:jump(step)
-  local files, file = self.files, self:file_of(0)
-  local here = vim.iter(ipairs(files)):find(function(_, other)
-    return other == file
+  local name, from = api.nvim_buf_get_name(0), vim.fn.line('.') - 1
+  local files = self:list()
+  local here = vim.iter(ipairs(files)):find(function(_, file)
+    return vim.uri_to_fname(file.uri) == name
   end)
   for offset = here and 0 or 1, #files do
-    local index = ((here or (step > 0 and 0 or 1)) + offset * step - 1) % #files + 1
-    local buffer, from = vim.fn.bufadd(files[index].name), vim.fn.line('.') - 1
-    vim.fn.bufload(buffer)
-    local runs = vim.iter(self:runs_in(buffer))
+    local file = files[((here or (step > 0 and 0 or 1)) + offset * step - 1) % #files + 1]
+    local buffer, runs = vim.uri_to_bufnr(file.uri), vim.iter(vim.list_slice(file.runs))
     local run = (step > 0 and runs or runs:rev()):find(function(run)
       return offset > 0 or (row_of(run, buffer) - from) * step > 0
     end)
     if run then
-      return jump.to_buffer(buffer, row_of(run, buffer) + 1)
+      return jump.to_buffer(buffer, run.first + 1)
     end
   end
   task.notify('No changes by the agent are marked.')

@@ -1,4 +1,5 @@
 --- Choosing a session, a model or a mode, with whatever provides `vim.ui.select`.
+local Draft = require('lockstep.draft')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
 
@@ -12,19 +13,33 @@ local mode_descriptions = {
   plan = 'nothing is written',
 }
 
+local states = { waiting = '? waiting', working = '• working' }
+
+--- Lists those that wait first, then those that work, and otherwise the latest first.
 ---@async
 ---@param project lockstep.Project
 ---@return string? id
 function M.session(project)
-  local sessions = project:connect():request('session/list', vim.empty_dict()).sessions
+  local all, sessions = project:connect():request('session/list', vim.empty_dict()).sessions, {}
+  for _, state in ipairs({ 'waiting', 'working', 'idle' }) do
+    vim.list_extend(sessions, vim.tbl_filter(function(session)
+      return (states[session.state] and session.state or 'idle') == state and not session.kind
+    end, all))
+  end
   if #sessions == 0 then
     return task.notify('This project has no sessions yet.')
   end
   local chosen = task.select(sessions, 'Session', function(session)
-    local day = text.of(session.updatedAt):sub(1, 10)
-    local title = session.title ~= '' and text.one_line(session.title, 80) or '(untitled)'
-    local is_current = project.session and project.session.id == session.sessionId
-    return ('%s  %s%s'):format(day, title, is_current and '  (current)' or '')
+    local state = states[session.state] and states[session.state] .. ' '
+    local title, notes = session.title ~= '' and text.one_line(session.title, 80), {}
+    notes[1] = project.session and project.session.id == session.sessionId and 'current' or nil
+    notes[#notes + 1] = session.held and 'in another window' or nil
+    notes[#notes + 1] = Draft.exists(project.root, session.sessionId) and 'unsent prompt' or nil
+    return ('%s  %s%s'):format(
+      state or text.of(session.updatedAt):sub(1, 10),
+      title or '(untitled)',
+      #notes > 0 and ('  (%s)'):format(table.concat(notes, ', ')) or ''
+    )
   end)
   return chosen and chosen.sessionId
 end

@@ -1,205 +1,289 @@
---- The buffer in which a prompt is written, and the files that go with it.
+--- The buffer in which a prompt is written. It shows the current session's draft.
+local Draft = require('lockstep.draft')
+local completion = require('lockstep.ui.completion')
+local context = require('lockstep.context')
+local images = require('lockstep.images')
+local store = require('lockstep.store')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
 local windows = require('lockstep.ui.windows')
 
 local api = vim.api
 
-local namespace = api.nvim_create_namespace('lockstep.attachments')
-
----@class lockstep.Attachment
----@field buffer integer
----@field uri string
----@field name string
----@field mark? integer An extmark, so that the selection follows later edits.
+local max_history, max_history_bytes = 100, 16 * 1024
 
 ---@class lockstep.Prompt
 ---@field project lockstep.Project
 ---@field buffer integer
----@field attachments lockstep.Attachment[]
----@field queue {message: string, attachments: lockstep.Attachment[]}[] To send after the turn.
----@field private turns_ended? integer When the queue was last looked at.
----@field private session_id? string Whose prompt the buffer holds.
----@field private unsent table<string, string> The prompts of other sessions.
+---@field draft lockstep.Draft The one that the buffer shows.
 ---@field problem? string Why the last prompt was not taken.
+---@field private drafts table<lockstep.Draft, true> All that have been shown.
 local Prompt = {}
 Prompt.__index = Prompt
 
---- The current file, or the lines of it that a command was given.
----@param invocation lockstep.Invocation
----@return lockstep.Attachment?
-function Prompt.attachment(invocation)
-  local buffer, path = api.nvim_get_current_buf(), api.nvim_buf_get_name(0)
-  if vim.bo.buftype ~= '' or not vim.startswith(path, '/') then
-    return nil
-  end
-  local uri = vim.uri_from_fname(path)
-  local attachment = { buffer = buffer, uri = uri, name = vim.fs.basename(path) }
-  if invocation.range > 0 then
-    attachment.name = ('%s:%d-%d'):format(attachment.name, invocation.line1, invocation.line2)
-    attachment.mark = api.nvim_buf_set_extmark(buffer, namespace, invocation.line1 - 1, 0, {
-      end_row = invocation.line2 - 1,
-      end_col = #vim.fn.getline(invocation.line2),
-      right_gravity = false,
-      end_right_gravity = true,
-    })
-  end
-  return attachment
-end
+---@type table<integer, lockstep.Prompt>
+local prompts = {}
 
----@param attachment lockstep.Attachment
----@return table
-local function context_of(attachment)
-  local buffer = attachment.buffer
-  -- The file may have been moved since.
-  local uri = api.nvim_buf_is_valid(buffer) and vim.uri_from_bufnr(buffer) or attachment.uri
-  local item = { uri = uri }
-  local mark = attachment.mark
-    and api.nvim_buf_is_loaded(buffer)
-    and api.nvim_buf_get_extmark_by_id(buffer, namespace, attachment.mark, { details = true })
-  if mark and mark[3] then
-    item.range = {
-      start = { line = mark[1], character = 0 },
-      ['end'] = { line = mark[3].end_row + 1, character = 0 },
-    }
+--- A terminal reports a dropped file by pasting its path.
+local function accept_dropped_images()
+  local paste = vim.paste
+  ---@diagnostic disable-next-line: duplicate-set-field
+  vim.paste = function(lines, phase)
+    local prompt = phase <= 1 and vim.fn.mode() ~= 'c' and prompts[api.nvim_get_current_buf()]
+    local paths = prompt and images.dropped(table.concat(lines, '\n'))
+    for _, path in ipairs(paths or {}) do
+      task.run(function()
+        assert(prompt):attach(images.from_file(path))
+      end)
+    end
+    return paste(paths and { '' } or lines, phase)
   end
-  return item
 end
 
 ---@param project lockstep.Project
 ---@return lockstep.Prompt
 function Prompt.new(project)
   local buffer = windows.scratch(project, 'prompt', 'hide')
-  local self = setmetatable({ project = project, buffer = buffer }, Prompt)
-  self.attachments, self.queue, self.unsent = {}, {}, {}
+  local self = setmetatable({ project = project, buffer = buffer, drafts = {} }, Prompt)
+  if not next(prompts) then
+    accept_dropped_images()
+  end
+  prompts[buffer] = self
+  self:show(Draft.load(project.root, project.session and project.session.id))
+  self:map_keys()
+  completion.attach(project, buffer)
+  windows.watch(project, buffer, function()
+    self:follow_session()
+    self:send_queued()
+  end)
+  local save_soon = task.throttled(300, function()
+    self:save()
+  end)
+  api.nvim_buf_attach(buffer, false, { on_lines = save_soon })
+  api.nvim_create_autocmd('BufUnload', {
+    buffer = buffer,
+    callback = function()
+      self:save()
+    end,
+  })
+  return self
+end
+
+---@private
+function Prompt:map_keys()
+  local buffer = self.buffer
   local function submit()
     self:submit()
   end
   windows.map(buffer, '<CR>', 'send', submit)
   windows.map(buffer, '<C-s>', 'send', submit, { 'n', 'i' })
   windows.map(buffer, '<C-q>', 'send after the turn', function()
-    self:submit(project:busy())
+    self:submit(self.project:busy())
+  end, { 'n', 'i' })
+  windows.map(buffer, '<M-v>', "attach the clipboard's image", function()
+    self:attach(images.from_clipboard())
   end, { 'n', 'i' })
   for key, step in pairs({ ['<C-p>'] = 1, ['<C-n>'] = -1 }) do
     windows.map(buffer, key, 'recall a prompt', function()
       self:recall(step)
     end)
   end
-  windows.watch(project, buffer, function()
-    self:follow_session()
-  end)
   windows.map(buffer, '<BS>', 'drop the attachments', function()
-    self.attachments = {}
-    project.changed()
+    self.draft.attachments = {}
+    self:save()
+    self.project.changed()
   end)
-  vim.bo[buffer].omnifunc = "v:lua.require'lockstep.commands'.complete_template"
-  return self
 end
 
----@param attachment? lockstep.Attachment
+---@private
+---@return string
+function Prompt:text()
+  return table.concat(api.nvim_buf_get_lines(self.buffer, 0, -1, true), '\n')
+end
+
+---@private
+---@param content string
+function Prompt:set_text(content)
+  if api.nvim_buf_is_loaded(self.buffer) and content ~= self:text() then
+    completion.close(self.buffer)
+    api.nvim_buf_set_lines(self.buffer, 0, -1, true, vim.split(content, '\n', { plain = true }))
+  end
+end
+
+---@package
+function Prompt:save()
+  if api.nvim_buf_is_loaded(self.buffer) then
+    self.draft.text = text.valid(self:text())
+    self.draft:save()
+  end
+end
+
+---@private
+---@param draft lockstep.Draft
+function Prompt:show(draft)
+  self.draft, self.drafts[draft], self.problem = draft, true, nil
+  -- So that `u` cannot bring another session's text here.
+  local levels = vim.bo[self.buffer].undolevels
+  vim.bo[self.buffer].undolevels = -1
+  self:set_text(draft.text)
+  vim.bo[self.buffer].undolevels = levels
+end
+
+--- Puts the draft away if the session has changed, and shows that session's.
+function Prompt:follow_session()
+  local root, session = self.project.root, self.project.session
+  local id = session and session.id
+  if self.draft.session_id == id then
+    return
+  end
+  self:save()
+  local known = {}
+  for draft in pairs(self.drafts) do
+    known[draft.session_id or ''] = draft
+  end
+  local draft = known[id or '']
+  if not draft and session and session.is_new then
+    draft = known[''] or Draft.load(root)
+    draft:assign(session.id)
+  end
+  if draft ~= self.draft then
+    self:show(draft or Draft.load(root, id))
+  end
+end
+
+---@param attachment lockstep.Attachment
 function Prompt:attach(attachment)
-  local known = vim.iter(self.attachments):any(function(other)
-    return attachment ~= nil and other.uri == attachment.uri and other.name == attachment.name
+  self:follow_session()
+  local known = vim.iter(self.draft.attachments):any(function(other)
+    return other.name == attachment.name and vim.deep_equal(other.item, attachment.item)
   end)
-  if attachment and not known then
-    table.insert(self.attachments, attachment)
+  if not known then
+    table.insert(self.draft.attachments, attachment)
+    self:save()
     self.project.changed()
   end
 end
 
---- Puts a prompt that was not sent before whatever has been written since.
----@private
----@param message string
----@param attachments lockstep.Attachment[]
-function Prompt:hand_back(message, attachments)
-  self.attachments = vim.list_extend(attachments, self.attachments)
-  if api.nvim_buf_is_loaded(self.buffer) then
-    local replaced = self:draft() == '' and -1 or 0
-    api.nvim_buf_set_lines(self.buffer, 0, replaced, true, text.lines(message))
-  end
+--- Puts a message back for editing, before whatever has been written since.
+---@param message lockstep.Message
+---@param draft? lockstep.Draft By default, the current session's.
+function Prompt:hand_back(message, draft)
+  self:follow_session()
+  self:save()
+  draft = draft or self.draft
+  draft:prepend(message)
+  draft:save()
+  self:set_text(self.draft.text)
   self.project.changed()
 end
 
---- Sends a prompt, which during a turn steers it. One that fails goes back into the buffer.
+---@private
 ---@param message string
----@param attachments? lockstep.Attachment[] By default, those that have been added.
-function Prompt:send(message, attachments)
-  if not attachments then
-    attachments, self.attachments = self.attachments, {}
+function Prompt:remember(message)
+  local history = vim.tbl_filter(function(other)
+    return other ~= message
+  end, store.read(self.project.root, 'history.json'))
+  table.insert(history, 1, message)
+  if #message <= max_history_bytes then
+    store.write(self.project.root, 'history.json', vim.list_slice(history, 1, max_history))
   end
+end
+
+--- One that fails goes back into its draft.
+---@private
+---@param message lockstep.Message
+---@param draft lockstep.Draft
+---@param session_id? string By default, the current session, once it has been opened.
+function Prompt:deliver(message, draft, session_id)
   self.problem = nil
   task.run(function()
-    local context = #attachments > 0 and vim.tbl_map(context_of, attachments) or nil
-    self.project:request('session/prompt', { text = text.valid(message), context = context })
+    local params = { sessionId = session_id, text = text.valid(message.text), mentions = true }
+    self:remember(params.text)
+    params.context = #message.attachments > 0 and context.items(message.attachments) or nil
+    self.project:request('session/prompt', params)
   end, function(problem)
-    self.problem = problem
-    self:hand_back(message, attachments)
+    self:hand_back(message, draft)
+    if draft == self.draft then
+      self.problem = problem
+    else
+      task.notify('A prompt for another session was not sent. ' .. problem, vim.log.levels.ERROR)
+    end
   end)
   self.project.changed()
 end
 
---- Sends the next queued prompt when a turn is complete, and keeps each session's unsent one.
+---@private
+---@param content string
+---@return lockstep.Message
+function Prompt:take_attachments(content)
+  local message = { text = content, attachments = self.draft.attachments }
+  self.draft.attachments = {}
+  return message
+end
+
+--- Sends a prompt with what has been attached. During a turn, that steers it.
+---@param content string
+function Prompt:send(content)
+  self:follow_session()
+  local message = self:take_attachments(content)
+  self:save()
+  self:deliver(message, self.draft)
+end
+
+--- Sends each session's next queued prompt when its turn is complete.
 ---@package
-function Prompt:follow_session()
-  local session = self.project.session
-  if not session then
-    return
-  end
-  local switched = self.session_id ~= nil and self.session_id ~= session.id
-  if #self.queue > 0 and (switched or self.turns_ended ~= session.transcript.turns_ended) then
-    self.turns_ended = session.transcript.turns_ended
-    if session.transcript.completed and not switched then
-      local due = table.remove(self.queue, 1)
-      self:send(due.message, due.attachments)
-    else
-      while #self.queue > 0 do
-        local last = table.remove(self.queue)
-        self:hand_back(last.message, last.attachments)
+function Prompt:send_queued()
+  for _, draft in ipairs(vim.tbl_keys(self.drafts)) do
+    local awaited = #draft.queue > 0 and draft.awaited
+    if awaited and awaited.turns_ended ~= awaited.transcript.turns_ended then
+      awaited.turns_ended = awaited.transcript.turns_ended
+      if awaited.transcript.completed then
+        self:deliver(table.remove(draft.queue, 1), draft, draft.session_id)
+        draft:save()
+      end
+      while #draft.queue > 0 and not awaited.transcript.completed do
+        self:hand_back(table.remove(draft.queue), draft)
       end
     end
   end
-  if switched then
-    self.unsent[self.session_id] = self:draft()
-    api.nvim_buf_set_lines(self.buffer, 0, -1, true, text.lines(self.unsent[session.id] or ''))
-  end
-  self.session_id = session.id
 end
 
---- Shows an older or a newer prompt of this session. `u` brings back what was there.
+--- Shows an older or a newer prompt: this session's, then the project's. `u` brings back what was
+--- there.
 ---@package
 ---@param step 1|-1
 function Prompt:recall(step)
-  local history, session = {}, self.project.session
+  local all, history, session = {}, {}, self.project.session
   for block in vim.iter(session and session.transcript.blocks or {}):rev() do
-    local message = block.kind == 'user' and block.data.text
+    all[#all + 1] = block.kind == 'user' and block.data.text or nil
+  end
+  for _, message in ipairs(vim.list_extend(all, store.read(self.project.root, 'history.json'))) do
     if type(message) == 'string' and not vim.list_contains(history, message) then
       table.insert(history, message)
     end
   end
-  local message = history[vim.fn.index(history, self:draft()) + 1 + step]
+  local message = history[vim.fn.index(history, self:text()) + 1 + step]
   if not message then
-    return task.fail('There is no such prompt in this session.')
+    task.fail(('There is no %s prompt.'):format(step > 0 and 'older' or 'newer'))
   end
-  api.nvim_buf_set_lines(self.buffer, 0, -1, true, vim.split(message, '\n'))
-end
-
----@return string
-function Prompt:draft()
-  return table.concat(api.nvim_buf_get_lines(self.buffer, 0, -1, true), '\n')
+  self:set_text(message)
 end
 
 ---@param queued? boolean
 function Prompt:submit(queued)
-  local message = self:draft()
-  if not message:find('%S') then
+  local content = self:text()
+  if not content:find('%S') then
     return
   end
-  api.nvim_buf_set_lines(self.buffer, 0, -1, true, {})
+  self:set_text('')
   if not queued then
-    return self:send(message)
+    return self:send(content)
   end
-  table.insert(self.queue, { message = message, attachments = self.attachments })
-  self.attachments, self.turns_ended = {}, self.project.session.transcript.turns_ended
+  self:follow_session()
+  local transcript = self.project.session.transcript
+  table.insert(self.draft.queue, self:take_attachments(content))
+  self.draft.awaited = { transcript = transcript, turns_ended = transcript.turns_ended }
+  self:save()
   self.project.changed()
 end
 

@@ -27,12 +27,6 @@ function M.paint(canvas, block)
   canvas:line({ '  a', 'LockstepKey' }, { ' or :Lockstep answer to answer', 'LockstepMuted' })
 end
 
----@param project lockstep.Project
----@return lockstep.Block? oldest
-function M.pending(project)
-  return project.session and project.session.transcript.questions[1]
-end
-
 ---@async
 ---@param data table
 ---@return {answer?: string}? choice Nothing if the user backed out.
@@ -61,14 +55,13 @@ end
 ---@param block? lockstep.Block
 ---@param answer? string Without it, the user is offered the options.
 function M.answer(project, block, answer)
-  block = block or M.pending(project)
+  block = block or project:pending('questions')
   if not block or block.finished then
     return task.fail('No question is waiting.')
   end
   local choice = answer and { answer = answer } or choose(block.data)
   if choice then
-    local params = { questionId = block.data.questionId, answer = choice.answer }
-    project:request('question/respond', params)
+    project:respond(block, { questionId = block.data.questionId, answer = choice.answer })
   end
 end
 

@@ -66,9 +66,10 @@ M.plain = {
 ---@param canvas lockstep.Canvas
 ---@param title string
 ---@param keys string A reminder of them, for the lower border.
+---@param subject? string Follows the title.
 ---@return integer buffer
 ---@return fun() close
-function M.float(project, canvas, title, keys)
+function M.float(project, canvas, title, keys, subject)
   local buffer = M.scratch(project, title:lower(), 'wipe')
   canvas:draw(buffer)
   local width = math.max(1, math.min(vim.o.columns - 4, 100))
@@ -85,7 +86,7 @@ function M.float(project, canvas, title, keys)
     vim.tbl_extend('error', placement, {
       style = 'minimal',
       border = 'rounded',
-      title = (' %s '):format(text.one_line(title)),
+      title = (' %s '):format(text.one_line(title .. (subject and ': ' .. subject or ''))),
       footer = (' %s '):format(keys),
     })
   )

@@ -1,0 +1,113 @@
+"""Neovim's own language server, a real clangd, answers the model's questions about code."""
+
+import json
+
+import pytest
+from harness.provider import Call
+from neovim_plugin import start_fixture  # noqa: F401
+
+SOURCES = {
+    "area.h": "int area(int side);\n",
+    "area.c": '#include "area.h"\n/* é🙂 */ int area(int side) { return side * side; }\n',
+    "main.c": '#include "area.h"\nint main(void) { return area(2); }\n',
+}
+ANSWER = "local result, problem = require('lockstep.language').answer(...) return result or problem"
+LOADED = """vim.tbl_map(function(info) return vim.fs.basename(info.name) end,
+                        vim.fn.getbufinfo({ bufloaded = 1 }))"""
+
+
+@pytest.fixture
+def nvim(start, workspace, require_program):
+    clangd = require_program("clangd")
+    for name, text in SOURCES.items():
+        (workspace / name).write_text(text)
+    (workspace / "compile_commands.json").write_text(json.dumps([
+        {"directory": str(workspace), "file": name, "command": f"cc -c {name}"}
+        for name in ("area.c", "main.c")]))
+    nvim = start()
+    # Most language servers count in UTF-16, which the plugin has to convert.
+    nvim.lua("""
+        vim.lsp.config('clangd', { cmd = { ..., '-j=1', '--offset-encoding=utf-16', '--log=error' },
+                                   filetypes = { 'c', 'cpp' }, root_dir = vim.fn.getcwd() })
+        vim.lsp.enable('clangd')""", clangd)
+    return nvim
+
+
+def ask(nvim, workspace, method, name=None, **params):
+    params.update({"uri": (workspace / name).as_uri()} if name else {})
+    return nvim.lua(ANSWER, f"editor/{method}", params, str(workspace), task=True)
+
+
+def places(found):
+    return sorted((place["uri"].rpartition("/")[2], place["range"]["start"]["line"],
+                   place["range"]["start"]["character"]) for place in found)
+
+
+def open_and_wait_for_the_index(nvim, workspace):
+    nvim.command("edit main.c")
+    nvim.wait(lambda: len(ask(nvim, workspace, "references", "main.c", position={
+        "line": 1, "character": 24}).get("locations", [])) == 3)
+
+
+def test_the_model_finds_and_renames_a_symbol_in_unsaved_text(nvim, provider, workspace):
+    provider.add("Nothing.")
+    nvim.command("Lockstep chat before")
+    nvim.wait_for_answer("Nothing.")
+    assert "find_symbol" not in provider.requests[0].tools
+
+    open_and_wait_for_the_index(nvim, workspace)
+    nvim.command("Lockstep new")
+    nvim.command("Lockstep mode ask")
+    nvim.wait_for_notification("is now ask")
+    provider.add(Call("find_symbol", {"symbol": "area", "what": "references"}),
+                 Call("rename_symbol", {"symbol": "area", "newName": "square"}), "Renamed.")
+    nvim.keys("<Esc><C-w>tGoint twice(void) { return /* 🙂 */ area(3); }<Esc>:Lockstep chat go<CR>")
+    nvim.wait_for_status("needs approval")
+    assert "/* 🙂 */ area(3)" in provider.requests[2].last_text
+    nvim.keys(":Lockstep approve<CR>")
+    nvim.wait_for_approval()
+    nvim.keys("y")
+    nvim.wait_for_answer("Renamed.")
+    unsaved = SOURCES["main.c"] + "int twice(void) { return /* 🙂 */ area(3); }"
+    assert nvim.text("main.c") == unsaved.replace("area(", "square(")
+    for name in ("area.h", "area.c"):
+        assert (workspace / name).read_text() == SOURCES[name].replace("area(", "square(")
+    nvim.command("Lockstep undo")
+    nvim.wait_for_notification("Undid changes to 3 files")
+    assert nvim.text("main.c") == unsaved
+    assert (workspace / "area.c").read_text() == SOURCES["area.c"]
+
+
+def test_answers_count_bytes_and_leave_closed_files_closed(nvim, workspace):
+    open_and_wait_for_the_index(nvim, workspace)
+    in_bytes = {"line": 1, "character": len("/* é🙂 */ int ".encode())}
+    found = ask(nvim, workspace, "definition", "main.c", position={"line": 1, "character": 24})
+    assert places(found["locations"]) == [("area.c", 1, in_bytes["character"])]
+    found = ask(nvim, workspace, "references", "area.c", position=in_bytes)
+    assert ("main.c", 1, 24) in places(found["locations"])
+    [symbol] = ask(nvim, workspace, "symbols", "area.c", query="")["symbols"]
+    assert (symbol["name"], symbol["kind"]) == ("area", "function")
+    assert symbol["range"]["end"]["character"] == len(SOURCES["area.c"].split("\n")[1].encode())
+    assert nvim.eval(LOADED) == ["main.c"]
+
+    nvim.keys("Goint just_typed;<Esc>")
+    nvim.wait_for_text("main.c", "just_typed")
+    assert places(ask(nvim, workspace, "symbols", query="just_typed")["symbols"]) == [
+        ("main.c", 2, 4)]
+
+    nvim.wait(lambda: "@main.c#just_typed" in nvim.eval(
+        "vim.fn.getcompletion('Lockstep chat @just_ty', 'cmdline')"))
+
+    nvim.lua("""vim.api.nvim_create_autocmd('LspRequest', { callback = function(event)
+        local request = event.data.request
+        if request.method == 'textDocument/rename' and request.type == 'complete' then
+          vim.api.nvim_buf_set_lines(0, 0, 0, true, { '// typed meanwhile' })
+          return true
+        end
+    end })""")
+    refusal = ask(nvim, workspace, "rename", "main.c", position={"line": 1, "character": 24},
+                  newName="square")
+    assert "main.c changed while clangd worked" in refusal["message"]
+    nvim.command("split notes.txt")
+    refusal = ask(nvim, workspace, "definition", "notes.txt", position=in_bytes)
+    assert "No language server in Neovim" in refusal["message"]
