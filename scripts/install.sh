@@ -160,8 +160,9 @@ install_editors() {
     install_program hx '' helix
     return
   fi
-  # Emacs packages whose commands an edit must wait for.
-  install_packages 'elpa-company elpa-evil elpa-iedit elpa-yasnippet' '' || say "Going on without them."
+  # Emacs packages whose commands an edit must wait for, and Eglot, which Emacs 28 lacks.
+  install_packages 'elpa-company elpa-evil elpa-iedit elpa-yasnippet elpa-eglot' '' ||
+    say "Going on without them."
   install_program chromium 'chromium fonts-dejavu-core fonts-noto-color-emoji' ''
   has hx || install_from_conda helix hx
   has code-server || install_from_conda code-server code-server
@@ -242,6 +243,7 @@ install_re2_for_libcxx() {
 install_bench_tools() {
   install_python
   install_packages 'ripgrep iproute2 strace' ripgrep
+  install_program emacs emacs-nox emacs
 }
 
 # Sets CODEX to the native binary: npm's launcher would add Node.js to its times.

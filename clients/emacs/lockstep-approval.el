@@ -136,6 +136,13 @@
 
 ;;;; Answering
 
+(defun lockstep--send-response (session pending-p method &rest params)
+  "Make the request METHOD about SESSION with PARAMS, which answers a question.
+If that fails and PENDING-P gives nil, another window was first."
+  (condition-case problem (apply #'lockstep--session-call session method params)
+    (user-error (if (funcall pending-p) (signal (car problem) (cdr problem))
+                  (message "That no longer needs an answer")))))
+
 (defun lockstep--respond (block decision &optional reason)
   "Answer the approval in BLOCK with DECISION, telling the agent REASON."
   (let* ((data (lockstep--block-data block))
@@ -145,10 +152,11 @@
          (session (lockstep--current-session)))
     (when (and left-out (null chosen))
       (user-error "No hunk is chosen; choose one, or deny the edit"))
-    (lockstep--session-call session :approval/respond
-                            :approvalId (plist-get data :approvalId) :decision decision
-                            :reason (and (not (member reason '(nil ""))) (lockstep--unicode reason))
-                            :hunks (and left-out (vconcat chosen)))
+    (lockstep--send-response
+     session (lambda () (member (plist-get data :approvalId) (lockstep--session-approvals session)))
+     :approval/respond :approvalId (plist-get data :approvalId) :decision decision
+     :reason (and (not (member reason '(nil ""))) (lockstep--unicode reason))
+     :hunks (and left-out (vconcat chosen)))
     (lockstep--with-chat (lockstep--session-server session)
       (setq lockstep--question-time (float-time))
       (unless (lockstep--session-approvals session)

@@ -146,9 +146,11 @@
             (and (> more 0) (lockstep--face 'shadow (format "and %d more\n" more))))))
 
 (defun lockstep--last-lines (text count)
-  "Return the last COUNT lines of TEXT, each cut short if it is very long."
-  (mapconcat (lambda (line) (concat (truncate-string-to-width line 300 nil nil t) "\n"))
-             (last (split-string text "\n" t) count) ""))
+  "Return the last COUNT lines of TEXT, each cut short to fit the window."
+  (let* ((window (get-buffer-window nil t))
+         (width (if window (max 20 (- (window-body-width window) 6)) 300)))
+    (mapconcat (lambda (line) (concat (truncate-string-to-width line width nil nil t) "\n"))
+               (last (split-string text "\n" t) count) "")))
 
 (defun lockstep--describe-members (object)
   "Return a line for each member of OBJECT, which came as JSON."

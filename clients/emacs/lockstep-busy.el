@@ -225,7 +225,7 @@ Its indirect buffers share its text, so their holds count too."
 Each is (BUFFER . SPANS), and each span is (START END ...).  The change has
 WAITED so many seconds.  If only lapsed holds are left, end those."
   ;; The user's own undo cannot wait for the user, whose command waits for it.
-  (unless (memq lockstep--awaited '(:session/undo :session/redo))
+  (unless (memq lockstep--awaited '(:session/undo :session/redo :session/rewind :marks/undo))
     (let* ((holds (mapcan (lambda (target) (lockstep--holds (car target) (cdr target))) targets))
            (standing (seq-find (lambda (entry) (not (lockstep--lapsed-p (cdr entry) waited))) holds)))
       (if standing

@@ -52,6 +52,7 @@
                      ("k" . lockstep-cancel) ("C-c C-k" . lockstep-cancel)
                      ("r" . lockstep-review) ("u" . lockstep-undo) ("U" . lockstep-redo)
                      ("s" . lockstep-choose-session) ("N" . lockstep-new-session)
+                     ("L" . lockstep-list-sessions) ("R" . lockstep-rewind) ("F" . lockstep-fork)
                      ("m" . lockstep-choose-model) ("M" . lockstep-choose-mode)
                      ("w" . lockstep-chat-copy-code) ("S" . lockstep-status) ("g" . nil)))
       (define-key map (kbd key) command))
@@ -69,7 +70,7 @@
               truncate-partial-width-windows nil
               scroll-conservatively 101
               bidi-paragraph-direction 'left-to-right
-              header-line-format '(" " (:eval (lockstep--session-line lockstep--buffer-server)))
+              header-line-format '(" " (:eval (lockstep--session-line lockstep--buffer-server (1- (window-width)))))
               mode-line-format '(" " mode-name "  "
                                  (:eval (lockstep--status-line lockstep--buffer-server))))
   (lockstep--chat-clear))
@@ -84,7 +85,7 @@
           lockstep--reply-fence ""
           lockstep--ewoc
           (ewoc-create #'lockstep--insert-block
-                       (lockstep--face 'shadow "i write  TAB fold  r review  u undo  ? help\n")
+                       (lockstep--face 'shadow "i write  r review  u undo  R rewind  ? help\n")
                        nil t))
     (goto-char (point-max))))
 
@@ -135,8 +136,9 @@ KEY, unless nil, finds it in `lockstep--nodes'."
                    (lambda ()
                      (when (buffer-live-p buffer)
                        (with-current-buffer buffer
-                         (lockstep--cut-reply)
-                         (apply #'lockstep--chat-redraw lockstep--stale-nodes)))))))
+                         (lockstep--collecting-less
+                           (lockstep--cut-reply)
+                           (apply #'lockstep--chat-redraw lockstep--stale-nodes))))))))
   (cl-pushnew node lockstep--stale-nodes))
 
 (defun lockstep--chat-settle (key result)
@@ -211,11 +213,13 @@ Remove them if it does not begin with them."
             text))
     (lockstep--chat-redraw-soon node)))
 
-(defun lockstep--settle-all ()
-  "End every block that was waiting for more."
-  (setq lockstep--reply-parts nil lockstep--reply-fence "")
+(defun lockstep--settle-all (&optional but-reply)
+  "End every block that was waiting for more.
+With BUT-REPLY, leave the reply, of which the log may have the final form."
+  (unless but-reply (setq lockstep--reply-parts nil lockstep--reply-fence ""))
   (dolist (key (hash-table-keys lockstep--nodes))
-    (lockstep--chat-settle key '(:decision "cancelled" :status "failed" :summary "interrupted"))))
+    (unless (and but-reply (member key '((reply) (aside))))
+      (lockstep--chat-settle key '(:decision "cancelled" :status "failed" :summary "interrupted")))))
 
 (defun lockstep--show-turn-end (session event)
   "Say how the turn of SESSION ended, given its last EVENT."
@@ -252,7 +256,9 @@ Remove them if it does not begin with them."
   (let ((data (plist-get event :data)))
     (pcase (plist-get event :type)
       ("delta" (lockstep--show-delta data))
-      ("user.message" (setq lockstep--prompted t) (lockstep--chat-add nil :kind 'user :data data))
+      ("user.message"
+       (setq lockstep--prompted t)
+       (lockstep--chat-add nil :kind 'user :data (append (list :turnId (plist-get event :turnId)) data)))
       ("model.message"
        (lockstep--end-stream 'aside (plist-get data :reasoning))
        (lockstep--end-stream 'reply (plist-get data :text)))
@@ -277,7 +283,7 @@ Remove them if it does not begin with them."
                            (lockstep--undo-summary
                             (if (equal (plist-get data :action) "redo") "Redid" "Undid") data)))
       ("turn.finished" (lockstep--show-turn-end session event))
-      ("interrupted" (lockstep--settle-all)))))
+      ("interrupted" (lockstep--settle-all t)))))
 
 (defmacro lockstep--with-chat (server &rest body)
   "Run BODY in the chat buffer of SERVER, if it has one."

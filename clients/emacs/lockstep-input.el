@@ -8,19 +8,15 @@
 
 ;;; Code:
 
+(require 'dnd)
 (require 'lockstep-chat)
+(require 'lockstep-complete)
+(require 'lockstep-drafts)
 
 (defcustom lockstep-input-display-action
   '(display-buffer-in-side-window (side . right) (slot . 1) (window-height . 6))
   "How `display-buffer' shows the buffer in which prompts are written."
   :type 'sexp :risky t :group 'lockstep)
-
-(defvar lockstep-prompt-history nil
-  "The prompts that were sent, newest first.")
-
-(cl-defstruct (lockstep--attachment (:constructor lockstep--make-attachment) (:copier nil))
-  "A file that goes with a prompt.  Markers keep a region of it through edits."
-  file start end)
 
 (defvar-local lockstep--attachments nil
   "What goes with the prompt in this buffer.")
@@ -28,40 +24,14 @@
 (defvar-local lockstep--history-index -1
   "Which prompt of the history this buffer shows; -1 for the draft.")
 
-(defvar-local lockstep--draft ""
+(defvar-local lockstep--before-history ""
   "What this buffer held before it showed the history.")
 
-(defvar-local lockstep--queue nil
-  "The prompts to send when the turn ends, each as (TEXT . ATTACHMENTS).")
+(defvar-local lockstep--draft nil
+  "The draft that this buffer shows.")
 
-(defvar-local lockstep--unsent nil
-  "The unsent prompts of other sessions, as (ID TEXT . ATTACHMENTS).")
-
-(defvar-local lockstep--input-session nil
-  "The id of the session that this buffer's prompt is for, or nil for a new one.")
-
-;;;; Attachments
-
-(defun lockstep--attachment-here ()
-  "Return the current file, or its active region, as an attachment."
-  (when-let* ((file (buffer-file-name (buffer-base-buffer))))
-    (prog1 (if (use-region-p)
-               (lockstep--make-attachment :file file :start (copy-marker (region-beginning))
-                                          :end (copy-marker (region-end)))
-             (lockstep--make-attachment :file file))
-      (deactivate-mark))))
-
-(defun lockstep--attachment-range (attachment)
-  "Return the range of ATTACHMENT as it is now, or nil for the whole file."
-  (when-let* ((start (lockstep--attachment-start attachment))
-              (buffer (marker-buffer start)))
-    (with-current-buffer buffer
-      (lockstep--range start (lockstep--attachment-end attachment)))))
-
-(defun lockstep--attachment-name (attachment)
-  "Return a short name for ATTACHMENT."
-  (concat "@" (lockstep--one-line (file-name-nondirectory (lockstep--attachment-file attachment)))
-          (and (lockstep--attachment-start attachment) " (region)")))
+(defvar lockstep--draft-timer nil
+  "The timer that saves what is being written.")
 
 ;;;; Sending
 
@@ -84,18 +54,14 @@
 
 (defun lockstep--prompt-params (text attachments)
   "Return the params of a prompt with TEXT and ATTACHMENTS."
-  (list :text (lockstep--unicode text)
-        :context (vconcat (mapcar (lambda (attachment)
-                                    (lockstep--present
-                                     :uri (lockstep--uri (lockstep--attachment-file attachment))
-                                     :range (lockstep--attachment-range attachment)))
-                                  attachments))))
+  (list :text (lockstep--unicode text) :mentions t
+        :context (vconcat (mapcar #'lockstep--attachment-context attachments))))
 
 (defun lockstep--send-prompt (server text attachments)
   "Send TEXT with ATTACHMENTS to the session of SERVER, or steer its turn."
   (when (string-blank-p text)
     (user-error "The prompt is empty"))
-  (add-to-history 'lockstep-prompt-history text)
+  (lockstep--remember-prompt text)
   (let ((window (lockstep--show-chat server)))
     (when window
       (set-window-point window (with-current-buffer (window-buffer window) (point-max)))))
@@ -103,34 +69,20 @@
     (apply #'lockstep--session-call (lockstep--ensure-session server) :session/prompt
            (lockstep--prompt-params text attachments))))
 
-(defun lockstep--templates (server)
-  "Return the prompt templates of SERVER as (\"/NAME\" . DESCRIPTION)."
-  (mapcar (lambda (template)
-            (cons (concat "/" (lockstep--one-line (plist-get template :name)))
-                  (lockstep--one-line (plist-get template :description))))
-          (plist-get (ignore-error user-error (lockstep--call server :prompt/list)) :prompts)))
-
-(defun lockstep--complete-template ()
-  "Complete the name of a template at the start of a prompt."
-  (let ((start (if (minibufferp) (minibuffer-prompt-end) (point-min))))
-    (when (string-match-p "\\`/[^ \n]*\\'" (buffer-substring start (point)))
-      (let ((templates (lockstep--templates (lockstep--current-server))))
-        (list start (point) templates
-              :annotation-function (lambda (name) (concat " " (cdr (assoc name templates)))))))))
-
 ;;;###autoload (autoload 'lockstep-prompt "lockstep" nil t)
 (defun lockstep-prompt (text &optional attachment)
   "Send the prompt TEXT, with ATTACHMENT.  During a turn, it steers that turn.
-Interactively, attach the active region or else the current file; with a
-prefix argument, attach nothing."
+Interactively, attach the active region, or else the current file or
+output; with a prefix argument, attach nothing."
   (interactive
    (let ((attachment (unless current-prefix-arg (lockstep--attachment-here)))
          (server (lockstep--current-server))
          (map (make-sparse-keymap)))
+     (lockstep--load-history)
      (set-keymap-parent map minibuffer-local-map)
      (define-key map (kbd "TAB") #'completion-at-point)
      (minibuffer-with-setup-hook
-         (lambda () (setq-local completion-at-point-functions '(lockstep--complete-template)))
+         (lambda () (setq-local completion-at-point-functions lockstep--completion-functions))
        (list (let ((default-directory (lockstep--server-root server)))
                (read-from-minibuffer
                 (format "Lockstep%s: " (if attachment (concat " " (lockstep--attachment-name attachment)) ""))
@@ -149,17 +101,15 @@ prefix argument, attach nothing."
     (define-key map (kbd "C-c C-r") 'lockstep-review)
     (define-key map (kbd "C-c C-q") 'lockstep-hide)
     (define-key map (kbd "C-c C-f") 'lockstep-input-attach)
+    (define-key map (kbd "C-c C-b") 'lockstep-input-attach-buffer)
+    (define-key map (kbd "C-c C-y") 'lockstep-input-yank-image)
+    (define-key map [xterm-paste] 'lockstep-input-paste)
     (define-key map (kbd "C-c C-d") 'lockstep-input-detach)
     (define-key map (kbd "M-p") 'lockstep-input-previous)
     (define-key map (kbd "M-n") 'lockstep-input-next)
     (define-key map (kbd "TAB") 'completion-at-point)
     map)
   "The keymap of `lockstep-input-mode'.")
-
-(defun lockstep--session-id-of (server)
-  "Return the id of the current session of SERVER, if it has one."
-  (when-let* ((session (lockstep--server-session server)))
-    (lockstep--session-id session)))
 
 (defun lockstep--input-line ()
   "Return the mode line of the current input buffer."
@@ -169,7 +119,8 @@ prefix argument, attach nothing."
             (if (and session (lockstep--session-turn session))
                 "\\[lockstep-input-send] steer, \\[lockstep-input-queue] queue, \\[lockstep-cancel] cancel"
               "\\[lockstep-input-send] send"))
-           (and lockstep--queue (format "%d queued" (length lockstep--queue)))
+           (when-let* ((queue (lockstep--draft-queue lockstep--draft)))
+             (format "%d queued" (length queue)))
            (mapcar #'lockstep--attachment-name lockstep--attachments))))
 
 (define-derived-mode lockstep-input-mode text-mode "Lockstep prompt"
@@ -177,11 +128,18 @@ prefix argument, attach nothing."
 
 \\{lockstep-input-mode-map}"
   :interactive nil
-  (setq-local lockstep--input-session (lockstep--session-id-of lockstep--buffer-server)
-              word-wrap t
+  (setq-local word-wrap t
               truncate-partial-width-windows nil
-              completion-at-point-functions '(lockstep--complete-template)
-              mode-line-format '(" " (:eval (lockstep--input-line)))))
+              completion-at-point-functions lockstep--completion-functions
+              dnd-protocol-alist (cons '("\\`file:" . lockstep--input-drop) dnd-protocol-alist)
+              mode-line-format '(" " (:eval (lockstep--input-line))))
+  (when (fboundp 'yank-media-handler)
+    (yank-media-handler "\\`image/\\(?:png\\|jpeg\\|gif\\|webp\\)\\'"
+                        (lambda (_type bytes) (lockstep--attach (lockstep--image-attachment "image" bytes)))))
+  (lockstep--show-draft)
+  (add-hook 'after-change-functions #'lockstep--save-input-soon nil t)
+  (add-hook 'kill-buffer-hook #'lockstep--save-input nil t)
+  (add-hook 'kill-emacs-hook #'lockstep--save-inputs))
 
 (defun lockstep--show-input (server attachment)
   "Select the input buffer of SERVER, and add ATTACHMENT to its prompt."
@@ -196,6 +154,7 @@ prefix argument, attach nothing."
   "Add ATTACHMENT to the prompt in the current buffer."
   (unless (member attachment lockstep--attachments)
     (cl-callf append lockstep--attachments (list attachment)))
+  (lockstep--save-input-soon)
   (force-mode-line-update))
 
 (defun lockstep--input-text ()
@@ -221,7 +180,59 @@ prefix argument, attach nothing."
   "Send this buffer as a prompt.  If that fails, the text stays here."
   (interactive nil lockstep-input-mode)
   (lockstep--send-prompt lockstep--buffer-server (lockstep--input-text) lockstep--attachments)
-  (lockstep--take-input))
+  (lockstep--take-input)
+  (lockstep--save-input))
+
+;;;; Each session's draft
+
+(defun lockstep--save-input ()
+  "Save the prompt in the current buffer as the draft of its session."
+  (setf (lockstep--draft-prompt lockstep--draft) (cons (lockstep--input-text) lockstep--attachments))
+  (lockstep--save-draft lockstep--draft))
+
+(defun lockstep--save-inputs ()
+  "Save the prompt that is being written in each project."
+  (dolist (server lockstep--servers)
+    (when-let* ((buffer (lockstep--find-buffer server 'lockstep-input-mode)))
+      (with-current-buffer buffer (lockstep--save-input)))))
+
+(defun lockstep--save-input-soon (&rest _)
+  "Save each unsent prompt shortly, so that a crash loses little."
+  (unless (memq lockstep--draft-timer timer-list)
+    (setq lockstep--draft-timer (run-at-time 2 nil #'lockstep--save-inputs))))
+
+(defun lockstep--show-draft ()
+  "Fill the current input buffer with the draft of the current session."
+  (lockstep--take-input)
+  (setq lockstep--draft (lockstep--draft-of lockstep--buffer-server
+                                            (lockstep--session-id-of lockstep--buffer-server)))
+  (lockstep--hand-back (list (lockstep--draft-prompt lockstep--draft)))
+  (goto-char (point-max))
+  (setq buffer-undo-list nil))
+
+(defun lockstep--input-follow-switch (server)
+  "Put away the unsent prompt of SERVER, and show that of its new session."
+  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-input-mode)))
+    (with-current-buffer buffer
+      (lockstep--save-input)
+      (lockstep--show-draft))))
+
+(defun lockstep--input-follow-event (session event)
+  "Give SESSION the prompt that was written before it began, on its first EVENT."
+  (when-let* (((equal (plist-get event :type) "loaded"))
+              (server (lockstep--session-server session))
+              (buffer (lockstep--find-buffer server 'lockstep-input-mode)))
+    (with-current-buffer buffer
+      (unless (lockstep--draft-id lockstep--draft)
+        (setf (lockstep--draft-prompt lockstep--draft) (list ""))
+        (lockstep--save-draft lockstep--draft)
+        (setq lockstep--draft (lockstep--draft-of server (lockstep--session-id session)))
+        (lockstep--save-input)))))
+
+(add-hook 'lockstep--event-functions #'lockstep--input-follow-event)
+(add-hook 'lockstep--switch-functions #'lockstep--input-follow-switch)
+
+;;;; The queue
 
 (defun lockstep-input-queue ()
   "Send this buffer as a prompt once the turn has ended.
@@ -229,68 +240,106 @@ If the turn is cancelled or fails, the text comes back here."
   (interactive nil lockstep-input-mode)
   (let ((session (lockstep--server-session lockstep--buffer-server)))
     (if (and session (lockstep--session-turn session) (not (string-blank-p (lockstep--input-text))))
-        (progn (add-to-history 'lockstep-prompt-history (lockstep--input-text))
-               (cl-callf append lockstep--queue (list (lockstep--take-input))))
+        (progn (lockstep--remember-prompt (lockstep--input-text))
+               (cl-callf append (lockstep--draft-queue lockstep--draft) (list (lockstep--take-input)))
+               (lockstep--save-input))
       (lockstep-input-send))))
 
-(defun lockstep--send-queued (session)
-  "Send the first prompt in this buffer's queue to SESSION, without waiting."
-  (let ((prompt (pop lockstep--queue))
-        (buffer (current-buffer)))
-    (lockstep--request lockstep--buffer-server :session/prompt
-                       (apply #'lockstep--session-params session
-                              (lockstep--prompt-params (car prompt) (cdr prompt)))
-                       nil (lambda (why)
-                             (lockstep--notice (lockstep--session-server session) "error" why)
-                             (when (buffer-live-p buffer)
-                               (with-current-buffer buffer
-                                 (lockstep--hand-back (cons prompt (cl-shiftf lockstep--queue nil)))))))))
+(defun lockstep--give-up-queue (draft)
+  "Put what is queued in DRAFT back before its unsent prompt."
+  (let ((queue (cl-shiftf (lockstep--draft-queue draft) nil))
+        (buffer (lockstep--find-buffer (lockstep--draft-server draft) 'lockstep-input-mode)))
+    (if (and buffer (eq draft (buffer-local-value 'lockstep--draft buffer)))
+        (with-current-buffer buffer
+          (lockstep--hand-back queue)
+          (lockstep--save-input))
+      (cl-callf (lambda (prompt) (lockstep--join-prompts (append queue (list prompt))))
+          (lockstep--draft-prompt draft))
+      (lockstep--save-draft draft))))
 
-(defun lockstep--input-follow-event (session event)
-  "Send or hand back what is queued, if EVENT ends the turn of SESSION."
-  (when-let* (((member (plist-get event :type) '("loaded" "turn.finished" "interrupted")))
-              (buffer (lockstep--find-buffer (lockstep--session-server session) 'lockstep-input-mode)))
-    (with-current-buffer buffer
-      (setq lockstep--input-session (lockstep--session-id session))
-      (if (and lockstep--queue (equal (plist-get (plist-get event :data) :reason) "completed"))
-          (lockstep--send-queued session)
-        (lockstep--hand-back (cl-shiftf lockstep--queue nil))))))
+(defun lockstep--send-queued (draft)
+  "Send the first prompt in the queue of DRAFT, without waiting."
+  (let ((prompt (pop (lockstep--draft-queue draft)))
+        (server (lockstep--draft-server draft)))
+    (lockstep--request server :session/prompt
+                       `(:sessionId ,(lockstep--draft-id draft)
+                         ,@(lockstep--prompt-params (car prompt) (cdr prompt)))
+                       (lambda (_) (lockstep--save-draft draft))
+                       (lambda (why)
+                         (lockstep--notice server "error" why)
+                         (push prompt (lockstep--draft-queue draft))
+                         (lockstep--give-up-queue draft)))))
 
-(defun lockstep--input-follow-switch (server)
-  "Put away the unsent prompt of SERVER, and show that of its new session."
-  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-input-mode)))
-    (with-current-buffer buffer
-      (lockstep--hand-back (cl-shiftf lockstep--queue nil))
-      (setf (alist-get lockstep--input-session lockstep--unsent nil nil #'equal) (lockstep--take-input)
-            lockstep--input-session (lockstep--session-id-of server))
-      (when-let* ((unsent (assoc lockstep--input-session lockstep--unsent)))
-        (lockstep--hand-back (list (cdr unsent)))
-        (goto-char (point-max))))))
+(defun lockstep--queue-follow-news (server id event)
+  "Send or hand back what is queued, if EVENT ends a turn in session ID of SERVER."
+  (when-let* (((equal (plist-get event :type) "turn.finished"))
+              (draft (gethash id (lockstep--server-drafts server)))
+              ((lockstep--draft-queue draft)))
+    (if (equal (map-nested-elt event '(:data :reason)) "completed")
+        (lockstep--send-queued draft)
+      (lockstep--give-up-queue draft))))
 
-(add-hook 'lockstep--event-functions #'lockstep--input-follow-event)
-(add-hook 'lockstep--switch-functions #'lockstep--input-follow-switch)
+(defun lockstep--queue-follow-state (server)
+  "Hand back all that is queued for SERVER, since no turn outlives its process."
+  (mapc #'lockstep--give-up-queue
+        (seq-filter #'lockstep--draft-queue (hash-table-values (lockstep--server-drafts server)))))
+
+(add-hook 'lockstep--news-functions #'lockstep--queue-follow-news)
+(add-hook 'lockstep--state-functions #'lockstep--queue-follow-state)
+
+;;;; Attaching and recalling
 
 (defun lockstep-input-attach (file)
-  "Attach FILE to this prompt."
+  "Attach FILE, which may be an image, to this prompt."
   (interactive "fAttach file: " lockstep-input-mode)
-  (lockstep--attach (lockstep--make-attachment :file (expand-file-name file))))
+  (lockstep--attach (lockstep--file-attachment (expand-file-name file))))
+
+(defun lockstep-input-attach-buffer (buffer)
+  "Attach BUFFER to this prompt: by default, the latest compilation or terminal."
+  (interactive (list (read-buffer "Attach buffer: " (seq-find #'lockstep--output-buffer-p (buffer-list)) t))
+               lockstep-input-mode)
+  (lockstep--attach (with-current-buffer buffer (lockstep--buffer-attachment))))
+
+(defun lockstep-input-yank-image ()
+  "Attach the image on the clipboard to this prompt."
+  (interactive nil lockstep-input-mode)
+  (lockstep--attach (lockstep--image-attachment "image" (lockstep--clipboard-image))))
+
+(defun lockstep--input-drop (uri _action)
+  "Attach the file at URI, which was dropped on this buffer."
+  (lockstep-input-attach (or (dnd-get-local-file-name (or (dnd-get-local-file-uri uri) uri) t)
+                             (user-error "%s is not a file on this machine" uri)))
+  'private)
+
+(declare-function xterm-paste "term/xterm")
+
+(defun lockstep-input-paste (event)
+  "Paste the text of EVENT, or attach the image that it names.
+A terminal pastes the name of a file that is dropped on it."
+  (interactive "e" lockstep-input-mode)
+  (let ((name (replace-regexp-in-string "\\\\\\(.\\)" "\\1" (string-trim (cadr event) "[ ']+" "[ '\n]+"))))
+    (if (and (string-prefix-p "/" name) (lockstep--image-file-p name))
+        (lockstep-input-attach name)
+      (xterm-paste event))))
 
 (defun lockstep-input-detach ()
   "Take all attachments off this prompt."
   (interactive nil lockstep-input-mode)
   (setq lockstep--attachments nil)
+  (lockstep--save-input-soon)
   (force-mode-line-update))
 
 (defun lockstep-input-previous (count)
   "Show the prompt that was sent COUNT before this one."
   (interactive "p" lockstep-input-mode)
+  (lockstep--load-history)
   (let ((index (+ lockstep--history-index count)))
     (unless (<= -1 index (1- (length lockstep-prompt-history)))
       (user-error "No more prompts"))
     (when (= lockstep--history-index -1)
-      (setq lockstep--draft (buffer-string)))
+      (setq lockstep--before-history (buffer-string)))
     (erase-buffer)
-    (insert (if (= index -1) lockstep--draft (nth index lockstep-prompt-history)))
+    (insert (if (= index -1) lockstep--before-history (nth index lockstep-prompt-history)))
     (setq lockstep--history-index index)))
 
 (defun lockstep-input-next (count)

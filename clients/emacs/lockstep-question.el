@@ -18,9 +18,10 @@
 
 (defun lockstep--send-answer (data answer)
   "Answer the question in DATA with ANSWER, or skip it if that is nil."
-  (lockstep--session-call (lockstep--current-session) :question/respond
-                          :questionId (plist-get data :questionId)
-                          :answer (and answer (lockstep--unicode answer))))
+  (let ((session (lockstep--current-session)))
+    (lockstep--send-response session (lambda () (member data (lockstep--session-questions session)))
+                             :question/respond :questionId (plist-get data :questionId)
+                             :answer (and answer (lockstep--unicode answer)))))
 
 (defun lockstep--read-answer (data)
   "Read an answer to the question in DATA, and send it."
@@ -83,8 +84,16 @@
 
 ;;;###autoload (autoload 'lockstep-answer "lockstep" nil t)
 (defun lockstep-answer ()
-  "Answer the pending approval, or else the agent's question."
+  "Answer the pending approval, or else the agent's question.
+If this session has neither, turn to one that is waiting."
   (interactive)
+  (let* ((server (lockstep--current-server))
+         (session (lockstep--server-session server))
+         (waiting (car (lockstep--others-in-state server "waiting"))))
+    (when (and waiting (not (and session (or (lockstep--session-approvals session)
+                                             (lockstep--session-questions session)))))
+      (lockstep--show-chat server)
+      (lockstep--switch-session server waiting)))
   (let* ((session (lockstep--current-session))
          (question (car (lockstep--session-questions session))))
     (if (or (lockstep--session-approvals session) (not question))

@@ -113,48 +113,69 @@ With a prefix argument, or if TURN is `all', show the whole session."
 
 ;;;; Undoing
 
-(defun lockstep--confirm-undo (server preview)
-  "Show PREVIEW, the dry run of an undo on SERVER, and ask whether to go on."
-  (let ((buffer (lockstep--buffer server "undo preview" #'lockstep-preview-mode))
-        (count (length (or (plist-get preview :listed) (plist-get preview :files)))))
+(defun lockstep--confirm-preview (server heading preview question)
+  "Show HEADING and PREVIEW, a dry run on SERVER, and ask QUESTION."
+  (let ((buffer (lockstep--buffer server "undo preview" #'lockstep-preview-mode)))
     (with-current-buffer buffer
       (let ((inhibit-read-only t))
         (erase-buffer)
-        (insert (replace-regexp-in-string "^" "# " (lockstep--undo-summary "Would undo" preview)) "\n"
-                (lockstep--plain (plist-get preview :diff))))
+        (insert (replace-regexp-in-string "^" "# " (concat heading (lockstep--undo-summary "Would undo" preview)))
+                "\n" (lockstep--plain (plist-get preview :diff))))
       (set-buffer-modified-p nil)
       (goto-char (point-min)))
     (unwind-protect
         (save-selected-window
           (pop-to-buffer buffer)
-          (y-or-n-p (format "Undo this, in %d file%s? " count (if (= count 1) "" "s"))))
+          (y-or-n-p question))
       (quit-windows-on buffer t))))
 
-(defun lockstep--after-undo (session verb result)
-  "Report RESULT of an undo or redo in SESSION, whose past tense is VERB."
-  (when-let* ((buffer (lockstep--find-buffer (lockstep--session-server session) 'lockstep-review-mode)))
+(defun lockstep--after-undo (server verb result)
+  "Report RESULT of an undo or redo by SERVER, whose past tense is VERB."
+  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-review-mode)))
     (with-current-buffer buffer (lockstep--review-refresh)))
   (message "%s" (lockstep--undo-summary verb result)))
 
-(defun lockstep--undo (turn &optional file &rest hunks)
-  "Undo what TURN did, or only what it did to FILE, or only HUNKS.
+(defun lockstep--redo-in (server id)
+  "Redo what was last undone in the session ID of SERVER."
+  (lockstep--after-undo server "Redid" (lockstep--call server :session/redo (list :sessionId id))))
+
+(defun lockstep--undid (server ids result)
+  "Report RESULT of an undo in the sessions IDS of SERVER, and note how to redo it."
+  (unless (seq-empty-p (plist-get result :files))
+    (push (lambda () (dolist (id ids) (lockstep--redo-in server id))) (lockstep--server-redos server)))
+  (lockstep--after-undo server "Undid" result))
+
+(defun lockstep--undo-in (session turn file hunks)
+  "Undo what TURN of SESSION did, or only what it did to FILE, or only HUNKS.
 Ask first, with a preview, unless it is one hunk that a patch made."
-  (let* ((session (lockstep--current-session))
+  (let* ((server (lockstep--session-server session))
          (scope (list :path (plist-get file :path) :hunks (and hunks (vconcat hunks))))
-         (preview (apply #'lockstep--session-call session :session/undo :turnId turn :dryRun t scope))
-         (meant (plist-get preview :turnId))
+         (undo (lambda (&rest more) (apply #'lockstep--session-call session :session/undo (append more scope))))
+         (preview (funcall undo :turnId turn :dryRun t))
+         (merge (mapconcat #'lockstep--one-line (plist-get preview :mergeable) ", "))
          (by-command (lockstep--session-command-turns session)))
-    (when (seq-empty-p (plist-get preview :files))
-      ;; It changes no file, but lets the next undo reach the turn before.
-      (when meant (apply #'lockstep--session-call session :session/undo :turnId meant scope))
-      (user-error "%s" (if (and meant (seq-empty-p (plist-get preview :conflicts)))
-                           "Those changes are gone already; another undo takes the turn before"
-                         (lockstep--undo-summary "Can undo" preview))))
-    (when (or (and file (length= hunks 1) (not (plist-get file :uncertain))
-                   (not (if meant (member meant by-command) by-command)))
-              (lockstep--confirm-undo (lockstep--session-server session) preview))
-      (lockstep--after-undo
-       session "Undid" (apply #'lockstep--session-call session :session/undo :turnId meant scope)))))
+    (unless (string-empty-p merge)
+      (setq scope (append '(:merge t) scope)
+            preview (funcall undo :turnId turn :dryRun t)))
+    (let ((meant (plist-get preview :turnId))
+          (count (length (or (plist-get preview :listed) (plist-get preview :files)))))
+      (when (seq-empty-p (plist-get preview :files))
+        ;; It changes no file, but lets the next undo reach the turn before.
+        (when meant (funcall undo :turnId meant))
+        (user-error "%s" (if (and meant (seq-empty-p (plist-get preview :conflicts)))
+                             "Those changes are gone already; another undo takes the turn before"
+                           (lockstep--undo-summary "Can undo" preview))))
+      (when (or (and (length= hunks 1) (string-empty-p merge) (not (plist-get file :uncertain))
+                     (not (if meant (member meant by-command) by-command)))
+                (lockstep--confirm-preview
+                 server (unless (string-empty-p merge)
+                          (format "The agent's lines in %s were reformatted since, and that would go too.\n" merge))
+                 preview (format "Undo this, in %s? " (lockstep--counted count "file"))))
+        (lockstep--undid server (list (lockstep--session-id session)) (funcall undo :turnId meant))))))
+
+(defun lockstep--undo (turn &optional file &rest hunks)
+  "Undo TURN of the current session, or its part in FILE, or only HUNKS."
+  (lockstep--undo-in (lockstep--current-session) turn file hunks))
 
 ;;;###autoload (autoload 'lockstep-undo "lockstep" nil t)
 (defun lockstep-undo (&optional turn)
@@ -165,10 +186,12 @@ What you have typed since is kept."
 
 ;;;###autoload (autoload 'lockstep-redo "lockstep" nil t)
 (defun lockstep-redo ()
-  "Redo what was last undone."
+  "Take back the last undo or rewind."
   (interactive)
-  (let ((session (lockstep--current-session)))
-    (lockstep--after-undo session "Redid" (lockstep--session-call session :session/redo))))
+  (let* ((server (lockstep--current-server))
+         (redo (pop (lockstep--server-redos server))))
+    (if redo (funcall redo)
+      (lockstep--redo-in server (lockstep--session-id (lockstep--current-session))))))
 
 (defun lockstep--review-property (property)
   "Return PROPERTY of the diff at point, if it has one."

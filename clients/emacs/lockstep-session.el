@@ -4,9 +4,9 @@
 
 ;;; Commentary:
 
-;; Each project has one current session.  This file hands its events on
-;; in order and once each, whether they come from the history or as they
-;; happen, and keeps the few facts that commands need.
+;; Of a project's open sessions, one is current.  This file hands its
+;; events on in order and once each, whether they come from the history
+;; or as they happen, and keeps the few facts that commands need.
 
 ;;; Code:
 
@@ -23,10 +23,6 @@
   (turn nil :documentation "The turn that is running.")
   (changed-turn nil :documentation "The last turn in which the agent changed files.")
   (command-turns nil :documentation "The turns in which a command may have changed files.")
-  (changed-paths (make-hash-table :test #'equal) :documentation "Every file that has changed.")
-  (marked nil :documentation "The files with hunks to mark, as (NAME . FILE).")
-  (marks-outdated nil :documentation "Non-nil if files have changed since MARKED was asked for.")
-  (kept nil :documentation "The ids of the hunks that the user has kept.")
   (approvals nil :documentation "The ids of the pending approvals, oldest first.")
   (questions nil :documentation "The data of the pending questions, oldest first.")
   (input 0) (output 0) (cached 0)
@@ -36,6 +32,10 @@
 (defvar lockstep--event-functions nil
   "Functions called with a session and each of its events.
 A delta comes as an event of the type \"delta\".")
+
+(defvar lockstep--news-functions nil
+  "Functions called with a server, a session's id and an event as it happens.
+The session may be any that is open.")
 
 (defvar lockstep--switch-functions nil
   "Functions called with a server when it has another current session.")
@@ -52,6 +52,17 @@ A delta comes as an event of the type \"delta\".")
   "Make the request METHOD about SESSION with PARAMS, and return the result."
   (lockstep--call (lockstep--session-server session) method
                   (apply #'lockstep--session-params session params)))
+
+(defun lockstep--session-id-of (server)
+  "Return the id of the current session of SERVER, if it has one."
+  (when-let* ((session (lockstep--server-session server)))
+    (lockstep--session-id session)))
+
+(defun lockstep--session-by-id (server id)
+  "Return the session ID of SERVER, to make requests about."
+  (if (equal id (lockstep--session-id-of server))
+      (lockstep--server-session server)
+    (lockstep--make-session :server server :id id)))
 
 (defun lockstep--session-current-p (session)
   "Return non-nil if SESSION is the current one of its project."
@@ -91,8 +102,6 @@ A delta comes as an event of the type \"delta\".")
                   (lockstep--session-questions session)))
       ((and "files.changed" (guard turn) (guard (not (equal (plist-get data :origin) "undo"))))
        (setf (lockstep--session-changed-turn session) turn)
-       (seq-doseq (file (plist-get data :files))
-         (puthash (plist-get file :path) t (lockstep--session-changed-paths session)))
        (unless (equal (plist-get data :origin) "patch")
          (cl-pushnew turn (lockstep--session-command-turns session) :test #'equal))))))
 
@@ -141,15 +150,27 @@ SETTER is a function that puts its argument in the value's place."
       (cl-callf nconc (lockstep--session-inbox session) (list event))
       (when idle (lockstep--drain session)))))
 
+(defun lockstep--keep-stream (server id event)
+  "Keep EVENT if it is part of the reply in the session ID of SERVER.
+No log has that reply yet, and the user may turn to it meanwhile."
+  (let ((data (plist-get event :data)))
+    (pcase (plist-get event :type)
+      ("delta" (unless (plist-get data :callId)
+                 (push event (gethash id (lockstep--server-streams server)))))
+      ((or "model.message" "turn.finished" (and "notice" (guard (lockstep--true-p (plist-get data :retry)))))
+       (remhash id (lockstep--server-streams server))))))
+
 (defun lockstep--receive (server params event)
-  "Take in EVENT, if PARAMS name the current session of SERVER."
+  "Take in EVENT of the session of SERVER that PARAMS name."
   ;; The agent is at work: it should not miss a change that no hook saw.
   (lockstep--sync-soon)
+  (lockstep--keep-stream server (plist-get params :sessionId) event)
   (let ((session (lockstep--server-session server)))
     (when (and session (equal (lockstep--session-id session) (plist-get params :sessionId)))
       (pcase (lockstep--session-state session)
         ('loaded (lockstep--deliver session event))
-        ('loading (when (plist-get event :seq) (push event (lockstep--session-early session))))))))
+        ('loading (when (plist-get event :seq) (push event (lockstep--session-early session)))))))
+  (run-hook-with-args 'lockstep--news-functions server (plist-get params :sessionId) event))
 
 (cl-defmethod lockstep--on-notification (server (_method (eql 'session/event)) params)
   "Take in the event in PARAMS from SERVER."
@@ -167,11 +188,15 @@ SETTER is a function that puts its argument in the value's place."
 
 ;;;; Loading
 
+(defun lockstep--opening-method (server)
+  "Return the method that opens a session in SERVER, wherever it is held."
+  (if (member "session/attach" (lockstep--server-methods server)) :session/attach :session/load))
+
 (defun lockstep--load (session)
-  "Take the lock of SESSION and fetch the events not yet seen, without waiting."
+  "Open SESSION and fetch the events not yet seen, without waiting."
   (setf (lockstep--session-state session) 'loading)
   (lockstep--request
-   (lockstep--session-server session) :session/load
+   (lockstep--session-server session) (lockstep--opening-method (lockstep--session-server session))
    (lockstep--session-params session :afterSeq (lockstep--session-seq session))
    (lambda (result)
      (seq-doseq (entry (plist-get result :events))
@@ -184,6 +209,9 @@ SETTER is a function that puts its argument in the value's place."
        (setf (lockstep--session-state session) 'loaded)
        (dolist (event (reverse (cl-shiftf (lockstep--session-early session) nil)))
          (lockstep--deliver session event))
+       (dolist (delta (reverse (gethash (lockstep--session-id session)
+                                        (lockstep--server-streams (lockstep--session-server session)))))
+         (lockstep--deliver session delta))
        (lockstep--deliver session '(:type "loaded"))))
    (lambda (why)
      (setf (lockstep--session-state session) 'unloaded
@@ -201,15 +229,17 @@ SETTER is a function that puts its argument in the value's place."
   session)
 
 (defun lockstep--switch-session (server id)
-  "Make the session ID the current one of SERVER, or none if ID is nil."
-  (let ((old (lockstep--server-session server)))
-    ;; If another editor has it, fail while the old one is still here.
-    (when id (lockstep--call server :session/load (list :sessionId id :limit 1)))
-    (when (and old (lockstep--session-live-p old) (not (equal id (lockstep--session-id old))))
-      (lockstep--request server :session/close (lockstep--session-params old)))
-    (setf (lockstep--server-session server) (and id (lockstep--make-session :server server :id id)))
-    (run-hook-with-args 'lockstep--switch-functions server)
-    (when id (lockstep--ensure-loaded (lockstep--server-session server)))))
+  "Make the session ID the current one of SERVER, or none if ID is nil.
+The one that was current stays open, and goes on with its turn."
+  (when id
+    ;; If it cannot be opened, fail while the old one is still here.
+    (lockstep--call server (lockstep--opening-method (lockstep--ensure-running server))
+                    (list :sessionId id :limit 1)))
+  (unless (equal id (lockstep--session-id-of server))
+    (setf (lockstep--server-redos server) nil))
+  (setf (lockstep--server-session server) (and id (lockstep--make-session :server server :id id)))
+  (run-hook-with-args 'lockstep--switch-functions server)
+  (when id (lockstep--ensure-loaded (lockstep--server-session server))))
 
 (defun lockstep--ensure-session (server)
   "Return the current session of SERVER, beginning one if it has none."
@@ -225,6 +255,8 @@ SETTER is a function that puts its argument in the value's place."
 
 (defun lockstep--session-follow-state (server)
   "Take up the session of SERVER again when it has been restarted."
+  (clrhash (lockstep--server-streams server))
+  (clrhash (lockstep--server-states server))
   (when-let* ((session (lockstep--server-session server)))
     (pcase (lockstep--server-state server)
       ('ready (lockstep--load session))

@@ -103,6 +103,19 @@ The setting `testCommands' does this for every editor."
           ((lockstep--session-questions session) (lockstep--face 'warning "has a question"))
           ((lockstep--session-turn session) (lockstep--face 'mode-line-emphasis "working")))))
 
+(defun lockstep--others-in-state (server state)
+  "Return the ids of the sessions of SERVER in STATE, but for the current one."
+  (cl-loop for id being the hash-keys of (lockstep--server-states server) using (hash-values news)
+           when (and (equal (plist-get news :state) state) (not (equal id (lockstep--session-id-of server))))
+           collect id))
+
+(defun lockstep--others-label (server state face)
+  "Say in FACE how many other sessions of SERVER are in STATE, if any is."
+  (when-let* ((ids (seq-remove (lambda (id) (and (equal state "working")
+                                                 (assoc id (lockstep--server-rewrites server))))
+                               (lockstep--others-in-state server state))))
+    (lockstep--face face (format "%d other%s %s" (length ids) (if (cdr ids) "s" "") state))))
+
 (defun lockstep--sandbox-label (server)
   "Name the sandbox of SERVER, with a warning if it is weak."
   (when-let* ((sandbox (lockstep--server-sandbox server)))
@@ -137,18 +150,24 @@ The setting `testCommands' does this for every editor."
 
 (defun lockstep--status-line (server)
   "Return the activity, sandbox and test run of SERVER, for a mode line."
-  (lockstep--join-labels (lockstep--activity-label server) (lockstep--sandbox-label server)
-                         (lockstep--test-label server)))
+  (lockstep--join-labels (lockstep--activity-label server)
+                         (and (seq-some #'cdr (lockstep--server-rewrites server))
+                              (lockstep--face 'mode-line-emphasis "rewriting"))
+                         (lockstep--others-label server "waiting" 'warning)
+                         (lockstep--others-label server "working" 'mode-line-emphasis)
+                         (lockstep--sandbox-label server) (lockstep--test-label server)))
 
-(defun lockstep--session-line (server)
-  "Return the model, mode, tokens and cost of SERVER, for a header line."
+(defun lockstep--session-line (server &optional width)
+  "Return the model, mode, cost and tokens of SERVER, for a header line.
+Leave out the tokens if it would be wider than WIDTH."
   (if-let* ((session (lockstep--server-session server)))
-      (lockstep--join-labels
-       (lockstep--face 'bold (lockstep--one-line (or (lockstep--session-model session) "no model")))
-       (lockstep--session-mode session)
-       (format "%s in, %s out" (lockstep--count-label (lockstep--session-input session))
-               (lockstep--count-label (lockstep--session-output session)))
-       (lockstep--session-usage-summary session))
+      (let* ((labels (list (lockstep--face 'bold (lockstep--one-line (or (lockstep--session-model session)
+                                                                         "no model")))
+                           (lockstep--session-mode session) (lockstep--session-usage-summary session)
+                           (format "%s in, %s out" (lockstep--count-label (lockstep--session-input session))
+                                   (lockstep--count-label (lockstep--session-output session)))))
+             (line (apply #'lockstep--join-labels labels)))
+        (if (and width (> (string-width line) width)) (apply #'lockstep--join-labels (butlast labels)) line))
     "New session"))
 
 (defvar lockstep--mode-line-map

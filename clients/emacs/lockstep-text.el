@@ -115,6 +115,15 @@ An empty answer means the label DEFAULT."
     (cdr (or (assoc (completing-read prompt table nil t nil nil default) (append choices shortcuts))
              (user-error "Nothing was chosen")))))
 
+(defmacro lockstep--collecting-less (&rest body)
+  "Run BODY, which may make much garbage, with few pauses to collect it."
+  (declare (indent 0) (debug t))
+  `(let ((gc-cons-threshold (max gc-cons-threshold (* 32 1024 1024)))) ,@body))
+
+(defun lockstep--counted (count noun)
+  "Return COUNT and NOUN, in the plural if need be."
+  (format "%d %s%s" count noun (if (= count 1) "" "s")))
+
 (defun lockstep--true-p (value)
   "Return non-nil if VALUE is JSON's true."
   (eq value t))

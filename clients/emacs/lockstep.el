@@ -18,15 +18,17 @@
 (require 'lockstep-question)
 (require 'lockstep-files)
 (require 'lockstep-input)
+(require 'lockstep-language)
 (require 'lockstep-login)
-(require 'lockstep-marks)
-(require 'lockstep-review)
+(require 'lockstep-rewind)
+(require 'lockstep-rewrite)
+(require 'lockstep-sessions)
 
 ;;;###autoload
 (defun lockstep (&optional bare)
   "Show this project's chat, and go to the buffer for writing a prompt.
-Attach the active region or else the current file, unless BARE, the
-prefix argument, is non-nil."
+Attach the active region, or else the current file or output, unless
+BARE, the prefix argument, is non-nil."
   (interactive "P")
   (let ((server (lockstep--current-server))
         (attachment (unless bare (lockstep--attachment-here))))
@@ -45,49 +47,13 @@ prefix argument, is non-nil."
 
 ;;;###autoload
 (defun lockstep-cancel ()
-  "Cancel the agent's turn."
+  "Cancel this buffer's rewrites, or if it has none, the agent's turn."
   (interactive)
-  (let ((session (lockstep--current-session)))
-    (lockstep--request (lockstep--session-server session) :session/cancel
-                       (lockstep--session-params session))))
+  (let ((server (lockstep--current-server)))
+    (dolist (id (or (lockstep--rewrites-here server) (list (lockstep--session-id (lockstep--current-session)))))
+      (lockstep--request server :session/cancel (list :sessionId id)))))
 
-;;;; Sessions
-
-(defun lockstep--leave-session (server id)
-  "Show the session ID of SERVER, asking first if that cancels a turn."
-  (let ((old (lockstep--server-session server)))
-    (when (or (null old) (null (lockstep--session-turn old)) (equal id (lockstep--session-id old))
-              (y-or-n-p "The agent is still working.  Cancel its turn? "))
-      (lockstep--show-chat server)
-      (lockstep--switch-session server id))))
-
-;;;###autoload
-(defun lockstep-new-session ()
-  "Leave the current session; the next prompt begins a new one."
-  (interactive)
-  (lockstep--leave-session (lockstep--current-server) nil))
-
-(defun lockstep--session-choice (summary)
-  "Return (LABEL . ID) for the session with SUMMARY."
-  (let ((id (plist-get summary :sessionId))
-        (title (lockstep--one-line (plist-get summary :title) 50)))
-    (cons (concat (truncate-string-to-width (if (string-empty-p title) "Untitled" title) 52 nil ?\s)
-                  (lockstep--face 'shadow
-                                  (format "%s  %s"
-                                          (format-time-string
-                                           "%F %R" (date-to-time (plist-get summary :updatedAt)))
-                                          (lockstep--one-line id))))
-          id)))
-
-;;;###autoload
-(defun lockstep-choose-session ()
-  "Resume one of this project's sessions."
-  (interactive)
-  (let* ((server (lockstep--current-server))
-         (choices (or (mapcar #'lockstep--session-choice
-                              (plist-get (lockstep--call server :session/list) :sessions))
-                      (user-error "This project has no sessions yet"))))
-    (lockstep--leave-session server (lockstep--choose "Session: " choices))))
+;;;; The session's settings
 
 (defun lockstep--configure (&rest options)
   "Change OPTIONS of this project's session, beginning one if need be."
@@ -137,7 +103,7 @@ prefix argument, is non-nil."
 
 ;;;###autoload
 (defun lockstep-restart ()
-  "Restart this project's server, to read the settings anew."
+  "Restart this project's server, to apply `lockstep-settings' anew."
   (interactive)
   (let ((server (lockstep--current-server)))
     (lockstep--stop server)
@@ -150,7 +116,8 @@ prefix argument, is non-nil."
   (interactive)
   (let* ((server (lockstep--current-server))
          (session (lockstep--server-session server)))
-    (when (and session (lockstep--session-turn session))
+    (when (or (and session (lockstep--session-turn session))
+              (lockstep--others-in-state server "working") (lockstep--others-in-state server "waiting"))
       (user-error "This restarts the server; wait for the turn to end, or cancel it"))
     (let ((step (lockstep--log-in server)))
       (lockstep--stop server)
@@ -171,7 +138,7 @@ prefix argument, is non-nil."
               "  // PROVIDER/NAME. For a hosted model, also run `lockstep login PROVIDER`.\n"
               "  \"model\": \"ollama/qwen3\"\n"
               "}\n"))
-    (message "%s" (substitute-command-keys "Save, then type \\[lockstep-restart] in your project"))))
+    (message "What you save here holds from the next prompt")))
 
 ;;;###autoload
 (defun lockstep-show-log ()
@@ -191,7 +158,8 @@ prefix argument, is non-nil."
     (pcase-dolist (`(,key . ,command)
                    '(("l" . lockstep) ("p" . lockstep-prompt) ("q" . lockstep-hide)
                      ("a" . lockstep-answer) ("k" . lockstep-cancel) ("r" . lockstep-review)
-                     ("u" . lockstep-undo) ("U" . lockstep-redo)
+                     ("e" . lockstep-rewrite) ("u" . lockstep-undo) ("U" . lockstep-redo)
+                     ("R" . lockstep-rewind) ("F" . lockstep-fork) ("L" . lockstep-list-sessions)
                      ("]" . lockstep-next-change) ("[" . lockstep-previous-change)
                      ("+" . lockstep-keep-change) ("-" . lockstep-undo-change)
                      ("s" . lockstep-choose-session) ("N" . lockstep-new-session)

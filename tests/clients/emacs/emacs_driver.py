@@ -2,13 +2,17 @@
 
 import base64
 import json
+import os
 import subprocess
 import tempfile
 import threading
 from pathlib import Path
 
+import pytest
+
 HERE = Path(__file__).resolve().parent
 CLIENT = HERE.parents[2] / "clients/emacs"
+PACKAGES = Path("/usr/share/emacs/site-lisp/elpa")
 
 
 class LispError(Exception):
@@ -92,9 +96,39 @@ class Emacs:
         self.wait_for_status("needs approval")
         self.wait("(lockstep-driver-question-seen-p)")
 
+    def wait_for_marks(self, marks):
+        """Each is its removed lines, `>` and its own lines, and `|` parts them."""
+        self.wait(f"(equal {lisp(marks)} (lockstep-driver-marks))")
+
+    def wait_for_message(self, text):
+        self.wait(f"(string-search {lisp(text)}"
+                  " (with-current-buffer (messages-buffer) (buffer-string)))")
+
     def search(self, text):
         self.do(f"(goto-char (point-min)) (search-forward {lisp(text)}) "
                 "(goto-char (match-beginning 0))")
+
+    def require(self, package):
+        """Loads a package from Debian. A missing one fails in CI, where apt is there for it."""
+        if not any(PACKAGES.glob(f"{package}-[0-9]*")):
+            fail = os.environ.get("CI") and Path("/etc/debian_version").exists()
+            (pytest.fail if fail else pytest.skip)(f"elpa-{package} is not installed")
+        self.load(PACKAGES, package)
+
+    def require_from(self, variable, package):
+        """Loads a package that CI lacks, from a folder of packages that `variable` names."""
+        if not os.environ.get(variable):
+            pytest.skip(f"${variable} does not name a folder with {package} and what it needs")
+        self.load(Path(os.environ[variable]), package)
+
+    def load(self, packages, package):
+        folders = " ".join(lisp(folder) for folder in packages.iterdir())
+        self.do(f"(setq load-path (append load-path '({folders}))) (require '{package})")
+
+    def quit(self):
+        """Ends Emacs as a user would."""
+        self.process.stdin.close()
+        self.process.wait(30)
 
     def close(self):
         """Returns all that Emacs printed."""

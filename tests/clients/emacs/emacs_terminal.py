@@ -6,13 +6,10 @@ import socket
 import subprocess
 import threading
 import time
-from pathlib import Path
 
-import pytest
 from emacs_driver import CLIENT, HERE, Emacs, lisp
 
 DEADLINE = 60
-PACKAGES = Path("/usr/share/emacs/site-lisp/elpa")
 # Emacs wants a controlling terminal, which a session's leader gets by opening one.
 ON_TERMINAL = 'exec "$@" <>"$0" >&0 2>&0'
 
@@ -55,14 +52,6 @@ class TerminalEmacs(Emacs):
 
     def log(self):
         return self('(with-current-buffer "*Messages*" (buffer-string))')
-
-    def require(self, package):
-        """Loads a package from Debian. A missing one fails in CI, where apt is there for it."""
-        if not any(PACKAGES.glob(f"{package}-[0-9]*")):
-            fail = os.environ.get("CI") and Path("/etc/debian_version").exists()
-            (pytest.fail if fail else pytest.skip)(f"elpa-{package} is not installed")
-        folders = " ".join(lisp(folder) for folder in PACKAGES.iterdir())
-        self.do(f"(setq load-path (append load-path '({folders}))) (require '{package})")
 
     def close(self):
         try:

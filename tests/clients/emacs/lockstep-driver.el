@@ -36,6 +36,20 @@
   (let ((session (lockstep--server-session (car lockstep--servers))))
     (and session (lockstep--session-live-p session) (not (lockstep--session-turn session)))))
 
+(defun lockstep-driver-marks ()
+  "Return what is shown for each mark in the selected window."
+  (with-current-buffer (window-buffer)
+    (mapconcat (lambda (mark)
+                 (concat (overlay-get mark 'before-string) ">"
+                         (buffer-substring (overlay-start mark) (overlay-end mark))))
+               (lockstep--mark-overlays) "|")))
+
+(defun lockstep-driver-shown-rewrite ()
+  "Return what is beneath the text of a rewrite in the selected window."
+  (with-current-buffer (window-buffer)
+    (mapconcat (lambda (overlay) (overlay-get overlay 'after-string))
+               (overlays-in (point-min) (point-max)) "")))
+
 (defun lockstep-driver-call (method &rest params)
   "Return the server's result for METHOD with PARAMS."
   (lockstep--call (lockstep--current-server) method params))
@@ -53,6 +67,16 @@
 (defun lockstep-driver-ask (method params)
   "Return the answer that the server would get to METHOD with PARAMS."
   (lockstep--on-request (car lockstep--servers) method params))
+
+(defun lockstep-driver-await (method params &optional meanwhile)
+  "Return the answer to METHOD with PARAMS, once there is one.
+Call MEANWHILE as soon as the work has begun."
+  (let ((answer (lockstep-driver-ask method params)))
+    (when meanwhile (funcall meanwhile))
+    (lockstep-driver-wait (lambda ()
+                            (when (lockstep--later-p answer) (setq answer (funcall (lockstep--later-retry answer))))
+                            (not (lockstep--later-p answer))))
+    answer))
 
 (defun lockstep-driver-edit (&rest parts)
   "Return the answer to a workspace edit with PARTS.
@@ -81,7 +105,8 @@ Each is (IDENTIFIER LINE START END TEXT)."
 
 (defun lockstep-driver-set-up ()
   "Do what a user's init file would."
-  (setq make-backup-files nil)
+  (setq make-backup-files nil
+        message-log-max t)
   (transient-mark-mode)
   (global-set-key (kbd "C-c l") 'lockstep-command-map))
 

@@ -23,8 +23,7 @@
 (defun lockstep-terminal-serve (address)
   "Evaluate forms from the socket at ADDRESS, and exit when it closes."
   (lockstep-driver-set-up)
-  (setq ring-bell-function #'ignore
-        message-log-max t)
+  (setq ring-bell-function #'ignore)
   (let ((line ""))
     (make-network-process
      :name "test" :family 'local :service address :coding 'binary :noquery t

@@ -318,35 +318,29 @@ def test_review_undoes_a_hunk_and_redoes_it(emacs, two_hunks):
     assert emacs("(list (buffer-name) (number-to-string (line-number-at-pos)))") == ["a.txt", "28"]
 
 
-def wait_for_marks(emacs, marks):
-    emacs.wait(f"""(with-current-buffer (window-buffer) (equal {lisp(marks)} (mapconcat
-        (lambda (mark) (concat (overlay-get mark 'before-string) ">"
-                               (buffer-substring (overlay-start mark) (overlay-end mark))))
-        (lockstep--mark-overlays) "|")))""")
-
-
-def test_changes_are_marked_kept_and_undone_where_they_are(emacs, provider, workspace):
-    (workspace / "a.txt").write_text(LINES)
-    command = "sed -i 's/line 2$/first/; s/line 4$/near/; /line 20/d' a.txt; echo made > b.txt"
-    provider.add(Call("run_command", {"command": command}), "Done.")
-    emacs.visit(workspace / "a.txt")
+def test_the_review_compares_in_ediff_and_undoes_a_file_and_a_turn(emacs, two_hunks):
     emacs.prompt("go")
     emacs.finish("Done.")
-    wait_for_marks(emacs, "line 2\n>first\n|line 4\n>near\n|line 20\n>")
-    emacs.keys("M-<", ["typed"], "RET C-c l ] C-e", ["!"], "C-c l ] C-k", ["line 4"])
-    wait_for_marks(emacs, "line 2\n>first!\n|line 20\n>")
-    emacs.keys("C-c l ] C-c l - y RET")
-    wait_for_marks(emacs, "line 2\n>first!\n")
-    emacs.keys("C-c l [ C-c l +")
-    wait_for_marks(emacs, "")
-    assert emacs.text() == "typed\n" + LINES.replace("line 2\n", "first!\n")
-    emacs.keys("C-c l ]")
-    wait_for_marks(emacs, ">made\n")
-    emacs.do("(lockstep--switch-session (car lockstep--servers) (lockstep--session-id"
-             " (lockstep--current-session))) (lockstep--update-marks)")
-    wait_for_marks(emacs, ">made\n")
-    emacs.keys("C-u C-c l - y RET")
-    assert not (workspace / "b.txt").exists()
+    emacs.keys("C-c l r =")
+    assert emacs("(with-current-buffer ediff-buffer-A (buffer-string))") == LINES
+    assert emacs("(with-current-buffer ediff-buffer-B (buffer-string))") == BOTH
+    emacs.keys("q y RET C-c l r U y RET")
+    assert two_hunks.read_text() == LINES
+    emacs.keys("C-c C-y")
+    assert two_hunks.read_text() == BOTH
+    emacs.keys("C-c C-k y RET")
+    assert two_hunks.read_text() == LINES
+
+
+def test_the_chat_is_walked_by_block(emacs, provider):
+    provider.add("Answer.")
+    emacs.prompt("Question")
+    emacs.finish("Answer.")
+    emacs.select("lockstep-chat-mode")
+    emacs.keys("M-> p p")
+    assert emacs("(buffer-substring (point) (point-max))").split() == ["Question", "Answer."]
+    emacs.keys("n")
+    assert emacs("(buffer-substring (point) (point-max))").split() == ["Answer."]
 
 
 def test_a_review_runs_no_major_mode_on_the_model_s_text(emacs, provider):
@@ -439,7 +433,7 @@ def test_a_server_that_dies_comes_back_with_the_session_and_buffers(emacs, provi
     emacs.prompt("Go on")
     emacs.finish("Done.")
     assert provider.requests[-1].last_result["content"] == "typed disk\n"
-    assert emacs.chat().count("Start") == 1
+    assert emacs.chat().count("Start") == emacs.chat().count("Halfway") == 1
 
 
 def test_emacs_and_the_server_end_when_the_terminal_hangs_up(emacs, provider):

@@ -1,0 +1,179 @@
+;;; lockstep-sessions.el --- Several sessions at once  -*- lexical-binding: t; -*-
+
+;; SPDX-License-Identifier: Apache-2.0
+
+;;; Commentary:
+
+;; The chat shows one session of a project while the others go on.  This
+;; file lists them, and says when one of the others ends or asks.
+
+;;; Code:
+
+(require 'tabulated-list)
+(require 'lockstep-input)
+
+(defun lockstep--turn-to (server id)
+  "Show the session ID of SERVER, or an empty chat if ID is nil."
+  (lockstep--show-chat server)
+  (lockstep--switch-session server id))
+
+;;;###autoload (autoload 'lockstep-new-session "lockstep" nil t)
+(defun lockstep-new-session ()
+  "Have the next prompt begin a new session.
+The current one stays open, and goes on with its turn."
+  (interactive)
+  (lockstep--turn-to (lockstep--current-server) nil))
+
+(defun lockstep--session-title (summary)
+  "Return the title in SUMMARY of a session."
+  (let ((title (lockstep--one-line (plist-get summary :title) 50)))
+    (if (string-empty-p title) "Untitled" title)))
+
+(defun lockstep--state-label (summary)
+  "Say whether the session with SUMMARY is working or waiting."
+  (pcase (plist-get summary :state)
+    ("working" (lockstep--face 'success "working"))
+    ("waiting" (lockstep--face 'warning "waiting"))
+    (_ "")))
+
+(defun lockstep--updated-label (summary)
+  "Say when the session with SUMMARY last changed."
+  (lockstep--face 'shadow (format-time-string "%F %R" (date-to-time (plist-get summary :updatedAt)))))
+
+(defun lockstep--listed-sessions (result)
+  "Return the sessions in RESULT of `session/list', without the rewrites."
+  (seq-remove (lambda (summary) (equal (plist-get summary :kind) "rewrite")) (plist-get result :sessions)))
+
+(defun lockstep--session-choice (summary)
+  "Return (LABEL . ID) for the session with SUMMARY."
+  (cons (format "%s %-7s  %s  %s" (truncate-string-to-width (lockstep--session-title summary) 51 nil ?\s)
+                (lockstep--state-label summary) (lockstep--updated-label summary)
+                (lockstep--face 'shadow (lockstep--one-line (plist-get summary :sessionId))))
+        (plist-get summary :sessionId)))
+
+;;;###autoload (autoload 'lockstep-choose-session "lockstep" nil t)
+(defun lockstep-choose-session ()
+  "Turn to one of this project's sessions, even one that another window has open."
+  (interactive)
+  (let* ((server (lockstep--current-server))
+         (choices (or (mapcar #'lockstep--session-choice
+                              (lockstep--listed-sessions (lockstep--call server :session/list)))
+                      (user-error "This project has no sessions yet"))))
+    (lockstep--turn-to server (lockstep--choose "Session: " choices))))
+
+;;;; The list
+
+(defvar lockstep-sessions-mode-map
+  (let ((map (make-sparse-keymap)))
+    (define-key map (kbd "RET") 'lockstep-sessions-show)
+    (define-key map (kbd "k") 'lockstep-sessions-cancel)
+    (define-key map (kbd "x") 'lockstep-sessions-close)
+    (define-key map (kbd "N") 'lockstep-new-session)
+    map)
+  "The keymap of `lockstep-sessions-mode'.")
+
+(define-derived-mode lockstep-sessions-mode tabulated-list-mode "Lockstep sessions"
+  "Major mode for the list of a project's sessions.
+
+\\{lockstep-sessions-mode-map}"
+  :interactive nil
+  (setq tabulated-list-format [(" " 1) ("State" 8 t) ("Title" 36 t) ("Updated" 17 t) ("" 0)]
+        mode-line-format " Sessions:  RET show  k cancel  x close  N new  q quit")
+  (setq-local revert-buffer-function (lambda (&rest _) (lockstep-list-sessions)))
+  (tabulated-list-init-header))
+
+(defun lockstep--session-row (server summary)
+  "Return the entry of the list for the session of SERVER with SUMMARY."
+  (let ((id (plist-get summary :sessionId)))
+    (list id (vector (if (equal id (lockstep--session-id-of server)) (lockstep--glyph "▸" ">") "")
+                     (lockstep--state-label summary) (lockstep--session-title summary)
+                     (lockstep--updated-label summary)
+                     (lockstep--face 'shadow (lockstep--join-labels
+                                              (and (lockstep--has-draft-p server id) "unsent prompt")
+                                              (and (lockstep--true-p (plist-get summary :held))
+                                                   "in another window")))))))
+
+(defun lockstep--fill-sessions (server result)
+  "Show RESULT of `session/list' in the list of SERVER, if it has one."
+  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-sessions-mode)))
+    (with-selected-window (or (get-buffer-window buffer) (selected-window))
+      (with-current-buffer buffer
+        (setq tabulated-list-entries (mapcar (lambda (summary) (lockstep--session-row server summary))
+                                             (lockstep--listed-sessions result)))
+        (tabulated-list-print t)))))
+
+(defun lockstep--refresh-sessions (server)
+  "Bring the list of SERVER up to date, if it has one, without waiting."
+  (when (lockstep--find-buffer server 'lockstep-sessions-mode)
+    (lockstep--request server :session/list nil
+                       (lambda (result) (lockstep--fill-sessions server result)) #'ignore)))
+
+(add-hook 'lockstep--switch-functions #'lockstep--refresh-sessions)
+(add-hook 'lockstep--state-functions #'lockstep--refresh-sessions)
+
+;;;###autoload (autoload 'lockstep-list-sessions "lockstep" nil t)
+(defun lockstep-list-sessions ()
+  "List this project's sessions, with those that are working or waiting."
+  (interactive)
+  (let* ((server (lockstep--current-server))
+         (result (lockstep--call server :session/list)))
+    (pop-to-buffer (lockstep--buffer server "sessions" #'lockstep-sessions-mode)
+                   '((display-buffer-reuse-window display-buffer-at-bottom) (window-height . 10)))
+    (lockstep--fill-sessions server result)))
+
+(defun lockstep--listed-id ()
+  "Return the id of the session on this line."
+  (or (tabulated-list-get-id) (user-error "No session is on this line")))
+
+(defun lockstep-sessions-show ()
+  "Show the session on this line in the chat."
+  (interactive nil lockstep-sessions-mode)
+  (lockstep--turn-to lockstep--buffer-server (lockstep--listed-id)))
+
+(defun lockstep-sessions-cancel ()
+  "Cancel the turn of the session on this line."
+  (interactive nil lockstep-sessions-mode)
+  (let ((server lockstep--buffer-server)
+        (id (lockstep--listed-id)))
+    (lockstep--call server (lockstep--opening-method server) (list :sessionId id :limit 1))
+    (lockstep--call server :session/cancel (list :sessionId id))))
+
+(defun lockstep-sessions-close ()
+  "Close the session on this line, which ends its turn and its commands.
+One that another window holds goes on there.  It stays in the list."
+  (interactive nil lockstep-sessions-mode)
+  (let ((server lockstep--buffer-server)
+        (id (lockstep--listed-id)))
+    (unless (or (string-empty-p (aref (tabulated-list-get-entry) 1))
+                (y-or-n-p "This session's turn has not ended.  Close it? "))
+      (user-error "It is left open"))
+    (when (equal id (lockstep--session-id-of server))
+      (lockstep--switch-session server nil))
+    (lockstep--call server :session/close (list :sessionId id))
+    (remhash id (lockstep--server-states server))
+    (lockstep-list-sessions)))
+
+;;;; Notices
+
+(cl-defmethod lockstep--on-notification (server (_method (eql 'session/state)) params)
+  "Note the state in PARAMS of a session of SERVER.
+Unless the chat shows that session, say when it ends or asks."
+  (let* ((id (plist-get params :sessionId))
+         (before (cl-shiftf (gethash id (lockstep--server-states server)) params))
+         (title (lockstep--session-title params)))
+    (cond ((equal id (lockstep--session-id-of server)))
+          ((and (equal (plist-get params :state) "waiting") (not (equal (plist-get before :state) "waiting")))
+           (lockstep--message "Lockstep: \"%s\" is waiting for you (%s)" title
+                              (substitute-command-keys "\\[lockstep-answer]")))
+          ;; A rewrite says so itself.
+          ((assoc id (lockstep--server-rewrites server)))
+          ((plist-get params :ended)
+           (lockstep--message "Lockstep: \"%s\" %s" title
+                              (pcase (plist-get params :ended)
+                                ("completed" "has finished") ("cancelled" "was cancelled")
+                                ("limit" "has reached a limit") (_ "has failed")))))
+    (lockstep--refresh-sessions server)
+    (force-mode-line-update t)))
+
+(provide 'lockstep-sessions)
+;;; lockstep-sessions.el ends here
