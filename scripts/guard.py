@@ -40,7 +40,8 @@ SERVER_FOLDERS = {
     "agent": "view model journal",
     "context": "tools extensions",
     "session": "agent context audit",
-    "api": "session",
+    "remote": "config editor",
+    "api": "session remote",
     "cli": "api front",
 }
 # A front end sees only these, and of api/ only the headers below.
@@ -74,6 +75,7 @@ CREATE_FILES = {
     "sandbox/*": "mount points and helpers in the folders that the server hands it",
     "server/cli/audit.cpp": "the export that the user asked for",
     "server/cli/command_line.cpp": "only /dev/null",
+    "server/remote/socket.cpp": "sockets in the state folder, and briefly a short link to it",
     "server/config/amend.cpp": "the user's settings, when they set up a model",
     **dict.fromkeys([
         "server/audit/signing.cpp", "server/cli/doctor.cpp", "server/config/trust.cpp",

@@ -33,7 +33,7 @@ class Lockstep(Connection):
     """
 
     def __init__(self, command: Sequence[str], root: Path, env: Mapping[str, str]) -> None:
-        self.root = root
+        self.root, self.env = root, env
         self.approve: str | Callable[[dict[str, Any]], Any] | None = None
         self.on_event: Callable[[Event], None] | None = None
         self._session: str | None = None
@@ -65,15 +65,19 @@ class Lockstep(Connection):
         self._session = session
         return session
 
-    def load(self, session: str, **params: Any) -> list[Event]:
+    def load(self, session: str, method: str = "session/load", **params: Any) -> list[Event]:
         """Makes it the current session, and returns all of its events."""
         self._session = session
         events: list[Event] = []
         while True:
-            page = self.ask("session/load", afterSeq=len(events), **params)
+            page = self.ask(method, afterSeq=len(events), **params)
             events += [entry["event"] for entry in page["events"]]
             if not page["more"]:
                 return events
+
+    def attach(self, session: str) -> list[Event]:
+        """As `load`, but another server may hold it."""
+        return self.load(session, "session/attach")
 
     def ask(self, method: str, **params: Any) -> Any:
         """A request about the current session."""

@@ -12,7 +12,7 @@ namespace {
 using MarkEntries = std::vector<session::Marks::Entry>;
 
 /// As `session/prompt` takes it.
-Json encodePrompt(const events::UserMessage& message) {
+Json encodePastPrompt(const events::UserMessage& message) {
   Json prompt{{"text", message.text}};
   for (const events::Attachment& item : message.context) {
     if (item.error) continue;
@@ -51,7 +51,7 @@ Task<Json> rewindSession(session::Sessions& sessions, const JsonReader& params,
   const auto target = co_await sessions.get(params["sessionId"].text());
   const session::Rewound rewound = co_await session::rewind(sessions, target, turnId, dryRun, stop);
   Json result = rewound.undone.toJson();
-  result.set("prompt", encodePrompt(rewound.prompt)).setIfPresent("sessionId", rewound.forkId);
+  result.set("prompt", encodePastPrompt(rewound.prompt)).setIfPresent("sessionId", rewound.forkId);
   co_return result;
 }
 
@@ -173,11 +173,18 @@ Task<Json> undoMarks(session::Marks& marks, Method undo, const JsonReader& param
   co_return sum;
 }
 
-Task<Json> withMarkedSession(session::Sessions& sessions, session::Marks& marks, Method method,
-                             const JsonReader& params, std::stop_token stop) {
+Task<Json> withMarkedSession(session::Sessions& sessions, session::Marks& marks, Windows& windows,
+                             Method method, const JsonReader& params, std::stop_token stop) {
   const std::string& sessionId = params["sessionId"].text();
-  if (!sessions.isOpen(sessionId) && marks.remembers(sessionId))
-    co_await sessions.borrow(sessionId);
+  bool heldElsewhere = false;
+  try {
+    if (!sessions.isOpen(sessionId) && !windows.attachment(sessionId) && marks.remembers(sessionId))
+      co_await sessions.borrow(sessionId);
+  } catch (const Failure& failure) {
+    heldElsewhere = failure.fault() == Fault::conflict;
+    if (!heldElsewhere) throw;
+  }
+  if (heldElsewhere) co_await windows.open(sessionId);
   co_return co_await method(params, stop);
 }
 
@@ -190,10 +197,10 @@ void addEditingMethods(std::map<std::string, Method>& methods, session::Sessions
 }
 
 void addMarksMethods(std::map<std::string, Method>& methods, session::Sessions& sessions,
-                     session::Marks& marks) {
+                     session::Marks& marks, Windows& windows) {
   for (const char* name : {"session/diff", "session/keep", "session/undo", "session/redo"}) {
-    methods[name] =
-        std::bind_front(withMarkedSession, std::ref(sessions), std::ref(marks), methods.at(name));
+    methods[name] = std::bind_front(withMarkedSession, std::ref(sessions), std::ref(marks),
+                                    std::ref(windows), methods.at(name));
   }
   methods["marks/list"] = [&marks](const JsonReader& params, const std::stop_token& /*stop*/) {
     return listMarks(marks, params);

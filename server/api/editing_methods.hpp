@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/api/host.hpp"
+#include "server/api/windows.hpp"
 #include "server/session/marks.hpp"
 
 namespace lockstep::api {
@@ -11,6 +11,6 @@ void addEditingMethods(std::map<std::string, Method>& methods, session::Sessions
 /// Adds `marks/*`, which work through the `session/keep` and `session/undo` that are there, and has
 /// the review methods open a session that is known only by its marks.
 void addMarksMethods(std::map<std::string, Method>& methods, session::Sessions& sessions,
-                     session::Marks& marks);
+                     session::Marks& marks, Windows& windows);
 
 }  // namespace lockstep::api

@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "server/api/follower.hpp"
 #include "server/events/messages.hpp"
 
 namespace lockstep::api {
@@ -17,7 +18,9 @@ std::string_view after(std::string_view text, size_t bytes) {
   return text.substr(std::min(bytes, text.size()));
 }
 
-Task<> awaitFeed(std::shared_ptr<Feed> feed, std::stop_token stop) {
+Task<> awaitFeed(std::shared_ptr<Feed> feed, std::shared_ptr<Follower> follower,
+                 std::stop_token stop) {
+  if (follower) co_await follower->caughtUp(stop);
   if (feed) co_await feed->caughtUp(stop);
 }
 
@@ -25,29 +28,31 @@ Task<> awaitFeed(std::shared_ptr<Feed> feed, std::stop_token stop) {
 
 Subscription::~Subscription() {
   if (const std::shared_ptr<Feed> feed = feed_.lock()) feed->leave();
+  if (follower_) follower_->leave();
 }
 
 Task<> Subscription::caughtUp(std::stop_token stop) const {
-  return awaitFeed(feed_.lock(), std::move(stop));
+  return awaitFeed(feed_.lock(), follower_, std::move(stop));
 }
 
 Feed::Feed(session::Sessions& sessions, const std::shared_ptr<session::Session>& session,
-           int64_t afterSeq, Subscriber& subscriber, async::TaskGroup& tasks)
+           FeedPosition from, Subscriber& subscriber, async::TaskGroup& tasks, Reader reader)
     : sessions_(sessions),
       session_(session),
       broadcast_(session->recorder().broadcast()),
       sessionId_(session->id()),
       subscriber_(subscriber),
       tasks_(tasks),
-      deliveredSeq_(afterSeq) {}
+      reader_(reader),
+      delivered_(from) {}
 
 std::shared_ptr<Feed> Feed::start(session::Sessions& sessions,
                                   const std::shared_ptr<session::Session>& session,
-                                  int64_t afterSeq, Subscriber& subscriber,
-                                  async::TaskGroup& tasks) {
-  auto feed = std::make_shared<Feed>(sessions, session, afterSeq, subscriber, tasks);
+                                  FeedPosition from, Subscriber& subscriber,
+                                  async::TaskGroup& tasks, Reader reader) {
+  auto feed = std::make_shared<Feed>(sessions, session, from, subscriber, tasks, reader);
   feed->broadcast_.join(feed);
-  if (afterSeq < session->recorder().log().lastSeq()) {
+  if (from.seq < session->recorder().log().lastSeq()) {
     feed->fallBehind();
   } else {
     feed->addReplySoFar();
@@ -58,7 +63,7 @@ std::shared_ptr<Feed> Feed::start(session::Sessions& sessions,
 
 void Feed::add(std::shared_ptr<const session::LoggedEvent> event) {
   if (behind_) return;
-  if (congested() && broadcast_.anyKeepsUp()) {
+  if (congested() && (isGuest() || broadcast_.anyKeepsUp())) {
     fallBehind();
   } else {
     waiting_.emplace_back(std::move(event));
@@ -97,8 +102,9 @@ Feed::JoinedDelta& Feed::deltaToExtend(events::DeltaKind kind, const std::string
 }
 
 void Feed::addReplySoFar() {
-  add(events::DeltaKind::reasoning, after(broadcast_.reasoningSoFar(), reasoningBytes_), {});
-  add(events::DeltaKind::text, after(broadcast_.textSoFar(), textBytes_), {});
+  add(events::DeltaKind::reasoning, after(broadcast_.reasoningSoFar(), delivered_.reasoningBytes),
+      {});
+  add(events::DeltaKind::text, after(broadcast_.textSoFar(), delivered_.textBytes), {});
 }
 
 void Feed::deliver() {
@@ -141,24 +147,23 @@ void Feed::deliverOne(Item item) {
 
 void Feed::deliverDelta(const events::Delta& delta) {
   if (delta.text.empty()) return;
-  if (delta.kind == events::DeltaKind::reasoning) reasoningBytes_ += delta.text.size();
-  if (delta.kind == events::DeltaKind::text) textBytes_ += delta.text.size();
+  delivered_.count(delta);
   subscriber_.onDelta(sessionId_, delta);
 }
 
 void Feed::deliverEvent(Delivery delivery) {
-  deliveredSeq_ = delivery.event.seq;
-  if (delivery.replayed && reasoningBytes_ + textBytes_ > 0) {
+  delivered_.seq = delivery.event.seq;
+  if (delivery.replayed && delivered_.reasoningBytes + delivered_.textBytes > 0) {
     // The subscriber fell behind in the middle of this reply.
     if (const auto reply = delivery.event.as<events::ModelMessage>()) {
       deliverDelta({.kind = events::DeltaKind::reasoning,
-                    .text = std::string(after(reply->reasoning, reasoningBytes_))});
-      deliverDelta(
-          {.kind = events::DeltaKind::text, .text = std::string(after(reply->text, textBytes_))});
+                    .text = std::string(after(reply->reasoning, delivered_.reasoningBytes))});
+      deliverDelta({.kind = events::DeltaKind::text,
+                    .text = std::string(after(reply->text, delivered_.textBytes))});
       delivery.replayed = false;
     }
   }
-  if (session::endsReply(delivery.event)) reasoningBytes_ = textBytes_ = 0;
+  if (session::endsReply(delivery.event)) delivered_ = {delivery.event.seq};
   if (!ended()) subscriber_.onEvent(delivery);
 }
 
@@ -182,8 +187,7 @@ Task<> Feed::catchUp(std::shared_ptr<Feed> /*self*/, std::shared_ptr<session::Se
     if (ended()) co_return;
     const auto* failure = dynamic_cast<const Failure*>(&error);
     unreadable_.emplace(failure != nullptr ? failure->fault() : Fault::ioError, error.what());
-    deliveredSeq_ = session->recorder().log().lastSeq();
-    reasoningBytes_ = textBytes_ = 0;
+    delivered_ = {session->recorder().log().lastSeq()};
     behind_ = false;
     session->recorder().notice(events::Level::error,
                                fmt::format("Some events could not be shown. {}", error.what()));
@@ -195,9 +199,9 @@ Task<> Feed::catchUp(std::shared_ptr<Feed> /*self*/, std::shared_ptr<session::Se
 
 Task<> Feed::readMissed(session::Recorder& recorder) {
   const std::stop_token stop = ending_.get_token();
-  while (deliveredSeq_ < recorder.log().lastSeq()) {
+  while (delivered_.seq < recorder.log().lastSeq()) {
     async::throwIfCancelled(stop);
-    session::EventPage page = co_await sessions_.read(sessionId_, deliveredSeq_, std::nullopt);
+    session::EventPage page = co_await sessions_.read(sessionId_, delivered_.seq, std::nullopt);
     co_await broadcast_.resumed();
     for (auto& [logged, derived] : page.events) {
       async::throwIfCancelled(stop);

@@ -10,24 +10,40 @@
 
 namespace lockstep::api {
 
+/// How far a subscriber has got in a session.
+struct FeedPosition {
+  int64_t seq = 0;
+  /// How much of the current reply has been delivered, so that catching up repeats none of it.
+  size_t reasoningBytes = 0;
+  size_t textBytes = 0;
+
+  void count(const events::Delta& delta) {
+    if (delta.kind == events::DeltaKind::reasoning) reasoningBytes += delta.text.size();
+    if (delta.kind == events::DeltaKind::text) textBytes += delta.text.size();
+  }
+};
+
 /// One subscriber's queue for one session. It joins deltas that come fast, and reads from the log
 /// the events that the subscriber has missed. The session owns it.
 class Feed final : public session::Listener, public std::enable_shared_from_this<Feed> {
  public:
-  /// Delivers the events after `afterSeq`, then the reply so far, then all that follows. `tasks`
+  enum class Reader { own, guest };
+
+  /// Delivers the events after `from`, then the reply so far, then all that follows. `tasks`
   /// runs the reading.
   static std::shared_ptr<Feed> start(session::Sessions& sessions,
                                      const std::shared_ptr<session::Session>& session,
-                                     int64_t afterSeq, Subscriber& subscriber,
-                                     async::TaskGroup& tasks);
+                                     FeedPosition from, Subscriber& subscriber,
+                                     async::TaskGroup& tasks, Reader reader = Reader::own);
   Feed(session::Sessions& sessions, const std::shared_ptr<session::Session>& session,
-       int64_t afterSeq, Subscriber& subscriber, async::TaskGroup& tasks);
+       FeedPosition from, Subscriber& subscriber, async::TaskGroup& tasks, Reader reader);
 
   void add(std::shared_ptr<const session::LoggedEvent> event) override;
   void add(events::DeltaKind kind, std::string_view text, const std::string& callId) override;
   void add(session::LostTurn turn) override;
   void deliver() override;
   void end() override;
+  bool isGuest() const override { return reader_ == Reader::guest; }
   bool answersQuestions() const override { return subscriber_.answersQuestions(sessionId_); }
   bool congested() const override { return subscriber_.congested(); }
   Task<> drained(std::stop_token stop) override { return subscriber_.drained(std::move(stop)); }
@@ -61,11 +77,9 @@ class Feed final : public session::Listener, public std::enable_shared_from_this
   std::string sessionId_;
   Subscriber& subscriber_;
   async::TaskGroup& tasks_;
+  Reader reader_;
 
-  int64_t deliveredSeq_;
-  /// How much of the current reply has been delivered, so that catching up repeats none of it.
-  size_t reasoningBytes_ = 0;
-  size_t textBytes_ = 0;
+  FeedPosition delivered_;
   std::optional<Failure> unreadable_;
   std::deque<Item> waiting_;
   /// An event is queued, so delivery skips the throttle on deltas.

@@ -3,9 +3,10 @@
 #include <fmt/format.h>
 
 #include "server/api/editing_methods.hpp"
-#include "server/api/feed.hpp"
+#include "server/api/follower.hpp"
 #include "server/api/methods.hpp"
 #include "server/api/set_up.hpp"
+#include "server/api/windows.hpp"
 #include "server/audit/trail.hpp"
 #include "server/commands/jobs.hpp"
 
@@ -13,7 +14,11 @@ namespace lockstep::api {
 
 struct Host::State {
   State(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
-      : sessions(std::move(paths), std::move(settings), roots) {}
+      : sessions(std::move(paths), std::move(settings), roots) {
+    addEditingMethods(methods, sessions);
+    windows.route(methods);
+    addMarksMethods(methods, sessions, marks, windows);
+  }
 
   std::shared_ptr<session::Session> require(const std::string& sessionId) const {
     if (auto found = sessions.find(sessionId)) return found;
@@ -27,26 +32,16 @@ struct Host::State {
   std::vector<Subscriber*> followingAll;
   async::TaskGroup catchingUp;
   SetUpDialogue setUp;
+  Windows windows{sessions, followingAll, catchingUp};
+  std::map<std::string, Method> methods = methodsOf(sessions);
 };
 
 Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
-    : state_(std::make_unique<State>(std::move(paths), std::move(settings), roots)) {
-  state_->sessions.onOpen = [this](const std::shared_ptr<session::Session>& session) {
-    for (Subscriber* subscriber : state_->followingAll) {
-      Feed::start(state_->sessions, session, session->recorder().log().lastSeq(), *subscriber,
-                  state_->catchingUp);
-    }
-  };
-}
+    : state_(std::make_unique<State>(std::move(paths), std::move(settings), roots)) {}
 
 Host::~Host() = default;
 
-std::map<std::string, Method> Host::methods() {
-  std::map<std::string, Method> methods = methodsOf(state_->sessions);
-  addEditingMethods(methods, state_->sessions);
-  addMarksMethods(methods, state_->sessions, state_->marks);
-  return methods;
-}
+std::map<std::string, Method> Host::methods() { return state_->methods; }
 
 const config::Settings& Host::settings() const { return state_->project.settings(); }
 const workspace::Roots& Host::roots() const { return state_->files.roots(); }
@@ -77,7 +72,9 @@ Task<Json> Host::describeFile(Path path, std::stop_token stop) {
 
 Subscription Host::subscribe(const std::string& sessionId, int64_t afterSeq,
                              Subscriber& subscriber) {
-  return Subscription(Feed::start(state_->sessions, state_->require(sessionId), afterSeq,
+  if (const auto attached = state_->windows.attachment(sessionId))
+    return Subscription(attached->follow(afterSeq, subscriber));
+  return Subscription(Feed::start(state_->sessions, state_->require(sessionId), {afterSeq},
                                   subscriber, state_->catchingUp));
 }
 
@@ -89,11 +86,12 @@ Task<std::string> Host::create(Options options) {
   co_return session->id();
 }
 
-Task<> Host::open(std::string sessionId) { co_await state_->sessions.open(std::move(sessionId)); }
-Task<> Host::close(std::string sessionId) { return state_->sessions.close(std::move(sessionId)); }
-bool Host::isOpen(const std::string& sessionId) const { return state_->sessions.isOpen(sessionId); }
+Task<> Host::open(std::string sessionId) { return state_->windows.open(std::move(sessionId)); }
+Task<> Host::close(std::string sessionId) { return state_->windows.close(std::move(sessionId)); }
+bool Host::isOpen(const std::string& sessionId) const { return state_->windows.isOpen(sessionId); }
 
 bool Host::isBusy(const std::string& sessionId) const {
+  if (const auto attached = state_->windows.attachment(sessionId)) return attached->status.busy;
   return isOpen(sessionId) && state_->require(sessionId)->busy();
 }
 
@@ -103,41 +101,77 @@ bool Host::runsCommands(const std::string& sessionId) const {
 }
 
 config::Mode Host::mode(const std::string& sessionId) const {
+  if (const auto attached = state_->windows.attachment(sessionId)) return attached->status.mode;
   return state_->require(sessionId)->recorder().mode();
 }
 
 int64_t Host::lastSeq(const std::string& sessionId) const {
+  if (const auto attached = state_->windows.attachment(sessionId)) return attached->status.lastSeq;
   return state_->require(sessionId)->recorder().log().lastSeq();
 }
 
 void Host::configure(const std::string& sessionId, const Options& options) {
+  if (state_->windows.attachment(sessionId)) {
+    state_->windows.configure(sessionId, encodeOptions(options).set("sessionId", sessionId));
+    return;
+  }
   state_->require(sessionId)->configure(options);
 }
 
 void Host::addMcpServers(const std::string& sessionId, const Json& servers) {
+  if (state_->windows.attachment(sessionId)) return;
   state_->project.extensions().addMcpServers(state_->require(sessionId)->recorder(), servers);
 }
 
 Task<std::string> Host::prompt(std::string sessionId, Prompt prompt) {
+  if (state_->windows.attachment(sessionId)) {
+    Json params = encodePrompt(std::move(prompt));
+    params.set("sessionId", sessionId);
+    const Json started =
+        co_await state_->windows.call("session/prompt", std::move(params), std::stop_token());
+    co_return started["turnId"].text();
+  }
   const std::shared_ptr<session::Session> session = state_->require(sessionId);
   co_return co_await session->prompt(std::move(prompt));
 }
 
 Task<> Host::cancel(std::string sessionId) {
-  if (const auto session = state_->sessions.find(sessionId)) co_await session->cancel();
+  if (state_->windows.attachment(sessionId)) {
+    Json params{{"sessionId", sessionId}};
+    co_await state_->windows.call("session/cancel", std::move(params), std::stop_token());
+  } else if (const auto session = state_->sessions.find(sessionId)) {
+    co_await session->cancel();
+  }
 }
 
 void Host::respond(const std::string& sessionId, const std::string& approvalId,
                    events::Consent consent) {
+  if (state_->windows.attachment(sessionId)) {
+    Json params = encodeConsent(consent);
+    params.set("sessionId", sessionId).set("approvalId", approvalId);
+    state_->windows.answer("approval/respond", std::move(params));
+    return;
+  }
   state_->require(sessionId)->recorder().respond(approvalId, std::move(consent));
 }
 
 void Host::answer(const std::string& sessionId, const std::string& questionId,
                   std::optional<std::string> answer) {
+  if (state_->windows.attachment(sessionId)) {
+    state_->windows.answer(
+        "question/respond",
+        {{"sessionId", sessionId}, {"questionId", questionId}, {"answer", answer}});
+    return;
+  }
   state_->require(sessionId)->recorder().questions().respond(questionId, std::move(answer));
 }
 
 Task<UndoResult> Host::undoLastTurn(std::string sessionId, std::stop_token stop) {
+  if (state_->windows.attachment(sessionId)) {
+    Json params{{"sessionId", sessionId}};
+    const Json result = co_await state_->windows.call("session/undo", std::move(params), stop);
+    co_return decodeUndoResult(result);
+  }
   const std::shared_ptr<session::Session> session = state_->require(sessionId);
   const review::UndoParams lastTurn;
   co_return co_await session->undo(lastTurn, stop);
@@ -167,9 +201,10 @@ std::string Host::titleOf(const std::string& sessionId) const {
 Task<Json> Host::promptTemplates() { return listPromptTemplates(state_->project); }
 
 Task<std::string> Host::readBlob(std::string digest) {
-  const review::BlobParams params{std::move(digest)};
-  review::BlobResult blob = co_await state_->sessions.readBlob(params);
-  co_return std::move(blob.bytes);
+  const Json params{{"digest", digest}};
+  const JsonReader reader(params);
+  Json blob = co_await state_->methods.at("blob/read")(reader, std::stop_token());
+  co_return std::move(blob.edit("text").editText());
 }
 
 Task<events::Event> Host::restore(std::string sessionId, events::Event event) const {
@@ -194,10 +229,11 @@ Path Host::shownFile(const std::string& sessionId, const std::string& name) cons
   return state_->project.paths().sessions() / sessionId / "shown" / name;
 }
 
-Task<> Host::closeAll() { return state_->sessions.closeAll(); }
+Task<> Host::closeAll() { return state_->windows.closeAll(); }
 
 Task<> Host::shutdown() {
   co_await closeAll();
+  co_await state_->windows.shutdown();
   co_await state_->catchingUp.join();
   co_await state_->sessions.shutdown();
 }

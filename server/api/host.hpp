@@ -30,7 +30,8 @@ using session::Prompt;
 using Method = std::function<Task<Json>(const JsonReader& params, std::stop_token stop)>;
 
 /// One workspace and its sessions: all that a front end may use of the server. Several may share
-/// it. What takes a session's id throws `notFound` unless that session is open here.
+/// it. What takes a session's id throws `notFound` unless that session is open: held
+/// here, or attached from another process that holds it.
 class Host {
  public:
   Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
@@ -70,6 +71,8 @@ class Host {
 
   /// Returns the new session's id.
   Task<std::string> create(Options options);
+  /// Attaches to it if another process holds it. `configure`, `respond` and `answer` then return
+  /// before that has answered: refused options fail the next prompt, and a late answer is dropped.
   Task<> open(std::string sessionId);
   Task<> close(std::string sessionId);
   bool isOpen(const std::string& sessionId) const;
@@ -82,6 +85,7 @@ class Host {
 
   void configure(const std::string& sessionId, const Options& options);
   /// `servers` has the shape of the setting `mcpServers`. They last until the session closes.
+  /// An attached session keeps to its holder's.
   void addMcpServers(const std::string& sessionId, const Json& servers);
   /// Starts a turn, or steers the running one. Returns its id at once.
   Task<std::string> prompt(std::string sessionId, Prompt prompt);

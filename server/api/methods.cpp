@@ -246,6 +246,44 @@ Task<Json> invokeMethod(Methods request, Member member) { co_return co_await (re
 
 }  // namespace
 
+Json encodeOptions(const Options& options) {
+  Json params{{"model", options.model}, {"title", options.title}};
+  if (options.mode) params.set("mode", events::nameOf(*options.mode));
+  if (options.effort) params.set("effort", events::nameOf(*options.effort));
+  return params;
+}
+
+Json encodePrompt(Prompt prompt) {
+  Json params{{"text", std::move(prompt.text)}, {"mentions", prompt.mentions}};
+  for (Prompt::Attachment& one : prompt.context) {
+    Json item{{"name", one.name}};
+    if (one.text) item.set("text", std::move(*one.text));
+    if (one.image) item.set("data", std::move(*one.image));
+    if (!one.text && !one.image)
+      item.set("uri", one.uri.empty() && one.path ? protocol::uriOfPath(*one.path) : one.uri);
+    if (one.range) item.set("range", protocol::encodeRange(*one.range));
+    params.edit("context").push(std::move(item));
+  }
+  return params;
+}
+
+Json encodeConsent(const events::Consent& consent) {
+  return {{"decision", events::nameOf(consent.answer)},
+          {"reason", consent.reason},
+          {"hunks", consent.hunks}};
+}
+
+UndoResult decodeUndoResult(const Json& result) {
+  const JsonReader reader(result);
+  UndoResult decoded{.turnId = reader["turnId"].optionalText(),
+                     .files = reader["files"].optionalTexts(),
+                     .listed = reader["listed"].optionalTexts(),
+                     .diff = result["diff"].text()};
+  for (const auto& [path, reason] : result["reasons"].members())
+    decoded.conflicts.push_back({path, reason.text()});
+  return decoded;
+}
+
 Task<Json> listPromptTemplates(session::Project& project) {
   const auto prompts = co_await project.extensions().prompts();
   Json listed = Json::array();

@@ -8,6 +8,12 @@ namespace lockstep::api {
 /// The protocol's requests, by name. Each decodes its parameters, and encodes its result.
 std::map<std::string, Method> methodsOf(session::Sessions& sessions);
 
+/// For the typed calls on a session that another process holds.
+Json encodeOptions(const Options& options);
+Json encodePrompt(Prompt prompt);
+Json encodeConsent(const events::Consent& consent);
+UndoResult decodeUndoResult(const Json& result);
+
 Task<Json> listPromptTemplates(session::Project& project);
 Json describeDamage(const journal::Damage& damage);
 

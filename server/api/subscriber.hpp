@@ -51,15 +51,18 @@ class Subscriber {
 };
 
 class Feed;
+class Follower;
 
 /// Ends a subscription when it is destroyed. One also ends when its session closes.
 class Subscription {
  public:
   Subscription() = default;
   explicit Subscription(std::weak_ptr<Feed> feed) : feed_(std::move(feed)) {}
+  explicit Subscription(std::shared_ptr<Follower> follower) : follower_(std::move(follower)) {}
   Subscription(Subscription&& other) noexcept = default;
   Subscription& operator=(Subscription other) noexcept {
     feed_.swap(other.feed_);
+    follower_.swap(other.follower_);
     return *this;
   }
   ~Subscription();
@@ -70,6 +73,8 @@ class Subscription {
 
  private:
   std::weak_ptr<Feed> feed_;
+  /// In its place, for a session that another process holds.
+  std::shared_ptr<Follower> follower_;
 };
 
 }  // namespace lockstep::api

@@ -91,6 +91,10 @@ Task<std::vector<workspace::FileState>> Buffers::look(
   co_return found;
 }
 
+Task<> Buffers::catchUp() {
+  if (editor != nullptr) co_await editor->refresh(std::vector<Path>(), std::stop_token());
+}
+
 void Buffers::note(const workspace::Document& document) {
   if (documents.findUri(document.uri) == nullptr) {
     reloads_.erase(document.uri);

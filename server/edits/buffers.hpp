@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <set>
 #include <stop_token>
@@ -48,10 +49,19 @@ class Buffers {
 
   workspace::Documents documents;
   editor::Editor* editor = nullptr;
+  /// Whether another window is attached to a session here, so the user may have left the editor.
+  std::function<bool()> hasGuests = [] { return false; };
+
+  /// How long the editor may take to say whether it is busy. Its own user can wait without limit.
+  std::optional<async::Duration> checkPatience() const {
+    return hasGuests() ? std::optional(editorTimeout_) : std::nullopt;
+  }
 
   /// The files as the user sees them.
   Task<std::vector<workspace::FileState>> states(std::vector<workspace::RootedPath> paths,
                                                  std::stop_token stop);
+  /// Call it before using `documents` as a whole: another process's editor may have news.
+  Task<> catchUp();
   /// Must hear of every event of `documents`.
   void note(const workspace::Document& document);
 

@@ -5,6 +5,7 @@
 #include <stop_token>
 #include <string>
 
+#include "base/async/loop.hpp"
 #include "server/editor/editor.hpp"
 
 namespace lockstep::edits {
@@ -21,8 +22,9 @@ class EditHold {
   ~EditHold();
 
   std::chrono::milliseconds waited() const;
-  /// Asks the editor until it calls the edit harmless. Only `stop` ends it sooner.
-  Task<> untilHarmless(editor::EditRequest request, std::stop_token stop);
+  /// Asks the editor until it calls the edit harmless. Throws if one answer outlasts `patience`.
+  Task<> untilHarmless(editor::EditRequest request, std::optional<async::Duration> patience,
+                       std::stop_token stop);
   /// Shows the reason, and waits until it is time to ask again.
   Task<> pause(std::string reason, std::stop_token stop);
 

@@ -38,6 +38,7 @@ void UnsavedBuffers::note(Documents::Event event, const Document& document) {
 }
 
 Task<std::vector<FileState>> UnsavedBuffers::states() {
+  co_await buffers_.catchUp();
   std::vector<RootedPath> paths;
   for (const Document& document : buffers_.documents.all()) {
     std::optional<RootedPath> path = locator_.roots().locate(document.path);

@@ -141,7 +141,8 @@ Task<> Writer::awaitEditor(const WriteRequest& request, EditHold& hold, std::sto
   } catch (const Failure&) {
     co_return;  // Another write may be half made. Only the check under the lock decides.
   }
-  if (!edit.edits.empty()) co_await hold.untilHarmless(std::move(edit), stop);
+  if (!edit.edits.empty())
+    co_await hold.untilHarmless(std::move(edit), buffers_.checkPatience(), stop);
 }
 
 Task<std::vector<WrittenFile>> Writer::attempt(call::SessionContext& session, WriteRequest& request,

@@ -47,10 +47,12 @@ Fd lockLog(const Path& folder) {
   Fd file = openFile(folder / logFileName, O_RDWR | O_CREAT | O_NOFOLLOW);
   if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK) throwSystemError("Cannot lock the session's log");
-    throw Failure(Fault::conflict,
-                  fmt::format("Session {} is locked: another Lockstep has it open. Close it there, "
-                              "fork it, or load it read-only.",
-                              folder.filename().string()));
+    throw Failure(
+        Fault::conflict,
+        fmt::format(
+            "Session {0} is locked: another Lockstep has it open. Close it there, join it with "
+            "session/attach, or copy it with `lockstep fork {0}`.",
+            folder.filename().string()));
   }
   return file;
 }

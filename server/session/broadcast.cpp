@@ -27,6 +27,11 @@ bool endsReply(const events::Event& event) {
          (notice && notice->retry);
 }
 
+void Broadcast::join(std::shared_ptr<Listener> listener) {
+  listeners_.push_back(std::move(listener));
+  readerChanged_.notify();
+}
+
 void Broadcast::leave(const Listener* listener) {
   std::erase_if(listeners_, [&](const auto& one) { return one.get() == listener; });
   readerChanged_.notify();
@@ -34,6 +39,12 @@ void Broadcast::leave(const Listener* listener) {
 
 void Broadcast::close() {
   for (const auto& listener : listeners()) listener->end();
+}
+
+void Broadcast::closeToAllButGuests() {
+  for (const auto& listener : listeners()) {
+    if (!listener->isGuest()) listener->end();
+  }
 }
 
 void Broadcast::send(LoggedEvent logged) {
@@ -84,10 +95,12 @@ bool Broadcast::anyKeepsUp() const {
 }
 
 Task<> Broadcast::awaitReader(std::stop_token stop) {
-  if (listeners_.empty() || anyKeepsUp()) co_return;
+  if (anyKeepsUp() || std::ranges::all_of(listeners_, &Listener::isGuest)) co_return;
   const async::ScopeBody untilOneDrains = [this](async::TaskScope& scope) {
-    for (const auto& listener : listeners())
-      scope.spawn(notifyOnceDrained(listener, readerChanged_, scope.token()));
+    for (const auto& listener : listeners()) {
+      if (!listener->isGuest())
+        scope.spawn(notifyOnceDrained(listener, readerChanged_, scope.token()));
+    }
     return readerChanged_.wait(scope.token());
   };
   co_await async::withScope(std::move(stop), untilOneDrains);

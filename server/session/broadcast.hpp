@@ -38,6 +38,8 @@ class Listener {
   /// After this call, the listener is sent nothing more.
   virtual void end() = 0;
 
+  /// It is in another process, so no turn waits for it.
+  virtual bool isGuest() const = 0;
   virtual bool answersQuestions() const = 0;
   virtual bool congested() const = 0;
   virtual Task<> drained(std::stop_token stop) = 0;
@@ -46,9 +48,10 @@ class Listener {
 /// Hands a session's events and deltas to all of its listeners, in the same order for each.
 class Broadcast {
  public:
-  void join(std::shared_ptr<Listener> listener) { listeners_.push_back(std::move(listener)); }
+  void join(std::shared_ptr<Listener> listener);
   void leave(const Listener* listener);
   void close();
+  void closeToAllButGuests();
 
   void send(LoggedEvent logged);
   void send(events::DeltaKind kind, std::string_view text, const std::string& callId);
@@ -67,7 +70,7 @@ class Broadcast {
 
   bool anyAnswersQuestions() const;
   bool anyKeepsUp() const;
-  /// Waits until the listeners have caught up. It does not wait if there is no listener.
+  /// Waits until the listeners have caught up. It does not wait for guests alone.
   Task<> awaitReader(std::stop_token stop);
 
  private:

@@ -140,6 +140,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
   // Taken before any wait, so that a cancel sent right after this prompt covers it.
   const std::stop_token stop = cancellation_.get_token();
   const async::Mutex::Guard inOrder = co_await prompting_.lock();
+  co_await recorder_.view().files.buffers.catchUp();
   if (!steerable_) co_await recorder_.view().index.learnSecrets(stop);
   if (recorder_.title().empty() && !busy() &&
       recorder_.log().lastSeqOf(events::UserMessage::type) == 0) {
@@ -333,6 +334,10 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
     co_await recorder_.finishTurn(std::move(ending));
   };
   co_await async::finally(work(), finish());
+}
+
+Task<> Session::untilIdle(std::stop_token stop) {
+  while (busy()) co_await changed_.wait(stop);
 }
 
 Task<> Session::cancel() {

@@ -54,6 +54,7 @@ class Session {
   Task<> keep(review::KeepParams params);
   Task<review::EvidenceResult> evidence();
 
+  Task<> untilIdle(std::stop_token stop);
   /// Cancels every turn asked for so far, and ends when they have.
   Task<> cancel();
   /// Also ends the session's commands. Nothing else may be called once this has been.

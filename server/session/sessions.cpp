@@ -164,8 +164,10 @@ Task<std::shared_ptr<Session>> Sessions::get(std::string sessionId) {
   if (!isOpen(sessionId)) co_await lifecycle_.lock();
   if (isOpen(sessionId)) co_return find(sessionId);
   journal::sessionFolder(project_.paths(), sessionId);
-  throw Failure(Fault::notFound,
-                fmt::format("Session {} is not open here. Open it with session/load.", sessionId));
+  throw Failure(
+      Fault::notFound,
+      fmt::format("Session {} is not open here. Open it with session/attach or session/load.",
+                  sessionId));
 }
 
 Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,

@@ -380,3 +380,24 @@ def test_sessions_that_are_closed_leave_nothing_behind(connect, provider):
     now = held_after(8)
     # The connection to the provider comes and goes. A leak would be one for each session.
     assert now[:2] == (programs, logs) and now[2] - descriptors < 4
+
+
+def test_loading_joins_a_session_that_another_window_holds(connect, serve, provider, workspace):
+    holder = serve()
+    holder.new_session(mode="ask")
+    provider.add(READ, patch_what_was_read, "Done. ", "Theirs. ", "Mine.")
+    turn = holder.start_turn("First. ")
+    holder.open_approval()
+    client = connect()
+    client.choose("allow_once")
+    client.session = holder.session
+    client.request("session/load",
+                   {"sessionId": holder.session, "cwd": str(workspace), "mcpServers": []})
+    holder.finish(turn)
+    assert (workspace / "a.txt").read_text() == "ONE\n"
+    holder.prompt("Second.")
+    client.wait_until(lambda: "Theirs" in client.said("agent_message_chunk"))
+    holder.kill()
+    assert client.prompt("Third.") == "end_turn"
+    assert client.said("user_message_chunk") == "First. Second."
+    assert client.said("agent_message_chunk") == "Done. Theirs. Mine."

@@ -13,6 +13,7 @@
 #include "server/front/lsp/ai_comment.hpp"
 #include "server/policy/rules.hpp"
 #include "server/policy/shell.hpp"
+#include "server/remote/buffer_messages.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "workspace/documents/text.hpp"
 #include "workspace/documents/translation.hpp"
@@ -124,6 +125,17 @@ void buffer(std::string_view input) {
   for (const Encoding encoding : {Encoding::utf8, Encoding::utf16, Encoding::utf32}) {
     requireEditsToArrive(shown, wanted, {encoding, current.size() % 2 == 0});
   }
+
+  const auto textOf = [](std::string_view bytes) { return Text(toValidUtf8(bytes), Counting()); };
+  const Document first{.uri = "file:///a", .path = "/a", .text = textOf(before)};
+  Document second = first;
+  second.text = textOf(after);
+  second.baseline = {std::make_shared<const std::string>(current), textOf(before)};
+  Document mirror = first;
+  const Json change = Json::parse(remote::encodeChange(first, second).dump());
+  require(accepts([&] { remote::applyChange(mirror, JsonReader(change)); }));
+  require(mirror.text == second.text && mirror.baseline.text == second.baseline.text &&
+          *mirror.baseline.disk == current);
 }
 
 void shell(std::string_view input) {

@@ -151,6 +151,10 @@ void Documents::close(const std::string& uri) {
   if (closed) publish(Event::closed, closed.mapped());
 }
 
+void Documents::mirror(Event event, const Document& document) {
+  publish(event, byUri_.insert_or_assign(document.uri, document).first->second);
+}
+
 void Documents::learn(const FileState& state) {
   if (!state.document || !state.disk.content || state.source != Source::buffer) return;
   const auto found = byUri_.find(state.document->uri);

@@ -45,6 +45,8 @@ class Documents {
   /// Ignored unless `version` is the current one.
   void declare(const std::string& uri, int64_t version, bool dirty);
   void close(const std::string& uri);
+  /// Takes a buffer as another process knows it, baseline and all. `event` is not `closed`.
+  void mirror(Event event, const Document& document);
   /// Moves the baseline forward if the state found that the buffer agrees with a newer file.
   void learn(const FileState& state);
 

@@ -227,8 +227,7 @@ class Connection {
     const auto cancelTurn = [&] { cancel(sessionId); };
     const std::stop_callback onStop(stop, cancelTurn);
     const std::shared_ptr<Relay> relay = folder.relay(sessionId);
-    const std::string turnId = co_await folder.host().prompt(sessionId, std::move(decoded));
-    const std::string stopReason = co_await relay->outcomeOf(turnId);
+    const std::string stopReason = co_await relay->prompt(std::move(decoded));
     co_return Json::object().set("stopReason", stopReason);
   }
 

@@ -27,8 +27,8 @@ Json usageUpdate(const events::ModelUsage& usage) {
 }
 
 bool isSentWhole(const events::Event& event, bool replayed) {
-  return event.is<events::ApprovalRequested>() ||
-         (replayed && (event.is<events::UserMessage>() || event.is<events::ModelMessage>()));
+  return event.is<events::ApprovalRequested>() || event.is<events::UserMessage>() ||
+         (replayed && event.is<events::ModelMessage>());
 }
 
 }  // namespace
@@ -92,7 +92,11 @@ Task<> Relay::drain() {
       if (isSentWhole(queued->event, queued->replayed))
         queued->event = co_await host_.restore(sessionId_, std::move(queued->event));
       co_await translate(queued->event);
-      if (queued->replayed) translateReplayed(queued->event);
+      const bool isPrompt = queued->event.is<events::UserMessage>();
+      const bool isOwnPrompt = isPrompt && queued->isNew && unloggedPrompts_ > 0;
+      if (isOwnPrompt) --unloggedPrompts_;
+      if ((queued->replayed || isPrompt) && !isOwnPrompt) translateReplayed(queued->event);
+      noteOld(queued->event, queued->isNew);
       if (queued->isNew) translateNew(queued->event);
     } else {
       translate(std::get<events::Delta>(item));
@@ -105,6 +109,20 @@ Task<> Relay::replay(std::stop_token stop) {
   subscription_ = host_.subscribe(sessionId_, 0, *this);
   co_await subscription_.caughtUp(stop);
   co_await drained(stop);
+  for (const auto& [id, question] : std::exchange(oldQuestions_, {})) {
+    if (!questions_.contains(id)) translateNew(question);
+  }
+}
+
+void Relay::noteOld(const events::Event& event, bool isNew) {
+  const std::string id = event.data["approvalId"].text() + event.data["questionId"].text();
+  if (event.is<events::ApprovalRequested>() || event.is<events::QuestionAsked>()) {
+    if (!isNew) oldQuestions_.emplace(id, event);
+  } else if (event.is<events::ApprovalResolved>() || event.is<events::QuestionResolved>()) {
+    oldQuestions_.erase(id);
+  } else if (event.is<events::TurnFinished>()) {
+    oldQuestions_.clear();
+  }
 }
 
 void Relay::translate(const events::Delta& delta) {
@@ -221,18 +239,22 @@ Task<> Relay::ask(events::ApprovalRequested question, std::stop_token withdrawn)
   Json params = permissionRequest(question, host_.root());
   params.set("sessionId", sessionId_);
   events::Consent consent{.answer = events::Answer::deny};
+  bool chosen = false;
   try {
     const Json reply =
         co_await peer_.request("session/request_permission", std::move(params), withdrawn);
     const JsonReader outcome = JsonReader(reply)["outcome"];
     if (outcome["outcome"].json() == "selected") {
       consent.answer = events::requireNamed<events::Answer>(outcome["optionId"]);
+      chosen = true;
     }
   } catch (const std::runtime_error& error) {
     consent.reason =
         fmt::format("the editor gave no valid answer: {}", firstLine(error.what(), 200));
   }
   if (!host_.isOpen(sessionId_) || withdrawn.stop_requested() || peer_.closed()) co_return;
+  // A client that cannot ask about another window's turn leaves that to the others.
+  if (!chosen && ownPrompts_ == 0) co_return;
   if (consent.allowed() && calls_.contains(question.callId)) {
     updateCall(question.callId, "in_progress");
   }
@@ -251,7 +273,7 @@ Task<> Relay::ask(events::QuestionAsked asked, std::stop_token withdrawn) {
     result = co_await peer_.request("elicitation/create", std::move(params), withdrawn);
   } catch (const std::runtime_error&) {
     // An editor that cannot show it has skipped it.
-    result = nullptr;
+    if (ownPrompts_ == 0) co_return;
   }
   if (!host_.isOpen(sessionId_) || withdrawn.stop_requested() || peer_.closed()) co_return;
   try {
@@ -259,6 +281,14 @@ Task<> Relay::ask(events::QuestionAsked asked, std::stop_token withdrawn) {
   } catch (const Failure& failure) {
     if (failure.fault() != Fault::notFound) throw;
   }
+}
+
+Task<std::string> Relay::prompt(api::Prompt prompt) {
+  ++ownPrompts_;
+  ++unloggedPrompts_;
+  const ScopeExit done([this] { unloggedPrompts_ = std::min(unloggedPrompts_, --ownPrompts_); });
+  const std::string turnId = co_await host_.prompt(sessionId_, std::move(prompt));
+  co_return co_await outcomeOf(turnId);
 }
 
 Task<std::string> Relay::outcomeOf(std::string turnId) {

@@ -33,8 +33,8 @@ class Relay final : public api::Subscriber {
   void send(Json update);
   /// Sends the whole log, as `session/load` requires.
   Task<> replay(std::stop_token stop);
-  /// Waits until all of the turn has been sent, and gives its stop reason. Throws if it failed.
-  Task<std::string> outcomeOf(std::string turnId);
+  /// Ends once all of the turn has been sent, and gives its stop reason. Throws if it failed.
+  Task<std::string> prompt(api::Prompt prompt);
   /// Await it after the session has closed, and before destroying this.
   Task<> finish() { return work_.join(); }
 
@@ -57,11 +57,13 @@ class Relay final : public api::Subscriber {
     std::optional<events::EarlyStop> stopped;
   };
 
+  Task<std::string> outcomeOf(std::string turnId);
   void enqueue(std::variant<Queued, events::Delta> item);
   Task<> drain();
   Task<> translate(const events::Event& event);
   void translateReplayed(const events::Event& whole);
   void translateNew(const events::Event& event);
+  void noteOld(const events::Event& event, bool isNew);
   void translate(const events::Delta& delta);
   void updateCall(const std::string& callId, std::string_view status, Json::Array content = {});
   Task<> collectDiffs(const events::FilesChanged& changed);
@@ -77,6 +79,12 @@ class Relay final : public api::Subscriber {
   std::deque<std::variant<Queued, events::Delta>> queue_;
   bool draining_ = false;
   bool closed_ = false;
+  /// The client's prompts that await their turn's end. With none, a turn is another window's.
+  size_t ownPrompts_ = 0;
+  /// Those whose `user.message` has yet to come. The client shows them itself.
+  size_t unloggedPrompts_ = 0;
+  /// The questions that were open when this began to follow, as far as the replay has got.
+  std::map<std::string, events::Event> oldQuestions_;
   std::map<std::string, RunningCall> calls_;
   std::map<std::string, std::stop_source> questions_;
   /// Why the model's last reply ended early, if it did.

@@ -1,0 +1,145 @@
+#include "server/api/attachment.hpp"
+
+#include <fmt/format.h>
+
+#include "server/api/follower.hpp"
+#include "server/events/session.hpp"
+#include "server/events/turn.hpp"
+
+namespace lockstep::api {
+namespace {
+
+/// For the holder of a lock to be found: it may be just opening the session, or just closing it.
+constexpr std::chrono::seconds absentHolderPatience{1};
+constexpr std::chrono::seconds silentHolderPatience{10};
+constexpr std::chrono::seconds takeoverPatience{60};
+
+}  // namespace
+
+Attachment::Attachment(std::string sessionId, session::Sessions& sessions,
+                       remote::Directory& directory, async::TaskGroup& feeds)
+    : sessionId_(std::move(sessionId)), sessions_(sessions), directory_(directory), feeds_(feeds) {}
+
+Task<> Attachment::run() {
+  try {
+    while (true) {
+      const std::shared_ptr<remote::Link> link = co_await findHolder();
+      if (!link) break;
+      co_await link->untilClosed(leaving_.get_token());
+      if (deleted_)
+        throw Failure(Fault::notFound, fmt::format("Session {} has been deleted.", sessionId_));
+    }
+  } catch (const Failure& failure) {
+    failure_ = failure;
+  } catch (const std::exception& error) {
+    failure_.emplace(Fault::ioError, error.what());
+  }
+  if (const std::shared_ptr<remote::Link> link = std::exchange(link_, nullptr))
+    link->peer().close();
+  ended_ = true;
+  changed_.notify();
+}
+
+Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
+  using namespace std::chrono_literals;
+  const std::stop_token stop = leaving_.get_token();
+  const auto began = std::chrono::steady_clock::now();
+  const Json params{{"sessionId", sessionId_}};
+  const remote::Directory::Taker take = [this](const auto& link, const Json& answer) {
+    adopt(link, answer);
+    return true;
+  };
+  link_.reset();
+  // The first rounds are short, so that a stalled window which is not the holder delays little.
+  for (std::chrono::milliseconds round = 50ms;; round = std::min(2 * round, 3200ms)) {
+    async::throwIfCancelled(stop);
+    try {
+      co_await sessions_.open(sessionId_);
+      co_return nullptr;
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::conflict) throw;
+    }
+    const bool allAnswered = co_await directory_.askAll("window/attach", params, round, take, stop);
+    if (link_) co_return link_;
+    auto patience = allAnswered ? absentHolderPatience : silentHolderPatience;
+    if (attached()) patience = takeoverPatience;
+    if (std::chrono::steady_clock::now() - began > patience) {
+      throw Failure(
+          Fault::conflict,
+          fmt::format("Session {0} is locked: the Lockstep that has it open {1}, or go on with a "
+                      "copy from `lockstep fork {0}`.",
+                      sessionId_,
+                      allAnswered ? "cannot be reached, as it works in another folder or "
+                                    "container, or is an older release. Close it there"
+                                  : "is not answering, and may be suspended. Resume it"));
+    }
+    if (allAnswered) co_await async::sleep(round / 10, stop);
+  }
+}
+
+void Attachment::adopt(const std::shared_ptr<remote::Link>& link, const Json& answer) {
+  status = {answer["lastSeq"].integer(), events::decode<config::Mode>(answer["mode"]),
+            answer["busy"].boolean()};
+  link_ = link;
+  holderName_ = link->name();
+  protocol::Peer& peer = link->peer();
+  peer.onNotification("window/item", [this](const JsonReader& item) {
+    const auto follower = followers_.find(item["id"].integer());
+    if (follower != followers_.end()) follower->second->receive(item.json());
+  });
+  peer.onNotification("window/released", [this](const JsonReader&) { released_ = link_; });
+  peer.onNotification("window/deleted", [this](const JsonReader&) { deleted_ = true; });
+  changed_.notify();
+}
+
+void Attachment::note(const events::Event& event) {
+  if (event.seq <= status.lastSeq) return;
+  status.lastSeq = event.seq;
+  if (const auto options = event.as<events::SessionConfigured>()) status.mode = options->mode;
+  if (event.is<events::TurnStarted>()) status.busy = true;
+  if (event.is<events::TurnFinished>()) status.busy = false;
+}
+
+Task<> Attachment::leave() {
+  leaving_.request_stop();
+  while (!ended_) co_await changed_.wait();
+  co_await finish();
+}
+
+Task<std::shared_ptr<remote::Link>> Attachment::holder(std::stop_token stop) {
+  while (!ended_ && !(link_ && link_->alive())) co_await changed_.wait(stop);
+  if (failure_) throw Failure(*failure_);
+  co_return link_;
+}
+
+Task<std::optional<Json>> Attachment::call(std::string method, Json params, std::stop_token stop) {
+  Json request{{"method", method}};
+  request.set("params", std::move(params));
+  while (true) {
+    const std::shared_ptr<remote::Link> link = co_await holder(stop);
+    if (!link) co_return std::nullopt;
+    Json answer;
+    try {
+      answer = co_await link->ask("window/call", request, stop);
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::ioError || !link->peer().closed()) throw;
+      if (released_.lock() != link && method != "session/load" && !leaving_.stop_requested()) {
+        throw Failure(Fault::interrupted,
+                      fmt::format("The window that held this session stopped before it answered "
+                                  "{}. See what was done, then try again.",
+                                  method));
+      }
+    }
+    if (answer.contains("result")) co_return std::optional<Json>(std::move(answer.edit("result")));
+    // The holder was closing the session, and began nothing.
+    co_await link->untilClosed(stop);
+  }
+}
+
+std::shared_ptr<Follower> Attachment::follow(int64_t afterSeq, Subscriber& subscriber) {
+  auto follower = std::make_shared<Follower>(shared_from_this(), afterSeq, subscriber);
+  following_.spawn(follower->run(follower));
+  return follower;
+}
+
+}  // namespace lockstep::api

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "base/async/stream.hpp"
+#include "server/config/paths.hpp"
+#include "server/remote/link.hpp"
+#include "workspace/paths/roots.hpp"
+
+namespace lockstep::remote {
+
+/// How the Lockstep processes of one workspace find each other: each that has sessions or buffers
+/// keeps a socket in one owner-only folder. Making this touches nothing. Await `close` before
+/// destroying it.
+class Directory {
+ public:
+  Directory(const config::Paths& paths, const workspace::Roots& roots)
+      : paths_(paths), roots_(roots) {}
+
+  /// Sets the handlers of a connection that another process has made. The result is kept until
+  /// that has ended.
+  std::function<std::shared_ptr<void>(Link&)> onAccept;
+
+  /// Does nothing the second time. If it cannot listen, the others do not find this process.
+  void listen(bool asEditor);
+  /// Puts this process first in the others' `editors`.
+  void noteTyping();
+
+  /// The names of the other processes that serve an editor, the one last typed in first.
+  std::vector<std::string> editors();
+  static bool isEditor(const std::string& name);
+  /// Null if that process has gone, or is not trusted.
+  std::shared_ptr<Link> connect(const std::string& name);
+
+  /// Returns true to keep the connection, and to wait for no more answers.
+  using Taker = std::function<bool(const std::shared_ptr<Link>&, const Json& answer)>;
+  /// Asks all other processes at once. Returns false if one did not answer in time.
+  Task<bool> askAll(std::string method, Json params, async::Duration patience, const Taker& take,
+                    std::stop_token stop);
+
+  Task<> close();
+
+ private:
+  /// Empty if there is no workspace.
+  const Path& folder();
+  std::vector<std::string> others();
+  Task<> acceptAll();
+  Task<> keep(std::shared_ptr<Link> link, std::shared_ptr<void> handlers);
+
+  const config::Paths& paths_;
+  const workspace::Roots& roots_;
+  Path folder_;
+  std::string name_;
+  std::optional<async::Stream> listener_;
+  std::chrono::steady_clock::time_point typedAt_;
+  std::set<std::shared_ptr<Link>> links_;
+  async::TaskGroup tasks_;
+  std::stop_source closing_;
+};
+
+}  // namespace lockstep::remote
