@@ -105,6 +105,11 @@ config::Mode Host::mode(const std::string& sessionId) const {
   return state_->require(sessionId)->recorder().mode();
 }
 
+Options Host::options(const std::string& sessionId) const {
+  const session::Recorder& recorder = state_->require(sessionId)->recorder();
+  return {recorder.mode(), recorder.model(), recorder.title(), recorder.effort()};
+}
+
 int64_t Host::lastSeq(const std::string& sessionId) const {
   if (const auto attached = state_->windows.attachment(sessionId)) return attached->status.lastSeq;
   return state_->require(sessionId)->recorder().log().lastSeq();

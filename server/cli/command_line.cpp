@@ -114,7 +114,9 @@ class CommandLine {
         .add_flag("--stdio")
         ->description("Accepted for editors that always pass it");
 
-    add(app_, "acp", "Serve Zed or JetBrains over the Agent Client Protocol", acp::runAgent);
+    add(app_, "acp", "Serve Zed or JetBrains over the Agent Client Protocol", [this] {
+      return setsUp_ ? runSetUp(config::Paths::fromEnvironment()) : acp::runAgent();
+    }).add_flag("--login", setsUp_, "Set up a model instead, as `lockstep login` does");
 
     CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
       if (mode_) run_.mode = config::modeNamed(*mode_);
@@ -274,6 +276,7 @@ class CommandLine {
   bool refresh_ = false;
   bool noOpen_ = false;
   bool remove_ = false;
+  bool setsUp_ = false;
   bool confirmed_ = false;
 };
 

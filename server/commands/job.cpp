@@ -61,7 +61,7 @@ Job::Job(Launcher& launcher, call::SessionContext& session, JobSpec spec)
   if (!spec_.input && !spec_.terminal) input_.close();
 }
 
-Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
+Task<> Job::start(const OpenBox& box, std::stop_token stop) {
   const events::Permissions& permissions = spec_.permissions;
   LaunchRequest request;
   request.permissions = permissions;
@@ -76,6 +76,7 @@ Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
   review::CommandStart record;
   record.callId = spec_.callId;
   record.command = spec_.command;
+  record.cwd = spec_.cwd;
   record.background = spec_.handle.has_value();
   record.canWriteGit = !plan_.guarantees.gitProtected;
   record.sendsNotices = plan_.guarantees.fileNotices;
@@ -91,13 +92,15 @@ Task<> Job::start(sandbox::Box& box, std::stop_token stop) {
     outcome_.clear();
     co_await settle(stop);
   };
-  co_await async::onFailure(launch(box, stop), abandon());
+  co_await async::onFailure(launch(*box.box, stop), abandon());
+  temporary_ = box.box->temporaryFolder();
+  if (temporary_.empty()) temporary_ = box.temporary;
 }
 
 Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   sandbox::Command command;
   command.argv = box.shell();
-  command.argv.push_back(spec_.command);
+  command.argv.push_back(runners_.wrap(spec_.command, services_.settings));
   command.environment = std::move(plan_.environment);
   command.cwd = spec_.cwd;
   if (auto observer = services_.review.observerOf(reviewed_)) {
@@ -243,6 +246,7 @@ Task<> Job::settle(std::stop_token stop) {
     review::CommandEnd end;
     end.outcome = outcome_;
     if (exit_ && !exit_->signal) end.exitCode = exit_->code;
+    if (!temporary_.empty()) end.runners = runners_.collect(temporary_);
     report_ = co_await services_.review.endCommand(reviewed_, end);
   };
   co_await async::finally(checkGit(), endReview());

@@ -12,6 +12,7 @@
 #include "server/commands/input.hpp"
 #include "server/commands/launcher.hpp"
 #include "server/commands/plain_output.hpp"
+#include "server/commands/runner_report.hpp"
 #include "server/commands/write_attempts.hpp"
 #include "server/events/commands.hpp"
 #include "server/secrets/redactor.hpp"
@@ -41,7 +42,7 @@ class Job {
   Job(Launcher& launcher, call::SessionContext& session, JobSpec spec);
 
   /// Throws if the command did not start. Otherwise `finish` must follow.
-  Task<> start(sandbox::Box& box, std::stop_token stop);
+  Task<> start(const OpenBox& box, std::stop_token stop);
   /// Sees the command to its end, which a stop brings about.
   Task<> finish(std::stop_token stop);
 
@@ -93,6 +94,9 @@ class Job {
   NetworkGrant network_;
   std::optional<LimitWatch> limits_;
   std::unique_ptr<sandbox::Process> process_;
+  RunnerReport runners_;
+  /// Its temporary folder, as this process reaches it.
+  Path temporary_;
 
   secrets::RedactingStream redacting_;
   OutputBuffer output_;

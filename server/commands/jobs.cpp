@@ -39,7 +39,7 @@ Jobs::SessionJobs& Jobs::jobsOf(call::SessionContext& session) {
 
 Task<Json> Jobs::run(call::SessionContext& session, JobSpec spec, std::stop_token stop) {
   Job job(launcher_, session, std::move(spec));
-  co_await job.start(*jobsOf(session).box.box, stop);
+  co_await job.start(jobsOf(session).box, stop);
   co_await job.finish(stop);
   co_return job.takeResult(job.spec().resultBytes);
 }
@@ -52,7 +52,7 @@ Task<Json> Jobs::runInBackground(call::SessionContext& session, JobSpec spec,
   // Not a count, which would start again when a session is resumed.
   spec.handle = "job-" + randomHex(3);
   const auto job = std::make_shared<Job>(launcher_, session, std::move(spec));
-  co_await job->start(*jobs.box.box, stop);
+  co_await job->start(jobs.box, stop);
 
   const auto oldest = std::ranges::find_if(jobs.background, hasEnded);
   if (jobs.background.size() >= mostKept && oldest != jobs.background.end()) {

@@ -38,9 +38,8 @@ Suggestion suggestionOfPath(const std::string& name, std::string uri, int score)
 }  // namespace
 
 FileList& FileSuggestions::listOf(const Path& root, const Request& request) {
-  const auto excluded = [root, sensitive = request.locator.sensitive(),
-                         own = request.locator.privateFolders()](const std::string& path) {
-    return sensitive.isCertain(path) || std::ranges::find(own, root / path) != own.end();
+  const auto excluded = [root, own = request.locator.privateFolders()](const std::string& path) {
+    return std::ranges::find(own, root / path) != own.end();
   };
   return lists_
       .try_emplace({root, request.ignored}, root, watchers_.of(root), request.ignored, excluded)
@@ -81,8 +80,12 @@ std::vector<Suggestion> FileSuggestions::suggest(Request request, const std::sto
     FileList& list = listOf(root, request);
     list.refresh(stop);
     const auto wanted = [&](const FileList::Entry& entry) {
-      return isMentionable(entry.path) &&
-             (entry.path.ends_with('/') || !locator.sensitive().matches(entry.path)) &&
+      const std::string_view path = entry.path;
+      const bool sensitive =
+          path.ends_with('/')
+              ? locator.sensitive().coversForCertain(path.substr(0, path.size() - 1))
+              : locator.sensitive().covers(path);
+      return !sensitive && isMentionable(path) &&
              (!entry.isLink || isReachable(locator, root / entry.path));
     };
     for (const auto& [score, entry] : list.best(query, request.limit, wanted)) {

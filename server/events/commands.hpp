@@ -5,6 +5,20 @@
 
 namespace lockstep::events {
 
+/// How a test runner inside a pipeline or a list ended.
+struct RunnerExit {
+  /// The byte of the command at which it begins.
+  int64_t at = 0;
+  int64_t exitCode = 0;
+
+  bool operator==(const RunnerExit&) const = default;
+
+  void fields(auto& f) {
+    f("at", at);
+    f("exitCode", exitCode);
+  }
+};
+
 /// What a command saw, and how it ended: the source of `session/evidence`.
 struct CommandRecorded {
   static constexpr std::string_view type = "command.recorded";
@@ -19,6 +33,9 @@ struct CommandRecorded {
   std::optional<int64_t> exitCode;
   /// For each root, the digest of a stored list of its files.
   std::map<std::string, std::string> state;
+  /// Empty for the first root.
+  std::string cwd;
+  std::vector<RunnerExit> runners;
 
   void fields(auto& f) {
     f("callId", callId);
@@ -29,6 +46,8 @@ struct CommandRecorded {
     f("unsaved", unsaved);
     f("exitCode", exitCode);
     f.unlessEmpty("state", state);
+    f.unlessEmpty("cwd", cwd);
+    f.unlessEmpty("runners", runners);
   }
 };
 

@@ -32,7 +32,15 @@ class ShellParser {
   explicit ShellParser(std::string_view text) : rest_(text) {}
 
   Script parse() && {
-    while (!rest_.empty()) step();
+    const size_t size = rest_.size();
+    while (!rest_.empty()) {
+      const size_t from = size - rest_.size();
+      const bool belongs = continuesCommand();
+      step();
+      if (!belongs) continue;
+      if (command_.end == 0) command_.begin = from;
+      command_.end = size - rest_.size();
+    }
     endCommand();
     return std::move(script_);
   }
@@ -50,6 +58,13 @@ class ShellParser {
     const bool there = rest_.starts_with(symbol);
     if (there) rest_.remove_prefix(1);
     return there;
+  }
+
+  /// Whether what comes next is part of a word or a redirection.
+  bool continuesCommand() const {
+    if (rest_.starts_with('#')) return word_.has_value();
+    return !rest_.starts_with("\\\n") &&
+           std::string_view(" \t\n;&|()`").find(rest_.front()) == std::string_view::npos;
   }
 
   std::string& word() { return word_ ? *word_ : word_.emplace(); }
@@ -145,8 +160,9 @@ class ShellParser {
     }
     if (!command_.words.empty() || command_.writesFile) {
       command_.followedBy = std::move(followedBy);
-      script_.commands.push_back(std::exchange(command_, {}));
+      script_.commands.push_back(std::move(command_));
     }
+    command_ = {};
   }
 
   static bool hidesCommands(const std::vector<std::string>& words) {

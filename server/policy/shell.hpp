@@ -13,6 +13,9 @@ struct SimpleCommand {
   bool writesFile = false;
   /// "|", "&&", "||" or "&". Empty at the end of a list.
   std::string followedBy;
+  /// Its bytes in the text, redirections included.
+  size_t begin = 0;
+  size_t end = 0;
 };
 
 struct Script {

@@ -8,6 +8,7 @@
 
 #include "base/files.hpp"
 #include "server/events/changes.hpp"
+#include "server/events/commands.hpp"
 #include "server/events/sandbox.hpp"
 
 /// What the command runner and `Review` tell each other.
@@ -25,6 +26,7 @@ struct ShownBuffer {
 struct CommandStart {
   std::string callId;
   std::string command;
+  Path cwd;
   bool background = false;
   /// Whether it can write the git directory. If not, it was someone else who moved HEAD.
   bool canWriteGit = false;
@@ -47,6 +49,7 @@ struct CommandEnd {
   /// As in the tool's result. Empty if it never started, which leaves no evidence.
   std::string outcome;
   std::optional<int> exitCode;
+  std::vector<events::RunnerExit> runners;
 };
 
 /// For the command's result. Paths are spelled as results spell them.

@@ -8,6 +8,8 @@ namespace lockstep::review {
 events::CommandRecorded recordOf(const CommandStart& start, const workspace::Roots& roots) {
   events::CommandRecorded record{start.callId, start.command, "running", start.background,
                                  start.sandbox};
+  if (!start.cwd.empty() && start.cwd != roots.paths().front())
+    record.cwd = roots.nameOf(start.cwd);
   for (const ShownBuffer& buffer : start.buffers)
     record.unsaved.push_back(roots.nameOf(buffer.path));
   return record;

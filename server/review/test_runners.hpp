@@ -12,8 +12,12 @@ struct Suite {
   /// Such as "pytest" or "go test".
   std::string runner;
   std::string folder;
-  /// The arguments that may narrow it. None means all of its tests.
+  /// The files, packages or names that it is given. None means all of its tests.
   std::set<std::string> targets;
+  /// The options and variables that may leave some of those out.
+  std::set<std::string> filters;
+  /// Those that bring in other tests than a plain run has, such as a package of a workspace.
+  std::set<std::string> variants;
 
   /// Whether it runs all the tests that the other does.
   bool covers(const Suite& other) const;

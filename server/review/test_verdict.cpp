@@ -1,10 +1,9 @@
 #include "server/review/test_verdict.hpp"
 
 #include <algorithm>
-#include <span>
+#include <utility>
 
-#include "server/policy/shell.hpp"
-#include "server/review/test_runners.hpp"
+#include "server/review/test_script.hpp"
 
 namespace lockstep::review {
 
@@ -22,11 +21,43 @@ bool runsOneOf(const SimpleCommand& command, std::initializer_list<std::string_v
   return !command.words.empty() && std::ranges::count(programs, command.words[0]) > 0;
 }
 
-/// What the script's exit status says of its command at `index`. `isRunner` has an entry for each.
-TestVerdict verdictAt(const policy::Script& script, size_t index, const std::vector<bool>& isRunner,
-                      int64_t exitCode) {
-  constexpr int64_t leastShellFault = 126;
+/// Whether a later command of its pipeline may stop reading, which makes a runner fail.
+bool mayLoseItsReader(const std::vector<SimpleCommand>& commands, size_t index) {
+  const auto stopsGrep = [](const std::string& word) {
+    return word.starts_with("--max-count") || word == "--quiet" ||
+           (word.starts_with('-') && !word.starts_with("--") &&
+            word.find_first_of("qml") != std::string::npos);
+  };
+  for (; commands[index].followedBy == "|" && index + 1 < commands.size(); ++index) {
+    const SimpleCommand& reader = commands[index + 1];
+    if (runsOneOf(reader, {"head"}) || (runsOneOf(reader, {"grep", "egrep", "rg"}) &&
+                                        std::ranges::any_of(reader.words, stopsGrep))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// What a runner's own exit status says.
+TestVerdict verdictOfExit(const TestScript& script, const TestScript::Runner& runner,
+                          int64_t exitCode) {
+  if (exitCode == 0) return TestVerdict::passed;
+  // From 126 on, it was not found or was killed. `timeout` has 124 and 125.
+  constexpr int64_t leastShellFault = 124;
+  // These are pytest's "wrong usage" and "no tests".
+  const bool ranNothing = runner.suite.runner == "pytest" && (exitCode == 4 || exitCode == 5);
+  return exitCode >= leastShellFault || ranNothing ||
+                 mayLoseItsReader(script.script().commands, runner.index)
+             ? TestVerdict::unknown
+             : TestVerdict::failed;
+}
+
+/// What the script's exit status says of a runner that has not reported its own.
+TestVerdict verdictOfScript(const TestScript& tests, const TestScript::Runner& runner,
+                            int64_t exitCode) {
+  const policy::Script& script = tests.script();
   const std::vector<SimpleCommand>& commands = script.commands;
+  const size_t index = runner.index;
   bool pipefail = false;
   size_t lastList = 0;
   for (size_t at = 0; at < commands.size(); ++at) {
@@ -40,40 +71,42 @@ TestVerdict verdictAt(const policy::Script& script, size_t index, const std::vec
   // The status is that of the last list, and of the last command of each pipeline in it.
   if (!script.flat || index < lastList || (commands[index].followedBy == "|" && !pipefail))
     return TestVerdict::unknown;
-  bool onlyRunnersFail = true;
+  bool onlyItCanFail = true;
   for (size_t at = lastList; at < commands.size(); ++at) {
     if (commands[at].followedBy == "||" || commands[at].followedBy == "&")
       return TestVerdict::unknown;
-    if (!isRunner[at] && !runsOneOf(commands[at], {"cd", "export", "set", "source", ".", "echo",
-                                                   "tail", "tee", "cat"})) {
-      onlyRunnersFail = false;
-    }
+    onlyItCanFail =
+        onlyItCanFail &&
+        (at == index || runsOneOf(commands[at], {"export", "set", "echo", "tail", "tee", "cat"}));
   }
-  if (exitCode == 0) return TestVerdict::passed;
-  return onlyRunnersFail && exitCode < leastShellFault ? TestVerdict::failed : TestVerdict::unknown;
+  return exitCode == 0 || onlyItCanFail ? verdictOfExit(tests, runner, exitCode)
+                                        : TestVerdict::unknown;
 }
 
-std::vector<SuiteRun> suiteRunsOf(const CommandEvidence& evidence,
-                                  const std::vector<std::string>& ownCommands) {
-  constexpr size_t longestJudged = size_t{16} << 10;
-  const events::CommandRecorded& record = evidence.record;
-  if (record.command.size() > longestJudged) return {};
-  const policy::Script script = policy::parseShell(record.command);
-  std::vector<SuiteRun> runs;
-  std::vector<bool> isRunner;
-  Path folder = ".";
-  for (const SimpleCommand& command : script.commands) {
-    if (runsOneOf(command, {"cd"})) folder /= command.words.back();
-    std::optional<Suite> suite = suiteOf(command.words, ownCommands);
-    isRunner.push_back(suite.has_value());
-    if (!suite) continue;
-    suite->folder = (folder / ".").lexically_normal();
-    runs.push_back({std::move(*suite), TestVerdict::unknown, &evidence});
+TestVerdict verdictOfRunner(const TestScript& script, const TestScript::Runner& runner,
+                            const events::CommandRecorded& record) {
+  if (record.outcome != "exited" || !record.exitCode) return TestVerdict::unknown;
+  // In a loop, it may have run several times.
+  TestVerdict worst = TestVerdict::none;
+  for (const events::RunnerExit& exit : record.runners) {
+    if (std::cmp_equal(exit.at, runner.begin))
+      worst = std::max(worst, verdictOfExit(script, runner, exit.exitCode));
   }
-  if (record.outcome != "exited" || !record.exitCode) return runs;
-  auto run = runs.begin();
-  for (size_t at = 0; at < isRunner.size(); ++at) {
-    if (isRunner[at]) (run++)->verdict = verdictAt(script, at, isRunner, *record.exitCode);
+  if (worst != TestVerdict::none) return worst;
+  // If others have reported, it never ran.
+  return record.runners.empty() ? verdictOfScript(script, runner, *record.exitCode)
+                                : TestVerdict::unknown;
+}
+
+std::vector<SuiteRun> suiteRunsOf(const CommandEvidence& evidence, const Path& root,
+                                  const std::vector<std::string>& ownCommands) {
+  const TestScript script(evidence.record.command, ownCommands);
+  std::vector<SuiteRun> runs;
+  runs.reserve(script.runners().size());
+  for (const TestScript::Runner& runner : script.runners()) {
+    Suite suite = runner.suite;
+    suite.folder = (root / evidence.record.cwd / suite.folder / ".").lexically_normal();
+    runs.push_back({std::move(suite), verdictOfRunner(script, runner, evidence.record), &evidence});
   }
   return runs;
 }
@@ -90,10 +123,11 @@ void supersede(std::vector<SuiteRun>& standing, const SuiteRun& run) {
 
 }  // namespace
 
-void judgeTests(EvidenceResult& evidence, const std::vector<std::string>& ownCommands) {
+void judgeTests(EvidenceResult& evidence, const Path& root,
+                const std::vector<std::string>& ownCommands) {
   std::vector<SuiteRun> standing;
   for (CommandEvidence& command : evidence.commands) {
-    for (SuiteRun& run : suiteRunsOf(command, ownCommands)) {
+    for (SuiteRun& run : suiteRunsOf(command, root, ownCommands)) {
       command.verdict = std::max(command.verdict, run.verdict);
       supersede(standing, run);
       standing.push_back(std::move(run));

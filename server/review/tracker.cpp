@@ -233,6 +233,7 @@ Task<> Tracker::recordEvidence(const RunningCommand& command, const CommandEnd& 
   events::CommandRecorded record = recordOf(command.start(), files_.roots());
   record.outcome = end.outcome;
   record.exitCode = end.exitCode;
+  record.runners = end.runners;
   co_await async::offload([&] {
     for (const auto& [root, digest] : command.keepState(store_)) record.state[root] = digest;
     store_.prune();

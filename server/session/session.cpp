@@ -284,7 +284,7 @@ Task<> Session::keep(review::KeepParams params) {
 Task<review::EvidenceResult> Session::evidence() {
   const std::shared_ptr<void> inUse = use();
   review::EvidenceResult result = co_await recorder_.view().review.evidence(recorder_);
-  review::judgeTests(result,
+  review::judgeTests(result, recorder_.view().root(),
                      JsonReader(recorder_.settings().values)["testCommands"].optionalTexts());
   co_return result;
 }

@@ -152,7 +152,13 @@ Task<std::vector<SymbolLookup::Spot>> SymbolLookup::distinct(std::vector<Spot> s
   std::set<Key> seen;
   std::vector<Spot> kept;
   for (const Spot& spot : spots) {
-    const std::vector<editor::Location> targets = co_await locations(Question::definition, spot);
+    std::vector<editor::Location> targets;
+    try {
+      targets = co_await locations(Question::definition, spot);
+    } catch (const Failure& failure) {
+      // Some servers answer with an error where there is no symbol.
+      if (failure.fault() != Fault::unsupported) throw;
+    }
     if (targets.empty() && !spot.declares) continue;
     std::set<Key> keys = {{spot.path.absolute(), spot.position.line, spot.position.character}};
     for (const auto& [path, range] : targets)

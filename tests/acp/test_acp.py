@@ -17,7 +17,8 @@ MODULES = HERE.parent / "node_modules"
 RESULTS = {"initialize": "InitializeResponse", "session/new": "NewSessionResponse",
            "session/load": "LoadSessionResponse", "session/list": "ListSessionsResponse",
            "session/close": "CloseSessionResponse", "session/prompt": "PromptResponse",
-           "session/set_mode": "SetSessionModeResponse"}
+           "session/set_mode": "SetSessionModeResponse", "authenticate": "AuthenticateResponse",
+           "session/set_config_option": "SetSessionConfigOptionResponse"}
 CALLS = {"session/update": "SessionNotification", "$/cancel_request": "CancelRequestNotification",
          "session/request_permission": "RequestPermissionRequest",
          "elicitation/create": "CreateElicitationRequest",
@@ -97,14 +98,16 @@ def connect(binary, workspace, env, configure, provider, require_program):
     (workspace / "a.txt").write_text("one\n")
     clients = []
 
-    def start(files=True, servers=(), **capabilities):
+    def start(files=True, servers=(), session=True, **capabilities):
         client = Client([node, str(HERE / "sdk_client.mjs"), str(binary)], workspace, env)
         clients.append(client)
         result = client.request("initialize", {"protocolVersion": 1, "clientCapabilities": {
             "fs": {"readTextFile": files, "writeTextFile": files}, "terminal": True,
             **capabilities}})
         assert result["protocolVersion"] == 1
-        client.new_session(servers)
+        client.auth_methods = result["authMethods"]
+        if session:
+            client.new_session(servers)
         return client
 
     yield start
@@ -382,6 +385,7 @@ def test_sessions_that_are_closed_leave_nothing_behind(connect, provider):
     assert now[:2] == (programs, logs) and now[2] - descriptors < 4
 
 
+<<<<<<< HEAD
 def test_loading_joins_a_session_that_another_window_holds(connect, serve, provider, workspace):
     holder = serve()
     holder.new_session(mode="ask")
@@ -401,3 +405,66 @@ def test_loading_joins_a_session_that_another_window_holds(connect, serve, provi
     assert client.prompt("Third.") == "end_turn"
     assert client.said("user_message_chunk") == "First. Second."
     assert client.said("agent_message_chunk") == "Done. Theirs. Mine."
+=======
+def test_the_mode_model_and_effort_have_pickers(connect, provider):
+    provider.models = ["model", "other"]
+    provider.add("Done.")
+    client = connect(session=False)
+
+    def current(result):
+        return {one["category"]: one["currentValue"] for one in result["configOptions"]}
+
+    def choose(name, value):
+        return client.request("session/set_config_option", {
+            "sessionId": client.session, "configId": name, "value": value})
+
+    opened = client.new_session()
+    assert current(opened) == {
+        "mode": "auto", "model": "scripted/model", "thought_level": "default"}
+    assert [one["value"] for one in opened["configOptions"][1]["options"]] == [
+        "scripted/model", "scripted/other"]
+    choose("model", "scripted/other")
+    choose("effort", "high")
+    chosen = {"mode": "plan", "model": "scripted/other", "thought_level": "high"}
+    assert current(choose("mode", "plan")) == chosen
+    for name, value, complaint in [("colour", "red", "configId"), ("model", "none/x", "none")]:
+        with pytest.raises(RpcError, match=complaint):
+            choose(name, value)
+    client.prompt("Go")
+    assert provider.requests[0].model == "other"
+    assert client.updates("current_mode_update")[-1]["currentModeId"] == "plan"
+    assert current(client.updates("config_option_update")[-1]) == chosen
+    client.request("session/close", {"sessionId": client.session})
+    assert current(client.request("session/load", {
+        "sessionId": client.session, "cwd": str(client.root), "mcpServers": []})) == chosen
+
+
+def test_a_client_with_a_terminal_is_sent_to_the_set_up(connect, provider, configure, cli,
+                                                        no_local_servers):
+    configure({"providers": {**no_local_servers, "ollama": {"baseUrl": provider.url}}})
+    client = connect(session=False, auth={"terminal": True})
+    with pytest.raises(RpcError, match="-32000.*lockstep login"):
+        client.new_session()
+    method, = client.auth_methods
+    assert method["type"] == "terminal"
+    done = cli("acp", *method["args"], input="\n\n")
+    assert done.returncode == 0, done.stderr
+    provider.add("Done.")
+    client.new_session()
+    assert client.prompt("Go") == "end_turn"
+
+
+def test_any_other_client_can_say_that_the_user_has_logged_in(connect, provider, configure):
+    configure({})
+    client = connect()
+    method, = client.auth_methods
+    assert "type" not in method
+    with pytest.raises(RpcError, match="-32000.*lockstep login"):
+        client.prompt("Go")
+    with pytest.raises(RpcError, match="-32000.*lockstep login"):
+        client.request("authenticate", {"methodId": method["id"]})
+    configure(provider.settings())
+    provider.add("Done.")
+    client.request("authenticate", {"methodId": method["id"]})
+    assert client.prompt("Go") == "end_turn"
+>>>>>>> abd12ee (Judge tests inside pipelines and lists, give ACP pickers and a login, and let Helix answer in a shown diff)

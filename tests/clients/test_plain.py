@@ -84,10 +84,15 @@ class Helix:
         (config / "languages.toml").write_text(documented("toml"))
         (config / "config.toml").write_text("editor.lsp.display-progress-messages = true\n")
         self.command = [tmux, "-u", "-S", workspace.parent / "tmux", "-f", os.devnull]
-        log = config / "log"
+        self.log = log = config / "log"
         subprocess.run([*self.command, "new-session", "-d", "-x", "160", "-y", "50",
                         helix, "-v", "--log", log, "a.py"], cwd=workspace, env=env, check=True)
-        wait_for(lambda: log.exists() and "textDocument/didOpen" in log.read_text(), self.screen)
+        self.wait_to_open("a.py")
+
+    def wait_to_open(self, name):
+        """Until Helix has told Lockstep of the file."""
+        wait_for(lambda: self.log.exists() and re.search(
+            f'textDocument/didOpen.*"uri":"[^"]*{name}', self.log.read_text()), self.screen)
 
     def tmux(self, *words):
         return subprocess.run([*self.command, *words], check=True, capture_output=True,
@@ -208,9 +213,10 @@ def test_helix_is_asked_for_approval_through_code_actions(open_in, provider, wor
     assert "Allow" not in editor.screen()
     editor.pick("(show)")
     wait_to_show(editor, "+a = ")
-    editor.keys(":quit", "Enter")
+    editor.wait_to_open("/shown/")
     editor.act("Lockstep: Allow once")
     wait_to_show(editor, "First line.")
+    editor.keys(":quit", "Enter")
     editor.act("Lockstep: show the whole answer")
     wait_to_show(editor, "3  Last line.")
     assert provider.requests[-1].last_result["ok"]

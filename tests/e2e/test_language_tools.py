@@ -2,7 +2,9 @@
 
 import json
 import re
+from pathlib import Path
 
+import jsonschema
 import pytest
 from harness.provider import Call
 from harness.rpc import Connection
@@ -10,7 +12,16 @@ from harness.rpc import Connection
 REQUESTS = ["editor/symbols", "editor/definition", "editor/references", "editor/rename"]
 RELAYING = {"experimental": {"lockstep": {"version": 1, "requests": REQUESTS}}}
 TOOLS = {"find_symbol", "rename_symbol"}
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/protocol.schema.json").read_text())
 SECRET = "hunter2-correct-horse"
+
+
+def checked(method, answer):
+    def handle(params):
+        result = answer(params)
+        jsonschema.Draft7Validator(SCHEMA).validate({method: {"params": params, "result": result}})
+        return result
+    return handle
 
 
 class Clangd(Connection):
@@ -20,8 +31,9 @@ class Clangd(Connection):
         super().__init__([program, "--background-index=false", "--sync"], server.root, env)
         self.server = server
         self.request("initialize", {"rootUri": server.root.as_uri(), "capabilities": {}})
-        server.handlers.update(zip(REQUESTS, [
-            self.symbols, self.locations("definition"), self.locations("references"), self.rename]))
+        answers = [self.symbols, self.locations("definition"), self.locations("references"),
+                   self.rename]
+        server.handlers.update(zip(REQUESTS, map(checked, REQUESTS, answers)))
 
     def ask(self, method, params, **more):
         for path in sorted(self.server.root.glob("*.[ch]*")):
@@ -139,6 +151,26 @@ def test_a_rename_is_approved_by_hunk(scripted, workspace):
     assert server.data("approval.requested")[0]["title"] == "Rename old to new in a.c, b.c"
     assert [hunk["path"] for hunk in result["declined"]] == ["b.c"]
     assert [(workspace / name).read_text() for name in ("a.c", "b.c")] == ["new\n", "old\n"]
+
+
+def test_a_rename_asks_before_it_changes_a_line_typed_during_the_turn(scripted, provider):
+    server = scripted({"a.c": b"old\n"}, provider.settings())
+    server.notify("editor/languageServers", {"available": True})
+    server.approve = "allow"
+    buffer = server.editor.open("a.c")
+    server.editor.type(buffer, "before(old)\n")
+
+    def type_and_rename(request):
+        server.editor.type(buffer, "during(old)\n")
+        server.request("session/list")
+        return Call("rename_symbol", RENAME)
+    edit = {"files": [{"path": "a.c", "edits": [{"old": "before(new)", "new": "next(new)"}]}]}
+    provider.add(Call("read_file", {"path": "a.c"}), type_and_rename,
+                 Call("read_file", {"path": "a.c"}), Call("apply_patch", edit), "Done.")
+    server.prompt("Rename it")
+    assert buffer.text == "new\nnext(new)\nduring(new)\n"
+    asked, = server.data("approval.requested")
+    assert "line 3, which you changed after sending the prompt" in asked["reason"]
 
 
 def test_a_rename_for_another_text_writes_nothing(scripted, workspace):

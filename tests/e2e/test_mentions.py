@@ -1,13 +1,17 @@
 """`context/complete`, and what `@` mentions attach."""
 
 import io
+import json
 import shutil
 import subprocess
+from pathlib import Path
 
+import jsonschema
 import pytest
 from harness.rpc import NO_ANSWER, RpcError, frame
 from PIL import Image
 
+SCHEMA = json.loads((Path(__file__).parents[2] / "docs/protocol.schema.json").read_text())
 SECRET = "hunter2-correct-horse"
 WITH_SYMBOLS = {"experimental": {"lockstep": {"version": 1, "requests": ["editor/symbols"]}}}
 
@@ -37,7 +41,11 @@ def server(serve, provider):
 
 
 def complete(server, query, **params):
-    return server.request("context/complete", {"query": query, **params})["items"]
+    params["query"] = query
+    result = server.request("context/complete", params)
+    jsonschema.Draft7Validator(SCHEMA).validate(
+        {"context/complete": {"params": params, "result": result}})
+    return result["items"]
 
 
 def labels(server, query, **params):

@@ -14,6 +14,7 @@
 #include "server/policy/rules.hpp"
 #include "server/policy/shell.hpp"
 #include "server/remote/buffer_messages.hpp"
+#include "server/review/test_script.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "workspace/documents/text.hpp"
 #include "workspace/documents/translation.hpp"
@@ -148,6 +149,16 @@ void shell(std::string_view input) {
                          "run_command", {.effect = policy::Effect::command, .command = command});
   require(verdict && verdict->decision != config::Decision::allow);
   require(edits::filesPrintedBy(input).size() <= 100);
+
+  const review::TestScript tests(input, {"./check all"});
+  size_t done = 0;
+  for (const review::TestScript::Runner& runner : tests.runners()) {
+    require(done <= runner.begin && runner.begin < runner.end && runner.end <= input.size());
+    require(runner.suite.covers(runner.suite));
+    done = runner.end;
+  }
+  tests.reportingTo("file");
+  review::TestScript::parseReport(input);
 }
 
 void snippets(std::string_view input) {

@@ -2,10 +2,13 @@
 
 #include <csignal>
 
+#include "base/async/scope.hpp"
 #include "server/api/host.hpp"
 #include "server/config/load.hpp"
 #include "server/events/session.hpp"
 #include "server/front/acp/client_editor.hpp"
+#include "server/front/acp/config_options.hpp"
+#include "server/front/acp/login.hpp"
 #include "server/front/acp/messages.hpp"
 #include "server/front/acp/relay.hpp"
 #include "server/front/standard_streams.hpp"
@@ -89,11 +92,13 @@ class Connection {
               {protocol::Framing::lines, "$/cancel_request", "requestId"}) {
     peer_.urgentMethods = {"session/close"};
     bind("initialize", &Connection::initialize);
+    bind("authenticate", &Connection::authenticate);
     bind("session/new", &Connection::create);
     bind("session/load", &Connection::load);
     bind("session/list", &Connection::list);
     bind("session/close", &Connection::close);
     bind("session/set_mode", &Connection::setMode);
+    bind("session/set_config_option", &Connection::setConfigOption);
     bind("session/prompt", &Connection::prompt);
     peer_.onNotification("session/cancel",
                          [this](const JsonReader& params) { cancel(params["sessionId"].text()); });
@@ -151,17 +156,35 @@ class Connection {
         {"sessionCapabilities", {{"list", Json::object()}, {"close", Json::object()}}}};
     co_return Json{{"protocolVersion", acpVersion},
                    {"agentCapabilities", capabilities},
-                   {"authMethods", Json::array()},
+                   {"authMethods", authMethodsFor(clientCapabilities_)},
                    {"agentInfo",
                     {{"name", "lockstep"}, {"title", "Lockstep"}, {"version", LOCKSTEP_VERSION}}}};
   }
 
+  Task<Json> authenticate(const JsonReader& params, std::stop_token /*stop*/) {
+    params["methodId"].oneOf({checkLoginMethod});
+    // Made anew, so that it reads what the user has just stored.
+    const Path root = folders_.empty() ? Path() : folders_.begin()->first;
+    api::Host host(paths_, config::loadSettings(paths_, root), {});
+    const auto check = [&]() -> Task<> {
+      host.settings().requireValid();
+      requireLogin(host, std::nullopt);
+      co_return;
+    };
+    co_await async::finally(check(), host.shutdown());
+    co_return Json::object();
+  }
+
   /// What a new and a loaded session share. Returns the result of either request.
-  Json attach(Folder& folder, const std::string& sessionId, const Json& mcpServers) {
+  Json attach(Folder& folder, const std::string& sessionId, const Json& mcpServers,
+              std::vector<std::string> models) {
     api::Host& host = folder.host();
     host.addMcpServers(sessionId, mcpServers);
-    background_.spawn(offerCommands(host, folder.relay(sessionId)));
-    return {{"modes", modesOf(host.settings(), host.mode(sessionId))}};
+    const std::shared_ptr<Relay> relay = folder.relay(sessionId);
+    relay->setModels(std::move(models));
+    background_.spawn(offerCommands(host, relay));
+    return {{"modes", modesOf(host.settings(), host.mode(sessionId))},
+            {"configOptions", relay->configOptions()}};
   }
 
   static Task<> offerCommands(api::Host& host, std::shared_ptr<Relay> relay) {
@@ -173,22 +196,26 @@ class Connection {
                  {"availableCommands", std::move(templates)}});
   }
 
-  Task<Json> create(const JsonReader& params, std::stop_token /*stop*/) {
+  Task<Json> create(const JsonReader& params, std::stop_token stop) {
     const Json mcpServers = decodeMcpServers(params["mcpServers"]);
     Folder& folder = folderAt(params["cwd"]);
+    // Any other client gets its session, and hears of the missing model when it prompts.
+    if (runsLogin(clientCapabilities_)) requireLogin(folder.host(), std::nullopt);
+    std::vector<std::string> models = co_await listModels(folder.host(), stop);
     const api::Options defaults;
     const std::string sessionId = co_await folder.host().create(defaults);
-    co_return attach(folder, sessionId, mcpServers).set("sessionId", sessionId);
+    co_return attach(folder, sessionId, mcpServers, std::move(models)).set("sessionId", sessionId);
   }
 
   Task<Json> load(const JsonReader& params, std::stop_token stop) {
     const Json mcpServers = decodeMcpServers(params["mcpServers"]);
     const std::string& sessionId = params["sessionId"].text();
     Folder& folder = folderAt(params["cwd"]);
+    std::vector<std::string> models = co_await listModels(folder.host(), stop);
     co_await folder.host().open(sessionId);
     const std::shared_ptr<Relay> relay = folder.relay(sessionId);
     co_await relay->replay(stop);
-    co_return attach(folder, sessionId, mcpServers);
+    co_return attach(folder, sessionId, mcpServers, std::move(models));
   }
 
   Task<Json> list(const JsonReader& params, std::stop_token /*stop*/) {
@@ -218,11 +245,20 @@ class Connection {
     co_return Json::object();
   }
 
+  Task<Json> setConfigOption(const JsonReader& params, std::stop_token /*stop*/) {
+    const std::string& sessionId = params["sessionId"].text();
+    const api::Options options = decodeConfigOption(params);
+    Folder& folder = folderOf(sessionId);
+    folder.host().configure(sessionId, options);
+    co_return Json::object().set("configOptions", folder.relay(sessionId)->configOptions());
+  }
+
   Task<Json> prompt(const JsonReader& params, std::stop_token stop) {
     const std::string& sessionId = params["sessionId"].text();
     api::Prompt decoded = decodePrompt(params["prompt"]);
     Folder& folder = folderOf(sessionId);
     folder.showWarnings(sessionId);
+    requireLogin(folder.host(), folder.host().options(sessionId).model);
     folder.editor().speakFor(sessionId);
     const auto cancelTurn = [&] { cancel(sessionId); };
     const std::stop_callback onStop(stop, cancelTurn);

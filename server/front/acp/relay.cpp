@@ -5,6 +5,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/events/session.hpp"
+#include "server/front/acp/config_options.hpp"
 #include "server/front/acp/elicitation.hpp"
 #include "server/front/acp/messages.hpp"
 
@@ -180,6 +181,10 @@ void Relay::translateReplayed(const events::Event& whole) {
   }
 }
 
+Json Relay::configOptions() const {
+  return configOptionsOf(host_.settings(), host_.options(sessionId_), models_);
+}
+
 void Relay::translateNew(const events::Event& event) {
   if (const auto policy = event.as<events::PolicyDecided>()) {
     if (policy->decision == config::Decision::allow) updateCall(policy->callId, "in_progress");
@@ -197,6 +202,9 @@ void Relay::translateNew(const events::Event& event) {
   } else if (const auto options = event.as<events::SessionConfigured>()) {
     send({{"sessionUpdate", "current_mode_update"},
           {"currentModeId", events::nameOf(options->mode)}});
+    const api::Options current{options->mode, options->model, options->title, options->effort};
+    send({{"sessionUpdate", "config_option_update"},
+          {"configOptions", configOptionsOf(host_.settings(), current, models_)}});
   } else if (const auto notice = event.as<events::Notice>()) {
     if (notice->level != events::Level::info) send(noticeUpdate(notice->message));
   } else if (const auto turn = event.as<events::TurnFinished>()) {

@@ -31,6 +31,9 @@ class Relay final : public api::Subscriber {
   Task<> drained(std::stop_token stop) override;
 
   void send(Json update);
+  /// For the model picker.
+  void setModels(std::vector<std::string> models) { models_ = std::move(models); }
+  Json configOptions() const;
   /// Sends the whole log, as `session/load` requires.
   Task<> replay(std::stop_token stop);
   /// Ends once all of the turn has been sent, and gives its stop reason. Throws if it failed.
@@ -76,6 +79,7 @@ class Relay final : public api::Subscriber {
   std::string sessionId_;
   bool showsForms_;
   int64_t newestSeq_;
+  std::vector<std::string> models_;
   std::deque<std::variant<Queued, events::Delta>> queue_;
   bool draining_ = false;
   bool closed_ = false;

@@ -48,7 +48,8 @@ Task<> PlainApprovals::askByMessage(std::shared_ptr<Open> open) {
   if (const std::string diff = question.preview.diff.value_or(""); !diff.empty()) {
     bool shown = false;
     if (showsDocuments_ && diff.size() > longestInlineDiff) {
-      shown = co_await showDocument(peer_, shownFile(*open, "diff"), diff, withdrawn);
+      const Path file = host_.shownFile(open->sessionId, question.approvalId + ".diff");
+      shown = co_await showDocument(peer_, file, diff, withdrawn);
     }
     message += shown ? "\nThe diff is open in the editor." : "\n" + diff;
   }
@@ -108,7 +109,7 @@ Json::Array PlainApprovals::commands() const {
   return commands;
 }
 
-Task<> PlainApprovals::answer(const JsonReader& argument) {
+Task<> PlainApprovals::answer(const JsonReader& argument, Path actingFile) {
   const auto found = open_.find(argument["approval"].text());
   if (found == open_.end()) {
     throw Failure(Fault::notFound, "That approval was already answered or withdrawn.");
@@ -123,16 +124,13 @@ Task<> PlainApprovals::answer(const JsonReader& argument) {
   for (const events::Choice& choice : open->question.choices) {
     text += "* " + choice.label + "\n";
   }
-  text += "\nClose this, and answer from the code actions of your file.\n";
+  text += "\nAnswer from the code actions, here or in your file.\n";
+  const Path file =
+      host_.shownFile(open->sessionId, answerableName(open->question.approvalId, actingFile));
   // Tried even if not advertised: Helix does it without saying so.
-  const bool shown =
-      co_await showDocument(peer_, shownFile(*open, "txt"), text, open->withdrawn.get_token());
+  const bool shown = co_await showDocument(peer_, file, text, open->withdrawn.get_token());
   if (!shown) showMessage(peer_, MessageType::info, text);
   open->seen = true;
-}
-
-Path PlainApprovals::shownFile(const Open& open, std::string_view extension) const {
-  return host_.shownFile(open.sessionId, fmt::format("{}.{}", open.question.approvalId, extension));
 }
 
 void PlainApprovals::respond(const Open& open, events::Consent consent) {

@@ -30,7 +30,7 @@ class PlainApprovals {
   /// The code actions of the approvals that wait for one.
   Json::Array commands() const;
   /// Carries out one of those, given its argument.
-  Task<> answer(const JsonReader& argument);
+  Task<> answer(const JsonReader& argument, Path actingFile);
 
  private:
   struct Open {
@@ -45,7 +45,6 @@ class PlainApprovals {
 
   Task<> askByMessage(std::shared_ptr<Open> open);
   void askByAction(Open& open);
-  Path shownFile(const Open& open, std::string_view extension) const;
   void respond(const Open& open, events::Consent consent);
 
   protocol::Peer& peer_;

@@ -101,9 +101,13 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
     co_return actions;
   }
 
+  actingFile_ = protocol::pathOfUri(uri).value_or(Path());
   Json::Array commands = approvals_.commands();
   for (Json& command : questions_.commands()) commands.push_back(std::move(command));
-  if (const workspace::Document* document = host_.documents().findUri(uri)) {
+  // What another server makes of a diff that Lockstep shows is nothing to fix.
+  const bool isShown = !sessionId_.empty() &&
+                       isWithin(actingFile_, host_.shownFile(sessionId_, "any").parent_path());
+  if (const workspace::Document* document = isShown ? nullptr : host_.documents().findUri(uri)) {
     const std::string name = host_.roots().nameOf(document->path);
     for (Json& command : commentCommands(*document, name, range)) {
       commands.push_back(std::move(command));
@@ -143,10 +147,10 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
       if (!shown) showMessage(peer_, MessageType::info, longAnswer_);
     } else if (command == PlainApprovals::answerCommand) {
       const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
-      co_await approvals_.answer(argument);
+      co_await approvals_.answer(argument, actingFile_);
     } else if (command == PlainQuestions::replyCommand) {
       const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
-      co_await questions_.reply(sessionId_, argument);
+      co_await questions_.reply(sessionId_, argument, actingFile_);
     } else {
       params["command"].reject("is not one of Lockstep's commands");
     }

@@ -50,6 +50,8 @@ class PlainClient {
   bool showsDocuments_;
   bool takesActionLiterals_;
 
+  /// The file whose code actions were asked for last.
+  Path actingFile_;
   std::string sessionId_;
   bool creatingSession_ = false;
   async::Mutex starting_;

@@ -36,7 +36,7 @@ Json::Array PlainQuestions::commands() const {
   return commands;
 }
 
-Task<> PlainQuestions::reply(std::string sessionId, const JsonReader& argument) {
+Task<> PlainQuestions::reply(std::string sessionId, const JsonReader& argument, Path actingFile) {
   const std::string& id = argument["questionId"].text();
   const auto asked = std::ranges::find(open_, id, &events::QuestionAsked::questionId);
   if (asked == open_.end()) {
@@ -48,9 +48,9 @@ Task<> PlainQuestions::reply(std::string sessionId, const JsonReader& argument) 
   }
   std::string text = asked->text() + "\n\n";
   for (const std::string& option : asked->options) text += fmt::format("* {}\n", option);
-  text += "\nAnswer from the code actions of your file.\n";
+  text += "\nAnswer from the code actions, here or in your file.\n";
   if (asked->source.empty()) text += "For an answer of your own, write and run an `ai:` comment.\n";
-  const Path file = host_.shownFile(sessionId, id + ".txt");
+  const Path file = host_.shownFile(sessionId, answerableName(id, actingFile));
   const bool shown = co_await showDocument(peer_, file, text, std::stop_token());
   if (!shown) showMessage(peer_, MessageType::info, text);
 }

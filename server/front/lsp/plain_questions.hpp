@@ -22,7 +22,7 @@ class PlainQuestions {
   /// The code actions of the oldest open question.
   Json::Array commands() const;
   /// Carries out one of those, given its argument.
-  Task<> reply(std::string sessionId, const JsonReader& argument);
+  Task<> reply(std::string sessionId, const JsonReader& argument, Path actingFile);
 
  private:
   protocol::Peer& peer_;

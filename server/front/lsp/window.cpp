@@ -12,6 +12,11 @@ Json commandOf(std::string_view title, std::string_view name, Json argument) {
           {"arguments", std::move(arguments)}};
 }
 
+std::string answerableName(const std::string& id, const Path& like) {
+  if (like.has_extension()) return id + like.extension().native();
+  return like.has_filename() ? (id / like.filename()).native() : id + ".txt";
+}
+
 Task<bool> showDocument(protocol::Peer& peer, Path file, std::string text, std::stop_token stop) {
   try {
     writePrivateFile(file, printable(text), Durability::cached);

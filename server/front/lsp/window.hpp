@@ -30,6 +30,10 @@ inline constexpr size_t actionTitleBytes = 70;
 /// An LSP `Command`, for the editor's menu of code actions.
 Json commandOf(std::string_view title, std::string_view name, Json argument = {});
 
+/// A name for a file that is shown, which ends as that of the user's file `like` does. An editor
+/// attaches its servers by a file's name, and only so offers Lockstep's code actions there.
+std::string answerableName(const std::string& id, const Path& like);
+
 /// Writes `text` to `file` for the editor to open. Returns whether it did.
 Task<bool> showDocument(protocol::Peer& peer, Path file, std::string text, std::stop_token stop);
 
