@@ -1,5 +1,7 @@
 """Neovim with the plugin installed, and the fixture that starts it."""
 
+import subprocess
+
 import pytest
 from harness.provider import Call
 from neovim_driver import DRIVER, REPOSITORY, Neovim, lua_value, wait_for
@@ -31,6 +33,11 @@ def patch(path, *replacements):
         edits = [{"old": old, "new": new} for old, new in replacements]
         return Call("apply_patch", {"files": [{"path": path, "digest": digest, "edits": edits}]})
     return step
+
+
+def is_running(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+    return state.strip()[:1] not in (b"", b"Z")
 
 
 class Plugin(Neovim):
@@ -67,8 +74,10 @@ class Plugin(Neovim):
     def quit(self):
         """As a user does, before the test starts another."""
         assert "traceback" not in self.notifications()
+        servers = self.eval("vim.api.nvim_get_proc_children(vim.uv.os_getpid())")
         self.has_quit = True
         assert "traceback" not in self.close()
+        wait_for(lambda: not any(map(is_running, servers)))
 
     def load_agent(self):
         self.lua("dofile(...)", str(DRIVER.with_name("agent.lua")))

@@ -38,7 +38,8 @@ def test_a_mention_is_completed_as_it_is_typed(start, provider, workspace):
     assert "int parse;" in sent and "remember this" in sent
     nvim.keys("x")
     nvim.wait(lambda: nvim.text("/prompt") == "x")
-    completed = nvim.eval("vim.fn.getcompletion('Lockstep chat read @prsr', 'cmdline')")
+    completed = nvim.wait(
+        lambda: nvim.eval("vim.fn.getcompletion('Lockstep chat read @prsr', 'cmdline')"))
     assert completed[0] == "@src/parser.c"
 
 

@@ -126,6 +126,23 @@ function Marks:draw(buffer, runs)
   end
 end
 
+--- Notes which files have marks, so that opening one in the next Neovim starts the server.
+---@param root string
+---@param names table<string, true>
+---@param uri? string The only file that was asked about.
+local function remember(root, names, uri)
+  local stored = store.read(root, 'marked.json')
+  if uri then
+    local name = vim.uri_to_fname(uri)
+    local is_marked = names[name]
+    names = vim.deepcopy(stored)
+    names[name] = is_marked
+  end
+  if not vim.deep_equal(names, stored) then
+    store.write(root, 'marked.json', names)
+  end
+end
+
 --- Asks where the marks are now. Until then, extmarks follow the typing.
 ---@package
 ---@async
@@ -143,9 +160,8 @@ function Marks:update()
     end
   end
   self.marked = vim.tbl_extend('force', self.marked, names)
-  local root = self.project.root
-  if wanted and not uri and not vim.deep_equal(names, store.read(root, 'marked.json')) then
-    store.write(root, 'marked.json', names)
+  if wanted then
+    remember(self.project.root, names, uri)
   end
   sync.flush()
   for _, buffer in ipairs(vim.tbl_filter(api.nvim_buf_is_loaded, api.nvim_list_bufs())) do
