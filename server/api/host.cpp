@@ -171,17 +171,6 @@ void Host::answer(const std::string& sessionId, const std::string& questionId,
   state_->require(sessionId)->recorder().questions().respond(questionId, std::move(answer));
 }
 
-Task<UndoResult> Host::undoLastTurn(std::string sessionId, std::stop_token stop) {
-  if (state_->windows.attachment(sessionId)) {
-    Json params{{"sessionId", sessionId}};
-    const Json result = co_await state_->windows.call("session/undo", std::move(params), stop);
-    co_return decodeUndoResult(result);
-  }
-  const std::shared_ptr<session::Session> session = state_->require(sessionId);
-  const review::UndoParams lastTurn;
-  co_return co_await session->undo(lastTurn, stop);
-}
-
 void Host::rememberMarks(const std::string& sessionId) { state_->marks.remember(sessionId); }
 
 void Host::showMarks(const std::string& sessionId, bool shown) {

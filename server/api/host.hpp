@@ -22,7 +22,6 @@ namespace lockstep::api {
 
 using journal::listSessions;
 using journal::Summary;
-using review::UndoResult;
 using session::Options;
 using session::Prompt;
 
@@ -99,7 +98,6 @@ class Host {
   /// For a `question.asked`. With no answer it is skipped. Throws as `respond` does.
   void answer(const std::string& sessionId, const std::string& questionId,
               std::optional<std::string> answer);
-  Task<UndoResult> undoLastTurn(std::string sessionId, std::stop_token stop);
 
   /// Has the session's marks shown after it has closed, and after a restart.
   void rememberMarks(const std::string& sessionId);

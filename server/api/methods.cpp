@@ -273,17 +273,6 @@ Json encodeConsent(const events::Consent& consent) {
           {"hunks", consent.hunks}};
 }
 
-UndoResult decodeUndoResult(const Json& result) {
-  const JsonReader reader(result);
-  UndoResult decoded{.turnId = reader["turnId"].optionalText(),
-                     .files = reader["files"].optionalTexts(),
-                     .listed = reader["listed"].optionalTexts(),
-                     .diff = result["diff"].text()};
-  for (const auto& [path, reason] : result["reasons"].members())
-    decoded.conflicts.push_back({path, reason.text()});
-  return decoded;
-}
-
 Task<Json> listPromptTemplates(session::Project& project) {
   const auto prompts = co_await project.extensions().prompts();
   Json listed = Json::array();

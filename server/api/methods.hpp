@@ -12,7 +12,6 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions);
 Json encodeOptions(const Options& options);
 Json encodePrompt(Prompt prompt);
 Json encodeConsent(const events::Consent& consent);
-UndoResult decodeUndoResult(const Json& result);
 
 Task<Json> listPromptTemplates(session::Project& project);
 Json describeDamage(const journal::Damage& damage);

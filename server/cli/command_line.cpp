@@ -178,6 +178,7 @@ class CommandLine {
       command->add_flag("--dry-run", review_.dryRun, "Only show what would change");
       command->add_flag("-y,--yes", review_.confirmed, "Do not ask");
     }
+    undo.add_flag("--merge", review_.merge, "Also lines that a formatter has indented anew");
     addReviewCommand("fork", "Copy a session, and print the copy's id", runFork);
 
     CLI::App& audit = *app_.add_subcommand("audit", "Read, check or sign a session's log");

@@ -92,7 +92,7 @@ class ReviewedSession {
     const std::string method = "session/" + action;
     if (options_.path)
       params_.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
-    params_.set("dryRun", true);
+    params_.set("merge", options_.merge).set("dryRun", true);
     Json result = co_await ask(method);
     if (result["files"].items().empty() && result["conflicts"].items().empty()) {
       if (!result.contains("turnId")) {

@@ -13,6 +13,7 @@ struct ReviewOptions {
   /// A turn's id or its start, with or without "turn-".
   std::optional<std::string> turn;
   bool dryRun = false;
+  bool merge = false;
   bool confirmed = false;
 };
 

@@ -27,7 +27,8 @@ Path projectWithSessions(const config::Paths& paths) {
 ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix) {
   const Path project = projectWithSessions(paths);
   if (!prefix) {
-    const std::vector<journal::Summary> own = journal::listSessions(paths, project);
+    std::vector<journal::Summary> own = journal::listSessions(paths, project);
+    std::erase_if(own, [](const journal::Summary& session) { return session.isRewrite; });
     if (own.empty()) {
       throw Failure(Fault::notFound,
                     "This project has no sessions yet. Start one with `lockstep run PROMPT`.");

@@ -9,6 +9,7 @@
 #include "base/failure.hpp"
 #include "server/review/databases.hpp"
 #include "server/review/missing_content.hpp"
+#include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
 
 namespace lockstep::review {
@@ -296,6 +297,23 @@ void findPartlyRedone(Selection& selection, const std::vector<History::Undone>& 
   }
 }
 
+/// The same change made in two places has ids that count its repeats, so an id can mean one place
+/// in a turn's diff and another in the session's.
+bool meansOtherLines(const Selection& ofTurn, const Selection& ofSession,
+                     checkpoints::Store& store) {
+  std::map<std::string_view, const NetChange*> meant;
+  for (const NetChange& step : ofSession.steps) meant[step.path] = &step;
+  return std::ranges::any_of(ofTurn.steps, [&](const NetChange& unloaded) {
+    const auto found = meant.find(unloaded.path);
+    if (found == meant.end()) return true;
+    const NetChange step = unloaded.loaded(store);
+    const NetChange wanted = found->second->loaded(store);
+    if (!step.before || !step.after || !wanted.before || !wanted.after) return false;
+    return workspace::mergeThreeWay(step.before->bytes(), step.after->bytes(),
+                                    wanted.before->bytes()) != wanted.after->bytes();
+  });
+}
+
 void appendTrack(History::Track& sum, const History::Track& track) {
   if (sum.since.empty()) sum.since = track.since;
   for (const auto& [path, changes] : track.changes) {
@@ -342,6 +360,8 @@ Selection selectRewind(const History& history, const std::string& turnId,
 Selection selectUndo(const History& history, const UndoParams& params, checkpoints::Store& store) {
   if (params.turnId) history.requireTurn(*params.turnId);
   if (params.turnId && params.withLaterTurns) return selectRewind(history, *params.turnId, store);
+  std::optional<Selection> ofSession;
+  if (params.hunks && !params.turnId) ofSession = selectFrom(history.whole, params, store);
   for (auto track = history.tracks.rbegin(); track != history.tracks.rend(); ++track) {
     if (params.turnId && track->turnId != *params.turnId) continue;
     if (track->isUndo && params.turnId) {
@@ -353,7 +373,7 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
     std::optional<Selection> selection = track->uncertain && !params.path
                                              ? refusalFor(history, *track, params, store)
                                              : selectFrom(*track, params, store);
-    if (!selection) continue;
+    if (!selection || (ofSession && meansOtherLines(*selection, *ofSession, store))) continue;
     keepLastCopies(*selection, {track.base(), history.tracks.end()});
     keepArchives(selection->steps, history, selection->turnId, params);
     // The user has been told once, and earlier turns must stay within reach.
@@ -364,7 +384,7 @@ Selection selectUndo(const History& history, const UndoParams& params, checkpoin
 
   // The session's diff has hunks that no single turn has.
   if (!params.turnId) {
-    std::optional<Selection> selection = selectFrom(history.whole, params, store);
+    std::optional<Selection> selection = std::move(ofSession);
     if (!selection && params.path) selection = selectFrom(history.wholeUncertain, params, store);
     if (selection) {
       keepLastCopies(*selection, {});

@@ -9,7 +9,7 @@ import pytest
 from harness.provider import Call, Reply
 from harness.provider_script import STALL
 from harness.rpc import RpcError
-from review_support import LONG, edit, redo, run, undo, write
+from review_support import LONG, edit, redo, run, undo, until, write
 
 SCHEMA = jsonschema.Draft7Validator(json.loads(
     (Path(__file__).parents[2] / "docs/protocol.schema.json").read_text()))
@@ -103,6 +103,18 @@ def test_undo_takes_one_file_or_all_from_every_session(edited, workspace):
         edited.request("marks/undo", {"uri": "untitled:1"})
 
 
+@pytest.mark.parametrize("which", [0, 1])
+def test_the_same_change_in_two_turns_is_undone_where_it_is_marked(serve, workspace, which):
+    write(workspace, {"a": LONG})
+    server = serve()
+    lines = ["line 3\n", "line 30\n"]
+    for line in lines:
+        edit(server, "a", (line, line + "log()\n"))
+    act(server, "session/undo", marks(server)["a"][which])
+    other = lines[1 - which]
+    assert (workspace / "a").read_text() == LONG.replace(other, other + "log()\n")
+
+
 def test_a_fork_marks_nothing_twice_and_what_one_keeps_stays_kept(edited, serve):
     original = edited.session
     edited.ask("session/configure", title="Numbers")
@@ -156,6 +168,38 @@ def test_undo_goes_through_format_on_save(serve, workspace, written, formatted, 
         assert undo(server, merge=True) == (["a"], [])
     assert (workspace / "a").read_text() == mine
     assert redo(server) == (["a"], [])
+
+
+def test_the_command_line_and_a_plain_editor_offer_the_merge(serve, provider, cli, workspace):
+    def misindent_and_format():
+        provider.add(Call("run_command", {"command": "sed -i 's/run(1)/  run(2)/' a"}), "Done.")
+        ended = len(server.received("window/showMessage"))
+        server.request("workspace/executeCommand",
+                       {"command": "lockstep.prompt", "arguments": [{"text": "Change it"}]})
+        server.wait_until(lambda: any("Done." in one["message"] for one
+                                      in server.received("window/showMessage")[ended:]))
+        until(offered)
+        write(workspace, {"a": CODE.replace("run(1)", "run(2)")})
+
+    def offered():
+        start = {"line": 0, "character": 0}
+        return [one["title"] for one in server.request("textDocument/codeAction", {
+            "textDocument": {"uri": (workspace / "a").as_uri()}, "context": {"diagnostics": []},
+            "range": {"start": start, "end": start}}) if "undo" in one["title"]]
+
+    write(workspace, {"a": CODE})
+    server = serve(provider.settings(), native=False)
+    misindent_and_format()
+    server.request("workspace/executeCommand", {"command": "lockstep.undo"})
+    assert "run(2)" in (workspace / "a").read_text() and offered()[0].endswith("as a merge")
+    server.request("workspace/executeCommand", {"command": "lockstep.undo"})
+    assert (workspace / "a").read_text() == CODE and offered() == []
+
+    misindent_and_format()
+    server.close()
+    assert "as a merge" in cli("undo", "--yes").stderr
+    assert cli("undo", "--yes", "--merge").returncode == 0
+    assert (workspace / "a").read_text() == CODE
 
 
 def test_a_real_edit_is_not_taken_for_formatting_and_a_formatted_new_file_goes(serve, workspace):

@@ -106,6 +106,14 @@ def test_it_runs_beside_a_turn_follows_typing_and_ends_in_marks(serve, provider)
         server.session: ("working", None), started["sessionId"]: ("idle", "rewrite")}
 
 
+def test_a_rewrite_is_not_the_latest_session(serve, provider, cli):
+    provider.add(Call("apply_patch", {"files": [{"path": "hi", "content": "hi\n"}]}), "Hi.", NEW)
+    server = serve(provider.settings())
+    server.prompt("Say hello")
+    assert finish(server, start(server, opened(server), BODY)) == "completed"
+    assert "Say hello" in cli("turns").stdout
+
+
 def test_typing_at_the_moment_of_the_write_is_kept(serve, provider):
     provider.add(NEW)
     server = serve(provider.settings())

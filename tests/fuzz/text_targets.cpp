@@ -19,6 +19,7 @@
 #include "workspace/documents/text.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/patch/file_patch.hpp"
+#include "workspace/patch/selection.hpp"
 #include "workspace/paths/git_config.hpp"
 #include "workspace/paths/glob.hpp"
 #include "workspace/scan/matcher.hpp"
@@ -26,6 +27,7 @@
 #include "workspace/text/charset.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
+#include "workspace/text/reformatting.hpp"
 
 namespace lockstep::fuzz {
 namespace {
@@ -66,6 +68,22 @@ void drawOnTerminal(std::string_view first, std::string_view second) {
   text += terminal.flush();
   require(std::ranges::none_of(
       text, [](unsigned char byte) { return byte < ' ' && byte != '\n' && byte != '\t'; }));
+}
+
+void fitReply(std::string_view file, std::string_view reply) {
+  const auto third = file.size() / 3;
+  const SelectedText place{std::string(file.substr(0, third)),
+                           std::string(file.substr(third, third)),
+                           std::string(file.substr(2 * third))};
+  if (const auto code = codeInReply(reply, place.selected)) fittedTo(place, *code, true);
+  if (const auto moved = place.followedInto(reply))
+    require(moved->before + moved->selected + moved->after == reply);
+}
+
+void undoOverFormatting(std::string_view base, std::string_view current) {
+  require(withoutReformatting(base, base, current, Formatting::layout) == current);
+  require(withoutReformatting(base, current, base, Formatting::layout) == base);
+  mergeOverFormatting(base, base.substr(base.size() / 2), current, Formatting::spacing);
 }
 
 void parseHost(std::string_view text) {
@@ -174,6 +192,8 @@ void snippets(std::string_view input) {
   if (language == "page")
     extensions::fillTemplate(extensions::MarkdownFile::parse(first).body, second);
   if (language == "comment") lsp::requestInComment(first);
+  if (language == "rewrite") fitReply(first, second);
+  if (language == "format") undoOverFormatting(first, second);
   if (language == "host") parseHost(first);
   if (language == "uri") parseUri(first);
   if (language == "url") splitUrl(first);

@@ -119,7 +119,8 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
   if (host_.isBusy(sessionId_)) {
     commands.push_back(commandOf("cancel", cancelCommand));
   } else if (undoableTurns_ > 0) {
-    commands.push_back(commandOf("undo the last turn", undoCommand));
+    commands.push_back(commandOf(
+        offersMerge_ ? "undo the last turn as a merge" : "undo the last turn", undoCommand));
   }
   if (!longAnswer_.empty())
     commands.push_back(commandOf("show the whole answer", showAnswerCommand));
@@ -181,15 +182,21 @@ Task<> PlainClient::cancel() { return host_.cancel(sessionId_); }
 
 Task<> PlainClient::undo(std::stop_token stop) {
   if (!host_.isOpen(sessionId_)) throw Failure(Fault::notFound, "There is nothing to undo yet.");
-  const api::UndoResult result = co_await host_.undoLastTurn(sessionId_, stop);
-  if (result.conflicts.empty() && undoableTurns_ > 0) --undoableTurns_;
-  std::string message = result.files.empty()
+  const Json params{{"sessionId", sessionId_}, {"merge", offersMerge_}};
+  const JsonReader reader(params);
+  const api::Method undoTurn = host_.methods().at("session/undo");
+  const Json result = co_await undoTurn(reader, stop);
+  const bool whole = result["conflicts"].items().empty();
+  offersMerge_ = result.contains("mergeable");
+  if (whole && undoableTurns_ > 0) --undoableTurns_;
+  const std::vector<std::string> listed = JsonReader(result)["listed"].optionalTexts();
+  std::string message = listed.empty()
                             ? "Nothing was undone."
-                            : fmt::format("Undid the changes to {}.", join(result.listed, ", "));
-  for (const api::UndoResult::Conflict& conflict : result.conflicts) {
-    message += fmt::format(" {} was left alone: {}", conflict.path, conflict.reason);
+                            : fmt::format("Undid the changes to {}.", join(listed, ", "));
+  for (const auto& [path, reason] : result["reasons"].members()) {
+    message += fmt::format(" {} was left alone: {}", path, reason.text());
   }
-  showMessage(peer_, result.conflicts.empty() ? MessageType::info : MessageType::warning, message);
+  showMessage(peer_, whole ? MessageType::info : MessageType::warning, message);
 }
 
 void PlainClient::onEvent(const std::string& sessionId, const events::Event& event) {
@@ -224,6 +231,7 @@ void PlainClient::follow(const events::Event& event) {
     if (!showsProgress_ && !usage_.empty())
       showMessage(peer_, MessageType::info, fmt::format("Usage: {}.", usage_));
     endProgress();
+    if (changedFiles_) offersMerge_ = false;
     if (std::exchange(changedFiles_, false)) ++undoableTurns_;
     std::string answer = std::exchange(answer_, {});
     if (turn->error) {

@@ -65,6 +65,8 @@ class PlainClient {
   std::string longAnswer_;
   /// The turns whose changes have not been undone.
   size_t undoableTurns_ = 0;
+  /// The last undo left files that only a merge can undo, so the next one is that.
+  bool offersMerge_ = false;
   bool prompted_ = false;
   bool changedFiles_ = false;
   PlainApprovals approvals_;
