@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import select
 import subprocess
 import tempfile
 import threading
@@ -126,9 +127,16 @@ class Emacs:
         self.do(f"(setq load-path (append load-path '({folders}))) (require '{package})")
 
     def quit(self):
-        """Ends Emacs as a user would."""
+        """Ends Emacs as a user would, and waits until its server has gone too."""
+        server = os.pidfd_open(self.server_id())
         self.process.stdin.close()
-        self.process.wait(30)
+        self.process.wait(60)
+        assert select.select([server], [], [], 60)[0]
+        os.close(server)
+
+    def server_id(self):
+        return self("(process-id (jsonrpc--process (lockstep--server-connection "
+                    "(car lockstep--servers))))")
 
     def close(self):
         """Returns all that Emacs printed."""

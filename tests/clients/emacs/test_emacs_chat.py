@@ -29,11 +29,6 @@ def two_hunks(emacs, provider, workspace):
     return file
 
 
-def server_id(emacs):
-    return emacs("(process-id (jsonrpc--process (lockstep--server-connection "
-                 "(car lockstep--servers))))")
-
-
 def face_at(emacs, text):
     emacs.search(text)
     return emacs("(format \"%S\" (get-text-property (point) 'face))")
@@ -427,7 +422,7 @@ def test_a_server_that_dies_comes_back_with_the_session_and_buffers(emacs, provi
     emacs.visit(workspace / "a.txt")
     emacs.prompt("Start")
     emacs.wait_for_chat("Halfway")
-    os.kill(server_id(emacs), signal.SIGKILL)
+    os.kill(emacs.server_id(), signal.SIGKILL)
     emacs.type("typed ")
     emacs.finish("restarting")
     emacs.prompt("Go on")
@@ -440,7 +435,7 @@ def test_emacs_and_the_server_end_when_the_terminal_hangs_up(emacs, provider):
     provider.add(Reply(text=["Halfway", STALL]))
     emacs.prompt("Start")
     emacs.wait_for_chat("Halfway")
-    server = os.pidfd_open(server_id(emacs))
+    server = os.pidfd_open(emacs.server_id())
     emacs.process.send_signal(signal.SIGHUP)
     emacs.process.wait(60)
     assert select.select([server], [], [], 60)[0]

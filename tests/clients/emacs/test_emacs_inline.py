@@ -48,7 +48,6 @@ def test_changes_are_marked_kept_and_undone_where_they_are(emacs, marked, worksp
 def test_marks_survive_a_restart_and_all_are_undone_redone_and_kept(
         emacs, marked, start_emacs, workspace):
     changed = marked.read_text()
-    emacs.do("(lockstep-stop)")
     emacs.quit()
     emacs = start_emacs()
     emacs.keys("C-c l ]")

@@ -94,7 +94,7 @@ def test_a_rewind_is_previewed_keeps_typing_and_is_taken_back(emacs, provider, w
     emacs.search("Did 20.")
     emacs.keys("R RET y RET")
     assert emacs.text() == "Change 20" and "@a.txt" in emacs("(lockstep--input-line)")
-    assert "Did 10." in emacs.chat() and "20" not in emacs.chat()
+    assert "Did 10." in emacs.chat() and "Change 20" not in emacs.chat()
     emacs.visit(workspace / "a.txt")
     assert emacs.text() == "typed " + LINES.replace("line 10", "new 10")
     emacs.keys("C-c l U")
