@@ -113,9 +113,10 @@ install_build_tools() {
   install_packages \
     'g++ cmake ninja-build ccache pkg-config git ca-certificates bubblewrap nlohmann-json3-dev
      libasio-dev libcurl4-openssl-dev libssl-dev libdtl-dev doctest-dev libcli11-dev libfmt-dev
-     libseccomp-dev libre2-dev libgit2-dev libgumbo-dev libstb-dev libwebp-dev libutf8proc-dev' \
+     libseccomp-dev libre2-dev libgit2-dev libgumbo-dev libstb-dev libwebp-dev libutf8proc-dev
+     libmd4c-dev' \
     'cmake ninja ccache pkgconf nlohmann-json asio curl openssl@3 doctest cli11 fmt re2 libgit2
-     gumbo-parser webp utf8proc'
+     gumbo-parser webp utf8proc md4c'
   on_macos || return 0
   if [[ ! -d $TOOLS/dtl ]]; then
     say "Homebrew has no dtl; cloning it into $TOOLS/dtl"

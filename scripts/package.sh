@@ -27,9 +27,9 @@ install_toolchain() {
       "$extra/include/asm-generic/unistd.h"
   } >"$extra/include/sys/syscall.h"
 
-  # conda-forge lacks these three, so they are Debian's. Its libstb needs too new a glibc.
-  cp -r /usr/include/{dtl,stb,gumbo.h,tag_enum.h} "$extra/include"
-  cp -L "/usr/lib/$(uname -m)-linux-gnu"/libgumbo.so.? "$extra/lib"
+  # conda-forge lacks these four, so they are Debian's. Its libstb needs too new a glibc.
+  cp -r /usr/include/{dtl,stb,gumbo.h,tag_enum.h,md4c.h} "$extra/include"
+  cp -L "/usr/lib/$(uname -m)-linux-gnu"/lib{gumbo,md4c}.so.? "$extra/lib"
   [[ -f $extra/include/stb/$resize.h ]] || resize=stb_image_resize
   printf '#include <stb/%s.h>\n' stb_image stb_image_write "$resize" |
     "$TOOLCHAIN/bin/$(uname -m)-conda-linux-gnu-gcc" -x c - -shared -fPIC -O2 -I"$extra/include" \
@@ -65,7 +65,7 @@ install_debian_roots() {
 install_arm64_root() {
   local suite libraries=(libc6-dev libstdc++6 nlohmann-json3-dev libasio-dev libcurl4-openssl-dev
     libssl-dev libdtl-dev libcli11-dev libfmt-dev libseccomp-dev libre2-dev libgit2-dev libgumbo-dev
-    libstb-dev libwebp-dev libutf8proc-dev)
+    libstb-dev libwebp-dev libutf8proc-dev libmd4c-dev)
   [[ ! -d $ARM64_ROOT ]] || return 0
   say "Unpacking Debian's arm64 libraries into $ARM64_ROOT"
   suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)

@@ -2,7 +2,7 @@
 # The words come from `lockstep --help`, so they cannot fall out of date.
 _lockstep() {
   local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} words path=()
-  ((COMP_CWORD < 2)) || path=("${COMP_WORDS[1]}")
+  ((COMP_CWORD < 2)) || [[ ${COMP_WORDS[1]} == -* ]] || path=("${COMP_WORDS[1]}")
   [[ ${path[0]:-} != audit ]] || ((COMP_CWORD < 3)) || path+=("${COMP_WORDS[2]}")
   if [[ ${path[0]:-} == exec || $previous =~ ^(--attach|--path|--key|--against|--output|-o)$ ]]; then
     return

@@ -10,7 +10,8 @@ from pathlib import Path
 from .libraries import output_of
 
 HEADERS_FROM_CONDA = ("asio", "cli11", "nlohmann_json")
-FROM_DEBIAN = {"dtl": "libdtl-dev", "gumbo": "libgumbo-dev", "stb": "libstb-dev"}
+FROM_DEBIAN = {"dtl": "libdtl-dev", "gumbo": "libgumbo-dev", "md4c": "libmd4c-dev",
+               "stb": "libstb-dev"}
 COMMON = Path("/usr/share/common-licenses")
 PREFACE = """\
 What Lockstep's packages hold from other projects. Each licence is in the folder of the same name.

@@ -10,6 +10,7 @@
 #include "server/agent/offer.hpp"
 #include "server/agent/wording.hpp"
 #include "server/call/hooks.hpp"
+#include "server/events/unattended.hpp"
 #include "server/policy/decide.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/view/view.hpp"
@@ -118,6 +119,11 @@ Task<call::Consent> authorise(Session& session, const call::Call& call, policy::
 
   const size_t hunks = intent.preview.hunks ? intent.preview.hunks->size() : 0;
   call::Consent consent = co_await session.ask(questionFor(call, intent, verdict), call.stop);
+  if (!consent.allowed() && consent.reason == events::nobodyToAsk) {
+    throw Failure(Fault::denied,
+                  "This needs approval, and the run is unattended, so nobody can give it. Do not "
+                  "try it another way: go on without it, and say what was left undone.");
+  }
   if (!consent.allowed()) {
     throw Failure(Fault::denied,
                   fmt::format("The user denied this{}. Do not try it another way: go on without "

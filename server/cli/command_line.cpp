@@ -1,6 +1,7 @@
 #include "server/cli/command_line.hpp"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <CLI/CLI.hpp>
@@ -12,6 +13,7 @@
 #endif
 
 #include "base/async/loop.hpp"
+#include "base/failure.hpp"
 #include "base/scope_exit.hpp"
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
@@ -30,6 +32,7 @@
 #include "server/config/decode.hpp"
 #include "server/front/acp/agent.hpp"
 #include "server/front/lsp/server.hpp"
+#include "server/front/terminal/chat/conversation.hpp"
 #include "server/front/terminal/run.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/policy/allowance.hpp"
@@ -38,6 +41,11 @@ namespace lockstep::cli {
 namespace {
 
 constexpr int exitUsage = 2;
+
+/// A mistake on the command line that shows only after it has been parsed.
+struct UsageError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
 
 void prepareProcess() {
   // A closed pipe and a full quota are errors to report, not reasons to die.
@@ -59,7 +67,9 @@ class CommandLine {
   CommandLine() {
     app_.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
     app_.require_subcommand(0, 1);
-    app_.footer("Run `lockstep SUBCOMMAND --help` for its options.");
+    app_.footer(
+        "With no subcommand, it starts a conversation in the terminal.\nRun `lockstep SUBCOMMAND "
+        "--help` for its options.");
     addFrontEnds();
     addSessionCommands();
     addSetUpCommands();
@@ -89,7 +99,15 @@ class CommandLine {
       }
       return exitUsage;
     }
+    const std::vector<CLI::Option*>& given = app_.parse_order();
+    if (action_ && !given.empty()) {
+      throw UsageError(fmt::format("{} is for the conversation, or goes after `run`.",
+                                   given.front()->get_name()));
+    }
     if (action_) return action_();
+    if (terminal::canConverse()) return converse();
+    if (!given.empty())
+      throw UsageError("A conversation needs a terminal. In a script, use `lockstep run`.");
     terminal::Terminal(stderr).write(app_.help());
     return exitUsage;
   }
@@ -109,7 +127,55 @@ class CommandLine {
         name, [&value](const std::string& given) { value = given; }, description);
   }
 
+  /// Those that `run` and the conversation share.
+  void addTurnOptions(CLI::App& command) {
+    addOptional(command, "--mode", mode_, "What needs approval")
+        ->check(CLI::IsMember(config::modeNames()));
+    addOptional(command, "--model", run_.model, "PROVIDER/MODEL");
+    addOptional(command, "--effort", effort_, "How hard the model thinks")
+        ->check(CLI::IsMember(config::namesOf(config::Effort())));
+    command
+        .add_option("--allow", allowed_,
+                    "Grant git, network=HOST, read=PATH or the like; repeatable")
+        ->allow_extra_args(false);
+    command.add_flag("--continue", continues_, "Go on with the latest session")
+        ->excludes(addOptional(command, "--resume", run_.resume, "Go on with this session"));
+  }
+
+  /// Also completes `run_`.
+  Context contextOfTurns() {
+    if (mode_) run_.mode = config::modeNamed(*mode_);
+    if (effort_) run_.effort = config::effortNamed(*effort_);
+    if (!continues_ && !run_.resume) return Context::load();
+    ChosenSession chosen = chooseSession(config::Paths::fromEnvironment(), run_.resume);
+    run_.resume = std::move(chosen.sessionId);
+    return Context::loadFor(chosen.root);
+  }
+
+  void allow(Context& context) const {
+    try {
+      for (const std::string& permission : allowed_)
+        policy::allowForRun(context.settings, context.paths, context.root, permission);
+    } catch (const Failure& failure) {
+      if (failure.fault() != Fault::invalidArguments) throw;
+      throw UsageError(failure.what());
+    }
+  }
+
+  int converse() {
+    Context context = contextOfTurns();
+    context.settings.requireValid();
+    if (!context.settings.model && !run_.model && !run_.resume) {
+      terminal::Terminal(stdout).line("Lockstep needs a model first.\n");
+      setUpModel(context.paths);
+      context = Context::loadFor(context.root, true);
+    }
+    allow(context);
+    return terminal::runConversation(context.paths, context.settings, context.root, run_);
+  }
+
   void addFrontEnds() {
+    addTurnOptions(app_);
     add(app_, "serve", "Serve an editor on standard input and output", lsp::runServer)
         .add_flag("--stdio")
         ->description("Accepted for editors that always pass it");
@@ -119,34 +185,15 @@ class CommandLine {
     }).add_flag("--login", setsUp_, "Set up a model instead, as `lockstep login` does");
 
     CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
-      if (mode_) run_.mode = config::modeNamed(*mode_);
-      if (effort_) run_.effort = config::effortNamed(*effort_);
-      Path root = std::filesystem::current_path();
-      if (continues_ || run_.resume) {
-        ChosenSession chosen = chooseSession(config::Paths::fromEnvironment(), run_.resume);
-        run_.resume = std::move(chosen.sessionId);
-        root = std::move(chosen.root);
-      }
-      Context context = Context::loadFor(root);
-      run_.prompt = promptOfRun(name_, attached_, root);
-      for (const std::string& permission : allowed_) {
-        policy::allowForRun(context.settings, context.paths, context.root, permission);
-      }
+      Context context = contextOfTurns();
+      allow(context);
+      run_.prompt = promptOfRun(name_, attached_, context.root);
       return terminal::runPrompt(context.paths, context.settings, context.root, run_);
     });
     run.add_flag("--json", run_.json, "Print each event as a line of JSON");
-    addOptional(run, "--mode", mode_, "What needs approval")
-        ->check(CLI::IsMember(config::modeNames()));
-    addOptional(run, "--model", run_.model, "PROVIDER/MODEL");
-    addOptional(run, "--effort", effort_, "How hard the model thinks")
-        ->check(CLI::IsMember(config::namesOf(config::Effort())));
-    run.add_option("--allow", allowed_,
-                   "Grant git, network=HOST, read=PATH or the like; repeatable")
-        ->allow_extra_args(false);
+    addTurnOptions(run);
     run.add_option("--attach", attached_, "Attach a file or image; - is standard input; repeatable")
         ->allow_extra_args(false);
-    run.add_flag("--continue", continues_, "Go on with the latest session")
-        ->excludes(addOptional(run, "--resume", run_.resume, "Go on with this session"));
     run.add_option("prompt", name_, "What to do, in quotes; - reads standard input")->required();
 
     add(app_, "exec", "Run one command in the sandbox: lockstep exec -- COMMAND...", {})
@@ -290,7 +337,7 @@ int runCommandLine(int argc, const char* const* argv) noexcept {
     return CommandLine().run({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {
     terminal::Terminal(stderr).line(std::string("lockstep: ") + error.what(), terminal::Style::red);
-    return 1;
+    return dynamic_cast<const UsageError*>(&error) != nullptr ? exitUsage : 1;
   }
 }
 

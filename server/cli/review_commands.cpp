@@ -12,6 +12,10 @@
 #include "base/text.hpp"
 #include "server/api/host.hpp"
 #include "server/cli/session_choice.hpp"
+#include "server/events/calls.hpp"
+#include "server/events/changes.hpp"
+#include "server/events/messages.hpp"
+#include "server/events/turn.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
 
@@ -26,18 +30,23 @@ struct ListedTurn {
   std::set<std::string> changed;
 };
 
-void addToTurns(std::vector<ListedTurn>& turns, const Json& event) {
-  const std::string& type = event["type"].text();
-  const Json& data = event["data"];
-  if (type == "turn.started") turns.push_back({event["turnId"].text()});
+void addToTurns(std::vector<ListedTurn>& turns, const events::Event& event) {
+  if (event.is<events::TurnStarted>()) turns.push_back({event.turnId});
   if (turns.empty()) return;
-  if (turns.back().request.empty() && (type == "user.message" || type == "tool.requested")) {
-    turns.back().request = data[type == "user.message" ? "text" : "name"].text();
+  if (turns.back().request.empty()) {
+    if (const auto message = event.as<events::UserMessage>()) turns.back().request = message->text;
+    if (const auto call = event.as<events::ToolRequested>()) turns.back().request = call->name;
   }
-  if (type != "files.changed" || data["origin"].text() == "undo") return;
-  const auto owner = std::ranges::find(turns, data["turnId"].text(), &ListedTurn::id);
-  for (const Json& file : data["files"].items()) {
-    (owner == turns.end() ? turns.back() : *owner).changed.insert(file["path"].text());
+  const auto change = event.as<events::FilesChanged>();
+  if (!change || change->origin == events::Origin::undo) return;
+  const auto owner = std::ranges::find(turns, change->turnId, &ListedTurn::id);
+  std::set<std::string>& changed = (owner == turns.end() ? turns.back() : *owner).changed;
+  for (const events::LoggedChange& file : change->files) changed.insert(file.path);
+  // A move is logged under both names, and counts as one file.
+  for (const events::LoggedChange& file : change->files) {
+    if (!file.from) continue;
+    const auto old = std::ranges::find(change->files, *file.from, &events::LoggedChange::path);
+    if (old != change->files.end() && !old->after.exists) changed.erase(old->path);
   }
 }
 
@@ -133,7 +142,7 @@ class ReviewedSession {
       const JsonReader params(page);
       const Json result = co_await load(params, std::stop_token());
       for (const Json& item : result["events"].items()) {
-        addToTurns(turns, item["event"]);
+        addToTurns(turns, events::Event::fromJson(item["event"]));
         page.set("afterSeq", item["event"]["seq"]);
       }
       more = result["more"].boolean();

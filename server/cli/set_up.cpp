@@ -85,7 +85,7 @@ std::string answerTo(terminal::Terminal& out, const SetUpStep& step) {
 
 }  // namespace
 
-int runSetUp(const config::Paths& paths) {
+void setUpModel(const config::Paths& paths) {
   // A project's providers must not end up in the settings of all projects.
   config::Settings settings = config::loadSettings(paths, {});
   std::vector<Path> untrusted = settings.sandbox.write;
@@ -100,7 +100,11 @@ int runSetUp(const config::Paths& paths) {
     out.write("\n");
   }
   out.line(step.title, terminal::Style::green);
-  out.line(
+}
+
+int runSetUp(const config::Paths& paths) {
+  setUpModel(paths);
+  terminal::Terminal(stdout).line(
       "Check it with `lockstep doctor --live`, or begin: lockstep run \"Explain this project\"");
   return 0;
 }

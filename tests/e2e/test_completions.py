@@ -59,7 +59,8 @@ def complete(request, require_program, binary, scratch, home, workspace, env):
 def test_subcommands_options_and_modes(complete):
     wanted = {"do": "doctor", "audit ve": "audit verify", "run --r": "run --resume",
               "run --m": "run --mode", "run --mode au": "run --mode auto",
-              "audit export --o": "audit export --output", "trust --y": "trust --yes"}
+              "audit export --o": "audit export --output", "trust --y": "trust --yes",
+              "--c": "--continue", "--resume a --e": "--resume a --effort"}
     assert {typed: complete(typed) for typed in wanted} == wanted
 
 

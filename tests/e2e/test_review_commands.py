@@ -38,6 +38,12 @@ def test_a_turn_is_reviewed_from_a_subfolder(edited, cli, workspace):
     assert (sub / "b.txt").read_text() == "new\n"
 
 
+def test_a_move_counts_as_one_file(edited, cli, provider):
+    provider.add(Call("run_command", {"command": "mv a.txt moved.txt"}))
+    assert cli("run", "--continue", "Move it.").returncode == 0
+    assert cli("turns").stdout.splitlines()[-1].split("  ")[1:] == ["1 file", "Move it."]
+
+
 def test_redo_takes_a_path(edited, cli, workspace):
     assert cli("undo", "--yes").returncode == 0
     assert cli("redo", "--yes", "--path", "a.txt").returncode == 0

@@ -6,6 +6,7 @@ import pty
 import select
 import signal
 import subprocess
+import threading
 
 import pytest
 from harness.provider import STALL, Call, HttpError, Reply
@@ -78,7 +79,31 @@ def test_with_no_terminal_approvals_are_denied(cli, provider, workspace):
     run = cli("run", "--mode", "ask", "Go", input="y\n")
     assert run.returncode == 0 and "allow it in the settings" in run.stderr
     assert provider.requests[1].last_result["error"]["code"] == "denied"
+    told = provider.requests[1].last_text
+    assert "unattended" in told and "user denied" not in told
     assert not (workspace / "a.txt").exists()
+
+
+def test_a_typed_line_steers(terminal, provider):
+    go_on = threading.Event()
+    provider.add(Reply(["Looking", go_on], [CREATE]), "Done")
+    run = terminal("--mode", "ask", "Go")
+    run.answer(b"Looking", b"use tabs")
+    run.expect(b"at its next step")
+    go_on.set()
+    run.answer(b"Allow?", b"y")
+    run.expect(b"To go on")
+    assert run.process.wait(TIMEOUT) == 0
+    assert [one.text for one in provider.requests[1].messages if one.role == "user"] == [
+        "Go", "use tabs"]
+
+
+def test_a_run_ends_with_its_tokens_and_the_commands_that_it_stops(cli, provider):
+    serve = Call("run_command", {"command": "sleep 600", "background": True, "timeout": 0.1})
+    provider.add(Reply(calls=[serve], usage=(100, 7, 0)), Reply("Done", usage=(200, 5, 0)))
+    said = cli("run", "Go").stderr
+    assert "Tokens: 300 in, 12 out." in said
+    assert "A background command was stopped: sleep 600" in said
 
 
 def test_failures_have_an_exit_code_and_a_cause(cli, provider, configure):

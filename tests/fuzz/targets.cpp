@@ -20,6 +20,7 @@ void run(std::string_view name, std::string_view input) {
       {"shell", shell},
       {"snippets", snippets},
       {"mentions", mentions},
+      {"terminal", terminalText},
       {"log", log},
       {"events", events},
       {"ignore", ignore},

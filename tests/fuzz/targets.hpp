@@ -23,6 +23,7 @@ void buffer(std::string_view input);
 void shell(std::string_view input);
 void snippets(std::string_view input);
 void mentions(std::string_view input);
+void terminalText(std::string_view input);
 
 void ignore(std::string_view input);
 void editorconfig(std::string_view input);

@@ -24,6 +24,8 @@ struct Utf8proc : DynamicLibrary {
             "utf8proc") {}
 
   LOCKSTEP_LIBRARY_FUNCTION(map, utf8proc_map);
+  LOCKSTEP_LIBRARY_FUNCTION(iterate, utf8proc_iterate);
+  LOCKSTEP_LIBRARY_FUNCTION(width, utf8proc_charwidth);
 };
 
 const Utf8proc* utf8procIfInstalled() {
@@ -50,6 +52,22 @@ std::string normalised(std::string_view text, utf8proc_option_t form) {
 }
 
 }  // namespace
+
+size_t columnsOf(std::string_view text) {
+  size_t columns = 0;
+  while (!text.empty()) {
+    const size_t length = std::max<size_t>(utf8CharacterLength(text), 1);
+    const Utf8proc* library = length == 1 ? nullptr : utf8procIfInstalled();
+    utf8proc_int32_t point = 0;
+    if (library != nullptr) {
+      library->iterate(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                       static_cast<utf8proc_ssize_t>(length), &point);
+    }
+    columns += library == nullptr ? 1 : static_cast<size_t>(library->width(point));
+    text.remove_prefix(length);
+  }
+  return columns;
+}
 
 std::string decomposed(std::string_view text) { return normalised(text, UTF8PROC_DECOMPOSE); }
 

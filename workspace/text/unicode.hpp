@@ -23,6 +23,9 @@ std::string inFormOf(std::string_view sample, std::string_view text);
 /// `text`, which replaces `quoted`, in the spelling of `found`, which is what the file has for it.
 std::string respelled(std::string_view text, std::string_view quoted, std::string_view found);
 
+/// How many cells of a terminal the text takes. Without utf8proc, one for each character.
+size_t columnsOf(std::string_view text);
+
 /// Such as "U+00A0", for the UTF-8 character that the text starts with.
 std::string codePointName(std::string_view text);
 

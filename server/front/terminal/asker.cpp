@@ -1,6 +1,5 @@
 #include "server/front/terminal/asker.hpp"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 #include <termios.h>
 #include <unistd.h>
@@ -31,12 +30,18 @@ const AnswerKey& keyOf(Answer answer) { return answerKeys.at(static_cast<size_t>
 
 std::unique_ptr<Asker> Asker::open(Terminal& errors) {
   if (::isatty(STDIN_FILENO) != 1 || ::isatty(STDERR_FILENO) != 1) return nullptr;
-  // Opened afresh: making standard input non-blocking would do the same to standard output.
-  for (const char* device : {static_cast<const char*>(::ttyname(STDIN_FILENO)), "/dev/tty"}) {
-    Fd keyboard(device != nullptr ? ::open(device, O_RDONLY | O_NOCTTY | O_CLOEXEC) : -1);
-    if (keyboard) return std::make_unique<Asker>(std::move(keyboard), errors);
+  Fd keyboard = openKeyboard();
+  return keyboard ? std::make_unique<Asker>(std::move(keyboard), errors) : nullptr;
+}
+
+Task<std::optional<std::string>> Asker::nextLine(std::stop_token stop) {
+  while (true) {
+    co_await keyboard_.readable(stop);
+    // A job in the background would be stopped for reading, and the line is the shell's.
+    const pid_t foreground = ::tcgetpgrp(keyboard_.fd());
+    if (foreground < 0 || foreground == ::getpgrp()) co_return co_await readLine("", stop);
+    co_await async::sleep(std::chrono::milliseconds(200), stop);
   }
-  return nullptr;
 }
 
 Task<std::optional<std::string>> Asker::readLine(std::string prompt, std::stop_token stop) {

@@ -1,13 +1,16 @@
 #include "server/front/terminal/run.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <csignal>
 
 #include "base/async/scope.hpp"
 #include "server/events/turn.hpp"
+#include "server/events/unattended.hpp"
 #include "server/front/root_names.hpp"
 #include "server/front/terminal/asker.hpp"
+#include "server/front/terminal/background_commands.hpp"
 #include "server/front/terminal/turn_view.hpp"
 
 namespace lockstep::terminal {
@@ -39,6 +42,7 @@ class Run final : public api::Subscriber {
     } else {
       view_.show(event);
     }
+    if (const auto ended = backgroundCommands_.note(event)) errors_.line(*ended, Style::yellow);
     if (const auto question = event.as<events::ApprovalRequested>()) {
       background_.spawn(
           approve(delivery.sessionId, event, questions_[question->approvalId].get_token()));
@@ -51,6 +55,8 @@ class Run final : public api::Subscriber {
     } else if (const auto turn = event.as<events::TurnFinished>(); turn && prompted_) {
       ending_.set(*turn);
     }
+    if (!questions_.empty() || ending_.isSet()) listening_.request_stop();
+    changed_.notify();
     if (out_.broken() && !interrupted_) interrupt();
   }
 
@@ -69,6 +75,9 @@ class Run final : public api::Subscriber {
 
  private:
   Task<> shutdown() {
+    over_ = true;
+    listening_.request_stop();
+    changed_.notify();
     co_await host_.shutdown();
     co_await background_.join();
   }
@@ -88,7 +97,32 @@ class Run final : public api::Subscriber {
     if (interrupted_) co_return events::TurnFinished{events::TurnEnd::cancelled};
     prompted_ = true;
     co_await host_.prompt(sessionId_, std::move(options_.prompt));
+    // A pager at the end of a pipe reads the same keyboard.
+    if (asker_ && ::isatty(STDOUT_FILENO) == 1) background_.spawn(steer());
     co_return co_await ending_.take();
+  }
+
+  /// Passes on each line that is typed while no question is open.
+  Task<> steer() {
+    while (!over_ && !ending_.isSet()) {
+      if (!questions_.empty()) {
+        co_await changed_.wait();
+        continue;
+      }
+      listening_ = {};
+      try {
+        const std::optional<std::string> line = co_await asker_->nextLine(listening_.get_token());
+        if (!line || ending_.isSet() || interrupted_) co_return;
+        if (line->empty()) continue;
+        const api::Prompt prompt{.text = *line};
+        co_await host_.prompt(sessionId_, prompt);
+        errors_.line("(The model gets that at its next step.)", Style::dim);
+      } catch (const Failure& failure) {
+        if (failure.fault() == Fault::cancelled) continue;
+        errors_.line(std::string("lockstep: ") + failure.what(), Style::red);
+        co_return;
+      }
+    }
   }
 
   void interrupt() {
@@ -106,7 +140,7 @@ class Run final : public api::Subscriber {
   Task<> answer(events::ApprovalRequested question, std::stop_token withdrawn) {
     const async::Mutex::Guard alone = co_await asking_.lock(withdrawn);
     events::Consent consent{.answer = events::Answer::deny,
-                            .reason = "there is no terminal to ask at"};
+                            .reason = std::string(events::nobodyToAsk)};
     if (asker_) {
       consent = co_await asker_->ask(question, withdrawn);
     } else {
@@ -150,6 +184,7 @@ class Run final : public api::Subscriber {
   Terminal out_{stdout};
   Terminal errors_{stderr};
   TurnView view_{out_, errors_};
+  BackgroundCommands backgroundCommands_;
   std::unique_ptr<Asker> asker_ = Asker::open(errors_);
   api::Host host_;
   std::string sessionId_;
@@ -157,6 +192,9 @@ class Run final : public api::Subscriber {
   async::Mutex asking_;
   async::TaskGroup background_;
   async::Deferred<events::TurnFinished> ending_;
+  std::stop_source listening_;
+  async::Condition changed_;
+  bool over_ = false;
   bool prompted_ = false;
   bool interrupted_ = false;
 };

@@ -1,5 +1,6 @@
 #include "server/front/terminal/terminal.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -29,6 +30,14 @@ Style styleOfDiffLine(std::string_view line) {
 }
 
 }  // namespace
+
+Fd openKeyboard() {
+  for (const char* device : {static_cast<const char*>(::ttyname(STDIN_FILENO)), "/dev/tty"}) {
+    Fd keyboard(device != nullptr ? ::open(device, O_RDONLY | O_NOCTTY | O_CLOEXEC) : -1);
+    if (keyboard) return keyboard;
+  }
+  return {};
+}
 
 Terminal::Terminal(std::FILE* stream)
     : stream_(stream),

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/fd.hpp"
+
 namespace lockstep::terminal {
 
 enum class Style { plain, bold, dim, red, green, yellow, cyan };
@@ -32,5 +34,9 @@ class Terminal {
   bool coloured_;
   bool atLineStart_ = true;
 };
+
+/// The terminal of standard input, opened afresh: making standard input itself non-blocking would
+/// do the same to standard output. Empty if it cannot be opened.
+Fd openKeyboard();
 
 }  // namespace lockstep::terminal

@@ -50,11 +50,15 @@ void TurnView::show(const events::Event& event) {
                  notice->level == events::Level::info ? Style::dim : Style::yellow);
   } else if (const auto usage = event.as<events::ModelUsage>()) {
     usage_ = usage->summary;
+    tokensIn_ += usage->input;
+    tokensOut_ += usage->output;
   } else if (const auto turn = event.as<events::TurnFinished>()) {
     out_.endLine();
     showChanges(errors_, turn->changes);
-    if (!usage_.empty())
-      errors_.line(fmt::format("Usage: {}.", std::exchange(usage_, {})), Style::dim);
+    if (usage_.empty()) return;
+    errors_.line(fmt::format("Usage: {}. Tokens: {} in, {} out.", std::exchange(usage_, {}),
+                             std::exchange(tokensIn_, 0), std::exchange(tokensOut_, 0)),
+                 Style::dim);
   }
 }
 

@@ -35,6 +35,8 @@ class TurnView {
   std::map<std::string, ShownCall> calls_;
   std::string lastCallId_;
   std::string usage_;
+  int64_t tokensIn_ = 0;
+  int64_t tokensOut_ = 0;
   bool thinking_ = false;
 };
 

@@ -36,7 +36,7 @@ def test_a_denial_names_the_option_that_grants_it(best_box, run):
     ("publish=0", "a port"), ("hostPorts=80x", "a port"), ("network=a b", "a b")])
 def test_a_bad_permission_is_named(cli, permission, complaint):
     done = cli("run", "--allow", permission, "Go")
-    assert done.returncode == 1 and complaint in done.stderr
+    assert done.returncode == 2 and complaint in done.stderr
 
 
 def test_the_git_setting_needs_no_question_but_yields_to_plan_mode(best_box):
