@@ -385,7 +385,6 @@ def test_sessions_that_are_closed_leave_nothing_behind(connect, provider):
     assert now[:2] == (programs, logs) and now[2] - descriptors < 4
 
 
-<<<<<<< HEAD
 def test_loading_joins_a_session_that_another_window_holds(connect, serve, provider, workspace):
     holder = serve()
     holder.new_session(mode="ask")
@@ -405,7 +404,8 @@ def test_loading_joins_a_session_that_another_window_holds(connect, serve, provi
     assert client.prompt("Third.") == "end_turn"
     assert client.said("user_message_chunk") == "First. Second."
     assert client.said("agent_message_chunk") == "Done. Theirs. Mine."
-=======
+
+
 def test_the_mode_model_and_effort_have_pickers(connect, provider):
     provider.models = ["model", "other"]
     provider.add("Done.")
@@ -467,4 +467,3 @@ def test_any_other_client_can_say_that_the_user_has_logged_in(connect, provider,
     provider.add("Done.")
     client.request("authenticate", {"methodId": method["id"]})
     assert client.prompt("Go") == "end_turn"
->>>>>>> abd12ee (Judge tests inside pipelines and lists, give ACP pickers and a login, and let Helix answer in a shown diff)
