@@ -1,5 +1,7 @@
-"""Several sessions in one Neovim, rewinding and forking."""
+"""Several sessions in one Neovim, rewinding and forking, and one session in two windows."""
 
+import os
+import signal
 import threading
 
 from harness.provider import Call, Reply
@@ -131,3 +133,35 @@ def test_a_session_is_forked_compacted_and_closed(start, provider):
     nvim.lua(f"{PROJECT}:open_session(...)", original, task=True)
     nvim.wait_for_answer("One.")
     assert "In the fork." not in nvim.text("/chat")
+
+
+def test_a_second_neovim_joins_a_session_and_outlives_its_holder(start, provider, workspace):
+    go_on = threading.Event()
+    provider.add(Call("run_command", {"command": "touch made"}), Reply(["Live", go_on, " end."]),
+                 "Taken over.")
+    holder = start(settings={"mode": "ask"})
+    holder.command("Lockstep chat shared job")
+    holder.wait_for_status("needs approval")
+    holder.command("Lockstep approve")
+    holder.wait_for_approval()
+
+    guest = start()
+    [listed] = switch(guest, "sessions", "shared job")
+    assert listed == "? waiting   shared job  (in another window)"
+    guest.command("Lockstep approve")
+    guest.wait_for_approval()
+    guest.keys("y")
+    holder.wait(lambda: not holder.text("/approval"))
+    guest.wait_for_text("/chat", "Live")
+    go_on.set()
+    for nvim in (holder, guest):
+        nvim.wait_for_answer("Live end.")
+    assert (workspace / "made").exists()
+
+    [server] = holder.eval("vim.api.nvim_get_proc_children(vim.uv.os_getpid())")
+    os.kill(server, signal.SIGKILL)
+    holder.wait_for_notification("Restarting")
+    holder.wait_for_status("ready")
+    guest.command("Lockstep chat go on")
+    for nvim in (holder, guest):
+        nvim.wait_for_answer("Taken over.")

@@ -8,7 +8,7 @@ local sync = require('lockstep.sync')
 local task = require('lockstep.task')
 
 --- A server that has these has every method that the plugin uses.
-local newest_methods = { 'setup/next', 'marks/list', 'context/complete' }
+local newest_methods = { 'setup/next', 'marks/list', 'context/complete', 'session/attach' }
 
 local too_old = 'The lockstep program is older than this plugin, so %s. Update it with: '
   .. install_command
