@@ -79,7 +79,8 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
 
 void Attachment::adopt(const std::shared_ptr<remote::Link>& link, const Json& answer) {
   status = {answer["lastSeq"].integer(), events::decode<config::Mode>(answer["mode"]),
-            answer["busy"].boolean()};
+            answer["busy"].boolean(), JsonReader(answer)["model"].optionalText(),
+            config::effortNamed(answer["effort"].text())};
   link_ = link;
   holderName_ = link->name();
   protocol::Peer& peer = link->peer();
@@ -95,7 +96,11 @@ void Attachment::adopt(const std::shared_ptr<remote::Link>& link, const Json& an
 void Attachment::note(const events::Event& event) {
   if (event.seq <= status.lastSeq) return;
   status.lastSeq = event.seq;
-  if (const auto options = event.as<events::SessionConfigured>()) status.mode = options->mode;
+  if (const auto options = event.as<events::SessionConfigured>()) {
+    status.mode = options->mode;
+    status.model = options->model;
+    status.effort = options->effort;
+  }
   if (event.is<events::TurnStarted>()) status.busy = true;
   if (event.is<events::TurnFinished>()) status.busy = false;
 }

@@ -22,6 +22,8 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
     int64_t lastSeq = 0;
     config::Mode mode{};
     bool busy = false;
+    std::optional<std::string> model;
+    std::optional<config::Effort> effort;
   };
 
   /// `feeds` runs the reading of logs, once the session is open here.

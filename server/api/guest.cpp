@@ -115,7 +115,11 @@ Task<Json> Guest::attach(const JsonReader& params) {
   endWatch_ = std::make_shared<EndWatch>(link_.peer());
   session::Recorder& recorder = session->recorder();
   recorder.broadcast().join(endWatch_);
+  const std::optional<config::Effort> effort = recorder.effort();
+  const Json effortName = effort ? Json(events::nameOf(*effort)) : Json();
   co_return Json{{"lastSeq", recorder.log().lastSeq()},
+                 {"model", recorder.model()},
+                 {"effort", effortName},
                  {"mode", events::nameOf(recorder.mode())},
                  {"busy", session->busy()}};
 }

@@ -106,8 +106,12 @@ config::Mode Host::mode(const std::string& sessionId) const {
 }
 
 Options Host::options(const std::string& sessionId) const {
+  if (const auto attached = state_->windows.attachment(sessionId)) {
+    const auto& status = attached->status;
+    return {.mode = status.mode, .model = status.model, .effort = status.effort};
+  }
   const session::Recorder& recorder = state_->require(sessionId)->recorder();
-  return {recorder.mode(), recorder.model(), recorder.title(), recorder.effort()};
+  return {.mode = recorder.mode(), .model = recorder.model(), .effort = recorder.effort()};
 }
 
 int64_t Host::lastSeq(const std::string& sessionId) const {

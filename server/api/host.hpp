@@ -80,7 +80,7 @@ class Host {
   /// Whether closing it here would end a background command.
   bool runsCommands(const std::string& sessionId) const;
   config::Mode mode(const std::string& sessionId) const;
-  /// Its `model` is unset while that is the settings'.
+  /// Without the title. Its `model` is unset while that is the settings'.
   Options options(const std::string& sessionId) const;
   int64_t lastSeq(const std::string& sessionId) const;
 

@@ -387,15 +387,17 @@ def test_sessions_that_are_closed_leave_nothing_behind(connect, provider):
 
 def test_loading_joins_a_session_that_another_window_holds(connect, serve, provider, workspace):
     holder = serve()
-    holder.new_session(mode="ask")
+    holder.new_session(mode="ask", effort="low")
     provider.add(READ, patch_what_was_read, "Done. ", "Theirs. ", "Mine.")
     turn = holder.start_turn("First. ")
     holder.open_approval()
     client = connect()
     client.choose("allow_once")
     client.session = holder.session
-    client.request("session/load",
-                   {"sessionId": holder.session, "cwd": str(workspace), "mcpServers": []})
+    loaded = client.request("session/load",
+                            {"sessionId": holder.session, "cwd": str(workspace), "mcpServers": []})
+    assert [one["currentValue"] for one in loaded["configOptions"]] == [
+        "ask", "scripted/model", "low"]
     holder.finish(turn)
     assert (workspace / "a.txt").read_text() == "ONE\n"
     holder.prompt("Second.")

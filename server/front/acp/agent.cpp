@@ -250,7 +250,7 @@ class Connection {
     const api::Options options = decodeConfigOption(params);
     Folder& folder = folderOf(sessionId);
     folder.host().configure(sessionId, options);
-    co_return Json::object().set("configOptions", folder.relay(sessionId)->configOptions());
+    co_return Json::object().set("configOptions", folder.relay(sessionId)->configOptions(options));
   }
 
   Task<Json> prompt(const JsonReader& params, std::stop_token stop) {
@@ -258,13 +258,18 @@ class Connection {
     api::Prompt decoded = decodePrompt(params["prompt"]);
     Folder& folder = folderOf(sessionId);
     folder.showWarnings(sessionId);
-    requireLogin(folder.host(), folder.host().options(sessionId).model);
     folder.editor().speakFor(sessionId);
     const auto cancelTurn = [&] { cancel(sessionId); };
     const std::stop_callback onStop(stop, cancelTurn);
     const std::shared_ptr<Relay> relay = folder.relay(sessionId);
-    const std::string stopReason = co_await relay->prompt(std::move(decoded));
-    co_return Json::object().set("stopReason", stopReason);
+    try {
+      const std::string stopReason = co_await relay->prompt(std::move(decoded));
+      co_return Json::object().set("stopReason", stopReason);
+    } catch (const Failure& failure) {
+      if (failure.fault() == Fault::invalidArguments && folder.host().isOpen(sessionId))
+        requireLogin(folder.host(), folder.host().options(sessionId).model);
+      throw;
+    }
   }
 
   void cancel(const std::string& sessionId) {

@@ -181,8 +181,12 @@ void Relay::translateReplayed(const events::Event& whole) {
   }
 }
 
-Json Relay::configOptions() const {
-  return configOptionsOf(host_.settings(), host_.options(sessionId_), models_);
+Json Relay::configOptions(const api::Options& chosen) const {
+  api::Options current = host_.options(sessionId_);
+  if (chosen.mode) current.mode = chosen.mode;
+  if (chosen.model) current.model = chosen.model;
+  if (chosen.effort) current.effort = chosen.effort;
+  return configOptionsOf(host_.settings(), std::move(current), models_);
 }
 
 void Relay::translateNew(const events::Event& event) {

@@ -33,7 +33,8 @@ class Relay final : public api::Subscriber {
   void send(Json update);
   /// For the model picker.
   void setModels(std::vector<std::string> models) { models_ = std::move(models); }
-  Json configOptions() const;
+  /// With those just `chosen`, which another window that holds the session confirms only later.
+  Json configOptions(const api::Options& chosen = {}) const;
   /// Sends the whole log, as `session/load` requires.
   Task<> replay(std::stop_token stop);
   /// Ends once all of the turn has been sent, and gives its stop reason. Throws if it failed.
