@@ -122,6 +122,35 @@ def test_a_session_is_forked_renamed_and_compacted(emacs, provider):
     assert "First answer." in emacs.chat() and "Pears" not in emacs.chat()
 
 
+def test_a_session_of_another_window_is_joined(emacs, serve, provider, workspace):
+    provider.add(*[Call("run_command", {"command": f"touch {name}"}) for name in ("one", "two")],
+                 "Done.", Reply(["Welcome", STALL]), "Taken over.")
+    holder = serve({"mode": "ask"})
+    turn = holder.start_turn("Apples")
+    holder.open_approval()
+    emacs.keys("C-c l L")
+    wait_for_row(emacs, "waiting +Apples .*in another window")
+    emacs.keys("RET C-c l a y RET")
+    emacs.wait_for_chat("$ touch two")
+    emacs.do("(setq pending (lockstep--pending-approval))")
+    asked = holder.wait_for("approval.requested", lambda event: "two" in event["data"]["command"])
+    holder.respond(asked["data"], "deny")
+    emacs.finish("Done.")
+    holder.finish(turn)
+    assert "Denied" in emacs.chat() and "Allow once" not in emacs.chat()
+    emacs.do('(lockstep--respond pending "allow")')
+    assert [path.name for path in workspace.iterdir()] == ["one"]
+    emacs.prompt("From Emacs")
+    emacs.wait_for_chat("Welcome")
+    holder.wait_for("user.message", lambda event: event["data"]["text"] == "From Emacs")
+    holder.process.kill()
+    holder.process.wait()
+    emacs.wait("(lockstep-driver-idle-p)")
+    emacs.prompt("Go on")
+    emacs.finish("Taken over.")
+    assert emacs.chat().count("Welcome") == emacs.chat().count("From Emacs") == 1
+
+
 def test_the_server_is_stopped_and_its_log_and_settings_are_shown(emacs, env, configure):
     with pytest.raises(LispError, match="has not been started"):
         emacs.keys("M-x lockstep-show-log RET")
