@@ -284,13 +284,15 @@ Those of a document are in URI, and within the symbol named CONTAINER."
   (lockstep--answer-from-language-servers
    server :changes
    (lambda ()
-     (let ((versions (lockstep--versions server)))
-       (list (lockstep--ask-about-file
-              server params :textDocument/rename (list :newName (plist-get params :newName))
-              (lambda (edit place)
-                (when (seq-difference (lockstep--versions server) versions)
-                  (error "A buffer changed while the language server worked; try again"))
-                (lockstep--rename-changes edit place versions))))))))
+     (let* ((versions (lockstep--versions server))
+            (question (lockstep--ask-about-file
+                       server params :textDocument/rename (list :newName (plist-get params :newName))
+                       (lambda (edit place) (lockstep--rename-changes edit place versions)))))
+       (list (lambda ()
+               (when-let* ((outcome (funcall question)))
+                 (if (seq-difference (lockstep--versions server) versions)
+                     '(error . "A buffer changed while the language server worked; try again")
+                   outcome))))))))
 
 (provide 'lockstep-language)
 ;;; lockstep-language.el ends here
