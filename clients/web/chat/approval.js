@@ -30,6 +30,7 @@ export class ApprovalCard {
     this.#approval = approval;
     this.#host = host;
     this.callId = approval.callId;
+    this.hunks = approval.hunks?.length;
     const { title, reason, command, permissions } = approval;
     // The answers that are remembered come last, apart from the everyday two.
     const choices = approval.choices.toSorted(

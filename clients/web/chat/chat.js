@@ -234,6 +234,7 @@ export class ChatView {
       cancel: shown(host.cancel),
       respond: shown(host.respond),
       undo: shown(host.undo),
+      redo: host.redo && shown(host.redo),
       pick: shown(host.pick),
       act: shown(host.act),
       review: host.review && shown(host.review),

@@ -79,6 +79,7 @@ const iconPaths = {
   send: "M8 13V3M3.5 7.5L8 3l4.5 4.5",
   stop: "M4.5 4.5h7v7h-7z",
   shield: "M8 1.8l5 1.7v4c0 3.2-2 5.4-5 6.7-3-1.3-5-3.5-5-6.7v-4z",
+  menu: "M2.5 4h11M2.5 8h11M2.5 12h11",
   copy: "M6 6h7v7H6zM10 6V3H3v7h3",
   rewind: "M6 3L2.5 6.5 6 10M2.5 6.5H10a3.5 3.5 0 0 1 0 7H7",
   fork: "M8 14V9L4 5V2M8 9l4-4V2",

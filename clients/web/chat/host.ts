@@ -17,6 +17,7 @@ export interface ChatHost {
   respond: (answer: Answer | QuestionAnswer) => Promise<void>;
   readBlob: (digest: string) => Promise<string>;
   undo: (turnId: string) => Promise<void>;
+  redo?: (turnId: string) => Promise<void>;
   pick: (what: "model" | "mode") => Promise<void>;
   /** One of the banner's actions. */
   act: (id: string) => Promise<void>;

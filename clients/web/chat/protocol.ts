@@ -85,6 +85,17 @@ export interface ChangedFile {
   diffLines?: [first: number, end: number];
 }
 
+/** `before` and `after` are digests. */
+export interface LoggedChange {
+  path: string;
+  from?: string;
+  before?: string | null;
+  after?: string | null;
+  beforeMode?: string;
+  afterMode?: string;
+  notKept?: string;
+}
+
 export interface Usage {
   input: number;
   output: number;
@@ -145,8 +156,13 @@ export interface EventData {
     answer?: string;
   };
   "approval.requested": Approval;
-  "approval.resolved": { approvalId: string; decision: Decision | "cancelled"; reason?: string };
-  "files.changed": { origin: string; files: { path: string }[] };
+  "approval.resolved": {
+    approvalId: string;
+    decision: Decision | "cancelled";
+    reason?: string;
+    hunks?: string[];
+  };
+  "files.changed": { origin: string; files: LoggedChange[] };
   "tool.finished": {
     callId: string;
     result: ToolResult;
@@ -161,6 +177,8 @@ export interface EventData {
     turnId?: string;
     files: string[];
     conflicts: string[];
+    steps?: LoggedChange[];
+    partly?: string[];
   };
   notice: { level: string; message: string; retry?: boolean };
   "context.compacted": { summary: LongText };

@@ -1,11 +1,11 @@
 import { ApprovalCard } from "./approval.js";
-import { renderChanges } from "./changes.js";
+import { ChangesCard } from "./changes.js";
 import { button, element, folded, icon, labelled, whenLoaded } from "./dom.js";
 import { renderMarkdown } from "./markdown.js";
 import { QuestionCard } from "./question.js";
 import { Reply } from "./reply.js";
 import { ToolCall } from "./tool-call.js";
-import { count, unmasked } from "./words.js";
+import { count, describeAnswer, unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
 /** @import { Attachment, Delta, EventData, SessionEvent } from "./protocol.js" */
@@ -27,6 +27,8 @@ export class Transcript {
   #calls = new Map();
   /** @type {Map<string, ApprovalCard | QuestionCard>} */
   #approvals = new Map();
+  /** @type {ChangesCard[]} */
+  #changes = [];
   /** Whether the turn is an undo or a redo, whose own changes are not offered for review. */
   #undoing = false;
   /**
@@ -74,7 +76,7 @@ export class Transcript {
       case "approval.requested":
         return this.#ask(data);
       case "approval.resolved":
-        return this.#withdraw(data.approvalId);
+        return this.#settleApproval(data);
       case "question.asked":
         return this.#askQuestion(data);
       case "question.resolved":
@@ -191,6 +193,17 @@ export class Transcript {
     this.node.append(card.node);
   }
 
+  /** @param {EventData["approval.resolved"]} resolved */
+  #settleApproval(resolved) {
+    const card = this.#approvals.get(resolved.approvalId);
+    const { text, partial } = describeAnswer(
+      resolved,
+      card instanceof ApprovalCard ? card.hunks : 0,
+    );
+    if (partial) this.#note("warning", text);
+    this.#withdraw(resolved.approvalId);
+  }
+
   /** @param {EventData["question.resolved"]} resolved */
   #settleQuestion(resolved) {
     const card = this.#approvals.get(resolved.questionId);
@@ -210,11 +223,14 @@ export class Transcript {
   }
 
   /** @param {EventData["review.undone"]} undone */
-  #addUndo({ action, files, conflicts }) {
+  #addUndo(undone) {
+    const { action, files, conflicts, partly = [] } = undone;
+    for (const card of this.#changes) card.addUndo(undone);
     this.#undoing = true;
     const verb = action === "undo" ? "Undid" : "Restored";
+    const some = action === "undo" && partly.length > 0 ? "some " : "";
     const names = files.length > 3 ? count(files.length, "file") : files.join(", ");
-    if (files.length > 0) this.#note("info", unmasked(`${verb} changes to ${names}`));
+    if (files.length > 0) this.#note("info", unmasked(`${verb} ${some}changes to ${names}`));
     if (conflicts.length > 0)
       this.#note("warning", unmasked(`Left as they are: ${conflicts.join(", ")}`));
   }
@@ -230,7 +246,11 @@ export class Transcript {
     this.#dropReply();
     if (error) this.#note(reason === "limit" ? "warning" : "error", error.message);
     else if (reason === "cancelled") this.#note("info", "Stopped");
-    if (diff && !this.#undoing) this.node.append(renderChanges(turnId, ending, this.#host));
+    if (diff && !this.#undoing) {
+      const card = new ChangesCard(turnId, ending, this.#host);
+      this.#changes.push(card);
+      this.node.append(card.node);
+    }
     this.#undoing = false;
   }
 }

@@ -86,6 +86,23 @@ export function describeResult({ result, summary = "", status = result.ok ? "ok"
   return { tone: status === "ok" ? "good" : "bad", text: unmasked(summary) };
 }
 
+/**
+ * @param {EventData["approval.resolved"]} answer
+ * @param {number} [offered] How many hunks there were to choose from.
+ */
+export function describeAnswer({ decision, hunks, reason }, offered = 0) {
+  const partial = decision.startsWith("allow") && hunks !== undefined && hunks.length < offered;
+  const words = {
+    allow: "Allowed once",
+    allowSession: "Allowed for the session",
+    allowAlways: "Allowed always",
+    deny: "Denied",
+    cancelled: "Not answered",
+  };
+  const outcome = partial ? `Allowed ${hunks.length} of ${offered} hunks` : words[decision];
+  return { partial, text: unmasked(reason ? `${outcome}: ${reason}` : outcome) };
+}
+
 /** @param {{ path: string, from?: string }} file */
 export function nameOf({ path, from }) {
   return unmasked(from ? `${from} → ${path}` : path);
