@@ -12,59 +12,15 @@ import socket
 import threading
 
 import pytest
-from browser import chromium
-from browser.chromium import REPOSITORY, new_page, screenshot, until
+from browser.chromium import REPOSITORY, new_page, until
 from browser.images import give_image
-from browser.site import prompt, running_site
+from browser.site import prompt
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT
+from web_page import (KEY, ask_first, blank_page_fixture, browser_fixture,  # noqa: F401
+                      page_fixture, pictures, site_fixture)
 
-KEY = "fake-provider-key-0123456789"
 MARKUP = "<img src=x onerror=alert(1)>"
-
-
-@pytest.fixture
-def site(binary, workspace, env, state, provider, configure):
-    env["SCRIPTED_KEY"] = provider.key = KEY
-    templates = configure(provider.settings(apiKeyEnv="SCRIPTED_KEY")).with_name("prompts")
-    templates.mkdir()
-    (templates / "tidy.md").write_text("Tidy the repository.\n")
-    with running_site(binary, workspace, env, state) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def browser(require_program):
-    with chromium.launch(require_program) as launched:
-        yield launched
-
-
-@pytest.fixture
-def blank_page(browser, request):
-    opened = new_page(browser, viewport={"width": 1180, "height": 760})
-    yield opened
-    screenshot(opened, request.node.name)
-    opened.context().close()
-
-
-@pytest.fixture
-def page(site, blank_page):
-    blank_page.goto(site.link)
-    blank_page.button("New session").waitFor()
-    yield blank_page
-    assert blank_page.evaluate("document.querySelector('.error-slot')?.textContent ?? ''") == ""
-
-
-def ask_first(page):
-    page.button("Mode: auto").click()
-    page.getByRole("dialog").getByText("ask", exact=True).click()
-    page.button("Mode: ask").waitFor()
-
-
-def pictures(page, name):
-    for scheme in ("dark", "light"):
-        page.emulateMedia(colorScheme=scheme)
-        screenshot(page, f"{name}-{scheme}")
 
 
 def test_the_api_needs_cookie_token_origin_and_host_together(site):
@@ -109,6 +65,12 @@ def test_request_size_and_connections_are_limited(site):
     assert site.send("POST", "/login", Content_Length=str(2**20 + 1)).status == 413
     with pytest.raises(ConnectionError):
         site.send("POST", "/login", iter([b" " * 2**20, b" "]))
+
+    credentials = site.credentials()
+    large = json.dumps({"padding": " " * 2**21})
+    assert site.send("POST", "/api/session/list", large, **credentials).status == 200
+    assert site.send("POST", "/api/session/list", Content_Length=str(48 * 2**20 + 1),
+                     **credentials).status == 413
 
     def is_served():
         with contextlib.suppress(ConnectionError):
@@ -272,7 +234,9 @@ def test_every_changed_file_is_shown_under_its_own_name(page, provider, workspac
     assert shown(".changed") == [
         ["a", "mode", "644", "→", "755"], ["b", "+1"], ["c", "→", "c2"], ["d", "+1", "−1"]]
     page.locator(".changed").nth(1).click()
-    until(page.locator(".changed .added").allInnerTexts, ["+z"])
+    until(lambda: shown(".review .path"), [["a"], ["b"], ["c", "→", "c2"], ["d"]])
+    assert page.locator(".review .added").allInnerTexts() == ["z", "D"]
+    page.button("Chat").click()
     page.locator(".tool", hasText="Edit").click()
     until(lambda: shown(".tool .path"), [["c", "→", "c2"], ["d"]])
     page.button("Undo").click()
@@ -309,27 +273,6 @@ def test_a_click_meant_for_one_question_does_not_answer_the_next(page, provider,
     page.wait_for_text("Asked twice.")
     assert [result["ok"] for result in provider.requests[-1].results] == [True, False]
     assert (workspace / "seen").exists() and not (workspace / "unseen").exists()
-
-
-def test_following_a_session_that_an_editor_runs(page, serve, provider):
-    provider.add(Call("run_command", {"command": "echo hello"}), "Greeted.", "Mine now.")
-    editor = serve({"mode": "ask"})
-    turn = editor.start_turn("From the editor")
-    approval = editor.open_approval()
-    page.getByRole("button", name="From the editor").click()
-    page.locator(".approval .command", hasText="echo hello").waitFor()
-    page.wait_for_text("Following")
-    assert not page.button("Allow once").isVisible()
-    editor.respond(approval, "allow")
-    editor.finish(turn)
-    page.wait_for_text("Greeted.")
-
-    prompt(page, "From the page")
-    page.getByRole("alert").wait_for_text("another Lockstep has it open")
-    until(page.getByLabel("Prompt", exact=True).inputValue, "From the page")
-    editor.ask("session/close")
-    page.keyboard().press("Enter")
-    page.wait_for_text("Mine now.")
 
 
 def test_a_late_list_of_sessions_does_not_hide_a_newer_session(page, provider):
@@ -399,8 +342,8 @@ def test_markup_stays_text(page, provider):
     assert page.locator(".approval .command").textContent().endswith("# ‹U+202E›")
     page.button("Allow once").click()
     page.locator(".changed", hasText=MARKUP).click()
-    for place in (".prompt", ".output", ".reply", ".changes .added", "h1", "nav .name"):
-        page.locator(place, hasText=MARKUP).waitFor()
+    for place in (".prompt", ".output", ".reply", ".review .added", "option", "h1", "nav .name"):
+        page.locator(place, hasText=MARKUP).waitFor(state="attached")
     assert page.evaluate("[...document.links].map(({href}) => href)") == [f"{provider.url}/b.png"]
     page.button("Timeline").click()
     page.locator(".entry", hasText="files.changed").wait_for_text(MARKUP)
@@ -446,6 +389,10 @@ def test_a_reason_goes_with_whatever_was_allowed(page, provider, workspace):
     assert sorted(path.name for path in workspace.iterdir()) == ["other", "wanted"]
     assert provider.requests[1].last_result["reason"] == "One is enough"
     assert provider.requests[2].prompt == "Then stop"
+    page.wait_for_text("Allowed 1 of 2 hunks: One is enough")
+    page.button("Timeline").click()
+    assert page.locator(".entry", hasText="approval.resolved").locator(".what").allInnerTexts() == [
+        "Allowed 1 of 2 hunks: One is enough", "Allowed once"]
 
 
 def test_prompts_are_queued_recalled_and_kept_unsent(page, provider):

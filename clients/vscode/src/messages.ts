@@ -3,7 +3,7 @@
 import type { ChatHost, ChatStatus } from "../../web/chat/host.js";
 import type { Delta, SessionEvent } from "../../web/chat/protocol.js";
 
-export type Host = Required<Omit<ChatHost, "complete" | "rewind" | "fork">>;
+export type Host = Required<Omit<ChatHost, "complete" | "rewind" | "fork" | "redo">>;
 
 export type ToExtension =
   { kind: "ready" } | { kind: "call"; id: number; method: keyof Host; args: unknown[] };

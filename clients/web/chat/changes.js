@@ -50,7 +50,9 @@ export class ChangesCard {
    */
   constructor(turnId, { diff, files = [], moreFiles = 0 }, host) {
     const { review, redo } = host;
-    [this.#turnId, this.#files, this.#total] = [turnId, files, files.length + moreFiles];
+    this.#turnId = turnId;
+    this.#files = files;
+    this.#total = files.length + moreFiles;
     this.#labels = new Map(files.map(({ path }) => [path, element("span", "muted")]));
     /** @param {ChangedFile} file */
     const renderRow = (file) => {

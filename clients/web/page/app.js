@@ -1,38 +1,43 @@
 import { ChatView } from "../chat/chat.js";
-import { renderDiff } from "../chat/diff.js";
-import { element } from "../chat/dom.js";
-import { count, describeConflicts, modeDescriptions } from "../chat/words.js";
+import { messageOf, modeDescriptions } from "../chat/words.js";
 import { Disconnected, readBlob, request } from "./api.js";
-import { choose, confirmAction } from "./dialogs.js";
+import * as banners from "./banners.js";
+import { ChangesTab } from "./changes-tab.js";
+import { choose } from "./dialogs.js";
 import { Frame } from "./frame.js";
+import { Holds } from "./holds.js";
+import { NewsFeed } from "./news.js";
 import { ShownSession } from "./shown-session.js";
 import { Timeline } from "./timeline.js";
+import { previewAndApply, previewAndRewind } from "./undo.js";
 
-/** @import { Banner, ChatHost, DraftStore } from "../chat/host.js" */
+/** @import { ChatHost, DraftStore } from "../chat/host.js" */
 /** @import { Mode, Template } from "../chat/protocol.js" */
-/** @import { Workspace } from "./requests.js" */
+/** @import { Verdict, Workspace } from "./requests.js" */
 
-const followIntervalMs = 700;
+/**
+ * What has been found out about the session that is shown.
+ * @typedef {object} Findings
+ * @property {Verdict} [verdict]
+ * @property {number} [verifiedSeq]
+ * @property {number} [unclaimedSeq] At this event its turn was unfinished, and no process had it.
+ * @property {number} [orphanedSeq] The same, when two lists in a row have said so.
+ * @property {string} [unreachable] Why the process that has it could not be attached to.
+ * @property {boolean} [wasOpen] In this server, as of the last list.
+ * @property {(string | undefined)[]} updates When it was last written, as of the last two lists.
+ */
+
+const refreshMs = { visible: 700, hidden: 5000 };
 const shownKey = "shownSession";
+
+/** The prompts that were sent are for all tabs, and an unsent one is this tab's. */
+const storageOf = (/** @type {string} */ key) =>
+  key === "history" ? localStorage : sessionStorage;
 
 /** @type {DraftStore} */
 const drafts = {
-  get: (key) => sessionStorage.getItem(`draft.${key}`) ?? "",
-  set: (key, text) => sessionStorage.setItem(`draft.${key}`, text),
-};
-
-/** @type {Banner} */
-const followingBanner = {
-  title: "Following",
-  text: "Another Lockstep, such as an editor's, is running this turn. Steer it and answer its approvals there.",
-  actions: [{ id: "take", label: "Take over, if it has gone" }],
-};
-
-/** @type {Banner} */
-const noModelBanner = {
-  title: "Choose a model",
-  text: "For a hosted one, first run lockstep login PROVIDER in a terminal, and start lockstep web again.",
-  actions: [{ id: "model", label: "Choose a model…" }],
+  get: (key) => storageOf(key).getItem(`draft.${key}`) ?? "",
+  set: (key, text) => storageOf(key).setItem(`draft.${key}`, text),
 };
 
 export class App {
@@ -44,13 +49,16 @@ export class App {
    * @type {ShownSession | undefined}
    */
   #session;
+  /** @type {Findings} */
+  #found = { updates: [] };
   /** @type {Template[]} */
   #templates = [];
-  #verifiedSeq = 0;
+  #holds = new Holds();
   #chat = new ChatView(this.#chatHost(), drafts);
+  #changes = new ChangesTab();
   #timeline = new Timeline();
   #frame = new Frame(
-    { Chat: this.#chat.node, Timeline: this.#timeline.node },
+    { Chat: this.#chat.node, Changes: this.#changes.node, Timeline: this.#timeline.node },
     {
       select: (sessionId) => this.#reporting(this.#select(sessionId)),
       verify: () => this.#reporting(this.#verify()),
@@ -67,35 +75,28 @@ export class App {
 
   /** Ends only by throwing `Disconnected`. */
   async run() {
-    const { cursor } = await request("web/poll", {});
-    const { sessions } = this.#workspace;
+    const feed = new NewsFeed((news) => {
+      this.#holds.renew();
+      void this.#reporting(this.#session?.receive(news));
+    });
+    await feed.start();
+    const sessions = this.#listedSessions();
     const shown =
       sessions.find(({ sessionId }) => sessionId === sessionStorage.getItem(shownKey)) ??
       sessions[0];
     await this.#reporting(this.#select(shown?.sessionId));
     void this.#reporting(this.#loadTemplates());
-    await Promise.all([this.#listen(cursor), this.#follow()]);
+    await Promise.all([feed.run(), this.#keepFresh()]);
   }
 
-  /**
-   * Hears of the sessions that this server runs, as things happen.
-   * @param {number} cursor
-   */
-  async #listen(cursor) {
-    for (;;) {
-      const news = await request("web/poll", { cursor });
-      cursor = news.cursor;
-      if (news.missed) await this.#reporting(this.#session?.catchUp());
-      for (const notification of news.notifications)
-        await this.#reporting(this.#session?.receive(notification));
-    }
-  }
-
-  /** Other servers say nothing, so their sessions are followed by reading the logs. */
-  async #follow() {
-    for (;;) {
-      await new Promise((resolve) => setTimeout(resolve, followIntervalMs));
-      if (!document.hidden) await this.#reporting(this.#refresh());
+  /** Nothing announces what happens in sessions that are not open here, so the list is read again. */
+  async #keepFresh() {
+    for (let last = 0; ;) {
+      await new Promise((resolve) => setTimeout(resolve, refreshMs.visible));
+      if (document.hidden && Date.now() - last < refreshMs.hidden) continue;
+      last = Date.now();
+      this.#holds.renew();
+      await this.#reporting(this.#refresh());
     }
   }
 
@@ -108,15 +109,56 @@ export class App {
     this.#workspace = workspace;
   }
 
+  #listedSessions() {
+    return this.#workspace.sessions.filter(({ kind }) => kind !== "rewrite");
+  }
+
+  #listing() {
+    return this.#workspace.sessions.find(({ sessionId }) => sessionId === this.#session?.id);
+  }
+
   async #refresh() {
+    const [session, found] = [this.#session, this.#found];
+    const seq = session?.state.lastSeq;
     await this.#loadWorkspace();
     this.#render();
-    const session = this.#session;
-    if (!session) return;
-    if (!this.#workspace.sessions.some(({ sessionId }) => sessionId === session.id))
-      return this.#select();
-    if (!this.#isOpenHere(session)) await session.catchUp();
-    if (!session.state.busy && session.state.lastSeq !== this.#verifiedSeq) await this.#verify();
+    if (!session || session !== this.#session) return;
+    const listing = this.#listing();
+    if (!listing) return this.#select();
+    const { held, openHere, updatedAt } = listing;
+    // The news feed covers an open session. Any other is read twice for each change, since its log
+    // can be written again within the same tick of its time.
+    if (openHere ? !found.wasOpen : found.updates[0] !== updatedAt) await session.catchUp();
+    found.wasOpen = openHere;
+    found.updates = [found.updates[1], updatedAt];
+    // A process that is slow to answer is missing from a list, so it takes two.
+    const unclaimedSeq = session.state.busy && !held && !openHere ? seq : undefined;
+    found.orphanedSeq = unclaimedSeq === found.unclaimedSeq ? unclaimedSeq : undefined;
+    found.unclaimedSeq = unclaimedSeq;
+    void this.#follow(session, found, held);
+    this.#render();
+    if (!session.state.busy && session.state.lastSeq !== found.verifiedSeq) await this.#verify();
+  }
+
+  /**
+   * Stays attached for as long as another process has the session, to hear it stream. Nothing waits
+   * for this, since that process may be suspended.
+   * @param {ShownSession} session
+   * @param {Findings} found
+   * @param {boolean | undefined} held
+   */
+  async #follow(session, found, held) {
+    if (!held) {
+      session.release("following");
+      found.unreachable = undefined;
+    } else if (!session.isHeldFor("following")) {
+      session.hold("following");
+      try {
+        await session.using(() => Promise.resolve());
+      } catch (error) {
+        found.unreachable = messageOf(error);
+      }
+    }
   }
 
   /** @param {Promise<unknown> | undefined} work */
@@ -124,8 +166,10 @@ export class App {
     try {
       await work;
     } catch (error) {
-      // `#listen` meets a lost connection too, and ends the page.
-      if (!(error instanceof Disconnected)) this.#chat.showError(error);
+      // The news feed meets a lost connection too, and ends the page.
+      if (error instanceof Disconnected) return;
+      this.#chat.showError(error);
+      this.#frame.showPanel(this.#chat.node);
     }
   }
 
@@ -134,83 +178,133 @@ export class App {
     this.#render();
   }
 
-  /** @param {ShownSession} session */
-  #isOpenHere({ id }) {
-    return this.#workspace.sessions.some(({ sessionId, openHere }) => sessionId === id && openHere);
-  }
-
   /** @param {string} [sessionId] */
   async #select(sessionId) {
-    const left = this.#session;
-    if (sessionId && sessionId === left?.id) return;
-    left?.leave();
+    if (sessionId && sessionId === this.#session?.id) return;
+    this.#session?.leave();
     this.#chat.reset(sessionId);
-    this.#chat.focus();
-    this.#session = sessionId
-      ? new ShownSession(sessionId, this.#chat, () => this.#render())
+    const session = sessionId
+      ? new ShownSession(sessionId, this.#chat, this.#holds, () => this.#render())
       : undefined;
+    this.#session = session;
+    this.#found = { updates: [], wasOpen: this.#listing()?.openHere };
     sessionStorage.setItem(shownKey, sessionId ?? "");
     this.#frame.showVerdict(undefined);
+    if (!session) this.#frame.showPanel(this.#chat.node);
+    this.#chat.focus();
     this.#render();
-    await this.#session?.catchUp();
+    if (!session) return;
+    await session.start();
+    if (session === this.#session) void this.#follow(session, this.#found, this.#listing()?.held);
     await this.#verify();
-    // Lets an editor have it.
-    if (left && this.#isOpenHere(left) && !left.state.busy)
-      await request("session/close", { sessionId: left.id });
   }
 
   async #verify() {
-    const session = this.#session;
+    const [session, found] = [this.#session, this.#found];
     if (!session) return;
-    this.#verifiedSeq = session.state.lastSeq;
-    const verdict = await request("web/verify", { sessionId: session.id });
-    if (session === this.#session) this.#frame.showVerdict(verdict);
+    found.verifiedSeq = session.state.lastSeq;
+    const check = () => request("web/verify", { sessionId: session.id });
+    let verdict = await check();
+    // A line that is just being written looks torn.
+    if (verdict.damage?.tornTail) verdict = await check();
+    if (session !== this.#session) return;
+    found.verdict = verdict;
+    this.#frame.showVerdict(verdict);
+    this.#render();
   }
 
   /** @param {string} sessionId One that the server has just opened. */
   async #showOpened(sessionId) {
-    await this.#loadWorkspace();
-    await this.#select(sessionId);
-    this.#render();
-    return sessionId;
+    const release = await this.#holds.take(sessionId);
+    try {
+      await this.#loadWorkspace();
+      const selected = this.#select(sessionId);
+      const session = this.#shown();
+      session.hold("working");
+      await selected;
+      return session;
+    } finally {
+      release();
+    }
   }
 
-  /** @param {number} [afterSeq] */
+  #shown() {
+    if (!this.#session) throw new Error("Choose a session first.");
+    return this.#session;
+  }
+
+  /** @param {number} [afterSeq] By default, the last sound event. */
   async #fork(afterSeq) {
-    if (!this.#session) return;
-    await this.#showOpened(
-      (await request("session/fork", { sessionId: this.#session.id, afterSeq })).sessionId,
-    );
+    const damage = this.#found.verdict?.damage;
+    const fork = await request("session/fork", {
+      sessionId: this.#shown().id,
+      afterSeq: afterSeq ?? (damage && damage.seq - 1),
+    });
+    await this.#showOpened(fork.sessionId);
   }
 
-  /** Makes the session, or takes its lock, and returns its id. */
-  async #take() {
-    const sessionId = this.#session?.id;
-    if (!sessionId) return this.#showOpened((await request("session/new", {})).sessionId);
-    await request("session/load", { sessionId, limit: 0 });
-    return this.#showOpened(sessionId);
+  /**
+   * Does something in the session, which is made if need be, and stays open while it is shown.
+   * @param {(sessionId: string) => Promise<unknown>} work
+   */
+  async #workIn(work) {
+    const session =
+      this.#session ?? (await this.#showOpened((await request("session/new", {})).sessionId));
+    await session.using((sessionId) => {
+      session.hold("working");
+      return work(sessionId);
+    });
+  }
+
+  async #resume() {
+    const found = this.#found;
+    await this.#workIn(() => this.#loadWorkspace());
+    found.unreachable = found.orphanedSeq = undefined;
+    await this.#verify();
+  }
+
+  /** What keeps the session from going on. */
+  #obstacle() {
+    const { verdict, unreachable, orphanedSeq } = this.#found;
+    if (verdict?.damage) return banners.damaged(verdict);
+    if (unreachable) return banners.unreachable(unreachable);
+    return orphanedSeq && orphanedSeq === this.#session?.state.lastSeq
+      ? banners.interrupted
+      : undefined;
   }
 
   #render() {
     const session = this.#session;
     const { model, mode } = this.#workspace;
-    const following = session?.state.busy === true && !this.#isOpenHere(session);
-    const banner = following
-      ? followingBanner
-      : (session?.state.model ?? model)
-        ? undefined
-        : noModelBanner;
+    const obstacle = this.#obstacle();
+    const listing = this.#listing();
+    const isRunning = listing?.held === true || listing?.openHere === true;
     this.#chat.setStatus({
-      banner,
-      readOnly: following,
+      banner: obstacle ?? ((session?.state.model ?? model) ? undefined : banners.noModel),
+      readOnly: obstacle && (!isRunning || this.#found.unreachable !== undefined),
       templates: this.#templates,
       defaults: { mode, model: model ?? undefined },
     });
-    this.#frame.showWorkspace(this.#workspace, session?.id);
+    this.#chat.node.classList.toggle("halted", obstacle !== undefined && !isRunning);
+    this.#frame.showWorkspace(
+      { ...this.#workspace, sessions: this.#listedSessions() },
+      session?.id,
+    );
     const first = session?.entries[0]?.event;
     this.#frame.showSandbox(first?.type === "session.started" ? first.data.sandbox : undefined);
     if (!this.#timeline.node.hidden)
       this.#timeline.show(session?.entries ?? [], session?.state.usage);
+    if (this.#changes.node.hidden) {
+      session?.release("reviewing");
+    } else if (obstacle && !isRunning) {
+      // Showing the changes opens the session, which would mend its log unasked.
+      this.#changes.showOnly(`${obstacle.title}. The Chat tab has the ways to go on.`);
+    } else if (session && this.#found.verdict) {
+      session.hold("reviewing");
+      this.#changes.show(session);
+    } else {
+      this.#changes.showOnly(session ? "" : "No file has changed.");
+    }
   }
 
   /** @param {"model" | "mode"} what */
@@ -218,7 +312,8 @@ export class App {
     if (what === "mode") {
       const modes = Object.entries(modeDescriptions).map(([value, detail]) => ({ value, detail }));
       const mode = /** @type {Mode | ""} */ (await choose("Mode", modes));
-      if (mode) await request("session/configure", { sessionId: await this.#take(), mode });
+      if (mode)
+        await this.#workIn((sessionId) => request("session/configure", { sessionId, mode }));
     } else {
       const { models } = await request("model/list", {});
       const model = await choose(
@@ -226,28 +321,8 @@ export class App {
         models.map(({ id }) => ({ value: id })),
         "Filter, or type PROVIDER/MODEL",
       );
-      if (model) await request("session/configure", { sessionId: await this.#take(), model });
-    }
-  }
-
-  /** @param {string} turnId */
-  async #undo(turnId) {
-    const target = { sessionId: await this.#take(), turnId };
-    const plan = await request("session/undo", { ...target, dryRun: true });
-    const conflicts = describeConflicts(plan).map(
-      (conflict) => `Will be left as it is: ${conflict}`,
-    );
-    if (plan.files.length === 0)
-      throw new Error(["There is nothing to undo.", ...conflicts].join("\n"));
-    const preview = [...conflicts.map((text) => element("p", "note", text)), renderDiff(plan.diff)];
-    if (
-      await confirmAction(
-        "Undo this turn?",
-        `Undo ${count((plan.listed ?? plan.files).length, "file")}`,
-        ...preview,
-      )
-    ) {
-      await request("session/undo", target);
+      if (model)
+        await this.#workIn((sessionId) => request("session/configure", { sessionId, model }));
     }
   }
 
@@ -256,25 +331,53 @@ export class App {
     return {
       readBlob,
       pick: (what) => this.#pick(what),
-      undo: (turnId) => this.#undo(turnId),
-      prompt: async (text, _, context) => {
-        await request("session/prompt", { sessionId: await this.#take(), text, context });
+      undo: (turnId) => previewAndApply(this.#shown(), "undo", { turnId }),
+      redo: (turnId) => previewAndApply(this.#shown(), "redo", { turnId }),
+      review: async (turnId, path) => {
+        if (!this.#found.verdict) await this.#verify();
+        this.#frame.showPanel(this.#changes.node);
+        await this.#changes.reveal(turnId, path);
       },
+      complete: async (query) => (await request("context/complete", { query })).items,
+      prompt: (text, _, context) =>
+        this.#workIn((sessionId) =>
+          request("session/prompt", { sessionId, text, context, mentions: true }),
+        ),
       fork: async (afterSeq, text) => {
         await this.#fork(afterSeq);
         this.#chat.offerPrompt({ text });
       },
-      cancel: async () => {
-        await request("session/cancel", { sessionId: await this.#take() });
+      rewind: async (turnId) => {
+        const rewound = await previewAndRewind(this.#shown(), turnId);
+        if (!rewound?.sessionId) return;
+        await this.#showOpened(rewound.sessionId);
+        this.#chat.offerPrompt(rewound.prompt);
       },
-      respond: async (answer) => {
-        const sessionId = await this.#take();
-        if ("questionId" in answer) await request("question/respond", { ...answer, sessionId });
-        else await request("approval/respond", { ...answer, sessionId });
-      },
-      act: async (id) => {
-        await (id === "take" ? this.#take() : this.#pick("model"));
+      cancel: () =>
+        this.#shown().using(async (sessionId) => {
+          await request("session/cancel", { sessionId });
+        }),
+      respond: (answer) => this.#respond(answer),
+      act: (id) => {
+        if (id === "model") return this.#pick("model");
+        return id === "fork" ? this.#fork() : this.#resume();
       },
     };
+  }
+
+  /** @param {Parameters<ChatHost["respond"]>[0]} answer */
+  #respond(answer) {
+    const session = this.#shown();
+    return session.using(async (sessionId) => {
+      try {
+        if ("questionId" in answer) await request("question/respond", { ...answer, sessionId });
+        else await request("approval/respond", { ...answer, sessionId });
+      } catch (error) {
+        // Another window may have answered first.
+        await session.catchUp();
+        const id = "questionId" in answer ? answer.questionId : answer.approvalId;
+        if (session.state.openApprovals.has(id)) throw error;
+      }
+    });
   }
 }

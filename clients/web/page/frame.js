@@ -1,5 +1,6 @@
-import { button, element, icon } from "../chat/dom.js";
-import { count, describeSandbox, timeAgo, unmasked } from "../chat/words.js";
+import { button, element, icon, labelled } from "../chat/dom.js";
+import { count, describeSandbox } from "../chat/words.js";
+import { SessionList, titleOf } from "./session-list.js";
 
 /** @import { Sandbox } from "../chat/protocol.js" */
 /** @import { Verdict, Workspace } from "./requests.js" */
@@ -12,16 +13,20 @@ import { count, describeSandbox, timeAgo, unmasked } from "../chat/words.js";
  * @property {() => unknown} onTab
  */
 
-/** The page around the chat and the timeline: the list of sessions, and the header. */
+/** The page around the tabs' panels: the list of sessions, and the header. */
 export class Frame {
   #actions;
   #root = element("p", "muted root");
-  #sessions = element("div", "sessions");
-  #listed = "";
+  #sessions = new SessionList((sessionId) => this.#select(sessionId));
+  #menu = labelled(
+    button("quiet menu", () => this.#showDrawer(true), icon("menu")),
+    "Sessions",
+  );
   #title = element("h1");
   #sandbox = element("span", "chip");
   #chain;
   #fork;
+  #tabs;
 
   /**
    * @param {Record<string, HTMLElement>} panels By the name of their tab.
@@ -30,26 +35,38 @@ export class Frame {
   constructor(panels, actions) {
     this.#actions = actions;
     this.#chain = button("chip chain", actions.verify);
-    this.#fork = button("secondary", actions.fork, "Fork");
+    this.#fork = button("secondary fork", actions.fork, icon("fork"), "Fork");
+    this.#tabs = Object.entries(panels).map(([name, panel]) => ({
+      panel,
+      tab: button("quiet", () => this.showPanel(panel), name),
+    }));
     const brand = element("div", "brand", icon("steps"), "Lockstep");
-    const create = button("secondary new", () => actions.select(), "New session");
-    const sidebar = element("nav", "", brand, this.#root, create, this.#sessions);
+    const create = button("secondary new", () => this.#select(), "New session");
+    const sidebar = element("nav", "", brand, this.#root, create, this.#sessions.node);
     sidebar.ariaLabel = "Sessions";
+    sidebar.addEventListener("keydown", ({ key }) => {
+      if (key === "Escape") this.#showDrawer(false);
+    });
+    const backdrop = element("div", "backdrop");
+    backdrop.addEventListener("click", () => this.#showDrawer(false));
     const header = element(
       "header",
       "",
+      this.#menu,
       this.#title,
-      this.#sandbox,
-      this.#chain,
       this.#fork,
-      this.#renderTabs(panels),
+      element("div", "tabs", ...this.#tabs.map(({ tab }) => tab)),
+      element("div", "facts", this.#sandbox, this.#chain),
     );
-    this.node = element(
-      "div",
-      "frame",
-      sidebar,
-      element("main", "", header, ...Object.values(panels)),
-    );
+    const main = element("main", "", header, ...Object.values(panels));
+    this.node = element("div", "frame", sidebar, backdrop, main);
+    this.#markPanel(this.#tabs[0]?.panel);
+  }
+
+  /** @param {HTMLElement} panel */
+  showPanel(panel) {
+    this.#markPanel(panel);
+    this.#actions.onTab();
   }
 
   /**
@@ -57,37 +74,16 @@ export class Frame {
    * @param {string | undefined} shownId
    */
   showWorkspace({ root, sessions }, shownId) {
-    const title = unmasked(
-      sessions.find(({ sessionId }) => sessionId === shownId)?.title || "New session",
-    );
+    const title = titleOf(sessions.find(({ sessionId }) => sessionId === shownId));
+    const waiting = sessions.filter(({ state }) => state === "waiting");
+    const othersWait = waiting.some(({ sessionId }) => sessionId !== shownId);
     this.#title.textContent = title;
-    document.title = `${title} – Lockstep`;
+    document.title = `${waiting.length > 0 ? `(${waiting.length}) ` : ""}${title} – Lockstep`;
+    this.#menu.classList.toggle("calls", othersWait);
     this.#root.textContent = root.split("/").at(-1) ?? root;
     this.#root.title = root;
     this.#fork.hidden = !shownId;
-
-    const rows = sessions.map(({ sessionId, title, updatedAt }) => ({
-      sessionId,
-      title,
-      age: timeAgo(updatedAt),
-    }));
-    const listed = JSON.stringify([rows, shownId]);
-    if (listed === this.#listed) return;
-    this.#listed = listed;
-    const hadFocus = this.#sessions.contains(document.activeElement);
-    this.#sessions.replaceChildren();
-    for (const { sessionId, title, age } of rows) {
-      const name = element("span", "name", unmasked(title || "New session"));
-      const row = button(
-        "row",
-        () => this.#actions.select(sessionId),
-        name,
-        element("span", "muted", age),
-      );
-      row.ariaCurrent = String(sessionId === shownId);
-      this.#sessions.append(row);
-      if (hadFocus && sessionId === shownId) row.focus();
-    }
+    this.#sessions.show(sessions, shownId);
   }
 
   /** @param {Sandbox | undefined} sandbox */
@@ -104,36 +100,36 @@ export class Frame {
   showVerdict(verdict) {
     this.#chain.hidden = !verdict;
     if (!verdict) return;
-    const { damage, length, head } = verdict;
-    // An unfinished last line is what a crash leaves, or a writer that is in the middle of it.
-    const broken = damage && !damage.tornTail;
-    const text = broken
-      ? `Chain broken at event ${damage.seq}`
-      : `Chain verified: ${count(length, "event")}`;
-    this.#chain.replaceChildren(icon(broken ? "cross" : "check"), text);
-    this.#chain.className = `chip chain ${broken ? "bad" : "good"}`;
-    this.#chain.title = `${damage ? `Event ${damage.seq}: ${damage.reason}` : `Head ${head}`}. Click to verify again.`;
+    const { damage, length, message } = verdict;
+    const [text, detail] = damage
+      ? ["Chain broken", ` at event ${damage.seq}`]
+      : ["Chain verified", `: ${count(length, "event")}`];
+    const words = element("span", "", text, element("span", "if-wide", detail));
+    this.#chain.replaceChildren(icon(damage ? "cross" : "check"), words);
+    this.#chain.className = `chip chain ${damage ? "bad" : "good"}`;
+    this.#chain.title = `${message}\nClick to verify again.`;
   }
 
-  /** @param {Record<string, HTMLElement>} panels */
-  #renderTabs(panels) {
-    const tabs = Object.entries(panels).map(([name, panel]) => ({
-      panel,
-      tab: button("quiet", () => select(panel), name),
-    }));
-    /** @param {HTMLElement | undefined} shown */
-    const mark = (shown) => {
-      for (const { tab, panel } of tabs) {
-        panel.hidden = panel !== shown;
-        tab.ariaPressed = String(panel === shown);
-      }
-    };
-    /** @param {HTMLElement} panel */
-    const select = (panel) => {
-      mark(panel);
-      this.#actions.onTab();
-    };
-    mark(tabs[0]?.panel);
-    return element("div", "tabs", ...tabs.map(({ tab }) => tab));
+  /** @param {string} [sessionId] */
+  #select(sessionId) {
+    this.node.classList.remove("drawer-open");
+    return this.#actions.select(sessionId);
+  }
+
+  /**
+   * In a narrow window, the list of sessions lies over the rest.
+   * @param {boolean} open
+   */
+  #showDrawer(open) {
+    this.node.classList.toggle("drawer-open", open);
+    (open ? this.node.querySelector("button") : this.#menu)?.focus();
+  }
+
+  /** @param {HTMLElement | undefined} shown */
+  #markPanel(shown) {
+    for (const { tab, panel } of this.#tabs) {
+      panel.hidden = panel !== shown;
+      tab.ariaPressed = String(panel === shown);
+    }
   }
 }

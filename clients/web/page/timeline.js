@@ -1,10 +1,23 @@
-import { renderDiff } from "../chat/diff.js";
+import { diffLinesOf } from "../chat/diff.js";
 import { button, element, folded, whenLoaded } from "../chat/dom.js";
 import { eventOf } from "../chat/session-state.js";
-import { compact, count, describeResult, describeSandbox, firstLine } from "../chat/words.js";
-import { readBlob } from "./api.js";
+import {
+  compact,
+  count,
+  describeAnswer,
+  describeResult,
+  describeSandbox,
+  firstLine,
+  messageOf,
+  nameOf,
+} from "../chat/words.js";
+import { readBlob, request } from "./api.js";
+import { renderFileBox, renderFiles, renderNumbered } from "./diff-view.js";
 
-/** @import { Entry, LongText, SessionEvent, Usage } from "../chat/protocol.js" */
+/** @import { Entry, LoggedChange, LongText, SessionEvent, Usage } from "../chat/protocol.js" */
+
+/** Under the Diffs filter, this many of the last changes start open, each with as many files. */
+const openedAtOnce = 8;
 
 /** The types of event that each filter shows. */
 const filters = {
@@ -17,10 +30,23 @@ const filters = {
 };
 
 /**
+ * @param {string} approvalId
+ * @param {Entry[]} entries
+ */
+function hunksOffered(approvalId, entries) {
+  for (const { event } of entries.toReversed()) {
+    if (event.type === "approval.requested" && event.data.approvalId === approvalId)
+      return event.data.hunks?.length;
+  }
+  return undefined;
+}
+
+/**
  * @param {SessionEvent} event
+ * @param {Entry[]} entries All of the session's.
  * @returns {{ text: string, tone?: string }}
  */
-function summarise({ type, data }) {
+function summarise({ seq, type, data }, entries) {
   switch (type) {
     case "session.started":
       return { text: `Sandbox: ${describeSandbox(data.sandbox).name}` };
@@ -51,8 +77,11 @@ function summarise({ type, data }) {
       return { text: firstLine(data.question) };
     case "question.resolved":
       return { text: firstLine(data.answer ?? data.outcome) };
-    case "approval.resolved":
-      return { text: data.decision, tone: data.decision.startsWith("allow") ? "good" : "bad" };
+    case "approval.resolved": {
+      const offered = data.hunks && hunksOffered(data.approvalId, entries.slice(0, seq));
+      const { text, partial } = describeAnswer(data, offered);
+      return { text, tone: partial ? "stale" : data.decision.startsWith("allow") ? "good" : "bad" };
+    }
     case "files.changed":
       return { text: `${data.origin}: ${data.files.map(({ path }) => path).join(", ")}` };
     case "tool.finished":
@@ -62,8 +91,14 @@ function summarise({ type, data }) {
         text: `${data.host}:${data.port} ${data.allowed ? "allowed" : "blocked"}`,
         tone: data.allowed ? "" : "bad",
       };
-    case "review.undone":
-      return { text: `${data.action}: ${data.files.join(", ")}` };
+    case "review.undone": {
+      const names = data.files.map((path) =>
+        data.partly?.includes(path) ? `part of ${path}` : path,
+      );
+      const left = data.conflicts.length > 0 && `left as they are: ${data.conflicts.join(", ")}`;
+      const text = [names.join(", "), left].filter(Boolean).join("; ") || "no file changed";
+      return { text: `${data.action}: ${text}`, tone: left ? "stale" : "" };
+    }
     case "notice":
       return { text: data.message };
     case "turn.finished":
@@ -73,23 +108,67 @@ function summarise({ type, data }) {
   }
 }
 
+/**
+ * The log has only the digests of a file's versions.
+ * @param {LoggedChange} change
+ * @param {LoggedChange[]} all Those of its event.
+ */
+async function renderVersions({ path, from, before, after, beforeMode, afterMode, notKept }, all) {
+  if (notKept) return element("p", "aside", `Not shown: ${notKept}.`);
+  const old = before ?? all.find((other) => other.path === from)?.before ?? undefined;
+  const { diff } = await request("web/diff", { path, before: old, after: after ?? undefined });
+  const lines = diffLinesOf(diff);
+  if (beforeMode && afterMode && beforeMode !== afterMode)
+    lines.push({ kind: "note", text: `Mode ${beforeMode} → ${afterMode}` });
+  if (lines.length > 0) return renderNumbered(lines, path);
+  return element("p", "aside", from ? "Only its name changed." : "There is no text to show.");
+}
+
+/** @param {LoggedChange[]} changes */
+function renderLogged(changes) {
+  const node = element("div", "stack");
+  const sources = new Set(changes.map(({ from }) => from));
+  for (const change of changes.filter(({ path, after }) => after ?? !sources.has(path))) {
+    const build = () => {
+      const placeholder = element("p", "aside", "Loading…");
+      renderVersions(change, changes).then(
+        (versions) => placeholder.replaceWith(versions),
+        (/** @type {unknown} */ error) => (placeholder.textContent = messageOf(error)),
+      );
+      return [placeholder];
+    };
+    const open = node.childElementCount < openedAtOnce;
+    node.append(renderFileBox([element("span", "path", nameOf(change))], build, open));
+  }
+  return node;
+}
+
 /** @param {Entry} entry */
 function renderDetail({ event, hash }) {
   const { type, data } = event;
   const diff = type === "tool.finished" ? data.result.diff : "diff" in data && data.diff;
-  return element(
-    "div",
-    "stack detail",
-    diff && whenLoaded(/** @type {LongText} */ (diff), { readBlob }, renderDiff),
-    element("pre", "output", JSON.stringify(data, null, 2)),
-    element("p", "muted", "Hash ", element("code", "", hash)),
-  );
+  const changes =
+    type === "files.changed"
+      ? renderLogged(data.files)
+      : diff && whenLoaded(/** @type {LongText} */ (diff), { readBlob }, renderFiles);
+  const renderData = () =>
+    element(
+      "div",
+      "stack",
+      element("pre", "output", JSON.stringify(data, null, 2)),
+      element("p", "muted", "Hash ", element("code", "", hash)),
+    );
+  const logged = changes ? folded("muted", ["As logged"], renderData) : renderData();
+  return element("div", "stack detail", changes, logged);
 }
 
-/** @param {Entry} entry */
-function renderEntry(entry) {
+/**
+ * @param {Entry} entry
+ * @param {Entry[]} entries
+ */
+function renderEntry(entry, entries) {
   const { seq, time, type } = entry.event;
-  const { text, tone = "" } = summarise(eventOf(entry));
+  const { text, tone = "" } = summarise(eventOf(entry), entries);
   const cells = [
     element("span", "seq", String(seq)),
     element("time", "", new Date(time).toLocaleTimeString([], { hourCycle: "h23" })),
@@ -101,7 +180,7 @@ function renderEntry(entry) {
 
 /** Every logged event of a session, to inspect. It is drawn only while it is shown. */
 export class Timeline {
-  #rows = element("div", "entries");
+  #rows = element("div", "panel-body");
   #totals = element("span", "muted totals");
   #filter = filters.All;
   #drawn = 0;
@@ -122,8 +201,8 @@ export class Timeline {
     });
     this.node = element(
       "div",
-      "timeline",
-      element("div", "filters", ...buttons, this.#totals),
+      "panel",
+      element("div", "toolbar filters", ...buttons, this.#totals),
       this.#rows,
     );
   }
@@ -146,8 +225,13 @@ export class Timeline {
   }
 
   #draw() {
-    for (const entry of this.#entries.slice(this.#drawn)) {
-      if (this.#filter.test(entry.event.type)) this.#rows.append(renderEntry(entry));
+    const fresh = this.#entries
+      .slice(this.#drawn)
+      .filter(({ event }) => this.#filter.test(event.type));
+    const opened = fresh.filter(({ event }) => event.type === "files.changed").slice(-openedAtOnce);
+    for (const entry of fresh) {
+      const row = this.#rows.appendChild(renderEntry(entry, this.#entries));
+      if (this.#filter === filters.Diffs && opened.includes(entry)) row.open = true;
     }
     this.#drawn = this.#entries.length;
   }

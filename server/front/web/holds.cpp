@@ -18,9 +18,12 @@ constexpr size_t longestHeldName = 128;
 
 }  // namespace
 
-void Holds::set(const std::string& tab, const std::vector<std::string>& sessionIds) {
-  tabs_.erase(tab);
-  if (sessionIds.empty()) return;
+void Holds::set(const std::string& tab, int64_t order, const std::vector<std::string>& sessionIds) {
+  forgetExpired();
+  if (const auto last = tabs_.find(tab); last != tabs_.end()) {
+    if (order < last->second.order) return;
+    tabs_.erase(last);
+  }
   const auto isLong = [](const std::string& name) { return name.size() > longestHeldName; };
   if (tabs_.size() >= mostTabs || sessionIds.size() > mostHeldByTab || isLong(tab) ||
       std::ranges::any_of(sessionIds, isLong)) {
@@ -30,7 +33,8 @@ void Holds::set(const std::string& tab, const std::vector<std::string>& sessionI
                               mostTabs, mostHeldByTab, longestHeldName));
   }
   tabs_[tab] = {{sessionIds.begin(), sessionIds.end()},
-                std::chrono::steady_clock::now() + holdLifetime};
+                std::chrono::steady_clock::now() + holdLifetime,
+                order};
   watched_.insert(sessionIds.begin(), sessionIds.end());
   if (!closing_ && !stopping_.stop_requested()) {
     closing_ = true;
@@ -41,6 +45,11 @@ void Holds::set(const std::string& tab, const std::vector<std::string>& sessionI
 Task<> Holds::stop() {
   stopping_.request_stop();
   co_await tasks_.join();
+}
+
+void Holds::forgetExpired() {
+  const auto now = std::chrono::steady_clock::now();
+  std::erase_if(tabs_, [&](const auto& tab) { return tab.second.expiry < now; });
 }
 
 bool Holds::isNeeded(const std::string& sessionId) const {
@@ -54,8 +63,7 @@ Task<> Holds::closeUnneeded() {
   while (!watched_.empty() && !stopping_.stop_requested()) {
     try {
       co_await async::sleep(closingInterval, stopping_.get_token());
-      const auto now = std::chrono::steady_clock::now();
-      std::erase_if(tabs_, [&](const auto& tab) { return tab.second.expiry < now; });
+      forgetExpired();
       const std::set<std::string> candidates = watched_;
       for (const std::string& sessionId : candidates) {
         if (isNeeded(sessionId)) continue;

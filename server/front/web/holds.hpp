@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstdint>
 #include <map>
 #include <set>
 #include <stop_token>
@@ -18,8 +19,9 @@ class Holds {
  public:
   explicit Holds(api::Host& host) : host_(host) {}
 
-  /// Replaces what the tab holds, and renews it. Throws `tooLarge` past the limits.
-  void set(const std::string& tab, const std::vector<std::string>& sessionIds);
+  /// Replaces what the tab holds, and renews it. Requests can overtake each other, so one of a
+  /// lower `order` than the tab's last is ignored. Throws `tooLarge` past the limits.
+  void set(const std::string& tab, int64_t order, const std::vector<std::string>& sessionIds);
   /// Await it before destroying this.
   Task<> stop();
 
@@ -27,8 +29,10 @@ class Holds {
   struct Hold {
     std::set<std::string> sessionIds;
     std::chrono::steady_clock::time_point expiry;
+    int64_t order = 0;
   };
 
+  void forgetExpired();
   bool isNeeded(const std::string& sessionId) const;
   Task<> closeUnneeded();
 

@@ -86,7 +86,8 @@ Task<Response> Site::call(std::string method, std::string body) {
 }
 
 Task<Json> Site::hold(const JsonReader& params) {
-  holds_.set(params["tab"].text(), params["sessionIds"].optionalTexts());
+  holds_.set(params["tab"].text(), params["order"].optionalInteger(0).value_or(0),
+             params["sessionIds"].optionalTexts());
   co_return nullptr;
 }
 

@@ -1,0 +1,71 @@
+import { button, element, icon } from "../chat/dom.js";
+import { timeAgo, unmasked } from "../chat/words.js";
+
+/** @import { ListedSession } from "./requests.js" */
+
+const stateNames = { idle: "", working: "Working", waiting: "Needs you" };
+
+/** @param {ListedSession | undefined} session */
+export const titleOf = (session) => unmasked(session?.title || "New session");
+
+/** @param {ListedSession} session */
+function describe(session) {
+  const { sessionId, state = "idle", held, forkOf, updatedAt } = session;
+  const status = stateNames[state] || timeAgo(updatedAt);
+  // The end of a title is the first part to be cut off, and it is what tells forks apart.
+  const fork = forkOf && (/\((fork[ \d]*)\)$/.exec(session.title)?.[1] ?? "fork");
+  return {
+    sessionId,
+    title: titleOf(session).replace(` (${fork})`, ""),
+    state,
+    status,
+    held,
+    fork,
+  };
+}
+
+/** The workspace's sessions, with what each is doing. Rows are kept, and so are focus and clicks. */
+export class SessionList {
+  node = element("div", "sessions");
+  #select;
+  /** @type {Map<string, { source: string, row: HTMLElement }>} */
+  #rows = new Map();
+
+  /** @param {(sessionId: string) => unknown} select */
+  constructor(select) {
+    this.#select = select;
+  }
+
+  /**
+   * @param {ListedSession[]} sessions
+   * @param {string | undefined} shownId
+   */
+  show(sessions, shownId) {
+    const before = this.#rows;
+    this.#rows = new Map();
+    for (const [index, session] of sessions.map(describe).entries()) {
+      const { sessionId, title, state, status, held, fork } = session;
+      const [old, source] = [before.get(sessionId), JSON.stringify(session)];
+      const row = old?.row ?? button("row", () => this.#select(sessionId));
+      if (old?.source !== source) {
+        row.title = title;
+        row.dataset.state = state;
+        row.replaceChildren(
+          element("span", "name", fork && icon("fork"), title),
+          element(
+            "span",
+            "muted",
+            element("span", "status", state === "working" && icon("busy"), status),
+            fork && ` · ${fork}`,
+            held && " · in another window",
+          ),
+        );
+      }
+      row.ariaCurrent = String(sessionId === shownId);
+      const next = this.node.children[index] ?? null;
+      if (next !== row) this.node.insertBefore(row, next);
+      this.#rows.set(sessionId, { source, row });
+    }
+    for (const [sessionId, { row }] of before) if (!this.#rows.has(sessionId)) row.remove();
+  }
+}

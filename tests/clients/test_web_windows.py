@@ -1,0 +1,145 @@
+"""The web page beside other tabs, and beside other processes that hold its sessions."""
+
+import fcntl
+import json
+import threading
+
+from browser.chromium import until
+from browser.site import prompt
+from harness.provider import STALL, Call, Reply
+from web_page import (blank_page_fixture, browser_fixture, page_fixture,  # noqa: F401
+                      pictures, site_fixture)
+
+
+def is_locked(state, session):
+    with (state / "sessions" / session / "events.jsonl").open() as log:
+        try:
+            fcntl.flock(log, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
+
+
+def row(page, title):
+    return page.locator("nav .row", hasText=title)
+
+
+def test_many_tabs_share_one_connection_and_a_new_link_logs_none_out(page, site, provider, cli):
+    second, third = threading.Event(), threading.Event()
+    provider.add(Reply(["One ", second, "two ", third, "three", STALL]))
+    prompt(page, "Count")
+    page.wait_for_text("One")
+    token = page.evaluate("localStorage.csrfToken")
+    tabs = [page.context().newPage() for _ in range(6)]
+    tabs[0].goto(cli("web", "--no-open").stdout.strip())
+    tabs[0].wait_for_text("One")
+    # For a moment, the first tab has the new cookie and the old token.
+    assert page.evaluate(f"""fetch("/api/session/list", {{ method: "POST", body: "{{}}",
+        headers: {{ "X-Lockstep-CSRF": "{token}" }} }}).then(({{ status }}) => status)""") == 200
+    for tab in tabs[1:]:
+        tab.goto(site.origin)
+    second.set()
+    for tab in [page, *tabs]:
+        until(tab.locator(".reply").allInnerTexts, ["One two"])
+    polls = "performance.getEntriesByName(location.origin + '/api/web/poll').length"
+    assert [tab.evaluate(polls) for tab in tabs] == [1] * 6
+
+    # The tab that listened for all goes, and another takes its place.
+    page.goto("about:blank")
+    third.set()
+    for tab in tabs:
+        until(tab.locator(".reply").allInnerTexts, ["One two three"])
+
+
+def test_a_session_is_kept_open_only_while_it_is_needed(page, site, provider, workspace, state):
+    serving = "until [ -e stop ]; do sleep 0.05; done; echo lived > end"
+    provider.add(Call("run_command", {"command": serving, "background": True}), "Serving.", "Hi.")
+    prompt(page, "Serve")
+    page.wait_for_text("Serving.")
+    page.button("Stop (Esc)").waitFor(state="hidden")
+    [first] = [folder.name for folder in (state / "sessions").iterdir()]
+    page.button("New session").click()
+    prompt(page, "Greet")
+    page.wait_for_text("Hi.")
+    [second] = {folder.name for folder in (state / "sessions").iterdir()} - {first}
+    assert is_locked(state, second)
+    page.goto("about:blank")
+    until(lambda: is_locked(state, second), False)
+    assert is_locked(state, first)
+    (workspace / "stop").touch()
+    until(lambda: is_locked(state, first), False)
+    assert (workspace / "end").read_text() == "lived\n"
+
+
+def test_only_a_tabs_latest_hold_counts(site, state):
+    credentials = site.credentials()
+
+    def call(method, **params):
+        return json.loads(site.send("POST", f"/api/{method}", json.dumps(params),
+                                    **credentials).text)
+
+    held, other, own = (call("session/new")["result"]["sessionId"] for _ in range(3))
+    call("web/hold", tab="a", order=2, sessionIds=[held])
+    call("web/hold", tab="a", order=1, sessionIds=[])
+    call("web/hold", tab="b", sessionIds=[other])
+    call("web/hold", tab="b", sessionIds=[])
+    until(lambda: is_locked(state, other), False)
+    assert is_locked(state, held) and is_locked(state, own)
+    refused = call("web/hold", tab="c", sessionIds=[str(number) for number in range(17)])
+    assert refused["error"]["code"] == "too_large"
+
+
+def test_an_editors_session_is_driven_from_the_page(page, serve, provider, workspace, state):
+    go_on = threading.Event()
+    provider.add(Call("run_command", {"command": "echo hello > greeting"}),
+                 Reply(["Gree", go_on, "ted."]), Reply(["Thinking", STALL]))
+    editor = serve({"mode": "ask"})
+    turn = editor.start_turn("From the editor")
+    listed = row(page, "From the editor")
+    listed.wait_for_text("Needs you · in another window")
+    until(page.title, "(1) New session – Lockstep")
+    listed.click()
+    page.locator(".approval .command", hasText="echo hello").waitFor()
+    pictures(page, "web-attached")
+    page.button("Allow once").click()
+    page.locator(".reply", hasText="Gree").waitFor()
+    listed.wait_for_text("Working")
+    go_on.set()
+    editor.finish(turn)
+    until(page.locator(".reply").allInnerTexts, ["Greeted."])
+    page.button("Stop (Esc)").waitFor(state="hidden")
+
+    prompt(page, "From the page")
+    page.wait_for_text("Thinking")
+    page.keyboard().press("Escape")
+    editor.wait_for("turn.finished", lambda event: event["data"]["reason"] == "cancelled")
+    page.button("Undo").click()
+    page.button("Undo 1 file").click()
+    assert editor.wait_for("review.undone")["data"]["files"] == ["greeting"]
+    assert not (workspace / "greeting").exists()
+
+
+def test_a_crashed_session_says_so_and_a_cancelled_undo_lets_go(site, blank_page, serve, provider,
+                                                                state):
+    provider.add(Call("run_command", {"command": "touch made"}), "Made.", Reply(["Begun.", STALL]))
+    editor, page = serve(), blank_page
+    editor.prompt("Make")
+    editor.start_turn("Crash")
+    editor.wait_until(lambda: "Begun." in editor.streamed("text"))
+    editor.process.kill()
+    editor.process.wait()
+    page.goto(site.link)
+    page.wait_for_text("This turn was interrupted")
+    assert not is_locked(state, editor.session) and not page.locator(".working").isVisible()
+    pictures(page, "web-crashed")
+    page.button("Resume").click()
+    page.locator(".note[data-level=error]").waitFor()
+    page.locator(".banner").waitFor(state="hidden")
+
+    page.reload()
+    until(lambda: is_locked(state, editor.session), False)
+    page.button("Undo").click()
+    page.button("Undo 1 file").waitFor()
+    assert is_locked(state, editor.session)
+    page.button("Cancel").click()
+    until(lambda: is_locked(state, editor.session), False)
