@@ -2,11 +2,16 @@
 
 import fcntl
 import json
+import os
+import signal
 import threading
 
+import pytest
 from browser.chromium import until
 from browser.site import prompt
 from harness.provider import STALL, Call, Reply
+from harness.tmux import Tmux
+from neovim_plugin import start_fixture  # noqa: F401
 from web_page import (blank_page_fixture, browser_fixture, page_fixture,  # noqa: F401
                       pictures, site_fixture)
 
@@ -143,3 +148,80 @@ def test_a_crashed_session_says_so_and_a_cancelled_undo_lets_go(site, blank_page
     assert is_locked(state, editor.session)
     page.button("Cancel").click()
     until(lambda: is_locked(state, editor.session), False)
+
+
+@pytest.fixture
+def terminal(require_program, binary, scratch, workspace, env):
+    require_program("tmux")
+    opened = Tmux(scratch / "tmux", workspace, {**env, "PROGRAM": str(binary)})
+    yield opened
+    opened.close()
+
+
+def test_one_session_in_neovim_the_terminal_and_the_page(page, start, terminal, provider,
+                                                         workspace):
+    def rename(name, last_words):
+        edits = [{"old": "old", "new": name}]
+        provider.add(Call("read_file", {"path": "a.py"}),
+                     Call("apply_patch", {"files": [{"path": "a.py", "edits": edits}]}), last_words)
+
+    def wait_for_buffer(name, typed):
+        nvim.wait(lambda: nvim.text("a.py") == f"name = '{name}'\n\n\n\n# {typed}")
+
+    def approve_in_the_terminal(name):
+        terminal.wait_for(f"+ name = '{name}'", "to answer · Esc")
+        terminal.press("y")
+
+    saved = "name = 'old'\n\n\n\n#\n"
+    (workspace / "a.py").write_text(saved)
+    nvim = start("a.py", settings={"mode": "ask"})
+
+    rename("first", "Renamed once.")
+    nvim.keys("GA é🙂<Esc>:Lockstep ask Rename it<CR>")
+    nvim.wait_for_status("needs approval")
+    nvim.keys("A one<Esc>")
+    wait_for_buffer("old", "é🙂 one")
+    row(page, "Rename it").click()
+    page.locator(".approval .added", hasText="first").waitFor()
+    terminal.type('"$PROGRAM" --continue', "Enter")
+    approve_in_the_terminal("first")
+    nvim.wait_for_answer("Renamed once.")
+    terminal.wait_for("Renamed once.")
+    page.wait_for_text("1 file changed")
+    assert page.locator(".approval").count() == 0 and "é🙂" in provider.requests[1].last_text
+    wait_for_buffer("first", "é🙂 one")
+    page.button("Undo").click()
+    page.button("Undo 1 file").click()
+    wait_for_buffer("old", "é🙂 one")
+    page.wait_for_text("Undone: 1 file")
+    nvim.wait_for_status("ready")
+
+    # Again, but Neovim's server, which holds the session, is killed in the middle of the turn.
+    rename("second", Reply(["Almost done.", STALL]))
+    nvim.keys("A two<Esc>:Lockstep ask Once more<CR>")
+    approve_in_the_terminal("second")
+    page.wait_for_text("Almost done.")
+    wait_for_buffer("second", "é🙂 one two")
+    children = "vim.api.nvim_get_proc_children(vim.uv.os_getpid())"
+    [holder] = nvim.eval(children)
+    os.kill(holder, signal.SIGKILL)
+    page.locator(".note[data-level=error]").waitFor()
+    nvim.wait(lambda: nvim.eval(children) not in ([], [holder]))
+    nvim.wait_for_status("ready")
+    nvim.keys("A three<Esc>")
+    wait_for_buffer("second", "é🙂 one two three")
+    assert nvim.request("document/digest", uri=(workspace / "a.py").as_uri())["dirty"]
+    page.button("Changes").click()
+    page.button("Undo file a.py").click()
+    wait_for_buffer("old", "é🙂 one two three")
+    page.button("Redo file a.py").waitFor()
+
+    # The conversation goes on, in all three.
+    provider.add("Nothing was lost.")
+    terminal.wait_for("Almost done.", "Ask anything", without="Esc to stop")
+    terminal.type("Still there?", "Enter")
+    nvim.wait_for_answer("Nothing was lost.")
+    page.button("Chat").click()
+    page.wait_for_text("Nothing was lost.")
+    assert all(text in provider.requests[-1].text for text in ("Rename it", "Once more"))
+    assert (workspace / "a.py").read_text() == saved
