@@ -10,7 +10,7 @@
 namespace lockstep::workspace {
 namespace {
 
-constexpr std::string_view blankBytes = " \t\r\n";
+constexpr std::string_view blankBytes = " \t\r\n\v\f";
 
 std::string_view marginOf(std::string_view line) {
   return line.substr(0, line.find_first_not_of(" \t"));
