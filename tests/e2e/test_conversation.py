@@ -251,6 +251,46 @@ def test_rewind_and_back(terminal, provider, workspace):
     assert (workspace / "b.txt").exists()
 
 
+def test_it_joins_an_editors_session_and_outlives_the_editor(terminal, provider, serve, workspace):
+    provider.add(create("a.txt"), create("b.txt"), "Made.")
+    editor = serve()
+    editor.approve = None
+    editor.ask("session/configure", mode="ask")
+    turn = editor.start_turn("From the editor")
+    editor.open_approval()
+    terminal.launch("--continue")
+    terminal.wait_for("› From the editor", "│ Create a.txt", MENU)
+    terminal.press("y")
+    terminal.wait_for("│ Create b.txt", MENU)
+    second = editor.wait_for("approval.requested", lambda event: "b.txt" in event["data"]["title"])
+    editor.respond(second["data"], "deny")
+    assert editor.finish(turn)["reason"] == "completed"
+    terminal.wait_for("Made.", "added    a.txt", READY)
+
+    provider.add(Reply(["So far", STALL]), "Alone.")
+    terminal.type("Again", "Enter")
+    terminal.wait_for("So far")
+    editor.kill()
+    terminal.wait_for(READY)
+    assert terminal.say("Still there?", "Alone.").count("So far") == 1
+    assert [path.name for path in workspace.iterdir()] == ["a.txt"]
+
+
+def test_undo_offers_to_merge_what_was_reformatted(terminal, provider, workspace):
+    file = workspace / "a.js"
+    file.write_text("a;\nb;\nc;\n")
+    provider.add(Call("run_command", {"command": "sed -i 's/b;/f(x => 1);/' a.js"}), "Done.")
+    terminal.start().say("Go", "1 file changed")
+    file.write_text("a;\n  f((x) => 1);\nc;\n")
+    terminal.type("/undo @a.js ", "Enter")
+    terminal.wait_for("reformatted after", MENU)
+    terminal.press("y")
+    terminal.wait_for("It changes 1 file.", MENU)
+    terminal.press("y")
+    terminal.wait_for("Undone: a.js")
+    assert file.read_text() == "a;\nb;\nc;\n"
+
+
 def test_control_characters_never_reach_the_terminal(terminal, provider, scratch):
     sly = "\x1b]0;owned\x07\x1b[31m\x9b2J"
     provider.add(create("a.txt", sly), Call("run_command", {"command": "cat a.txt"}),

@@ -125,6 +125,8 @@ class Conversation {
       std::_Exit(exitBySignal + signal);
     } else {
       exitCode_.set(exitBySignal + signal);
+      // It may still be waiting for the window that holds the session.
+      ending_.request_stop();
     }
   }
 

@@ -1,19 +1,14 @@
 #include "server/front/terminal/chat/shown_session.hpp"
 
-#include <fmt/format.h>
-
 #include "base/scope_exit.hpp"
 #include "server/front/terminal/chat/questions.hpp"
 
 namespace lockstep::terminal {
 
 Task<Json> ShownSession::request(std::string method, Json params, std::stop_token stop) {
-  const auto found = methods_.find(method);
-  if (found == methods_.end())
-    throw Failure(Fault::unsupported, fmt::format("This Lockstep has no `{}`.", method));
   if (!id_.empty() && !params.contains("sessionId")) params.set("sessionId", id_);
   const JsonReader reader(params);
-  co_return co_await found->second(reader, stop);
+  co_return co_await methods_.at(method)(reader, stop);
 }
 
 void ShownSession::leave() {
@@ -44,9 +39,7 @@ void ShownSession::showChosenOptions() {
 
 Task<> ShownSession::open(std::string sessionId, bool quietly, std::stop_token stop) {
   const Json params = Json::object().set("sessionId", sessionId).set("limit", 1);
-  const std::string method =
-      methods_.contains("session/attach") ? "session/attach" : "session/load";
-  co_await request(method, params, stop);
+  co_await request("session/attach", params, stop);
   leave();
   display_.draw();
   id_ = std::move(sessionId);

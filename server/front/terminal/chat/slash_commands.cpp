@@ -31,6 +31,13 @@ std::string ageOf(const std::string& time) {
                        : fmt::format("{} days ago", age / days(1));
 }
 
+/// A path may have been completed as a mention.
+std::string_view pathIn(std::string_view argument) {
+  if (argument.starts_with('@')) argument.remove_prefix(1);
+  const bool quoted = argument.size() > 1 && argument.starts_with('"') && argument.ends_with('"');
+  return quoted ? argument.substr(1, argument.size() - 2) : argument;
+}
+
 MenuItem sessionItem(const Json& listed, const std::string& current) {
   const std::string& id = listed["sessionId"].text();
   const std::string& state = listed["state"].text();
@@ -42,6 +49,15 @@ MenuItem sessionItem(const Json& listed, const std::string& current) {
     detail += ", elsewhere";
   }
   return {listed["title"].text().empty() ? "(no prompt yet)" : listed["title"].text(), detail};
+}
+
+Task<bool> offerMerge(Display& display, const Json& paths, std::stop_token stop) {
+  Menu menu{.heading = linesOf("These were reformatted after the change:", look::bold),
+            .escape = "leave them"};
+  for (const Json& path : paths.items()) menu.heading.emplace_back(path.text());
+  menu.items = {{"Include them, and lose that formatting", "", "y"}, {"Leave them", "", "n"}};
+  const Picked picked = co_await display.choose(menu, stop);
+  co_return picked.index == 0U;
 }
 
 }  // namespace
@@ -215,7 +231,7 @@ Task<> SlashCommands::diff(Argument path, std::stop_token stop) {
   const Json result = co_await session_.request("session/diff", stop);
   bool any = false;
   for (const Json& file : result["files"].items()) {
-    if (!file["path"].text().starts_with(path)) continue;
+    if (!file["path"].text().starts_with(pathIn(path))) continue;
     any = true;
     display_.transcript.print(diffLines(file["diff"].text()));
   }
@@ -243,7 +259,14 @@ Task<bool> SlashCommands::change(std::string action, Json params, std::stop_toke
   requireSession();
   const std::string method = "session/" + action;
   params.set("dryRun", true);
-  const Json preview = co_await session_.request(method, params, stop);
+  Json preview = co_await session_.request(method, params, stop);
+  if (!preview["mergeable"].items().empty()) {
+    const bool merges = co_await offerMerge(display_, preview["mergeable"], stop);
+    if (merges) {
+      params.set("merge", true);
+      preview = co_await session_.request(method, params, stop);
+    }
+  }
   if (!preview["files"].items().empty() || !preview["conflicts"].items().empty()) {
     const bool agreed = co_await confirm(preview, action, stop);
     if (!agreed) co_return false;
@@ -267,13 +290,13 @@ Task<bool> SlashCommands::change(std::string action, Json params, std::stop_toke
 
 Task<> SlashCommands::undo(Argument path, std::stop_token stop) {
   Json params = Json::object();
-  if (!path.empty()) params.set("path", path.substr(path.starts_with('@') ? 1 : 0));
+  if (!path.empty()) params.set("path", pathIn(path));
   co_await change("undo", params, stop);
 }
 
 Task<> SlashCommands::redo(Argument path, std::stop_token stop) {
   Json params = Json::object();
-  if (!path.empty()) params.set("path", path.substr(path.starts_with('@') ? 1 : 0));
+  if (!path.empty()) params.set("path", pathIn(path));
   const bool ofRewind = path.empty() && !rewoundTo_.empty() && rewoundTo_ == session_.id();
   if (ofRewind) params.set("sessionId", rewoundFrom_);
   const bool done = co_await change("redo", params, stop);
