@@ -90,6 +90,10 @@ Task<> Host::open(std::string sessionId) { return state_->windows.open(std::move
 Task<> Host::close(std::string sessionId) { return state_->windows.close(std::move(sessionId)); }
 bool Host::isOpen(const std::string& sessionId) const { return state_->windows.isOpen(sessionId); }
 
+bool Host::isAttached(const std::string& sessionId) const {
+  return state_->windows.attachment(sessionId) != nullptr;
+}
+
 bool Host::isBusy(const std::string& sessionId) const {
   if (const auto attached = state_->windows.attachment(sessionId)) return attached->status.busy;
   return isOpen(sessionId) && state_->require(sessionId)->busy();
@@ -101,8 +105,7 @@ bool Host::runsCommands(const std::string& sessionId) const {
 }
 
 config::Mode Host::mode(const std::string& sessionId) const {
-  if (const auto attached = state_->windows.attachment(sessionId)) return attached->status.mode;
-  return state_->require(sessionId)->recorder().mode();
+  return options(sessionId).mode.value_or(settings().mode);
 }
 
 Options Host::options(const std::string& sessionId) const {
@@ -125,6 +128,10 @@ void Host::configure(const std::string& sessionId, const Options& options) {
     return;
   }
   state_->require(sessionId)->configure(options);
+}
+
+Task<> Host::configured(std::string sessionId) {
+  return state_->windows.configured(std::move(sessionId));
 }
 
 void Host::addMcpServers(const std::string& sessionId, const Json& servers) {

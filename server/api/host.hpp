@@ -75,6 +75,8 @@ class Host {
   Task<> open(std::string sessionId);
   Task<> close(std::string sessionId);
   bool isOpen(const std::string& sessionId) const;
+  /// Whether another process holds it, so that its turns use that one's settings and keys.
+  bool isAttached(const std::string& sessionId) const;
   /// Whether it is open and has a turn that is running or waiting to.
   bool isBusy(const std::string& sessionId) const;
   /// Whether closing it here would end a background command.
@@ -85,6 +87,8 @@ class Host {
   int64_t lastSeq(const std::string& sessionId) const;
 
   void configure(const std::string& sessionId, const Options& options);
+  /// Waits until an attached session's holder has taken those options, and throws if it refused.
+  Task<> configured(std::string sessionId);
   /// `servers` has the shape of the setting `mcpServers`. They last until the session closes.
   /// An attached session keeps to its holder's.
   void addMcpServers(const std::string& sessionId, const Json& servers);

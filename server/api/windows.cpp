@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/scope_exit.hpp"
 #include "server/api/follower.hpp"
 
 namespace lockstep::api {
@@ -214,10 +215,7 @@ void Windows::route(std::map<std::string, Method>& methods) {
 Task<Json> Windows::dispatch(const std::string& method, const JsonReader& params,
                              std::stop_token stop) {
   const std::string& sessionId = params.json()["sessionId"].text();
-  if (method == "session/prompt") {
-    if (configuring_.locked()) co_await configuring_.lock(stop);
-    if (const auto refused = refusedOptions_.extract(sessionId)) throw Failure(refused.mapped());
-  }
+  if (method == "session/prompt") co_await configured(sessionId);
   if (const std::shared_ptr<Attachment> attached = attachment(sessionId)) {
     std::optional<Json> result = co_await attached->call(method, params.json(), stop);
     if (result) {
@@ -309,8 +307,18 @@ void Windows::configure(const std::string& sessionId, Json params) {
   tasks_.spawn(configureNow(sessionId, std::move(params)));
 }
 
+Task<> Windows::configured(std::string sessionId) {
+  // Only the session's own holder is waited for: another's may be suspended.
+  while (configuring_.contains(sessionId)) co_await configured_.wait();
+  if (const auto refused = refusedOptions_.extract(sessionId)) throw Failure(refused.mapped());
+}
+
 Task<> Windows::configureNow(std::string sessionId, Json params) {
-  const async::Mutex::Guard alone = co_await configuring_.lock();
+  const auto pending = configuring_.insert(sessionId);
+  const ScopeExit done([&] {
+    configuring_.erase(pending);
+    configured_.notify();
+  });
   try {
     co_await call("session/configure", std::move(params), std::stop_token());
   } catch (const Failure& failure) {

@@ -41,6 +41,7 @@ class Windows {
   std::shared_ptr<Attachment> attachment(const std::string& sessionId) const;
   /// For an attached session, and a caller who cannot wait. The next prompt fails if this does.
   void configure(const std::string& sessionId, Json params);
+  Task<> configured(std::string sessionId);
   /// The same, for an answer. Another window's may have come first.
   void answer(std::string method, Json params);
 
@@ -90,7 +91,8 @@ class Windows {
   /// window follows that.
   std::map<std::string, std::stop_source> leftToGuests_;
   bool allAnsweredList_ = true;
-  async::Mutex configuring_;
+  std::multiset<std::string> configuring_;
+  async::Condition configured_;
   std::map<std::string, Failure> refusedOptions_;
   async::TaskGroup tasks_;
 };

@@ -400,12 +400,32 @@ def test_loading_joins_a_session_that_another_window_holds(connect, serve, provi
         "ask", "scripted/model", "low"]
     holder.finish(turn)
     assert (workspace / "a.txt").read_text() == "ONE\n"
+    pickers = client.request("session/set_config_option", {
+        "sessionId": holder.session, "configId": "mode", "value": "plan"})["configOptions"]
+    assert pickers[0]["currentValue"] == "plan"
+    holder.wait_for("session.configured", lambda event: event["data"]["mode"] == "plan")
     holder.prompt("Second.")
     client.wait_until(lambda: "Theirs" in client.said("agent_message_chunk"))
     holder.kill()
     assert client.prompt("Third.") == "end_turn"
     assert client.said("user_message_chunk") == "First. Second."
     assert client.said("agent_message_chunk") == "Done. Theirs. Mine."
+
+
+def test_whoever_takes_over_uses_an_editors_buffers_or_says_not(connect, serve, provider):
+    holder, client = serve(), connect(files=False)
+    client.request("session/close", {"sessionId": client.session})
+    client.session = holder.new_session(mode="auto")
+    client.request("session/load",
+                   {"sessionId": holder.session, "cwd": str(client.root), "mcpServers": []})
+    holder.kill()
+    client.wait_until(lambda: "The editor has gone" in client.said("agent_message_chunk"))
+    editor = serve()
+    buffer = editor.editor.open("a.txt", "one\ntyped\n")
+    editor.request("document/digest", {"uri": buffer.uri})
+    provider.add(READ, patch_what_was_read, "Done.")
+    assert client.prompt("Go") == "end_turn"
+    assert buffer.text == "ONE\ntyped\n" and buffer.path.read_text() == "one\n"
 
 
 def test_the_mode_model_and_effort_have_pickers(connect, provider):

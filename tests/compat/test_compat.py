@@ -29,7 +29,7 @@ def test_the_schemas_describe_real_traffic(binary, workspace, env):
         "context/complete", "editor/definition", "editor/languageServers", "editor/references",
         "editor/rename", "editor/symbols",
         "marks/keep", "marks/list", "marks/undo", "session/prompts", "session/rewind",
-        "session/rewrite",
+        "session/rewrite", "session/attach",
         "document/moved", "document/reload", "document/state", "editor/checkEdit",
         "editor/waiting", "question/respond", "session/failed", "session/keep", "setup/next"}
     assert not validator.is_valid({"session/new": {"result": {"session": "renamed"}}})

@@ -4,11 +4,12 @@ import contextlib
 import json
 import os
 import signal
+import subprocess
 import threading
 
 import pytest
 from harness.provider import STALL, Call, Reply
-from harness.rpc import RpcError
+from harness.rpc import TIMEOUT, RpcError
 
 CREATE = Call("apply_patch", {"files": [{"path": "a.txt", "digest": None, "content": "hello\n"}]})
 ASKS = {"experimental": {"lockstep": {"version": 1, "questions": True}}}
@@ -157,8 +158,8 @@ def test_a_suspended_window_holds_up_no_turn_and_catches_up(holder, attach, prov
     provider.add(CREATE, Reply(["Done", STALL]))
     with suspended(stalled):
         # More than its socket and its queue hold.
-        for _ in range(40):
-            holder.call("list_files", **{f"key{number}": "x" * 1000 for number in range(50)})
+        for _ in range(8):
+            holder.call("list_files", **{f"key{number}": "x" * 4000 for number in range(50)})
         turn = holder.start_turn("Go")
         other.wait_until(lambda: other.streamed("text") == "Done")
         holder.kill()
@@ -189,6 +190,19 @@ def test_commands_work_on_a_session_that_an_editor_holds(holder, cli, provider, 
     holder.wait_for("session.configured", lambda event: event["data"]["mode"] == "plan")
     fork = cli("fork").stdout.strip()
     assert fork != holder.session and holder.load(fork)
+
+
+def test_a_run_outlasts_another_windows_turn(holder, binary, provider, workspace, env):
+    holder.ask("session/configure", mode="ask")
+    holder.start_call(CREATE.name, **CREATE.arguments)
+    approval = holder.open_approval()
+    asked = holder.events()[-1]["seq"]
+    provider.add("Its own reply.")
+    with subprocess.Popen([binary, "run", "--continue", "--mode", "auto", "Go"], cwd=workspace,
+                          env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
+        holder.wait_for("session.configured", lambda event: event["seq"] > asked)
+        holder.respond(approval, "allow")
+        assert b"Its own reply." in run.communicate(timeout=TIMEOUT)[0]
 
 
 def test_marks_state_and_rewind_work_on_an_attached_session(holder, attach, provider, workspace):

@@ -241,7 +241,9 @@ class Connection {
   Task<Json> setMode(const JsonReader& params, std::stop_token /*stop*/) {
     const std::string& sessionId = params["sessionId"].text();
     const auto mode = events::requireNamed<config::Mode>(params["modeId"]);
-    folderOf(sessionId).host().configure(sessionId, {.mode = mode});
+    api::Host& host = folderOf(sessionId).host();
+    host.configure(sessionId, {.mode = mode});
+    co_await host.configured(sessionId);
     co_return Json::object();
   }
 
@@ -250,6 +252,7 @@ class Connection {
     const api::Options options = decodeConfigOption(params);
     Folder& folder = folderOf(sessionId);
     folder.host().configure(sessionId, options);
+    co_await folder.host().configured(sessionId);
     co_return Json::object().set("configOptions", folder.relay(sessionId)->configOptions(options));
   }
 

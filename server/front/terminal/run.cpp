@@ -52,7 +52,7 @@ class Run final : public api::Subscriber {
       background_.spawn(answer(*asked, questions_[asked->questionId].get_token()));
     } else if (const auto closed = event.as<events::QuestionResolved>()) {
       if (auto open = questions_.extract(closed->questionId)) open.mapped().request_stop();
-    } else if (const auto turn = event.as<events::TurnFinished>(); turn && prompted_) {
+    } else if (const auto turn = event.as<events::TurnFinished>(); turn && endsRun(event, *turn)) {
       ending_.set(*turn);
     }
     if (!questions_.empty() || ending_.isSet()) listening_.request_stop();
@@ -74,6 +74,13 @@ class Run final : public api::Subscriber {
   }
 
  private:
+  /// Another window's turn may come first. If the holder dies in that, the prompt is gone too.
+  bool endsRun(const events::Event& event, const events::TurnFinished& turn) const {
+    if (turnId_.empty()) return prompted_ && !host_.isAttached(sessionId_);
+    return event.turnId == turnId_ ||
+           (turn.error && turn.error->code == faultName(Fault::interrupted));
+  }
+
   Task<> shutdown() {
     over_ = true;
     listening_.request_stop();
@@ -96,7 +103,7 @@ class Run final : public api::Subscriber {
     }
     if (interrupted_) co_return events::TurnFinished{events::TurnEnd::cancelled};
     prompted_ = true;
-    co_await host_.prompt(sessionId_, std::move(options_.prompt));
+    turnId_ = co_await host_.prompt(sessionId_, std::move(options_.prompt));
     // A pager at the end of a pipe reads the same keyboard.
     if (asker_ && ::isatty(STDOUT_FILENO) == 1) background_.spawn(steer());
     co_return co_await ending_.take();
@@ -188,6 +195,7 @@ class Run final : public api::Subscriber {
   std::unique_ptr<Asker> asker_ = Asker::open(errors_);
   api::Host host_;
   std::string sessionId_;
+  std::string turnId_;
   std::map<std::string, std::stop_source> questions_;
   async::Mutex asking_;
   async::TaskGroup background_;
