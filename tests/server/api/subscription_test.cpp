@@ -54,7 +54,7 @@ struct OpenSession {
   session::Recorder& log() const { return session->recorder(); }
   int64_t lastSeq() const { return log().log().lastSeq(); }
   Subscription follow(Follower& follower, int64_t afterSeq) {
-    return Subscription(Feed::start(sessions, session, afterSeq, follower, tasks));
+    return Subscription(Feed::start(sessions, session, {afterSeq}, follower, tasks));
   }
   void run(const std::function<Task<>()>& body) {
     const auto whole = [&]() -> Task<> {
