@@ -7,7 +7,7 @@ export TOOLCHAIN=$TOOLS/portable DEBIAN_ROOTS=$TOOLS/roots ARM64_ROOT=$TOOLS/roo
 install_toolchain() {
   local platform=linux-64 extra=$TOOLCHAIN/extra resize=stb_image_resize2
   [[ $(uname -m) != aarch64 ]] || platform=linux-aarch64
-  [[ ! -f $TOOLCHAIN/complete ]] || return 0
+  [[ ! -f $TOOLCHAIN/complete || ! -f $extra/include/md4c.h ]] || return 0
   say "Installing from conda-forge into $TOOLCHAIN: g++ and the libraries"
   rm -rf "$TOOLCHAIN"
   # Later versions of RE2 load 37 libraries of Abseil before main.
@@ -66,10 +66,10 @@ install_arm64_root() {
   local suite libraries=(libc6-dev libstdc++6 nlohmann-json3-dev libasio-dev libcurl4-openssl-dev
     libssl-dev libdtl-dev libcli11-dev libfmt-dev libseccomp-dev libre2-dev libgit2-dev libgumbo-dev
     libstb-dev libwebp-dev libutf8proc-dev libmd4c-dev)
-  [[ ! -d $ARM64_ROOT ]] || return 0
+  [[ ! -f $ARM64_ROOT/usr/include/md4c.h ]] || return 0
   say "Unpacking Debian's arm64 libraries into $ARM64_ROOT"
   suite=$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)
-  rm -rf "$ARM64_ROOT.partial"
+  rm -rf "$ARM64_ROOT"{,.partial}
   mmdebstrap --quiet --variant=extract --architectures=arm64 --include="${libraries[*]}" "$suite" \
     "$ARM64_ROOT.partial"
   mv "$ARM64_ROOT"{.partial,}
