@@ -9,6 +9,8 @@ import threading
 import pytest
 from browser import chromium
 from browser.chromium import REPOSITORY, screenshot, until
+from browser.images import give_image
+from harness.client import Lockstep, scratch_environment
 from harness.provider import STALL, Call, Reply, ScriptedProvider
 from vscode import editing, workbench
 
@@ -36,6 +38,13 @@ FILES = {
     "broken.json": '{"a": }\n',
     "back.txt": "one  \ntwo\n",
     "front.txt": "one  \ntwo\n",
+    "verse.txt": "top\nroses are red\nviolets are blue\nbottom\n",
+    "formatted.c": "int a;\n\nint b;\n",
+    "story.txt": "start\n\n\n\nend\n",
+    "notes/secret plan.txt": "Plant tulips.\n",
+    "compile_flags.txt": "-xc\n",
+    "shape.h": "int area(int side);\n#warning unfinished\n",
+    "shape.c": '#include "shape.h"\n\nint area(int side) { return side * side; }\n',
 }
 
 
@@ -76,6 +85,7 @@ def window(start, binary, model):
 def code(window, model, request):
     """The shared window, with a new session in auto mode."""
     model.clear()
+    window.probe("notifications.clearAll")
     window.new_session()
     if not window.chat.button("Mode: auto").isVisible():
         set_mode(window, "auto")
@@ -155,6 +165,9 @@ def test_typing_survives_a_turn_and_its_undo(code, model):
     assert not code.chat.getByText("The label drops trailing zeros.").isVisible()
     code.status.wait_for_text("tests passed")
     code.status.wait_for_text("bubblewrap")
+    code.type_at("End", "")
+    until(code.lenses.count, 2)
+    code.page.mouse().move(800, 500)
     screenshot(code.page, "vscode")
 
     typed = [*CART[:-1], "# TODO: tax 🧾 and tips!"]
@@ -347,14 +360,18 @@ def test_hunks_are_chosen_reviewed_and_undone(code, model):
 
 
 def test_changes_are_marked_kept_and_undone_where_they_are(code, model):
+    code.probe("lockstep.keepAll")
+    code.probe("notifications.clearAll")
     model.add(*edit("marked.txt", ("line 2\n", "FIRST\n"), ("line 11\n", "")),
               Call("run_command", {"command": "echo made > marked2.txt"}), "Edited.")
     code.open("marked.txt")
     code.prompt("Edit")
     code.chat.wait_for_text("2 files changed")
-    lenses = code.page.locator(".codelens-decoration a")
+    lenses = code.lenses
     until(lenses.allInnerTexts, ["Keep", "Undo"] * 2)
+    until(code.shaded_lines, [1])
     code.type_at("Control+Home", "typed\n")
+    until(code.shaded_lines, [2])
     for line in (3, 12):
         code.keyboard.press("Control+Alt+]")
         code.page.wait_for_text(f"Ln {line}, Col 1")
@@ -367,9 +384,244 @@ def test_changes_are_marked_kept_and_undone_where_they_are(code, model):
     code.type_at("Control+Alt+]", "")
     code.page.locator(".tab.active", hasText="marked2.txt").waitFor()
     code.run("Lockstep: Undo All Marked Changes")
-    code.choose("Undo as previewed?", "Undo 1 file")
+    code.choose("Undo all marked changes?", "Undo 1 file")
     code.chat.wait_for_text("Undid changes to marked2.txt")
     assert "FIRST" in (code.project / "marked.txt").read_text()
+    code.wait_until_idle()
+    code.probe("lockstep.redo")
+    until(code.lines, ["made", ""])
+
+
+def test_a_hunk_that_was_indented_since_is_undone_by_merging(code, model):
+    model.add(*edit("formatted.c", ("int b;", "long b;")), "Widened.")
+    code.open("formatted.c")
+    code.prompt("Widen it")
+    code.chat.wait_for_text("1 file changed")
+    until(code.lenses.count, 2)
+    code.probe(text="int a;\n\n    long b;\n")
+    code.lenses.getByText("Undo").click()
+    code.notice("Left as they are").button("Undo by Merging").click()
+    until(code.lines, FILES["formatted.c"].split("\n"))
+
+
+def test_a_selection_is_rewritten_beside_a_turn_while_the_user_types(code, model):
+    typed, typed_inside = threading.Event(), threading.Event()
+    model.add(Reply(["Thinking it over", STALL]), Reply(["ROSES ARE RED\n", typed, "SO ARE YOU"]),
+              Reply(["never", STALL]), Reply(["too late", typed_inside]))
+    code.open("verse.txt")
+    code.prompt("Take your time")
+    code.chat.wait_for_text("Thinking it over")
+    code.type_at("Control+Home", "")
+    for key in ("ArrowDown", "Shift+ArrowDown", "Shift+End", "Control+Alt+k"):
+        code.keyboard.press(key)
+    asked = len(model.requests)
+    code.answer("Rewrite the selection", "Shout")
+    code.notice("ROSES ARE RED").waitFor()
+    code.type_at("Control+Home", "typed\n")
+    code.probe()
+    screenshot(code.page, "vscode-rewriting")
+    typed.set()
+    rewritten = ["typed", "top", "ROSES ARE RED", "SO ARE YOU", "bottom", ""]
+    until(code.lines, rewritten)
+    until(code.shaded_lines, [2, 3])
+    until(code.lenses.count, 2)
+    assert len(model.requests) == asked + 1 and "Shout" in model.requests[-1].text
+    assert code.chat.button("Stop (Esc)").isVisible()
+    screenshot(code.page, "vscode-rewritten")
+
+    code.keyboard.press("Control+Alt+k")
+    code.answer("Rewrite the line", "Spoil it")
+    code.notice("never").button("Cancel").click()
+    code.others.waitFor(state="hidden")
+    assert code.lines() == rewritten
+    code.probe("lockstep.undoFile")
+    until(code.lines, ["typed", *FILES["verse.txt"].split("\n")])
+    until(code.shaded_lines, [])
+
+    code.type_at("Control+Alt+k", "")
+    code.answer("Rewrite the line", "Race me")
+    code.notice("too late").waitFor()
+    code.type_at("ArrowRight", "!")
+    code.probe()
+    typed_inside.set()
+    code.page.locator(".notification-toast .codicon-error").waitFor()
+    assert code.lines()[1] == "t!op"
+
+
+def test_a_mention_an_image_and_a_terminal_go_with_a_prompt(code, model):
+    model.add("Seen.")
+    code.probe("workbench.action.terminal.new")
+    code.page.locator(".xterm-rows", hasText="project").waitFor()
+    code.probe("workbench.action.terminal.sendSequence", {"text": "echo build $((6 * 7))\n"})
+    code.page.locator(".xterm-rows", hasText="build 42").waitFor()
+    code.page.evaluate("navigator.clipboard.writeText('mine')")
+    code.run("Lockstep: Add Terminal Output")
+    code.chat.getByRole("button", name="Remove Terminal").waitFor()
+    assert code.page.evaluate("navigator.clipboard.readText()") == "mine"
+    code.probe("workbench.action.terminal.selectAll")
+    code.probe("lockstep.addTerminalSelection")
+    chips = code.chat.getByRole("button", name="Remove Terminal")
+    until(chips.count, 2)
+    chips.last().click()
+    give_image(code.box, "paste", "shot.png")
+    code.chat.button("Remove shot.png").waitFor()
+    code.box.pressSequentially("Follow @secpl")
+    code.chat.getByRole("option", name="secret plan.txt").waitFor()
+    screenshot(code.page, "vscode-mention")
+    code.box.press("Tab")
+    until(code.box.inputValue, 'Follow @"notes/secret plan.txt" ')
+    code.box.press("Enter")
+    code.chat.wait_for_text("Seen.")
+    request = model.requests[-1]
+    assert "Plant tulips." in request.text and "build 42" in request.text
+    assert len(request.images) == 1
+    code.probe("workbench.action.terminal.kill")
+    code.wait_until_idle()
+    code.new_session()
+    code.box.press("ArrowUp")
+    until(code.box.inputValue, 'Follow @"notes/secret plan.txt"')
+    code.box.fill("")
+
+
+def test_a_rewind_is_previewed_keeps_typing_and_is_taken_back(code, model):
+    model.add("Hello there.", *edit("story.txt", ("start", "START")), "Shouted.", "Whispered.")
+    code.open("story.txt")
+    for text, reply in [("Greet me", "Hello there."), ("Shout it", "Shouted.")]:
+        code.prompt(text)
+        code.chat.wait_for_text(reply)
+        code.wait_until_idle()
+    code.type_at("Control+End", "mine")
+    code.chat.locator(".prompt", hasText="Shout it").getByRole("button", name="Rewind").click()
+    until(lambda: "+start" in code.lines())
+    screenshot(code.page, "vscode-rewind")
+    code.choose("Rewind as previewed?", "Rewind the conversation and 1 file")
+    until(code.box.inputValue, "Shout it")
+    until(code.lines, ["start", "", "", "", "end", "mine"])
+    code.prompt("Whisper it")
+    code.chat.wait_for_text("Whispered.")
+    assert "Hello there." in model.requests[-1].text and "Shout it" not in model.requests[-1].text
+    code.wait_until_idle()
+    code.run("Lockstep: Take Back the Rewind")
+    code.chat.wait_for_text("Shouted.")
+    until(code.lines, ["START", "", "", "", "end", "mine"])
+
+    code.chat.wait_for_text("Restored changes to story.txt")
+    code.wait_until_idle()
+    code.run("Lockstep: Rewind to a Prompt")
+    code.choose("Rewind to before", "Greet me")
+    code.choose("Rewind as previewed?", "Rewind the conversation")
+    until(code.box.inputValue, "Greet me")
+    assert code.chat.locator(".prompt").count() == 0
+    code.box.fill("")
+
+
+def test_sessions_run_side_by_side_and_say_when_they_ask_or_end(code, model):
+    go_on, answered = threading.Event(), threading.Event()
+    model.add(Reply(["So far", go_on], [Call("ask_user", {"question": "Go?", "options": ["yes"]})]),
+              "Quick answer.", Reply([answered, "Slow answer."]))
+    code.prompt("The slow one")
+    code.chat.wait_for_text("So far")
+    code.box.fill("Unsent")
+    code.new_session()
+    code.others.wait_for_text("1 working")
+    code.prompt("The quick one")
+    code.chat.wait_for_text("Quick answer.")
+    code.others.click()
+    row = code.picker.locator(".monaco-list-row", hasText="The slow one")
+    row.wait_for_text("working")
+    screenshot(code.page, "vscode-sessions")
+    row.click()
+    code.chat.wait_for_text("So far")
+    until(code.box.inputValue, "Unsent")
+    code.new_session()
+    go_on.set()
+    code.others.wait_for_text("1 waiting")
+    screenshot(code.page, "vscode-asks")
+    code.notice("“The slow one” needs your answer.").button("Show").click()
+    code.chat.button("yes").click()
+    code.chat.wait_for_text("↳ yes")
+    code.new_session()
+    answered.set()
+    code.notice("“The slow one” has finished.").button("Show").click()
+    code.chat.wait_for_text("Slow answer.")
+
+
+def test_a_session_that_another_window_holds_is_joined(code, model, binary):
+    model.add(Call("run_command", {"command": "echo from afar"}), "Greeted.", "Here too.")
+    other = Lockstep([str(binary)], code.project, scratch_environment(code.folder / "home"))
+    try:
+        other.initialize({**model.settings("local"), "mode": "ask"})
+        turn = other.start_turn("From the other window")
+        other.open_approval()
+        code.run("Lockstep: Switch Session")
+        row = code.picker.locator(".monaco-list-row", hasText="From the other window")
+        row.wait_for_text("waiting for you · in another window")
+        row.click()
+        code.chat.button("Allow once").click()
+        other.finish(turn)
+        code.chat.wait_for_text("Greeted.")
+    finally:
+        other.close()
+    code.wait_until_idle()
+    code.prompt("And from this one")
+    code.chat.wait_for_text("Here too.")
+
+
+def test_a_session_is_renamed_forked_compacted_and_closed(code, model):
+    model.add(*edit("paint.txt", ("paint", "PAINT")), "Painted it.")
+    code.prompt("Paint")
+    code.chat.wait_for_text("Painted it.")
+    code.wait_until_idle()
+    code.run("Lockstep: Rename Session")
+    code.answer("Session title", "Decorating")
+    code.probe("lockstep.review")
+    code.page.locator(".editor.modified .view-line", hasText="PAINT").last().waitFor()
+    code.probe("workbench.action.closeActiveEditor")
+    code.probe("lockstep.undo")
+    code.chat.wait_for_text("Undid changes to paint.txt")
+    code.wait_until_idle()
+    code.probe("lockstep.forkSession")
+    code.chat.wait_for_text("Forked from")
+    model.add("It was about paint.")
+    code.probe("lockstep.compactSession")
+    code.chat.wait_for_text("Earlier messages were summarised")
+    code.wait_until_idle()
+    code.probe("lockstep.closeSession")
+    code.chat.locator(".welcome").waitFor()
+    code.run("Lockstep: Switch Session")
+    until(code.picker.locator(".monaco-list-row", hasText="Decorating").count, 2)
+
+
+def test_clangd_finds_and_renames_in_unsaved_text(code, model, require_program):
+    model.add("No tools.", Call("find_symbol", {"symbol": "area", "what": "definition"}),
+              Call("find_symbol", {"symbol": "area", "path": "shape.c", "what": "references"}),
+              Call("rename_symbol", {"symbol": "area", "path": "shape.c", "newName": "surface"}),
+              "Renamed.")
+    code.open("shape.c")
+    code.prompt("Look")
+    code.chat.wait_for_text("No tools.")
+    assert "find_symbol" not in json.dumps(model.requests[-1].body["tools"])
+    code.probe("probe.startLanguageServer", str(REPOSITORY), str(require_program("clangd")))
+    original = FILES["shape.c"] + "int four(void) { return area(2); }\nint wrong = ;\n"
+    code.probe(text=original)
+    # Once clangd has reported on a file, it has indexed it.
+    code.page.locator(".squiggly-error").first().waitFor()
+    code.open("shape.h")
+    code.page.locator('[data-uri$="/shape.h"] .squiggly-warning').first().waitFor()
+    code.open("shape.c")
+    code.new_session()
+    code.prompt("Rename it")
+    code.chat.wait_for_text("Renamed.")
+    defined, used, renamed = model.requests[-1].results
+    assert "return side * side" in json.dumps(defined) and "area(2)" in json.dumps(used)
+    assert renamed["ok"], renamed
+    code.open("shape.c")
+    until(code.lines, original.replace("area", "surface").split("\n"))
+    until((code.project / "shape.h").read_text, FILES["shape.h"].replace("area", "surface"))
+    assert (code.project / "shape.c").read_text() == FILES["shape.c"]
+    code.chat.button("Undo").click()
+    until(code.lines, original.split("\n"))
+    until((code.project / "shape.h").read_text, FILES["shape.h"])
 
 
 def test_undoing_a_command_is_previewed(code, model):
@@ -497,7 +749,8 @@ def test_a_place_in_a_reply_is_opened(code, model):
 
 
 def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model):
-    model.add(Reply(["Half a th", STALL]), read("test_cart.sh"), "Back.")
+    model.add(*edit("test_cart.sh", ("1 passed", "one passed")),
+              Reply(["Half a th", STALL]), read("test_cart.sh"), "Back.")
     code.open("test_cart.sh")
     code.type_at("Control+End", "# unsaved")
     code.prompt("Before the crash")
@@ -506,6 +759,10 @@ def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model
     os.kill(killed, signal.SIGKILL)
     until(lambda: code.server_pid() not in (killed, None))
     code.wait_until_idle()
+    code.type_at("End", "")
+    until(code.lenses.count, 2)
+    code.probe("lockstep.keepFile")
+    until(code.lenses.count, 0)
     code.prompt("After the crash")
     code.chat.wait_for_text("Back.")
     assert code.chat.locator(".reply").allInnerTexts() == ["Half a th", "Back."]
@@ -537,7 +794,7 @@ def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary, no_lo
         code.chat.locator(".changed", hasText="b.txt").click()
         until(lambda: code.lines(".editor.modified"), ["new", ""])
 
-        box = code.chat.getByLabel("Prompt", exact=True)
+        box = code.box
         box.fill("Unsent")
         code.new_session()
         assert box.inputValue() == ""

@@ -1,5 +1,5 @@
 import * as vscode from "vscode";
-import type { Template } from "../../web/chat/protocol.js";
+import type { Prompt, Template } from "../../web/chat/protocol.js";
 import { count, messageOf } from "../../web/chat/words.js";
 import { activeAttachment } from "./attachment.js";
 import { bannerFor } from "./banner.js";
@@ -36,7 +36,8 @@ function pageFor(webview: vscode.Webview, dist: vscode.Uri): string {
 export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable {
   private view?: vscode.WebviewView;
   private ready = false;
-  private focusWhenReady = false;
+  /** What the view is to be told once it has loaded. */
+  private unsent: ToWebview[] = [];
   private templates: Template[] = [];
   private sentStatus = "";
   private readonly listeners: vscode.Disposable;
@@ -77,11 +78,25 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
     this.session.attachInBackground();
   }
 
+  get isVisible(): boolean {
+    return this.view?.visible ?? false;
+  }
+
   async open({ preserveFocus = false } = {}): Promise<void> {
     await vscode.commands.executeCommand(`${viewId}.focus`, { preserveFocus });
-    if (preserveFocus) return;
-    this.focusWhenReady = !this.ready;
-    this.post({ kind: "focus" });
+    if (!preserveFocus) this.postWhenReady({ kind: "focus" });
+  }
+
+  /** Puts it in the prompt box. */
+  async offer({ text, context = [] }: Prompt): Promise<void> {
+    await this.open();
+    await this.session.opened();
+    // The active file has a chip already.
+    const active = activeAttachment()?.context;
+    const others = context.filter(
+      ({ uri, range }) => !active || uri !== active.uri || range !== active.range,
+    );
+    this.postWhenReady({ kind: "offer", prompt: { text, context: others } });
   }
 
   dispose(): void {
@@ -90,6 +105,11 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
 
   private post(message: ToWebview): void {
     if (this.ready) void this.view?.webview.postMessage(message);
+  }
+
+  private postWhenReady(message: ToWebview): void {
+    if (this.ready) this.post(message);
+    else this.unsent.push(message);
   }
 
   private async receive(message: ToExtension): Promise<void> {
@@ -108,9 +128,9 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
     this.sentStatus = "";
     this.post({ kind: "reset", sessionId: this.session.id });
     this.post({ kind: "events", events: this.session.events });
+    for (const delta of this.session.reply) this.post({ kind: "delta", delta });
     this.sendStatus();
-    if (this.focusWhenReady) this.post({ kind: "focus" });
-    this.focusWhenReady = false;
+    for (const message of this.unsent.splice(0)) this.post(message);
   }
 
   private relay(update: SessionUpdate): void {
@@ -126,13 +146,6 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
         tooltip: `${count(openApprovals.size, "answer")} needed`,
       };
     }
-    const last = update.kind === "events" && !this.view?.visible && update.events.at(-1)?.type;
-    if (last === "approval.requested") void this.offerToShow("Lockstep needs your approval.");
-    if (last === "question.asked") void this.offerToShow("Lockstep has a question.");
-  }
-
-  private async offerToShow(message: string): Promise<void> {
-    if (await vscode.window.showInformationMessage(message, "Show")) await this.open();
   }
 
   private async loadTemplates(): Promise<void> {

@@ -5,23 +5,29 @@ import { activeAttachment, type Attachment } from "./attachment.js";
 import { bannerActions } from "./banner.js";
 import { ChatPanel } from "./chat-panel.js";
 import { Keys } from "./keys.js";
-import { Marks } from "./marks.js";
+import { isRun, Marks } from "./marks.js";
 import type { Host } from "./messages.js";
 import { uriOfPath } from "./paths.js";
-import { mayInterrupt, pickMode, pickModel, pickSession, renameSession } from "./pickers.js";
-import { plainMessage } from "./plain-text.js";
+import { mayInterrupt, pickMode, pickModel, renameSession } from "./pickers.js";
+import { showFailure } from "./plain-text.js";
+import { Preview } from "./preview.js";
 import { Review } from "./review.js";
+import { Rewind } from "./rewind.js";
+import { Rewrite } from "./rewrite.js";
 import { Server } from "./server.js";
+import { SessionList } from "./session-list.js";
 import { Session } from "./session.js";
 import { serverSettings, userSetting } from "./settings.js";
 import { Setup } from "./setup.js";
 import { StatusItem } from "./status.js";
+import { terminalText } from "./terminal.js";
 
 interface Parts {
   server: Server;
   session: Session;
   review: Review;
   marks: Marks;
+  rewind: Rewind;
 }
 
 type Action = (argument?: unknown) => unknown;
@@ -35,7 +41,7 @@ async function prompt(
   items: ContextItem[] = [],
 ): Promise<void> {
   const context = attachment ? [attachment.context, ...items] : items;
-  await session.request("session/prompt", { text, context });
+  await session.request("session/prompt", { text, context, mentions: true });
 }
 
 async function openFile(path: string, line = 1): Promise<void> {
@@ -43,7 +49,7 @@ async function openFile(path: string, line = 1): Promise<void> {
   await vscode.window.showTextDocument(uriOfPath(path), { selection });
 }
 
-function chatHost({ server, session, review }: Parts): Host {
+function chatHost({ server, session, review, rewind }: Parts): Host {
   return {
     prompt: (text, attach, items) =>
       prompt(session, text, attach ? activeAttachment() : undefined, items),
@@ -51,14 +57,22 @@ function chatHost({ server, session, review }: Parts): Host {
       await session.request("session/cancel", {});
     },
     respond: async (answer) => {
-      if ("questionId" in answer) await session.request("question/respond", answer);
-      else await session.request("approval/respond", answer);
+      try {
+        if ("questionId" in answer) await session.request("question/respond", answer);
+        else await session.request("approval/respond", answer);
+      } catch (error) {
+        // Another window has answered first.
+        if (!messageOf(error).includes("is not pending")) throw error;
+      }
     },
     readBlob: async (digest) => (await server.request("blob/read", { digest })).text,
     undo: (turnId) => review.undo({ turnId }),
     review: (turnId, path) => review.show(turnId, path),
     pick: (what) => (what === "mode" ? pickMode(session) : pickModel(server, session)),
     openFile,
+    complete: async (query) => (await server.request("context/complete", { query })).items,
+    rewind: (turnId) => rewind.to(turnId),
+    fork: (afterSeq, text) => rewind.fork(afterSeq, text),
     act: async (id) => {
       if (Object.values(bannerActions).some((action) => action.id === id))
         await vscode.commands.executeCommand(id);
@@ -67,10 +81,12 @@ function chatHost({ server, session, review }: Parts): Host {
 }
 
 function commands(
-  { server, session, review, marks }: Parts,
+  { server, session, review, marks, rewind }: Parts,
   panel: ChatPanel,
+  sessions: SessionList,
   setup: Setup,
 ): Record<string, Action> {
+  const rewrite = new Rewrite(server, session);
   return {
     openChat: () => panel.open(),
     ask: async () => {
@@ -81,17 +97,20 @@ function commands(
       await panel.open({ preserveFocus: true });
       await prompt(session, text, attachment);
     },
+    rewrite: () => rewrite.run(),
+    addTerminalOutput: async () => panel.offer({ text: "", context: [await terminalText("end")] }),
+    addTerminalSelection: async () =>
+      panel.offer({ text: "", context: [await terminalText("selection")] }),
     cancel: () => session.request("session/cancel", {}),
     newSession: async () => {
-      if (!(await mayInterrupt(session))) return;
       await session.startNew();
       await panel.open();
     },
-    forkSession: async () => {
-      if (await mayInterrupt(session))
-        await session.switchTo((await session.request("session/fork", {})).sessionId);
-    },
-    pickSession: () => pickSession(server, session),
+    closeSession: async () => (await mayInterrupt(session.state.busy)) && session.close(),
+    forkSession: () => rewind.fork(),
+    rewind: () => rewind.pick(),
+    undoRewind: () => rewind.takeBack(),
+    pickSession: () => sessions.pick(),
     renameSession: () => renameSession(session),
     compactSession: () => session.request("session/compact", {}),
     pickModel: () => pickModel(server, session),
@@ -99,11 +118,11 @@ function commands(
     review: () => review.show(),
     undo: () => review.undo({}),
     redo: () => review.redo(),
-    undoHunk: (id) =>
-      review.isShown && typeof id !== "string" ? review.undoShown("hunk") : marks.undo("hunk", id),
+    undoHunk: (run) =>
+      review.isShown && !isRun(run) ? review.undoShown("hunk") : marks.undoHunk(run),
     undoFile: () => (review.isShown ? review.undoShown("file") : marks.undo("file")),
     undoAll: () => marks.undo("all"),
-    keepHunk: (id) => marks.keep("hunk", id),
+    keepHunk: (run) => marks.keepHunk(run),
     keepFile: () => marks.keep("file"),
     keepAll: () => marks.keep("all"),
     nextChange: () => marks.jump(1),
@@ -111,7 +130,7 @@ function commands(
     setUpModel: () => setup.setUpModel(),
     setKey: () => setup.setKey(),
     locateProgram: () => setup.locateProgram(),
-    restart: async () => (await mayInterrupt(session)) && server.restart(),
+    restart: async () => (await mayInterrupt(server.busy)) && server.restart(),
     showLog: () => server.log.show(),
   };
 }
@@ -121,7 +140,7 @@ function registerCommand(name: string, action: Action): vscode.Disposable {
     try {
       await action(argument);
     } catch (error) {
-      void vscode.window.showErrorMessage(plainMessage(messageOf(error)));
+      showFailure(error);
     }
   });
 }
@@ -138,7 +157,7 @@ function restartOnChange({ server, session }: Parts): vscode.Disposable {
     ]);
   let started = snapshot();
   const check = () => {
-    if (session.state.busy || snapshot() === started) return;
+    if (server.busy || snapshot() === started) return;
     started = snapshot();
     void server.restart();
   };
@@ -147,6 +166,7 @@ function restartOnChange({ server, session }: Parts): vscode.Disposable {
     workspace.onDidGrantWorkspaceTrust(check),
     workspace.onDidChangeWorkspaceFolders(check),
     session.onUpdate(check),
+    server.onActivity(check),
   );
 }
 
@@ -154,21 +174,30 @@ export function activate(context: vscode.ExtensionContext): void {
   const keys = new Keys(context.secrets);
   const server = new Server(keys);
   const session = new Session(server, context.workspaceState);
-  const review = new Review(server, session);
-  const marks = new Marks(server, session, review);
-  const parts = { server, session, review, marks };
-  const panel = new ChatPanel(
+  const preview = new Preview();
+  const review = new Review(server, session, preview);
+  const marks = new Marks(server, review);
+  const rewind = new Rewind(server, session, preview, context.workspaceState, (prompt) =>
+    panel.offer(prompt),
+  );
+  const parts = { server, session, review, marks, rewind };
+  const panel: ChatPanel = new ChatPanel(
     vscode.Uri.joinPath(context.extensionUri, "dist"),
     server,
     session,
     chatHost(parts),
   );
-  const actions = Object.entries(commands(parts, panel, new Setup(server, session, keys)));
+  const sessions = new SessionList(server, session, panel);
+  const actions = Object.entries(
+    commands(parts, panel, sessions, new Setup(server, session, keys)),
+  );
   context.subscriptions.push(
     new StatusItem(server, session),
+    sessions,
     panel,
     marks,
     review,
+    preview,
     session,
     server,
     restartOnChange(parts),

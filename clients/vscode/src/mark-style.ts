@@ -1,6 +1,6 @@
 import * as vscode from "vscode";
+import type { MarkedRun as Run } from "../../web/chat/protocol.js";
 import { firstLine } from "../../web/chat/words.js";
-import type { Run } from "./hunks.js";
 
 const colour = (name: string) => new vscode.ThemeColor(name);
 
@@ -9,17 +9,29 @@ export function lineOf({ first }: Run, document: vscode.TextDocument): number {
   return Math.min(first, document.lineCount - 1);
 }
 
-/** An extension cannot add lines to an editor, so removed ones follow a line, and show on hover. */
-function removal(run: Run, document: vscode.TextDocument): vscode.DecorationOptions {
+/**
+ * An extension cannot add lines to an editor. So each removed line follows the one that took its
+ * place, any others follow the last, and all show in full on hover.
+ */
+function removals(run: Run, document: vscode.TextDocument): vscode.DecorationOptions[] {
   const text = run.removed.join("\n");
   const fence = "`".repeat(
     Math.max(2, ...(text.match(/`+/g) ?? []).map(({ length }) => length)) + 1,
   );
-  return {
-    range: document.lineAt(lineOf(run, document)).range,
-    hoverMessage: new vscode.MarkdownString(`${fence}diff\n${text.replace(/^/gm, "-")}\n${fence}`),
-    renderOptions: { after: { contentText: firstLine(text) || "blank line" } },
-  };
+  const hoverMessage = new vscode.MarkdownString(
+    `${fence}diff\n${text.replace(/^/gm, "-")}\n${fence}`,
+  );
+  const rows = Math.min(run.removed.length, Math.max(1, run.last - run.first));
+  return Array.from({ length: rows }, (_, row) => {
+    const lines = run.removed.slice(row, row < rows - 1 ? row + 1 : undefined);
+    const shown = firstLine(lines.map((line) => line.trim()).join(" ↵ "));
+    const { range } = document.lineAt(Math.min(run.first + row, document.lineCount - 1));
+    return {
+      range,
+      hoverMessage,
+      renderOptions: { after: { contentText: shown || "blank line" } },
+    };
+  });
 }
 
 /** How the agent's changes look in an editor. */
@@ -40,15 +52,14 @@ export class MarkStyle implements vscode.Disposable {
   });
 
   draw(editor: vscode.TextEditor, runs: Run[]): void {
-    const added = runs.filter(({ first, end }) => first < end);
-    const removed = runs.filter((run) => run.removed.length > 0);
+    const added = runs.filter(({ first, last }) => first < last);
     editor.setDecorations(
       this.added,
-      added.map(({ first, end }) => new vscode.Range(first, 0, end - 1, 0)),
+      added.map(({ first, last }) => new vscode.Range(first, 0, last - 1, 0)),
     );
     editor.setDecorations(
       this.removed,
-      removed.map((run) => removal(run, editor.document)),
+      runs.flatMap((run) => removals(run, editor.document)),
     );
   }
 

@@ -1,34 +1,23 @@
 import * as vscode from "vscode";
-import { ErrorCodes, ResponseError } from "vscode-languageclient/node";
-import type { FileChange } from "../../web/chat/protocol.js";
-import { messageOf } from "../../web/chat/words.js";
-import { locate, type Run, splitLines } from "./hunks.js";
+import type { MarkedFile, MarkedRun } from "../../web/chat/protocol.js";
+import { count, messageOf } from "../../web/chat/words.js";
 import { lineOf, MarkStyle } from "./mark-style.js";
-import { uriOfPath } from "./paths.js";
 import type { Review } from "./review.js";
 import type { Server } from "./server.js";
-import type { Session } from "./session.js";
 
-const redrawDelayMs = 150;
-const mostLines = 50_000;
-/** The whole session's diff is fetched after each change. */
-const mostFiles = 500;
+const redrawDelayMs = 100;
 
-export type Extent = "hunk" | "file" | "all";
+export type Extent = "file" | "all";
 
-/** A file with hunks that have been neither kept nor undone. */
-interface Pending extends FileChange {
-  /** Its lines as the agent left them, once they are needed. */
-  lines?: Promise<string[]>;
+/** What a code lens passes to its command. A menu passes something else, and a key nothing. */
+export function isRun(value: unknown): value is MarkedRun {
+  return typeof value === "object" && value !== null && "hunkId" in value;
 }
 
-/** Marks the session's changes in ordinary editors, until each is kept or undone. */
+/** Shows the agent's changes in ordinary editors, where the server says that they now are. */
 export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
-  /** By URI. */
-  private files = new Map<string, Pending>();
-  /** A server of the first release does not remember these. */
-  private readonly kept = new Set<string>();
-  private outOfDate = false;
+  /** What was last drawn in each document that has marks. */
+  private readonly marked = new WeakMap<vscode.TextDocument, MarkedRun[]>();
   private timer?: NodeJS.Timeout;
   private work = Promise.resolve();
   private readonly style = new MarkStyle();
@@ -38,10 +27,10 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
 
   constructor(
     private readonly server: Server,
-    private readonly session: Session,
     private readonly review: Review,
   ) {
     const { window, workspace } = vscode;
+    const refresh = () => this.redrawSoon();
     this.listeners = vscode.Disposable.from(
       this.style,
       this.lensesChanged,
@@ -49,52 +38,60 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
       window.onDidChangeVisibleTextEditors(() => this.redrawSoon()),
       window.onDidChangeActiveTextEditor(() => this.redrawSoon()),
       workspace.onDidChangeTextDocument(
-        ({ document }) => this.files.has(document.uri.toString()) && this.redrawSoon(),
+        ({ document }) => this.marked.has(document) && this.redrawSoon(),
       ),
       workspace.onDidChangeConfiguration(
-        (change) => change.affectsConfiguration("lockstep.marks") && this.refreshSoon(),
+        (change) => change.affectsConfiguration("lockstep.marks") && refresh(),
       ),
-      session.onUpdate((update) => {
-        if (update.kind === "reset") this.kept.clear();
-        const events = update.kind === "events" ? update.events : [];
-        if (update.kind === "reset" || events.some(({ type }) => type === "files.changed"))
-          this.refreshSoon();
-      }),
+      server.onState(refresh),
+      server.onMarksChanged(refresh),
     );
   }
 
-  async provideCodeLenses(document: vscode.TextDocument): Promise<vscode.CodeLens[]> {
-    const runs = await this.runsIn(document);
+  /** It answers at once, since VS Code asks a slow provider ever later. */
+  provideCodeLenses(document: vscode.TextDocument): vscode.CodeLens[] {
+    const runs = this.marked.get(document) ?? [];
     return runs.flatMap((run, index) => {
-      if (runs[index - 1]?.hunkId === run.hunkId) return [];
+      const above = runs[index - 1];
+      if (above?.hunkId === run.hunkId && above.sessionId === run.sessionId) return [];
       const { range } = document.lineAt(lineOf(run, document));
       return [
         { title: "Keep", command: "lockstep.keepHunk" },
         { title: "Undo", command: "lockstep.undoHunk" },
-      ].map((action) => new vscode.CodeLens(range, { ...action, arguments: [run.hunkId] }));
+      ].map((action) => new vscode.CodeLens(range, { ...action, arguments: [run] }));
     });
   }
 
-  async keep(extent: Extent, hunkId?: unknown): Promise<void> {
-    const target = await this.target(extent, hunkId);
-    await this.session.request("session/keep", target).catch((error: unknown) => {
-      if (!(error instanceof ResponseError && error.code === ErrorCodes.MethodNotFound))
-        throw error;
-    });
-    for (const id of target.hunks) this.kept.add(id);
-    this.refreshSoon();
+  async keepHunk(argument: unknown): Promise<void> {
+    const { sessionId, hunkId } = isRun(argument) ? argument : await this.runAtCursor();
+    await this.server.request("session/keep", { sessionId, hunks: [hunkId] });
   }
 
-  async undo(extent: Extent, hunkId?: unknown): Promise<void> {
-    if (this.session.state.busy)
-      throw new Error("The agent is still working. Stop it, or undo when it is done.");
-    await this.review.undo(await this.target(extent, hunkId));
+  async undoHunk(argument: unknown): Promise<void> {
+    const { sessionId, hunkId } = isRun(argument) ? argument : await this.runAtCursor();
+    await this.review.undoHunk(sessionId, hunkId);
+  }
+
+  async keep(extent: Extent): Promise<void> {
+    await this.server.request("marks/keep", (await this.target(extent)).params);
+  }
+
+  async undo(extent: Extent): Promise<void> {
+    const { params, files } = await this.target(extent);
+    if (extent === "all") {
+      const undo = `Undo ${count(files.length, "file")}`;
+      const placeHolder = "Files that the agent deleted come back too.";
+      const options = { title: "Undo all marked changes?", placeHolder };
+      if ((await vscode.window.showQuickPick([undo, "Leave them"], options)) !== undo) return;
+    }
+    const sessions = files.flatMap(({ runs }) => runs.map(({ sessionId }) => sessionId));
+    await this.review.undoMarks(params, sessions);
   }
 
   /** Goes on to the other files, and at last round to the start of this one. */
   async jump(step: 1 | -1): Promise<void> {
     const editor = vscode.window.activeTextEditor;
-    const names = [...this.files.keys()];
+    const names = (await this.list()).map(({ uri }) => vscode.Uri.parse(uri).toString());
     if (step < 0) names.reverse();
     const here = names.indexOf(editor?.document.uri.toString() ?? "");
     const order = here < 0 ? names : [...names.slice(here), ...names.slice(0, here + 1)];
@@ -123,41 +120,36 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
     this.listeners.dispose();
   }
 
-  /** `hunkId` comes from a code lens. A menu passes something else, and a key nothing. */
-  private async target(
-    extent: Extent,
-    hunkId: unknown,
-  ): Promise<{ path?: string; hunks: string[] }> {
-    const files = [...this.files.values()];
-    const idsOf = ({ hunks }: Pending) => hunks.map(({ id }) => id);
-    if (extent === "all" && files.length > 0) return { hunks: files.flatMap(idsOf) };
-    if (typeof hunkId === "string")
-      return { path: files.find((file) => idsOf(file).includes(hunkId))?.path, hunks: [hunkId] };
+  private async list(uri?: string): Promise<MarkedFile[]> {
+    const enabled = vscode.workspace.getConfiguration("lockstep").get("marks");
+    if (!enabled || !(await this.server.has("marks/list"))) return [];
+    return (await this.server.request("marks/list", { uri })).files;
+  }
+
+  private async runsIn({ uri }: vscode.TextDocument): Promise<MarkedRun[]> {
+    const [file] = uri.scheme === "file" ? await this.list(uri.toString()) : [];
+    return file?.runs.toSorted((a, b) => a.first - b.first) ?? [];
+  }
+
+  private async target(extent: Extent): Promise<{ params: { uri?: string }; files: MarkedFile[] }> {
+    const active = vscode.window.activeTextEditor?.document.uri;
+    const uri = extent === "file" && active?.scheme === "file" ? active.toString() : undefined;
+    const files = uri || extent === "all" ? await this.list(uri) : [];
+    if (files.length === 0)
+      throw new Error(`No changes by the agent are marked${extent === "file" ? " here" : ""}.`);
+    return { params: { uri }, files };
+  }
+
+  private async runAtCursor(): Promise<MarkedRun> {
     const editor = vscode.window.activeTextEditor;
-    const file = editor && this.files.get(editor.document.uri.toString());
-    if (!editor || !file) throw new Error("No changes by the agent are marked here.");
-    if (extent === "file") return { path: file.path, hunks: idsOf(file) };
+    if (!editor) throw new Error("No changes by the agent are marked here.");
+    const { document } = editor;
     const { line } = editor.selection.active;
-    const run = (await this.runsIn(editor.document)).find(
-      (run) => line === lineOf(run, editor.document) || (run.first <= line && line < run.end),
+    const run = (await this.runsIn(document)).find(
+      (run) => line === lineOf(run, document) || (run.first <= line && line < run.last),
     );
     if (!run) throw new Error("The cursor is not on a marked change.");
-    return { path: file.path, hunks: [run.hunkId] };
-  }
-
-  private async runsIn(document: vscode.TextDocument): Promise<Run[]> {
-    const file = this.files.get(document.uri.toString());
-    if (!file?.after || document.lineCount > mostLines) return [];
-    file.lines ??= this.server
-      .request("blob/read", { digest: file.after })
-      .then(({ text }) => splitLines(text));
-    const left = await file.lines;
-    return locate(file.hunks, left, splitLines(document.getText()));
-  }
-
-  private refreshSoon(): void {
-    this.outOfDate = true;
-    this.redrawSoon();
+    return run;
   }
 
   private redrawSoon(): void {
@@ -169,36 +161,23 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
     }, redrawDelayMs);
   }
 
-  private async refresh(): Promise<void> {
-    this.outOfDate = false;
-    const changed = new Set(
-      this.session.events.flatMap(({ type, data }) =>
-        type === "files.changed" ? data.files.map(({ path }) => path) : [],
-      ),
-    );
-    const enabled = vscode.workspace.getConfiguration("lockstep").get("marks");
-    const wanted = enabled && changed.size > 0 && changed.size <= mostFiles;
-    const { files } = wanted ? await this.session.request("session/diff", {}) : { files: [] };
-    this.files = new Map();
-    for (const file of files) {
-      const hunks = file.hunks.filter(
-        ({ id, kept, diff }) => !kept && !this.kept.has(id) && diff.startsWith("@@"),
-      );
-      // All of a moved file would look new.
-      if (hunks.length > 0 && file.after && !file.from)
-        this.files.set(uriOfPath(file.path).toString(), { ...file, hunks });
-    }
-    this.lensesChanged.fire();
-  }
-
   private async redraw(): Promise<void> {
-    if (this.outOfDate) await this.refresh();
-    let marked = false;
     for (const editor of vscode.window.visibleTextEditors) {
-      const runs = await this.runsIn(editor.document);
+      const { document } = editor;
+      const { version } = document;
+      const runs = await this.runsIn(document);
+      // What is drawn follows the typing by itself until there is an answer for the present text.
+      if (document.version !== version && document.uri.scheme === "file") {
+        this.redrawSoon();
+        continue;
+      }
       this.style.draw(editor, runs);
-      marked ||= runs.length > 0 && editor === vscode.window.activeTextEditor;
+      const hadMarks = this.marked.delete(document);
+      if (runs.length > 0) this.marked.set(document, runs);
+      if (hadMarks || runs.length > 0) this.lensesChanged.fire();
     }
+    const active = vscode.window.activeTextEditor?.document;
+    const marked = active !== undefined && this.marked.has(active);
     await vscode.commands.executeCommand("setContext", "lockstep.marked", marked);
   }
 }

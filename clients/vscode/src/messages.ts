@@ -1,9 +1,9 @@
 // What the extension and its webview say to each other.
 
 import type { ChatHost, ChatStatus } from "../../web/chat/host.js";
-import type { Delta, SessionEvent } from "../../web/chat/protocol.js";
+import type { Delta, Prompt, SessionEvent } from "../../web/chat/protocol.js";
 
-export type Host = Required<Omit<ChatHost, "complete" | "rewind" | "fork" | "redo">>;
+export type Host = Required<Omit<ChatHost, "redo">>;
 
 export type ToExtension =
   { kind: "ready" } | { kind: "call"; id: number; method: keyof Host; args: unknown[] };
@@ -18,4 +18,5 @@ export type ToWebview =
   | SessionUpdate
   | { kind: "status"; status: ChatStatus }
   | { kind: "focus" }
+  | { kind: "offer"; prompt: Prompt }
   | { kind: "reply"; id: number; result?: unknown; error?: string };

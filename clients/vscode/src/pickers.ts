@@ -1,15 +1,15 @@
 import * as vscode from "vscode";
 import type { Mode } from "../../web/chat/protocol.js";
-import { modeDescriptions, timeAgo } from "../../web/chat/words.js";
+import { modeDescriptions } from "../../web/chat/words.js";
 import { plainLabel } from "./plain-text.js";
 import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
 const currentMark = (isCurrent: boolean) => (isCurrent ? "current" : undefined);
 
-/** Leaving a session, or restarting the server, ends the turn. */
-export async function mayInterrupt(session: Session): Promise<boolean> {
-  if (!session.state.busy) return true;
+/** Asks before something that would end a running turn. */
+export async function mayInterrupt(busy: boolean): Promise<boolean> {
+  if (!busy) return true;
   return Boolean(
     await vscode.window.showWarningMessage(
       "The agent is still working.",
@@ -17,18 +17,6 @@ export async function mayInterrupt(session: Session): Promise<boolean> {
       "Stop It",
     ),
   );
-}
-
-export async function pickSession(server: Server, session: Session): Promise<void> {
-  const { sessions } = await server.request("session/list", {});
-  const items = sessions.map(({ sessionId, title, updatedAt }) => ({
-    label: plainLabel(title || "New session"),
-    description: currentMark(sessionId === session.id) ?? timeAgo(updatedAt),
-    sessionId,
-  }));
-  const chosen = await vscode.window.showQuickPick(items, { title: "Session" });
-  if (chosen && chosen.sessionId !== session.id && (await mayInterrupt(session)))
-    await session.switchTo(chosen.sessionId);
 }
 
 export async function pickMode(session: Session): Promise<void> {

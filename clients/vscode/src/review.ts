@@ -2,12 +2,12 @@ import { basename } from "node:path";
 import * as vscode from "vscode";
 import type { FileChange, UndoParams, UndoResult } from "../../web/chat/protocol.js";
 import { count, describeConflicts, firstLine } from "../../web/chat/words.js";
-import { plainLabel, plainMessage } from "./plain-text.js";
+import { plainLabel, plainMessage, showFailure } from "./plain-text.js";
+import { closeTabs, type Preview } from "./preview.js";
 import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
 const reviewScheme = "lockstep-review";
-const previewScheme = "lockstep-preview";
 
 /** One side of a file's diff, as the query of its URI. With no turn, it is the whole session's diff. */
 interface Side {
@@ -30,40 +30,45 @@ function sideOf(uri: vscode.Uri): Side {
   return JSON.parse(uri.query) as Side;
 }
 
-async function closeTabs(matches: (input: unknown) => boolean): Promise<void> {
-  const tabs = vscode.window.tabGroups.all.flatMap((group) => group.tabs);
-  await vscode.window.tabGroups.close(
-    tabs.filter((tab) => matches(tab.input)),
-    true,
-  );
+type Outcome = Omit<UndoResult, "diff">;
+
+const leftAlone = (result: Outcome) =>
+  plainMessage(`Left as they are: ${describeConflicts(result).join("; ")}`);
+
+export function reportConflicts(result: Outcome): void {
+  if (result.conflicts.length > 0) void vscode.window.showWarningMessage(leftAlone(result));
 }
 
-function report(result: UndoResult, nothing: string): void {
-  if (result.conflicts.length > 0) {
-    void vscode.window.showWarningMessage(
-      plainMessage(`Left as they are: ${describeConflicts(result).join("; ")}`),
-    );
-  } else if (result.files.length === 0) {
-    void vscode.window.showInformationMessage(nothing);
+/** `merge` undoes the lines that a formatter has wrapped or indented anew. */
+function report(result: Outcome, nothing: string, merge?: () => Promise<void>): void {
+  if (merge && result.mergeable?.length) {
+    vscode.window
+      .showWarningMessage(leftAlone(result), "Undo by Merging")
+      .then((chosen) => chosen && merge())
+      .then(undefined, showFailure);
+    return;
   }
+  reportConflicts(result);
+  if (result.conflicts.length + result.files.length === 0)
+    void vscode.window.showInformationMessage(nothing);
 }
 
 /** The agent's changes in VS Code's diff editor, and taking them back. */
 export class Review implements vscode.Disposable {
-  private preview = "";
+  /** The sessions that the last undo of marks reached, which need not include the one that is shown. */
+  private undoneIn: string[] = [];
   private readonly providers: vscode.Disposable;
 
   constructor(
     private readonly server: Server,
     private readonly session: Session,
+    private readonly preview: Preview,
   ) {
     this.providers = vscode.Disposable.from(
       vscode.workspace.registerTextDocumentContentProvider(reviewScheme, {
         provideTextDocumentContent: (uri) => this.textOf(sideOf(uri)),
       }),
-      vscode.workspace.registerTextDocumentContentProvider(previewScheme, {
-        provideTextDocumentContent: () => this.preview,
-      }),
+      session.onUpdate(({ kind }) => kind === "reset" && (this.undoneIn = [])),
     );
   }
 
@@ -83,32 +88,43 @@ export class Review implements vscode.Disposable {
     if (chosen) await this.showFile(chosen.file, turnId);
   }
 
-  /** Shows first what would happen, if a command made changes, some cannot be taken back, or they span files. */
+  /** Shows first what would happen, if a command made changes or some cannot be taken back. */
   async undo(params: UndoParams): Promise<void> {
-    const plan = await this.session.request("session/undo", { ...params, dryRun: true });
+    const sessionId = await this.session.opened();
+    const plan = await this.server.request("session/undo", { ...params, sessionId, dryRun: true });
     if (plan.files.length === 0) {
       if (!plan.turnId) return report(plan, "There is nothing to undo.");
       // It changes no file, but lets the next undo reach the turn before.
-      return report(
-        await this.session.request("session/undo", { ...params, turnId: plan.turnId }),
+      return this.undoNow(
+        { ...params, sessionId, turnId: plan.turnId },
         "Those changes are gone already. Another undo takes the turn before.",
       );
     }
     const reviewed = params.path !== undefined;
     const needsPreview =
-      plan.conflicts.length > 0 ||
-      (!reviewed &&
-        (params.hunks !== undefined || this.session.state.commandTurns.has(plan.turnId)));
-    if (needsPreview && !(await this.confirm(plan))) return;
-    const turnId = reviewed ? params.turnId : plan.turnId;
-    report(
-      await this.session.request("session/undo", { ...params, turnId }),
-      "There is nothing to undo.",
+      plan.conflicts.length > 0 || (!reviewed && this.session.state.commandTurns.has(plan.turnId));
+    const yes = `Undo ${count((plan.listed ?? plan.files).length, "file")}`;
+    if (needsPreview && !(await this.preview.confirm("Undo", plan, yes, "Keep the changes")))
+      return;
+    await this.undoNow({ ...params, sessionId, turnId: reviewed ? params.turnId : plan.turnId });
+  }
+
+  undoHunk(sessionId: string, hunkId: string): Promise<void> {
+    return this.undoNow({ sessionId, hunks: [hunkId] });
+  }
+
+  async undoMarks(params: { uri?: string; merge?: boolean }, sessionIds: string[]): Promise<void> {
+    const result = await this.server.request("marks/undo", params);
+    this.undoneIn = [...new Set(sessionIds)];
+    report(result, "There is nothing to undo.", () =>
+      this.undoMarks({ ...params, merge: true }, sessionIds),
     );
   }
 
   async redo(): Promise<void> {
-    report(await this.session.request("session/redo", {}), "There is nothing to redo.");
+    const undoneIn = this.undoneIn.splice(0);
+    for (const sessionId of undoneIn.length > 0 ? undoneIn : [await this.session.opened()])
+      report(await this.server.request("session/redo", { sessionId }), "There is nothing to redo.");
   }
 
   get isShown(): boolean {
@@ -145,6 +161,15 @@ export class Review implements vscode.Disposable {
 
   dispose(): void {
     this.providers.dispose();
+  }
+
+  private async undoNow(
+    params: UndoParams & { sessionId: string },
+    nothing = "There is nothing to undo.",
+  ): Promise<void> {
+    const result = await this.server.request("session/undo", params);
+    this.undoneIn = [params.sessionId];
+    report(result, nothing, () => this.undoNow({ ...params, merge: true }));
   }
 
   private async changes(turnId?: string): Promise<(FileChange & { uncertain?: boolean })[]> {
@@ -192,27 +217,5 @@ export class Review implements vscode.Disposable {
       canPickMany: true,
     });
     return chosen?.map(({ id }) => id) ?? [];
-  }
-
-  private async confirm(plan: UndoResult): Promise<boolean> {
-    const conflicts = describeConflicts(plan).map(
-      (conflict) => `# Will be left as it is: ${conflict}\n`,
-    );
-    this.preview = conflicts.join("") + plan.diff;
-    const uri = vscode.Uri.from({
-      scheme: previewScheme,
-      path: "/Undo preview.diff",
-      query: crypto.randomUUID(),
-    });
-    await vscode.window.showTextDocument(uri, { preview: false });
-    const undo = `Undo ${count((plan.listed ?? plan.files).length, "file")}`;
-    const choice = await vscode.window.showQuickPick([undo, "Keep the changes"], {
-      title: "Undo as previewed?",
-      ignoreFocusOut: true,
-    });
-    await closeTabs(
-      (input) => input instanceof vscode.TabInputText && input.uri.scheme === previewScheme,
-    );
-    return choice === undo;
   }
 }

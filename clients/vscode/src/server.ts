@@ -1,4 +1,5 @@
 import { homedir } from "node:os";
+import { setTimeout } from "node:timers/promises";
 import * as vscode from "vscode";
 import {
   CloseAction,
@@ -9,13 +10,14 @@ import {
   Message,
   RevealOutputChannelOn,
 } from "vscode-languageclient/node";
-import type { Notification, Requests } from "../../web/chat/protocol.js";
+import type { Notification, Requests, SessionActivity } from "../../web/chat/protocol.js";
 import { messageOf } from "../../web/chat/words.js";
 import { Activity } from "./activity.js";
 import { Buffers, type DocumentVersion, type EditParams } from "./buffers.js";
 import { Diagnostics, type DiagnosticsParams } from "./diagnostics.js";
 import { DocumentSync } from "./documents.js";
 import type { Keys } from "./keys.js";
+import { languageRequests, LanguageServers } from "./language.js";
 import { followMove, type Move } from "./moves.js";
 import { plainMessage } from "./plain-text.js";
 import { findProgram, serverSettings } from "./settings.js";
@@ -31,20 +33,24 @@ const userRequests = new Set([
   "question/respond",
   "session/undo",
   "session/redo",
+  "session/rewind",
+  "session/rewrite",
+  "marks/undo",
 ]);
 
-/** A server that has this has every method that the extension uses. */
-const newestMethod: keyof Requests = "setup/next";
+/** A server that has these has every method that the extension uses. */
+const newestMethods: (keyof Requests)[] = ["marks/list", "context/complete", "session/attach"];
 
+/** How long a prompt waits to learn whether the language tools can go with it. */
+const outlineWaitMs = 300;
 const crashLimit = 4;
 const crashWindowMs = 60_000;
 
 class NativeClient extends LanguageClient {
   protected override fillInitializeParams(params: InitializeParams): void {
     super.fillInitializeParams(params);
-    params.capabilities.experimental = {
-      lockstep: { version: 1, requests: ["editor/checkEdit", "document/moved"], questions: true },
-    };
+    const requests = ["editor/checkEdit", "document/moved", ...Object.keys(languageRequests)];
+    params.capabilities.experimental = { lockstep: { version: 1, requests, questions: true } };
   }
 
   /** Failures are shown in the chat view and the status bar, not as a stack of notifications. */
@@ -70,6 +76,10 @@ export class Server implements vscode.Disposable {
   readonly onState = this.stateChanged.event;
   private readonly notified = new vscode.EventEmitter<Notification>();
   readonly onNotification = this.notified.event;
+  private readonly activityChanged = new vscode.EventEmitter<SessionActivity>();
+  readonly onActivity = this.activityChanged.event;
+  private readonly marksChanged = new vscode.EventEmitter<void>();
+  readonly onMarksChanged = this.marksChanged.event;
   /** Why an edit is being held, if one is. */
   waiting?: string;
   private readonly waitingChanged = new vscode.EventEmitter<void>();
@@ -78,11 +88,24 @@ export class Server implements vscode.Disposable {
   private readonly activity = new Activity();
   private readonly buffers = new Buffers(this.activity, (reason) => this.setWaiting(reason));
   private readonly diagnostics = new Diagnostics();
-  private connection?: { client: LanguageClient; sync: DocumentSync };
+  private readonly languageServers = new LanguageServers(() => this.reportLanguageServers());
+  private connection?: { client: LanguageClient; sync: DocumentSync; methods: string[] };
+  /** The sessions whose turn has started and not ended. */
+  private readonly running = new Set<string>();
   private starting = Promise.resolve();
   private crashTimes: number[] = [];
 
   constructor(private readonly keys: Keys) {}
+
+  /** Whether a turn runs in any session that is open here. */
+  get busy(): boolean {
+    return this.running.size > 0;
+  }
+
+  async has(method: keyof Requests): Promise<boolean> {
+    await this.starting;
+    return this.connection?.methods.includes(method) ?? false;
+  }
 
   restart(): Promise<void> {
     this.starting = this.starting.then(async () => {
@@ -103,11 +126,16 @@ export class Server implements vscode.Disposable {
     params: Requests[Method][0],
   ): Promise<Requests[Method][1]> {
     if (userRequests.has(method)) this.activity.forget();
+    if (method === "session/prompt")
+      await Promise.race([this.languageServers.look(), setTimeout(outlineWaitMs)]);
     await this.starting;
     if (!this.connection) throw new Error("Lockstep is not running. Its view says what it needs.");
     const { client, sync } = this.connection;
     await sync.flushed();
-    return client.sendRequest(method, params);
+    const result: Requests[Method][1] = await client.sendRequest(method, params);
+    // A session that another window holds may be closed here in mid-turn.
+    if (method === "session/close") this.endTurn((params as { sessionId: string }).sessionId);
+    return result;
   }
 
   async stop(): Promise<void> {
@@ -124,6 +152,9 @@ export class Server implements vscode.Disposable {
     vscode.Disposable.from(
       this.stateChanged,
       this.notified,
+      this.activityChanged,
+      this.marksChanged,
+      this.languageServers,
       this.waitingChanged,
       this.activity,
       this.diagnostics,
@@ -133,6 +164,7 @@ export class Server implements vscode.Disposable {
 
   private setState(state: ServerState): void {
     this.state = state;
+    this.running.clear();
     this.setWaiting();
     this.stateChanged.fire(state);
   }
@@ -164,14 +196,16 @@ export class Server implements vscode.Disposable {
       await client.dispose();
       throw new Error(`${command} does not speak version 1 of Lockstep's protocol.`);
     }
-    if (!offered.lockstepMethods?.includes(newestMethod)) {
+    const methods = offered.lockstepMethods ?? [];
+    if (!newestMethods.every((method) => methods.includes(method))) {
       void vscode.window.showWarningMessage(
         plainMessage(
           `${command} is older than this extension, so some commands will fail. Update it, or clear the setting lockstep.path.`,
         ),
       );
     }
-    this.connection = { client, sync: new DocumentSync(client) };
+    this.connection = { client, sync: new DocumentSync(client), methods };
+    this.reportLanguageServers();
     return { kind: "running" };
   }
 
@@ -216,18 +250,36 @@ export class Server implements vscode.Disposable {
     client.onRequest("editor/diagnostics", (params: DiagnosticsParams) =>
       this.diagnostics.list(params),
     );
+    for (const [method, answer] of Object.entries(languageRequests))
+      client.onRequest(method, (params: unknown) => this.thenFlush(answer(params as never)));
+    client.onNotification("marks/changed", () => this.marksChanged.fire());
+    client.onNotification("session/state", (activity: SessionActivity) =>
+      this.activityChanged.fire(activity),
+    );
     for (const method of ["session/event", "session/delta", "session/failed"] as const) {
       client.onNotification(method, (params: unknown) => {
         const notification = { method, params } as Notification;
+        this.followTurns(notification);
         this.notified.fire(notification);
-        if (
-          notification.method === "session/event" &&
-          notification.params.event.type === "turn.finished"
-        ) {
-          void this.buffers.finishTurn();
-        }
       });
     }
+  }
+
+  private followTurns({ method, params }: Notification): void {
+    const type = method === "session/event" && params.event.type;
+    if (type === "turn.started") this.running.add(params.sessionId);
+    if (type === "turn.finished" || method === "session/failed") this.endTurn(params.sessionId);
+  }
+
+  private endTurn(sessionId: string): void {
+    this.running.delete(sessionId);
+    if (!this.busy) void this.buffers.finishTurn();
+  }
+
+  private reportLanguageServers(): void {
+    this.connection?.client
+      .sendNotification("editor/languageServers", { available: this.languageServers.available })
+      .catch((error: unknown) => this.log.warn(messageOf(error)));
   }
 
   /** The server must hear of what a request changed before it gets the reply. */

@@ -1,6 +1,7 @@
 import * as vscode from "vscode";
 import { ResponseError } from "vscode-languageclient/node";
 import type {
+  Delta,
   Notification,
   Options,
   SessionEvent,
@@ -28,6 +29,10 @@ export class Session implements vscode.Disposable {
   private wanted = false;
   /** The server has stopped, and may have logged events that it never sent. */
   private outOfDate = false;
+  /** The events of each session that is being loaded, which its last page may lack. */
+  private readonly arriving = new Set<{ sessionId: string; events: SessionEvent[] }>();
+  /** Each open session's reply so far, for when it is shown in mid-reply. */
+  private readonly replies = new Map<string, Delta[]>();
   private readonly listeners: vscode.Disposable;
 
   constructor(
@@ -48,42 +53,17 @@ export class Session implements vscode.Disposable {
     method: Method,
     params: SessionRequests[Method][0],
   ): Promise<SessionRequests[Method][1]> {
-    const sessionId = await this.attach();
+    const sessionId = await this.opened();
     return this.server.request<keyof SessionRequests>(method, { ...params, sessionId });
   }
 
-  /** A failure is kept in `failure`. */
-  attachInBackground(): void {
-    this.wanted = true;
-    if (this.server.state.kind === "running") this.attach().catch(() => undefined);
+  /** The part of a reply that has streamed and is not yet logged. */
+  get reply(): Delta[] {
+    return this.replies.get(this.id ?? "") ?? [];
   }
 
-  async startNew(): Promise<void> {
-    await this.attach();
-    if (this.state.empty) return;
-    const options: Options = { mode: this.state.mode, model: this.state.model };
-    await this.switchTo((await this.server.request("session/new", options)).sessionId);
-  }
-
-  /** Stays with the present session if the other cannot be opened. */
-  async switchTo(sessionId: string): Promise<void> {
-    const previous = await this.attach();
-    if (sessionId === previous) return;
-    const wasEmpty = this.state.empty;
-    const loaded = this.load(sessionId);
-    // What the user does in the meantime goes to whichever session they end up seeing.
-    this.attached = loaded.catch(() => this.id ?? previous);
-    await loaded;
-    await this.server.request(wasEmpty ? "session/delete" : "session/close", {
-      sessionId: previous,
-    });
-  }
-
-  dispose(): void {
-    this.listeners.dispose();
-  }
-
-  private attach(): Promise<string> {
+  /** Resolves to the id, once the session is open in the server. */
+  opened(): Promise<string> {
     this.wanted = true;
     this.attached ??= this.resumeOrCreate().catch((error: unknown) => {
       this.attached = undefined;
@@ -94,9 +74,51 @@ export class Session implements vscode.Disposable {
     return this.attached;
   }
 
+  /** A failure is kept in `failure`. */
+  attachInBackground(): void {
+    this.wanted = true;
+    if (this.server.state.kind === "running") this.opened().catch(() => undefined);
+  }
+
+  async startNew(): Promise<void> {
+    await this.opened();
+    // A fork from before the first prompt has had no turn, but says where it came from.
+    if (this.state.empty && !this.events.some(({ type }) => type === "notice")) return;
+    const options: Options = { mode: this.state.mode, model: this.state.model };
+    await this.switchTo((await this.server.request("session/new", options)).sessionId);
+  }
+
+  /** The present session stays open, so its turn goes on. It stays shown if the other cannot be opened. */
+  async switchTo(sessionId: string): Promise<void> {
+    const previous = await this.opened();
+    if (sessionId === previous) return;
+    const wasEmpty = this.state.empty;
+    const loaded = this.load(sessionId);
+    // What the user does in the meantime goes to whichever session they end up seeing.
+    this.attached = loaded.catch(() => this.id ?? previous);
+    await loaded;
+    if (!wasEmpty) return;
+    const { sessions } = await this.server.request("session/list", {});
+    const held = sessions.some((summary) => summary.sessionId === previous && summary.held);
+    await this.server.request(held ? "session/close" : "session/delete", { sessionId: previous });
+  }
+
+  /** Ends its turn and its background commands, unless another window holds it. */
+  async close(): Promise<void> {
+    const sessionId = await this.opened();
+    if (this.state.empty) return;
+    await this.startNew();
+    await this.server.request("session/close", { sessionId });
+  }
+
+  dispose(): void {
+    this.listeners.dispose();
+  }
+
   private detach(): void {
     this.attached = this.failure = undefined;
     this.outOfDate = true;
+    this.replies.clear();
     this.abandonTurn("The server stopped during this turn.");
   }
 
@@ -105,7 +127,7 @@ export class Session implements vscode.Disposable {
     try {
       if (last) return await this.load(last);
     } catch (error) {
-      // Only the server's own refusals carry data: it was deleted, or another window has it.
+      // Only the server's own refusals carry data: it was deleted, or cannot be joined.
       if (!(error instanceof ResponseError && error.data)) throw error;
       this.server.log.info(`Session ${last ?? ""} was not resumed: ${messageOf(error)}`);
     }
@@ -114,14 +136,21 @@ export class Session implements vscode.Disposable {
 
   private async load(sessionId: string): Promise<string> {
     const events: SessionEvent[] = [];
-    for (let more = true; more;) {
-      const page = await this.server.request("session/load", {
-        sessionId,
-        afterSeq: events.at(-1)?.seq ?? 0,
-      });
-      for (const entry of page.events) events.push(eventOf(entry));
-      more = page.more;
+    const arrived = { sessionId, events: [] as SessionEvent[] };
+    const method = (await this.server.has("session/attach")) ? "session/attach" : "session/load";
+    this.arriving.add(arrived);
+    try {
+      for (let more = true; more;) {
+        const afterSeq = events.at(-1)?.seq ?? 0;
+        const page = await this.server.request(method, { sessionId, afterSeq });
+        for (const entry of page.events) events.push(eventOf(entry));
+        more = page.more;
+      }
+    } finally {
+      this.arriving.delete(arrived);
     }
+    for (const event of arrived.events)
+      if (event.seq > (events.at(-1)?.seq ?? 0)) events.push(event);
     // After a restart the view goes on, and so keeps the part of a reply that was never logged.
     if (sessionId !== this.id) {
       this.id = sessionId;
@@ -132,6 +161,7 @@ export class Session implements vscode.Disposable {
     this.failure = undefined;
     this.outOfDate = false;
     this.add(events.filter(({ seq }) => seq > this.state.lastSeq));
+    for (const delta of this.reply) this.updated.fire({ kind: "delta", delta });
     await this.memory.update(lastSessionKey, sessionId);
     // A session that began with no model takes up one that has been set since.
     if (!this.state.model) await this.server.request("session/configure", { sessionId });
@@ -139,7 +169,21 @@ export class Session implements vscode.Disposable {
   }
 
   private receive({ method, params }: Notification): void {
-    if (params.sessionId !== this.id || this.outOfDate) return;
+    const { sessionId } = params;
+    if (method === "session/event") {
+      const { event } = params;
+      for (const loading of this.arriving)
+        if (loading.sessionId === sessionId) loading.events.push(event);
+      const retried = event.type === "notice" && event.data.retry;
+      if (retried || event.type === "model.message" || event.type === "turn.finished")
+        this.replies.delete(sessionId);
+    } else if (method === "session/delta" && params.kind !== "output") {
+      const reply = this.replies.get(sessionId) ?? [];
+      const last = reply.at(-1);
+      if (last?.kind === params.kind) last.text += params.text;
+      else this.replies.set(sessionId, [...reply, { kind: params.kind, text: params.text }]);
+    }
+    if (sessionId !== this.id || this.outOfDate) return;
     if (method === "session/delta") this.updated.fire({ kind: "delta", delta: params });
     else if (method === "session/failed") this.abandonTurn(params.message);
     else if (params.event.seq > this.state.lastSeq) this.add([params.event]);

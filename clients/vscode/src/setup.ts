@@ -55,7 +55,7 @@ export class Setup {
   }
 
   async setUpModel(): Promise<void> {
-    if (!(await mayInterrupt(this.session))) return;
+    if (!(await mayInterrupt(this.server.busy))) return;
     let step = await this.server.request("setup/next", {});
     while (!step.model) {
       const answer = await ask(step);
@@ -105,6 +105,6 @@ export class Setup {
 
   private async storeKey(variable: string, key: string): Promise<void> {
     await this.keys.set(variable, key);
-    if (await mayInterrupt(this.session)) await this.server.restart();
+    if (await mayInterrupt(this.server.busy)) await this.server.restart();
   }
 }

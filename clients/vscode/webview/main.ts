@@ -45,6 +45,9 @@ const host: Host = {
   act: remote("act"),
   review: remote("review"),
   openFile: remote("openFile"),
+  complete: remote("complete"),
+  rewind: remote("rewind"),
+  fork: remote("fork"),
 };
 const view = new ChatView(host, drafts);
 
@@ -62,6 +65,8 @@ window.addEventListener("message", ({ data: message }: MessageEvent<ToWebview>) 
       return view.setStatus(message.status);
     case "focus":
       return view.focus();
+    case "offer":
+      return view.offerPrompt(message.prompt);
     case "reply":
       if (message.error === undefined) waiting.get(message.id)?.resolve(message.result);
       else waiting.get(message.id)?.reject(new Error(message.error));

@@ -141,9 +141,9 @@ export class Composer {
     this.#model.textContent = model?.replace(/^[^/]*\//, "") ?? "model";
     labelled(this.#mode, `Mode: ${mode ?? "default"}`);
     labelled(this.#model, `Model: ${model ?? "default"}`);
-    this.#usage.textContent = usage.input
-      ? `↑${compact(usage.input)} ↓${compact(usage.output)} ${session.usageSummary}`.trim()
-      : "";
+    const tokens = `↑${compact(usage.input)} ↓${compact(usage.output)} `;
+    const parts = usage.input ? [tokens, session.usageSummary] : [];
+    this.#usage.replaceChildren(...parts.map((part) => element("span", "", part)));
     this.#usage.title =
       `${usage.input} tokens in (${usage.cached} cached) and ${usage.output} out. ` +
       `The last request held ${contextTokens}. ${session.usageSummary}`.trim();

@@ -219,6 +219,33 @@ export interface SessionSummary {
   sessionId: string;
   title: string;
   updatedAt: string;
+  state?: SessionActivity["state"];
+  kind?: string;
+  /** By another process. */
+  held?: boolean;
+}
+
+/** The params of `session/state`. */
+export interface SessionActivity {
+  sessionId: string;
+  title: string;
+  state: "idle" | "working" | "waiting";
+  /** The outcome of a turn that has just ended. */
+  ended?: string;
+}
+
+/** Neighbouring changed lines, from `first` up to `last`. A hunk has one run or more. */
+export interface MarkedRun {
+  sessionId: string;
+  hunkId: string;
+  first: number;
+  last: number;
+  removed: string[];
+}
+
+export interface MarkedFile {
+  uri: string;
+  runs: MarkedRun[];
 }
 
 export interface Page {
@@ -303,6 +330,7 @@ export interface Options {
 /** The requests that name a session: what else each takes, and what it returns. */
 export interface SessionRequests {
   "session/load": [{ afterSeq?: number; limit?: number; readOnly?: boolean }, Page];
+  "session/attach": [{ afterSeq?: number; limit?: number }, Page];
   "session/prompt": [Prompt & { mentions?: boolean }, object];
   "session/configure": [Options, null];
   "session/cancel": [object, null];
@@ -340,6 +368,13 @@ export type Requests = {
   "model/list": [object, { models: { id: string }[]; errors?: string[] }];
   "prompt/list": [object, { prompts: Template[] }];
   "context/complete": [{ query: string; limit?: number }, { items: Completion[] }];
+  "marks/list": [{ uri?: string }, { files: MarkedFile[] }];
+  "marks/keep": [{ uri?: string }, null];
+  "marks/undo": [{ uri?: string; merge?: boolean }, Omit<UndoResult, "diff">];
+  "session/rewrite": [
+    { uri: string; range: Range; version: number; instruction: string; model?: string },
+    { sessionId: string },
+  ];
   "setup/next": [{ answer?: string }, SetUpStep];
 };
 

@@ -2,11 +2,21 @@ import { button, element } from "./dom.js";
 import { unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
-/** @import { Template } from "./protocol.js" */
+/** @import { Completion, Template } from "./protocol.js" */
 /** @typedef {{ label: string, detail?: string, insertText: string }} Suggestion */
 
 /** An `@` that starts a word, and what follows it up to the cursor. A quoted name may hold spaces. */
 const mentionPattern = /(?<![^\s(])@(!?"[^"\n]{0,300}|[^\s"]{0,300})$/;
+
+/**
+ * A file's name comes before its folder, so that a long path cannot hide it.
+ * @param {Completion} completion
+ * @returns {Suggestion}
+ */
+function describe({ label, kind, detail, insertText }) {
+  const [, folder, name] = (["file", "folder"].includes(kind) && /^(.+)\/(.+)$/.exec(label)) || [];
+  return { label: name ?? label, detail: [folder, detail].filter(Boolean).join(" · "), insertText };
+}
 
 /** The list that completes a `/template` or an `@mention` in the prompt box. */
 export class Suggestions {
@@ -69,7 +79,7 @@ export class Suggestions {
         .then((items) => {
           if (this.#pending !== pending) return;
           this.#pending = undefined;
-          this.#show(items);
+          this.#show(items.map(describe));
         });
       this.#pending = pending;
     } else {

@@ -23,6 +23,11 @@ export class Transcript {
   #host;
   /** @type {Reply | undefined} */
   #reply;
+  /**
+   * A reply that the server's death cut short. The next server may log what it had.
+   * @type {Reply | undefined}
+   */
+  #abandoned;
   /** @type {Map<string, ToolCall>} */
   #calls = new Map();
   /** @type {Map<string, ApprovalCard | QuestionCard>} */
@@ -59,13 +64,14 @@ export class Transcript {
   addEvent({ type, data, turnId, seq }) {
     switch (type) {
       case "turn.started":
+        this.#abandoned = undefined;
         this.#started = { turnId: turnId ?? "", seq };
         return;
       case "user.message":
         return this.#addPrompt(data);
       case "model.message":
-        this.#currentReply().finish(data, this.#host);
-        this.#reply = undefined;
+        (this.#abandoned ?? this.#currentReply()).finish(data, this.#host);
+        this.#reply = this.#abandoned = undefined;
         return;
       case "tool.requested":
         return this.#addCall(data);
@@ -110,7 +116,7 @@ export class Transcript {
    * @param {string} message
    */
   abandonTurn(message) {
-    // What has streamed will not be logged either, so it stays as it is.
+    this.#abandoned = this.#reply;
     this.#reply = undefined;
     const error = { code: "interrupted", message };
     for (const [callId, call] of this.#calls)

@@ -26,6 +26,7 @@ QUIET_SETTINGS = {
     "git.enabled": False,
     "remote.autoForwardPorts": False,
     "security.workspace.trust.startupPrompt": "never",
+    "terminal.integrated.gpuAcceleration": "off",
     "workbench.colorTheme": "Dark Modern",
     # The chat takes the focus a moment after a command, which would close the next picker.
     "workbench.quickOpen.closeOnFocusLost": False,
@@ -50,6 +51,9 @@ class Workbench:
         self.status = page.locator('[id="lockstep.lockstep.status"]')
         self.picker = page.locator(".quick-input-widget")
         self.picker_box = self.picker.locator(".quick-input-box input")
+        self.box = self.chat.getByLabel("Prompt", exact=True)
+        self.lenses = page.locator(".codelens-decoration a")
+        self.others = page.locator('[id="lockstep.lockstep.sessions"]')
         self.focused_prompt = self.chat.locator("[aria-label=Prompt]:focus")
         self.menu = page.locator(".suggest-widget.visible .monaco-list-row.focused")
 
@@ -143,9 +147,20 @@ class Workbench:
         mouse.up()
 
     def prompt(self, text):
-        box = self.chat.getByLabel("Prompt", exact=True)
-        box.fill(text)
-        box.press("Enter")
+        self.box.fill(text)
+        self.box.press("Enter")
+
+    def notice(self, text):
+        return self.page.locator(".notification-toast", hasText=text)
+
+    def shaded_lines(self):
+        """The numbers, from 0, of the lines that are marked as added."""
+        return self.page.evaluate("""
+            [...document.querySelectorAll(".editor-instance .view-overlays > div")]
+                .filter((row) => row.querySelector("[class*=TextEditorDecorationType]"))
+                .map((row) => [...document.querySelectorAll(".editor-instance .view-line")]
+                    .filter((line) => line.offsetTop < row.offsetTop).length)
+                .sort((a, b) => a - b)""")
 
     def wait_until_idle(self):
         self.chat.button("Stop (Esc)").waitFor(state="hidden")
@@ -179,7 +194,8 @@ def start(program, browser, vsix, folder, settings, *, trusted=True, roots=None)
     with log.open("w") as output:
         server = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=output,
                                   stderr=output, start_new_session=True)
-    page = new_page(browser, viewport={"width": 1100, "height": 680})
+    page = new_page(browser, viewport={"width": 1100, "height": 680},
+                    permissions=["clipboard-read", "clipboard-write"])
     try:
         until(lambda: "listening on http" in log.read_text())
         url = re.search(r"listening on (http://[\d.:]+)", log.read_text())[1]

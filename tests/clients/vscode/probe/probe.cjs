@@ -1,5 +1,7 @@
-// An extension that lets a test read the active editor exactly, and run a command with arguments.
+// An extension that lets a test read the active editor exactly, run a command with arguments, and
+// start a language server.
 
+const { createRequire } = require("node:module");
 const { createServer } = require("node:net");
 const { createInterface } = require("node:readline");
 const vscode = require("vscode");
@@ -24,7 +26,23 @@ async function answer(line) {
   return { path: document.uri.fsPath, text: document.getText(), dirty: document.isDirty };
 }
 
+/**
+ * @param {string} library The folder of vscode-languageclient.
+ * @param {string} command
+ */
+async function startLanguageServer(library, command) {
+  /** @type {unknown} */
+  const loaded = createRequire(`${library}/`)("vscode-languageclient/node");
+  const { LanguageClient } = /** @type {typeof import("vscode-languageclient/node")} */ (loaded);
+  await new LanguageClient(
+    "c",
+    { command },
+    { documentSelector: [{ pattern: "**/*.[ch]" }] },
+  ).start();
+}
+
 exports.activate = () => {
+  vscode.commands.registerCommand("probe.startLanguageServer", startLanguageServer);
   const server = createServer((socket) => {
     createInterface({ input: socket }).once("line", (line) => {
       void answer(line)
