@@ -27,9 +27,11 @@
   (saved nil :documentation "What its file holds."))
 
 (defun lockstep--state-file (name)
-  "Return the file NAME in `lockstep-state-directory', if there is one."
+  "Return the file NAME in `lockstep-state-directory', if there is one.
+Each format has a folder, so that no release misreads or overwrites the
+files of another."
   (when-let* ((folder (default-value 'lockstep-state-directory)))
-    (expand-file-name name folder)))
+    (expand-file-name name (expand-file-name "v1" folder))))
 
 (defun lockstep--read-state (name)
   "Return the list in the state file NAME, or nil if that is missing or damaged."

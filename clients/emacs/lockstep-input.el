@@ -25,7 +25,7 @@
   "Which prompt of the history this buffer shows; -1 for the draft.")
 
 (defvar-local lockstep--before-history ""
-  "What this buffer held before it showed the history.")
+  "What this buffer held before it showed the history, while it does.")
 
 (defvar-local lockstep--draft nil
   "The draft that this buffer shows.")
@@ -161,12 +161,17 @@ output; with a prefix argument, attach nothing."
   "Return the prompt in the current buffer."
   (save-restriction (widen) (substring-no-properties (buffer-string))))
 
+(defun lockstep--leave-history ()
+  "Put back what this buffer held before it showed the history."
+  (goto-char (point-max))
+  (insert (cl-shiftf lockstep--before-history ""))
+  (setq lockstep--history-index -1))
+
 (defun lockstep--take-input ()
-  "Empty the current input buffer, and return its (TEXT . ATTACHMENTS)."
-  (prog1 (cons (lockstep--input-text) lockstep--attachments)
+  "Take the (TEXT . ATTACHMENTS) out of the current input buffer, and return it."
+  (prog1 (cons (lockstep--input-text) (cl-shiftf lockstep--attachments nil))
     (erase-buffer)
-    (setq lockstep--attachments nil
-          lockstep--history-index -1)))
+    (lockstep--leave-history)))
 
 (defun lockstep--hand-back (unsent)
   "Put each (TEXT . ATTACHMENTS) of UNSENT before the prompt in this buffer."
@@ -179,15 +184,26 @@ output; with a prefix argument, attach nothing."
 (defun lockstep-input-send ()
   "Send this buffer as a prompt.  If that fails, the text stays here."
   (interactive nil lockstep-input-mode)
-  (lockstep--send-prompt lockstep--buffer-server (lockstep--input-text) lockstep--attachments)
-  (lockstep--take-input)
+  (widen)
+  ;; Queued prompts may be handed back, before this text, while the server is awaited.
+  (let ((start (copy-marker (point-min) t))
+        (attachments lockstep--attachments))
+    (lockstep--send-prompt lockstep--buffer-server (lockstep--input-text) attachments)
+    (delete-region start (point-max))
+    (cl-callf seq-difference lockstep--attachments attachments #'eq))
+  (lockstep--leave-history)
   (lockstep--save-input))
 
 ;;;; Each session's draft
 
 (defun lockstep--save-input ()
   "Save the prompt in the current buffer as the draft of its session."
-  (setf (lockstep--draft-prompt lockstep--draft) (cons (lockstep--input-text) lockstep--attachments))
+  (let* ((text (lockstep--input-text))
+         (recalled (and (>= lockstep--history-index 0) (member text lockstep-prompt-history)
+                        (not (string-empty-p lockstep--before-history)))))
+    (setf (lockstep--draft-prompt lockstep--draft)
+          (lockstep--join-prompts (list (list lockstep--before-history)
+                                        (cons (if recalled "" text) lockstep--attachments)))))
   (lockstep--save-draft lockstep--draft))
 
 (defun lockstep--save-inputs ()
@@ -203,6 +219,7 @@ output; with a prefix argument, attach nothing."
 
 (defun lockstep--show-draft ()
   "Fill the current input buffer with the draft of the current session."
+  (setq lockstep--before-history "")
   (lockstep--take-input)
   (setq lockstep--draft (lockstep--draft-of lockstep--buffer-server
                                             (lockstep--session-id-of lockstep--buffer-server)))
@@ -337,9 +354,9 @@ A terminal pastes the name of a file that is dropped on it."
     (unless (<= -1 index (1- (length lockstep-prompt-history)))
       (user-error "No more prompts"))
     (when (= lockstep--history-index -1)
-      (setq lockstep--before-history (buffer-string)))
+      (setq lockstep--before-history (lockstep--input-text)))
     (erase-buffer)
-    (insert (if (= index -1) lockstep--before-history (nth index lockstep-prompt-history)))
+    (if (= index -1) (lockstep--leave-history) (insert (nth index lockstep-prompt-history)))
     (setq lockstep--history-index index)))
 
 (defun lockstep-input-next (count)

@@ -62,8 +62,11 @@ def test_output_and_files_are_attached_and_detached(emacs, provider, workspace):
     assert "shell 49" in provider.requests[1].text and "file text" in provider.requests[1].text
 
 
+# The background index is off since it runs only on an idle processor.
 START = {
-    "eglot": """(require 'cc-mode) (setq eglot-sync-connect t)
+    "eglot": """(require 'cc-mode)
+                (setq eglot-sync-connect t
+                      eglot-server-programs '((c-mode "clangd" "--background-index=false")))
                 (apply #'eglot (eglot--guess-contact))""",
     "lsp-mode": """(require 'lsp-clangd)
                    (setq lsp-auto-guess-root t lsp-auto-configure nil lsp-enable-file-watchers nil
@@ -132,6 +135,13 @@ def test_the_model_finds_and_renames_a_symbol(emacs, clangd, provider, workspace
     clangd()
     emacs.keys("C-c l N")
     emacs.wait('(member "@main.c#twice" (lockstep--mentions (car lockstep--servers) "@twice"))')
+    uri = lisp((workspace / "sum.h").as_uri())
+    emacs.wait(f"""(progn ; clangd remembers a file that it has had open.
+      (lockstep-driver-await 'editor/symbols '(:uri {uri}))
+      (seq-find (lambda (place) (equal (plist-get place :uri) {uri}))
+                (plist-get (lockstep-driver-await 'editor/references
+                             '(:uri {lisp((workspace / "main.c").as_uri())}
+                               :position (:line 1 :character 32))) :locations)))""")
     before = emacs.text()
     emacs.prompt("Rename it")
     emacs.finish("Renamed.")

@@ -56,7 +56,7 @@ def test_unsent_prompts_and_the_history_outlast_emacs(
     emacs.visit(workspace / "a.txt")
     emacs.keys("C-n C-SPC C-e C-c l l", ["Queued 😀"], "C-c C-n", ["Unsent"], "C-c l N", ["Fresh"])
     emacs.quit()
-    assert {path.stat().st_mode & 0o077 for path in home.rglob("*.eld")} == {0}
+    assert {path.stat().st_mode & 0o077 for path in home.rglob("v1/*.eld")} == {0}
     emacs = start_emacs()
     emacs.keys("C-c l l")
     assert emacs.text() == "Fresh"
@@ -71,6 +71,34 @@ def test_unsent_prompts_and_the_history_outlast_emacs(
     emacs.finish("Done.")
     assert "@a.txt:2-2" in emacs.chat()
     assert len(list(home.rglob("draft-*.eld"))) == 1
+
+
+def test_recalling_a_prompt_keeps_what_was_being_written(emacs, start_emacs, provider):
+    provider.add("One.", "Two.")
+    emacs.keys("C-c l l", ["Apples"], "C-c C-c")
+    emacs.finish("One.")
+    emacs.keys(["Unsent"], "M-p C-c C-c")
+    emacs.finish("Two.")
+    assert emacs.text() == "Unsent" and provider.requests[1].prompt == "Apples"
+    emacs.keys("M-p")
+    emacs.quit()
+    emacs = start_emacs()
+    emacs.keys("C-c l s", ["Apples"], "TAB RET C-c l l")
+    assert emacs.text() == "Unsent"
+
+
+def test_a_queued_prompt_that_comes_back_while_another_is_sent_stays(emacs, provider):
+    provider.add(Reply(["Busy", STALL]), "Done.")
+    emacs.keys("C-c l l", ["Apples"], "C-c C-c")
+    emacs.wait_for_chat("Busy")
+    emacs.keys(["Queued"], "C-c C-n", ["Pears"])
+    emacs.do("""(advice-add 'lockstep--ensure-session :before (lambda (server)
+                  (lockstep--call server :session/cancel
+                                  (list :sessionId (lockstep--session-id-of server)))
+                  (lockstep-driver-wait #'lockstep-driver-idle-p)))""")
+    emacs.keys("C-c C-c")
+    emacs.finish("Done.")
+    assert emacs.text() == "Queued\n" and provider.requests[1].prompt.endswith("Pears")
 
 
 def test_a_rewind_is_previewed_keeps_typing_and_is_taken_back(emacs, provider, workspace):
@@ -132,6 +160,7 @@ def test_a_session_of_another_window_is_joined(emacs, serve, provider, workspace
     wait_for_row(emacs, "waiting +Apples .*in another window")
     emacs.keys("RET C-c l a y RET")
     emacs.wait_for_chat("$ touch two")
+    emacs.wait_for_status("needs approval")
     emacs.do("(setq pending (lockstep--pending-approval))")
     asked = holder.wait_for("approval.requested", lambda event: "two" in event["data"]["command"])
     holder.respond(asked["data"], "deny")
