@@ -121,6 +121,17 @@ def test_a_rewrite_of_a_protected_file_waits_for_approval(start, provider, works
     (workspace / ".exrc").write_bytes(b"one\r\ntwo")
     provider.add("```\n2\n3\n```")
     nvim = start(".exrc")
+    nvim.lua("""-- A busy Neovim handles the approval before the answer that names its session.
+        local Server, task = require('lockstep.server'), require('lockstep.task')
+        local request, project = Server.request, require('lockstep.project').current()
+        function Server:request(method, params)
+          local result = request(self, method, params)
+          while method == 'session/rewrite'
+            and project:follow(result.sessionId):state() ~= 'waiting' do
+            task.await(function(done) vim.defer_fn(done, 10) end)
+          end
+          return result
+        end""")
     nvim.command("2Lockstep rewrite in digits")
     nvim.wait_for_notification("Answer with :Lockstep approve")
     nvim.command("Lockstep approve")

@@ -25,9 +25,11 @@ def nvim(start, workspace, require_program):
         {"directory": str(workspace), "file": name, "command": f"cc -c {name}"}
         for name in ("area.c", "main.c")]))
     nvim = start()
-    # Most language servers count in UTF-16, which the plugin has to convert.
+    # Most language servers count in UTF-16, which the plugin has to convert. The background index
+    # is off since it runs only on an idle processor.
     nvim.lua("""
-        vim.lsp.config('clangd', { cmd = { ..., '-j=1', '--offset-encoding=utf-16', '--log=error' },
+        vim.lsp.config('clangd', { cmd = { ..., '-j=1', '--offset-encoding=utf-16', '--log=error',
+                                           '--background-index=false' },
                                    filetypes = { 'c', 'cpp' }, root_dir = vim.fn.getcwd() })
         vim.lsp.enable('clangd')""", clangd)
     return nvim
@@ -43,10 +45,18 @@ def places(found):
                    place["range"]["start"]["character"]) for place in found)
 
 
+def wait_for_references(nvim, workspace, name, line, character, count):
+    position = {"line": line, "character": character}
+    nvim.wait(lambda: count == len(
+        ask(nvim, workspace, "references", name, position=position).get("locations", [])))
+
+
 def open_and_wait_for_the_index(nvim, workspace):
-    nvim.command("edit main.c")
-    nvim.wait(lambda: len(ask(nvim, workspace, "references", "main.c", position={
-        "line": 1, "character": 24}).get("locations", [])) == 3)
+    """clangd remembers the files that it has had open."""
+    nvim.command("edit area.h | edit area.c | edit main.c")
+    wait_for_references(nvim, workspace, "main.c", 1, 24, 3)
+    wait_for_references(nvim, workspace, "area.h", 0, 4, 3)
+    nvim.command("bwipeout area.h area.c")
 
 
 def test_the_model_finds_and_renames_a_symbol_in_unsaved_text(nvim, provider, workspace):
@@ -61,7 +71,9 @@ def test_the_model_finds_and_renames_a_symbol_in_unsaved_text(nvim, provider, wo
     nvim.wait_for_notification("is now ask")
     provider.add(Call("find_symbol", {"symbol": "area", "what": "references"}),
                  Call("rename_symbol", {"symbol": "area", "newName": "square"}), "Renamed.")
-    nvim.keys("<Esc><C-w>tGoint twice(void) { return /* 🙂 */ area(3); }<Esc>:Lockstep chat go<CR>")
+    nvim.keys("<Esc><C-w>tGoint twice(void) { return /* 🙂 */ area(3); }<Esc>")
+    wait_for_references(nvim, workspace, "area.h", 0, 4, 4)
+    nvim.keys(":Lockstep chat go<CR>")
     nvim.wait_for_status("needs approval")
     assert "/* 🙂 */ area(3)" in provider.requests[2].last_text
     nvim.keys(":Lockstep approve<CR>")
@@ -78,6 +90,27 @@ def test_the_model_finds_and_renames_a_symbol_in_unsaved_text(nvim, provider, wo
     assert (workspace / "area.c").read_text() == SOURCES["area.c"]
 
 
+def test_a_closed_file_runs_nothing_unless_the_user_opens_it(nvim, workspace):
+    (workspace / "new.c").write_text("int fresh;\n// vim: set textwidth=33 :\n")
+    (workspace / "build.rs").write_text("fn main() {}\n")
+    open_and_wait_for_the_index(nvim, workspace)
+    nvim.lua("""
+        vim.o.modeline = true
+        vim.api.nvim_create_autocmd({ 'BufReadPost', 'FileType' }, { callback = function(event)
+          vim.g.ran = (vim.g.ran or '') .. event.event .. ' '
+        end })
+        vim.api.nvim_create_autocmd('LspRequest', { callback = function(event)
+          vim.g.width = vim.bo[event.buf].textwidth
+          if vim.g.takes_it_up then vim.cmd.buffer('new.c') end
+        end })""")
+    assert places(ask(nvim, workspace, "symbols", "new.c")["symbols"]) == [("new.c", 0, 0)]
+    assert "No language server" in ask(nvim, workspace, "symbols", "build.rs")["message"]
+    assert nvim.eval("vim.g.ran") is None and nvim.eval("vim.g.width") == 0
+    nvim.command("let g:takes_it_up = 1")
+    ask(nvim, workspace, "symbols", "new.c")
+    assert "FileType" in nvim.eval("vim.g.ran") and "fresh" in nvim.text("new.c")
+
+
 def test_answers_count_bytes_and_leave_closed_files_closed(nvim, workspace):
     open_and_wait_for_the_index(nvim, workspace)
     in_bytes = {"line": 1, "character": len("/* é🙂 */ int ".encode())}
@@ -92,8 +125,8 @@ def test_answers_count_bytes_and_leave_closed_files_closed(nvim, workspace):
 
     nvim.keys("Goint just_typed;<Esc>")
     nvim.wait_for_text("main.c", "just_typed")
-    assert places(ask(nvim, workspace, "symbols", query="just_typed")["symbols"]) == [
-        ("main.c", 2, 4)]
+    found = nvim.wait(lambda: ask(nvim, workspace, "symbols", query="just_typed")["symbols"])
+    assert places(found) == [("main.c", 2, 4)]
 
     nvim.wait(lambda: "@main.c#just_typed" in nvim.eval(
         "vim.fn.getcompletion('Lockstep chat @just_ty', 'cmdline')"))

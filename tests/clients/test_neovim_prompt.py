@@ -2,6 +2,7 @@
 
 import io
 import sys
+from pathlib import Path
 
 import pytest
 from neovim_plugin import NUMBERS, start_fixture  # noqa: F401
@@ -53,6 +54,24 @@ def test_a_template_is_completed(start, workspace):
     nvim.wait_for_text("/prompt", "/tidy")
 
 
+def test_recalling_a_prompt_keeps_what_was_being_written(start, provider):
+    provider.add("One.", "Two.")
+    nvim = start()
+    nvim.keys(":Lockstep<CR>sent<C-s>")
+    nvim.wait_for_answer("One.")
+    for keys, shown in [("unsent<Esc><C-p>", "sent"), ("<C-n>", "unsent"), ("<C-p><CR>", "unsent")]:
+        nvim.keys(keys)
+        nvim.wait(lambda shown=shown: nvim.text("/prompt") == shown)
+    nvim.wait_for_answer("Two.")
+    nvim.keys("<C-p>")
+    nvim.wait(lambda: nvim.text("/prompt") == "sent")
+    state = Path(nvim.eval("vim.fn.stdpath('state')")) / "lockstep"
+    nvim.quit()
+    [draft] = state.glob("v1/*/prompt-*.json")
+    assert "unsent" in draft.read_text() and provider.requests[1].prompt == "sent"
+    assert {path.stat().st_mode & 0o077 for path in [state, *state.rglob("*")]} == {0}
+
+
 @pytest.mark.skipif(sys.platform == "darwin", reason="it would read the real clipboard")
 def test_images_are_dropped_or_pasted(start, provider, scratch, env):
     dropped = scratch / "screen shot.png"
@@ -88,8 +107,7 @@ def test_the_quickfix_list_and_a_terminal_go_with_a_prompt(start, provider, work
     nvim.command("cgetexpr ['src/a.c:3:7: no such name']")
     nvim.command("terminal seq 1200; echo fini$((1 + 1)); cat")
     nvim.wait(lambda: "fini2" in nvim.text("cat"))
-    nvim.command("new")
-    for source in ["quickfix", "terminal", "b.txt"]:
+    for source in ["terminal", "quickfix", "b.txt"]:
         nvim.command(f"Lockstep add {source}")
     nvim.command("Lockstep chat why")
     nvim.wait_for_answer("Seen.")
@@ -127,11 +145,11 @@ def test_markdown_is_rendered_with_coloured_code_and_links_that_jump(start, prov
     nvim = start()
     nvim.command("Lockstep chat go")
     nvim.wait_for_answer("End.")
-    assert nvim.lua(SHOWN).endswith(
+    nvim.wait(lambda: nvim.lua(SHOWN).endswith(
         "\nPlan\n\n☑ bold & done\n☐ [open](a.txt#L7)\n• a &amp; b\n\n"
         "| k   | value |\n|-----|-------|\n| one | 1     |\n\n"
         f"• Name: x\n  Why: {wide.strip()}\n\n"
-        "python\nimport os\n|a|b|\n|-|-|\n\nEnd.")
+        "python\nimport os\n|a|b|\n|-|-|\n\nEnd."))
     nvim.keys("<C-w>l<C-w>kgg/import<CR>")
     nvim.wait(lambda: "pythonInclude" in [
         mark["opts"].get("hl_group") for mark in nvim.eval("vim.inspect_pos().extmarks")])

@@ -162,6 +162,9 @@ def test_a_second_neovim_joins_a_session_and_outlives_its_holder(start, provider
     os.kill(server, signal.SIGKILL)
     holder.wait_for_notification("Restarting")
     holder.wait_for_status("ready")
+    # A request that is on its way to a holder which has died fails.
+    guest.wait(lambda: guest.lua(f"return ({PROJECT}:connect():try('session/prompts', ...))",
+                                 {"sessionId": session_id(guest)}, task=True))
     guest.command("Lockstep chat go on")
     for nvim in (holder, guest):
         nvim.wait_for_answer("Taken over.")

@@ -11,6 +11,7 @@ local no_session = 'new'
 
 ---@class lockstep.Draft: lockstep.Message
 ---@field session_id? string
+---@field set_aside? string What was being written when an earlier prompt was recalled.
 ---@field queue lockstep.Message[] To send after the turn.
 ---@field awaited? {transcript: lockstep.Transcript, turns_ended: integer} That turn.
 ---@field private root string
@@ -48,6 +49,7 @@ end
 function Draft:whole()
   local texts, attachments = {}, {}
   for _, message in ipairs(vim.list_extend(vim.list_slice(self.queue), { self })) do
+    texts[#texts + 1] = message == self and self.set_aside or nil
     texts[#texts + 1] = message.text ~= '' and message.text or nil
     vim.list_extend(attachments, message.attachments)
   end

@@ -6,7 +6,7 @@ local text = require('lockstep.text')
 
 local api = vim.api
 
-local attach_within_ms, answer_within_ms = 3000, 20000
+local answer_within_ms = 20000
 
 local M = {}
 
@@ -36,6 +36,59 @@ local function buffer_of(uri)
   end)
 end
 
+--- The running language servers for a buffer's type: those whose root has it, if any does.
+---@param buffer integer
+---@param root string
+---@return vim.lsp.Client[]
+local function clients_for(buffer, root)
+  local filetype, path = vim.bo[buffer].filetype, api.nvim_buf_get_name(buffer)
+  local fitting = vim.tbl_filter(function(client)
+    return vim.list_contains(vim.tbl_get(client.config, 'filetypes') or {}, filetype)
+      or vim.iter(vim.tbl_keys(client.attached_buffers)):any(function(other)
+        return api.nvim_buf_is_loaded(other) and vim.bo[other].filetype == filetype
+      end)
+  end, M.clients(root))
+  local around = vim.tbl_filter(function(client)
+    return client.root_dir ~= nil and vim.fs.relpath(client.root_dir, path) ~= nil
+  end, fitting)
+  return #around > 0 and around or fitting
+end
+
+--- The agent may have written the file, so neither its modelines nor any autocommand is run. One
+--- could start a language server that builds the project, outside the sandbox.
+---@param path string
+---@param root string
+---@return integer buffer
+local function borrow(path, root)
+  local buffer, events, modelines = vim.fn.bufadd(path), vim.o.eventignore, vim.o.modelines
+  vim.b[buffer].lockstep_borrowed = true
+  vim.o.eventignore, vim.o.modelines = 'all', 0
+  pcall(vim.fn.bufload, buffer) -- It is loaded in spite of a swap file's warning.
+  pcall(function()
+    vim.bo[buffer].filetype = vim.filetype.match({ buf = buffer }) or ''
+  end)
+  vim.o.eventignore, vim.o.modelines = events, modelines
+  for _, client in ipairs(clients_for(buffer, root)) do
+    vim.lsp.buf_attach_client(buffer, client.id)
+  end
+  return buffer
+end
+
+--- Unloads a borrowed buffer, or sets it up as usual if the user has taken it up.
+---@param buffer integer
+local function give_back(buffer)
+  if #vim.fn.win_findbuf(buffer) == 0 and vim.b[buffer].lockstep_borrowed then
+    -- Not wiped, since a quickfix list or a jump may refer to it.
+    pcall(api.nvim_buf_delete, buffer, { unload = true })
+  end
+  vim.b[buffer].lockstep_borrowed = nil
+  if api.nvim_buf_is_loaded(buffer) then
+    api.nvim_buf_call(buffer, function()
+      vim.cmd('silent! doautocmd BufReadPost')
+    end)
+  end
+end
+
 --- How many requests use each buffer that was loaded only for them.
 ---@type table<integer, integer>
 local borrowed = {}
@@ -43,9 +96,10 @@ local borrowed = {}
 --- Runs `action` on a file's buffer, which is loaded out of sight for that long if need be.
 ---@async
 ---@param uri string
+---@param root string
 ---@param action fun(buffer: integer): table
 ---@return table
-local function with_buffer(uri, action)
+local function with_buffer(uri, root, action)
   busy.retry(busy.answer_within_ms, busy.everywhere)
   local buffer, path = buffer_of(uri), vim.uri_to_fname(uri)
   if buffer and not borrowed[buffer] then
@@ -54,23 +108,13 @@ local function with_buffer(uri, action)
     if vim.fn.filereadable(path) == 0 then
       task.fail(('%s cannot be read.'):format(path))
     end
-    buffer = vim.fn.bufadd(path)
-    vim.b[buffer].lockstep_borrowed = true
-    pcall(vim.fn.bufload, buffer) -- It is loaded in spite of a swap file's warning.
+    buffer = borrow(path, root)
   end
   borrowed[buffer] = (borrowed[buffer] or 0) + 1
-  busy.retry(attach_within_ms, function()
-    local clients = vim.lsp.get_clients({ bufnr = buffer, method = 'textDocument/definition' })
-    return #clients == 0 and 'no language server has attached' or nil
-  end)
   local ok, result = pcall(action, buffer)
   borrowed[buffer] = borrowed[buffer] > 1 and borrowed[buffer] - 1 or nil
   if not borrowed[buffer] and api.nvim_buf_is_valid(buffer) then
-    if #vim.fn.win_findbuf(buffer) == 0 and vim.b[buffer].lockstep_borrowed then
-      -- Not wiped, since a quickfix list or a jump may refer to it.
-      pcall(api.nvim_buf_delete, buffer, { unload = true })
-    end
-    vim.b[buffer].lockstep_borrowed = nil
+    give_back(buffer)
   end
   return ok and result or error(result, 0)
 end
@@ -171,8 +215,8 @@ end
 ---@param method string
 ---@param extra? table
 local function locations(method, extra)
-  return function(params)
-    return with_buffer(params.uri, function(buffer)
+  return function(params, root)
+    return with_buffer(params.uri, root, function(buffer)
       local result, client = ask(buffer, method, params.position, extra)
       local in_bytes, found = byte_ranges(client), {}
       for _, place in ipairs(result.uri and { result } or result) do
@@ -227,7 +271,7 @@ M.requests = {
 M.requests['editor/symbols'] = function(params, root)
   local found, problem, answered = {}, nil, false
   if params.uri then
-    return with_buffer(params.uri, function(buffer)
+    return with_buffer(params.uri, root, function(buffer)
       local symbols, client = ask(buffer, 'textDocument/documentSymbol')
       add_symbols(found, client, symbols, params.uri)
       return { symbols = found }
@@ -275,9 +319,9 @@ local function edits_of(edit)
   return by_uri
 end
 
-M.requests['editor/rename'] = function(params)
+M.requests['editor/rename'] = function(params, root)
   local before = versions()
-  return with_buffer(params.uri, function(asked)
+  return with_buffer(params.uri, root, function(asked)
     local new_name = { newName = params.newName }
     local edit, client = ask(asked, 'textDocument/rename', params.position, new_name)
     local in_bytes, now, changes = byte_ranges(client), versions(), {}

@@ -400,7 +400,7 @@ local endings = { completed = 'has finished', cancelled = 'was cancelled' }
 
 ---@private
 ---@param session lockstep.Session
----@param event lockstep.Event
+---@param event {type: string, data: table}
 function Project:on_live_event(session, event)
   local elsewhere = session ~= self.session and ('"%s"'):format(session:name(30))
   if event.type == 'approval.requested' then
@@ -421,6 +421,19 @@ function Project:on_live_event(session, event)
   elseif event.type == 'command.recorded' or event.type == 'command.finished' then
     self.refresh_evidence()
   end
+end
+
+--- The session of a rewrite, whose approval may have arrived before its id was known.
+---@param id string
+---@return lockstep.Session
+function Project:follow_rewrite(id)
+  local session = self:follow(id)
+  session.role = 'rewrite'
+  for _, block in ipairs(session.transcript.approvals) do
+    self:on_live_event(session, { type = 'approval.requested', data = block.data })
+  end
+  self.changed()
+  return session
 end
 
 ---@private

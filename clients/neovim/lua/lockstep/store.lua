@@ -1,11 +1,15 @@
 --- What the plugin keeps between runs of Neovim: small JSON files that only their owner can read.
 local M = {}
 
+--- Each format has a folder, so that no release misreads or overwrites the files of another.
+local format = 'v1'
+
 ---@param root string
 ---@param name string
 local function path_of(root, name)
   local project = vim.fn.sha256(root):sub(1, 16)
-  return vim.fs.joinpath(vim.fn.stdpath('state'), 'lockstep', project, (name:gsub('[^%w.-]', '_')))
+  local folder = vim.fs.joinpath(vim.fn.stdpath('state'), 'lockstep', format, project)
+  return vim.fs.joinpath(folder, (name:gsub('[^%w.-]', '_')))
 end
 
 ---@param root string

@@ -114,6 +114,9 @@ end
 function Prompt:save()
   if api.nvim_buf_is_loaded(self.buffer) then
     self.draft.text = text.valid(self:text())
+    if self.draft.set_aside == self.draft.text then
+      self.draft.set_aside = nil
+    end
     self.draft:save()
   end
 end
@@ -248,8 +251,8 @@ function Prompt:send_queued()
   end
 end
 
---- Shows an older or a newer prompt: this session's, then the project's. `u` brings back what was
---- there.
+--- Shows an older or a newer prompt: this session's, then the project's. What was being written
+--- comes after the newest, and returns when a recalled one is sent.
 ---@package
 ---@param step 1|-1
 function Prompt:recall(step)
@@ -262,11 +265,16 @@ function Prompt:recall(step)
       table.insert(history, message)
     end
   end
-  local message = history[vim.fn.index(history, self:text()) + 1 + step]
+  local draft, shown = self.draft, text.valid(self:text())
+  local index = vim.fn.index(history, shown) + 1
+  local message = index + step == 0 and (draft.set_aside or '') or history[index + step]
   if not message then
     task.fail(('There is no %s prompt.'):format(step > 0 and 'older' or 'newer'))
+  elseif index == 0 and shown:find('%S') and shown ~= draft.set_aside then
+    draft.set_aside = (draft.set_aside and draft.set_aside .. '\n' or '') .. shown
   end
   self:set_text(message)
+  self:save()
 end
 
 ---@param queued? boolean
@@ -275,7 +283,8 @@ function Prompt:submit(queued)
   if not content:find('%S') then
     return
   end
-  self:set_text('')
+  self:save()
+  self:set_text(self.draft.set_aside or '')
   if not queued then
     return self:send(content)
   end

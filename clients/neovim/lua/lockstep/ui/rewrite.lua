@@ -146,9 +146,7 @@ local function run(rewrite, whole_lines)
     instruction = text.valid(rewrite.instruction),
     model = project.session and project.session.transcript.model,
   })
-  rewrite.session = project:follow(started.sessionId)
-  rewrite.session.role = 'rewrite'
-  project.changed()
+  rewrite.session = project:follow_rewrite(started.sessionId)
   follow(rewrite)
   report(rewrite.session)
   project:forget(rewrite.session)
