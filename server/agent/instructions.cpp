@@ -100,6 +100,23 @@ Task<std::string> readInstructions(Session& session, Path file, std::stop_token 
   }
 }
 
+/// Sorted, so that an outer folder's instructions come before an inner one's.
+std::set<Path> subfoldersHolding(const workspace::Roots& roots,
+                                 const std::vector<std::string>& paths) {
+  const auto isRoot = [&](const Path& folder) {
+    return std::ranges::find(roots.paths(), folder) != roots.paths().end();
+  };
+  std::set<Path> folders;
+  if (roots.paths().empty()) return folders;
+  for (const std::string& path : paths) {
+    Path folder = (roots.paths().front() / path).lexically_normal().parent_path();
+    for (; roots.locate(folder) && !isRoot(folder); folder = folder.parent_path()) {
+      folders.insert(folder);
+    }
+  }
+  return folders;
+}
+
 }  // namespace
 
 Task<Topics> standingInstructions(Session& session, Path top, std::stop_token stop) {
@@ -131,20 +148,29 @@ Task<Topics> standingInstructions(Session& session, Path top, std::stop_token st
   co_return topics;
 }
 
+Task<std::string> instructionsForFile(Session& session, std::string path, std::stop_token stop) {
+  const Path root = session.view().root();
+  const std::optional<workspace::GitLayout> git =
+      co_await async::offload([&] { return workspace::findGitLayout(root); });
+  const Path top = git ? git->workTree : root;
+  Topics topics = co_await standingInstructions(session, top, stop);
+  const std::set<Path> folders = subfoldersHolding(session.view().files.roots(), {path});
+  for (const Path& folder : folders) {
+    const Path file = instructionFileIn(folder);
+    const std::string text = co_await readInstructions(session, file, stop);
+    topics.push_back(topicOfFile("The folder's", file, text));
+  }
+  std::string all;
+  for (const Topic& topic : topics) {
+    if (!topic.text.empty()) all.append(topic.text).append("\n\n");
+  }
+  co_return all;
+}
+
 Task<> addNestedInstructions(Session& session, const Conversation& conversation,
                              std::vector<std::string> paths, std::stop_token stop) {
   const workspace::Roots roots = session.view().files.roots();
-  const auto isRoot = [&](const Path& folder) {
-    return std::find(roots.paths().begin(), roots.paths().end(), folder) != roots.paths().end();
-  };
-  // Sorted, so that an outer folder's instructions come before an inner one's.
-  std::set<Path> folders;
-  for (const std::string& path : paths) {
-    Path folder = (session.view().root() / path).lexically_normal().parent_path();
-    for (; roots.locate(folder) && !isRoot(folder); folder = folder.parent_path()) {
-      folders.insert(folder);
-    }
-  }
+  const std::set<Path> folders = subfoldersHolding(roots, paths);
   for (const Path& folder : folders) {
     const Path file = instructionFileIn(folder);
     const std::string name = roots.nameOf(file);

@@ -14,6 +14,9 @@ namespace lockstep::agent {
 /// the repository's `top` down to the first root, and each root's.
 Task<Topics> standingInstructions(Session& session, Path top, std::stop_token stop);
 
+/// The same and those of the file's own folders, as one text, for work on that file alone.
+Task<std::string> instructionsForFile(Session& session, std::string path, std::stop_token stop);
+
 /// Logs each subfolder's instruction file that governs one of the paths and is not in the
 /// conversation yet.
 Task<> addNestedInstructions(Session& session, const Conversation& conversation,

@@ -214,7 +214,10 @@ struct Methods {
     co_return Json::object().set("prompts", std::move(listed));
   }
 
-  Task<Json> complete() const { return sessions.project().completer().complete(params, stop); }
+  Task<Json> complete() const {
+    sessions.project().refreshSettings();
+    return sessions.project().completer().complete(params, stop);
+  }
 
   Task<Json> callTool() const {
     const std::string& name = params["name"].text();

@@ -31,7 +31,6 @@ void Files::setRoots(const std::vector<Path>& roots) {
 }
 
 void Files::settingsChanged() {
-  locator.setSensitive(settings.sandbox.sensitive);
   buffers.setEditorTimeout(settings.editorTimeout);
   untrusted_.add(settings.sandbox.write);
 }

@@ -75,6 +75,11 @@ void LiveSettings::readChangedFiles(Changes& changes) {
   } else if (differsInFoundations(built_, fresh.values) || builtPolicy_ != policyOf(fresh)) {
     waiting_ = fresh;
     fresh.sandbox = current_.sandbox;
+    // A secret cannot wait: a rewrite or another session may be about to read it.
+    for (const std::string& pattern : waiting_->sandbox.sensitive) {
+      if (std::ranges::count(fresh.sandbox.sensitive, pattern) == 0)
+        fresh.sandbox.sensitive.push_back(pattern);
+    }
     fresh.team = current_.team;
     fresh.editorTimeout = current_.editorTimeout;
     fresh.checkpointStoreBytes = current_.checkpointStoreBytes;

@@ -20,6 +20,7 @@ Project::Project(config::Paths paths, config::Settings settings, const std::vect
 }
 
 void Project::refreshSettings() {
+  const std::vector<std::string> sensitive = settings().sandbox.sensitive;
   const LiveSettings::Changes changes = settings_.refresh(runningTurns_ == 0);
   if (changes.providers) {
     models_.providersChanged();
@@ -29,6 +30,10 @@ void Project::refreshSettings() {
         shared_.keyVariables.push_back(std::move(name));
     }
     live_.commands.launcher().filterEnvironment();
+  }
+  if (settings().sandbox.sensitive != sensitive) {
+    live_.files.locator.setSensitive(settings().sandbox.sensitive);
+    live_.index.setSensitive(live_.files.locator.sensitive());
   }
   if (!changes.foundations) return;
   shared_.store.setLimit(static_cast<uint64_t>(settings().checkpointStoreBytes));

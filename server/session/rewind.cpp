@@ -58,8 +58,9 @@ Task<Rewound> rewind(Sessions& sessions, std::shared_ptr<Session> session, std::
   };
   const auto dropFork = [&]() -> Task<> {
     co_await sessions.close(fork->id());
+    const Path folder = fork->recorder().folder();
     std::error_code ignored;
-    std::filesystem::remove_all(fork->recorder().folder(), ignored);
+    co_await async::offload([&] { std::filesystem::remove_all(folder, ignored); });
   };
   co_await async::onFailure(undo(), dropFork());
   co_return result;

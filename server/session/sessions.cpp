@@ -36,6 +36,16 @@ Task<EventPage> readPage(const journal::Log& log, const call::Toolset& builtIn, 
   co_return page;
 }
 
+std::string forkNotice(size_t promptsLeftOut) {
+  std::string extent = "so far";
+  if (promptsLeftOut == 1) extent = "without its last prompt";
+  if (promptsLeftOut > 1) extent = fmt::format("without its last {} prompts", promptsLeftOut);
+  return fmt::format(
+      "This is a fork: a copy of the conversation {}. The original is still in the list of "
+      "sessions, and both work on the same files.",
+      extent);
+}
+
 }  // namespace
 
 Sessions::Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
@@ -179,7 +189,7 @@ Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,
   const std::string forkId = journal::newSessionId();
   const Path folder = project_.paths().sessions() / forkId;
   const Path root = project_.root();
-  const int64_t lastSeq = co_await async::offload([&] {
+  const size_t promptsLeftOut = co_await async::offload([&] {
     journal::Log log(source);
     log.catchUp();
     const int64_t seq = afterSeq.value_or(log.lastSeq());
@@ -190,11 +200,10 @@ Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,
     }
     journal::copyEvents(log, seq, folder);
     journal::writeForkSummary(project_.paths(), folder, source, root);
-    return seq;
+    return log.linesAfter(seq, events::typesOf<events::UserMessage>()).size();
   });
   const std::shared_ptr<Session> session = co_await open(forkId);
-  session->recorder().notice(
-      call::Level::info, fmt::format("Forked from session {} after event {}.", sessionId, lastSeq));
+  session->recorder().notice(call::Level::info, forkNotice(promptsLeftOut));
   co_await session->recorder().sync();
   co_return session;
 }

@@ -26,7 +26,6 @@ const Path& View::root() const {
 
 void View::settingsChanged() {
   files.settingsChanged();
-  index.setSensitive(files.locator.sensitive());
   commands.launcher().probeAgain();
 }
 

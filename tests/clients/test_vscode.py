@@ -581,7 +581,7 @@ def test_a_session_is_renamed_forked_compacted_and_closed(code, model):
     code.chat.wait_for_text("Undid changes to paint.txt")
     code.wait_until_idle()
     code.probe("lockstep.forkSession")
-    code.chat.wait_for_text("Forked from")
+    code.chat.wait_for_text("This is a fork")
     model.add("It was about paint.")
     code.probe("lockstep.compactSession")
     code.chat.wait_for_text("Earlier messages were summarised")

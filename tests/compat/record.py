@@ -1,7 +1,7 @@
-"""Usage: record.py BINARY FOLDER, with scripts/ on PYTHONPATH.
+"""Usage: record.py BINARY FOLDER [NAME...], with scripts/ on PYTHONPATH.
 
 Records a release's traffic and stored data in FOLDER, such as tests/compat/release-2. It adds only
-what FOLDER lacks, so an earlier recording is never changed.
+what FOLDER lacks, so an earlier recording is never changed. Names choose the stories and scenes.
 """
 
 import contextlib
@@ -44,14 +44,15 @@ def record_stored(binary, scene, folder):
         stored.save(scratch, folder)
 
 
-def record(binary, folder):
+def record(binary, folder, names):
     for name, story in STORIES.items():
-        if not (file := folder / "traffic" / f"{name}.jsonl").exists():
+        if name in names and not (file := folder / "traffic" / f"{name}.jsonl").exists():
             record_traffic(binary, story, file)
     for name, scene in stored.SCENES.items():
-        if not (target := folder / "stored" / name).exists():
+        if name in names and not (target := folder / "stored" / name).exists():
             record_stored(binary, scene, target)
 
 
 if __name__ == "__main__":
-    record(Path(sys.argv[1]).resolve(), Path(sys.argv[2]))
+    record(Path(sys.argv[1]).resolve(), Path(sys.argv[2]),
+           sys.argv[3:] or [*STORIES, *stored.SCENES])

@@ -8,7 +8,7 @@ import json
 import shutil
 from pathlib import Path
 
-from harness.provider import Call, HttpError, Reply, ScriptedProvider
+from harness.provider import STALL, Call, HttpError, Reply, ScriptedProvider
 from harness.rpc import NO_ANSWER
 from stories.native import replace
 
@@ -116,6 +116,31 @@ def killed_write(stage):
     server.kill()
 
 
+def marks(stage):
+    """A rewrite and a rewound session that have marks, and a fork that was killed mid-reply."""
+    stage.write({"a": "one\n", "b": "one\n", "c": ""})
+    server = serve(stage)
+    for name in "ab":
+        stage.provider.add(Call("run_command", {"command": f"echo two > {name}"}, name), "Done.")
+        turn = server.start_turn(f"Change {name}.")
+        server.finish(turn)
+    fork = server.ask("session/rewind", turnId=turn)["sessionId"]
+    buffer = server.editor.open("c", "")
+    server.editor.type(buffer, "one\n")
+    stage.provider.add("```\ntwo\n```")
+    rewrite = server.request("session/rewrite", {
+        "uri": buffer.uri, "version": buffer.version, "instruction": "Count on.",
+        "range": {"start": {"line": 0, "character": 0}, "end": {"line": 1, "character": 0}}})
+    server.wait_until(lambda: any(one["sessionId"] == rewrite["sessionId"] and "ended" in one
+                                  for one in server.received("session/state")))
+    stage.write({"c": buffer.text})
+    server.load(fork)
+    stage.provider.add(Reply(["So far, so good", STALL]))
+    server.start_turn("Go on.")
+    server.wait_until(lambda: server.streamed("text").endswith("so good"))
+    server.kill()
+
+
 def set_up(stage):
     """A user's settings and key, a trusted project, and an installed package."""
     stage.configure({"maxSteps": 50, "providers": {"scripted": {
@@ -135,7 +160,8 @@ def set_up(stage):
 
 
 SCENES = {"every-event": every_event, "signed-reasoning": signed_reasoning,
-          "killed-command": killed_command, "killed-write": killed_write, "set-up": set_up}
+          "killed-command": killed_command, "killed-write": killed_write, "set-up": set_up,
+          "marks": marks}
 
 #: Git cannot hold a `.git`, and a reader would overlook the hidden folders.
 SAVED_AS = {"project/.git/": "git/", "home/.local/state/lockstep/": "state/",

@@ -206,3 +206,26 @@ def test_the_key_the_trust_and_the_package_are_still_in_force(restore):
     [package] = json.loads(succeed(stage, "packages", "--json"))["packages"]
     assert package["name"] == "kit"
     succeed(stage, "remove", "kit")
+
+
+@pytest.mark.parametrize("scene", sorted(Path(__file__).parent.glob("*/stored/marks")),
+                         ids=lambda path: path.parents[1].name)
+def test_marks_a_rewind_and_an_unfinished_reply_are_still_there(binary, scratch, require_program,
+                                                                scene):
+    require_program("bwrap")
+    with Stage(binary, scratch) as stage:
+        stored.restore(scene, scratch)
+        stage.isolate()
+        server = serve(stage)
+        listed = {one["title"]: one for one in server.request("session/list")["sessions"]}
+        original, fork = listed["Change a."], listed["Change a. (fork)"]
+        assert (fork["forkOf"], listed["Count on."]["kind"]) == (original["sessionId"], "rewrite")
+        assert [(file["uri"][-1], file["runs"][0]["removed"])
+                for file in server.request("marks/list", {})["files"]] == [
+            ("a", ["one"]), ("c", ["one"])]
+        assert [event["data"]["text"] for event in server.load(fork["sessionId"])
+                if event["data"].get("partial")] == ["So far, so good"]
+        server.load(original["sessionId"])
+        assert server.ask("session/redo")["files"] == ["b"]
+        assert server.request("marks/undo", {})["conflicts"] == []
+        assert project_files(stage) == dict.fromkeys("abc", "one\n")

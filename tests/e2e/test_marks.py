@@ -232,6 +232,7 @@ def test_the_list_and_notices_say_which_session_works_or_waits(serve, provider):
     server.finish(turn)
     undo(server)
     assert listed()[busy] == "idle"
+    server.wait_until(lambda: len(server.received("session/state")) >= 6)
     notices = server.received("session/state")
     SCHEMA.validate({"session/state": {"params": notices[3]}})
     assert {(one["sessionId"], one["title"]) for one in notices} == {(busy, "Make a file")}

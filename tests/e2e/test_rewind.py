@@ -51,8 +51,11 @@ def test_a_rewind_is_previewed_done_and_taken_back_by_one_redo(serve, provider, 
     assert server.data("session.rewound") == [{"turnId": second, "forkId": result["sessionId"]}]
 
     original = server.session
-    assert [one["data"]["mode"] for one in server.load(result["sessionId"])
+    events = server.load(result["sessionId"])
+    assert [one["data"]["mode"] for one in events
             if one["type"] == "session.configured"][-1] == "ask"
+    assert any("a copy of the conversation without its last 2 prompts" in one["data"]["message"]
+               for one in events if one["type"] == "notice")
     turn(server, provider, "again")
     assert [one.text for one in provider.requests[-1].messages if one.text.startswith("Did")] == [
         "Did first."]

@@ -58,6 +58,9 @@ SHAPES = [
     (CODE, "a = 1\n    b = 2", "```\n    c = 3\n    d = 4\n```", "c = 3\n    d = 4"),
     (CODE, "a = 1", "```\nc = 3\nd = 4\n```", "c = 3\n    d = 4"),
     (CODE, "", "```\nimport os\n```", "import os\n"),
+    (CODE, BODY, "    # Add them.\n    c = 3\n", "    # Add them.\n    c = 3\n"),
+    ("# T\nIt are good.\n", "It are good.\n", "It is good.", "It is good.\n"),
+    (CODE, BODY, "```\nSorry.\n```", "    Sorry.\n"),
     ("x = '😀' + old + y", "old", "```js\nnew\n```\n", "new"),
     (CODE.replace("\n", "\r\n"), BODY.replace("\n", "\r\n"), f"```\n{NEW}```",
      NEW.replace("\n", "\r\n")),
@@ -153,10 +156,59 @@ def test_an_answer_that_is_no_code_changes_nothing(serve, provider):
     for answer, complaint in [(Reply("```\n    c =", stop="length"), "cut off"),
                               (Reply("I cannot help.", stop="refusal"), "gave no text"),
                               (Reply("Let me look.", [Call("read_file")]), "gave no text"),
+                              ("I can't help with that", "It said: I can't help with that"),
+                              ("Which of the two do you mean?", "It said: Which"),
+                              ("The code is already correct.", "gave no text"),
+                              ("这段代码没有问题。", "gave no text"),
+                              ("To do that, you can use:\n\n    c = 3", "gave no text"),
+                              (NEW + "\nHope that helps!", "gave no text"),
+                              ("Here it is:\n```python\n", "gave no text"),
                               (" \n", "gave no text")]:
         provider.add(answer)
         assert complaint in finish(server, start(server, buffer, BODY))
     assert buffer.text == CODE
+    prose = opened(server, "It are good.\n", "a.md")
+    provider.add("Sorry, that is beyond me.")
+    assert "gave no text" in finish(server, start(server, prose, prose.text))
+    assert prose.text == "It are good.\n"
+
+
+def test_the_model_sees_the_instruction_files_that_govern_the_file(serve, provider, workspace):
+    write(workspace, {"AGENTS.md": "Use tabs.\n", "src/AGENTS.md": "Name things well.\n",
+                      "other/AGENTS.md": "Shout.\n"})
+    provider.add(NEW)
+    server = serve(provider.settings())
+    assert finish(server, start(server, opened(server, name="src/a.py"), BODY)) == "completed"
+    [request] = provider.requests
+    assert request.prompt.index("Use tabs.") < request.prompt.index("Name things well.")
+    assert "Shout." not in request.prompt
+
+
+def test_a_key_from_a_command_is_not_sent_with_the_file(serve, provider, home, workspace, state):
+    key = "plain words that open the door".replace(" ", "")
+    (home / "vault").write_text(key)
+    write(workspace, {"AGENTS.md": f"Use {key}.\n"})
+    provider.add(NEW)
+    server = serve(provider.settings(apiKeyCommand="cat ~/vault"))
+    buffer = opened(server, f"# {key}\n{CODE}")
+    assert finish(server, start(server, buffer, BODY)) == "completed"
+    assert key not in provider.requests[0].prompt
+    assert not any(key in log.read_text() for log in state.glob("sessions/*/events.jsonl"))
+
+
+@pytest.mark.parametrize("beside_a_turn", [False, True])
+def test_a_file_that_has_just_become_sensitive_is_not_sent(serve, provider, configure,
+                                                           beside_a_turn):
+    server = serve(provider.settings())
+    if beside_a_turn:
+        provider.add(STALL)
+        server.start_turn("Think for long")
+        provider.wait_for_requests(1)
+    buffer = opened(server, name="a.private")
+    configure({"sandbox": {"sensitive": ["*.private"]}})
+    with pytest.raises(RpcError) as refusal:
+        start(server, buffer, BODY)
+    assert refusal.value.data["code"] == "sensitive_path"
 
 
 def test_bad_requests_start_no_session(serve, provider):

@@ -105,6 +105,31 @@ bool introducesCode(std::string_view line) {
          std::ranges::any_of(openings, [&](auto opening) { return words.starts_with(opening); });
 }
 
+/// Whether a line reads as a sentence. Comments and docstrings have a mark or a margin before
+/// theirs.
+bool isSentence(std::string_view line) {
+  constexpr auto ends = std::to_array<std::string_view>({".", "?", "!", "。", "？", "！"});
+  const std::string_view words = trim(line);
+  if (words.empty() || !marginOf(line).empty()) return false;
+  const auto first = static_cast<unsigned char>(words.front());
+  if (first < 0x80 && (first < 'A' || first > 'Z')) return false;
+  return (words.ends_with(':') && std::ranges::count(words, ' ') > 1) ||
+         std::ranges::any_of(ends, [&](auto end) { return words.ends_with(end); });
+}
+
+/// Whether a reply with no fence speaks to the user. In place of prose, only its opening can tell.
+bool isTalk(std::string_view reply, std::string_view selected) {
+  constexpr auto openings = std::to_array<std::string_view>(
+      {"I can", "I'm ", "I’m ", "I am ", "I don", "I do not", "I won", "I will not", "I need",
+       "Sorry", "Unfortunately", "As an AI", "Could you", "Can you", "Do you", "Please "});
+  const auto opensOnlyReply = [&](std::string_view opening) {
+    return trim(reply).starts_with(opening) && !trim(selected).starts_with(opening);
+  };
+  return std::ranges::any_of(openings, opensOnlyReply) ||
+         (std::ranges::any_of(splitLines(reply), isSentence) &&
+          std::ranges::none_of(splitLines(selected), isSentence));
+}
+
 /// The text from its first line that is not blank to its last such character.
 std::string_view withoutBlankEnds(std::string_view text) {
   const size_t first = text.find_first_not_of(blankBytes);
@@ -166,16 +191,18 @@ std::string fenceFor(std::string_view text) {
 std::optional<std::string> codeInReply(std::string_view reply, std::string_view selected) {
   if (trim(reply).empty()) return std::nullopt;
   const Lines lines = splitLines(reply);
-  const bool hasFences =
-      std::ranges::any_of(splitLines(selected), [](auto line) { return !fenceIn(line).empty(); });
+  const auto isFence = [](std::string_view line) { return !fenceIn(line).empty(); };
+  const bool hasFences = std::ranges::any_of(splitLines(selected), isFence);
   std::optional<std::string_view> code =
       hasFences ? outermostBlock(lines, selected) : likeliestBlock(lines, selected);
   if (!code) {
     const bool introduced =
         introducesCode(lines.front()) && !introducesCode(firstLine(selected, 200));
     code = joined(lines, introduced ? 1 : 0, lines.size());
-    if (trim(*code).empty()) return std::nullopt;
+    if (isTalk(*code, selected)) return std::nullopt;
   }
+  // Only an empty block that is closed means that the selection should go.
+  if (trim(*code).empty() && std::ranges::count_if(lines, isFence) < 2) return std::nullopt;
   constexpr std::string_view openTag = "<selection>";
   constexpr std::string_view closeTag = "</selection>";
   const size_t open = code->find(openTag);

@@ -112,6 +112,19 @@ def test_a_new_sensitive_pattern_hides_the_file_everywhere(serve, configure, wor
     assert server.ask("session/undo")["files"] == ["made"]
 
 
+def test_completion_follows_the_sensitive_patterns(serve, configure, workspace):
+    def offered():
+        items = server.request("context/complete", {"query": "private"})["items"]
+        return [item["label"] for item in items]
+    (workspace / "a.private").write_text("mine\n")
+    server = serve()
+    assert offered() == ["a.private"]
+    configure({"sandbox": {"sensitive": ["*.private"]}})
+    assert offered() == []
+    configure({})
+    assert offered() == ["a.private"]
+
+
 def test_a_new_providers_key_is_kept_from_commands(serve, provider, configure, env):
     env["WORK_LLM"] = "abcdefgh12345678abcdefgh"
     server = serve()
@@ -146,19 +159,29 @@ def test_only_the_programs_that_changed_start_again(serve, configure, mcp_server
     assert server.call("mcp__gone__pid")["error"]["code"] == "unknown_tool"
 
 
-def test_the_sandbox_waits_for_a_turn_that_is_running(serve, provider, configure, workspace):
-    (workspace / "a.private").write_text("mine\n")
+def test_the_sandbox_waits_for_a_running_turn_but_a_secret_does_not(serve, provider, configure,
+                                                                    workspace, scratch):
+    (workspace / "a.private").write_text("my words\n")
+    (scratch / "sdk").mkdir()
+    (scratch / "sdk/f").write_text("from the sdk\n")
+    both = f"cat a.private {scratch}/sdk/f"
     server = serve(provider.settings())
     provider.add(Reply(calls=[Call("run_command", {"command": "true"})]), "Done.")
     working = server.new_session(mode="ask")
     turn = server.start_turn("Go")
     approval = server.open_approval()
     server.new_session()
-    configure({"sandbox": {"sensitive": ["*.private"]},
+    assert "my words" in output(server, both)
+    configure({"sandbox": {"sensitive": ["*.private"], "read": [str(scratch / "sdk")]},
                "rules": [{"tool": "list_files", "decision": "deny"}]})
     assert server.call("list_files")["error"]["code"] == "denied"
     assert any("not in force yet" in notice for notice in notices(server))
+    assert server.call("read_file", path="a.private")["error"]["code"] == "sensitive_path"
+    meanwhile = output(server, both)
+    assert "my words" not in meanwhile and "from the sdk" not in meanwhile
     server.load(working)
     server.respond(approval, "allow")
     assert server.finish(turn)["reason"] == "completed"
-    assert server.call("read_file", path="a.private")["error"]["code"] == "sensitive_path"
+    server.new_session()
+    afterwards = output(server, both)
+    assert "my words" not in afterwards and "from the sdk" in afterwards
