@@ -46,8 +46,8 @@ def test_many_tabs_share_one_connection_and_a_new_link_logs_none_out(page, site,
     second.set()
     for tab in [page, *tabs]:
         until(tab.locator(".reply").allInnerTexts, ["One two"])
-    polls = "performance.getEntriesByName(location.origin + '/api/web/poll').length"
-    assert [tab.evaluate(polls) for tab in tabs] == [1] * 6
+    until(lambda: page.evaluate("""navigator.locks.query().then(
+        ({ held, pending }) => [held.length, pending.length])"""), [1, 6])
 
     # The tab that listened for all goes, and another takes its place.
     page.goto("about:blank")

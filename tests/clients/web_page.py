@@ -26,7 +26,8 @@ def browser_fixture(require_program):
 
 @pytest.fixture(name="blank_page")
 def blank_page_fixture(browser, request):
-    opened = new_page(browser, viewport={"width": 1180, "height": 760})
+    # Without a GPU, a spinner keeps a core busy.
+    opened = new_page(browser, viewport={"width": 1180, "height": 760}, reducedMotion="reduce")
     yield opened
     screenshot(opened, request.node.name)
     opened.context().close()

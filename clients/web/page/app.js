@@ -155,8 +155,10 @@ export class App {
       session.hold("following");
       try {
         await session.using(() => Promise.resolve());
+        found.unreachable = undefined;
       } catch (error) {
         found.unreachable = messageOf(error);
+        session.release("following");
       }
     }
   }

@@ -25,10 +25,7 @@ export function unreachable(reason) {
   return {
     title: "This session can only be watched",
     text: reason,
-    actions: [
-      { id: "resume", label: "Try again" },
-      { id: "fork", label: "Go on in a fork" },
-    ],
+    actions: [{ id: "fork", label: "Go on in a fork" }],
   };
 }
 

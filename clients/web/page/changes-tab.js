@@ -3,6 +3,7 @@ import { button, element, labelled } from "../chat/dom.js";
 import { eventOf } from "../chat/session-state.js";
 import { count, describeConflicts, firstLine, messageOf } from "../chat/words.js";
 import { Disconnected, request } from "./api.js";
+import { arrange } from "./arrange.js";
 import { linesOf, partsByFile, renderChangedFile } from "./changed-file.js";
 import { filesOpened, statsOf } from "./diff-view.js";
 import { previewAndApply } from "./undo.js";
@@ -172,13 +173,16 @@ export class ChangesTab {
       this.#draw(diff);
     };
     const more = files.length - this.#drawn.size;
-    this.#files.replaceChildren(...[...this.#drawn.values()].map(({ node }) => node));
+    arrange(
+      this.#files,
+      [...this.#drawn.values()].map(({ node }) => node),
+    );
     if (more > 0) this.#files.append(button("link", showMore, `${count(more, "more file")}…`));
     if (files.length === 0) this.#files.append(element("p", "muted empty", "No file has changed."));
 
     // The button that was pressed has been replaced by its opposite.
     for (const [path, old] of focused ? before : []) {
-      if (!old.node.contains(focused || null)) continue;
+      if (old.node.isConnected || !old.node.contains(focused || null)) continue;
       const place = hunk ? `[data-hunk="${CSS.escape(hunk)}"] button` : "summary";
       const next = this.#drawn.get(path)?.node.querySelector(place);
       if (next instanceof HTMLElement) next.focus({ preventScroll: true });

@@ -1,5 +1,6 @@
 import { button, element, icon } from "../chat/dom.js";
 import { timeAgo, unmasked } from "../chat/words.js";
+import { arrange } from "./arrange.js";
 
 /** @import { ListedSession } from "./requests.js" */
 
@@ -24,7 +25,7 @@ function describe(session) {
   };
 }
 
-/** The workspace's sessions, with what each is doing. Rows are kept, and so are focus and clicks. */
+/** The workspace's sessions, with what each is doing. */
 export class SessionList {
   node = element("div", "sessions");
   #select;
@@ -43,7 +44,7 @@ export class SessionList {
   show(sessions, shownId) {
     const before = this.#rows;
     this.#rows = new Map();
-    for (const [index, session] of sessions.map(describe).entries()) {
+    for (const session of sessions.map(describe)) {
       const { sessionId, title, state, status, held, fork } = session;
       const [old, source] = [before.get(sessionId), JSON.stringify(session)];
       const row = old?.row ?? button("row", () => this.#select(sessionId));
@@ -62,10 +63,11 @@ export class SessionList {
         );
       }
       row.ariaCurrent = String(sessionId === shownId);
-      const next = this.node.children[index] ?? null;
-      if (next !== row) this.node.insertBefore(row, next);
       this.#rows.set(sessionId, { source, row });
     }
-    for (const [sessionId, { row }] of before) if (!this.#rows.has(sessionId)) row.remove();
+    arrange(
+      this.node,
+      [...this.#rows.values()].map(({ row }) => row),
+    );
   }
 }
