@@ -128,7 +128,7 @@ are ignored."
      :initializationOptions (default-value 'lockstep-settings)
      :capabilities '(:general (:positionEncodings ["utf-32"])
                      :workspace (:applyEdit t :workspaceEdit (:documentChanges t))
-                     :experimental (:lockstep (:version 1 :questions t
+                     :experimental (:lockstep (:version 1 :questions t :languageServers :json-false
                                                :requests ["editor/checkEdit" "document/moved"
                                                           "editor/symbols" "editor/definition"
                                                           "editor/references" "editor/rename"]))))))

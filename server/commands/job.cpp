@@ -18,6 +18,7 @@
 #include "server/commands/signals.hpp"
 #include "server/index/replacement.hpp"
 #include "server/review/review.hpp"
+#include "server/review/test_script.hpp"
 
 namespace lockstep::commands {
 namespace {
@@ -247,6 +248,13 @@ Task<> Job::settle(std::stop_token stop) {
     end.outcome = outcome_;
     if (exit_ && !exit_->signal) end.exitCode = exit_->code;
     if (!temporary_.empty()) end.runners = runners_.collect(temporary_);
+    if (!end.runners.empty() && end.runners.back().exitCode == review::TestScript::endsTheScript) {
+      if (end.exitCode) {
+        end.runners.back().exitCode = *end.exitCode;
+      } else {
+        end.runners.pop_back();
+      }
+    }
     report_ = co_await services_.review.endCommand(reviewed_, end);
   };
   co_await async::finally(checkGit(), endReview());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <charconv>
+#include <span>
 
 #include "base/files.hpp"
 #include "base/text.hpp"
@@ -69,6 +70,66 @@ bool isReadExactly(std::string_view text, const policy::Script& script) {
   return true;
 }
 
+bool holdsAnyOf(std::string_view text, std::initializer_list<std::string_view> pieces) {
+  return std::ranges::any_of(
+      pieces, [&](std::string_view piece) { return text.find(piece) != std::string_view::npos; });
+}
+
+bool isAnyWordOf(std::string_view word, std::string_view list) {
+  return std::ranges::count(split(list, ' '), word) > 0;
+}
+
+/// The words from the program's name on.
+std::span<const std::string> programWords(const policy::SimpleCommand& command) {
+  const auto isPrefix = [](const std::string& word) {
+    return word.find('=') != std::string::npos ||
+           isAnyWordOf(word, "if then elif else while until do ! { builtin command time");
+  };
+  return {std::ranges::find_if_not(command.words, isPrefix), command.words.end()};
+}
+
+/// Whether the command looks at the shell or its processes, or sets it up in a way that would show
+/// or upset the reporting.
+bool wouldNoticeReporting(const policy::SimpleCommand& command) {
+  const auto matchesProcesses = [](const std::string& word) {
+    return word.ends_with("pkill") || word.ends_with("pgrep");
+  };
+  const auto isHarmlessOption = [](const std::string& word) {
+    return word.find_first_not_of("-+aeuxo") == std::string::npos ||
+           isAnyWordOf(word, "pipefail errexit nounset xtrace");
+  };
+  const std::span<const std::string> words = programWords(command);
+  if (words.empty()) return false;
+  if (words[0] == "set")
+    return words.size() == 1 || !std::ranges::all_of(words.subspan(1), isHarmlessOption);
+  return std::ranges::any_of(words, matchesProcesses) ||
+         isAnyWordOf(words[0],
+                     "alias compgen coproc declare enable function jobs ps trap typeset ulimit");
+}
+
+/// Whether only `&&` joins its commands. Bash hands its process over to the last of those, but not
+/// if a `;` comes before them.
+bool isOneChain(std::string_view text, const policy::Script& script) {
+  size_t after = 0;
+  for (const policy::SimpleCommand& command : script.commands) {
+    if (trim(text.substr(after, command.begin - after)) != (after == 0 ? "" : "&&")) return false;
+    after = command.end;
+  }
+  return script.flat && trim(text.substr(after)).empty();
+}
+
+/// Whether the runner means the same inside braces and before `&&`.
+bool canBeGrouped(std::string_view script, std::string_view runner,
+                  const policy::SimpleCommand& command) {
+  // `time` covers a whole pipeline, and `|&` overrides the runner's own redirections.
+  if (runner.starts_with("time") && !runner.starts_with("timeout") && holdsAnyOf(script, {"|"}))
+    return false;
+  if (holdsAnyOf(script, {"|&"}) && holdsAnyOf(runner, {">"})) return false;
+  // `testCommands` may name anything. Before `&&`, a sourced script would lose its `set -e`.
+  const std::span<const std::string> words = programWords(command);
+  return !words.empty() && !isAnyWordOf(words[0], ". source eval for in select done fi }");
+}
+
 }  // namespace
 
 TestScript::TestScript(std::string_view text, const std::vector<std::string>& ownCommands)
@@ -103,19 +164,38 @@ std::optional<std::string> TestScript::reportingTo(std::string_view fileName) co
       !isReadExactly(plain_, script_)) {
     return std::nullopt;
   }
+  if (holdsAnyOf(text_, {"$_", "${_", "$!", "${!", "BASH", "$${", "\\${", "\\$("}) ||
+      std::ranges::any_of(script_.commands, wouldNoticeReporting)) {
+    return std::nullopt;
+  }
   // All on the first line, so that the shell's messages keep their line numbers.
   std::string traced = fmt::format(
-      R"(lockstep_report="$TMPDIR/{}"; )"
-      R"(lockstep_ran() {{ echo "$1 $2" 2>/dev/null >>"$lockstep_report" || :; return "$2"; }}; )",
-      fileName);
+      R"(lockstep_report="$TMPDIR/{0}"{1} )"
+      R"(lockstep_ran() {{ echo "$1 ${{3-$2}}" >>"$lockstep_report" || :; return "$2"; }}{1} )",
+      fileName, isOneChain(text_, script_) ? " &&" : ";");
   size_t done = 0;
   for (const Runner& runner : runners_) {
-    // `$!` must stay the runner's own process.
-    if (script_.commands[runner.index].followedBy == "&") continue;
-    // As a list, so that `set -e` ends the script only once the status has been reported.
-    traced += fmt::format("{0}{{ {1} && lockstep_ran {2} 0 || lockstep_ran {2} $?; }}",
-                          text_.substr(done, runner.begin - done),
-                          text_.substr(runner.begin, runner.end - runner.begin), runner.begin);
+    const policy::SimpleCommand& command = script_.commands[runner.index];
+    if (command.followedBy == "&") continue;
+    const std::string_view own = text_.substr(runner.begin, runner.end - runner.begin);
+    if (!canBeGrouped(text_, own, command)) return std::nullopt;
+    // With no error output, so that `set -x` does not show it.
+    const auto report = [&](std::string_view status) {
+      return fmt::format("{{ lockstep_ran {} {}; }} 2>/dev/null", runner.begin, status);
+    };
+    const size_t after = runner.index == 0 ? 0 : script_.commands[runner.index - 1].end;
+    const std::string_view joint = trim(text_.substr(after, runner.begin - after));
+    traced += text_.substr(done, runner.begin - done);
+    if (script_.flat && trim(text_.substr(runner.end)).empty() &&
+        (joint.empty() || joint == ";" || joint == "&&") &&
+        !holdsAnyOf(own, {"$?", "${?", "PIPESTATUS"})) {
+      // It stays last, so the shell still hands its process over to it, signals and all.
+      traced += fmt::format("{}{} {}", report(fmt::format("0 {}", endsTheScript)),
+                            joint == "&&" ? " &&" : ";", own);
+    } else {
+      // As a list, so that `set -e` ends the script only once the status has been reported.
+      traced += fmt::format("{{ {} && {} || {}; }}", own, report("0"), report("$?"));
+    }
     done = runner.end;
   }
   return traced.append(text_.substr(done));

@@ -24,6 +24,9 @@ class TestScript {
     size_t end = 0;
   };
 
+  /// Reported in place of a status by a runner whose status will be the script's.
+  static constexpr int64_t endsTheScript = 256;
+
   /// The text must outlive it.
   TestScript(std::string_view text, const std::vector<std::string>& ownCommands);
 
@@ -31,7 +34,7 @@ class TestScript {
   const std::vector<Runner>& runners() const { return runners_; }
 
   /// The same command, in which each runner also adds its exit status to this file in `$TMPDIR`.
-  /// Nothing if the command's own status will tell, or if it has syntax that could be misread.
+  /// Nothing if the command's own status will tell, or if that could change what it does.
   std::optional<std::string> reportingTo(std::string_view fileName) const;
   /// Reads that file.
   static std::vector<events::RunnerExit> parseReport(std::string_view report);

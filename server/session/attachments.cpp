@@ -88,23 +88,31 @@ Task<> fetchSummary(Recorder& session, Prompt::Attachment& given, std::stop_toke
   given.text = std::move(summary->text);
 }
 
-}  // namespace
-
-Task<> addMentioned(Recorder& session, std::vector<Prompt::Attachment>& context,
-                    std::string_view text, std::stop_token stop) {
-  std::vector<Prompt::Attachment> given = std::exchange(context, {});
-  bool tooMany = false;
-  const auto add = [&](const context::Mentioned& item) {
+void addNamed(Recorder& session, std::vector<Prompt::Attachment>& attached,
+              const std::vector<context::Mentioned>& named) {
+  for (const context::Mentioned& item : named) {
     const auto isSame = [&](const Prompt::Attachment& other) {
       return (other.uri == item.uri || (item.path && other.path == item.path)) &&
              other.range == item.range;
     };
-    if (std::ranges::any_of(context, isSame)) return;
-    tooMany = context.size() >= mostAttachments;
-    if (!tooMany)
-      context.push_back(
-          {.uri = item.uri, .path = item.path, .range = item.range, .mentioned = true});
-  };
+    if (std::ranges::any_of(attached, isSame)) continue;
+    if (attached.size() >= mostAttachments) {
+      session.notice(call::Level::warning,
+                     fmt::format("A prompt may have {} attachments, so its last mentions were not "
+                                 "attached. Mention their folder instead.",
+                                 mostAttachments));
+      return;
+    }
+    attached.push_back(
+        {.uri = item.uri, .path = item.path, .range = item.range, .mentioned = true});
+  }
+}
+
+}  // namespace
+
+Task<> resolveGiven(Recorder& session, std::vector<Prompt::Attachment>& context,
+                    std::stop_token stop) {
+  std::vector<Prompt::Attachment> given = std::exchange(context, {});
   for (Prompt::Attachment& item : given) {
     std::vector<context::Mentioned> named;
     if (item.uri.starts_with(context::mentionScheme)) {
@@ -114,20 +122,18 @@ Task<> addMentioned(Recorder& session, std::vector<Prompt::Attachment>& context,
       named = co_await context::resolveMentions(session.view(), std::move(one), stop);
     }
     if (named.empty()) context.push_back(std::move(item));
-    std::ranges::for_each(named, add);
+    addNamed(session, context, named);
   }
+}
+
+Task<> addMentioned(Recorder& session, std::vector<Prompt::Attachment>& context,
+                    std::string_view text, std::stop_token stop) {
   const auto parse = [text] { return context::parseMentions(text); };
   std::vector<context::Readings> mentions =
       co_await async::offloadIf(text.size() > longestAttachedText, parse);
   const std::vector<context::Mentioned> named =
       co_await context::resolveMentions(session.view(), std::move(mentions), stop);
-  std::ranges::for_each(named, add);
-  if (tooMany) {
-    session.notice(call::Level::warning,
-                   fmt::format("A prompt may have {} attachments, so its last mentions were not "
-                               "attached. Mention their folder instead.",
-                               mostAttachments));
-  }
+  addNamed(session, context, named);
 }
 
 Task<std::vector<events::Attachment>> attach(Recorder& session,

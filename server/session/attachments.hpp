@@ -8,8 +8,11 @@ namespace lockstep::session {
 
 inline constexpr size_t mostAttachments = 200;
 
-/// Adds what the `@` mentions in `text` name, unless it is there already. An item of `context` that
-/// stands for a symbol becomes the lines of that symbol.
+/// Turns each item that stands for a symbol into the lines of that symbol.
+Task<> resolveGiven(Recorder& session, std::vector<Prompt::Attachment>& context,
+                    std::stop_token stop);
+
+/// Appends what the `@` mentions in `text` name, unless it is there already.
 Task<> addMentioned(Recorder& session, std::vector<Prompt::Attachment>& context,
                     std::string_view text, std::stop_token stop);
 

@@ -8,6 +8,17 @@
 #include "base/text.hpp"
 
 namespace lockstep::session {
+namespace {
+
+/// Without what its text attached, which that text does again when it is sent.
+events::UserMessage promptAsGiven(const Json& logged) {
+  auto message = events::decode<events::UserMessage>(logged);
+  const size_t size = message.context.size();
+  message.context.resize(size - std::min(size, static_cast<size_t>(logged["fromText"].integer())));
+  return message;
+}
+
+}  // namespace
 
 Task<std::vector<PastPrompt>> promptsOf(Session& session) {
   using namespace events;
@@ -22,7 +33,7 @@ Task<std::vector<PastPrompt>> promptsOf(Session& session) {
       if (listed)
         prompts.back().files = finished->changes.files.size() + finished->changes.moreFiles;
     } else if (!listed && startSeq > 1) {
-      prompts.push_back({event.turnId, event.time, decode<UserMessage>(event.data), startSeq});
+      prompts.push_back({event.turnId, event.time, promptAsGiven(event.data), startSeq});
     }
   };
   std::vector<std::string> types = typesOf<TurnStarted, UserMessage, TurnFinished>();

@@ -107,6 +107,8 @@ std::shared_ptr<void> Session::use() {
 Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt, std::stop_token stop) {
   events::UserMessage message{std::move(prompt.text)};
   extensions::Extensions& extensions = recorder_.project().extensions();
+  co_await resolveGiven(recorder_, prompt.context, stop);
+  const size_t given = prompt.context.size();
   std::optional<extensions::Expansion> expansion;
   if (trim(message.text).starts_with('/'))
     expansion = co_await extensions.expandPrompt(recorder_, message.text, stop);
@@ -117,11 +119,11 @@ Task<journal::Journal::Prepared> Session::messageFor(Prompt prompt, std::stop_to
   }
   for (const std::string& address : extensions.mentionedResources(recorder_, message.text))
     prompt.context.push_back({.uri = address});
-  co_await addMentioned(recorder_, prompt.context,
-                        prompt.mentions ? std::string_view(message.text) : std::string_view(),
-                        stop);
+  if (prompt.mentions) co_await addMentioned(recorder_, prompt.context, message.text, stop);
+  const size_t fromText = prompt.context.size() - given;
   message.context = co_await attach(recorder_, std::move(prompt.context), stop);
   events::Payload payload(std::move(message));
+  if (fromText > 0) payload.data.set("fromText", fromText);
   co_return co_await recorder_.prepare(std::move(payload));
 }
 

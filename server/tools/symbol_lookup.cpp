@@ -145,7 +145,8 @@ Task<std::vector<SymbolLookup::Spot>> SymbolLookup::occurrences(workspace::Roote
 }
 
 /// Two spots are one symbol if they lead to one definition, or to each other: some servers go from
-/// a definition to its declaration. A spot that leads nowhere, as in a comment, is dropped.
+/// a definition to its declaration. A spot that leads nowhere, as in a comment, is dropped, and so
+/// is one that leads to a file as a whole, as in an `#include`.
 Task<std::vector<SymbolLookup::Spot>> SymbolLookup::distinct(std::vector<Spot> spots) {
   if (spots.size() == 1 || !servers_->relays(Question::definition)) co_return spots;
   using Key = std::tuple<Path, size_t, size_t>;
@@ -159,7 +160,11 @@ Task<std::vector<SymbolLookup::Spot>> SymbolLookup::distinct(std::vector<Spot> s
       // Some servers answer with an error where there is no symbol.
       if (failure.fault() != Fault::unsupported) throw;
     }
-    if (targets.empty() && !spot.declares) continue;
+    const auto isAnotherFile = [&](const editor::Location& target) {
+      return target.range == workspace::Range() &&
+             workspace::realPath(target.path) != spot.path.absolute();
+    };
+    if (!spot.declares && std::ranges::all_of(targets, isAnotherFile)) continue;
     std::set<Key> keys = {{spot.path.absolute(), spot.position.line, spot.position.character}};
     for (const auto& [path, range] : targets)
       keys.emplace(workspace::realPath(path), range.start.line, range.start.character);

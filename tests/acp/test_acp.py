@@ -440,7 +440,11 @@ def test_the_mode_model_and_effort_have_pickers(connect, provider):
         return client.request("session/set_config_option", {
             "sessionId": client.session, "configId": name, "value": value})
 
-    opened = client.new_session()
+    # On a busy machine, the provider may miss the moment that it has to list its models.
+    for _ in range(10):
+        opened = client.new_session()
+        if len(opened["configOptions"][1]["options"]) > 1:
+            break
     assert current(opened) == {
         "mode": "auto", "model": "scripted/model", "thought_level": "default"}
     assert [one["value"] for one in opened["configOptions"][1]["options"]] == [

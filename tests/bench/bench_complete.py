@@ -10,7 +10,7 @@ RUNS = 5
 def run(bench):
     root = bench.large_workspace()
     with bench.serve(root=root, capabilities={"experimental": {"lockstep": {
-            "version": 1, "requests": ["editor/symbols"]}}}) as server:
+            "version": 1, "requests": ["editor/symbols"], "languageServers": False}}}) as server:
         def complete(query):
             return server.request("context/complete", {"query": query})["items"]
 

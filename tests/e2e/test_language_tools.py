@@ -102,6 +102,27 @@ def test_real_clangd_finds_and_renames_in_unsaved_text(serve, workspace, env, re
         clangd.kill()
 
 
+def test_an_include_is_not_a_symbol_of_the_same_name(serve, workspace, env, require_program):
+    (workspace / "sum.h").write_text("int sum(int a);\n")
+    (workspace / "main.c").write_text('#include "sum.h"\nint main() { return sum(1); }\n')
+    server = serve(capabilities=RELAYING)
+    clangd = Clangd(require_program("clangd"), server, env)
+    try:
+        result = server.call("rename_symbol", symbol="sum", path="main.c", newName="add")
+    finally:
+        clangd.kill()
+    assert result["ok"], result
+    assert (workspace / "main.c").read_text() == '#include "sum.h"\nint main() { return add(1); }\n'
+
+
+@pytest.mark.parametrize("said, offered", [({}, TOOLS), ({"languageServers": False}, set())])
+def test_listing_the_requests_is_enough_for_the_tools(serve, provider, said, offered):
+    provider.add("Done.")
+    serve(provider.settings(), capabilities={"experimental": {"lockstep": {
+        "version": 1, "requests": REQUESTS, **said}}}).prompt("Hello")
+    assert TOOLS & set(provider.requests[0].tools) == offered
+
+
 @pytest.fixture
 def scripted(serve, workspace):
     """Its language server takes each `old` in the workspace for one symbol."""
@@ -155,7 +176,6 @@ def test_a_rename_is_approved_by_hunk(scripted, workspace):
 
 def test_a_rename_asks_before_it_changes_a_line_typed_during_the_turn(scripted, provider):
     server = scripted({"a.c": b"old\n"}, provider.settings())
-    server.notify("editor/languageServers", {"available": True})
     server.approve = "allow"
     buffer = server.editor.open("a.c")
     server.editor.type(buffer, "before(old)\n")

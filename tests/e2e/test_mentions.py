@@ -13,7 +13,8 @@ from PIL import Image
 
 SCHEMA = json.loads((Path(__file__).parents[2] / "docs/protocol.schema.json").read_text())
 SECRET = "hunter2-correct-horse"
-WITH_SYMBOLS = {"experimental": {"lockstep": {"version": 1, "requests": ["editor/symbols"]}}}
+WITH_SYMBOLS = {"experimental": {"lockstep": {
+    "version": 1, "requests": ["editor/symbols"], "languageServers": False}}}
 
 
 @pytest.fixture
@@ -161,6 +162,32 @@ def test_sensitive_files_are_neither_offered_nor_shown(server, provider, write, 
     assert "may hold secrets: cfg/.env, cfg/gone.pem, was_file/.env]" in text
     assert "Untracked, so not in the diff: cfg/link, new.txt]" in text
     assert "cfg/.env was not attached" in str(server.data("notice"))
+
+
+def test_a_file_that_becomes_sensitive_is_hidden_from_then_on(serve, provider, configure, write,
+                                                              git):
+    provider.default = "Done."
+    write({"cfg/vault.txt": "4711x\n", "cfg/app.py": ""})
+    git("init", "-q")
+    git("add", "-A")
+    configure(provider.settings())
+    server = serve()
+    assert labels(server, "vault") == ["cfg/vault.txt"]
+    configure({**provider.settings(), "sandbox": {"sensitive": ["vault.txt"]}})
+    attached(server, "@cfg/vault.txt @cfg/ @diff")
+    assert "4711x" not in provider.requests[-1].text + str(server.data("user.message"))
+    assert labels(server, "vault") == []
+
+
+def test_a_rewind_gives_back_no_attachment_that_the_text_made(server, write, workspace):
+    write({"a.py": "a\nb\n", "b.py": "b"})
+    given = [{"uri": "lockstep:diagnostics"}, {"uri": (workspace / "b.py").as_uri()}]
+    for context in (given, []):
+        text = "See @a.py:2 and @a.py"
+        assert len(attached(server, text, context=context)) == len(context) + 2
+        turn = server.ask("session/prompts")["prompts"][-1]["turnId"]
+        prompt = server.ask("session/rewind", turnId=turn, dryRun=True)["prompt"]
+        assert (prompt["text"], prompt.get("context", [])) == (text, context)
 
 
 def test_the_diff_is_of_the_workspace_and_runs_nothing_outside(serve, provider, write, workspace,

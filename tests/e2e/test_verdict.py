@@ -7,7 +7,8 @@ from harness.rpc import TIMEOUT, RpcError
 
 RUNNER = """#!/bin/sh
 echo "ran $WHO $*"
-case "$*" in *bad*) exit 1;; *empty*) exit 5;; *slow*) exec sleep 600;; esac
+case "$*" in *bad*) exit 1;; *empty*) exit 5;; *slow*) exec sleep 600;;
+*noisy*) echo noise >&2;; *killed*) kill -9 $$;; esac
 test ! -e broken && test -z "$FAILS"
 """
 
@@ -59,6 +60,13 @@ def test_a_runners_status_is_seen_inside_a_command_that_behaves_as_before(judge,
         '# first\n>/dev/null bin/make -j$(echo 2) test \\\n "a;b" ${HOME:+x} # last\ntrue':
             "passed",
         "{ bin/pytest bad; } |& cat; echo ${PIPESTATUS[0]}": "failed",
+        "set -ex; bin/pytest; bin/pytest bad; echo never": "failed",
+        "set -x; cd bin && ./pytest bad": "failed", "false; bin/pytest $?": "passed",
+        "</dev/null | bin/pytest bad": "failed", "bin/pytest last; echo $_": "unknown",
+        "trap 'echo $?' DEBUG; bin/pytest; true": "unknown",
+        "bin/pytest noisy >/dev/null |& cat": "unknown",
+        "TIMEFORMAT=took; time bin/pytest | sed s/ran/RAN/": "unknown",
+        "function f {\nbin/pytest\n}; export -f f; bash -c f": "unknown",
         "bin/pytest bad & wait": "unknown", "out=$(bin/pytest bad); echo $out": "unknown",
         "cat <<E\npytest\nE": "unknown", "all=( pytest b ); echo $all": "unknown",
         "case pytest in\npytest) echo it;; esac": "unknown"}
@@ -73,6 +81,16 @@ def test_a_runners_status_is_seen_inside_a_command_that_behaves_as_before(judge,
     assert verdicts == wanted
     judge("bin/pytest | cat", "ls -A $TMPDIR")
     assert "lockstep-tests" not in judge.result["output"]
+
+
+@pytest.mark.parametrize("start", ["cd bin &&", "cd bin;", "cd bin\n"])
+def test_a_last_runner_ends_the_command_as_any_program_would(judge, workspace, start):
+    (workspace / "bin/other").symlink_to("pytest")
+    endings = []
+    for name in ("other", "pytest"):
+        verdict = judge(f"{start} ./{name} killed")
+        endings.append([judge.result.get(key) for key in ("outcome", "exitCode", "signal")])
+    assert endings[0] == endings[1] and verdict == "unknown"
 
 
 def test_a_run_that_is_cut_short_is_unknown(judge):

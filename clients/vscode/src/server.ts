@@ -50,7 +50,9 @@ class NativeClient extends LanguageClient {
   protected override fillInitializeParams(params: InitializeParams): void {
     super.fillInitializeParams(params);
     const requests = ["editor/checkEdit", "document/moved", ...Object.keys(languageRequests)];
-    params.capabilities.experimental = { lockstep: { version: 1, requests, questions: true } };
+    params.capabilities.experimental = {
+      lockstep: { version: 1, requests, questions: true, languageServers: false },
+    };
   }
 
   /** Failures are shown in the chat view and the status bar, not as a stack of notifications. */

@@ -38,6 +38,7 @@ LspLanguageServers::LspLanguageServers(protocol::Peer& peer, const Json& capabil
     : client_(peer) {
   if (capability["version"].integer() < 1) return;
   for (const Json& method : capability["requests"].items()) listed_.push_back(method.text());
+  attached_ = !capability.contains("languageServers") || capability["languageServers"].boolean();
   peer.onNotification("editor/languageServers", [this](const JsonReader& params) {
     attached_ = params["available"].boolean();
   });

@@ -135,6 +135,7 @@ function Server:initialize()
           version = 1,
           requests = vim.list_extend(requests, vim.tbl_keys(language.requests)),
           questions = true,
+          languageServers = false,
         },
       },
     },
