@@ -23,8 +23,9 @@ unsigned codePointOf(std::string_view character) {
 
 bool controlsDisplay(unsigned point) {
   const bool control = point < 0x20 || (point >= 0x7F && point <= 0x9F);
-  const bool bidirectional =
-      (point >= 0x202A && point <= 0x202E) || (point >= 0x2066 && point <= 0x2069);
+  const bool bidirectional = (point >= 0x202A && point <= 0x202E) ||
+                             (point >= 0x2066 && point <= 0x2069) || point == 0x200E ||
+                             point == 0x200F || point == 0x061C;
   return (control && point != '\n' && point != '\t') || bidirectional;
 }
 

@@ -49,6 +49,10 @@ const Path& Host::root() const { return state_->project.root(); }
 void Host::setRoots(const std::vector<Path>& roots) { state_->files.setRoots(roots); }
 void Host::redact(Json& value) const { state_->project.redactor().redact(value); }
 
+Task<> Host::learnSecrets(std::stop_token stop) {
+  return state_->project.view().index.learnSecrets(std::move(stop));
+}
+
 void Host::requireModel(const std::optional<std::string>& model) {
   state_->project.refreshSettings();
   settings().requireValid();

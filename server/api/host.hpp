@@ -49,6 +49,8 @@ class Host {
   void setRoots(const std::vector<Path>& roots);
   /// Takes out the providers' keys.
   void redact(Json& value) const;
+  /// Until this has ended, `redact` may not know the values in the workspace's hidden files.
+  Task<> learnSecrets(std::stop_token stop);
   /// Throws, with the cause and the fix, unless the model can be used.
   void requireModel(const std::optional<std::string>& model);
 

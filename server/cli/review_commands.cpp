@@ -119,6 +119,12 @@ class ReviewedSession {
     showDiff(result["diff"].text());
     if (options_.dryRun) co_return reportConflicts(result);
     if (!result["files"].items().empty() && !confirm(action)) co_return 1;
+    if (!options_.confirmed) {
+      // Another window may have finished a turn while the question was open.
+      const Json now = co_await ask(method);
+      if (now["diff"] != result["diff"])
+        throw Failure(Fault::stale, "The files changed meanwhile, so nothing was done. Try again.");
+    }
     params_.set("dryRun", false);
     result = co_await ask(method);
     for (const Json& path : result["listed"].items())

@@ -51,7 +51,7 @@ Fd lockLog(const Path& folder) {
         Fault::conflict,
         fmt::format(
             "Session {0} is locked: another Lockstep has it open. Close it there, join it with "
-            "session/attach, or copy it with `lockstep fork {0}`.",
+            "`lockstep --resume {0}`, or copy it with `lockstep fork {0}`.",
             folder.filename().string()));
   }
   return file;

@@ -233,7 +233,7 @@ def test_an_editor_keeps_the_marks_of_a_session_that_it_never_opened(holder, ser
 
 
 def test_the_refusals_say_what_to_do(holder, serve, scratch):
-    with pytest.raises(RpcError, match="locked.*session/attach.*lockstep fork"):
+    with pytest.raises(RpcError, match="locked.*lockstep --resume.*lockstep fork"):
         serve().load(holder.session)
     (scratch / "elsewhere").mkdir()
     stranger = serve(root=scratch / "elsewhere")

@@ -1,11 +1,14 @@
 """`lockstep` with no subcommand, under tmux at 80x24."""
 
+import contextlib
+import hashlib
 import json
 import os
 import re
 import signal
 import stat
 import threading
+from pathlib import Path
 
 import pytest
 from harness.provider import STALL, Call, HttpError, Reply
@@ -58,6 +61,12 @@ def terminal(require_program, binary, scratch, workspace, env, configure, provid
     opened.close()
 
 
+@pytest.fixture
+def history(state, workspace):
+    key = hashlib.sha256(bytes(workspace)).hexdigest()[:24]
+    return state / "workspaces" / key / "history.jsonl"
+
+
 def prompts(provider):
     return [message.text for message in provider.requests[-1].messages if message.role == "user"]
 
@@ -96,19 +105,19 @@ def test_editing_several_lines_and_pasting(terminal, provider):
     terminal.wait_for("1 MiB at most", READY)
 
 
-def test_history_is_private_and_outlives_the_run(terminal, provider, state):
+def test_history_is_private_and_outlives_the_run(terminal, provider, history):
     provider.add("One.", "Two.", "Three.", "Four.")
     terminal.start().say("first thing", "One.")
-    terminal.say("second thing", "Two.")
-    terminal.say(" not kept", "Three.")
+    terminal.say(" not kept", "Two.")
+    terminal.say("second thing", "Three.")
+    terminal.wait_until(lambda: history.exists() and "second" in history.read_text())
     terminal.press("C-d")
     assert "To go on: lockstep --resume" in terminal.wait_for("status 0", without=READY)
     terminal.assert_restored()
-    [file] = state.glob("workspaces/*/history.jsonl")
-    assert stat.S_IMODE(file.stat().st_mode) == 0o600
-    assert [json.loads(line) for line in file.read_text().splitlines()] == [
+    assert stat.S_IMODE(history.stat().st_mode) == 0o600
+    assert [json.loads(line) for line in history.read_text().splitlines()] == [
         {"format": 1, "text": "first thing"}, {"format": 1, "text": "second thing"}]
-    file.write_text(file.read_text() + '{"format": 2, "text": "later"}\n{"format": 1, "te')
+    history.write_text(history.read_text() + '{"format": 2, "text": "later"}\n{"format": 1, "te')
 
     terminal.start("--continue").wait_for("› second thing", "Three.")
     terminal.type("draft", "Up")
@@ -119,7 +128,19 @@ def test_history_is_private_and_outlives_the_run(terminal, provider, state):
     terminal.type("fir", "Enter")
     terminal.wait_for("│ › first thing\n")
     terminal.say("!", "Four.")
-    assert prompts(provider) == ["first thing", "second thing", " not kept", "first thing!"]
+    assert prompts(provider) == ["first thing", " not kept", "second thing", "first thing!"]
+
+
+def test_a_stored_history_opens_and_takes_no_secret(terminal, provider, workspace, history):
+    history.parent.mkdir(parents=True, mode=0o700)
+    history.write_bytes((Path(__file__).parents[1] / "compat/history-1/history.jsonl").read_bytes())
+    (workspace / ".env").write_text("DB_PASSWORD=Zq8vT2mXw41kLp\n")
+    provider.add("One.")
+    terminal.start().press("Up")
+    terminal.wait_for("│ › Explain 日本語\n│   on two lines\n")
+    terminal.say(" Zq8vT2mXw41kLp", "One.")
+    terminal.wait_until(lambda: history.read_text().count("\n") == 3)
+    assert history.read_text().endswith('on two lines [redacted]"}\n')
 
 
 def test_typing_steers_and_escape_stops(terminal, provider):
@@ -188,6 +209,42 @@ def test_a_question_never_takes_what_is_being_typed(terminal, provider, workspac
     results = [one.text for one in provider.requests[-1].messages if one.role == "tool"]
     assert ["use b" in results[0], "blue" in results[1], "because" in results[2]] == [True] * 3
     assert not (workspace / "a.txt").exists()
+
+
+def test_writing_that_starts_after_a_question_does_not_answer_it(terminal, provider, workspace):
+    provider.add(create("a.txt"), "Done.")
+    terminal.start("--mode ask").type("Go", "Enter")
+    terminal.wait_for("Create a.txt", MENU)
+    terminal.type("use tabs, always")
+    terminal.wait_for("› use tabs, always", "Tab goes to the question")
+    terminal.press("C-c")
+    terminal.wait_for(MENU)
+    terminal.press("n")
+    terminal.wait_for("Done.")
+    assert not (workspace / "a.txt").exists()
+
+
+def test_joining_shows_all_of_an_open_approval(terminal, provider, serve):
+    provider.add(create("a.txt", "".join(f"row {number}.\n" for number in range(600))))
+    editor = serve()
+    editor.approve = None
+    editor.ask("session/configure", mode="ask")
+    editor.start_turn("Go")
+    editor.open_approval()
+    terminal.launch("--continue")
+    assert "+ row 0." in terminal.wait_for("+ row 599.", MENU)
+
+
+def test_the_undo_command_does_only_what_it_showed(terminal, provider, serve, workspace):
+    provider.add(create("a.txt"), "One.", create("b.txt"), "Two.")
+    editor = serve()
+    editor.prompt("First")
+    terminal.launch("undo")
+    terminal.wait_for("a.txt", "[y/N]")
+    editor.prompt("Second")
+    terminal.type("y", "Enter")
+    terminal.wait_for("changed meanwhile", "status 1")
+    assert sorted(path.name for path in workspace.iterdir()) == ["a.txt", "b.txt"]
 
 
 def test_options_templates_and_sessions(terminal, provider, workspace, cli):
@@ -292,12 +349,13 @@ def test_undo_offers_to_merge_what_was_reformatted(terminal, provider, workspace
 
 
 def test_control_characters_never_reach_the_terminal(terminal, provider, scratch):
-    sly = "\x1b]0;owned\x07\x1b[31m\x9b2J"
+    sly = "\x1b]0;owned\x07\x1b[31m\x9b2J\u202e\u200f"
+    (scratch / "bytes").touch()
     provider.add(create("a.txt", sly), Call("run_command", {"command": "cat a.txt"}),
                  f"{sly} `{sly}` [x]({sly}) &#27;[31m\n```{sly}\n{sly}\n```\nEnd")
     terminal.start(before="NO_COLOR=1").run("pipe-pane", f"cat >{scratch}/bytes")
     text = terminal.say("Go", "End", "1 file changed")
-    assert "+ \\x1b]0;owned\\x07\\x1b[31m\\x9b2J" in text and "`\\x1b" in text
+    assert "+ \\x1b]0;owned\\x07\\x1b[31m\\x9b2J\\u202e\\u200f" in text and "`\\x1b" in text
     sent = terminal.wait_until(
         lambda: b"file changed" in (data := (scratch / "bytes").read_bytes()) and data)
     assert not re.search(rb"\x1b\]|\x07|\xc2\x9b|\x1b\[[\d;]*m", sent)
@@ -307,8 +365,10 @@ def test_resizing_leaves_one_prompt_and_all_of_the_transcript(terminal, provider
     provider.add("A line.\n\n" * 12 + "The last line.")
     terminal.start().say("Go", "The last line.")
     terminal.type("幅広い文字 " * 9 + "end")
-    terminal.wait_for("end")
+    # tmux rewraps before it tells the program, so nothing may be left to draw.
+    terminal.wait_for("end", "sandbox")
     for columns, rows in ((41, 3), (120, 1), (30, 4), (80, 2)):
+        terminal.wait_until(lambda: terminal.fact("cursor_flag") == "1")
         terminal.run("resize-window", "-x", str(columns), "-y", "24")
         prompt = rf"The last line.\n\n╭─\n(│ .*\n){{{rows}}}╰─ auto.*$"
         text = terminal.wait_until(lambda: re.search(prompt, terminal.text())).string
@@ -322,6 +382,25 @@ def test_a_signal_restores_the_terminal(terminal, provider, number):
     terminal.wait_for("Busy")
     os.kill(terminal.pid, number)
     terminal.wait_for(f"status {128 + number}")
+    terminal.assert_restored()
+
+
+def test_two_signals_at_once_restore_the_terminal(terminal):
+    pid = terminal.start(before="ulimit -c 0;").pid
+    os.kill(pid, signal.SIGTERM)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGQUIT)
+    terminal.wait_for("status 1")
+    terminal.assert_restored()
+
+
+def test_a_spell_in_the_background_does_not_change_what_is_restored(terminal):
+    terminal.start().press("C-z")
+    terminal.wait_until(lambda: terminal.text().endswith(terminal.PROMPT))
+    # A shell with line editing has a mode of its own while it reads a command.
+    terminal.type("stty -echo; bg; wait %1; stty echo; fg", "Enter")
+    terminal.wait_for(READY)
+    terminal.press("C-d")
     terminal.assert_restored()
 
 

@@ -54,8 +54,8 @@ class Conversation {
     if (options.effort) chosen.set("effort", events::nameOf(*options.effort));
     if (!chosen.members().empty()) co_await session_.configure(chosen, stop);
     display_.start();
-    tasks_.spawn(readKeys(stop));
     spawn(loadHistory());
+    tasks_.spawn(readKeys(stop));
     spawn(checkSandbox(stop));
     spawn(commands_.loadTemplates(stop));
     co_return co_await exitCode_.take();
@@ -121,6 +121,7 @@ class Conversation {
     } else if (signal == SIGCONT) {
       if (!ending) display_.start();
     } else if (ending && signal != SIGHUP) {
+      display_.stop();
       // The commands die with this process, and the log is mended when it is next opened.
       std::_Exit(exitBySignal + signal);
     } else {
@@ -219,9 +220,14 @@ class Conversation {
   }
 
   Task<> remember(Json text) {
+    History& history = display_.composer.history();
+    if (!history.add(text.text())) co_return;
+    const std::stop_token stop = ending_.get_token();
+    const async::Mutex::Guard inOrder = co_await remembering_.lock(stop);
+    co_await host_.learnSecrets(stop);
+    async::throwIfCancelled(stop);
     host_.redact(text);
-    display_.composer.history().add(text.text());
-    co_return;
+    history.store(text.text());
   }
 
   Task<> searchHistory() {
@@ -280,6 +286,7 @@ class Conversation {
   async::Deferred<int> exitCode_;
   SlashCommands commands_{session_, display_, [this] { exitCode_.set(0); }};
   async::Mutex submitting_;
+  async::Mutex remembering_;
   /// Stops what has been submitted and is not done yet.
   std::stop_source command_;
   std::stop_source ending_;

@@ -22,6 +22,7 @@ void Display::start() {
   } else {
     raw_.emplace();
   }
+  screen_.invalidate();
   draw();
 }
 
@@ -134,11 +135,21 @@ Task<Picked> Display::choose(Menu menu, std::stop_token stop) {
 
 bool Display::pressInMenu(const Key& key) {
   if (!menu_) return false;
+  // The user has begun to write, and a later letter of that must not be taken for an answer.
+  const bool writes = key.name == "text" || key.name == "paste";
+  if (writes && (focus_ == Focus::settling || menu_->leavesToPrompt(key))) {
+    settling_.cancel();
+    focus_ = Focus::prompt;
+  }
   if (focus_ == Focus::menu) {
     if (std::optional<Picked> picked = menu_->press(key)) picked_->set(std::move(*picked));
     return true;
   }
-  if (focus_ == Focus::settling) return key.name != "escape" && key.name != "ctrl-c";
+  if (focus_ == Focus::settling) {
+    // Nor may a key that is held down outlast the wait.
+    settle();
+    return key.name != "escape" && key.name != "ctrl-c";
+  }
   if (key.name == "tab" && composer.word().empty()) {
     focus_ = Focus::menu;
     return true;

@@ -46,7 +46,7 @@ class Display {
   enum class Focus {
     /// A question came while the user was writing. The keys go on to the prompt.
     prompt,
-    /// A question has only just come. Keys are dropped, since they were meant for something else.
+    /// A question has only just come. Text goes to the prompt, and other keys are dropped.
     settling,
     menu,
   };

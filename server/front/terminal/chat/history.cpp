@@ -30,12 +30,15 @@ void History::load(Path file) {
   if (tooLong || torn) writePrivateFile(file_, bytes, Durability::cached);
 }
 
-void History::add(const std::string& text) {
-  if (!entries_.empty() && entries_.back() == text) return;
+bool History::add(const std::string& text) {
+  if (!entries_.empty() && entries_.back() == text) return false;
   entries_.push_back(text);
-  if (text.starts_with(' ') || text.size() > longestStoredEntry) return;
+  return !text.starts_with(' ') && text.size() <= longestStoredEntry;
+}
+
+void History::store(const std::string& redacted) const {
   makePrivateFolders(file_.parent_path());
-  const Json entry{{"format", historyFormat}, {"text", text}};
+  const Json entry{{"format", historyFormat}, {"text", redacted}};
   writeAll(openFile(file_, O_WRONLY | O_APPEND | O_CREAT).get(), entry.dump() + "\n",
            file_.native());
 }

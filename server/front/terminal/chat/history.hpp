@@ -14,8 +14,9 @@ class History {
   /// Passes over lines that are damaged or of a later format.
   void load(Path file);
   const std::vector<std::string>& entries() const { return entries_; }
-  /// If the file cannot be written, this throws, but the entry is kept for this run.
-  void add(const std::string& text);
+  /// For this run. True if the entry should also be stored.
+  bool add(const std::string& text);
+  void store(const std::string& redacted) const;
 
  private:
   Path file_;

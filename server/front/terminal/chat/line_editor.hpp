@@ -9,8 +9,7 @@
 namespace lockstep::terminal {
 
 /// Text of several lines, edited with readline's keys. It draws nothing itself, so a reply can
-/// stream above it and a status line stay below it. libedit cannot do that: it owns the cursor,
-/// erases what is below its line, and takes a pasted line break for Enter.
+/// stream above it and a status line stay below it.
 class LineEditor {
  public:
   const std::string& text() const { return now_.text; }

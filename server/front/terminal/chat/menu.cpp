@@ -56,6 +56,16 @@ void OpenMenu::filter() {
   }
 }
 
+std::optional<size_t> OpenMenu::itemOf(const Key& key) const {
+  const auto item = std::ranges::find(shown_, asciiLower(key.text), &MenuItem::key);
+  if (key.name != "text" || item == shown_.end()) return std::nullopt;
+  return static_cast<size_t>(item - shown_.begin());
+}
+
+bool OpenMenu::leavesToPrompt(const Key& key) const {
+  return menu_.unbidden && menu_.typing == Menu::Typing::keys && !itemOf(key);
+}
+
 std::optional<Picked> OpenMenu::press(const Key& key) {
   if (key.name == "escape" || key.name == "ctrl-c") return Picked();
   if (key.name == "enter") {
@@ -65,9 +75,7 @@ std::optional<Picked> OpenMenu::press(const Key& key) {
   } else if (moveSelection(key, menu_.selected, shown_.size())) {
     return std::nullopt;
   } else if (menu_.typing == Menu::Typing::keys) {
-    const auto item = std::ranges::find(shown_, asciiLower(key.text), &MenuItem::key);
-    if (key.name == "text" && item != shown_.end())
-      return Picked{.index = static_cast<size_t>(item - shown_.begin())};
+    if (const std::optional<size_t> index = itemOf(key)) return Picked{.index = index};
   } else if (editor_.press(key) && menu_.typing == Menu::Typing::filter) {
     menu_.selected = 0;
     filter();

@@ -48,12 +48,15 @@ class OpenMenu {
 
   /// Nothing until it is answered or dismissed.
   std::optional<Picked> press(const Key& key);
+  /// Whether it came unbidden and is answered by letter, and this text is none of its letters.
+  bool leavesToPrompt(const Key& key) const;
   /// A menu that does not have the keyboard shows no selection and no cursor.
   Lines rows(size_t columns, size_t most, bool focused) const;
   std::string hint() const;
 
  private:
   void filter();
+  std::optional<size_t> itemOf(const Key& key) const;
 
   Menu menu_;
   LineEditor editor_;

@@ -3,6 +3,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <string_view>
 
 #include "base/failure.hpp"
@@ -36,6 +37,8 @@ void restoreAndDie(int signal) {
 }  // namespace
 
 RawMode::RawMode() {
+  // This stops a job in the background until `fg`. Before that, the mode is the shell's own.
+  while (::tcdrain(STDIN_FILENO) != 0 && errno == EINTR) continue;
   if (::tcgetattr(STDIN_FILENO, &originalMode) != 0) throwSystemError("Cannot use the terminal");
   modeOwner = ::getpid();
   struct sigaction action{};

@@ -89,6 +89,7 @@ void Screen::draw(const Lines& finished, const Lines& live) {
     }
   }
   forget();
+  const size_t liveStart = bytes.size();
   const std::span<const Line> rows = std::span(live).last(std::min(live.size(), now.rows));
   hasLive_ = !rows.empty();
   std::optional<size_t> cursor;
@@ -107,12 +108,17 @@ void Screen::draw(const Lines& finished, const Lines& live) {
     bytes += fmt::format("\x1b[{}A", rows.size() - widthsAbove_.size() - 1);
   if (cursorColumn_ > 0) bytes += fmt::format("\x1b[{}C", cursorColumn_);
   if (cursor || !hasLive_) bytes += "\x1b[?25h";
+  // A terminal rewraps before it tells its new size, and a draw in between leaves rows behind.
+  std::string drawn = fmt::format("{}x{}{}", now.columns, now.rows, bytes.substr(liveStart));
+  if (finished.empty() && drawn == drawn_) return;
+  drawn_ = std::move(drawn);
   sendToTerminal(bytes + "\x1b[?2026l");
 }
 
 void Screen::clear() {
   sendToTerminal(eraseLive(size().columns) + "\x1b[H\x1b[2J");
   forget();
+  invalidate();
 }
 
 void Screen::forget() {

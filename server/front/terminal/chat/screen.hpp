@@ -23,15 +23,18 @@ class Screen {
   /// Each live row must fit the width. If they are too many, the last are shown.
   void draw(const Lines& finished, const Lines& live);
   void clear();
-  /// Others have written to the terminal, so the live rows are no longer where they were.
-  void forget();
+  /// Others may have written to the terminal, so the next `draw` draws even what has not changed.
+  void invalidate() { drawn_.clear(); }
 
  private:
+  void forget();
   std::string encode(const Line& line) const;
   std::string eraseLive(size_t columns) const;
 
   bool coloured_ = !environmentVariable("NO_COLOR");
   bool hasLive_ = false;
+  /// The live rows as they were last sent, and the size that they were drawn for.
+  std::string drawn_;
   /// Of the live rows above the cursor.
   std::vector<size_t> widthsAbove_;
   size_t cursorColumn_ = 0;

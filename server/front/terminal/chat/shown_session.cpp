@@ -1,5 +1,7 @@
 #include "server/front/terminal/chat/shown_session.hpp"
 
+#include <algorithm>
+
 #include "base/scope_exit.hpp"
 #include "server/front/terminal/chat/questions.hpp"
 
@@ -126,8 +128,11 @@ Task<> ShownSession::showQueued() {
       if (!options.model) options.model = host_.settings().model;
       if (!options.effort) options.effort = host_.settings().effort;
       display_.transcript.show(event);
-      if (display_.replaying) display_.transcript.keepOnlyRecent();
       trackQuestions(event);
+      // The diff of an open approval must be seen whole.
+      const auto isOpen = [](const Question& one) { return !one.withdrawn.stop_requested(); };
+      if (display_.replaying && std::ranges::none_of(questions_, isOpen))
+        display_.transcript.keepOnlyRecent();
     } catch (const Failure& failure) {
       display_.transcript.say(failure.what(), look::red);
     }

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ctime>
 
 #include "base/text.hpp"
 #include "server/front/terminal/chat/diff_lines.hpp"
@@ -51,13 +52,19 @@ MenuItem sessionItem(const Json& listed, const std::string& current) {
   return {listed["title"].text().empty() ? "(no prompt yet)" : listed["title"].text(), detail};
 }
 
+/// The server may have taken a while over the preview, and the user begun the next prompt.
+Task<bool> agrees(Display& display, Menu menu, std::stop_token stop) {
+  menu.unbidden = !display.composer.text().empty();
+  const Picked picked = co_await display.choose(menu, stop);
+  co_return picked.index == 0U;
+}
+
 Task<bool> offerMerge(Display& display, const Json& paths, std::stop_token stop) {
   Menu menu{.heading = linesOf("These were reformatted after the change:", look::bold),
             .escape = "leave them"};
   for (const Json& path : paths.items()) menu.heading.emplace_back(path.text());
   menu.items = {{"Include them, and lose that formatting", "", "y"}, {"Leave them", "", "n"}};
-  const Picked picked = co_await display.choose(menu, stop);
-  co_return picked.index == 0U;
+  return agrees(display, std::move(menu), std::move(stop));
 }
 
 }  // namespace
@@ -250,9 +257,9 @@ Task<bool> SlashCommands::confirm(const Json& preview, std::string action, std::
   for (const auto& [path, reason] : preview["reasons"].members())
     menu.heading.emplace_back(fmt::format("Left as it is: {}: {}", path, reason.text()), look::red);
   menu.items = {{"Yes", "", "y"}, {"No", "", "n"}};
-  const Picked picked = co_await display_.choose(menu, stop);
-  if (picked.index != 0U) display_.transcript.say("Nothing was changed.");
-  co_return picked.index == 0U;
+  const bool agreed = co_await agrees(display_, menu, stop);
+  if (!agreed) display_.transcript.say("Nothing was changed.");
+  co_return agreed;
 }
 
 Task<bool> SlashCommands::change(std::string action, Json params, std::stop_token stop) {
