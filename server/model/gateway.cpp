@@ -68,8 +68,6 @@ Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths&
 
 void Gateway::providersChanged(Way way) {
   way_ = way;
-  // A key that a command printed must not go to a provider's new address.
-  keyring_.forgetAll();
   keyring_.learnAmbientKeys(*settings_);
   if (way == Way::direct) keyring_.learnLogins();
 }

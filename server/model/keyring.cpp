@@ -140,9 +140,14 @@ Task<Keyring::Credential> Keyring::keyFor(const Provider& provider, std::stop_to
   co_return credential;
 }
 
+std::string Keyring::printedAs(const Provider& provider) {
+  return fmt::format("{}\n{}\n{}", provider.name, provider.baseUrl,
+                     provider.settings.apiKeyCommand.value_or(""));
+}
+
 Task<Keyring::Credential> Keyring::runKeyCommand(const Provider& provider, std::stop_token stop) {
   const async::Mutex::Guard guard = co_await running_.lock(stop);
-  if (const auto known = printed_.find(provider.name); known != printed_.end()) {
+  if (const auto known = printed_.find(printedAs(provider)); known != printed_.end()) {
     co_return known->second;
   }
   sandbox::Command command{.argv = {"/bin/sh", "-c", provider.settings.apiKeyCommand.value_or("")},
@@ -167,7 +172,7 @@ Task<Keyring::Credential> Keyring::runKeyCommand(const Provider& provider, std::
   }
   redactor_->add(credential.key);
   redactor_->add(credential.sessionToken);
-  if (isUsable(credential, provider)) printed_[provider.name] = credential;
+  if (isUsable(credential, provider)) printed_[printedAs(provider)] = credential;
   co_return credential;
 }
 

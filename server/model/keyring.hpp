@@ -41,8 +41,7 @@ class Keyring {
   /// A command's output is kept until `forget`.
   Task<Credential> keyFor(const Provider& provider, std::stop_token stop);
   /// Returns whether asking again might give another key.
-  bool forget(const Provider& provider) { return printed_.erase(provider.name) > 0; }
-  void forgetAll() { printed_.clear(); }
+  bool forget(const Provider& provider) { return printed_.erase(printedAs(provider)) > 0; }
 
   /// "the variable X" and the like.
   static std::string describe(Source source, const Provider& provider);
@@ -51,6 +50,8 @@ class Keyring {
 
  private:
   std::map<std::string, std::string> logins() const;
+  /// Names its entry of `printed_`. A key must not follow a provider to a new address.
+  static std::string printedAs(const Provider& provider);
   Task<Credential> runKeyCommand(const Provider& provider, std::stop_token stop);
 
   const config::Paths* paths_;

@@ -1,10 +1,14 @@
 #include "server/session/live_settings.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/config/caps.hpp"
+#include "server/config/decode.hpp"
 #include "server/config/load.hpp"
 #include "server/policy/allowance.hpp"
 
@@ -43,14 +47,33 @@ LiveSettings::LiveSettings(const config::Paths& paths, config::Settings settings
 config::Settings LiveSettings::load() const {
   const config::Sources& sources = current_.sources;
   config::Settings fresh = config::loadSettings(paths_, sources.root, sources.editorOptions);
-  try {
-    for (const std::string& permission : sources.allowances) {
-      policy::allowForRun(fresh, paths_, sources.root, permission);
-    }
-  } catch (const Failure& failure) {
-    fresh.errors.emplace_back(failure.what());
-  }
+  addAllowances(fresh);
   return fresh;
+}
+
+config::Settings LiveSettings::lastGoodUnderNewPolicy() const {
+  const config::Sources& sources = current_.sources;
+  config::Settings capped;
+  capped.values = current_.values;
+  capped.origins = current_.origins;
+  capped.sources = sources;
+  capped.sources.allowances.clear();
+  config::applyTeamPolicy(capped, paths_.teamPolicy);
+  config::decodeValues(capped, paths_, sources.root);
+  addAllowances(capped);
+  return capped;
+}
+
+void LiveSettings::addAllowances(config::Settings& settings) const {
+  const config::Sources& sources = current_.sources;
+  for (const std::string& permission : sources.allowances) {
+    try {
+      policy::allowForRun(settings, paths_, sources.root, permission);
+    } catch (const Failure& failure) {
+      settings.warnings.push_back(
+          fmt::format("--allow {} no longer holds. {}", permission, failure.what()));
+    }
+  }
 }
 
 void LiveSettings::readChangedFiles(Changes& changes) {
@@ -60,8 +83,12 @@ void LiveSettings::readChangedFiles(Changes& changes) {
   brokenBy_.clear();
   if (!fresh.errors.empty() && current_.errors.empty()) {
     brokenBy_ = std::move(fresh.errors);
-    current_.sources.files = std::move(fresh.sources.files);
-    return;
+    const bool policyChanged = policyOf(fresh) != policyOf(current_);
+    current_.sources.files = fresh.sources.files;
+    if (!policyChanged) return;
+    // Otherwise a user could hold off the team's policy by leaving a file broken.
+    fresh = lastGoodUnderNewPolicy();
+    if (!fresh.errors.empty()) return;
   }
   const bool wasBroken = !current_.errors.empty();
   changedKeys_ = differingKeys(current_.values, fresh.values);

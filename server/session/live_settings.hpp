@@ -39,6 +39,9 @@ class LiveSettings {
 
  private:
   config::Settings load() const;
+  config::Settings lastGoodUnderNewPolicy() const;
+  /// Those of `--allow`.
+  void addAllowances(config::Settings& settings) const;
   void readChangedFiles(Changes& changes);
 
   const config::Paths& paths_;

@@ -133,6 +133,18 @@ def test_a_new_providers_key_is_kept_from_commands(serve, provider, configure, e
     assert output(server, "echo ${#WORK_LLM}") == "0\n"
 
 
+def test_a_printed_key_stays_with_its_address(serve, provider, configure, scratch):
+    key = scratch / "key"
+    server = serve()
+    with ScriptedProvider() as other:
+        for one, printed in ((provider, "first-key-1234"), (other, "second-key-1234")):
+            key.write_text(printed)
+            configure(one.settings(apiKeyCommand=f"cat {key}"))
+            one.add("Hello.")
+            assert server.prompt("Hello")["reason"] == "completed"
+            assert one.requests[-1].headers["authorization"] == f"Bearer {printed}"
+
+
 def test_another_backend_leaves_a_background_command_running(serve, configure):
     server = serve()
     job = server.call("run_command", command="echo up; sleep 600", background=True)

@@ -194,3 +194,11 @@ def test_a_policy_that_changes_caps_an_open_session(team):
     assert server.call("run_command", command="touch b")["exitCode"] != 0
     team("{")
     assert server.call("run_command", command="touch b")["exitCode"] != 0
+
+
+def test_a_broken_settings_file_does_not_hold_off_a_new_policy(team, configure):
+    server = team({"format": 1}).serve()
+    configure(b"{")
+    assert server.call("run_command", command="true")["exitCode"] == 0
+    team({"format": 1, "rules": [{"tool": "run_command", "decision": "deny"}]})
+    assert server.call("run_command", command="true")["error"]["code"] == "denied"
