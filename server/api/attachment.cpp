@@ -28,6 +28,7 @@ Task<> Attachment::run() {
       co_await link->untilClosed(leaving_.get_token());
       if (deleted_)
         throw Failure(Fault::notFound, fmt::format("Session {} has been deleted.", sessionId_));
+      sendPromptsAgain();
     }
   } catch (const Failure& failure) {
     failure_ = failure;
@@ -70,7 +71,8 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
                       "copy from `lockstep fork {0}`.",
                       sessionId_,
                       allAnswered ? "cannot be reached, as it works in another folder or "
-                                    "container, or is an older release. Close it there"
+                                    "container, runs under other seccomp filters, or is an "
+                                    "older release. Close it there"
                                   : "is not answering, and may be suspended. Resume it"));
     }
     if (allAnswered) co_await async::sleep(round / 10, stop);
@@ -90,10 +92,27 @@ void Attachment::adopt(const std::shared_ptr<remote::Link>& link, const Json& an
   });
   peer.onNotification("window/released", [this](const JsonReader&) { released_ = link_; });
   peer.onNotification("window/deleted", [this](const JsonReader&) { deleted_ = true; });
+  onHolder(link);
   changed_.notify();
 }
 
+void Attachment::noteTurn(const std::string& turnId) {
+  latestTurnId_ = turnId;
+  std::erase_if(queuedPrompts_, [&](const Json& one) { return one["turnId"].text() == turnId; });
+}
+
+void Attachment::keepPrompt(Json params, const std::string& turnId) {
+  if (turnId.empty() || turnId == latestTurnId_) return;
+  params.set("turnId", turnId);
+  queuedPrompts_.push_back(std::move(params));
+}
+
+void Attachment::sendPromptsAgain() {
+  for (Json& prompt : std::exchange(queuedPrompts_, {})) sendAgain(std::move(prompt));
+}
+
 void Attachment::note(const events::Event& event) {
+  if (!event.turnId.empty()) noteTurn(event.turnId);
   if (event.seq <= status.lastSeq) return;
   status.lastSeq = event.seq;
   if (const auto options = event.as<events::SessionConfigured>()) {
@@ -120,6 +139,7 @@ Task<std::shared_ptr<remote::Link>> Attachment::holder(std::stop_token stop) {
 Task<std::optional<Json>> Attachment::call(std::string method, Json params, std::stop_token stop) {
   Json request{{"method", method}};
   request.set("params", std::move(params));
+  const bool repeatable = method == "session/load" || method == promptAgain;
   while (true) {
     const std::shared_ptr<remote::Link> link = co_await holder(stop);
     if (!link) co_return std::nullopt;
@@ -128,14 +148,20 @@ Task<std::optional<Json>> Attachment::call(std::string method, Json params, std:
       answer = co_await link->ask("window/call", request, stop);
     } catch (const Failure& failure) {
       if (failure.fault() != Fault::ioError || !link->peer().closed()) throw;
-      if (released_.lock() != link && method != "session/load" && !leaving_.stop_requested()) {
+      if (released_.lock() != link && !repeatable && !leaving_.stop_requested()) {
         throw Failure(Fault::interrupted,
                       fmt::format("The window that held this session stopped before it answered "
                                   "{}. See what was done, then try again.",
                                   method));
       }
     }
-    if (answer.contains("result")) co_return std::optional<Json>(std::move(answer.edit("result")));
+    if (answer.contains("result")) {
+      if (method == "session/prompt" || method == promptAgain) {
+        keepPrompt(std::move(request.edit("params")), answer["result"]["turnId"].text());
+        if (link->peer().closed() && !deleted_ && !leaving_.stop_requested()) sendPromptsAgain();
+      }
+      co_return std::optional<Json>(std::move(answer.edit("result")));
+    }
     // The holder was closing the session, and began nothing.
     co_await link->untilClosed(stop);
   }

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/api/subscriber.hpp"
 #include "server/remote/directory.hpp"
@@ -29,6 +30,14 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   /// `feeds` runs the reading of logs, once the session is open here.
   Attachment(std::string sessionId, session::Sessions& sessions, remote::Directory& directory,
              async::TaskGroup& feeds);
+
+  /// The method for a prompt whose holder went before its turn was seen to start. It takes the
+  /// parameters of `session/prompt`, and the `turnId` that was given out.
+  static constexpr std::string_view promptAgain = "window/promptAgain";
+  /// Is to call that method, wherever the session is held next.
+  std::function<void(Json params)> sendAgain;
+  /// Told of each holder before any call goes to it.
+  std::function<void(const std::shared_ptr<remote::Link>&)> onHolder;
 
   const std::string& sessionId() const { return sessionId_; }
   Status status;
@@ -58,6 +67,9 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   Task<std::shared_ptr<remote::Link>> findHolder();
   void adopt(const std::shared_ptr<remote::Link>& link, const Json& answer);
   void note(const events::Event& event);
+  void noteTurn(const std::string& turnId);
+  void keepPrompt(Json params, const std::string& turnId);
+  void sendPromptsAgain();
 
   std::string sessionId_;
   session::Sessions& sessions_;
@@ -67,6 +79,9 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   std::string holderName_;
   /// The last connection that its holder ended in good order, having answered all that it began.
   std::weak_ptr<remote::Link> released_;
+  /// The prompts that the holder may have only in its memory, behind another turn.
+  std::vector<Json> queuedPrompts_;
+  std::string latestTurnId_;
   bool deleted_ = false;
   bool feedsClaimed_ = false;
   bool ended_ = false;

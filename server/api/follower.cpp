@@ -121,6 +121,7 @@ void Follower::deliver(const Json& item) {
     subscriber_.onDelta(sessionId, delta);
   } else if (item.contains("lostTurn")) {
     attachment_->status.busy = false;
+    attachment_->noteTurn(item["lostTurn"].text());
     subscriber_.onLogLost(sessionId, item["lostTurn"].text(), item["message"].text());
   } else if (item.contains("caughtUp")) {
     if (item.contains("message")) unreadable_.emplace(Fault::ioError, item["message"].text());

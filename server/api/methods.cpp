@@ -21,25 +21,6 @@ Options decodeOptions(const JsonReader& params) {
   return options;
 }
 
-Prompt decodePrompt(const JsonReader& params) {
-  Prompt prompt{.text = params["text"].text(), .mentions = params["mentions"].booleanOr(false)};
-  for (const JsonReader& item : params["context"].optionalItems()) {
-    Prompt::Attachment& attachment = prompt.context.emplace_back();
-    if (!item["uri"].present() && (item["data"].present() || item["text"].present())) {
-      attachment.name = item["name"].optionalText().value_or("");
-      attachment.text = item["text"].optionalText();
-      // Its `mimeType` is not read: the bytes say what they are.
-      attachment.image = item["data"].optionalText();
-      continue;
-    }
-    attachment.uri = item["uri"].text();
-    attachment.path = protocol::pathOfUri(attachment.uri);
-    if (item["range"].present())
-      attachment.range = protocol::decodeRange<workspace::Range>(item["range"]);
-  }
-  return prompt;
-}
-
 call::Consent decodeConsent(const JsonReader& params) {
   call::Consent consent{.answer = events::requireNamed<call::Answer>(params["decision"]),
                         .reason = params["reason"].optionalText().value_or("")};
@@ -254,6 +235,25 @@ Json encodeOptions(const Options& options) {
   if (options.mode) params.set("mode", events::nameOf(*options.mode));
   if (options.effort) params.set("effort", events::nameOf(*options.effort));
   return params;
+}
+
+Prompt decodePrompt(const JsonReader& params) {
+  Prompt prompt{.text = params["text"].text(), .mentions = params["mentions"].booleanOr(false)};
+  for (const JsonReader& item : params["context"].optionalItems()) {
+    Prompt::Attachment& attachment = prompt.context.emplace_back();
+    if (!item["uri"].present() && (item["data"].present() || item["text"].present())) {
+      attachment.name = item["name"].optionalText().value_or("");
+      attachment.text = item["text"].optionalText();
+      // Its `mimeType` is not read: the bytes say what they are.
+      attachment.image = item["data"].optionalText();
+      continue;
+    }
+    attachment.uri = item["uri"].text();
+    attachment.path = protocol::pathOfUri(attachment.uri);
+    if (item["range"].present())
+      attachment.range = protocol::decodeRange<workspace::Range>(item["range"]);
+  }
+  return prompt;
 }
 
 Json encodePrompt(Prompt prompt) {

@@ -11,6 +11,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions);
 /// For the typed calls on a session that another process holds.
 Json encodeOptions(const Options& options);
 Json encodePrompt(Prompt prompt);
+Prompt decodePrompt(const JsonReader& params);
 Json encodeConsent(const events::Consent& consent);
 
 Task<Json> listPromptTemplates(session::Project& project);

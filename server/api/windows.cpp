@@ -4,6 +4,7 @@
 
 #include "base/scope_exit.hpp"
 #include "server/api/follower.hpp"
+#include "server/api/methods.hpp"
 
 namespace lockstep::api {
 namespace {
@@ -16,21 +17,24 @@ constexpr std::chrono::milliseconds repeatedListingPatience{250};
 
 struct Windows::Visitor {
   Visitor(Windows& owner, remote::Link& link)
-      : windows(owner), guest(link, owner.sessions_, owner.own_, owner.feeds_) {
+      : windows(owner), connection(link), guest(link, owner.sessions_, owner.own_, owner.feeds_) {
     if (owner.hasOwnEditor())
       lender.emplace(link, *owner.files_.buffers.editor, owner.files_.documents());
+    windows.attachedEditors_.listenTo(link);
     windows.visitors_.insert(this);
   }
   Visitor(const Visitor&) = delete;
   Visitor& operator=(const Visitor&) = delete;
   ~Visitor() {
     windows.visitors_.erase(this);
+    windows.attachedEditors_.forget(connection);
     const auto left = windows.leftToGuests_.find(guest.sessionId());
     if (left != windows.leftToGuests_.end() && !windows.hasGuests(left->first))
       left->second.request_stop();
   }
 
   Windows& windows;
+  remote::Link& connection;
   Guest guest;
   std::optional<remote::BufferLender> lender;
 };
@@ -59,6 +63,7 @@ Windows::Windows(session::Sessions& sessions, const std::vector<Subscriber*>& fo
     if (!hasOwnEditor()) return;
     directory_.listen(true);
     if (event == workspace::Documents::Event::changed) directory_.noteTyping();
+    attachedEditors_.noteDocument();
     for (Visitor* visitor : visitors_) {
       if (visitor->lender) visitor->lender->note(event, document);
     }
@@ -135,6 +140,12 @@ Task<> Windows::join(std::string sessionId, std::stop_token stop) {
   }
   if (!attached) {
     attached = std::make_shared<Attachment>(sessionId, sessions_, directory_, feeds_);
+    attached->onHolder = [this](const std::shared_ptr<remote::Link>& link) {
+      if (hasOwnEditor()) attachedEditors_.reportTo(link);
+    };
+    attached->sendAgain = [this](Json prompt) {
+      answer(std::string(Attachment::promptAgain), std::move(prompt));
+    };
     attachments_[sessionId] = attached;
     tasks_.spawn(keep(attached));
   }
@@ -201,6 +212,7 @@ void Windows::takeBack(const std::string& sessionId) {
 void Windows::route(std::map<std::string, Method>& methods) {
   own_ = methods;
   own_["session/delete"] = std::bind_front(&Windows::remove, this, methods.at("session/delete"));
+  own_.emplace(Attachment::promptAgain, std::bind_front(&Windows::promptAgain, this));
   for (auto& [name, method] : methods) {
     // A fork needs no lock, and belongs to the window that asks for it.
     if (name == "session/fork") continue;
@@ -256,6 +268,14 @@ Task<Json> Windows::remove(const Method& own, const JsonReader& params, std::sto
     if (visitor->guest.sessionId() == params["sessionId"].text()) visitor->guest.noteDeletion();
   }
   return own(params, std::move(stop));
+}
+
+Task<Json> Windows::promptAgain(const JsonReader& params, std::stop_token /*stop*/) {
+  Prompt prompt = decodePrompt(params);
+  const auto session = co_await sessions_.get(params["sessionId"].text());
+  const std::optional<std::string> turnId =
+      co_await session->promptAgain(std::move(prompt), params["turnId"].text());
+  co_return Json::object().setIfPresent("turnId", turnId);
 }
 
 Task<Json> Windows::describeOwn() const {

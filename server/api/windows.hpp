@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "server/api/attached_editors.hpp"
 #include "server/api/attachment.hpp"
 #include "server/api/guest.hpp"
 #include "server/remote/buffer_lender.hpp"
@@ -73,6 +74,7 @@ class Windows {
   Task<Json> remove(const Method& own, const JsonReader& params, std::stop_token stop);
   Task<Json> list(const JsonReader& params, std::stop_token stop);
   Task<Json> readBlob(const JsonReader& params, std::stop_token stop);
+  Task<Json> promptAgain(const JsonReader& params, std::stop_token stop);
   Task<Json> describeOwn() const;
   Task<> configureNow(std::string sessionId, Json params);
   Task<> answerNow(std::string method, Json params);
@@ -83,6 +85,7 @@ class Windows {
   async::TaskGroup& feeds_;
   remote::Directory directory_;
   remote::RemoteEditor remoteEditor_;
+  AttachedEditors attachedEditors_{files_};
   /// The methods as they work on this process's own sessions.
   std::map<std::string, Method> own_;
   std::map<std::string, std::shared_ptr<Attachment>> attachments_;

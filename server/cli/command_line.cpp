@@ -144,6 +144,7 @@ class CommandLine {
 
   /// Also completes `run_`.
   Context contextOfTurns() {
+    run_.allows = !allowed_.empty();
     if (mode_) run_.mode = config::modeNamed(*mode_);
     if (effort_) run_.effort = config::effortNamed(*effort_);
     if (!continues_ && !run_.resume) return Context::load();

@@ -128,7 +128,11 @@ std::vector<std::string> Directory::editors() {
 std::shared_ptr<Link> Directory::connect(const std::string& name) {
   if (closing_.stop_requested()) return nullptr;
   Fd connection = connectIn(folder(), name);
-  if (!connection || !isTrusted(connection)) return nullptr;
+  if (!connection) return nullptr;
+  if (!isTrusted(connection)) {
+    distrusted_.insert(name);
+    return nullptr;
+  }
   auto link = std::make_shared<Link>(std::move(connection), name);
   tasks_.spawn(keep(link, nullptr));
   return link;

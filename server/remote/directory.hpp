@@ -36,6 +36,8 @@ class Directory {
   static bool isEditor(const std::string& name);
   /// Null if that process has gone, or is not trusted.
   std::shared_ptr<Link> connect(const std::string& name);
+  /// Whether `connect` has found that process there, and not trusted it.
+  bool distrusts(const std::string& name) const { return distrusted_.contains(name); }
 
   /// Returns true to keep the connection, and to wait for no more answers.
   using Taker = std::function<bool(const std::shared_ptr<Link>&, const Json& answer)>;
@@ -59,6 +61,7 @@ class Directory {
   std::optional<async::Stream> listener_;
   std::chrono::steady_clock::time_point typedAt_;
   std::set<std::shared_ptr<Link>> links_;
+  std::set<std::string> distrusted_;
   async::TaskGroup tasks_;
   std::stop_source closing_;
 };

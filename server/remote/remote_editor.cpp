@@ -29,6 +29,14 @@ void RemoteEditor::choose() {
       use(std::move(link));
       return;
     }
+    // In a turn, so that there is a session to tell.
+    if (directory_.distrusts(name) && !isIdle()) {
+      gone_.insert(name);
+      onWarning(
+          "An editor has this folder open, but its unsaved text cannot be seen from here: it runs "
+          "as another user or under other seccomp filters, as in a container or a Flatpak. Save "
+          "your files there, or start Lockstep from that editor's terminal.");
+    }
   }
 }
 

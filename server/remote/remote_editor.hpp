@@ -22,7 +22,7 @@ class RemoteEditor final : public editor::Editor {
 
   /// Whether nothing is at work on the buffers, so that another editor's may take their place.
   std::function<bool()> isIdle;
-  /// Told when the editor has gone, or has stopped answering.
+  /// Told when the editor has gone, has stopped answering, or is not trusted.
   std::function<void(std::string_view message)> onWarning;
   static constexpr std::string_view goneWarning =
       "The editor has gone, so Lockstep goes on with the files on disk.";
@@ -58,7 +58,7 @@ class RemoteEditor final : public editor::Editor {
   workspace::Documents& documents_;
   async::Duration patience_;
   std::shared_ptr<Link> link_;
-  /// The editors whose connections have ended, though their sockets may be there still.
+  /// The editors whose connections have ended or were refused, though their sockets may be there.
   std::set<std::string> gone_;
   bool introduced_ = false;
   bool native_ = false;

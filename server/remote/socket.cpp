@@ -74,8 +74,8 @@ std::optional<std::string> filtersOf(const std::string& process) {
   return lines;
 }
 
-/// The sandboxes keep commands from the state folder. This holds even where one cannot: each
-/// command runs under one more filter than Lockstep, and can never shed it.
+/// The sandboxes keep commands from the socket. This is a second check: each command runs under
+/// more filters than the Lockstep that started it, and can never shed them.
 bool isConfinedAsWeAre(const Fd& connection, pid_t process) {
   constexpr int peerPidFdOption = 77;  // SO_PEERPIDFD, from Linux 6.5.
   int handle = -1;

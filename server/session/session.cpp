@@ -133,6 +133,41 @@ void Session::followSettings() {
 }
 
 Task<std::string> Session::prompt(Prompt prompt) {
+  return takePrompt(std::move(prompt), std::nullopt);
+}
+
+bool Session::hasTurn(const std::string& turnId) {
+  if (std::ranges::find(turns_, turnId) != turns_.end()) return true;
+  const journal::Log& log = recorder_.log();
+  const auto types = events::typesOf<events::TurnStarted>();
+  const std::vector<journal::Line> starts = log.linesAfter(0, types);
+  return std::any_of(starts.rbegin(), starts.rend(), [&](const journal::Line& line) {
+    return log.readEvent(line).turnId == turnId;
+  });
+}
+
+Task<std::optional<std::string>> Session::promptAgain(Prompt prompt, std::string turnId) {
+  const std::shared_ptr<void> inUse = use();
+  // Several prompts may have been waiting for the one turn.
+  if (revived_.contains(turnId)) co_return co_await this->prompt(std::move(prompt));
+  if (hasTurn(turnId)) co_return std::nullopt;
+  revived_.insert(turnId);
+  try {
+    co_await takePrompt(std::move(prompt), turnId);
+  } catch (const Failure& failure) {
+    const std::string message = fmt::format(
+        "The window that held this session stopped before your prompt began, and the one that took "
+        "over cannot run it. {}",
+        failure.what());
+    TurnBody fail = [fault = failure.fault(), message](const std::stop_token&) -> Task<> {
+      throw Failure(fault, message);
+    };
+    answering_.spawn(runStartedTurn(turnId, std::move(fail)));
+  }
+  co_return turnId;
+}
+
+Task<std::string> Session::takePrompt(Prompt prompt, std::optional<std::string> turnId) {
   const std::shared_ptr<void> inUse = use();
   Project& project = recorder_.project();
   requireWithinLimits(prompt);
@@ -153,7 +188,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
   }
   journal::Journal::Prepared message = co_await messageFor(std::move(prompt), stop);
 
-  if (const std::shared_ptr<Steerable> turn = steerable_) {
+  if (const std::shared_ptr<Steerable> turn = steerable_; turn && !turnId) {
     if (turn->started) {
       recorder_.recordPrepared(std::move(message));
       recorder_.noteSteering();
@@ -163,7 +198,7 @@ Task<std::string> Session::prompt(Prompt prompt) {
     co_return turn->turnId;
   }
   const auto turn = std::make_shared<Steerable>();
-  turn->turnId = newTurnId();
+  turn->turnId = turnId ? *turnId : newTurnId();
   turn->early.push_back(std::move(message));
   if (!stop.stop_requested()) steerable_ = turn;
   answering_.spawn(answerPrompt(turn, stop));

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -39,6 +40,9 @@ class Session {
 
   /// Starts a turn, or steers the one that the model is working on. Returns its id at once.
   Task<std::string> prompt(Prompt prompt);
+  /// For a prompt that an earlier holder of the session took, giving out `turnId`. That turn runs,
+  /// or fails, under the same id. Nothing if it has started already.
+  Task<std::optional<std::string>> promptAgain(Prompt prompt, std::string turnId);
   /// Starts a turn that is not the agent's, and returns its id at once.
   std::string startTurn(TurnBody body);
   /// Each of these is a turn of its own.
@@ -72,6 +76,9 @@ class Session {
   void requireAllowed(const Options& options) const;
   void followSettings();
   Task<journal::Journal::Prepared> messageFor(Prompt prompt, std::stop_token stop);
+  /// With an id, it starts that turn and never steers.
+  Task<std::string> takePrompt(Prompt prompt, std::optional<std::string> turnId);
+  bool hasTurn(const std::string& turnId);
   Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
   Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);
   Task<> runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop);
@@ -85,6 +92,8 @@ class Session {
   std::stop_source cancellation_;
   std::deque<std::string> turns_;
   std::shared_ptr<Steerable> steerable_;
+  /// The turns that `promptAgain` has begun.
+  std::set<std::string> revived_;
   async::Mutex prompting_;
   async::Mutex running_;
   async::TaskGroup answering_;

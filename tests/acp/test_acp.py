@@ -412,6 +412,18 @@ def test_loading_joins_a_session_that_another_window_holds(connect, serve, provi
     assert client.said("agent_message_chunk") == "Done. Theirs. Mine."
 
 
+def test_no_write_goes_behind_the_buffer_of_a_client_that_joined(connect, serve, provider):
+    holder, client = serve(), connect(session=False)
+    client.session = holder.new_session(mode="auto")
+    client.request("session/load",
+                   {"sessionId": holder.session, "cwd": str(client.root), "mcpServers": []})
+    client.buffers[client.root / "a.txt"] = "one\ntyped\n"
+    provider.add(READ, patch_what_was_read, "Done.")
+    assert client.prompt("Go") == "end_turn"
+    assert "unsaved changes in another editor" in provider.requests[-1].last_text
+    assert (client.root / "a.txt").read_text() == "one\n"
+
+
 def test_whoever_takes_over_uses_an_editors_buffers_or_says_not(connect, serve, provider):
     holder, client = serve(), connect(files=False)
     client.request("session/close", {"sessionId": client.session})

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
 from harness.provider import STALL, Call, Reply
@@ -135,6 +136,66 @@ def test_one_window_takes_over_and_none_misses_an_event(holder, attach, provider
         getattr(successor, end)()
 
 
+def hold_up_turns(holder):
+    holder.ask("session/configure", mode="ask")
+    holder.start_call(CREATE.name, **CREATE.arguments)
+    holder.open_approval()
+
+
+def test_prompts_that_were_queued_outlive_the_holder(holder, attach, provider):
+    first, second = attach(), attach()
+    hold_up_turns(holder)
+    provider.add("One.", "Two.")
+    turn = first.start_turn("First")
+    assert second.start_turn("Second") == turn
+    holder.kill()
+    for guest in first, second:
+        assert guest.finish(turn)["reason"] == "completed"
+        guest.wait_until(lambda: len(guest.data("user.message")) >= 2)
+        assert sorted(one["text"] for one in guest.data("user.message")) == ["First", "Second"]
+        assert [one["turnId"] for one in guest.events("turn.started")].count(turn) == 1
+
+
+def test_a_queued_prompt_that_the_next_holder_cannot_run_ends_its_turn(serve, provider):
+    holder, guest = serve(provider.settings("private")), serve()
+    guest.attach(holder.session)
+    hold_up_turns(holder)
+    turn = guest.start_turn("Go")
+    holder.kill()
+    message = guest.finish(turn)["error"]["message"]
+    assert "before your prompt began" in message and "private" in message
+
+
+def test_no_write_goes_behind_an_attached_editors_unsaved_text(holder, attach, workspace):
+    assert holder.call(CREATE.name, **CREATE.arguments)["ok"]
+    guest = attach()
+    buffer = guest.editor.open("a.txt")
+    guest.editor.type(buffer, "typed\n")
+
+    def patch(window):
+        digest = window.call("read_file", path="a.txt")["digest"]
+        return window.call("apply_patch", files=[
+            {"path": "a.txt", "digest": digest, "edits": [{"old": "hello", "new": "bye"}]}])
+    refusals = [patch(guest)]
+    with suspended(guest):
+        refusals.append(patch(holder))
+    for refusal in refusals:
+        assert refusal["error"]["code"] == "unsaved_changes"
+        assert "another editor" in refusal["error"]["message"]
+    with pytest.raises(RpcError, match="another editor"):
+        guest.ask("session/undo")
+    assert (workspace / "a.txt").read_text() == "hello\n"
+    guest.editor.save(buffer)
+    assert patch(guest)["ok"]
+    assert (workspace / "a.txt").read_text() == "bye\ntyped\n"
+
+
+def test_a_run_refuses_a_permission_that_the_holder_would_not_have(holder, cli, provider):
+    run = cli("run", "--resume", holder.session, "--allow", "git", "Go")
+    assert run.returncode != 0 and "--allow cannot apply" in run.stderr
+    assert provider.requests == []
+
+
 def test_closing_only_detaches_and_leaves_a_turn_to_the_others(holder, attach, provider):
     guest, leaver = attach(), attach()
     go_on = threading.Event()
@@ -145,8 +206,10 @@ def test_closing_only_detaches_and_leaves_a_turn_to_the_others(holder, attach, p
     holder.ask("session/close")
     go_on.set()
     assert guest.finish(turn)["reason"] == "completed"
+    deadline = time.monotonic() + TIMEOUT
+    while "held" in listed(guest):
+        assert time.monotonic() < deadline
     assert guest.prompt("Go on")["reason"] == "completed"
-    assert "held" not in listed(guest)
     assert holder.events("turn.finished") == leaver.events("turn.finished") == []
     with pytest.raises(RpcError, match="not open here"):
         leaver.call("list_files")
@@ -211,7 +274,7 @@ def test_marks_state_and_rewind_work_on_an_attached_session(holder, attach, prov
     turn = holder.start_turn("Go")
     guest.wait_until(lambda: any(one.get("ended") for one in guest.received("session/state")))
     assert [one["state"] for one in guest.received("session/state")] == ["working", "idle"]
-    assert guest.received("marks/changed")
+    guest.wait_until(lambda: guest.received("marks/changed"))
     [file] = guest.request("marks/list")["files"]
     assert [run["sessionId"] for run in file["runs"]] == [holder.session]
     assert guest.request("marks/undo")["files"] == ["a.txt"]

@@ -52,8 +52,8 @@ class Run final : public api::Subscriber {
       background_.spawn(answer(*asked, questions_[asked->questionId].get_token()));
     } else if (const auto closed = event.as<events::QuestionResolved>()) {
       if (auto open = questions_.extract(closed->questionId)) open.mapped().request_stop();
-    } else if (const auto turn = event.as<events::TurnFinished>(); turn && endsRun(event, *turn)) {
-      ending_.set(*turn);
+    } else if (const auto turn = event.as<events::TurnFinished>()) {
+      noteEnding(event.turnId, *turn);
     }
     if (!questions_.empty() || ending_.isSet()) listening_.request_stop();
     changed_.notify();
@@ -74,11 +74,13 @@ class Run final : public api::Subscriber {
   }
 
  private:
-  /// Another window's turn may come first. If the holder dies in that, the prompt is gone too.
-  bool endsRun(const events::Event& event, const events::TurnFinished& turn) const {
-    if (turnId_.empty()) return prompted_ && !host_.isAttached(sessionId_);
-    return event.turnId == turnId_ ||
-           (turn.error && turn.error->code == faultName(Fault::interrupted));
+  /// Another window's turn may come first, and this one may end before its id is known.
+  void noteEnding(const std::string& turnId, const events::TurnFinished& turn) {
+    if (turnId_.empty()) {
+      earlyEndings_.emplace(turnId, turn);
+    } else if (turnId == turnId_) {
+      ending_.set(turn);
+    }
   }
 
   Task<> shutdown() {
@@ -95,6 +97,13 @@ class Run final : public api::Subscriber {
     if (options_.resume) {
       co_await host_.open(*options_.resume);
       sessionId_ = *options_.resume;
+      if (options_.allows && host_.isAttached(sessionId_)) {
+        throw Failure(Fault::conflict,
+                      fmt::format("--allow cannot apply: another window holds session {0}, and its "
+                                  "turns use that window's settings. Leave --allow out, close the "
+                                  "session there, or go on with a copy from `lockstep fork {0}`.",
+                                  sessionId_));
+      }
       if (wanted.mode || wanted.model || wanted.effort) host_.configure(sessionId_, wanted);
     } else {
       // Checked first, so that a missing model leaves no empty session behind.
@@ -104,6 +113,7 @@ class Run final : public api::Subscriber {
     if (interrupted_) co_return events::TurnFinished{events::TurnEnd::cancelled};
     prompted_ = true;
     turnId_ = co_await host_.prompt(sessionId_, std::move(options_.prompt));
+    if (const auto ended = earlyEndings_.extract(turnId_)) ending_.set(ended.mapped());
     // A pager at the end of a pipe reads the same keyboard.
     if (asker_ && ::isatty(STDOUT_FILENO) == 1) background_.spawn(steer());
     co_return co_await ending_.take();
@@ -196,6 +206,7 @@ class Run final : public api::Subscriber {
   api::Host host_;
   std::string sessionId_;
   std::string turnId_;
+  std::map<std::string, events::TurnFinished> earlyEndings_;
   std::map<std::string, std::stop_source> questions_;
   async::Mutex asking_;
   async::TaskGroup background_;

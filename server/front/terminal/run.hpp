@@ -16,6 +16,8 @@ struct RunOptions {
   std::optional<std::string> model;
   std::optional<config::Effort> effort;
   std::optional<std::string> resume;
+  /// Whether `--allow` was given. It is in the settings, which reach no other window.
+  bool allows = false;
 };
 
 /// `lockstep run`: one turn. Returns 0 if it completed, 130 if it was cancelled, and otherwise 1.

@@ -3,7 +3,9 @@
 import os
 import signal
 import subprocess
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from harness.provider import STALL, Call, Reply
@@ -15,6 +17,15 @@ CHECK, WAITING = "editor/checkEdit", "editor/waiting"
 NATIVE = {"experimental": {"lockstep": {"version": 1, "requests": [CHECK]}}}
 READ = Call("read_file", {"path": "a.txt"})
 GONE = "The editor has gone, so Lockstep goes on with the files on disk."
+# Runs a program under one more seccomp filter, which allows every call.
+FILTERED = """
+import ctypes, os, struct, sys
+allow = ctypes.create_string_buffer(struct.pack("HBBI", 6, 0, 0, 0x7fff0000))
+program = struct.pack("HP", 1, ctypes.addressof(allow))
+prctl, word = ctypes.CDLL(None).prctl, ctypes.c_ulong
+assert prctl(38, word(1), word(0), word(0), word(0)) == 0 and prctl(22, word(2), program) == 0
+os.execv(sys.argv[1], sys.argv[1:])
+"""
 
 
 def replace(old, new, path="a.txt"):
@@ -116,6 +127,17 @@ def test_an_editor_may_come_and_go_in_the_middle_of_a_turn(editor, cli, provider
     assert (workspace / "a.txt").read_text() == "one\n2\n"
 
 
+@pytest.mark.skipif(sys.platform != "linux" or
+                    b"Seccomp_filters" not in Path("/proc/self/status").read_bytes(),
+                    reason="needs a kernel that counts seccomp filters")
+def test_an_editor_under_other_filters_is_not_passed_over_in_silence(editor, cli, provider):
+    editor(prefix=[sys.executable, "-c", FILTERED])
+    provider.add(READ, READ, "Done.")
+    notices = run(cli).count("under other seccomp filters")
+    # The portable build does not count filters, and so uses the buffer.
+    assert notices == (0 if "typed" in provider.requests[-1].last_text else 1)
+
+
 def test_of_two_editors_it_takes_the_one_last_typed_in(editor, cli, provider, state):
     first = editor("first\n")
     [socket] = state.glob("workspaces/*/windows/*")
@@ -133,12 +155,11 @@ def test_of_two_editors_it_takes_the_one_last_typed_in(editor, cli, provider, st
     assert "first" in provider.requests[-1].last_text
 
 
-def test_a_suspended_editor_holds_up_no_turn(editor, cli, provider, configure, workspace):
+def test_a_suspended_editor_holds_up_no_turn(editor, cli, provider, workspace):
     server = editor()
     put(server, "clean.txt", "old\n")
     server.editor.open("clean.txt")
     settle(server)
-    configure({**provider.settings(), "edits": {"editorTimeout": 2}})
 
     def suspend(_):
         server.process.send_signal(signal.SIGSTOP)

@@ -47,6 +47,7 @@ class Conversation {
   Task<int> converse(const RunOptions& options) {
     const std::stop_token stop = ending_.get_token();
     greet();
+    session_.allows = options.allows;
     session_.startNew();
     if (options.resume) co_await session_.open(*options.resume, false, stop);
     Json chosen = Json::object().setIfPresent("model", options.model);

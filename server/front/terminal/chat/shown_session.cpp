@@ -55,6 +55,10 @@ Task<> ShownSession::open(std::string sessionId, bool quietly, std::stop_token s
   co_await subscription_.caughtUp(stop);
   while (showing_) co_await shown_.wait(stop);
   if (quietly) display_.transcript.takeFinished();
+  if (allows && host_.isAttached(id_)) {
+    display_.transcript.say("--allow has no effect here: another window holds this session.",
+                            look::yellow);
+  }
 }
 
 Task<> ShownSession::configure(Json options, std::stop_token stop) {

@@ -16,6 +16,9 @@ class ShownSession final : public api::Subscriber {
   ShownSession(api::Host& host, Display& display, async::TaskGroup& tasks)
       : host_(host), display_(display), tasks_(tasks), methods_(host.methods()) {}
 
+  /// Whether `--allow` was given, which cannot apply to a session that another window holds.
+  bool allows = false;
+
   /// Empty until the session is made.
   const std::string& id() const { return id_; }
 
