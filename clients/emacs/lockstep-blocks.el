@@ -25,18 +25,40 @@
   (open nil :documentation "Non-nil if it is unfolded.")
   (joined-above nil :documentation "Non-nil if it goes on from the line above.")
   (joined-below nil :documentation "Non-nil if the next block goes on from its last line.")
+  (settled nil :documentation "(SIZE INDEX FENCE) if the first SIZE characters on show can stay.
+They stand for its text up to INDEX, where FENCE is open.")
   (left-out nil :documentation "The ids of the hunks that the user has turned off."))
 
 (cl-defgeneric lockstep--render (kind block)
   "Return BLOCK, which is of KIND, as whole lines.")
 
+(defun lockstep--gap-above-p (block)
+  "Return non-nil if BLOCK, at point, lacks a blank line above."
+  (not (or (lockstep--block-joined-above block) (eq (char-before (1- (point))) ?\n))))
+
 (defun lockstep--insert-block (block)
   "Insert BLOCK, with a blank line around a prompt or a reply."
   (let* ((kind (lockstep--block-kind block))
          (gap (if (memq kind '(user reply)) "\n" "")))
-    (insert (if (or (lockstep--block-joined-above block) (eq (char-before (1- (point))) ?\n)) "" gap)
+    (setf (lockstep--block-settled block) nil)
+    (insert (if (lockstep--gap-above-p block) gap "")
             (lockstep--render kind block)
             (if (lockstep--block-joined-below block) "" gap))))
+
+(defun lockstep--extend-reply (block start end)
+  "Bring the streaming reply in BLOCK, shown from START to END, up to date.
+Only its last lines are drawn, since collecting garbage holds up typing."
+  (pcase-let* ((`(,size ,index ,fence) (or (lockstep--block-settled block) '(0 0 nil)))
+               (text (lockstep--block-text block))
+               (`(,settled ,rest . ,place) (or (lockstep--markdown-from text index fence)
+                                               (progn (setq size 0) (lockstep--markdown-from text 0 nil)))))
+    (goto-char (+ start size))
+    (when (and (zerop size) (lockstep--gap-above-p block)) (insert "\n"))
+    (insert settled)
+    (setf (lockstep--block-settled block) (cons (- (point) start) place))
+    (insert rest "\n")
+    ;; Last, so that the next block's marker stays behind the new text.
+    (delete-char (- end start size))))
 
 (defun lockstep--fold-marker (block)
   "Return the sign of whether BLOCK is folded."

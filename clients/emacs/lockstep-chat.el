@@ -127,6 +127,18 @@ KEY, unless nil, finds it in `lockstep--nodes'."
   (setq lockstep--stale-nodes (seq-difference lockstep--stale-nodes nodes #'eq))
   (lockstep--chat-update (lambda () (apply #'ewoc-invalidate lockstep--ewoc nodes))))
 
+(defun lockstep--chat-catch-up ()
+  "Show all that has streamed into the current chat."
+  (lockstep--cut-reply)
+  (when-let* ((node (car (memq (gethash '(reply) lockstep--nodes) lockstep--stale-nodes))))
+    (setq lockstep--stale-nodes (delq node lockstep--stale-nodes))
+    (lockstep--chat-update
+     (lambda ()
+       (let ((next (ewoc-next lockstep--ewoc node)))
+         (lockstep--extend-reply (ewoc-data node) (marker-position (ewoc-location node))
+                                 (if next (marker-position (ewoc-location next)) (point-max)))))))
+  (when lockstep--stale-nodes (apply #'lockstep--chat-redraw lockstep--stale-nodes)))
+
 (defun lockstep--chat-redraw-soon (node)
   "Show NODE shortly, along with whatever else streams in by then."
   (unless lockstep--stale-nodes
@@ -136,9 +148,7 @@ KEY, unless nil, finds it in `lockstep--nodes'."
                    (lambda ()
                      (when (buffer-live-p buffer)
                        (with-current-buffer buffer
-                         (lockstep--collecting-less
-                           (lockstep--cut-reply)
-                           (apply #'lockstep--chat-redraw lockstep--stale-nodes))))))))
+                         (lockstep--collecting-less (lockstep--chat-catch-up))))))))
   (cl-pushnew node lockstep--stale-nodes))
 
 (defun lockstep--chat-settle (key result)
@@ -164,7 +174,8 @@ KEY, unless nil, finds it in `lockstep--nodes'."
   (when-let* ((node (gethash '(reply) lockstep--nodes))
               (block (ewoc-data node))
               (text (lockstep--block-text block))
-              (break (and (length> text 2000) (lockstep--markdown-break text))))
+              (break (and (length> text (lockstep--markdown-limit (nth 2 (lockstep--block-settled block))))
+                          (lockstep--markdown-break text))))
     (pcase-let* ((`(,index ,blank ,fence) break)
                  (rest (lockstep--make-block :kind 'reply :joined-above (not blank))))
       (push (cons node (substring text (length lockstep--reply-fence) index)) lockstep--reply-parts)

@@ -54,14 +54,20 @@ files of another."
           (write-region (prin1-to-string value) nil new nil 'silent)
           (rename-file new file t))))))
 
+(defun lockstep--saved-history ()
+  "Return the history as its file has it."
+  (seq-filter #'stringp (lockstep--read-state "history.eld")))
+
 (defun lockstep--load-history ()
   "Read the saved prompt history, unless there is one already."
   (unless lockstep-prompt-history
-    (setq lockstep-prompt-history (seq-filter #'stringp (lockstep--read-state "history.eld")))))
+    (setq lockstep-prompt-history (lockstep--saved-history))))
 
 (defun lockstep--remember-prompt (text)
-  "Add TEXT to the prompt history."
-  (lockstep--load-history)
+  "Add TEXT to the prompt history, after what any other Emacs has added."
+  (let ((saved (lockstep--saved-history)))
+    (setq lockstep-prompt-history
+          (append saved (seq-difference lockstep-prompt-history (and saved (cons text saved))))))
   (add-to-history 'lockstep-prompt-history (substring-no-properties text))
   (lockstep--write-state "history.eld" lockstep-prompt-history))
 

@@ -56,7 +56,7 @@ none that evaluates what it reads, as Org mode can."
 
 (defvar lockstep--highlighted (make-hash-table :test #'equal)
   "Recently highlighted code, by (MODE . CODE).
-A reply is rendered again and again while it streams.")
+A reply is rendered several times while it streams.")
 
 (defun lockstep--file-button (label name line)
   "Return LABEL as a button that visits the file NAME at LINE, a string or nil."
@@ -198,12 +198,16 @@ A fence is nil or (MARKS . LANGUAGE)."
         ((not (and (string-prefix-p (car fence) (match-string 1 line)) (equal (match-string 2 line) "")))
          fence)))
 
-(defun lockstep--markdown (text)
-  "Return the Markdown TEXT rendered as whole lines."
-  (let (parts fence code table)
-    (dolist (line (split-string (string-trim (lockstep--plain text) "\n+") "\r?\n"))
+(defun lockstep--table-row-p (line)
+  "Return non-nil if LINE could be a row of a table."
+  (string-match-p "\\` *|.*| *\r?\\'" line))
+
+(defun lockstep--markdown-lines (lines fence)
+  "Return the plain LINES rendered, if FENCE is open before them."
+  (let (parts code table)
+    (dolist (line lines)
       (let ((next (lockstep--fence-after line fence))
-            (row (and (not fence) (string-match-p "\\` *|.*| *\\'" line))))
+            (row (and (not fence) (lockstep--table-row-p line))))
         (when (and table (not row))
           (push (lockstep--markdown-table (cl-shiftf table nil)) parts))
         (cond (row (push line table))
@@ -216,6 +220,35 @@ A fence is nil or (MARKS . LANGUAGE)."
     (when fence (push (lockstep--markdown-code nil code) parts))
     (apply #'concat (nreverse parts))))
 
+(defun lockstep--markdown (text)
+  "Return the Markdown TEXT rendered as whole lines."
+  (lockstep--markdown-lines (split-string (string-trim (lockstep--plain text) "\n+") "\r?\n") nil))
+
+(defun lockstep--markdown-from (text index fence)
+  "Render the growing TEXT from INDEX, where FENCE is open.
+Return (SETTLED REST INDEX FENCE): the lines that more text will leave as
+they are, the others, and where those begin.  Return nil if FENCE has
+closed, since the code before INDEX can now be highlighted."
+  (when (zerop index) (setq index (or (string-match-p "[^\n]" text) 0)))
+  (let* ((lines (nreverse (split-string (string-trim-right (substring text index)) "\n")))
+         (rest (list (pop lines)))
+         (next fence)
+         (render (lambda (lines fence)
+                   (lockstep--markdown-lines
+                    (mapcar (lambda (line) (lockstep--plain (string-remove-suffix "\r" line))) lines) fence)))
+         closed)
+    ;; Another row can widen every column.
+    (while (and lines (lockstep--table-row-p (car lines))) (push (pop lines) rest))
+    (dolist (line (setq lines (nreverse lines)))
+      (setq index (+ index (length line) 1)
+            next (lockstep--fence-after line next)
+            closed (or closed (and fence (not next)))))
+    (unless closed (list (funcall render lines fence) (funcall render rest next) index next))))
+
+(defun lockstep--markdown-limit (fence)
+  "Return the length at which a growing text is cut, if FENCE is open at its end."
+  (if fence lockstep--longest-highlighted 4000))
+
 (defun lockstep--markdown-break (text)
   "Return where the growing TEXT can be cut, so that its start is drawn only once.
 That is nil or (INDEX BLANK FENCE): whether a blank line comes before
@@ -227,7 +260,7 @@ INDEX, and the marks of the fence that is open there."
                (cond ((not (string-blank-p line)) (setq forced (list start nil (car fence))))
                      ((and forced (not fence)) (setq blank (list start t nil))))
                t)))
-    (or blank (and (length> text (if fence lockstep--longest-highlighted 4000)) forced))))
+    (or blank (and (length> text (lockstep--markdown-limit fence)) forced))))
 
 (provide 'lockstep-markdown)
 ;;; lockstep-markdown.el ends here

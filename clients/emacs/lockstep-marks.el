@@ -233,7 +233,7 @@ EXTENT is the prefix argument: once for the file, twice for all files."
         (lockstep--undo-marks server extent)
       (let ((run (lockstep--run-at-point)))
         (lockstep--undo-in (lockstep--session-by-id server (plist-get run :sessionId))
-                           nil nil (list (plist-get run :hunkId)))))
+                           nil nil (list (plist-get run :hunkId)) t)))
     (lockstep--fresh-marks)))
 
 (defun lockstep--mark-starts (backward)

@@ -142,12 +142,15 @@ With a prefix argument, or if TURN is `all', show the whole session."
 (defun lockstep--undid (server ids result)
   "Report RESULT of an undo in the sessions IDS of SERVER, and note how to redo it."
   (unless (seq-empty-p (plist-get result :files))
-    (push (lambda () (dolist (id ids) (lockstep--redo-in server id))) (lockstep--server-redos server)))
+    ;; If one session fails, another try starts from there.
+    (push (lambda () (while ids (lockstep--redo-in server (car ids)) (pop ids)))
+          (lockstep--server-redos server)))
   (lockstep--after-undo server "Undid" result))
 
-(defun lockstep--undo-in (session turn file hunks)
+(defun lockstep--undo-in (session turn file hunks &optional marked)
   "Undo what TURN of SESSION did, or only what it did to FILE, or only HUNKS.
-Ask first, with a preview, unless it is one hunk that a patch made."
+Ask first, with a preview, unless it is one hunk that a patch made, or
+that is MARKED in a buffer."
   (let* ((server (lockstep--session-server session))
          (scope (list :path (plist-get file :path) :hunks (and hunks (vconcat hunks))))
          (undo (lambda (&rest more) (apply #'lockstep--session-call session :session/undo (append more scope))))
@@ -166,7 +169,7 @@ Ask first, with a preview, unless it is one hunk that a patch made."
                              "Those changes are gone already; another undo takes the turn before"
                            (lockstep--undo-summary "Can undo" preview))))
       (when (or (and (length= hunks 1) (string-empty-p merge) (not (plist-get file :uncertain))
-                     (not (if meant (member meant by-command) by-command)))
+                     (or (and marked (= count 1)) (not (if meant (member meant by-command) by-command))))
                 (lockstep--confirm-preview
                  server (unless (string-empty-p merge)
                           (format "The agent's lines in %s were reformatted since, and that would go too.\n" merge))
@@ -189,9 +192,12 @@ What you have typed since is kept."
   "Take back the last undo or rewind."
   (interactive)
   (let* ((server (lockstep--current-server))
-         (redo (pop (lockstep--server-redos server))))
-    (if redo (funcall redo)
-      (lockstep--redo-in server (lockstep--session-id (lockstep--current-session))))))
+         (redo (car (lockstep--server-redos server))))
+    (if (not redo)
+        (lockstep--redo-in server (lockstep--session-id (lockstep--current-session)))
+      (funcall redo)
+      ;; Only now, so that one which fails can be tried again.
+      (cl-callf2 delq redo (lockstep--server-redos server)))))
 
 (defun lockstep--review-property (property)
   "Return PROPERTY of the diff at point, if it has one."

@@ -133,10 +133,13 @@ The setting `testCommands' does this for every editor."
   "Say how the last test run of SERVER stands, if there was one."
   (when-let* ((session (lockstep--server-session server))
               (run (lockstep--session-test-run session)))
-    (cond ((not (lockstep--true-p (plist-get run :current))) (lockstep--face 'warning "tests stale"))
-          ((equal (plist-get run :verdict) "passed") (lockstep--face 'success "tests pass"))
-          ((equal (plist-get run :verdict) "failed") (lockstep--face 'error "tests fail"))
-          (t (lockstep--face 'shadow "tests unknown")))))
+    (pcase-let ((`(,face ,now ,then) (pcase (plist-get run :verdict)
+                                       ("passed" (list 'success "pass" "passed"))
+                                       ("failed" (list 'error "fail" "failed"))
+                                       (_ (list 'shadow "unknown" "unknown")))))
+      (if (lockstep--true-p (plist-get run :current))
+          (lockstep--face face (concat "tests " now))
+        (lockstep--face 'warning (format "tests %s, stale" then))))))
 
 (defun lockstep--count-label (count)
   "Return COUNT in a few characters."

@@ -79,7 +79,7 @@ def test_markdown_is_rendered_code_is_copied_and_a_place_is_visited(emacs, provi
 
 def test_only_the_end_of_a_long_reply_is_drawn_again(emacs, provider):
     code = "".join(f"code {number}\n\n" for number in range(2500))
-    pieces = ["a **b**\n\n" * 300 + "1st", f"\n```\n{code}2nd", f"\n{code}3rd", "\n```\nEnd"]
+    pieces = ["a **b**\n\n" * 500 + "1st", f"\n```\n{code}2nd", f"\n{code}3rd", "\n```\nEnd"]
     gates = [threading.Event() for _ in pieces]
     provider.add(Reply([part for pair in zip(pieces, gates) for part in pair]))
     emacs.prompt("go")
@@ -90,6 +90,31 @@ def test_only_the_end_of_a_long_reply_is_drawn_again(emacs, provider):
         gate.set()
     emacs.finish("End")
     assert emacs.chat().endswith(emacs(f"(lockstep--markdown {lisp(''.join(pieces))})") + "\n")
+
+
+@pytest.mark.parametrize("step, newline", [(1, "\n"), (7, "\r\n"), (40, "\n")])
+def test_a_streaming_reply_looks_as_it_will_and_settled_lines_are_left_alone(emacs, step, newline):
+    text = ("# Plan\n\n- a **b**\u202e\n\n| A | B |\n|-|-|\n| long one | 2 |\n| 3 | 4 |\nCode:\n"
+            "```sh\nif a\n\n| b |\nfi\n```\n" + "word\n" * 40 + "End").replace("\n", newline)
+    shown, whole, rendered = emacs(f"""
+      (with-temp-buffer
+        (lockstep-chat-mode)
+        (let ((text {lisp(text)}) (rendered 0)
+              (look (lambda () (cl-loop for at from 1 below (point-max) concat
+                                        (format "%c%s" (char-after at)
+                                                (get-text-property at 'face))))))
+          (lockstep--show-delta '(:kind "text" :text "\n"))
+          (lockstep--chat-say "info" "Below")
+          (advice-add 'lockstep--markdown-line :before
+                      (lambda (line) (when (equal line "word") (cl-incf rendered))))
+          (dolist (piece (seq-partition text {step}))
+            (lockstep--show-delta (list :kind "text" :text piece))
+            (lockstep--chat-catch-up))
+          (let ((count rendered) (shown (funcall look)))
+            (lockstep--end-stream 'reply text)
+            (vector shown (funcall look) count))))""")
+    assert shown == whole and "font-lock-keyword-face" in shown
+    assert 40 <= rendered <= 3 * 40
 
 
 def test_prompts_are_queued_and_kept_for_their_session(emacs, provider):
@@ -390,7 +415,12 @@ def test_the_status_has_the_sandbox_and_whether_tests_are_current(emacs, provide
     assert emacs("(lockstep-driver-call :sandbox/status)")["backend"] in emacs(
         "(lockstep--mode-line)")
     emacs.type("x")
-    emacs.wait_for_status("tests stale")
+    emacs.wait_for_status("tests passed, stale")
+    provider.add(Call("run_command", {"command": "make check -f missing"}), "Failed.")
+    emacs.prompt("again")
+    emacs.finish("Failed.")
+    emacs.type("y")
+    emacs.wait_for_status("tests failed, stale")
     emacs.do("(setq lockstep-settings '(:sandbox (:backend \"none\"))) (lockstep-restart)")
     emacs.wait_for_status("NO SANDBOX")
     emacs.keys("C-c l S")

@@ -34,7 +34,7 @@ def wait_for_rewrite(emacs, text):
 def test_changes_are_marked_kept_and_undone_where_they_are(emacs, marked, workspace):
     emacs.keys("M-<", ["typed"], "RET C-c l ] C-e", ["!"], "C-c l ] C-k", ["line 4"])
     emacs.wait_for_marks("line 2\n>first!\n|line 20\n>")
-    emacs.keys("C-c l ] C-c l - y RET")
+    emacs.keys("C-c l ] C-c l -")
     assert emacs("(lockstep-driver-marks)") == "line 2\n>first!\n"
     emacs.keys("C-c l [ C-c l +")
     assert emacs("(lockstep-driver-marks)") == ""
@@ -62,6 +62,20 @@ def test_marks_survive_a_restart_and_all_are_undone_redone_and_kept(
     with pytest.raises(LispError, match="No changes by the agent are marked"):
         emacs.keys("C-c l ]")
     assert marked.read_text() == changed
+
+
+def test_a_redo_that_fails_can_be_tried_again(emacs, marked):
+    emacs.keys("C-c l N")
+    emacs.visit(marked)
+    emacs.keys("C-c l ] C-c l -")
+    assert "first" not in emacs.text()
+    emacs.do("""(advice-add 'lockstep--redo-in :before (lambda (&rest _) (user-error "Not now"))
+                            '((name . fail)))""")
+    with pytest.raises(LispError, match="Not now"):
+        emacs.keys("C-c l U")
+    emacs.do("(advice-remove 'lockstep--redo-in 'fail)")
+    emacs.keys("C-c l U")
+    assert "first" in emacs.text()
 
 
 @pytest.mark.parametrize("keys", ["C-c l u y RET", "C-u C-c l - y RET y RET"])

@@ -73,6 +73,15 @@ def test_unsent_prompts_and_the_history_outlast_emacs(
     assert len(list(home.rglob("draft-*.eld"))) == 1
 
 
+def test_two_emacsen_add_to_one_history(emacs, start_emacs, provider):
+    other = start_emacs()
+    for editor, prompt in [(emacs, "Apples"), (other, "Pears"), (emacs, "Plums"), (other, "Figs")]:
+        provider.add(f"No {prompt}.")
+        editor.prompt(prompt)
+        editor.finish(f"No {prompt}.")
+    assert other("(vconcat (lockstep--saved-history))") == ["Figs", "Plums", "Pears", "Apples"]
+
+
 def test_recalling_a_prompt_keeps_what_was_being_written(emacs, start_emacs, provider):
     provider.add("One.", "Two.")
     emacs.keys("C-c l l", ["Apples"], "C-c C-c")
