@@ -330,6 +330,25 @@ def test_prompts_are_queued_recalled_and_kept_and_code_is_yanked(start, provider
     nvim.wait_for_text("/prompt", "Second")
 
 
+def test_a_link_is_rendered_and_code_in_a_list_is_yanked_without_the_indent(start, provider):
+    provider.add("1. Run:\n   ```sh\n   if a\n\n     b\n   ```\n- ```\n  c\n  ```\n\n"
+                 "See [this](a.c#L100), a[0].")
+    nvim = start()
+    nvim.command("Lockstep chat go")
+    nvim.wait_for_answer("See [this]")
+    nvim.lua("vim.api.nvim_set_current_win(vim.fn.bufwinid('/chat$'))")
+    for place, code in [("if a", "if a\n\n  b\n"), ("See", "c\n")]:
+        nvim.keys(f"/{place}<CR>gy")
+        nvim.wait(lambda: nvim.eval("vim.fn.getreg()") == code)
+    assert nvim.lua("""
+        local row, shown = vim.fn.line('.') - 1, vim.split(vim.fn.getline('.'), '')
+        local marks = vim.api.nvim_buf_get_extmarks(0, -1, {row, 0}, {row, -1}, {details = true})
+        for _, mark in ipairs(marks) do
+          shown[mark[3] + 1] = mark[4].conceal or shown[mark[3] + 1]
+        end
+        return table.concat(shown)""") == "See this (a.c#L100), a[0]."
+
+
 def test_a_session_of_the_first_release_is_shown_in_words(start, state):
     recording = REPOSITORY / "tests/compat/format-1"
     for name in ["sessions", "checkpoints"]:

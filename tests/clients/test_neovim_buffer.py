@@ -105,10 +105,13 @@ def test_a_rewrite_takes_a_motion_and_gives_way_to_typing_or_a_cancel(start, pro
 
     nvim.keys("j:Lockstep rewrite in digits<CR>")
     nvim.wait(lambda: "~2nd@2" in nvim.marks())
-    nvim.keys("0amine<Esc>")
+    nvim.keys("0amine")
     nvim.wait_for_text("a.txt", "mine")
     go_on.set()
     nvim.wait_for_notification("Not rewritten")
+    nvim.wait(lambda: "~Not rewritten." in nvim.marks())
+    nvim.keys("<Esc>")
+    nvim.wait(lambda: "~" not in nvim.marks())
 
     nvim.keys(":Lockstep rewrite again<CR>")
     nvim.wait(lambda: "~never@2" in nvim.marks())

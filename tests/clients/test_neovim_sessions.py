@@ -4,7 +4,7 @@ import os
 import signal
 import threading
 
-from harness.provider import Call, Reply
+from harness.provider import STALL, Call, Reply
 from neovim_plugin import NUMBERS, PROJECT, patch, start_fixture  # noqa: F401
 
 
@@ -114,6 +114,20 @@ def test_a_rewind_is_previewed_keeps_typing_and_can_be_taken_back(start, provide
     nvim.wait_for_answer("Three.")
     said = [message.text for message in provider.requests[-1].messages]
     assert "One." in said and "Two." not in said and "later prompt, edited" in said[-1]
+
+
+def test_closing_a_session_in_a_turn_asks_first(start, provider):
+    go_on = threading.Event()
+    provider.add(Reply(["Busy", go_on, " still", STALL]))
+    nvim = start()
+    nvim.command("Lockstep chat begin")
+    nvim.wait_for_text("/chat", "Busy")
+    nvim.choose("Keep it open")
+    nvim.command("Lockstep close")
+    assert nvim.wait(lambda: nvim.eval("vim.g.offered")) == ["Keep it open", "Close it"]
+    go_on.set()
+    nvim.wait_for_text("/chat", "Busy still")
+    switch(nvim, "close", "Close it")
 
 
 def test_a_session_is_forked_compacted_and_closed(start, provider):

@@ -154,6 +154,13 @@ end
 
 function subcommands.close(project)
   local session = require_session(project)
+  if session:state() ~= 'idle' then
+    local choices = { 'Keep it open', 'Close it' }
+    local choice = task.select(choices, 'Closing this session may end its running turn.', tostring)
+    if choice ~= choices[2] then
+      return
+    end
+  end
   project:request('session/close', { sessionId = session.id })
   session.transcript:end_turn()
   project:forget(session)

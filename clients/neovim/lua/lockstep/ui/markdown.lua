@@ -60,6 +60,8 @@ local function render(canvas, top, node, streaming)
     conceal(from, to, entities[line:sub(from + 1, to)])
   elseif kind:find('^atx_h%d_marker') then
     conceal(from, math.min(to + 1, #line), '')
+  elseif (kind == '[' or kind == ']') and assert(node:parent()):type() == 'inline_link' then
+    conceal(from, to, kind == ']' and ' ' or '')
   elseif kind == 'backslash_escape' then
     conceal(from, from + 1, '')
   elseif kind == 'list_marker_minus' or kind == 'list_marker_star' then
@@ -128,19 +130,21 @@ function M.add(canvas, content, streaming)
   end
 end
 
---- Yanks the block of code at the cursor, or else the last one before it.
+--- Yanks the block of code at the cursor, or else the last one before it, less its fence's indent.
 function M.yank_code()
-  local cursor, fence, code = vim.fn.line('.'), nil, nil
+  local cursor, fence, code, indent = vim.fn.line('.'), nil, nil, 0
   for row, line in ipairs(vim.api.nvim_buf_get_lines(0, 0, -1, true)) do
-    local marks, rest = line:match('^%s*([`~][`~][`~]+)%s*(.*)')
+    -- A block can open on the first line of a list item.
+    local item = not fence and (line:match('^%s*[-*+] ') or line:match('^%s*%d+[.)] ')) or ''
+    local at, marks, rest = line:match('^%s*()([`~][`~][`~]+)%s*(.*)', #item + 1)
     if fence and marks and rest == '' and vim.startswith(marks, fence) then
       fence = nil
     elseif fence and code then
-      table.insert(code, line)
+      table.insert(code, line:sub(math.min(indent, #line:match('^%s*')) + 1))
     elseif row > cursor then
       break
     elseif marks then
-      fence, code = marks, {}
+      fence, code, indent = marks, {}, at - 1
     end
   end
   vim.fn.setreg(vim.v.register, code or task.fail('There is no block of code here.'), 'l')

@@ -106,9 +106,34 @@ local function follow(rewrite)
   end)
 end
 
----@param session lockstep.Session
-local function report(session)
-  local transcript = session.transcript
+--- `-- INSERT --` covers a message, so until that mode ends it is also shown beneath the range.
+---@param rewrite lockstep.Rewrite
+---@param message string
+local function warn(rewrite, message)
+  task.notify(message, vim.log.levels.WARN)
+  local buffer, region = rewrite.buffer, region_of(rewrite)
+  if not (region and api.nvim_get_mode().mode:find('^[iR]')) then
+    return
+  end
+  -- Virtual lines do not wrap, so each sentence has its own.
+  local lines = vim.tbl_map(function(line)
+    return { { line, 'LockstepWarning' } }
+  end, text.lines((message:gsub('%. ', '.\n'))))
+  local mark = api.nvim_buf_set_extmark(buffer, namespace, region.last, 0, { virt_lines = lines })
+  api.nvim_create_autocmd('ModeChanged', {
+    pattern = '*:n',
+    once = true,
+    callback = function()
+      if api.nvim_buf_is_valid(buffer) then
+        api.nvim_buf_del_extmark(buffer, namespace, mark)
+      end
+    end,
+  })
+end
+
+---@param rewrite lockstep.Rewrite
+local function report(rewrite)
+  local transcript = assert(rewrite.session).transcript
   if transcript.completed then
     local done = 'Rewritten. :Lockstep keep or :Lockstep undo hunk'
     return task.notify(transcript.changed_turn_id and done or 'The rewrite changed nothing.')
@@ -117,7 +142,7 @@ local function report(session)
     return block.kind == 'notice'
   end)
   local reason = notice and text.of(notice.data.message) or 'The server stopped.'
-  task.notify('Not rewritten. ' .. reason, vim.log.levels.WARN)
+  warn(rewrite, 'Not rewritten. ' .. reason)
 end
 
 ---@async
@@ -148,7 +173,7 @@ local function run(rewrite, whole_lines)
   })
   rewrite.session = project:follow_rewrite(started.sessionId)
   follow(rewrite)
-  report(rewrite.session)
+  report(rewrite)
   project:forget(rewrite.session)
 end
 

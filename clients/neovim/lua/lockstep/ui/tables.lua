@@ -14,6 +14,7 @@ end
 ---@param cell string
 local function shown_width(cell)
   local plain = cell:gsub('`(.-)`', '%1'):gsub('%*%*(.-)%*%*', '%1')
+  plain = plain:gsub('%f[!%[]%[([^%]]*)%](%b())', '%1 %2')
   return vim.api.nvim_strwidth((plain:gsub('%z', '^@')))
 end
 
