@@ -174,7 +174,7 @@ def test_typing_survives_a_turn_and_its_undo(code, model):
     until(code.lines, [line.replace(*change) for line in typed])
     code.chat.button("Undo").click()
     until(code.lines, typed)
-    code.status.wait_for_text("tests out of date")
+    code.status.wait_for_text("tests passed, out of date")
     assert (code.project / "cart.py").read_bytes() == FILES["cart.py"].encode()
     code.type_at("Control+s", "")
     until((code.project / "cart.py").read_bytes, "\r\n".join(typed).encode())

@@ -27,7 +27,7 @@ function describeRun(run: ShownRun): { text: string; detail: string } {
     };
   }
   const why = run.reason ?? `Changed since: ${run.changedSince.slice(0, 10).join(", ")}`;
-  return { text: `$(history) ${subject} out of date`, detail: `${heading}. ${why}` };
+  return { text: `$(history) ${subject} ${outcome}, out of date`, detail: `${heading}. ${why}` };
 }
 
 /** The status bar's item: what the agent is doing, the real sandbox, and whether the last test run still holds. */
