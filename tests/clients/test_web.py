@@ -204,7 +204,10 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     loaded = page.evaluate("performance.getEntriesByType('resource').map(({name}) => name)")
     assert loaded and all(url.startswith(site.origin + "/") for url in loaded)
 
-    log.write_bytes(log.read_bytes().replace(b"Show prices", b"Hide prices"))
+    # In place, since the server may be reading the log, or still adding to it.
+    with log.open("r+b") as file:
+        file.seek(file.read().index(b"Show prices"))
+        file.write(b"Hide")
     seq = next(number for number, line in enumerate(log.read_text().splitlines(), 1)
                if "Hide prices" in line)
     page.locator(".chain").click()
@@ -294,6 +297,19 @@ def test_a_late_list_of_sessions_does_not_hide_a_newer_session(page, provider):
     # The page asks for the next list only once it has dealt with this one.
     page.evaluate("new Promise((done) => { nextList((list) => (done(), list)); deliver(); })")
     assert page.getByText("Still here.").isVisible()
+
+
+def test_the_page_takes_no_input_until_it_has_chosen_a_session(site, blank_page):
+    blank_page.addInitScript("""{
+        const send = fetch;
+        window.fetch = (path, options) => {
+            if (path === "/api/web/poll") window.boxes ??= document.querySelectorAll("textarea");
+            return send(path, options);
+        };
+    }""")
+    blank_page.goto(site.link)
+    blank_page.button("New session").waitFor()
+    assert blank_page.evaluate("boxes.length") == 0
 
 
 def test_the_port_alone_and_a_replayed_link_grant_nothing(page, site, browser):

@@ -163,4 +163,5 @@ def test_the_verdict_is_that_of_audit_verify(site, blank_page, serve, provider, 
     page.reload()
     page.button("Fork from before the damage").click()
     page.wait_for_text("Chain verified")
-    assert page.locator(".reply", hasText="Long.").isVisible() and log.read_bytes() == damaged
+    page.locator(".reply", hasText="Long.").waitFor()
+    assert log.read_bytes() == damaged

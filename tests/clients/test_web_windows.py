@@ -1,8 +1,11 @@
 """The web page beside other tabs, and beside other processes that hold its sessions."""
 
+import contextlib
 import fcntl
+import http.client
 import json
 import os
+import select
 import signal
 import threading
 
@@ -10,6 +13,7 @@ import pytest
 from browser.chromium import until
 from browser.site import prompt
 from harness.provider import STALL, Call, Reply
+from harness.rpc import TIMEOUT
 from harness.tmux import Tmux
 from neovim_plugin import start_fixture  # noqa: F401
 from web_page import (blank_page_fixture, browser_fixture, page_fixture,  # noqa: F401
@@ -33,11 +37,11 @@ def test_many_tabs_share_one_connection_and_a_new_link_logs_none_out(page, site,
     second, third = threading.Event(), threading.Event()
     provider.add(Reply(["One ", second, "two ", third, "three", STALL]))
     prompt(page, "Count")
-    page.wait_for_text("One")
+    until(page.locator(".reply").allInnerTexts, ["One"])
     token = page.evaluate("localStorage.csrfToken")
     tabs = [page.context().newPage() for _ in range(6)]
     tabs[0].goto(cli("web", "--no-open").stdout.strip())
-    tabs[0].wait_for_text("One")
+    until(tabs[0].locator(".reply").allInnerTexts, ["One"])
     # For a moment, the first tab has the new cookie and the old token.
     assert page.evaluate(f"""fetch("/api/session/list", {{ method: "POST", body: "{{}}",
         headers: {{ "X-Lockstep-CSRF": "{token}" }} }}).then(({{ status }}) => status)""") == 200
@@ -86,12 +90,36 @@ def test_only_a_tabs_latest_hold_counts(site, state):
     held, other, own = (call("session/new")["result"]["sessionId"] for _ in range(3))
     call("web/hold", tab="a", order=2, sessionIds=[held])
     call("web/hold", tab="a", order=1, sessionIds=[])
+    refused = call("web/hold", tab="a", order=3, sessionIds=[str(number) for number in range(17)])
+    assert refused["error"]["code"] == "too_large"
     call("web/hold", tab="b", sessionIds=[other])
     call("web/hold", tab="b", sessionIds=[])
     until(lambda: is_locked(state, other), False)
     assert is_locked(state, held) and is_locked(state, own)
-    refused = call("web/hold", tab="c", sessionIds=[str(number) for number in range(17)])
-    assert refused["error"]["code"] == "too_large"
+
+
+def test_a_tab_that_goes_stops_waiting_for_a_suspended_holder(site, serve, provider):
+    provider.add("Hi.")
+    editor, credentials = serve(), site.credentials()
+    editor.prompt("Greet")
+
+    def hold(*sessions):
+        site.send("POST", "/api/web/hold", json.dumps({"tab": "a", "sessionIds": sessions}),
+                  **credentials)
+
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(editor.process.send_signal, signal.SIGCONT)
+        editor.process.send_signal(signal.SIGSTOP)
+        os.waitid(os.P_PID, editor.process.pid, os.WSTOPPED)
+        attaching = http.client.HTTPConnection("127.0.0.1", site.port, timeout=TIMEOUT)
+        cleanup.callback(attaching.close)
+        attaching.request("POST", "/api/session/attach", json.dumps({"sessionId": editor.session}),
+                          {name.replace("_", "-"): value for name, value in credentials.items()})
+        # Whenever the request is read, a hold ends after it.
+        while not select.select([attaching.sock], [], [], 0.5)[0]:
+            hold(editor.session)
+            hold()
+        assert json.load(attaching.getresponse())["error"]["code"] == "cancelled"
 
 
 def test_an_editors_session_is_driven_from_the_page(page, serve, provider, workspace, state):
@@ -115,13 +143,43 @@ def test_an_editors_session_is_driven_from_the_page(page, serve, provider, works
     page.button("Stop (Esc)").waitFor(state="hidden")
 
     prompt(page, "From the page")
-    page.wait_for_text("Thinking")
+    page.locator(".reply", hasText="Thinking").waitFor()
     page.keyboard().press("Escape")
     editor.wait_for("turn.finished", lambda event: event["data"]["reason"] == "cancelled")
+    page.wait_for_text("Stopped")
     page.button("Undo").click()
     page.button("Undo 1 file").click()
     assert editor.wait_for("review.undone")["data"]["files"] == ["greeting"]
     assert not (workspace / "greeting").exists()
+
+
+def test_a_preview_that_another_window_outdates_is_shown_again(page, serve, provider, workspace):
+    provider.add(Call("run_command", {"command": "echo 1 > one"}), "First.",
+                 Call("run_command", {"command": "echo 2 > two"}), "Second.")
+    editor, dialog = serve(), page.getByRole("dialog")
+    editor.prompt("Make one")
+    row(page, "Make one").click()
+    page.wait_for_text("1 file changed")
+    page.locator(".prompt").getByRole("button", name="Rewind").click()
+    dialog.wait_for_text("1 file will go back")
+    editor.prompt("Make two")
+    dialog.button("Rewind").click()
+    dialog.wait_for_text("2 files will go back")
+    assert (workspace / "one").exists() and (workspace / "two").exists()
+    dialog.button("Cancel").click()
+
+    editor.ask("session/undo")
+    page.wait_for_text("Undid changes to two")
+    page.button("Changes").click()
+    page.button("Redo…").click()
+    until(dialog.locator(".path").allInnerTexts, ["two"])
+    editor.ask("session/undo")
+    dialog.button("Redo 1 file").click()
+    until(dialog.locator(".path").allInnerTexts, ["one"])
+    assert list(workspace.iterdir()) == []
+    dialog.button("Redo 1 file").click()
+    page.button("Undo file one").waitFor()
+    assert [path.name for path in workspace.iterdir()] == ["one"]
 
 
 def test_a_crashed_session_says_so_and_a_cancelled_undo_lets_go(site, blank_page, serve, provider,
@@ -201,6 +259,7 @@ def test_one_session_in_neovim_the_terminal_and_the_page(page, start, terminal, 
     nvim.keys("A two<Esc>:Lockstep ask Once more<CR>")
     approve_in_the_terminal("second")
     page.wait_for_text("Almost done.")
+    terminal.wait_for("Almost done.")
     wait_for_buffer("second", "é🙂 one two")
     children = "vim.api.nvim_get_proc_children(vim.uv.os_getpid())"
     [holder] = nvim.eval(children)

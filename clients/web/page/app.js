@@ -20,6 +20,7 @@ import { previewAndApply, previewAndRewind } from "./undo.js";
  * @typedef {object} Findings
  * @property {Verdict} [verdict]
  * @property {number} [verifiedSeq]
+ * @property {Promise<unknown>} [verifying] Ends with the last check that was asked for.
  * @property {number} [unclaimedSeq] At this event its turn was unfinished, and no process had it.
  * @property {number} [orphanedSeq] The same, when two lists in a row have said so.
  * @property {string} [unreachable] Why the process that has it could not be attached to.
@@ -66,20 +67,24 @@ export class App {
       onTab: () => this.#render(),
     },
   );
-  node = this.#frame.node;
 
   /** @param {Workspace} workspace */
   constructor(workspace) {
     this.#workspace = workspace;
   }
 
-  /** Ends only by throwing `Disconnected`. */
-  async run() {
+  /**
+   * Ends only by throwing `Disconnected`.
+   * @param {HTMLElement} parent
+   */
+  async run(parent) {
     const feed = new NewsFeed((news) => {
       this.#holds.renew();
       void this.#reporting(this.#session?.receive(news));
     });
     await feed.start();
+    // Not sooner: what the user did meanwhile would be lost to the choice below.
+    parent.replaceChildren(this.#frame.node);
     const sessions = this.#listedSessions();
     const shown =
       sessions.find(({ sessionId }) => sessionId === sessionStorage.getItem(shownKey)) ??
@@ -206,9 +211,12 @@ export class App {
     if (!session) return;
     found.verifiedSeq = session.state.lastSeq;
     const check = () => request("web/verify", { sessionId: session.id });
-    let verdict = await check();
+    // One at a time, or an older verdict could replace a newer.
+    const checked = Promise.resolve(found.verifying).then(check);
     // A line that is just being written looks torn.
-    if (verdict.damage?.tornTail) verdict = await check();
+    const settled = checked.then((first) => (first.damage?.tornTail ? check() : first));
+    found.verifying = settled.catch(() => undefined);
+    const verdict = await settled;
     if (session !== this.#session) return;
     found.verdict = verdict;
     this.#frame.showVerdict(verdict);

@@ -15,7 +15,16 @@ import { previewAndApply } from "./undo.js";
 
 const layoutKey = "diffLayout";
 const filesAtOnce = 200;
-const changesDiff = /^(files\.changed|review\.|turn\.finished)/;
+
+/**
+ * An undo counts only once it is summed up. Until then, its hunks are neither in force nor undone.
+ * @param {Entry} entry
+ */
+function changesDiff(entry) {
+  const { type, data } = eventOf(entry);
+  if (type === "files.changed") return data.origin !== "undo";
+  return type === "turn.finished" || type.startsWith("review.");
+}
 
 /**
  * The turns in which the agent changed files, each with its first prompt or call.
@@ -98,7 +107,7 @@ export class ChangesTab {
       return;
     }
     const { entries } = session;
-    const seq = entries.findLast(({ event }) => changesDiff.test(event.type))?.event.seq;
+    const seq = entries.findLast(changesDiff)?.event.seq;
     const asked = `${session.id} ${this.#turn.value} ${seq}`;
     if (asked === this.#asked) return;
     this.#asked = asked;

@@ -25,8 +25,7 @@ async function start() {
   history.replaceState(null, "", "/");
   if (bootstrap) await logIn(bootstrap);
   const app = new App(await request("web/workspace", {}));
-  document.body.replaceChildren(app.node);
-  await app.run();
+  await app.run(document.body);
 }
 
 // A new link, pasted into this tab, changes only the fragment.

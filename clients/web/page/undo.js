@@ -6,6 +6,7 @@ import { request } from "./api.js";
 import { confirmAction } from "./dialogs.js";
 import { renderFiles } from "./diff-view.js";
 
+/** @import { Child } from "../chat/dom.js" */
 /** @import { UndoParams, UndoResult } from "../chat/protocol.js" */
 /** @import { ShownSession } from "./shown-session.js" */
 
@@ -22,6 +23,27 @@ function renderPlan(plan) {
 }
 
 /**
+ * Resolves to the plan that the user agreed to, if any. Another window may work in the session while
+ * this one asks, so a plan that has changed by then is shown again.
+ * @template {UndoResult} Plan
+ * @param {() => Promise<Plan>} makePlan
+ * @param {(plan: Plan) => { title: string, action: string, notes: Child[] }} describe
+ */
+async function agreeOn(makePlan, describe) {
+  /** @type {Child} */
+  let again;
+  for (let plan = await makePlan(); ;) {
+    const { title, action, notes } = describe(plan);
+    if (!(await confirmAction(title, action, again, ...notes, ...renderPlan(plan))))
+      return undefined;
+    const latest = await makePlan();
+    if (JSON.stringify(latest) === JSON.stringify(plan)) return plan;
+    plan = latest;
+    again = element("p", "note", "Files changed while you were asked. This is the new preview.");
+  }
+}
+
+/**
  * @param {ShownSession} session
  * @param {"undo" | "redo"} direction
  * @param {UndoParams} target By default, the last that there is to undo or redo.
@@ -30,28 +52,31 @@ export function previewAndApply(session, direction, target) {
   const method = /** @type {const} */ (`session/${direction}`);
   const verb = direction === "undo" ? "Undo" : "Redo";
   return session.using(async (sessionId) => {
-    const params = { ...target, sessionId };
-    let plan = await request(method, { ...params, dryRun: true });
-    const reformatted = direction === "undo" ? (plan.mergeable ?? []) : [];
-    if (reformatted.length > 0) {
-      params.merge = true;
-      plan = await request(method, { ...params, dryRun: true });
-    }
-    if (plan.files.length === 0)
-      throw new Error([`There is nothing to ${direction}.`, ...conflictsOf(plan)].join("\n"));
-    const title = `${verb} ${target.turnId && !target.path ? "this turn" : "these changes"}?`;
-    const warnings = reformatted.map((path) =>
-      element(
-        "p",
-        "note",
-        `${unmasked(path)} has been indented or wrapped anew since. That goes too.`,
+    const makePlan = async () => {
+      const params = { ...target, sessionId };
+      let plan = await request(method, { ...params, dryRun: true });
+      const reformatted = direction === "undo" ? (plan.mergeable ?? []) : [];
+      if (reformatted.length > 0) {
+        params.merge = true;
+        plan = await request(method, { ...params, dryRun: true });
+      }
+      if (plan.files.length === 0)
+        throw new Error([`There is nothing to ${direction}.`, ...conflictsOf(plan)].join("\n"));
+      if (direction === "undo") params.turnId ??= plan.turnId;
+      return { ...plan, params, reformatted };
+    };
+    const agreed = await agreeOn(makePlan, (plan) => ({
+      title: `${verb} ${target.turnId && !target.path ? "this turn" : "these changes"}?`,
+      action: `${verb} ${filesOf(plan)}`,
+      notes: plan.reformatted.map((path) =>
+        element(
+          "p",
+          "note",
+          `${unmasked(path)} has been indented or wrapped anew since. That goes too.`,
+        ),
       ),
-    );
-    const action = `${verb} ${filesOf(plan)}`;
-    if (!(await confirmAction(title, action, ...warnings, ...renderPlan(plan)))) return;
-    // Another window may run a turn while this one asks.
-    if (direction === "undo") params.turnId ??= plan.turnId;
-    await request(method, params);
+    }));
+    if (agreed) await request(method, agreed.params);
   });
 }
 
@@ -62,11 +87,13 @@ export function previewAndApply(session, direction, target) {
  */
 export function previewAndRewind(session, turnId) {
   return session.using(async (sessionId) => {
-    const plan = await request("session/rewind", { sessionId, turnId, dryRun: true });
-    const effect = plan.files.length > 0 ? `${filesOf(plan)} will go back` : "No file will change";
-    const text = `${effect}, and you go on in a fork from before this prompt. This session is kept.`;
-    const preview = [element("p", "muted", text), ...renderPlan(plan)];
-    if (!(await confirmAction("Rewind to here?", "Rewind", ...preview))) return undefined;
-    return request("session/rewind", { sessionId, turnId });
+    const makePlan = () => request("session/rewind", { sessionId, turnId, dryRun: true });
+    const agreed = await agreeOn(makePlan, (plan) => {
+      const effect =
+        plan.files.length > 0 ? `${filesOf(plan)} will go back` : "No file will change";
+      const text = `${effect}, and you go on in a fork from before this prompt. This session is kept.`;
+      return { title: "Rewind to here?", action: "Rewind", notes: [element("p", "muted", text)] };
+    });
+    return agreed && request("session/rewind", { sessionId, turnId });
   });
 }

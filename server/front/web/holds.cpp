@@ -20,12 +20,11 @@ constexpr size_t longestHeldName = 128;
 
 void Holds::set(const std::string& tab, int64_t order, const std::vector<std::string>& sessionIds) {
   forgetExpired();
-  if (const auto last = tabs_.find(tab); last != tabs_.end()) {
-    if (order < last->second.order) return;
-    tabs_.erase(last);
-  }
+  const auto last = tabs_.find(tab);
+  const bool isNew = last == tabs_.end();
+  if (!isNew && order < last->second.order) return;
   const auto isLong = [](const std::string& name) { return name.size() > longestHeldName; };
-  if (tabs_.size() >= mostTabs || sessionIds.size() > mostHeldByTab || isLong(tab) ||
+  if ((isNew && tabs_.size() >= mostTabs) || sessionIds.size() > mostHeldByTab || isLong(tab) ||
       std::ranges::any_of(sessionIds, isLong)) {
     throw Failure(Fault::tooLarge,
                   fmt::format("{} tabs may hold {} sessions each, by names of {} bytes. Close some "
@@ -68,7 +67,8 @@ Task<> Holds::closeUnneeded() {
       for (const std::string& sessionId : candidates) {
         if (isNeeded(sessionId)) continue;
         watched_.erase(sessionId);
-        if (host_.isOpen(sessionId)) co_await host_.close(sessionId);
+        // It may still be waiting for its holder, and would be left open once that answers.
+        if (host_.isOpen(sessionId) || host_.isAttached(sessionId)) co_await host_.close(sessionId);
       }
     } catch (const Failure&) {
       continue;  // The server is stopping, or the session has been deleted.
