@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from browser import chromium
@@ -42,7 +43,11 @@ FILES = {
     "formatted.c": "int a;\n\nint b;\n",
     "story.txt": "start\n\n\n\nend\n",
     "notes/secret plan.txt": "Plant tulips.\n",
+    "afar.txt": "one  \ntwo\n",
+    ".clangd": "Index:\n  StandardLibrary: false\n",
     "compile_flags.txt": "-xc\n",
+    "closed.c": "static int twice(int n) { return 2 * n; }\n",
+    "planted.rs": "fn planted() {}\n",
     "shape.h": "int area(int side);\n#warning unfinished\n",
     "shape.c": '#include "shape.h"\n\nint area(int side) { return side * side; }\n',
 }
@@ -388,8 +393,10 @@ def test_changes_are_marked_kept_and_undone_where_they_are(code, model):
     code.chat.wait_for_text("Undid changes to marked2.txt")
     assert "FIRST" in (code.project / "marked.txt").read_text()
     code.wait_until_idle()
+    assert not (code.project / "marked2.txt").exists()
     code.probe("lockstep.redo")
-    until(code.lines, ["made", ""])
+    code.chat.wait_for_text("Restored changes to marked2.txt")
+    assert (code.project / "marked2.txt").read_text() == "made\n"
 
 
 def test_a_hunk_that_was_indented_since_is_undone_by_merging(code, model):
@@ -398,8 +405,8 @@ def test_a_hunk_that_was_indented_since_is_undone_by_merging(code, model):
     code.prompt("Widen it")
     code.chat.wait_for_text("1 file changed")
     until(code.lenses.count, 2)
-    code.probe(text="int a;\n\n    long b;\n")
-    code.lenses.getByText("Undo").click()
+    code.probe(text="int a;\n\n    long b;\n", cursor=[2, 0])
+    code.probe("lockstep.undoHunk")
     code.notice("Left as they are").button("Undo by Merging").click()
     until(code.lines, FILES["formatted.c"].split("\n"))
 
@@ -451,17 +458,18 @@ def test_a_selection_is_rewritten_beside_a_turn_while_the_user_types(code, model
 def test_a_mention_an_image_and_a_terminal_go_with_a_prompt(code, model):
     model.add("Seen.")
     code.probe("workbench.action.terminal.new")
-    code.page.locator(".xterm-rows", hasText="project").waitFor()
+    until(lambda: code.page.locator(".xterm-rows").innerText().strip() != "")
     code.probe("workbench.action.terminal.sendSequence", {"text": "echo build $((6 * 7))\n"})
     code.page.locator(".xterm-rows", hasText="build 42").waitFor()
     code.page.evaluate("navigator.clipboard.writeText('mine')")
     code.run("Lockstep: Add Terminal Output")
     code.chat.getByRole("button", name="Remove Terminal").waitFor()
-    assert code.page.evaluate("navigator.clipboard.readText()") == "mine"
     code.probe("workbench.action.terminal.selectAll")
-    code.probe("lockstep.addTerminalSelection")
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(code.probe, ["lockstep.addTerminalSelection"] * 2))
     chips = code.chat.getByRole("button", name="Remove Terminal")
-    until(chips.count, 2)
+    until(chips.count, 3)
+    assert code.page.evaluate("navigator.clipboard.readText()") == "mine"
     chips.last().click()
     give_image(code.box, "paste", "shot.png")
     code.chat.button("Remove shot.png").waitFor()
@@ -476,6 +484,7 @@ def test_a_mention_an_image_and_a_terminal_go_with_a_prompt(code, model):
     assert "Plant tulips." in request.text and "build 42" in request.text
     assert len(request.images) == 1
     code.probe("workbench.action.terminal.kill")
+    code.page.locator(".xterm-rows").waitFor(state="hidden")
     code.wait_until_idle()
     code.new_session()
     code.box.press("ArrowUp")
@@ -526,6 +535,7 @@ def test_sessions_run_side_by_side_and_say_when_they_ask_or_end(code, model):
     code.others.wait_for_text("1 working")
     code.prompt("The quick one")
     code.chat.wait_for_text("Quick answer.")
+    code.wait_until_idle()
     code.others.click()
     row = code.picker.locator(".monaco-list-row", hasText="The slow one")
     row.wait_for_text("working")
@@ -593,14 +603,19 @@ def test_a_session_is_renamed_forked_compacted_and_closed(code, model):
 
 
 def test_clangd_finds_and_renames_in_unsaved_text(code, model, require_program):
-    model.add("No tools.", Call("find_symbol", {"symbol": "area", "what": "definition"}),
-              Call("find_symbol", {"symbol": "area", "path": "shape.c", "what": "references"}),
-              Call("rename_symbol", {"symbol": "area", "path": "shape.c", "newName": "surface"}),
-              "Renamed.")
+    def has_tools():
+        reply = f"Looked {len(model.requests)} times."
+        model.add(reply)
+        code.prompt("Look")
+        code.chat.wait_for_text(reply)
+        code.wait_until_idle()
+        return "find_symbol" in json.dumps(model.requests[-1].body["tools"])
+
+    def find(symbol, what, **place):
+        return Call("find_symbol", {"symbol": symbol, "what": what, **place})
+
     code.open("shape.c")
-    code.prompt("Look")
-    code.chat.wait_for_text("No tools.")
-    assert "find_symbol" not in json.dumps(model.requests[-1].body["tools"])
+    assert not has_tools()
     code.probe("probe.startLanguageServer", str(REPOSITORY), str(require_program("clangd")))
     original = FILES["shape.c"] + "int four(void) { return area(2); }\nint wrong = ;\n"
     code.probe(text=original)
@@ -609,10 +624,19 @@ def test_clangd_finds_and_renames_in_unsaved_text(code, model, require_program):
     code.open("shape.h")
     code.page.locator('[data-uri$="/shape.h"] .squiggly-warning').first().waitFor()
     code.open("shape.c")
-    code.new_session()
+    until(lambda: code.new_session() or has_tools())
+    model.add(find("area", "definition"), find("area", "references", path="shape.c"),
+              find("twice", "definition", path="closed.c"),
+              find("planted", "definition", path="planted.rs"),
+              Call("rename_symbol", {"symbol": "area", "path": "shape.c", "newName": "surface"}),
+              "Renamed.")
     code.prompt("Rename it")
     code.chat.wait_for_text("Renamed.")
-    defined, used, renamed = model.requests[-1].results
+    defined, used, closed, planted, renamed = model.requests[-1].results
+    assert "return 2 * n" in json.dumps(closed)
+    # Loading it would start the extensions for its language.
+    assert "No language server is at work" in planted["error"]["message"]
+    code.probe("probe.requireUnloaded", "planted.rs")
     assert "return side * side" in json.dumps(defined) and "area(2)" in json.dumps(used)
     assert renamed["ok"], renamed
     code.open("shape.c")
@@ -691,6 +715,20 @@ def test_saves_run_no_formatter_during_a_turn(code, model):
     until((code.project / "back.txt").read_text, "one\n3\n")
 
 
+def test_a_background_tab_is_saved_after_a_terminal_edits_it(code, model, binary, env, configure):
+    model.add(*edit("afar.txt", ("two", "2")), "Saved.")
+    configure(model.settings("local"))
+    state = scratch_environment(code.folder / "home")["LOCKSTEP_HOME"]
+    code.open("afar.txt")
+    code.page.locator(".tab.active").dblclick()
+    code.open("front.txt")
+    # A request follows all that the server has yet to hear of the buffers.
+    code.probe("lockstep.cancel")
+    subprocess.run([binary, "run", "Use digits"], cwd=code.project, stdin=subprocess.DEVNULL,
+                   env={**env, "LOCKSTEP_HOME": state}, check=True, timeout=chromium.TIMEOUT)
+    until((code.project / "afar.txt").read_text, "one\n2\n")
+
+
 def test_diagnostics_and_a_selection_reach_the_model(code, model):
     model.add(Call("diagnostics", {"path": "broken.json"}), "Seen.")
     code.open("broken.json")
@@ -759,7 +797,9 @@ def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model
     os.kill(killed, signal.SIGKILL)
     until(lambda: code.server_pid() not in (killed, None))
     code.wait_until_idle()
-    code.type_at("End", "")
+    # The lenses may be the old server's, but a jump asks the new one.
+    until(lambda: code.probe("lockstep.previousChange")["path"].endswith("test_cart.sh")
+          and code.page.getByText("Ln 1, Col 1").first().isVisible())
     until(code.lenses.count, 2)
     code.probe("lockstep.keepFile")
     until(code.lenses.count, 0)

@@ -425,6 +425,9 @@ def test_prompts_are_queued_recalled_and_kept_unsent(page, provider):
     assert [request.prompt for request in provider.requests] == ["First", "Second"]
     keyboard.press("Escape")
     until(box.inputValue, "Third")
+    for key in ("ArrowUp", "ArrowDown"):
+        keyboard.press(key)
+        assert box.inputValue() == "Third"
 
     page.button("New session").click()
     until(box.inputValue, "")
@@ -441,6 +444,20 @@ def test_prompts_are_queued_recalled_and_kept_unsent(page, provider):
     until(box.inputValue, "Elsewhere")
 
 
+def test_a_queued_prompt_returns_to_the_box_after_a_reload(page, provider):
+    provider.add(Reply(["Busy", STALL]))
+    box = page.getByLabel("Prompt", exact=True)
+    prompt(page, "First")
+    page.wait_for_text("Busy")
+    box.fill("Queued")
+    box.press("Alt+Enter")
+    box.fill("Unsent")
+    for _ in range(2):
+        page.reload()
+        page.locator(".prompt", hasText="First").waitFor()
+        until(box.inputValue, "Queued\nUnsent")
+
+
 def test_images_go_with_a_prompt_and_the_conversation_branches(page, provider):
     provider.add("Red.", "Still so.", "Blue.")
     box = page.getByLabel("Prompt", exact=True)
@@ -455,6 +472,7 @@ def test_images_go_with_a_prompt_and_the_conversation_branches(page, provider):
     page.button("Stop (Esc)").waitFor(state="hidden")
     prompt(page, "Again")
     page.wait_for_text("Still so.")
+    page.button("Stop (Esc)").waitFor(state="hidden")
     page.locator(".prompt", hasText="Again").getByRole("button", name="Branch the").click()
     until(box.inputValue, "Again")
     prompt(page, "Otherwise")

@@ -140,8 +140,9 @@ export class Buffers {
   /**
    * VS Code can skip formatters only for the active tab, and bringing another forward would send the
    * user's keystrokes there. So such a file is saved when the turn ends, unless it is asked for again.
+   * The end of a terminal's turn is not heard of here, so with no turn of our own it is saved at once.
    */
-  async save(target: DocumentVersion): Promise<{ saved: boolean }> {
+  async save(target: DocumentVersion, inTurn: boolean): Promise<{ saved: boolean }> {
     const document = documentAt(target);
     if (!document) return { saved: false };
     if (!saveWouldChangeText(document)) {
@@ -149,6 +150,7 @@ export class Buffers {
     } else if (isActiveTab(document)) {
       await vscode.commands.executeCommand("workbench.action.files.saveWithoutFormatting");
     } else if (
+      inTurn &&
       this.agentOnly.get(document) === document.version &&
       !this.savesPutOff.has(document)
     ) {

@@ -1,5 +1,6 @@
 // Answers the server's language requests with the providers that other extensions have registered.
 
+import { basename, extname } from "node:path";
 import * as vscode from "vscode";
 import type { Position, Range } from "../../web/chat/protocol.js";
 
@@ -30,6 +31,11 @@ const kindsOfCode = [
 ];
 /** VS Code itself outlines these, and calls a selector a class. */
 const styleSheets = ["css", "less", "scss"];
+/** Suffixes that one language server takes together. */
+const families = [
+  [".c", ".h", ".cc", ".hh", ".cpp", ".hpp", ".cxx", ".hxx"],
+  [".js", ".jsx", ".mjs", ".cjs", ".ts", ".tsx", ".mts", ".cts"],
+];
 
 const plainRange = ({ start, end }: vscode.Range): Range => ({ start, end });
 
@@ -50,9 +56,40 @@ function flatten(items: OutlineItem[], uri?: string, parent?: string): FoundSymb
   ]);
 }
 
-/** Loads the file out of sight if it is closed, so that its language server hears of it. */
+/** VS Code does not say which files have a language server, so one is inferred from an outline of code. */
+async function anyIsServed(documents: readonly vscode.TextDocument[]): Promise<boolean> {
+  const hasCode = (items: vscode.DocumentSymbol[] = []): boolean =>
+    items.some(({ kind, children }) => kindsOfCode.includes(kind) || hasCode(children));
+  for (const { uri, languageId } of documents) {
+    if (uri.scheme !== "file" || !vscode.workspace.getWorkspaceFolder(uri)) continue;
+    if (styleSheets.includes(languageId)) continue;
+    const outline = provide<vscode.DocumentSymbol[]>("DocumentSymbol", uri);
+    if (await outline.then(hasCode, () => false)) return true;
+  }
+  return false;
+}
+
+function typeOf({ fsPath }: vscode.Uri): string {
+  const suffix = extname(fsPath) || basename(fsPath);
+  return families.find((family) => family.includes(suffix))?.[0] ?? suffix;
+}
+
+/**
+ * Loads a closed file out of sight, so that its language server hears of it. That would also start
+ * the extensions for a new language, which may build what the agent wrote, outside the sandbox.
+ */
+async function load(name: string): Promise<vscode.TextDocument> {
+  const uri = vscode.Uri.parse(name);
+  const alike = vscode.workspace.textDocuments.filter((open) => typeOf(open.uri) === typeOf(uri));
+  const isOpen = alike.some((open) => open.uri.toString() === uri.toString());
+  if (isOpen || (await anyIsServed(alike))) return vscode.workspace.openTextDocument(uri);
+  throw new Error(
+    `No language server is at work on an open file like ${basename(uri.fsPath)}. Use search, or ask the user to open it.`,
+  );
+}
+
 async function askAt<Result>(what: string, { uri, position }: Place, ...more: unknown[]) {
-  const document = await vscode.workspace.openTextDocument(vscode.Uri.parse(uri));
+  const document = await load(uri);
   const at = new vscode.Position(position.line, position.character);
   return provide<Result>(what, document.uri, at, ...more);
 }
@@ -60,7 +97,7 @@ async function askAt<Result>(what: string, { uri, position }: Place, ...more: un
 async function symbols({ query, uri }: { query: string; uri?: string }): Promise<object> {
   if (!uri)
     return { symbols: flatten((await provide<OutlineItem[]>("WorkspaceSymbol", query)) ?? []) };
-  const document = await vscode.workspace.openTextDocument(vscode.Uri.parse(uri));
+  const document = await load(uri);
   const outline = await provide<OutlineItem[]>("DocumentSymbol", document.uri);
   if (!outline) {
     const name = vscode.workspace.asRelativePath(document.uri);
@@ -120,7 +157,7 @@ export const languageRequests: Record<string, (params: never) => Promise<object>
   "editor/rename": rename,
 };
 
-/** VS Code does not say which files have a language server, so one is inferred from an outline of code. */
+/** Whether a language server has been seen at work on a file in view. */
 export class LanguageServers implements vscode.Disposable {
   available = false;
   private looking?: Promise<void>;
@@ -151,16 +188,7 @@ export class LanguageServers implements vscode.Disposable {
     this.onChange();
   }
 
-  private async anyOutline(): Promise<boolean> {
-    const hasCode = (items: vscode.DocumentSymbol[] = []): boolean =>
-      items.some(({ kind, children }) => kindsOfCode.includes(kind) || hasCode(children));
-    for (const { document } of vscode.window.visibleTextEditors) {
-      const { uri, languageId } = document;
-      if (uri.scheme !== "file" || !vscode.workspace.getWorkspaceFolder(uri)) continue;
-      if (styleSheets.includes(languageId)) continue;
-      const outline = provide<vscode.DocumentSymbol[]>("DocumentSymbol", uri);
-      if (await outline.then(hasCode, () => false)) return true;
-    }
-    return false;
+  private anyOutline(): Promise<boolean> {
+    return anyIsServed(vscode.window.visibleTextEditors.map(({ document }) => document));
   }
 }

@@ -244,7 +244,7 @@ export class Server implements vscode.Disposable {
     );
     client.onRequest("document/moved", (move: Move) => this.thenFlush(followMove(move)));
     client.onRequest("document/save", (target: DocumentVersion) =>
-      this.thenFlush(this.buffers.save(target)),
+      this.thenFlush(this.buffers.save(target, this.busy)),
     );
     client.onRequest("document/reload", (target: DocumentVersion) =>
       this.thenFlush(this.buffers.reload(target)),

@@ -3,8 +3,19 @@ import type { ContextItem } from "../../web/chat/protocol.js";
 
 const mostLines = 200;
 
+type Part = "selection" | "end";
+
+/** One copy at a time, or the second would put back what the first had on the clipboard. */
+let lastCopy: Promise<unknown> = Promise.resolve();
+
 /** The active terminal's selection or last lines. VS Code gives them only by the clipboard. */
-export async function terminalText(part: "selection" | "end"): Promise<ContextItem> {
+export function terminalText(part: Part): Promise<ContextItem> {
+  const copied = lastCopy.then(() => copy(part));
+  lastCopy = copied.catch(() => undefined);
+  return copied;
+}
+
+async function copy(part: Part): Promise<ContextItem> {
   const terminal = vscode.window.activeTerminal;
   if (!terminal) throw new Error("No terminal is open.");
   const { clipboard } = vscode.env;

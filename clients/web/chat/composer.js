@@ -28,6 +28,8 @@ export class Composer {
   );
   #attach = true;
   #busy = false;
+  /** The earlier prompt that an arrow key put in the box. One that was handed back is unsent work. */
+  #recalled = "";
   /**
    * Prompts to send once the turn has ended, one for each turn.
    * @type {Prompt[]}
@@ -86,7 +88,10 @@ export class Composer {
 
   /** @param {string} sessionId The session that is shown, which has had a turn. */
   claimDraft(sessionId) {
-    if (this.#drafts.claim(sessionId)) this.#showDraft();
+    if (!this.#drafts.claim(sessionId)) return;
+    this.#showDraft();
+    this.#queue.unshift(...this.#drafts.queue);
+    this.endTurn(false);
   }
 
   /** @param {string} prompt */
@@ -112,7 +117,7 @@ export class Composer {
   /** @param {boolean} completed If not, the queued prompts may no longer be wanted, and are handed back. */
   endTurn(completed) {
     const due = this.#queue.splice(0, completed ? 1 : Infinity);
-    this.#showQueue();
+    this.#queueChanged();
     for (const prompt of due.toReversed()) {
       if (completed) void this.#deliver(prompt, false);
       else this.offer(prompt);
@@ -160,6 +165,7 @@ export class Composer {
 
   /** @param {string} text */
   #setText(text) {
+    this.#recalled = "";
     this.#input.value = text;
     this.#drafts.save(text);
     this.#refresh();
@@ -167,6 +173,7 @@ export class Composer {
   }
 
   #showDraft() {
+    this.#recalled = "";
     this.#input.value = this.#drafts.text;
     this.#showItems();
     this.#refresh();
@@ -190,11 +197,12 @@ export class Composer {
     this.#chips.replaceChildren(...chips);
   }
 
-  #showQueue() {
+  #queueChanged() {
+    this.#drafts.saveQueue(this.#queue);
     const rows = this.#queue.map((prompt, index) => {
       const takeBack = () => {
         this.#queue.splice(index, 1);
-        this.#showQueue();
+        this.#queueChanged();
         this.offer(prompt);
         this.focus();
       };
@@ -213,8 +221,9 @@ export class Composer {
     const { prompts } = this.#history;
     const index = value ? prompts.indexOf(value) : -1;
     const passed = step > 0 ? value.slice(0, selectionStart) : value.slice(selectionStart);
-    if ((value && index < 0) || passed.includes("\n")) return false;
+    if ((value && value !== this.#recalled) || passed.includes("\n")) return false;
     if (index + step < prompts.length) this.#setText(prompts[index + step] ?? "");
+    this.#recalled = this.#input.value;
     return true;
   }
 
@@ -254,7 +263,7 @@ export class Composer {
     this.focus();
     if (queued) this.#queue.push(prompt);
     else void this.#deliver(prompt, this.#attach);
-    this.#showQueue();
+    this.#queueChanged();
   }
 
   /**

@@ -1,10 +1,16 @@
 /** @import { DraftStore } from "./host.js" */
-/** @import { ContextItem } from "./protocol.js" */
+/** @import { ContextItem, Prompt } from "./protocol.js" */
 
 /** Sessions that have had no turn may be deleted, or not be made yet, so they share one draft. */
 const unusedKey = "";
 /** The store is small, so a draft's items past this size last only until a reload. */
 const storedItemBytes = 256 * 1024;
+
+/** @param {ContextItem[]} items */
+function storable(items) {
+  let room = storedItemBytes;
+  return items.filter((item) => (room -= JSON.stringify(item).length) >= 0);
+}
 
 /** Keeps the unsent prompt of each session. */
 export class Drafts {
@@ -31,20 +37,25 @@ export class Drafts {
   }
 
   get items() {
-    const known = this.#items.get(this.#key);
-    if (known) return known;
-    /** @type {unknown} */
-    const parsed = JSON.parse(this.#store.get(`items.${this.#key}`) || "[]");
-    return /** @type {ContextItem[]} */ (parsed);
+    return this.#items.get(this.#key) ?? /** @type {ContextItem[]} */ (this.#loadList("items"));
   }
 
   /** @param {ContextItem[]} items */
   saveItems(items) {
     this.#fresh = true;
     this.#items.set(this.#key, items);
-    let room = storedItemBytes;
-    const fitting = items.filter((item) => (room -= JSON.stringify(item).length) >= 0);
-    this.#store.set(`items.${this.#key}`, fitting.length > 0 ? JSON.stringify(fitting) : "");
+    this.#saveList("items", storable(items));
+  }
+
+  /** The prompts that were queued when the view was last unloaded. */
+  get queue() {
+    return /** @type {Prompt[]} */ (this.#loadList("queue"));
+  }
+
+  /** @param {Prompt[]} prompts */
+  saveQueue(prompts) {
+    const stored = prompts.map(({ text, context = [] }) => ({ text, context: storable(context) }));
+    this.#saveList("queue", stored);
   }
 
   /** Until `claim` is called, the session counts as unused. */
@@ -68,5 +79,21 @@ export class Drafts {
     if (added.length > 0) this.saveItems([...this.items, ...added]);
     if (typed) this.save([this.text, typed].filter(Boolean).join("\n"));
     return true;
+  }
+
+  /**
+   * @param {string} name
+   * @returns {unknown}
+   */
+  #loadList(name) {
+    return JSON.parse(this.#store.get(`${name}.${this.#key}`) || "[]");
+  }
+
+  /**
+   * @param {string} name
+   * @param {unknown[]} list
+   */
+  #saveList(name, list) {
+    this.#store.set(`${name}.${this.#key}`, list.length > 0 ? JSON.stringify(list) : "");
   }
 }

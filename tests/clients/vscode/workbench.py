@@ -110,8 +110,12 @@ class Workbench:
         self.pick(f">{command}", command)
 
     def leave_chat(self):
-        self.run("View: Focus Active Editor Group")
-        self.focused_prompt.waitFor(state="hidden")
+        def left():
+            # An earlier command may have yet to focus the chat.
+            self.probe("workbench.action.focusActiveEditorGroup")
+            return not self.focused_prompt.isVisible()
+
+        until(left)
 
     def new_session(self):
         """The command's last step is to focus the prompt, which would take later keystrokes."""

@@ -36,12 +36,20 @@ async function startLanguageServer(library, command) {
   const { LanguageClient } = /** @type {typeof import("vscode-languageclient/node")} */ (loaded);
   await new LanguageClient(
     "c",
-    { command },
+    // The background index runs at idle priority, so a busy machine would starve it.
+    { command, args: ["--background-index=false"] },
     { documentSelector: [{ pattern: "**/*.[ch]" }] },
   ).start();
 }
 
+/** @param {string} name */
+function requireUnloaded(name) {
+  if (vscode.workspace.textDocuments.some(({ fileName }) => fileName.endsWith(name)))
+    throw new Error(`${name} is loaded.`);
+}
+
 exports.activate = () => {
+  vscode.commands.registerCommand("probe.requireUnloaded", requireUnloaded);
   vscode.commands.registerCommand("probe.startLanguageServer", startLanguageServer);
   const server = createServer((socket) => {
     createInterface({ input: socket }).once("line", (line) => {
