@@ -21,6 +21,7 @@
   kind
   (data nil :documentation "The data of the event that began it.")
   (text "" :documentation "What was streamed, or its final form.")
+  (deltas nil :documentation "What was streamed since, newest first.")
   (result nil :documentation "The data of the event that ended a tool call or an approval.")
   (open nil :documentation "Non-nil if it is unfolded.")
   (joined-above nil :documentation "Non-nil if it goes on from the line above.")

@@ -122,13 +122,25 @@ KEY, unless nil, finds it in `lockstep--nodes'."
     (when key (puthash key node lockstep--nodes))
     node))
 
+(defun lockstep--join-deltas (node)
+  "Add what has streamed into NODE to its text, all at once to save garbage."
+  (when-let* ((block (ewoc-data node))
+              (deltas (cl-shiftf (lockstep--block-deltas block) nil))
+              (text (apply #'concat (lockstep--block-text block) (nreverse deltas))))
+    (setf (lockstep--block-text block)
+          (if (and (eq (lockstep--block-kind block) 'tool) (length> text lockstep--live-output-limit))
+              (substring text (- lockstep--live-output-limit))
+            text))))
+
 (defun lockstep--chat-redraw (&rest nodes)
   "Show NODES of the current chat as they are now."
+  (mapc #'lockstep--join-deltas nodes)
   (setq lockstep--stale-nodes (seq-difference lockstep--stale-nodes nodes #'eq))
   (lockstep--chat-update (lambda () (apply #'ewoc-invalidate lockstep--ewoc nodes))))
 
 (defun lockstep--chat-catch-up ()
   "Show all that has streamed into the current chat."
+  (mapc #'lockstep--join-deltas lockstep--stale-nodes)
   (lockstep--cut-reply)
   (when-let* ((node (car (memq (gethash '(reply) lockstep--nodes) lockstep--stale-nodes))))
     (setq lockstep--stale-nodes (delq node lockstep--stale-nodes))
@@ -206,7 +218,8 @@ Remove them if it does not begin with them."
         (setq lockstep--stale-nodes (delq node lockstep--stale-nodes))
         (lockstep--chat-update (lambda () (ewoc-delete lockstep--ewoc node))))
     (let ((node (lockstep--streaming-node kind)))
-      (setf (lockstep--block-text (ewoc-data node)) text)
+      (setf (lockstep--block-text (ewoc-data node)) text
+            (lockstep--block-deltas (ewoc-data node)) nil)
       (lockstep--chat-redraw node)))
   (remhash (list kind) lockstep--nodes))
 
@@ -215,13 +228,8 @@ Remove them if it does not begin with them."
   (when-let* ((node (pcase (plist-get delta :kind)
                       ("text" (lockstep--streaming-node 'reply))
                       ("reasoning" (lockstep--streaming-node 'aside))
-                      ("output" (gethash (cons 'tool (plist-get delta :callId)) lockstep--nodes))))
-              (block (ewoc-data node))
-              (text (concat (lockstep--block-text block) (plist-get delta :text))))
-    (setf (lockstep--block-text block)
-          (if (and (eq (lockstep--block-kind block) 'tool) (length> text lockstep--live-output-limit))
-              (substring text (- lockstep--live-output-limit))
-            text))
+                      ("output" (gethash (cons 'tool (plist-get delta :callId)) lockstep--nodes)))))
+    (push (plist-get delta :text) (lockstep--block-deltas (ewoc-data node)))
     (lockstep--chat-redraw-soon node)))
 
 (defun lockstep--settle-all (&optional but-reply)

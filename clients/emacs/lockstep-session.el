@@ -138,8 +138,9 @@ SETTER is a function that puts its argument in the value's place."
           (lockstep--note-event session event)
           (with-demoted-errors "Lockstep: %S"
             (run-hook-with-args 'lockstep--event-functions session event))
-          (pop (lockstep--session-inbox session))))))
-  (force-mode-line-update t))
+          (pop (lockstep--session-inbox session))
+          ;; Deltas are many, and change nothing there.
+          (unless (equal (plist-get event :type) "delta") (force-mode-line-update t)))))))
 
 (defun lockstep--deliver (session event)
   "Hand on EVENT of SESSION in its turn, unless it has been seen."
