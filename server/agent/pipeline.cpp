@@ -12,6 +12,7 @@
 #include "server/call/hooks.hpp"
 #include "server/events/unattended.hpp"
 #include "server/policy/decide.hpp"
+#include "server/review/test_verdict.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/view/view.hpp"
 
@@ -188,6 +189,26 @@ Task<> filter(Session& session, const call::Call& call, CallOutcome& outcome) {
   }
 }
 
+/// Whether a command that exited with 0, as `pytest | tail` does, has logged failed tests.
+Task<bool> hidesFailedTests(Session& session, const call::Call& call, const Json& result,
+                            int64_t afterSeq) {
+  if (result["outcome"] != "exited" || result["exitCode"].integer() != 0) co_return false;
+  review::EvidenceResult evidence;
+  const std::function<void(const events::Event&)> collect = [&](const events::Event& event) {
+    const auto record = event.as<events::CommandRecorded>();
+    if (record && record->callId == call.id) evidence.commands.push_back({*record});
+  };
+  const std::vector<std::string> types = events::typesOf<events::CommandRecorded>();
+  try {
+    co_await session.replayAfter(afterSeq, types, collect);
+    review::judgeTests(evidence, session.view().root(),
+                       JsonReader(session.settings().values)["testCommands"].optionalTexts());
+  } catch (const Failure&) {
+    co_return false;  // The call's result must still be logged.
+  }
+  co_return evidence.tests.verdict == review::TestVerdict::failed;
+}
+
 }  // namespace
 
 Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRequest request,
@@ -206,6 +227,7 @@ Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRe
   };
   co_await recordBuilt(session, events::isLarge(call.arguments), Session::Room::ordinary,
                        requested);
+  const int64_t requestedAt = session.log().lastSeq();
   CallOutcome outcome;
   try {
     if (request.defect) throw Failure(Fault::invalidArguments, *request.defect);
@@ -220,6 +242,7 @@ Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRe
     if (!ignored.empty()) outcome.result.set("ignoredArguments", ignored);
   }
   co_await filter(session, call, outcome);
+  const bool testsFailed = co_await hidesFailedTests(session, call, outcome.result, requestedAt);
   const Path folder = session.folder();
   const auto finished = [&](const secrets::Redactor& redactor) {
     if (call.fromModel) {
@@ -228,8 +251,9 @@ Task<CallOutcome> runCall(Session& session, const call::Toolset& toolset, CallRe
       outcome.content =
           contentForModel(tool, call, outcome.result, std::move(outcome.content), folder);
     }
-    return events::ToolFinished{call.id, outcome.result, outcome.content,
-                                wordResult(tool, outcome.result)};
+    events::ResultWording wording = wordResult(tool, outcome.result);
+    if (testsFailed) wording = {"tests failed, exit 0", events::CallStatus::failed};
+    return events::ToolFinished{call.id, outcome.result, outcome.content, std::move(wording)};
   };
   co_await recordBuilt(session, events::isLarge(outcome.result), Session::Room::reserve, finished);
   co_return outcome;

@@ -7,6 +7,7 @@
 #include "workspace/text/charset.hpp"
 #include "workspace/text/decoding.hpp"
 #include "workspace/text/diff.hpp"
+#include "workspace/text/words.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -14,7 +15,6 @@ namespace {
 using workspace::LineChange;
 
 constexpr size_t mostMarkedFiles = 1000;
-constexpr size_t largestMarkedFile = size_t{4} << 20;
 
 /// A file's lines as an editor shows them, whatever its encoding and line endings.
 class ShownLines {
@@ -109,6 +109,42 @@ size_t followLine(const std::vector<LineChange>& changes, size_t line, bool ends
   return change->after.start + std::min(line - change->before.start, change->after.count);
 }
 
+/// Whether most of the word is still at the two ends of the other, as after typing in it.
+bool livesOnIn(std::string_view word, std::string_view other) {
+  const auto head = std::ranges::mismatch(word, other).in1 - word.begin();
+  const auto tail =
+      std::mismatch(word.rbegin(), word.rend(), other.rbegin(), other.rend()).first - word.rbegin();
+  return 2 * (head + tail) > std::ssize(word);
+}
+
+/// Whether none of the words that the run brought is in the lines that now stand in its place.
+bool isWrittenOver(const MarkRun& run, const ShownLines& after, const ShownLines& now,
+                   const std::vector<LineChange>& sinceAfter) {
+  constexpr size_t mostCompared = 100'000;
+  size_t first = followLine(sinceAfter, run.first, false);
+  size_t last = followLine(sinceAfter, run.last, true);
+  // Within one change, there is no telling which line became which.
+  for (auto change = firstReaching(sinceAfter, run.first);
+       change != sinceAfter.end() && change->before.start <= run.last; ++change) {
+    first = std::min(first, change->after.start);
+    last = std::max(last, change->after.end());
+  }
+  const workspace::Lines removed(run.removed.begin(), run.removed.end());
+  std::set<std::string_view> brought = workspace::wordsIn(after.between(run.first, run.last));
+  std::set<std::string_view> present = workspace::wordsIn(now.between(first, last));
+  if (const auto old = workspace::wordsIn(removed); !std::ranges::includes(old, brought)) {
+    for (const std::string_view word : old) {
+      brought.erase(word);
+      present.erase(word);
+    }
+  }
+  if (brought.empty() || brought.size() * present.size() > mostCompared) return false;
+  return std::ranges::none_of(brought, [&](std::string_view word) {
+    return std::ranges::any_of(present,
+                               [&](std::string_view other) { return livesOnIn(word, other); });
+  });
+}
+
 }  // namespace
 
 MarksByPath marksOf(const History::Track& track, const MarksByPath& known,
@@ -150,13 +186,27 @@ std::vector<MarkRun> placeMarks(const FileMarks& marks, std::string_view bytes,
   for (const MarkRun& run : marks.runs) {
     const size_t first = followLine(sinceAfter, run.first, false);
     const size_t last = std::max(first, followLine(sinceAfter, run.last, true));
-    const bool reverted =
+    const bool gone =
         touchesLines(sinceAfter, run.first, run.last) &&
         (std::ranges::equal(now.between(first, last), run.removed) ||
-         !touchesLines(sinceBefore, run.removedAt, run.removedAt + run.removed.size()));
-    if (!reverted) placed.push_back({run.hunkId, first, last, run.removed});
+         !touchesLines(sinceBefore, run.removedAt, run.removedAt + run.removed.size()) ||
+         isWrittenOver(run, after, now, sinceAfter));
+    if (!gone) placed.push_back({run.hunkId, first, last, run.removed});
   }
   return placed;
+}
+
+void dropCommitted(std::vector<MarkRun>& placed, std::string_view bytes,
+                   std::string_view committed) {
+  const ShownLines old(committed);
+  const ShownLines now(bytes);
+  std::vector<LineChange> uncommitted = workspace::diffLines(old.lines, now.lines);
+  for (LineChange& change : uncommitted) std::swap(change.before, change.after);
+  std::set<std::string> open;
+  for (const MarkRun& run : placed) {
+    if (touchesLines(uncommitted, run.first, run.last)) open.insert(run.hunkId);
+  }
+  std::erase_if(placed, [&](const MarkRun& run) { return !open.contains(run.hunkId); });
 }
 
 }  // namespace lockstep::review

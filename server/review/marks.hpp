@@ -10,6 +10,8 @@
 /// The agent's changes as an editor marks them in its buffers. Everything here blocks.
 namespace lockstep::review {
 
+inline constexpr size_t largestMarkedFile = size_t{4} << 20;
+
 /// Neighbouring changed lines. A hunk has one run or more.
 struct MarkRun {
   std::string hunkId;
@@ -40,9 +42,13 @@ using MarksByPath = std::map<std::string, std::shared_ptr<const FileMarks>>;
 MarksByPath marksOf(const History::Track& track, const MarksByPath& known,
                     checkpoints::Store& store);
 
-/// The runs where they are in `bytes`, a later text of the file. Those that have been reverted
-/// there are left out.
+/// The runs where they are in `bytes`, a later text of the file. Those that have been reverted or
+/// written over there are left out.
 std::vector<MarkRun> placeMarks(const FileMarks& marks, std::string_view bytes,
                                 checkpoints::Store& store);
+
+/// Takes out the hunks that are placed where `bytes` does not differ from `committed`.
+void dropCommitted(std::vector<MarkRun>& placed, std::string_view bytes,
+                   std::string_view committed);
 
 }  // namespace lockstep::review

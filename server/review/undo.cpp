@@ -13,6 +13,8 @@
 #include "server/review/undo_effects.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/text/decoding.hpp"
+#include "workspace/text/diff.hpp"
+#include "workspace/text/words.hpp"
 #include "workspace/tree/folder.hpp"
 
 namespace lockstep::review {
@@ -56,6 +58,39 @@ void requireOwnEncoding(const NetChange& step, const FileState& file, const Cont
       workspace::mixesEncodings(now, target.bytes())) {
     refuseStep("it has been saved in another encoding since");
   }
+}
+
+/// The lines that `text` has after the last line of `base`, if it leaves that line alone.
+std::string_view appendedTo(const workspace::Lines& base, std::string_view text) {
+  const workspace::Lines lines = workspace::splitLines(text);
+  const std::vector<workspace::LineChange> changes = workspace::diffLines(base, lines);
+  if (changes.empty() || changes.back().before.start != base.size()) return {};
+  return workspace::joined(lines, changes.back().after.start, changes.back().after.end());
+}
+
+/// Lines that come back at the end of a file go above those that the user has appended. Nothing if
+/// the user has put some of them back already.
+std::optional<std::string> mergeAboveAppended(std::string_view base, std::string_view changed,
+                                              std::string_view current, Formatting formatting) {
+  if (workspace::looksBinary(base) || workspace::looksBinary(changed)) return std::nullopt;
+  const workspace::Lines lines = workspace::splitLines(base);
+  const std::string_view returning = appendedTo(lines, changed);
+  const std::string_view appended = appendedTo(lines, current);
+  if (returning.empty() || appended.empty()) return std::nullopt;
+  std::set<std::string_view> theirs;
+  for (const std::string_view line : workspace::splitLines(appended)) theirs.insert(trim(line));
+  for (const std::string_view line : workspace::splitLines(returning)) {
+    const auto alike = theirs.lower_bound(trim(line));
+    if (alike != theirs.end() && alike->starts_with(trim(line)) &&
+        !workspace::wordsIn(std::span(&line, 1)).empty()) {
+      return std::nullopt;
+    }
+  }
+  current.remove_suffix(appended.size());
+  auto merged = workspace::mergeOverFormatting(base, changed, current, formatting);
+  if (!merged) return std::nullopt;
+  if (!merged->ends_with('\n')) *merged += base.ends_with("\r\n") ? "\r\n" : "\n";
+  return merged->append(appended);
 }
 
 bool isInTheWay(const std::set<std::string, std::less<>>& deleted, const std::string& path) {
@@ -102,7 +137,7 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
 }  // namespace
 
 std::optional<Content> carryOver(const NetChange& step, const FileState& file,
-                                 Formatting formatting) {
+                                 Formatting formatting, Direction direction) {
   const std::optional<Content>& now = file.content;
   if (file.conflict) refuseStep("it has unsaved changes, and has also changed on disk");
   if (!step.after) {
@@ -132,8 +167,10 @@ std::optional<Content> carryOver(const NetChange& step, const FileState& file,
     std::optional<std::string> merged;
     if (!now->symlink && !step.before->symlink && !target.symlink) {
       const auto merge = [&](Formatting allowed) {
-        return workspace::mergeOverFormatting(step.before->bytes(), target.bytes(), now->bytes(),
-                                              allowed);
+        const std::string_view base = step.before->bytes();
+        auto text = workspace::mergeOverFormatting(base, target.bytes(), now->bytes(), allowed);
+        if (text || direction != Direction::undo) return text;
+        return mergeAboveAppended(base, target.bytes(), now->bytes(), allowed);
       };
       merged = merge(formatting);
       if (!merged && merge(Formatting::layout)) throw Mergeable();
@@ -232,7 +269,7 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
       if (path.name != step->path) refuseStep("a folder on its path is now a link");
       const FileState file = co_await files_.reader.state(path, stop);
       const auto target = co_await async::offload(
-          [&] { return carryOver(step->loaded(store_), file, formatting()); });
+          [&] { return carryOver(step->loaded(store_), file, formatting(), direction_); });
       const std::optional<tree::Stamp> stamp = tree::Stamp::of(path.absolute());
       // Writing one of a file's names restores them all.
       if (LoggedChange::Side::of(target) == LoggedChange::Side::of(file.content) ||

@@ -109,6 +109,6 @@ class Undo {
 
 /// What the file is to hold once the step is carried over to it. Throws `conflict`. It blocks.
 std::optional<workspace::Content> carryOver(const NetChange& step, const workspace::FileState& file,
-                                            workspace::Formatting formatting);
+                                            workspace::Formatting formatting, Direction direction);
 
 }  // namespace lockstep::review

@@ -64,7 +64,7 @@ Task<bool> Undo::moveBack(const NetChange& leaving, const NetChange& returning, 
       const auto requireMerge = [&] {
         edit.before = leaving.loaded(store_).before;
         edit.after = returning.loaded(store_).after;
-        carryOver(edit, file, formatting());
+        carryOver(edit, file, formatting(), direction_);
       };
       if (edited) co_await async::offload(requireMerge);
     }

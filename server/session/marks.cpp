@@ -9,6 +9,7 @@
 
 #include "protocol/lsp_types.hpp"
 #include "server/events/kept.hpp"
+#include "workspace/git/head.hpp"
 
 namespace lockstep::session {
 namespace {
@@ -43,6 +44,54 @@ std::optional<workspace::Content> contentOnDisk(const workspace::RootedPath& pat
     return std::nullopt;
   }
 }
+
+/// Leaves out of one listing the runs that need no mark of their own. It blocks.
+class MarkSieve {
+ public:
+  explicit MarkSieve(checkpoints::Store& store) : store_(store) {}
+
+  /// Call it for each file of each session, the latest session first.
+  void note(const std::string& path, const review::FileMarks& marks) {
+    noted_[path].push_back(&marks);
+  }
+
+  /// A change that was reverted, and that a later session made again, is that session's.
+  void dropRepeated(std::vector<review::MarkRun>& runs, const std::string& path,
+                    std::string_view bytes) {
+    for (const review::FileMarks* later : noted_[path]) {
+      const auto isInLater = [&](const review::MarkRun& run) {
+        return std::ranges::count(later->runs, run.removed, &review::MarkRun::removed) > 0;
+      };
+      if (std::ranges::none_of(runs, isInLater)) continue;
+      const auto [placed, isNew] = placed_.try_emplace(later);
+      if (isNew) placed->second = review::placeMarks(*later, bytes, store_);
+      for (const review::MarkRun& other : placed->second) {
+        std::erase_if(runs, [&](const review::MarkRun& run) {
+          return run.first == other.first && run.last == other.last && run.removed == other.removed;
+        });
+      }
+    }
+  }
+
+  /// Only a later commit counts: a change that merely went back to HEAD still awaits review.
+  void dropCommitted(std::vector<review::MarkRun>& runs, const workspace::RootedPath& place,
+                     std::string_view bytes, const std::string& since) {
+    if (runs.empty()) return;
+    const auto [known, isNew] = heads_.try_emplace(place.root);
+    std::optional<git::Head>& head = known->second;
+    if (isNew) head = git::Head::of(place.root);
+    if (!head || events::formatTime(head->time()) <= since) return;
+    if (const auto committed = head->read(place.absolute(), review::largestMarkedFile)) {
+      review::dropCommitted(runs, bytes, *committed);
+    }
+  }
+
+ private:
+  checkpoints::Store& store_;
+  std::map<std::string, std::vector<const review::FileMarks*>> noted_;
+  std::map<const review::FileMarks*, std::vector<review::MarkRun>> placed_;
+  std::map<Path, std::optional<git::Head>> heads_;
+};
 
 }  // namespace
 
@@ -94,6 +143,9 @@ Task<> Marks::refreshSession(const std::string& sessionId) {
       }
     }
     fresh.files = review::marksOf(history.whole, old.files, store);
+    for (const review::History::Track& track : history.tracks) {
+      for (const auto& [path, changes] : track.changes) fresh.since.emplace(path, track.since);
+    }
   };
 
   if (const std::shared_ptr<Session> open = sessions_.find(sessionId)) {
@@ -184,6 +236,7 @@ Task<std::vector<Marks::Entry>> Marks::list(std::optional<Path> file) {
   // With each hunk that is listed, so that a fork does not list it again.
   std::map<std::string, std::set<std::string>> settled = keptByFamily();
   std::vector<Entry> entries;
+  MarkSieve sieve(view.review.store());
   const auto add = [&](const std::string& sessionId, const std::string& path,
                        const review::FileMarks& marks, std::set<std::string>& done) {
     const auto isDone = [&](const review::MarkRun& run) { return done.contains(run.hunkId); };
@@ -194,6 +247,12 @@ Task<std::vector<Marks::Entry>> Marks::list(std::optional<Path> file) {
     if (!place || (file && *file != absolute)) return;
     Entry entry{sessionId, path, protocol::uriOfPath(absolute)};
     const auto document = std::ranges::find(documents, absolute, &workspace::Document::path);
+    const auto placeIn = [&](std::string_view bytes) {
+      entry.runs = review::placeMarks(marks, bytes, view.review.store());
+      std::erase_if(entry.runs, isDone);
+      sieve.dropRepeated(entry.runs, path, bytes);
+      sieve.dropCommitted(entry.runs, *place, bytes, known_.at(sessionId).since[path]);
+    };
     if (marks.deletion) {
       if (tree::Stamp::of(absolute)) return;
       entry.deletion = marks.deletion;
@@ -201,11 +260,10 @@ Task<std::vector<Marks::Entry>> Marks::list(std::optional<Path> file) {
     } else if (document != documents.end()) {
       entry.uri = document->uri;
       entry.version = document->version;
-      entry.runs = review::placeMarks(marks, document->text.toString(), view.review.store());
+      placeIn(document->text.toString());
     } else if (const std::optional<workspace::Content> content = contentOnDisk(*place)) {
-      entry.runs = review::placeMarks(marks, content->bytes(), view.review.store());
+      placeIn(content->bytes());
     }
-    std::erase_if(entry.runs, isDone);
     for (const review::MarkRun& run : entry.runs) done.insert(run.hunkId);
     if (entry.deletion || !entry.runs.empty()) entries.push_back(std::move(entry));
   };
@@ -213,8 +271,10 @@ Task<std::vector<Marks::Entry>> Marks::list(std::optional<Path> file) {
     if (file) file = workspace::realPath(*file);
     for (const auto& [time, open, id] : latestFirst) {
       const OfSession& session = known_.at(id);
-      for (const auto& [path, marks] : session.files)
+      for (const auto& [path, marks] : session.files) {
         add(id, path, *marks, settled[session.family]);
+        sieve.note(path, *marks);
+      }
     }
   });
   co_return entries;

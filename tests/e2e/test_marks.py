@@ -1,7 +1,10 @@
 """The agent's hunks as an editor marks them, and each session's state."""
 
 import json
+import os
+import subprocess
 import threading
+import time
 from pathlib import Path
 
 import jsonschema
@@ -9,7 +12,7 @@ import pytest
 from harness.provider import Call, Reply
 from harness.provider_script import STALL
 from harness.rpc import RpcError
-from review_support import LONG, edit, redo, run, undo, until, write
+from review_support import LONG, commit, edit, redo, run, undo, until, write
 
 SCHEMA = jsonschema.Draft7Validator(json.loads(
     (Path(__file__).parents[2] / "docs/protocol.schema.json").read_text()))
@@ -51,6 +54,63 @@ def test_marks_follow_typing_and_go_when_their_lines_are_put_back(edited):
     edited.editor.type(buffer, "line 15\n", at=buffer.text.index("line 16"))
     edited.editor.type(buffer, "", at=buffer.text.index("new"), replacing=4)
     assert places(edited) == [(4, 6, ["line 3"])]
+
+
+def test_a_line_with_nothing_of_the_agents_left_has_no_mark(serve, workspace):
+    write(workspace, {"a": LONG})
+    server = serve()
+    run(server, "sed -i 's/line 20/line TWENTY/' a")
+    for line, marked in [("line 20", False), ("my own text", False), ("line 20, mine", False),
+                         ("line TWEN-TY", True), ("TWENTY it is", True), ("line TWENT", True)]:
+        write(workspace, {"a": LONG.replace("line 20", line)})
+        assert places(server) == [(19, 20, ["line 20"])] * marked, line
+
+
+@pytest.mark.parametrize("method", ["session/keep", "session/undo"])
+def test_a_change_that_a_second_session_makes_again_is_marked_once(serve, workspace, method):
+    server = serve()
+    for _ in range(2):
+        write(workspace, {"a": LONG})
+        server.new_session()
+        run(server, "sed -i 's/line 20/TWENTY/' a")
+    [mark] = marks(server)["a"]
+    assert mark["sessionId"] == server.session
+    act(server, method, mark)
+    assert marks(server) == {}
+    assert ((workspace / "a").read_text() == LONG) == (method == "session/undo")
+
+
+def test_a_hunk_that_has_since_been_committed_has_no_mark(serve, workspace):
+    write(workspace, {"d/a": LONG})
+    commit(workspace)
+    write(workspace, {"d/a": LONG + "mine\n"})
+    server = serve()
+    run(server, "sed -i '/mine/d' d/a")
+    assert places(server) == [(40, 40, ["mine"])]
+    run(server, "sed -i 's/line 20/TWENTY/' d/a")
+    # A commit's time is in whole seconds.
+    env = {"PATH": os.environ["PATH"], "GIT_COMMITTER_DATE": f"{int(time.time()) + 2} +0000"}
+    subprocess.run(["git", "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qam",
+                    "Twenty"], cwd=workspace, env=env, check=True)
+    assert marks(server) == {}
+    run(server, "sed -i 's/line 30/THIRTY/' d/a")
+    assert places(server) == [(29, 30, ["line 30"])]
+    assert server.request("marks/undo", {})["files"] == ["d/a"]
+    assert (workspace / "d/a").read_text() == LONG.replace("line 20", "TWENTY")
+
+
+@pytest.mark.parametrize("ending, appended, comes_back", [
+    ("\n", "tail\n", True), ("", "tail", True), ("\n", "line 40\ntail\n", False),
+    ("\n", "line 40, mine\n", False)])
+def test_a_deleted_last_line_comes_back_above_an_appended_one(serve, workspace, ending, appended,
+                                                              comes_back):
+    write(workspace, {"a": LONG.rstrip() + ending})
+    server = serve()
+    run(server, "sed -i '$d' a")
+    mine = LONG.replace("line 40\n", appended)
+    write(workspace, {"a": mine})
+    assert undo(server) == ((["a"], []) if comes_back else ([], ["a"]))
+    assert (workspace / "a").read_text() == (LONG + appended if comes_back else mine)
 
 
 def test_a_hunk_has_a_run_for_each_change_and_crlf_makes_no_difference(serve, workspace):

@@ -142,3 +142,16 @@ def test_a_rewind_keeps_every_edit_of_the_user(serve, provider, workspace, seed)
     check({key: (then if key[1] % 4 == 0 else slots)[key] for key in slots})
     assert redo(server) == (["closed", "open"], [])
     check(slots)
+
+
+def test_a_line_appended_where_the_last_one_was_deleted_is_no_obstacle(serve, provider, workspace):
+    write(workspace, {"a": LONG})
+    server = serve(provider.settings())
+    first = turn(server, provider, "first", "sed -i '1d; $d; s/line 10/TEN/' a")
+    turn(server, provider, "second", "sed -i 's/line 20/TWENTY/' a")
+    latest = (workspace / "a").read_text() + "tail\n"
+    write(workspace, {"a": latest})
+    result = server.ask("session/rewind", turnId=first)
+    assert (result["files"], result["conflicts"]) == (["a"], [])
+    assert (workspace / "a").read_text() == LONG + "tail\n"
+    assert redo(server) == (["a"], []) and (workspace / "a").read_text() == latest

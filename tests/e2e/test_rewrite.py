@@ -259,3 +259,31 @@ def test_rules_and_protected_paths_still_hold(serve, provider):
                                             "approvalId": approval["approvalId"]})
         assert finish(server, started) == end
     assert buffer.text == "#\n#\n" + CODE.replace(BODY, NEW)
+
+
+ABOVE = "int f() {\n    int n = 1;\n\n"
+LINE = "    int m = 2;\n"
+BELOW = "    use(m);\n    return m;\n}\n"
+
+
+def test_neither_talk_nor_the_lines_around_the_selection_are_written(serve, provider):
+    server = serve(provider.settings())
+    new = "    int m = 4;\n"
+    block = "if (n) {\n    m = 4;\n}\n"
+    cases = [(LINE, f"Sure, here's the updated line:\n\n{new}\nThis sets m to 4.", None),
+             (LINE, f"{new}\nI changed the initial value of m to 4, as requested.", None),
+             (LINE, "I'm sorry, but I can't tell what you want changed. Could you clarify?", None),
+             (LINE, f"```c\n{new}{BELOW}```", new), (LINE, f"```c\n{ABOVE}{new}```", new),
+             (LINE, f"```c\n{ABOVE}{new}{BELOW}```", new), (LINE, f"```\n{ABOVE}{BELOW}```", ""),
+             (LINE.strip(), f"```c\n{ABOVE}{new}{BELOW}```", new.strip()),
+             (LINE, "```\n    use(m);\n```", "    use(m);\n"),
+             ("    return m;\n", f"```\n{block}```", "    if (n) {\n        m = 4;\n    }\n")]
+    text = ABOVE + LINE + BELOW
+    for number, (selected, answer, wanted) in enumerate(cases):
+        buffer = opened(server, text, f"file{number}.c")
+        provider.add(answer)
+        end = finish(server, start(server, buffer, selected))
+        if wanted is None:
+            assert "nothing was changed" in end and buffer.text == text, answer
+        else:
+            assert (end, buffer.text) == ("completed", text.replace(selected, wanted)), answer

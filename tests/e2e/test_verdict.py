@@ -93,6 +93,16 @@ def test_a_last_runner_ends_the_command_as_any_program_would(judge, workspace, s
     assert endings[0] == endings[1] and verdict == "unknown"
 
 
+def test_the_summary_tells_of_failed_tests_that_the_exit_code_hides(judge):
+    for command, wanted in [("bin/pytest bad | tail", ("tests failed, exit 0", "failed")),
+                            ("bin/suite all bad; true", ("tests failed, exit 0", "failed")),
+                            ("bin/pytest | tail", ("exit 0", "ok")),
+                            ("bin/pytest bad", ("exit 1", "failed"))]:
+        judge(command)
+        finished = judge.server.data("tool.finished")[-1]
+        assert (finished["summary"], finished["status"]) == wanted
+
+
 def test_a_run_that_is_cut_short_is_unknown(judge):
     assert judge("bin/pytest", {"command": "bin/pytest slow", "timeout": 0.1}) == "unknown"
     server = judge.server

@@ -20,6 +20,7 @@ struct Library : DynamicLibrary {
   LOCKSTEP_LIBRARY_FUNCTION(bufDispose, git_buf_dispose);
   LOCKSTEP_LIBRARY_FUNCTION(commitFree, git_commit_free);
   LOCKSTEP_LIBRARY_FUNCTION(commitLookup, git_commit_lookup);
+  LOCKSTEP_LIBRARY_FUNCTION(commitTime, git_commit_time);
   LOCKSTEP_LIBRARY_FUNCTION(commitTreeId, git_commit_tree_id);
   LOCKSTEP_LIBRARY_FUNCTION(configFree, git_config_free);
   LOCKSTEP_LIBRARY_FUNCTION(configGetPath, git_config_get_path);
@@ -34,7 +35,9 @@ struct Library : DynamicLibrary {
   LOCKSTEP_LIBRARY_FUNCTION(repositoryPath, git_repository_path);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryByIndex, git_tree_entry_byindex);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryByName, git_tree_entry_byname);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryByPath, git_tree_entry_bypath);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryFileMode, git_tree_entry_filemode);
+  LOCKSTEP_LIBRARY_FUNCTION(treeEntryFree, git_tree_entry_free);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryId, git_tree_entry_id);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryName, git_tree_entry_name);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryCount, git_tree_entrycount);

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "workspace/text/diff.hpp"
+#include "workspace/text/words.hpp"
 
 namespace lockstep::workspace {
 namespace {
@@ -152,6 +153,45 @@ bool lostEveryMargin(const Lines& code, const Lines& old, size_t margin) {
   return *least < std::min(oldLeast, margin);
 }
 
+/// The lines that are not blank, without the space at their ends.
+Lines filledLines(std::string_view text) {
+  Lines lines = splitLines(text);
+  for (std::string_view& line : lines) line = line.substr(0, line.find_last_not_of(blankBytes) + 1);
+  std::erase(lines, std::string_view());
+  return lines;
+}
+
+/// The most lines that both end `upper` and begin `lower`.
+size_t linesShared(std::span<const std::string_view> upper,
+                   std::span<const std::string_view> lower) {
+  constexpr size_t mostShared = 2000;
+  size_t count = std::min({upper.size(), lower.size(), mostShared});
+  while (count > 0 && !std::ranges::equal(upper.last(count), lower.first(count))) --count;
+  return count;
+}
+
+/// The code without the lines around the selection that a model has repeated.
+std::string_view withoutEcho(const SelectedText& place, std::string_view code) {
+  const Lines all = filledLines(code);
+  const std::span<const std::string_view> lines(all);
+  const Lines before = filledLines(place.before);
+  const Lines selected = filledLines(place.selected);
+  const Lines after = filledLines(place.after);
+  // The selection itself may begin or end as its surroundings do.
+  size_t head = linesShared(before, lines);
+  if (head <= linesShared(before, selected)) head = 0;
+  size_t tail = linesShared(lines.subspan(head), after);
+  if (tail <= linesShared(selected, after)) tail = 0;
+
+  Lines echo(all.begin(), all.begin() + static_cast<std::ptrdiff_t>(head));
+  echo.insert(echo.end(), all.end() - static_cast<std::ptrdiff_t>(tail), all.end());
+  // A `}` or an `end` matches by chance, and a copy of one side alone may be what was asked for.
+  if (wordsIn(echo).size() < 2 || std::max(head, tail) == lines.size()) return code;
+  if (head + tail == lines.size()) return {};
+  const std::string_view last = lines[lines.size() - tail - 1];
+  return {lines[head].data(), last.data() + last.size()};
+}
+
 }  // namespace
 
 std::optional<SelectedText> SelectedText::followedInto(std::string_view later) const {
@@ -215,7 +255,7 @@ std::optional<std::string> codeInReply(std::string_view reply, std::string_view 
 }
 
 std::string fittedTo(const SelectedText& place, std::string_view code, bool reindent) {
-  code = withoutBlankEnds(code);
+  code = withoutBlankEnds(withoutEcho(place, code));
   if (code.empty()) return {};
   const std::string_view selected = place.selected;
   const std::string_view body = withoutBlankEnds(selected);
