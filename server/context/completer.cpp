@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "base/url.hpp"
+#include "protocol/lsp_types.hpp"
 #include "server/context/file_suggestions.hpp"
 #include "server/context/mention_syntax.hpp"
 #include "server/extensions/extensions.hpp"
@@ -29,9 +30,39 @@ constexpr std::chrono::seconds backgroundPatience{10};
 /// How long what a server has said is taken to hold.
 constexpr std::chrono::seconds answerLifetime{15};
 
+/// What a query asks about symbols: `name` anywhere, or `file#name`.
+struct SymbolQuery {
+  std::string name;
+  /// The file's name in the workspace, and its URI.
+  std::string file;
+  std::optional<std::string> uri;
+
+  /// The same for queries that the editor gives the same answer to.
+  std::string question() const { return uri.value_or(name); }
+};
+
+std::optional<SymbolQuery> symbolQueryOf(const std::string& query, edits::Files& files) {
+  const size_t mark = query.rfind('#');
+  if (mark == std::string::npos) {
+    if (query.size() < 2 || query.find('/') != std::string::npos) return std::nullopt;
+    return SymbolQuery{query, "", std::nullopt};
+  }
+  try {
+    const workspace::RootedPath path = files.locator.resolve(query.substr(0, mark));
+    const auto open = files.documents().find(path.absolute());
+    std::error_code missing;
+    if (!open && !std::filesystem::is_regular_file(path.absolute(), missing)) return std::nullopt;
+    return SymbolQuery{query.substr(mark + 1), path.name,
+                       open ? open->uri : protocol::uriOfPath(path.absolute())};
+  } catch (const Failure&) {
+    return std::nullopt;  // It could not be attached.
+  }
+}
+
 std::vector<Suggestion> suggestSymbols(const std::vector<editor::Symbol>& symbols,
+                                       const SymbolQuery& wanted,
                                        const FileSuggestions::Request& request) {
-  const FuzzyQuery query(request.query);
+  const FuzzyQuery query(wanted.name);
   std::vector<std::pair<int, const editor::Symbol*>> matches;
   for (const editor::Symbol& symbol : symbols) {
     std::optional<int> score = query.score(tools::SymbolName(symbol.name).own);
@@ -50,6 +81,7 @@ std::vector<Suggestion> suggestSymbols(const std::vector<editor::Symbol>& symbol
     } catch (const Failure&) {
       continue;  // It could not be attached.
     }
+    if (wanted.uri && file != wanted.file) continue;
     const std::string name = fmt::format("{}#{}", file, tools::SymbolName(symbol->name).own);
     if (name.find_first_of("\r\n") != std::string::npos || !named.insert(name).second) continue;
     std::string escaped;
@@ -113,15 +145,14 @@ struct Completer::State {
   async::TaskGroup background;
   std::stop_source closing;
 
-  Task<> askForSymbols(editor::LanguageServers& servers, std::string query) {
+  Task<> askForSymbols(editor::LanguageServers& servers, SymbolQuery query) {
     const uint64_t number = ++symbolsAsked;
     const Clock::time_point start = Clock::now();
     ++openQuestions;
     const async::Deadline deadline(closing.get_token(), backgroundPatience);
-    const std::optional<std::string> wholeWorkspace;
     std::vector<editor::Symbol> found;
     try {
-      found = co_await servers.symbols(query, wholeWorkspace, deadline.token());
+      found = co_await servers.symbols(query.name, query.uri, deadline.token());
     } catch (const std::runtime_error&) {
       found.clear();  // The rest is still worth suggesting.
     }
@@ -129,7 +160,7 @@ struct Completer::State {
     if (number > symbolsAnswered) {
       symbolsAnswered = number;
       symbols = std::make_shared<const std::vector<editor::Symbol>>(std::move(found));
-      symbolsQuery = std::move(query);
+      symbolsQuery = query.question();
       symbolsAt = Clock::now();
       symbolsAreSlow = symbolsAt - start > briefWait;
     }
@@ -147,7 +178,7 @@ struct Completer::State {
 
   /// Puts the questions, and waits a moment for those whose answers are likely to come in it.
   /// Returns whether symbols are wanted.
-  Task<bool> askServers(std::string query, std::stop_token stop) {
+  Task<bool> askServers(std::optional<SymbolQuery> query, std::stop_token stop) {
     bool awaitsResources = false;
     if (!listingResources && (!resourcesAt || Clock::now() - *resourcesAt > answerLifetime)) {
       awaitsResources = !resourcesAt;
@@ -156,11 +187,10 @@ struct Completer::State {
     if (Clock::now() - symbolsAt > answerLifetime) symbols.reset();
     auto* servers = editor::LanguageServers::of(view.files.buffers.editor,
                                                 editor::LanguageServers::Question::symbols);
-    const bool wanted = servers != nullptr && servers->attached() && query.size() > 1 &&
-                        query.find('/') == std::string::npos;
+    const bool wanted = servers != nullptr && servers->attached() && query.has_value();
     uint64_t awaited = 0;
     if (wanted && openQuestions < mostSymbolQuestions) {
-      background.spawn(askForSymbols(*servers, std::move(query)));
+      background.spawn(askForSymbols(*servers, std::move(*query)));
       if (!symbolsAreSlow) awaited = symbolsAsked;
     }
     const async::Deadline moment(stop, briefWait);
@@ -207,11 +237,13 @@ Task<Json> Completer::complete(const JsonReader& params, std::stop_token stop) {
       std::min(params["limit"].optionalInteger(1).value_or(usualSuggestions), mostSuggestions));
   const std::string query(typed);
 
-  const bool withSymbols = co_await state.askServers(query, stop);
+  const std::optional<SymbolQuery> symbolQuery = symbolQueryOf(query, files);
+  const bool withSymbols = co_await state.askServers(symbolQuery, stop);
   const async::Mutex::Guard alone = co_await state.listing.lock(stop);
   const auto symbols = withSymbols ? state.symbols : nullptr;
-  const bool incomplete = state.listingResources ||
-                          (withSymbols && (symbols == nullptr || state.symbolsQuery != query));
+  const bool incomplete =
+      state.listingResources ||
+      (withSymbols && (symbols == nullptr || state.symbolsQuery != symbolQuery->question()));
   const FileSuggestions::Request request{
       files.locator, files.documents().all(), query,
       ignored ? FileList::Ignored::included : FileList::Ignored::leftOut, limit};
@@ -219,7 +251,8 @@ Task<Json> Completer::complete(const JsonReader& params, std::stop_token stop) {
   const std::stop_token closing = state.closing.get_token();
   const auto search = [&] {
     std::vector<Suggestion> all = state.files.suggest(request, closing);
-    if (symbols) std::ranges::move(suggestSymbols(*symbols, request), std::back_inserter(all));
+    if (symbols)
+      std::ranges::move(suggestSymbols(*symbols, *symbolQuery, request), std::back_inserter(all));
     const auto inGit = [](const Path& root) { return workspace::findGitLayout(root).has_value(); };
     if (std::ranges::any_of(request.locator.roots().paths(), inGit))
       suggestWord(all, query, diffMention, "The changes since the last commit");

@@ -39,6 +39,7 @@ Task<Places> placesOf(SymbolLookup& lookup, SymbolLookup::Question question) {
   for (const SymbolLookup::Spot& spot : spots) {
     if (spot.declares && question == SymbolLookup::Question::definition)
       places.emplace(spot.path.absolute(), spot.position.line);
+    if (question == SymbolLookup::Question::references) co_await lookup.showPlacesOf(spot);
     const std::vector<editor::Location> found = co_await lookup.locations(question, spot);
     for (const editor::Location& location : found)
       places.emplace(location.path, location.range.start.line);
@@ -88,6 +89,7 @@ Task<Json> describePlaces(const call::Call& call, SymbolLookup& lookup, Places p
     }
   }
   Json result{{"locations", std::move(shown)}, {"truncated", truncated}};
+  if (lookup.leftFilesOut()) result.set("incomplete", true);
   if (hidden > 0)
     result.set("note", fmt::format("{} more in files that may hold secrets.", hidden));
   co_return result;
@@ -112,7 +114,7 @@ class FindSymbol final : public ReadOnlyTool<SymbolArguments> {
                           std::optional<Place> /*path*/) const override {
     const auto question = arguments.what == "references" ? SymbolLookup::Question::references
                                                          : SymbolLookup::Question::definition;
-    SymbolLookup lookup(call, question);
+    SymbolLookup lookup(call, question, shown_);
     Places places = co_await placesOf(lookup, question);
     co_return co_await describePlaces(call, lookup, std::move(places));
   }
@@ -125,11 +127,16 @@ class FindSymbol final : public ReadOnlyTool<SymbolArguments> {
     }
     if (found == Json::array()) text.remark("The language server found none. Try search.");
     if (text.take("truncated").boolean()) text.remark("There are more. Use search for the rest.");
+    if (text.take("incomplete").boolean())
+      text.remark("The language server has not read every file with this name. Check with search.");
   }
 
   std::string summarise(const Json& result) const override {
     return counted(result["locations"], "place", "places");
   }
+
+ private:
+  mutable ShownFiles shown_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <tuple>
 
 #include "base/text.hpp"
@@ -9,8 +10,10 @@
 #include "server/edits/excerpt.hpp"
 #include "server/tools/apply_patch.hpp"
 #include "server/tools/presenting.hpp"
+#include "server/tools/search.hpp"
 #include "server/tools/symbol_lookup.hpp"
 #include "server/view/view.hpp"
+#include "workspace/text/decoding.hpp"
 #include "workspace/text/lines.hpp"
 
 namespace lockstep::tools {
@@ -18,11 +21,13 @@ namespace {
 
 constexpr size_t longestNewName = 500;
 constexpr size_t longestRenameDiff = size_t{16} << 10;
+constexpr size_t mostRemaining = 50;
+constexpr size_t mostRemainingInSummary = 3;
 
 constexpr const char* renameSymbolDescription =
     "Rename a function, type or variable wherever it is used, by the language servers of the "
-    "user's editor. Prefer it to editing each use. It may miss comments, strings and files that "
-    "the server has not indexed, so search for the old name afterwards.";
+    "user's editor. Prefer it to editing each use. It may miss comments, strings and some files, "
+    "so the result lists where the old name remains.";
 
 constexpr std::string_view renameSymbolSchema = R"({
   "type": "object",
@@ -40,6 +45,47 @@ constexpr std::string_view renameSymbolSchema = R"({
                 fmt::format("{} is not as the language server last saw it, so nothing was renamed. "
                             "Call rename_symbol again, or use apply_patch.",
                             name));
+}
+
+/// Language servers and editors each count bytes that are not UTF-8 in their own way, so after such
+/// bytes a column is only near the name. This moves the edits of one line onto it.
+void alignWithName(const SourceText& source, size_t line,
+                   const std::vector<workspace::TextEdit*>& edits, const std::string& name,
+                   std::string_view oldName) {
+  const std::string_view text = source.line(line);
+  if (workspace::isAscii(text)) return;
+  const size_t start = source.offsetOf({line, 0}).value_or(0);
+  std::vector<size_t> words;
+  for (auto at = source.findWord(oldName, start); at && *at < start + text.size();
+       at = source.findWord(oldName, *at + 1)) {
+    words.push_back(*at);
+  }
+  std::set<size_t> columns;
+  for (const workspace::TextEdit* edit : edits) columns.insert(edit->range.start.character);
+
+  for (workspace::TextEdit* edit : edits) {
+    const size_t column = edit->range.start.character;
+    std::vector<size_t> near = words;
+    if (columns.size() == words.size())
+      near = {words[static_cast<size_t>(std::distance(columns.begin(), columns.find(column)))]};
+    std::erase_if(near, [&](size_t at) {
+      // Each may have been taken for the first of four bytes.
+      const auto slack = 3 * std::ranges::count_if(text.substr(0, at - start), [](char byte) {
+                           return static_cast<unsigned char>(byte) >= 0x80U;
+                         });
+      const size_t own = source.positionOf(at).character;
+      return std::max(own, column) - std::min(own, column) > static_cast<size_t>(slack);
+    });
+    if (near.empty()) throwOutdatedRename(name);
+    if (near.size() > 1) {
+      throw Failure(Fault::unsupported,
+                    fmt::format("Line {} of {} is not UTF-8, so it is unclear which {} the "
+                                "language server means. Nothing was renamed. Use apply_patch.",
+                                line + 1, name, oldName));
+    }
+    edit->range = {source.positionOf(near.front()),
+                   source.positionOf(near.front() + oldName.size())};
+  }
 }
 
 /// Throws `stale` if the edits were plainly made for another text.
@@ -96,15 +142,18 @@ class Rename {
       : call_(call),
         files_(call.view.files),
         newName_(std::move(newName)),
-        lookup_(call, SymbolLookup::Question::rename) {
+        lookup_(call, SymbolLookup::Question::rename, shown_) {
     for (workspace::Document& document : files_.documents().all())
       buffersAtStart_.emplace(document.path, std::move(document.text));
   }
+
+  const std::string& oldName() const { return lookup_.name().own; }
 
   /// The arguments for `preparePatch`.
   Task<Json> plan() {
     const std::vector<SymbolLookup::Spot> spots = co_await lookup_.find();
     requireOne(spots);
+    co_await lookup_.showPlacesOf(spots.front());
     std::vector<editor::FileEdits> proposed =
         co_await lookup_.proposeRename(spots.front(), newName_);
     // Typing there could have put another symbol under the position.
@@ -178,8 +227,16 @@ class Rename {
     files_.versions.add(path, content);
     const workspace::Counting counting = files_.documents().counting();
     const auto edit = [&] {
-      return renamedText(SourceText(state, counting), checked, path.name, lookup_.name().own,
-                         newName_);
+      const SourceText source(state, counting);
+      if (!state.document && !isValidUtf8(content.bytes())) {
+        std::map<size_t, std::vector<workspace::TextEdit*>> byLine;
+        for (workspace::TextEdit& one : checked.edits) {
+          if (one.text == newName_) byLine[one.range.start.line].push_back(&one);
+        }
+        for (const auto& [line, edits] : byLine)
+          alignWithName(source, line, edits, path.name, oldName());
+      }
+      return renamedText(source, checked, path.name, oldName(), newName_);
     };
     std::string after = co_await async::offload(edit);
     co_return Json::object()
@@ -191,9 +248,74 @@ class Rename {
   const call::Call& call_;
   edits::Files& files_;
   std::string newName_;
+  /// Empty at first: a language server may have been restarted since an earlier call.
+  ShownFiles shown_;
   SymbolLookup lookup_;
   std::map<Path, workspace::Text> buffersAtStart_;
 };
+
+/// Applies the patch, and then looks for what the language server missed.
+class CheckedRename final : public call::Action {
+ public:
+  CheckedRename(const call::Call& call, std::unique_ptr<call::Action> patch, std::string oldName)
+      : call_(call), patch_(std::move(patch)), oldName_(std::move(oldName)) {
+    intent = patch_->intent;
+  }
+
+  Task<call::Result> execute(const call::Consent& consent) override {
+    call::Result result = co_await patch_->execute(consent);
+    workspace::ScanResult found;
+    try {
+      found =
+          co_await searchForWord(call_, oldName_, workspace::Query::Output::lines, mostRemaining);
+    } catch (const std::runtime_error&) {
+      // The files are written, so the call has not failed.
+      result.fields.set("note", "The search for the old name did not finish. Use search.");
+    }
+    if (found.hits.empty()) co_return result;
+    Json places = Json::array();
+    for (const workspace::Hit& hit : found.hits) {
+      places.push(Json::object()
+                      .set("path", toValidUtf8(hit.path))
+                      .set("line", hit.line)
+                      .set("text", toValidUtf8(trim(hit.text))));
+    }
+    result.fields.set("remaining", Json::object()
+                                       .set("name", oldName_)
+                                       .set("places", std::move(places))
+                                       .set("truncated", found.truncated));
+    co_return result;
+  }
+
+ private:
+  const call::Call& call_;
+  std::unique_ptr<call::Action> patch_;
+  std::string oldName_;
+};
+
+void presentRemaining(const Json& remaining, call::ResultText& text) {
+  if (remaining.isNull()) return;
+  text.remark(fmt::format("{} still occurs here. Change those that mean the same thing:",
+                          remaining["name"].text()));
+  for (const Json& place : remaining["places"].items()) {
+    text.add(fmt::format("{}:{}: {}", place["path"].text(), place["line"].integer(),
+                         place["text"].text()));
+  }
+  if (remaining["truncated"].boolean()) text.remark("There are more. Use search for the rest.");
+}
+
+std::string summariseRemaining(const Json& remaining) {
+  std::vector<std::string> paths;
+  for (const Json& place : remaining["places"].items()) {
+    if (paths.empty() || paths.back() != place["path"].text())
+      paths.push_back(place["path"].text());
+  }
+  if (paths.empty()) return "";
+  const bool more = paths.size() > mostRemainingInSummary || remaining["truncated"].boolean();
+  paths.resize(std::min(paths.size(), mostRemainingInSummary));
+  return fmt::format("; {} remains in {}{}", remaining["name"].text(), join(paths, ", "),
+                     more ? " and more" : "");
+}
 
 class RenameSymbol final : public call::Tool {
  public:
@@ -226,17 +348,20 @@ class RenameSymbol final : public call::Tool {
     action->intent.title =
         fmt::format("{} in {}", describe(call.arguments).title,
                     paths.size() <= 3 ? join(paths, ", ") : fmt::format("{} files", paths.size()));
-    co_return action;
+    co_return std::make_unique<CheckedRename>(call, std::move(action), renaming.oldName());
   }
 
   /// The model did not write this diff, so it is shown it.
   void present(const Json& /*arguments*/, call::ResultText& text) const override {
     const Json diff = text.take("diff");
     presentPatch(text);
+    presentRemaining(text.take("remaining"), text);
     if (diff.text().size() <= longestRenameDiff) text.add(diff.text());
   }
 
-  std::string summarise(const Json& result) const override { return summarisePatch(result); }
+  std::string summarise(const Json& result) const override {
+    return summarisePatch(result) + summariseRemaining(result["remaining"]);
+  }
 
  private:
   call::ToolSpec spec_{call::renameSymbolTool, renameSymbolDescription,

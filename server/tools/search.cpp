@@ -1,4 +1,7 @@
+#include "server/tools/search.hpp"
+
 #include <algorithm>
+#include <cctype>
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
@@ -113,6 +116,18 @@ Task<workspace::ScanScope> scanScope(const call::Call& call, const ScanArguments
   co_return scope;
 }
 
+std::string wholeWordPattern(std::string_view word) {
+  const auto edge = [](unsigned char byte) {
+    return std::isalnum(byte) != 0 || byte == '_' ? "\\b" : "";
+  };
+  std::string pattern = edge(word.front());
+  for (const char byte : word) {
+    if (std::ispunct(static_cast<unsigned char>(byte)) != 0 && byte != '_') pattern += '\\';
+    pattern += byte;
+  }
+  return pattern + edge(word.back());
+}
+
 class ListFiles final : public ReadOnlyTool<ScanArguments> {
  public:
   ListFiles()
@@ -179,6 +194,19 @@ class Search final : public ReadOnlyTool<ScanArguments> {
 };
 
 }  // namespace
+
+Task<workspace::ScanResult> searchForWord(const call::Call& call, std::string word,
+                                          workspace::Query::Output output, size_t limit) {
+  const ScanArguments none;
+  const std::optional<Place> everywhere;
+  const workspace::ScanScope scope = co_await scanScope(call, none, everywhere, limit);
+  workspace::Query query{wholeWordPattern(word), output};
+  query.redact = [redactor = call.view.services.redactor](std::string_view line) {
+    return redactor.redacted(std::string(line));
+  };
+  const auto search = [&] { return workspace::searchFiles(scope, query, call.stop); };
+  co_return co_await async::offload(async::Lane::search, search);
+}
 
 std::shared_ptr<call::Tool> listFilesTool() { return std::make_shared<ListFiles>(); }
 

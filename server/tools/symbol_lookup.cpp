@@ -7,7 +7,9 @@
 #include <set>
 #include <tuple>
 
+#include "base/async/scope.hpp"
 #include "protocol/lsp_types.hpp"
+#include "server/tools/search.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::tools {
@@ -15,6 +17,11 @@ namespace {
 
 /// For all the questions of one call. A language server may still be loading the project.
 constexpr std::chrono::seconds languageServerPatience{60};
+/// The part of that time in which closed files are shown.
+constexpr std::chrono::seconds showingPatience{30};
+constexpr size_t mostFilesWithName = 2000;
+constexpr size_t mostFilesShown = 100;
+constexpr size_t filesShownAtOnce = 4;
 constexpr size_t mostSpots = 30;
 constexpr size_t longestSymbol = 500;
 
@@ -25,12 +32,14 @@ bool hasLanguageServers(view::View& view, editor::LanguageServers::Question ques
   return servers != nullptr && servers->attached();
 }
 
-SymbolLookup::SymbolLookup(const call::Call& call, Question question)
+SymbolLookup::SymbolLookup(const call::Call& call, Question question, ShownFiles& shown)
     : call_(call),
       arguments_(events::decode<SymbolArguments>(call.arguments)),
       name_(arguments_.symbol),
       servers_(editor::LanguageServers::of(call.view.files.buffers.editor, question)),
-      deadline_(call.stop, languageServerPatience) {
+      deadline_(call.stop, languageServerPatience),
+      shown_(shown),
+      showingDeadline_(call.stop, showingPatience) {
   if (servers_ == nullptr) {
     throw Failure(Fault::unsupported,
                   "No editor with language servers is connected. Use search and apply_patch.");
@@ -83,6 +92,53 @@ Task<std::vector<editor::Location>> SymbolLookup::locations(Question question, S
 Task<std::vector<editor::FileEdits>> SymbolLookup::proposeRename(Spot spot, std::string newName) {
   return withinTime(servers_->proposeRename(uriOf(spot.path), spot.position, std::move(newName),
                                             deadline_.token()));
+}
+
+/// To list a closed file's symbols, the editor opens it in its language server, which has read it
+/// anew by the time it answers.
+Task<> SymbolLookup::showEach(std::vector<ClosedFile>& waiting, std::stop_token stop) {
+  while (!waiting.empty()) {
+    const ClosedFile file = std::move(waiting.front());
+    waiting.erase(waiting.begin());
+    const std::optional<std::string> uri = uriOf(file.path);
+    try {
+      co_await servers_->symbols(name_.own, uri, stop);
+      shown_[file.path.absolute()] = file.written;
+    } catch (const Cancelled&) {
+      leftFilesOut_ = true;
+      co_return;
+    } catch (const std::runtime_error&) {
+      continue;  // No language server takes it.
+    }
+  }
+}
+
+Task<> SymbolLookup::show(std::set<std::string> names) {
+  if (!servers_->relays(Question::symbols)) co_return;
+  std::vector<ClosedFile> waiting =
+      closedFilesAmong(call_, names, arguments_.path.value_or(""), shown_);
+  if (waiting.size() > mostFilesShown) {
+    waiting.resize(mostFilesShown);
+    leftFilesOut_ = true;
+  }
+  async::TaskGroup showing;
+  for (size_t count = 0; count < filesShownAtOnce; ++count)
+    showing.spawn(showEach(waiting, showingDeadline_.token()));
+  co_await showing.join();
+  async::throwIfCancelled(call_.stop);
+}
+
+Task<> SymbolLookup::showPlacesOf(Spot spot) {
+  if (!servers_->relays(Question::references)) co_return;
+  std::vector<editor::Location> places;
+  try {
+    places = co_await locations(Question::references, std::move(spot));
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::unsupported) throw;
+  }
+  std::set<std::string> names;
+  for (const editor::Location& place : places) names.insert(place.path.native());
+  co_await show(std::move(names));
 }
 
 Task<std::vector<SymbolLookup::Spot>> SymbolLookup::declarations(
@@ -179,6 +235,13 @@ Task<std::vector<SymbolLookup::Spot>> SymbolLookup::distinct(std::vector<Spot> s
 Task<std::vector<SymbolLookup::Spot>> SymbolLookup::find() {
   std::optional<workspace::RootedPath> file;
   if (arguments_.path) file = call_.view.files.locator.resolve(*arguments_.path);
+  const workspace::ScanResult holding =
+      co_await searchForWord(call_, name_.own, workspace::Query::Output::files, mostFilesWithName);
+  leftFilesOut_ = holding.truncated;
+  std::set<std::string> names;
+  for (const workspace::Hit& hit : holding.hits) names.insert(hit.path);
+  co_await show(std::move(names));
+
   std::vector<Spot> spots;
   if (!arguments_.line) spots = co_await declarations(file);
   if (spots.empty() && file) spots = co_await occurrences(*file);

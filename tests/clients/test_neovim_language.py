@@ -90,6 +90,42 @@ def test_the_model_finds_and_renames_a_symbol_in_unsaved_text(nvim, provider, wo
     assert (workspace / "area.c").read_text() == SOURCES["area.c"]
 
 
+def test_renames_follow_what_was_written_to_closed_files(nvim, provider, workspace):
+    latin = b'#include "area.h"\nint lat(void) { /* caf\xe9 */ return area(1) + area(2); }\n'
+    (workspace / "latin.c").write_bytes(latin)
+    (workspace / "gains.c").write_text('#include "area.h"\nint gains(void) { return 0; }\n')
+    (workspace / "loses.c").write_text('#include "area.h"\nint loses(void) { return area(0); }\n')
+    (workspace / "notes.md").write_text("Call square.\n")
+    nvim.command("edit main.c")
+    wait_for_references(nvim, workspace, "main.c", 1, 5, 1)
+    patch = {"files": [{"path": "gains.c", "edits": [{"old": "0", "new": "square(0)"}]},
+                       {"path": "loses.c", "edits": [{"old": "square(0)", "new": "0"}]}]}
+    provider.add(
+        Call("rename_symbol", {"symbol": "area", "newName": "square", "path": "area.c", "line": 2}),
+        Call("read_file", {"path": "gains.c"}), Call("read_file", {"path": "loses.c"}),
+        Call("apply_patch", patch),
+        Call("find_symbol", {"symbol": "square", "what": "references", "path": "main.c",
+                             "line": 2}),
+        Call("rename_symbol", {"symbol": "square", "newName": "sq", "path": "main.c", "line": 2}),
+        "Renamed.")
+    nvim.command("Lockstep chat go")
+    nvim.wait_for_answer("Renamed.")
+    found, renamed = (request.last_text for request in provider.requests[-2:])
+    assert "gains.c:2" in found and "latin.c:2" in found and "loses.c" not in found
+    assert "notes.md:1: Call square." in renamed
+    assert "sq(2)" in nvim.text("main.c") and "sq(0)" in (workspace / "gains.c").read_text()
+    for name in ("area.h", "area.c"):
+        assert (workspace / name).read_text() == SOURCES[name].replace("area(", "sq(")
+    assert (workspace / "latin.c").read_bytes() == latin.replace(b"area(", b"sq(")
+    assert [name for name in nvim.eval(LOADED) if name.endswith((".c", ".h"))] == ["main.c"]
+
+
+def test_a_file_completes_to_its_own_symbols(nvim):
+    nvim.command("edit main.c")
+    nvim.wait(lambda: nvim.eval(
+        "vim.fn.getcompletion('Lockstep chat @area.c#ar', 'cmdline')") == ["@area.c#area"])
+
+
 def test_a_closed_file_runs_nothing_unless_the_user_opens_it(nvim, workspace):
     (workspace / "new.c").write_text("int fresh;\n// vim: set textwidth=33 :\n")
     (workspace / "build.rs").write_text("fn main() {}\n")

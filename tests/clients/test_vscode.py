@@ -624,6 +624,8 @@ def test_clangd_finds_and_renames_in_unsaved_text(code, model, require_program):
     code.open("shape.h")
     code.page.locator('[data-uri$="/shape.h"] .squiggly-warning').first().waitFor()
     code.open("shape.c")
+    latin = b'#include "shape.h"\nint far(void) { /* caf\xe9 */ return area(3); }\n'
+    (code.project / "far.c").write_bytes(latin)
     until(lambda: code.new_session() or has_tools())
     model.add(find("area", "definition"), find("area", "references", path="shape.c"),
               find("twice", "definition", path="closed.c"),
@@ -639,6 +641,7 @@ def test_clangd_finds_and_renames_in_unsaved_text(code, model, require_program):
     code.probe("probe.requireUnloaded", "planted.rs")
     assert "return side * side" in json.dumps(defined) and "area(2)" in json.dumps(used)
     assert renamed["ok"], renamed
+    assert (code.project / "far.c").read_bytes() == latin.replace(b"area", b"surface")
     code.open("shape.c")
     until(code.lines, original.replace("area", "surface").split("\n"))
     until((code.project / "shape.h").read_text, FILES["shape.h"].replace("area", "surface"))

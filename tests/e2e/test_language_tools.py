@@ -165,6 +165,38 @@ def test_a_rename_changes_no_other_byte(scripted, workspace):
         "wide.c": "é new\r\n".encode("utf-16")}
 
 
+@pytest.mark.parametrize("line, columns, after", [
+    (b"/* \xe9 */ old;", [6], b"/* \xe9 */ new;"),
+    (b"/* \xe9\xe9\xe9 */ old+old;", [4, 8], b"/* \xe9\xe9\xe9 */ new+new;"),
+    (b"/* old \xe9 */ old;", [10], b"/* old \xe9 */ new;"),
+    (b"/* \xe9\xe9\xe9 */ old.old;", [8], None)])
+def test_columns_may_be_miscounted_after_bytes_that_are_not_utf8(
+        scripted, workspace, line, columns, after):
+    server = scripted({"a.c": line})
+    server.handlers["editor/rename"] = lambda params: {"changes": [{"uri": params["uri"], "edits": [
+        {"newText": "new", "range": {"start": {"line": 0, "character": column},
+                                     "end": {"line": 0, "character": column + 3}}}
+        for column in columns]}]}
+    server.handlers["editor/definition"] = lambda params: {"locations": []}
+    result = server.call("rename_symbol", **RENAME)
+    assert (workspace / "a.c").read_bytes() == (after or line)
+    assert result["ok"] if after else "is not UTF-8" in result["error"]["message"]
+
+
+def test_a_rename_says_where_the_old_name_remains(scripted, workspace):
+    server = scripted({"a.c": b"old\n"})
+    for name, text in {"b.h": "older\nold();\n", "build.rs": "old\n", ".env": "old\n"}.items():
+        (workspace / name).write_text(text)
+    server.handlers["editor/symbols"] = lambda params: {"symbols": []}
+    result = server.call("rename_symbol", **RENAME)
+    assert result["remaining"]["places"] == [
+        {"path": "b.h", "line": 2, "text": "old();"},
+        {"path": "build.rs", "line": 1, "text": "old"}]
+    assert "1 file; old remains in b.h, build.rs" in json.dumps(server.messages)
+    assert {one["uri"] for one in server.received("editor/symbols")} == {
+        (workspace / name).as_uri() for name in ("a.c", "b.h")}
+
+
 def test_a_rename_is_approved_by_hunk(scripted, workspace):
     server = scripted({"a.c": b"old\n", "b.c": b"old\n"}, {"mode": "ask"})
     server.approve = lambda asked: {"decision": "allow", "hunks": [asked["hunks"][0]["id"]]}

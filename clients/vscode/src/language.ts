@@ -75,21 +75,21 @@ function typeOf({ fsPath }: vscode.Uri): string {
 }
 
 /**
- * Loads a closed file out of sight, so that its language server hears of it. That would also start
+ * A closed file is loaded out of sight, so that its language server hears of it. That would also start
  * the extensions for a new language, which may build what the agent wrote, outside the sandbox.
  */
-async function load(name: string): Promise<vscode.TextDocument> {
+async function loadable(name: string): Promise<vscode.Uri> {
   const uri = vscode.Uri.parse(name);
   const alike = vscode.workspace.textDocuments.filter((open) => typeOf(open.uri) === typeOf(uri));
   const isOpen = alike.some((open) => open.uri.toString() === uri.toString());
-  if (isOpen || (await anyIsServed(alike))) return vscode.workspace.openTextDocument(uri);
+  if (isOpen || (await anyIsServed(alike))) return uri;
   throw new Error(
     `No language server is at work on an open file like ${basename(uri.fsPath)}. Use search, or ask the user to open it.`,
   );
 }
 
 async function askAt<Result>(what: string, { uri, position }: Place, ...more: unknown[]) {
-  const document = await load(uri);
+  const document = await vscode.workspace.openTextDocument(await loadable(uri));
   const at = new vscode.Position(position.line, position.character);
   return provide<Result>(what, document.uri, at, ...more);
 }
@@ -97,10 +97,12 @@ async function askAt<Result>(what: string, { uri, position }: Place, ...more: un
 async function symbols({ query, uri }: { query: string; uri?: string }): Promise<object> {
   if (!uri)
     return { symbols: flatten((await provide<OutlineItem[]>("WorkspaceSymbol", query)) ?? []) };
-  const document = await load(uri);
-  const outline = await provide<OutlineItem[]>("DocumentSymbol", document.uri);
+  // This loads a closed file only for as long as it takes. `openTextDocument` would keep it for
+  // minutes, and a rename would then go through a buffer, and the formatters that run on saving.
+  const file = await loadable(uri);
+  const outline = await provide<OutlineItem[]>("DocumentSymbol", file);
   if (!outline) {
-    const name = vscode.workspace.asRelativePath(document.uri);
+    const name = vscode.workspace.asRelativePath(file);
     throw new Error(`No language server in VS Code lists any symbol of ${name}.`);
   }
   return { symbols: flatten(outline, uri) };

@@ -125,6 +125,21 @@ def test_the_language_server_answers_on_unsaved_text(emacs, clangd, workspace):
                     (lambda () (insert " ")))""")
 
 
+def test_a_second_rename_reaches_the_closed_files(emacs, clangd, provider, workspace):
+    latin = b'#include "sum.h"\nint lat(void) { /* caf\xe9 */ return sum(1, 2); }\n'
+    (workspace / "latin.c").write_bytes(latin)
+    (workspace / "sum.h").write_text("int sum(int a, int b);\n")
+    provider.add(*(Call("rename_symbol", {"symbol": old, "newName": new, "path": "main.c",
+                                          "line": 2})
+                   for old, new in (("sum", "add"), ("add", "plus"))), "Renamed.")
+    clangd()
+    emacs.prompt("Rename it twice")
+    emacs.finish("Renamed.")
+    assert (workspace / "latin.c").read_bytes() == latin.replace(b"sum(", b"plus(")
+    assert (workspace / "sum.h").read_text() == "int plus(int a, int b);\n"
+    assert emacs('(get-file-buffer "latin.c")') is None
+
+
 def test_the_model_finds_and_renames_a_symbol(emacs, clangd, provider, workspace):
     provider.add("Hello.", Call("find_symbol", {"symbol": "twice", "what": "definition"}),
                  Call("rename_symbol", {"symbol": "sum", "path": "main.c", "line": 2,
@@ -135,13 +150,6 @@ def test_the_model_finds_and_renames_a_symbol(emacs, clangd, provider, workspace
     clangd()
     emacs.keys("C-c l N")
     emacs.wait('(member "@main.c#twice" (lockstep--mentions (car lockstep--servers) "@twice"))')
-    uri = lisp((workspace / "sum.h").as_uri())
-    emacs.wait(f"""(progn ; clangd remembers a file that it has had open.
-      (lockstep-driver-await 'editor/symbols '(:uri {uri}))
-      (seq-find (lambda (place) (equal (plist-get place :uri) {uri}))
-                (plist-get (lockstep-driver-await 'editor/references
-                             '(:uri {lisp((workspace / "main.c").as_uri())}
-                               :position (:line 1 :character 32))) :locations)))""")
     before = emacs.text()
     emacs.prompt("Rename it")
     emacs.finish("Renamed.")
