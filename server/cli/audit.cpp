@@ -13,6 +13,7 @@
 #include "base/text.hpp"
 #include "server/audit/account.hpp"
 #include "server/audit/trail.hpp"
+#include "server/cli/session_choice.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -24,15 +25,17 @@ using audit::Trail;
 
 void printAudit(std::string_view text) { std::fwrite(text.data(), 1, text.size(), stdout); }
 
-/// A session comes first, so that a file of the same name cannot stand in for it.
+/// A whole id comes first, so that a file of the same name cannot stand in for it.
 Trail openTrail(const config::Paths& paths, const std::string& subject) {
   try {
     return Trail::ofSession(paths, subject);
   } catch (const Failure& failure) {
-    std::error_code error;
-    if (failure.fault() != Fault::notFound || !std::filesystem::exists(subject, error)) throw;
+    if (failure.fault() != Fault::notFound) throw;
   }
-  return Trail::ofExport(subject);
+  std::error_code error;
+  if (std::filesystem::exists(subject, error) && !std::filesystem::is_directory(subject, error))
+    return Trail::ofExport(subject);
+  return Trail::ofSession(paths, completeSessionId(paths, subject));
 }
 
 Key trustedKey(const config::Paths& paths, const std::optional<std::string>& file) {
@@ -139,13 +142,14 @@ int runAuditVerify(const config::Paths& paths, const AuditVerifyOptions& options
 }
 
 int runAuditExport(const config::Paths& paths, const AuditExportOptions& options) {
-  const Trail trail = Trail::ofSession(paths, options.sessionId);
+  const std::string sessionId = completeSessionId(paths, options.sessionId);
+  const Trail trail = Trail::ofSession(paths, sessionId);
   const Findings findings = trail.check();
   if (const auto& damage = findings.progress.damage) {
     throw Failure(Fault::ioError, "A damaged log is not signed; " + describeDamage(*damage));
   }
   const Key key = options.key ? Key::readPrivate(*options.key) : Key::ofThisUser(paths);
-  const Path file = options.output.value_or(options.sessionId + ".audit.jsonl");
+  const Path file = options.output.value_or(sessionId + ".audit.jsonl");
   std::error_code error;
   if (file == "-") {
     trail.exportTo(STDOUT_FILENO, findings, key);

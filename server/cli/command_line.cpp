@@ -147,8 +147,13 @@ class CommandLine {
     run_.allows = !allowed_.empty();
     if (mode_) run_.mode = config::modeNamed(*mode_);
     if (effort_) run_.effort = config::effortNamed(*effort_);
-    if (!continues_ && !run_.resume) return Context::load();
-    ChosenSession chosen = chooseSession(config::Paths::fromEnvironment(), run_.resume);
+    const config::Paths paths = config::Paths::fromEnvironment();
+    const Path here = std::filesystem::current_path();
+    const bool isRun = app_.got_subcommand("run");
+    if (!continues_ && !run_.resume) return Context::loadFor(isRun ? here : currentProject(paths));
+    ChosenSession chosen = chooseSession(paths, run_.resume);
+    // A script that resumes a session must be able to write in its own folder.
+    if (isRun && !continues_ && !isWithin(here, chosen.root)) chosen.root = here;
     run_.resume = std::move(chosen.sessionId);
     return Context::loadFor(chosen.root);
   }
@@ -210,10 +215,8 @@ class CommandLine {
   }
 
   void addSessionCommands() {
-    add(app_, "sessions", "List this project's sessions", [] {
-      return runSessions(
-          Context::loadFor(projectWithSessions(config::Paths::fromEnvironment()), true));
-    });
+    add(app_, "sessions", "List this project's sessions",
+        [] { return runSessions(Context::load(true)); });
     addReviewCommand("turns", "List the turns of a session that changed files", runTurns);
     CLI::App& diff = addReviewCommand("diff", "Show what a session has changed", runDiff);
     CLI::App& undo = addReviewCommand("undo", "Take back a session's last change", runUndo);
@@ -221,8 +224,9 @@ class CommandLine {
     for (CLI::App* command : {&diff, &undo}) {
       addOptional(*command, "--turn", review_.turn, "Only this turn, as `lockstep turns` names it");
     }
-    for (CLI::App* command : {&undo, &redo}) {
+    for (CLI::App* command : {&diff, &undo, &redo})
       addOptional(*command, "--path", review_.path, "Only this file or folder");
+    for (CLI::App* command : {&undo, &redo}) {
       command->add_flag("--dry-run", review_.dryRun, "Only show what would change");
       command->add_flag("-y,--yes", review_.confirmed, "Do not ask");
     }

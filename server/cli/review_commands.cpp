@@ -18,6 +18,9 @@
 #include "server/events/turn.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
+#include "server/review/git_patch.hpp"
+#include "server/review/history.hpp"
+#include "workspace/paths/git_layout.hpp"
 
 namespace lockstep::cli {
 
@@ -82,22 +85,51 @@ class ReviewedSession {
   }
 
   Task<int> diff() {
-    co_await open();
-    const Json result = co_await ask("session/diff");
-    for (const Json& file : result["files"].items()) showDiff(file["diff"].text());
-    if (result["files"].items().empty()) {
-      errors_.line(options_.turn ? "That turn has no changes." : "The session has no changes.");
-    }
-    for (const Json& file : result["uncertain"].items()) {
-      errors_.line("Left out, as it may not be the agent's: " + file["path"].text(),
+    if (const std::optional<int64_t> torn = tornSeq()) {
+      errors_.line(fmt::format("The log's last record (seq {}) is torn or altered. It was left as "
+                               "it is, and this shows the changes before it.",
+                               *torn),
                    terminal::Style::yellow);
+    } else {
+      // This has the changes of a running or an interrupted command logged.
+      co_await host_.open(chosen_.sessionId);
+      co_await ask("session/diff");
+    }
+    co_await chooseTurn();
+    const review::History history = readHistory();
+    const std::string turnId = params_["turnId"].text();
+    const review::GitPatch patch =
+        patchOf(options_.turn ? history.find(turnId, false) : &history.whole);
+    showDiff(patch.text);
+    if (patch.text.empty()) {
+      errors_.line(fmt::format("{} has no changes{}.", options_.turn ? "That turn" : "The session",
+                               options_.path ? " there" : ""));
+    }
+    if (::isatty(STDOUT_FILENO) != 1) {
+      for (const std::string& path : patch.leftOut)
+        errors_.line("Only named, as a patch cannot hold it: " + path, terminal::Style::yellow);
+    }
+    const review::History::Track* uncertain =
+        options_.turn ? history.find(turnId, true) : &history.wholeUncertain;
+    if (uncertain == nullptr) co_return 0;
+    for (const auto& [path, changes] : uncertain->changes) {
+      if (review::NetChange::of(changes, store_))
+        errors_.line("Left out, as it may not be the agent's: " + path, terminal::Style::yellow);
     }
     co_return 0;
   }
 
   /// `action` is "undo" or "redo".
   Task<int> change(std::string action) {
-    co_await open();
+    const std::optional<int64_t> torn = tornSeq();
+    co_await host_.open(chosen_.sessionId);
+    if (torn) {
+      errors_.line(fmt::format("The log's last record was torn or altered, and was moved to "
+                               "{}/torn-{}.",
+                               folder().string(), *torn),
+                   terminal::Style::yellow);
+    }
+    co_await chooseTurn();
     const std::string method = "session/" + action;
     if (options_.path)
       params_.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
@@ -156,8 +188,38 @@ class ReviewedSession {
     co_return turns;
   }
 
-  Task<> open() {
-    co_await host_.open(chosen_.sessionId);
+  Path folder() const { return context_.paths.sessions() / chosen_.sessionId; }
+
+  /// The last record of the log, if opening the session would cut it off.
+  std::optional<int64_t> tornSeq() const {
+    journal::Log log(folder());
+    log.catchUp();
+    const std::optional<journal::Damage>& damage = log.progress().damage;
+    return damage && damage->tornTail ? std::optional(damage->seq) : std::nullopt;
+  }
+
+  review::History readHistory() const {
+    journal::Log log(folder());
+    log.catchUp();
+    const std::vector<std::string> types =
+        events::typesOf<events::TurnStarted, events::FilesChanged, events::ReviewUndone>();
+    review::History history;
+    for (const journal::Line& line : log.linesAfter(0, types)) history.add(log.readEvent(line));
+    return history;
+  }
+
+  review::GitPatch patchOf(const review::History::Track* track) {
+    if (track == nullptr) return {};
+    // Git takes a patch's names from the top of the repository, wherever it is run.
+    const Path here = std::filesystem::current_path();
+    review::PatchOptions wanted{.base = isWithin(chosen_.root, here) ? here : chosen_.root,
+                                .readable = ::isatty(STDOUT_FILENO) == 1};
+    if (const auto git = workspace::findGitLayout(chosen_.root)) wanted.base = git->workTree;
+    if (options_.path) wanted.only = (here / *options_.path / "").lexically_normal().parent_path();
+    return review::gitPatchOf(track->changes, store_, host_.roots(), wanted);
+  }
+
+  Task<> chooseTurn() {
     const std::optional<std::string> given = options_.turn;
     if (!given) co_return;
     std::vector<ListedTurn> turns = co_await loadTurns();
@@ -179,7 +241,7 @@ class ReviewedSession {
     co_return co_await call(params, std::stop_token());
   }
 
-  /// A pipe gets the exact text, so that `patch` can apply it.
+  /// A pipe gets the exact text, so that git can apply it.
   void showDiff(const std::string& text) {
     if (::isatty(STDOUT_FILENO) == 1) {
       out_.diff(text);
@@ -211,6 +273,8 @@ class ReviewedSession {
   ChosenSession chosen_;
   Context context_;
   api::Host host_;
+  /// Only read, so it needs no limit.
+  checkpoints::Store store_{context_.paths.checkpoints(), UINT64_MAX};
   Json params_ = Json::object();
   terminal::Terminal out_{stdout};
   terminal::Terminal errors_{stderr};

@@ -2,53 +2,97 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/failure.hpp"
 #include "base/text.hpp"
-#include "server/journal/catalog.hpp"
+#include "server/config/trust.hpp"
 #include "workspace/paths/git_layout.hpp"
 
 namespace lockstep::cli {
+namespace {
 
-Path projectWithSessions(const config::Paths& paths) {
-  const Path here = std::filesystem::current_path();
-  const std::optional<workspace::GitLayout> git = workspace::findGitLayout(here);
-  std::optional<Path> nearest;
-  for (const journal::Summary& session : journal::listSessions(paths, {})) {
-    const Path& root = session.root;
-    if (root.empty() || !isWithin(here, root)) continue;
-    // One run in the home folder must not make it the project of every folder below.
-    if (root != here && (git ? !isWithin(root, git->workTree) : isWithin(paths.home, root)))
-      continue;
-    if (!nearest || isWithin(root, *nearest)) nearest = root;
-  }
-  return nearest.value_or(here);
+/// Whether the folder is `outer`, or part of a project there. One run in the home folder must not
+/// make that the project of every folder below, and a repository is a project of its own.
+bool isPartOf(const config::Paths& paths, const Path& folder, const Path& outer) {
+  if (folder == outer) return true;
+  if (outer.empty() || !isWithin(folder, outer) || isWithin(paths.home, outer)) return false;
+  std::error_code gone;
+  if (!std::filesystem::is_directory(folder, gone)) return false;
+  const std::optional<workspace::GitLayout> git = workspace::findGitLayout(folder);
+  return !git || isWithin(outer, git->workTree);
 }
 
-ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix) {
-  const Path project = projectWithSessions(paths);
-  if (!prefix) {
-    std::vector<journal::Summary> own = journal::listSessions(paths, project);
-    std::erase_if(own, [](const journal::Summary& session) { return session.isRewrite; });
-    if (own.empty()) {
-      throw Failure(Fault::notFound,
-                    "This project has no sessions yet. Start one with `lockstep run PROMPT`.");
-    }
-    return {own.front().sessionId, project};
+}  // namespace
+
+std::vector<journal::Summary> sessionsAround(const config::Paths& paths) {
+  const Path here = std::filesystem::current_path();
+  const Path logged = toValidUtf8(here.native());
+  std::vector<journal::Summary> sessions = journal::listSessions(paths, {});
+  for (journal::Summary& session : sessions) {
+    if (session.root == logged) session.root = here;
+  }
+  std::erase_if(sessions, [&](const journal::Summary& session) {
+    return session.root.empty() ||
+           (!isPartOf(paths, here, session.root) && !isPartOf(paths, session.root, here));
+  });
+  return sessions;
+}
+
+Path currentProject(const config::Paths& paths) {
+  const Path here = std::filesystem::current_path();
+  const bool inRepository = workspace::findGitLayout(here).has_value();
+  const std::vector<journal::Summary> sessions = sessionsAround(paths);
+  std::optional<Path> used;
+  Path top = here;
+  for (Path folder = here; isPartOf(paths, here, folder); folder = folder.parent_path()) {
+    std::error_code none;
+    if (std::filesystem::exists(config::projectSettingsFile(folder), none)) return folder;
+    if (std::ranges::count(sessions, folder, &journal::Summary::root) > 0) used = folder;
+    if (inRepository) top = folder;
+    if ((used && !inRepository) || !folder.has_relative_path()) break;
+  }
+  return used.value_or(top);
+}
+
+std::string completeSessionId(const config::Paths& paths, const std::string& prefix) {
+  try {
+    return journal::sessionFolder(paths, prefix).filename();
+  } catch (const Failure& failure) {
+    if (failure.fault() != Fault::notFound) throw;
   }
   std::vector<journal::Summary> found = journal::listSessions(paths, {});
   std::erase_if(found, [&](const journal::Summary& session) {
-    return prefix->empty() || !session.sessionId.starts_with(*prefix);
+    return prefix.empty() || !session.sessionId.starts_with(prefix);
   });
+  if (found.empty()) {
+    throw Failure(Fault::notFound,
+                  fmt::format("There is no session \"{}\". `lockstep sessions` lists this "
+                              "project's.",
+                              firstLine(prefix, 80)));
+  }
   if (found.size() > 1) {
     throw Failure(Fault::invalidArguments,
                   fmt::format("{} sessions begin with \"{}\". Give more of the id.", found.size(),
-                              firstLine(*prefix, 80)));
+                              firstLine(prefix, 80)));
   }
+  return found.front().sessionId;
+}
+
+ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix) {
+  if (!prefix) {
+    for (const journal::Summary& session : sessionsAround(paths)) {
+      if (!session.isRewrite) return {session.sessionId, session.root};
+    }
+    throw Failure(Fault::notFound,
+                  "This project has no sessions yet. Start one with `lockstep run PROMPT`.");
+  }
+  const std::string sessionId = completeSessionId(paths, *prefix);
   const Path here = std::filesystem::current_path();
-  // It may lack a summary, or else this throws.
-  if (found.empty()) return {journal::sessionFolder(paths, *prefix).filename(), here};
-  const Path& root = found.front().root;
-  return {found.front().sessionId, !root.empty() && isWithin(here, root) ? root : here};
+  const Path root =
+      journal::readSummary(paths.sessions() / sessionId).value_or(journal::Summary()).root;
+  const bool related = !root.empty() && (isWithin(here, root) || isPartOf(paths, root, here));
+  return {sessionId, related ? root : here};
 }
 
 }  // namespace lockstep::cli

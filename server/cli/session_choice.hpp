@@ -2,14 +2,24 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "server/cli/context.hpp"
+#include "server/journal/catalog.hpp"
 
 namespace lockstep::cli {
 
-/// The nearest folder that has sessions, from the current one up to its repository's top. The
-/// current folder if there is none.
-Path projectWithSessions(const config::Paths& paths);
+/// The project's sessions that work in the current folder, above it or below it, the latest first.
+std::vector<journal::Summary> sessionsAround(const config::Paths& paths);
+
+/// The workspace of a conversation that starts in the current folder: the nearest folder that has
+/// project settings. Or else, in a repository, the outermost that has sessions, or its top; and
+/// outside one, the nearest that has sessions.
+Path currentProject(const config::Paths& paths);
+
+/// The id that is `prefix`, or else the only one that begins so. Throws `notFound`, or
+/// `invalidArguments` if there are several.
+std::string completeSessionId(const config::Paths& paths, const std::string& prefix);
 
 struct ChosenSession {
   std::string sessionId;
@@ -17,8 +27,7 @@ struct ChosenSession {
   Path root;
 };
 
-/// The session whose id begins with `prefix`, or with no prefix the project's latest. Throws
-/// `notFound`, or `invalidArguments` if several begin so.
+/// The session that `prefix` names, or with no prefix the latest of `sessionsAround`.
 ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix);
 
 }  // namespace lockstep::cli

@@ -6,6 +6,7 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/cli/session_choice.hpp"
 #include "server/config/mcp_file.hpp"
 #include "server/config/trust.hpp"
 #include "server/front/terminal/terminal.hpp"
@@ -14,12 +15,16 @@
 namespace lockstep::cli {
 
 int runSessions(const Context& context) {
-  const std::vector<journal::Summary> sessions = journal::listSessions(context.paths, context.root);
+  const std::vector<journal::Summary> sessions = sessionsAround(context.paths);
   if (sessions.empty()) terminal::Terminal(stderr).line("This folder has no sessions yet.");
   terminal::Terminal out(stdout);
   for (const journal::Summary& session : sessions) {
-    out.line(fmt::format("{}  {}  {}", session.sessionId, session.updatedAt,
-                         firstLine(session.title, 100)));
+    const std::string place =
+        session.root == context.root
+            ? ""
+            : fmt::format("  (in {})", session.root.lexically_relative(context.root).string());
+    out.line(fmt::format("{}  {}  {}{}", session.sessionId, session.updatedAt,
+                         firstLine(session.title, 100), place));
   }
   return 0;
 }

@@ -112,22 +112,28 @@ std::vector<std::string> Directory::others() {
 bool Directory::isEditor(const std::string& name) { return name.starts_with(editorPrefix); }
 
 std::vector<std::string> Directory::editors() {
-  std::multimap<std::filesystem::file_time_type, std::string, std::greater<>> byTyping;
-  for (std::string& name : others()) {
-    if (!isEditor(name)) continue;
-    std::error_code gone;
-    const auto typedAt = std::filesystem::last_write_time(folder() / name, gone);
-    if (!gone) byTyping.emplace(typedAt, std::move(name));
-  }
   std::vector<std::string> names;
-  names.reserve(byTyping.size());
-  for (auto& [typedAt, name] : byTyping) names.push_back(std::move(name));
-  return names;
+  if (folder().empty()) return names;
+  for (Path root = roots_.paths().front();; root = root.parent_path()) {
+    const Path sockets = paths_.workspaceState(root) / folder().filename();
+    std::multimap<std::filesystem::file_time_type, std::string, std::greater<>> byTyping;
+    std::error_code none;
+    for (const auto& entry : std::filesystem::directory_iterator(sockets, none)) {
+      const std::string name = entry.path().filename();
+      if (!isEditor(name) || name == name_) continue;
+      const auto typedAt = entry.last_write_time(none);
+      if (!none) byTyping.emplace(typedAt, sockets == folder() ? name : entry.path().string());
+    }
+    names.reserve(names.size() + byTyping.size());
+    for (auto& [typedAt, name] : byTyping) names.push_back(std::move(name));
+    if (!root.has_relative_path()) return names;
+  }
 }
 
 std::shared_ptr<Link> Directory::connect(const std::string& name) {
   if (closing_.stop_requested()) return nullptr;
-  Fd connection = connectIn(folder(), name);
+  const Path socket = folder() / name;
+  Fd connection = connectIn(socket.parent_path(), socket.filename());
   if (!connection) return nullptr;
   if (!isTrusted(connection)) {
     distrusted_.insert(name);

@@ -31,7 +31,8 @@ class Directory {
   /// Puts this process first in the others' `editors`.
   void noteTyping();
 
-  /// The names of the other processes that serve an editor, the one last typed in first.
+  /// The names of the other processes that serve an editor, the one last typed in first. Those
+  /// of the folders above the workspace follow, the nearest first, named by their sockets' paths.
   std::vector<std::string> editors();
   static bool isEditor(const std::string& name);
   /// Null if that process has gone, or is not trusted.

@@ -69,8 +69,20 @@ Listed listingOfMove(const NetChange& source, const NetChange& target) {
   return listed;
 }
 
-/// Each new file's old path. It was moved from a deleted file if the log says so, or if it has the
-/// same bytes.
+void addListing(events::TurnChanges& changes, DiffText& text, Listed listed) {
+  ChangedFile& file = listed.file;
+  countLines(file, listed.diff);
+  file.diffLines = text.add(listed.diff);
+  if (listed.onlyRenamed) file.diffLines.clear();
+  if (changes.files.size() < events::TurnChanges::mostFiles) {
+    changes.files.push_back(std::move(file));
+  } else {
+    ++changes.moreFiles;
+  }
+}
+
+}  // namespace
+
 std::map<std::string, std::string> findMoves(const ChangesByPath& turn) {
   std::set<std::string> deleted;
   std::multimap<std::string, std::string> byDigest;
@@ -97,20 +109,6 @@ std::map<std::string, std::string> findMoves(const ChangesByPath& turn) {
   }
   return moves;
 }
-
-void addListing(events::TurnChanges& changes, DiffText& text, Listed listed) {
-  ChangedFile& file = listed.file;
-  countLines(file, listed.diff);
-  file.diffLines = text.add(listed.diff);
-  if (listed.onlyRenamed) file.diffLines.clear();
-  if (changes.files.size() < events::TurnChanges::mostFiles) {
-    changes.files.push_back(std::move(file));
-  } else {
-    ++changes.moreFiles;
-  }
-}
-
-}  // namespace
 
 events::TurnChanges turnChangesOf(const ChangesByPath& turn, checkpoints::Store& store,
                                   const workspace::Roots& roots) {

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "base/async/loop.hpp"
 #include "server/agent/wording.hpp"
+#include "server/review/history.hpp"
+#include "server/review/turn_changes.hpp"
 
 namespace lockstep::session {
 namespace {
@@ -89,6 +92,16 @@ Task<> finishInterruptedTurn(Recorder& session) {
   events::TurnFinished ending{events::TurnEnd::error, events::Error::of(interrupted)};
   try {
     ending.changes = co_await session.view().review.finishTurn(session);
+    // Only the log knows what the turn changed in the process that stopped.
+    const review::History history = co_await review::History::load(session);
+    if (const review::History::Track* turn = history.find(session.turnId(), false)) {
+      const workspace::Roots roots = session.view().files.roots();
+      checkpoints::Store& store = session.view().review.store();
+      const auto list = [&] {
+        ending.changes = review::turnChangesOf(turn->changes, store, roots);
+      };
+      co_await async::offload(list);
+    }
   } catch (const Failure& failure) {
     session.notice(call::Level::warning, failure.what());
   }

@@ -136,6 +136,16 @@ def test_one_window_takes_over_and_none_misses_an_event(holder, attach, provider
         getattr(successor, end)()
 
 
+def test_a_recovered_turn_lists_all_that_it_changed(holder, attach, provider, workspace):
+    guest = attach()
+    provider.add(CREATE, Reply(["Half", STALL]))
+    turn = guest.start_turn("Go")
+    guest.wait_until(lambda: guest.streamed("text") == "Half")
+    holder.kill()
+    ending = guest.finish(turn)
+    assert [file["path"] for file in ending["files"]] == ["a.txt"] and "+hello" in ending["diff"]
+
+
 def hold_up_turns(holder):
     holder.ask("session/configure", mode="ask")
     holder.start_call(CREATE.name, **CREATE.arguments)

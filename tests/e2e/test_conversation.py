@@ -7,6 +7,7 @@ import os
 import re
 import signal
 import stat
+import subprocess
 import threading
 from pathlib import Path
 
@@ -437,3 +438,27 @@ def test_without_a_terminal_there_is_no_conversation(cli):
     plain, resumed = cli(), cli("--continue")
     assert plain.returncode == resumed.returncode == cli("--mode", "ask", "diff").returncode == 2
     assert "doctor" in plain.stderr and "needs a terminal" in resumed.stderr
+
+
+def test_a_subfolder_opens_the_project_and_diff_takes_whole_names(terminal, provider, workspace,
+                                                                  env):
+    subprocess.run(["git", "init", "-q"], cwd=workspace, env=env, check=True)
+    (workspace / "sub").mkdir()
+    provider.add(create("a.txt"), "Done.")
+    terminal.type("cd sub; clear; \"$PROGRAM\"", "Enter")
+    terminal.wait_for(READY, "context")
+    terminal.say("Go", "Done.", "1 file changed")
+    assert (workspace / "a.txt").exists()
+    terminal.say("/diff a", "No changes there.")
+    terminal.type("/diff ./a.txt", "Enter")
+    terminal.wait_until(lambda: "+ hello" in terminal.text().split("No changes there.")[1])
+
+
+def test_options_are_numbered_and_an_approval_hides_nothing(terminal, provider):
+    provider.add(Call("ask_user", {"question": "Which one?", "options": ["red", "blue"]}),
+                 Call("run_command", {"command": "echo a\u200bb\u200dc"}), "Done.")
+    terminal.start("--mode ask").type("Go", "Enter")
+    terminal.wait_for("1  red", "2  blue", MENU)
+    terminal.type("2", "Enter")
+    terminal.wait_for("echo a\\u200bb\\u200dc", "Deny, and say why")
+    assert "blue" in provider.requests[-1].result_texts[0]

@@ -1,5 +1,7 @@
 """`lockstep diff`, `undo`, `redo` and `fork`, and the options of `run` that scripts use."""
 
+import os
+import shutil
 import subprocess
 
 import pytest
@@ -116,3 +118,92 @@ def test_a_turn_is_named_and_one_that_was_reverted_by_hand_is_passed(edited, cli
     (workspace / "third").unlink()
     assert "gone already" in cli("undo", "--yes").stderr
     assert "Undone: second" in cli("undo", "--yes").stderr
+
+
+def tree(folder):
+    """Each file's link or bytes, and whether it is executable."""
+    return {str(path.relative_to(folder)): os.readlink(path) if path.is_symlink()
+            else (path.read_bytes(), path.stat().st_mode & 0o100)
+            for path in folder.rglob("*")
+            if ".git" not in path.parts and (path.is_symlink() or path.is_file())}
+
+
+@pytest.mark.parametrize("folder", [".", "part"])
+def test_the_diff_round_trips_through_git(cli, configure, provider, binary, scratch, workspace, env,
+                                          folder):
+    configure(provider.settings())
+    here = workspace / folder
+    here.mkdir(exist_ok=True)
+    for name in ("a", "b", "old name", "edited", "gone", "to link", "mode only", 'q"uote'):
+        (here / name).write_text("".join(f"{name} {line}\n" for line in range(9)))
+    (here / "was empty").touch()
+    (here / "latin").write_bytes(b"caf\xe9\r\n")
+    (here / "link").symlink_to("a")
+    (here / "dead link").symlink_to("b")
+    subprocess.run(["git", "init", "-q"], cwd=workspace, env=env, check=True)
+    copy = shutil.copytree(workspace, scratch / "copy", symlinks=True)
+    provider.add(Call("run_command", {"command": """set -e
+        chmod +x a 'mode only'; echo z >> b; mv 'old name' 'new name'; mkdir d; mv edited d/é
+        printf more >> d/é; chmod +x d/é; rm gone 'was empty' 'dead link'; touch 'is empty'
+        echo new > 'new script'; chmod +x 'new script'; ln -sfn b link; ln -s a 'new link'
+        ln -sf a 'to link'; echo z >> 'q"uote'; echo z >> latin; echo done"""}), "Done.")
+    assert cli("run", "Go", cwd=here).returncode == 0
+    assert (here / "to link").is_symlink()
+
+    patch = subprocess.run([binary, "diff"], cwd=here, env=env, capture_output=True, check=True,
+                           timeout=TIMEOUT).stdout
+    assert b"old name\nrename to " in patch and b"old name 0" not in patch
+    before = tree(copy)
+    subprocess.run(["git", "apply"], input=patch, cwd=copy / folder, env=env, check=True)
+    assert tree(copy) == tree(workspace)
+    subprocess.run(["git", "apply", "-R", "--exclude", "*to link"], input=patch, cwd=copy, env=env,
+                   check=True)
+    changed = {name for name, file in tree(copy).items() if before.get(name) != file}
+    assert changed == {os.path.normpath(f"{folder}/to link")}
+
+
+def test_diff_takes_a_path_and_names_what_a_patch_cannot_hold(edited, cli, provider, workspace):
+    provider.add(Call("run_command", {"command": "echo x > subway; head -c 9 /dev/zero > zeros"}))
+    assert cli("run", "--continue", "More.").returncode == 0
+    for path, cwd in (("sub", workspace), ("./sub/", workspace), (".", workspace / "sub")):
+        shown = cli("diff", "--path", path, cwd=cwd).stdout
+        assert shown.count("diff --git") == 1 and "+++ b/sub/b.txt" in shown
+    assert "no changes there" in cli("diff", "--path", "su").stderr
+    done = cli("diff")
+    assert "# zeros is binary" in done.stdout and "cannot hold it: zeros" in done.stderr
+
+
+def test_a_run_in_a_subfolder_is_one_of_the_projects_sessions(edited, cli, provider, workspace):
+    sub, other = workspace / "sub", workspace / "other"
+    other.mkdir()
+    provider.add(Call("run_command", {"command": "echo c > c.txt"}))
+    assert cli("run", "Below.", cwd=sub).returncode == 0
+    titles = {cwd: [line.split("  ", 2)[2] for line in cli("sessions", cwd=cwd).stdout.splitlines()]
+              for cwd in (workspace, sub, other)}
+    assert titles == {workspace: ["Below.  (in sub)", "Change them."],
+                      sub: ["Below.", "Change them.  (in ..)"], other: ["Change them.  (in ..)"]}
+    assert "+++ b/sub/c.txt" in cli("diff").stdout
+    assert cli("undo", "--yes").returncode == 0
+    assert not (sub / "c.txt").exists() and (sub / "b.txt").exists()
+
+
+def test_diff_leaves_a_torn_log_alone_and_undo_says_what_it_did(edited, cli, state):
+    [log] = state.glob("sessions/*/events.jsonl")
+    torn = log.read_bytes()[:-3] + b"x}"
+    log.write_bytes(torn)
+    done = cli("diff")
+    assert "+two" in done.stdout and "torn or altered" in done.stderr
+    assert log.read_bytes() == torn and cli("audit", "verify", log.parent.name).returncode == 1
+    said = cli("undo", "--dry-run").stderr
+    [kept] = log.parent.glob("torn-*")
+    assert str(kept) in said
+
+
+def test_audit_takes_the_start_of_an_id(edited, cli, workspace):
+    session = cli("sessions").stdout.split()[0]
+    assert cli("audit", "verify", session[:6]).stdout.startswith("OK")
+    assert "Change them." in cli("audit", "show", session[:6]).stdout
+    assert cli("audit", "export", session[:6]).stdout == f"{session}.audit.jsonl\n"
+    for command in ("verify", "show", "export"):
+        said = cli("audit", command, "zz").stderr
+        assert "`lockstep sessions`" in said and "session/list" not in said

@@ -9,6 +9,7 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
+#include "server/front/terminal/invisible.hpp"
 
 namespace lockstep::terminal {
 namespace {
@@ -64,7 +65,7 @@ Task<> Asker::dropEarlyInput(std::stop_token stop) {
 
 Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_token stop) {
   errors_.diff(question.preview.diff.value_or(""));
-  errors_.line(question.text(), Style::yellow);
+  errors_.line(spellInvisible(question.text()), Style::yellow);
   const bool byHunk = question.preview.hunks && question.preview.hunks->size() > 1;
   if (byHunk) errors_.line("  h  Choose hunks");
   std::string letters = byHunk ? "h/" : "";

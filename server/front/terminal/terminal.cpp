@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/text.hpp"
+#include "server/front/terminal/invisible.hpp"
 
 namespace lockstep::terminal {
 namespace {
@@ -70,7 +71,7 @@ void Terminal::diff(std::string_view unified) {
   if (unified.empty()) return;
   for (std::string_view text : split(unified, '\n')) {
     if (text.ends_with('\r')) text.remove_suffix(1);
-    line(text, styleOfDiffLine(text));
+    line(spellInvisible(text), styleOfDiffLine(text));
   }
 }
 

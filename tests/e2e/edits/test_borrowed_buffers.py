@@ -210,3 +210,17 @@ def test_an_editor_attaches_to_a_run_and_outlives_it(editor, binary, provider, e
     server.wait_for("turn.finished")
     server.ask("session/undo")
     assert server.buffer.text == "one\ntwo\ntyped é\n"
+
+
+def test_a_run_in_a_subfolder_uses_the_editor_above(editor, cli, provider, workspace):
+    (workspace / "src").mkdir()
+    (workspace / "src/x.py").write_text("saved\n")
+    server = editor()
+    buffer = server.editor.open("src/x.py")
+    server.editor.type(buffer, "typed\n")
+    settle(server)
+    provider.add(Call("read_file", {"path": "x.py"}), replace("typed", "edited", "x.py"), "Done.")
+    assert cli("run", "--mode", "auto", "Go", cwd=workspace / "src").returncode == 0
+    assert "typed" in provider.requests[-1].result_texts[0]
+    assert buffer.text == "saved\nedited\n"
+    assert (workspace / "src/x.py").read_text() == "saved\n"

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.hpp"
+#include "server/front/terminal/invisible.hpp"
 #include "workspace/text/unicode.hpp"
 
 namespace lockstep::terminal {
@@ -46,7 +47,7 @@ void Line::append(std::string_view safe, Look look) {
 
 Line& Line::add(std::string_view text, Look look) {
   std::string safe;
-  for (const char byte : printable(text)) {
+  for (const char byte : spellInvisible(printable(text))) {
     if (byte == '\t') {
       safe += "    ";
     } else {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <array>
 
 #include "server/front/terminal/chat/diff_lines.hpp"
@@ -93,9 +94,16 @@ Task<std::optional<std::string>> askQuestion(Display& display, const events::Que
             .typing = Menu::Typing::answer,
             .escape = "skip",
             .unbidden = true};
-  for (const std::string& option : asked.options) menu.items.push_back({option});
+  menu.items.reserve(asked.options.size());
+  for (const std::string& option : asked.options)
+    menu.items.push_back({option, "", std::to_string(menu.items.size() + 1)});
   const Picked picked = co_await display.choose(menu, stop);
   if (picked.index) co_return asked.options[*picked.index];
+  // With the options "4" and "2", typing 2 means "2".
+  if (picked.text && std::ranges::count(asked.options, *picked.text) == 0) {
+    const auto numbered = std::ranges::find(menu.items, *picked.text, &MenuItem::key);
+    if (numbered != menu.items.end()) co_return numbered->label;
+  }
   co_return picked.text == "" ? std::nullopt : picked.text;
 }
 

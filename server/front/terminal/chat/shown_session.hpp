@@ -16,6 +16,8 @@ class ShownSession final : public api::Subscriber {
   ShownSession(api::Host& host, Display& display, async::TaskGroup& tasks)
       : host_(host), display_(display), tasks_(tasks), methods_(host.methods()) {}
 
+  const Path& root() const { return host_.root(); }
+
   /// Whether `--allow` was given, which cannot apply to a session that another window holds.
   bool allows = false;
 

@@ -237,8 +237,10 @@ Task<> SlashCommands::diff(Argument path, std::stop_token stop) {
   requireSession();
   const Json result = co_await session_.request("session/diff", stop);
   bool any = false;
+  const Path& root = session_.root();
+  const Path only = (root / pathIn(path) / "").lexically_normal().parent_path();
   for (const Json& file : result["files"].items()) {
-    if (!file["path"].text().starts_with(pathIn(path))) continue;
+    if (!path.empty() && !isWithin(root / file["path"].text(), only)) continue;
     any = true;
     display_.transcript.print(diffLines(file["diff"].text()));
   }
