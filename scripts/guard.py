@@ -86,7 +86,7 @@ CREATE_FILES = {
         "server/session/marks.cpp", "server/session/unfinished_reply.cpp",
         "server/extensions/mcp/oauth/store.cpp",
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
-        "server/model/catalog.cpp",
+        "server/model/catalog.cpp", "server/remote/directory.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
         "server/edits/unlogged_write.cpp",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",

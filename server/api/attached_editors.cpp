@@ -75,6 +75,13 @@ Task<> AttachedEditors::requireNoneUnsaved(const std::vector<edits::WrittenFile>
     const Path path = file.path.absolute();
     // An edit to a buffer with unsaved text stays in that buffer, which may be the guest's own.
     if (const auto open = files_.documents().find(path); open && open->touched()) continue;
+    if (isWithheld(path)) {
+      throw Failure(Fault::unsavedChanges,
+                    fmt::format("{} has unsaved changes in an editor that is not answering, and "
+                                "may be suspended. Nothing was changed. Ask the user to resume it "
+                                "or close it.",
+                                file.path.name));
+    }
     for (const auto& guest : reports_) {
       if (!guest.second.unsaved.contains(path)) continue;
       throw Failure(Fault::unsavedChanges,
@@ -89,7 +96,7 @@ Task<> AttachedEditors::requireNoneUnsaved(const std::vector<edits::WrittenFile>
 Task<> AttachedEditors::beforeWrite(call::SessionContext& session,
                                     const edits::WriteRequest& request,
                                     const std::vector<edits::WrittenFile>& planned) {
-  if (!reports_.empty()) co_await requireNoneUnsaved(planned);
+  co_await requireNoneUnsaved(planned);
   co_await next_->beforeWrite(session, request, planned);
 }
 

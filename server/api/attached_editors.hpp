@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
@@ -18,6 +19,9 @@ class AttachedEditors final : public edits::WriteObserver {
   /// It puts itself in front of the writer's observer.
   explicit AttachedEditors(edits::Files& files);
   ~AttachedEditors() override;
+
+  /// Whether the editor whose buffers are borrowed has unsaved text there, and is not answering.
+  std::function<bool(const Path&)> isWithheld;
 
   /// At the holder, for each connection. `forget` it before it is destroyed.
   void listenTo(remote::Link& guest);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/scope_exit.hpp"
 #include "server/api/follower.hpp"
 #include "server/events/session.hpp"
 #include "server/events/turn.hpp"
@@ -13,6 +14,8 @@ namespace {
 constexpr std::chrono::seconds absentHolderPatience{1};
 constexpr std::chrono::seconds silentHolderPatience{10};
 constexpr std::chrono::seconds takeoverPatience{60};
+constexpr std::chrono::seconds probeInterval{1};
+constexpr std::chrono::seconds probePatience{3};
 
 }  // namespace
 
@@ -136,6 +139,49 @@ Task<std::shared_ptr<remote::Link>> Attachment::holder(std::stop_token stop) {
   co_return link_;
 }
 
+Task<Json> Attachment::forward(remote::Link& link, const Json& request, std::stop_token stop) {
+  ++unanswered_;
+  const ScopeExit answered([this] {
+    if (--unanswered_ == 0) probeTimer_.cancel();
+  });
+  probeSoon();
+  co_return co_await link.ask("window/call", request, stop);
+}
+
+void Attachment::probeSoon() {
+  if (unanswered_ == 0 || probing_ || probeTimer_.pending()) return;
+  probeTimer_.start(probeInterval, [this] {
+    if (link_ && link_->alive()) link_->spawn(probe(shared_from_this(), *link_));
+  });
+}
+
+/// A call may rightly take long, so the holder is judged by a question that never does.
+Task<> Attachment::probe(std::shared_ptr<Attachment> /*self*/, remote::Link& link) {
+  probing_ = true;
+  const ScopeExit done([this] {
+    probing_ = false;
+    probeSoon();
+  });
+  if (link.stalled()) co_return;  // That has been said.
+  try {
+    const std::optional<Json> answer =
+        co_await link.askWithin(probePatience, "window/sessions", Json(), std::stop_token());
+    if (answer) co_return;
+  } catch (const Failure&) {
+    co_return;  // It has gone, and another window takes over.
+  }
+  const Json item = Json::object().set(
+      "warning",
+      fmt::format("The window that holds this session is not answering, and may be suspended. "
+                  "What you send waits for it. Resume it, or go on with a copy from "
+                  "`lockstep fork {}`.",
+                  sessionId_));
+  const auto followers = followers_;
+  for (const auto& [id, follower] : followers) {
+    if (followers_.contains(id)) follower->receive(item);
+  }
+}
+
 Task<std::optional<Json>> Attachment::call(std::string method, Json params, std::stop_token stop) {
   Json request{{"method", method}};
   request.set("params", std::move(params));
@@ -145,7 +191,7 @@ Task<std::optional<Json>> Attachment::call(std::string method, Json params, std:
     if (!link) co_return std::nullopt;
     Json answer;
     try {
-      answer = co_await link->ask("window/call", request, stop);
+      answer = co_await forward(*link, request, stop);
     } catch (const Failure& failure) {
       if (failure.fault() != Fault::ioError || !link->peer().closed()) throw;
       if (released_.lock() != link && !repeatable && !leaving_.stop_requested()) {

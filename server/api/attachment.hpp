@@ -70,6 +70,9 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   void noteTurn(const std::string& turnId);
   void keepPrompt(Json params, const std::string& turnId);
   void sendPromptsAgain();
+  Task<Json> forward(remote::Link& link, const Json& request, std::stop_token stop);
+  void probeSoon();
+  Task<> probe(std::shared_ptr<Attachment> self, remote::Link& link);
 
   std::string sessionId_;
   session::Sessions& sessions_;
@@ -82,6 +85,10 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   /// The prompts that the holder may have only in its memory, behind another turn.
   std::vector<Json> queuedPrompts_;
   std::string latestTurnId_;
+  /// The calls that the holder has yet to answer.
+  size_t unanswered_ = 0;
+  async::Timer probeTimer_;
+  bool probing_ = false;
   bool deleted_ = false;
   bool feedsClaimed_ = false;
   bool ended_ = false;

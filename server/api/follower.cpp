@@ -123,6 +123,8 @@ void Follower::deliver(const Json& item) {
     attachment_->status.busy = false;
     attachment_->noteTurn(item["lostTurn"].text());
     subscriber_.onLogLost(sessionId, item["lostTurn"].text(), item["message"].text());
+  } else if (item.contains("warning")) {
+    subscriber_.onWarning(sessionId, item["warning"].text());
   } else if (item.contains("caughtUp")) {
     if (item.contains("message")) unreadable_.emplace(Fault::ioError, item["message"].text());
     behind_ = false;

@@ -36,6 +36,8 @@ class Subscriber {
   /// The turn has ended, but not even its `turn.finished` could be logged.
   virtual void onLogLost(const std::string& sessionId, const std::string& turnId,
                          const std::string& message) = 0;
+  /// For the user of this window alone, and in no log: the session's holder is not answering.
+  virtual void onWarning(const std::string& /*sessionId*/, const std::string& /*message*/) {}
 
   /// Whether it puts a `question.asked` to the user. If none does, the model cannot ask.
   virtual bool answersQuestions(const std::string& /*sessionId*/) const { return false; }

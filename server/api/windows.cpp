@@ -1,5 +1,8 @@
 #include "server/api/windows.hpp"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <algorithm>
 
 #include "base/scope_exit.hpp"
@@ -12,6 +15,15 @@ namespace {
 constexpr std::chrono::milliseconds listingPatience{2000};
 /// A suspended window should not slow every list as much as the first.
 constexpr std::chrono::milliseconds repeatedListingPatience{250};
+
+/// By a shared lock, which `journal::lockLog` waits out.
+bool isLogLocked(const Path& folder) {
+  const Fd log(::open((folder / journal::logFileName).c_str(), O_RDONLY | O_NOFOLLOW | O_CLOEXEC));
+  if (!log) return false;
+  if (::flock(log.get(), LOCK_SH | LOCK_NB) != 0) return errno == EWOULDBLOCK;
+  ::flock(log.get(), LOCK_UN);
+  return false;
+}
 
 }  // namespace
 
@@ -59,10 +71,14 @@ Windows::Windows(session::Sessions& sessions, const std::vector<Subscriber*>& fo
     return std::ranges::none_of(ownSessions(), [](const auto& one) { return one->busy(); });
   };
   remoteEditor_.onWarning = [this](std::string_view message) { warn(message); };
+  attachedEditors_.isWithheld = [this](const Path& file) { return remoteEditor_.withholds(file); };
   files_.onDocument([this](workspace::Documents::Event event, const workspace::Document& document) {
     if (!hasOwnEditor()) return;
     directory_.listen(true);
     if (event == workspace::Documents::Event::changed) directory_.noteTyping();
+    const workspace::Document* open = files_.documents().findUri(document.uri);
+    const bool unsaved = open != nullptr && (open->outOfSync || open->touched());
+    directory_.noteUnsaved(document.uri, unsaved ? &open->path : nullptr);
     attachedEditors_.noteDocument();
     for (Visitor* visitor : visitors_) {
       if (visitor->lender) visitor->lender->note(event, document);
@@ -291,13 +307,18 @@ Task<Json> Windows::list(const JsonReader& params, std::stop_token stop) {
     return false;
   };
   const auto patience = allAnsweredList_ ? listingPatience : repeatedListingPatience;
-  allAnsweredList_ = co_await directory_.askAll("window/sessions", Json(), patience, take, stop);
+  const bool allAnswered =
+      co_await directory_.askAll("window/sessions", Json(), patience, take, stop);
+  allAnsweredList_ = allAnswered;
   Json result = co_await own_.at("session/list")(params, stop);
   for (Json& item : result.edit("sessions").editItems()) {
     const std::string sessionId = item["sessionId"].text();
     if (sessions_.isOpen(sessionId)) continue;
     if (const Json* state = states.find(sessionId)) item.set("state", *state);
-    if (states.contains(sessionId) || isOpen(sessionId)) item.set("held", true);
+    if (states.contains(sessionId) || isOpen(sessionId) ||
+        (!allAnswered && isLogLocked(sessions_.project().paths().sessions() / sessionId))) {
+      item.set("held", true);
+    }
   }
   co_return result;
 }

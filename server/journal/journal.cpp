@@ -44,9 +44,16 @@ void flattenBelow(Json& value, size_t levels) {
 }  // namespace
 
 Fd lockLog(const Path& folder) {
+  constexpr int mostTries = 500;
   Fd file = openFile(folder / logFileName, O_RDWR | O_CREAT | O_NOFOLLOW);
-  if (::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
+  for (int tries = 1; ::flock(file.get(), LOCK_EX | LOCK_NB) != 0; ++tries) {
     if (errno != EWOULDBLOCK) throwSystemError("Cannot lock the session's log");
+    // A shared lock is only another server's brief look at whether the session is held.
+    if (tries < mostTries && ::flock(file.get(), LOCK_SH | LOCK_NB) == 0) {
+      ::flock(file.get(), LOCK_UN);
+      ::usleep(1000);
+      continue;
+    }
     throw Failure(
         Fault::conflict,
         fmt::format(

@@ -9,6 +9,7 @@
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
+#include "server/remote/buffer_messages.hpp"
 #include "server/remote/socket.hpp"
 
 namespace lockstep::remote {
@@ -66,6 +67,30 @@ void Directory::noteTyping() {
   if (!listener_ || now - typedAt_ < std::chrono::milliseconds(250)) return;
   typedAt_ = now;
   ::utimensat(AT_FDCWD, (folder() / name_).c_str(), nullptr, 0);
+}
+
+Path Directory::unsavedListOf(const std::string& name) {
+  const Path socket = folder() / name;
+  return socket.parent_path() / ("unsaved-" + socket.filename().string());
+}
+
+void Directory::noteUnsaved(const std::string& uri, const Path* file) {
+  if (file != nullptr ? unsaved_.try_emplace(uri, *file).second : unsaved_.erase(uri) > 0)
+    unsavedListIsStale_ = true;
+  if (!unsavedListIsStale_ || !listener_ || closing_.stop_requested()) return;
+  std::string lines;
+  for (const auto& buffer : unsaved_) lines.append(encodePath(buffer.second).text()).append("\n");
+  try {
+    writePrivateFile(unsavedListOf(name_), lines, Durability::cached);
+    unsavedListIsStale_ = false;
+  } catch (const std::exception&) {
+    return;  // The next change to a buffer tries again.
+  }
+}
+
+bool Directory::listsUnsaved(const std::string& name, const Path& file) {
+  const std::string lines = "\n" + readFileIfPresent(unsavedListOf(name)).value_or("");
+  return lines.find("\n" + encodePath(file).text() + "\n") != std::string::npos;
 }
 
 Task<> Directory::acceptAll() {
@@ -134,7 +159,10 @@ std::shared_ptr<Link> Directory::connect(const std::string& name) {
   if (closing_.stop_requested()) return nullptr;
   const Path socket = folder() / name;
   Fd connection = connectIn(socket.parent_path(), socket.filename());
-  if (!connection) return nullptr;
+  if (!connection) {
+    if (::access(socket.c_str(), F_OK) != 0) ::unlink(unsavedListOf(name).c_str());
+    return nullptr;
+  }
   if (!isTrusted(connection)) {
     distrusted_.insert(name);
     return nullptr;
@@ -161,7 +189,10 @@ Task<bool> Directory::askAll(std::string method, Json params, async::Duration pa
 
 Task<> Directory::close() {
   closing_.request_stop();
-  if (listener_) ::unlink((folder() / name_).c_str());
+  if (listener_) {
+    ::unlink(unsavedListOf(name_).c_str());
+    ::unlink((folder() / name_).c_str());
+  }
   for (const std::shared_ptr<Link>& link : links_) link->peer().close();
   co_await tasks_.join();
   listener_.reset();

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <functional>
+#include <map>
 #include <memory>
 #include <set>
 #include <string>
@@ -30,6 +31,11 @@ class Directory {
   void listen(bool asEditor);
   /// Puts this process first in the others' `editors`.
   void noteTyping();
+  /// Keeps the names of the files with unsaved text beside the socket, where the others can read
+  /// them while this process is suspended. Null if the buffer has none, or is closed.
+  void noteUnsaved(const std::string& uri, const Path* file);
+  /// Whether that process has last named this file so.
+  bool listsUnsaved(const std::string& name, const Path& file);
 
   /// The names of the other processes that serve an editor, the one last typed in first. Those
   /// of the folders above the workspace follow, the nearest first, named by their sockets' paths.
@@ -52,6 +58,7 @@ class Directory {
   /// Empty if there is no workspace.
   const Path& folder();
   std::vector<std::string> others();
+  Path unsavedListOf(const std::string& name);
   Task<> acceptAll();
   Task<> keep(std::shared_ptr<Link> link, std::shared_ptr<void> handlers);
 
@@ -61,6 +68,9 @@ class Directory {
   std::string name_;
   std::optional<async::Stream> listener_;
   std::chrono::steady_clock::time_point typedAt_;
+  /// By the URIs of their buffers.
+  std::map<std::string, Path> unsaved_;
+  bool unsavedListIsStale_ = false;
   std::set<std::shared_ptr<Link>> links_;
   std::set<std::string> distrusted_;
   async::TaskGroup tasks_;

@@ -106,8 +106,8 @@ void RemoteEditor::setStalled(bool stalled) {
   if (std::exchange(stalled_, stalled) || !stalled) return;
   onWarning(introduced_ ? "The editor is not answering. Until it does, files with unsaved changes "
                           "cannot be edited, and the others are edited on disk."
-                        : "The editor is not answering. Until it does, Lockstep goes on with the "
-                          "files on disk.");
+                        : "The editor is not answering. Until it does, files are read from disk, "
+                          "and those with unsaved changes cannot be edited.");
 }
 
 Task<> RemoteEditor::refresh(std::vector<Path> paths, std::stop_token stop) {

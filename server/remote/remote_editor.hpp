@@ -28,6 +28,10 @@ class RemoteEditor final : public editor::Editor {
       "The editor has gone, so Lockstep goes on with the files on disk.";
 
   bool connected() const { return link_ != nullptr; }
+  /// Whether the editor is not answering, and had unsaved text in this file when it stopped.
+  bool withholds(const Path& file) const {
+    return stalled_ && directory_.listsUnsaved(link_->name(), file);
+  }
 
   bool native() const override { return native_; }
   Task<> refresh(std::vector<Path> paths, std::stop_token stop) override;

@@ -216,6 +216,29 @@ def terminal(require_program, binary, scratch, workspace, env):
     opened.close()
 
 
+def test_the_page_and_the_terminal_say_the_holder_is_suspended(page, serve, terminal, provider):
+    provider.add("First.", "Second.", "Late.", "Late.")
+    holder = serve()
+    holder.prompt("From the editor")
+    row(page, "From the editor").click()
+    page.wait_for_text("First.")
+    prompt(page, "Join")
+    page.wait_for_text("Second.")
+    terminal.type('"$PROGRAM" --continue', "Enter")
+    terminal.wait_for("Second.", "Ask anything", without="Esc to stop")
+    holder.process.send_signal(signal.SIGSTOP)
+    os.waitpid(holder.process.pid, os.WUNTRACED)
+    try:
+        prompt(page, "From the page")
+        terminal.type("From the terminal", "Enter")
+        page.locator(".note[data-level=warning]", hasText="is not answering").waitFor()
+        terminal.wait_for("is not answering")
+    finally:
+        holder.process.send_signal(signal.SIGCONT)
+    for text in "From the page", "From the terminal":
+        page.locator(".prompt", hasText=text).waitFor()
+
+
 def test_one_session_in_neovim_the_terminal_and_the_page(page, start, terminal, provider,
                                                          workspace):
     def rename(name, last_words):

@@ -241,6 +241,25 @@ def test_a_suspended_window_holds_up_no_turn_and_catches_up(holder, attach, prov
     assert stalled.history + stalled.events() == logged(state, holder.session)
 
 
+def test_a_suspended_holder_is_reported_and_waited_for(holder, attach, serve, provider):
+    guest, stranger = attach(), serve()
+    closed = stranger.new_session()
+    stranger.ask("session/close")
+    provider.add("Late.")
+
+    def warnings():
+        return [shown for shown in guest.received("window/showMessage")
+                if "not answering, and may be suspended" in shown["message"]]
+    with suspended(holder):
+        guest.start("session/prompt", {"sessionId": guest.session, "text": "Go"})
+        held = {one["sessionId"]: one.get("held", False)
+                for one in stranger.request("session/list")["sessions"]}
+        assert held == {holder.session: True, closed: False}
+        guest.wait_until(warnings)
+    guest.wait_for("turn.finished")
+    assert guest.streamed("text") == "Late."
+
+
 def test_a_session_that_is_deleted_is_not_taken_over(holder, attach, state):
     guest, other = attach(), attach()
     guest.ask("session/delete")

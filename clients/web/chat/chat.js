@@ -114,6 +114,11 @@ export class ChatView {
     this.#showSession();
   }
 
+  /** @param {string} message One that is in no log. */
+  warn(message) {
+    this.#transcript.warn(message);
+  }
+
   /** @param {ChatStatus} status */
   setStatus(status) {
     this.node.classList.toggle("read-only", status.readOnly === true);

@@ -124,6 +124,11 @@ export class Transcript {
     this.#finishTurn("", { reason: "error", diff: "", error });
   }
 
+  /** @param {string} message */
+  warn(message) {
+    this.#note("warning", message);
+  }
+
   #currentReply() {
     if (!this.#reply) this.node.append((this.#reply = new Reply(this.#host)).node);
     return this.#reply;

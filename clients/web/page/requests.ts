@@ -37,7 +37,9 @@ export interface Verdict {
 }
 
 export type PageNotification =
-  Notification | { method: "web/closed"; params: { sessionId: string } };
+  | Notification
+  | { method: "web/closed"; params: { sessionId: string } }
+  | { method: "web/warning"; params: { sessionId: string; message: string } };
 
 export interface News {
   /** The number after that of the last notification. */

@@ -64,6 +64,10 @@ export class ShownSession {
 
   /** @param {News} news */
   receive({ cursor, missed, notifications }) {
+    // Out of order, since the steps before may be waiting for the holder that it is about.
+    for (const { method, params } of notifications)
+      if (method === "web/warning" && params.sessionId === this.id)
+        this.#chat?.warn(params.message);
     return this.#inOrder(async () => {
       if (missed) {
         this.#streamSeq = undefined;

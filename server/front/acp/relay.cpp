@@ -65,6 +65,10 @@ void Relay::onLogLost(const std::string& /*sessionId*/, const std::string& turnI
       Queued{{.type = std::string(ending.type), .turnId = turnId, .data = std::move(ending.data)}});
 }
 
+void Relay::onWarning(const std::string& /*sessionId*/, const std::string& message) {
+  send(noticeUpdate(message));
+}
+
 void Relay::onClosed(const std::string& /*sessionId*/) {
   closed_ = true;
   progressed_.notify();

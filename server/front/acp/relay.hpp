@@ -26,6 +26,7 @@ class Relay final : public api::Subscriber {
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
   bool answersQuestions(const std::string& /*sessionId*/) const override { return showsForms_; }
+  void onWarning(const std::string& sessionId, const std::string& message) override;
   void onClosed(const std::string& sessionId) override;
   bool congested() const override { return peer_.congested(); }
   Task<> drained(std::stop_token stop) override;

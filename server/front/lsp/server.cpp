@@ -102,6 +102,10 @@ class Server final : public api::Subscriber {
                  {{"sessionId", sessionId}, {"turnId", turnId}, {"message", message}});
   }
 
+  void onWarning(const std::string& /*sessionId*/, const std::string& message) override {
+    showMessage(peer_, MessageType::warning, message);
+  }
+
   bool answersQuestions(const std::string& sessionId) const override {
     return answersQuestions_ || (plain_ && plain_->owns(sessionId));
   }

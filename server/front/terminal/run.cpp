@@ -73,6 +73,10 @@ class Run final : public api::Subscriber {
     if (prompted_) ending_.set({events::TurnEnd::error, events::Error{.message = message}});
   }
 
+  void onWarning(const std::string& /*sessionId*/, const std::string& message) override {
+    errors_.line(message, Style::yellow);
+  }
+
  private:
   /// Another window's turn may come first, and this one may end before its id is known.
   void noteEnding(const std::string& turnId, const events::TurnFinished& turn) {

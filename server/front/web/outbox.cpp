@@ -34,6 +34,7 @@ Json Outbox::recent(const std::string& sessionId) const {
   Json notifications = Json::array();
   for (auto kept = kept_.rbegin(); kept != kept_.rend(); ++kept) {
     if (kept->notification["params"]["sessionId"].text() != sessionId) continue;
+    if (kept->notification["method"].text() == "web/warning") continue;
     notifications.push(kept->notification);
     if (kept->notification["method"].text() != "session/delta") break;
   }
@@ -57,6 +58,10 @@ void Outbox::onLogLost(const std::string& sessionId, const std::string& turnId,
                        const std::string& message) {
   add("session/failed", {{"sessionId", sessionId}, {"turnId", turnId}, {"message", message}},
       message.size());
+}
+
+void Outbox::onWarning(const std::string& sessionId, const std::string& message) {
+  add("web/warning", {{"sessionId", sessionId}, {"message", message}}, message.size());
 }
 
 void Outbox::onClosed(const std::string& sessionId) {

@@ -25,6 +25,7 @@ class Outbox final : public api::Subscriber {
   void onDelta(const std::string& sessionId, const events::Delta& delta) override;
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
+  void onWarning(const std::string& sessionId, const std::string& message) override;
   void onClosed(const std::string& sessionId) override;
   bool answersQuestions(const std::string& /*sessionId*/) const override { return true; }
 

@@ -140,7 +140,7 @@ def test_an_editor_under_other_filters_is_not_passed_over_in_silence(editor, cli
 
 def test_of_two_editors_it_takes_the_one_last_typed_in(editor, cli, provider, state):
     first = editor("first\n")
-    [socket] = state.glob("workspaces/*/windows/*")
+    [socket] = state.glob("workspaces/*/windows/1-*")
     editor("second\n")
     os.utime(socket, (1, 1))
     provider.add(READ, "Done.", READ, "Done.")
@@ -175,6 +175,35 @@ def test_a_suspended_editor_holds_up_no_turn(editor, cli, provider, workspace):
     assert (workspace / "clean.txt").read_text() == "new\n"
     assert (workspace / "a.txt").read_text() == "one\ntwo\n"
     assert server.buffer.text == "one\ntwo\ntyped é\n"
+
+
+def test_a_run_that_starts_beside_a_suspended_editor_spares_its_unsaved_files(
+        editor, cli, configure, provider, workspace, state):
+    server = editor()
+    configure({**provider.settings(), "edits": {"editorTimeout": 1}})
+    put(server, "saved.txt", "old\n")
+    saved = server.editor.open("saved.txt")
+    server.editor.type(saved, "typed\n")
+    server.editor.save(saved)
+    settle(server)
+    [names] = state.glob("workspaces/*/windows/unsaved-*")
+    assert names.stat().st_mode & 0o777 == 0o600
+    provider.add(READ, replace("two", "2"), Call("read_file", {"path": "saved.txt"}),
+                 replace("old", "new", "saved.txt"), "Done.")
+    server.process.send_signal(signal.SIGSTOP)
+    os.waitpid(server.process.pid, os.WUNTRACED)
+    try:
+        assert "The editor is not answering" in run(cli)
+        _, unsaved, _, clean = provider.requests[-1].results
+        assert "not answering" in unsaved["error"]["message"] and clean["ok"]
+        assert (workspace / "a.txt").read_text() == "one\ntwo\n"
+        assert (workspace / "saved.txt").read_text() == "new\ntyped\n"
+    finally:
+        server.kill()
+    # What a dead editor left behind holds nothing back.
+    provider.add(READ, replace("two", "2"), "Done.")
+    run(cli)
+    assert (workspace / "a.txt").read_text() == "one\n2\n" and not names.exists()
 
 
 def test_a_holders_silent_editor_holds_up_no_other_window(editor, serve, cli, provider, workspace):

@@ -102,6 +102,11 @@ void ShownSession::onLogLost(const std::string& /*sessionId*/, const std::string
   display_.refresh();
 }
 
+void ShownSession::onWarning(const std::string& /*sessionId*/, const std::string& message) {
+  display_.transcript.say(message, look::yellow);
+  display_.refresh();
+}
+
 void ShownSession::enqueue(std::variant<events::Event, events::Delta> item) {
   queued_.push_back(std::move(item));
   if (!showing_) tasks_.spawn(showQueued());

@@ -45,6 +45,7 @@ class ShownSession final : public api::Subscriber {
   void onDelta(const std::string& sessionId, const events::Delta& delta) override;
   void onLogLost(const std::string& sessionId, const std::string& turnId,
                  const std::string& message) override;
+  void onWarning(const std::string& sessionId, const std::string& message) override;
   bool answersQuestions(const std::string& /*sessionId*/) const override { return true; }
 
  private:
