@@ -193,6 +193,10 @@ Task<> filter(Session& session, const call::Call& call, CallOutcome& outcome) {
 Task<bool> hidesFailedTests(Session& session, const call::Call& call, const Json& result,
                             int64_t afterSeq) {
   if (result["outcome"] != "exited" || result["exitCode"].integer() != 0) co_return false;
+  // A single command's exit code is its own.
+  const Json& command = call.arguments["command"];
+  if (command.isString() && command.text().find_first_of("|;&\n") == std::string::npos)
+    co_return false;
   review::EvidenceResult evidence;
   const std::function<void(const events::Event&)> collect = [&](const events::Event& event) {
     const auto record = event.as<events::CommandRecorded>();

@@ -151,7 +151,7 @@ class CommandLine {
     const Path here = std::filesystem::current_path();
     const bool isRun = app_.got_subcommand("run");
     if (!continues_ && !run_.resume) return Context::loadFor(isRun ? here : currentProject(paths));
-    ChosenSession chosen = chooseSession(paths, run_.resume);
+    ChosenSession chosen = chooseSession(paths, run_.resume, Subfolders::skipped);
     // A script that resumes a session must be able to write in its own folder.
     if (isRun && !continues_ && !isWithin(here, chosen.root)) chosen.root = here;
     run_.resume = std::move(chosen.sessionId);

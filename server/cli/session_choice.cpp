@@ -41,7 +41,10 @@ std::vector<journal::Summary> sessionsAround(const config::Paths& paths) {
 
 Path currentProject(const config::Paths& paths) {
   const Path here = std::filesystem::current_path();
-  const bool inRepository = workspace::findGitLayout(here).has_value();
+  const std::optional<workspace::GitLayout> git = workspace::findGitLayout(here);
+  // The usual case, which needs no look at the sessions.
+  if (git && git->workTree == here) return git->workTree;
+  const bool inRepository = git.has_value();
   const std::vector<journal::Summary> sessions = sessionsAround(paths);
   std::optional<Path> used;
   Path top = here;
@@ -79,16 +82,18 @@ std::string completeSessionId(const config::Paths& paths, const std::string& pre
   return found.front().sessionId;
 }
 
-ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix) {
+ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix,
+                            Subfolders subfolders) {
+  const Path here = std::filesystem::current_path();
   if (!prefix) {
     for (const journal::Summary& session : sessionsAround(paths)) {
-      if (!session.isRewrite) return {session.sessionId, session.root};
+      const bool fits = subfolders == Subfolders::included || isWithin(here, session.root);
+      if (fits && !session.isRewrite) return {session.sessionId, session.root};
     }
     throw Failure(Fault::notFound,
                   "This project has no sessions yet. Start one with `lockstep run PROMPT`.");
   }
   const std::string sessionId = completeSessionId(paths, *prefix);
-  const Path here = std::filesystem::current_path();
   const Path root =
       journal::readSummary(paths.sessions() / sessionId).value_or(journal::Summary()).root;
   const bool related = !root.empty() && (isWithin(here, root) || isPartOf(paths, root, here));

@@ -27,7 +27,12 @@ struct ChosenSession {
   Path root;
 };
 
+/// A session in a subfolder does not have the settings of the folders above it, so no new turn goes
+/// to one unasked.
+enum class Subfolders { included, skipped };
+
 /// The session that `prefix` names, or with no prefix the latest of `sessionsAround`.
-ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix);
+ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix,
+                            Subfolders subfolders = Subfolders::included);
 
 }  // namespace lockstep::cli

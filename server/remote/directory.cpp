@@ -139,8 +139,13 @@ bool Directory::isEditor(const std::string& name) { return name.starts_with(edit
 std::vector<std::string> Directory::editors() {
   std::vector<std::string> names;
   if (folder().empty()) return names;
-  for (Path root = roots_.paths().front();; root = root.parent_path()) {
-    const Path sockets = paths_.workspaceState(root) / folder().filename();
+  if (editorFolders_.empty()) {
+    for (Path root = roots_.paths().front();; root = root.parent_path()) {
+      editorFolders_.push_back(paths_.workspaceState(root) / folder().filename());
+      if (!root.has_relative_path()) break;
+    }
+  }
+  for (const Path& sockets : editorFolders_) {
     std::multimap<std::filesystem::file_time_type, std::string, std::greater<>> byTyping;
     std::error_code none;
     for (const auto& entry : std::filesystem::directory_iterator(sockets, none)) {
@@ -151,8 +156,8 @@ std::vector<std::string> Directory::editors() {
     }
     names.reserve(names.size() + byTyping.size());
     for (auto& [typedAt, name] : byTyping) names.push_back(std::move(name));
-    if (!root.has_relative_path()) return names;
   }
+  return names;
 }
 
 std::shared_ptr<Link> Directory::connect(const std::string& name) {

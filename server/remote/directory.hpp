@@ -65,6 +65,8 @@ class Directory {
   const config::Paths& paths_;
   const workspace::Roots& roots_;
   Path folder_;
+  /// That folder, and then those of the workspaces that could lie above this one.
+  std::vector<Path> editorFolders_;
   std::string name_;
   std::optional<async::Stream> listener_;
   std::chrono::steady_clock::time_point typedAt_;

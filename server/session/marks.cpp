@@ -75,15 +75,33 @@ class MarkSieve {
 
   /// Only a later commit counts: a change that merely went back to HEAD still awaits review.
   void dropCommitted(std::vector<review::MarkRun>& runs, const workspace::RootedPath& place,
-                     std::string_view bytes, const std::string& since) {
+                     std::string_view bytes, const review::FileMarks& marks,
+                     const std::map<std::string, std::string>& since) {
     if (runs.empty()) return;
     const auto [known, isNew] = heads_.try_emplace(place.root);
     std::optional<git::Head>& head = known->second;
     if (isNew) head = git::Head::of(place.root);
-    if (!head || events::formatTime(head->time()) <= since) return;
-    if (const auto committed = head->read(place.absolute(), review::largestMarkedFile)) {
-      review::dropCommitted(runs, bytes, *committed);
+    if (!head) return;
+    const std::string committedAt = events::formatTime(head->time());
+    const auto isOlder = [&](const review::MarkRun& run) {
+      return since.at(run.hunkId) < committedAt;
+    };
+    if (std::ranges::none_of(runs, isOlder)) return;
+    const auto committed = head->read(place.absolute(), review::largestMarkedFile);
+    if (!committed) return;
+    std::vector<review::MarkRun> openNow = runs;
+    review::dropCommitted(openNow, bytes, *committed);
+    // Also in the text that the agent left, or a later edit beside the hunk would bring it back.
+    std::vector<review::MarkRun> openThen = marks.runs;
+    if (const auto left = marks.after ? store_.get(*marks.after) : std::nullopt) {
+      review::dropCommitted(openThen, *left, *committed);
     }
+    std::erase_if(runs, [&](const review::MarkRun& run) {
+      const auto has = [&](const std::vector<review::MarkRun>& open) {
+        return std::ranges::find(open, run.hunkId, &review::MarkRun::hunkId) != open.end();
+      };
+      return isOlder(run) && !(has(openNow) && has(openThen));
+    });
   }
 
  private:
@@ -143,8 +161,19 @@ Task<> Marks::refreshSession(const std::string& sessionId) {
       }
     }
     fresh.files = review::marksOf(history.whole, old.files, store);
+    // A hunk that was not there at the last look is of the file's latest change. At the first look,
+    // only the earliest is sure.
+    std::map<std::string, std::string> changedAt;
     for (const review::History::Track& track : history.tracks) {
-      for (const auto& [path, changes] : track.changes) fresh.since.emplace(path, track.since);
+      for (const auto& [path, changes] : track.changes) {
+        if (!old.stamp.empty() || !changedAt.contains(path)) changedAt[path] = track.since;
+      }
+    }
+    for (const auto& [path, marks] : fresh.files) {
+      for (const review::MarkRun& run : marks->runs) {
+        const auto known = old.since.find(run.hunkId);
+        fresh.since[run.hunkId] = known != old.since.end() ? known->second : changedAt[path];
+      }
     }
   };
 
@@ -251,7 +280,7 @@ Task<std::vector<Marks::Entry>> Marks::list(std::optional<Path> file) {
       entry.runs = review::placeMarks(marks, bytes, view.review.store());
       std::erase_if(entry.runs, isDone);
       sieve.dropRepeated(entry.runs, path, bytes);
-      sieve.dropCommitted(entry.runs, *place, bytes, known_.at(sessionId).since[path]);
+      sieve.dropCommitted(entry.runs, *place, bytes, marks, known_.at(sessionId).since);
     };
     if (marks.deletion) {
       if (tree::Stamp::of(absolute)) return;

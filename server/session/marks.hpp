@@ -48,7 +48,7 @@ class Marks {
     std::string family;
     std::string changedAt;
     review::MarksByPath files;
-    /// By path, when the first turn that changed it began to change files.
+    /// By hunk, when the turn that made it began to change files.
     std::map<std::string, std::string> since;
     std::set<std::string> kept;
   };

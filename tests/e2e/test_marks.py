@@ -80,6 +80,40 @@ def test_a_change_that_a_second_session_makes_again_is_marked_once(serve, worksp
     assert ((workspace / "a").read_text() == LONG) == (method == "session/undo")
 
 
+def commit_later(workspace):
+    """A commit's time is in whole seconds. This one's lies after the past and before the future."""
+    second = int(time.time()) + 1
+    env = {"PATH": os.environ["PATH"], "GIT_COMMITTER_DATE": f"{second} +0000"}
+    subprocess.run(["git", "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qam",
+                    "Later"], cwd=workspace, env=env, check=True)
+    until(lambda: time.time() > second + 0.01)
+
+
+def test_a_later_edit_does_not_bring_back_a_committed_hunk(serve, workspace):
+    write(workspace, {"a": LONG})
+    commit(workspace)
+    server = serve()
+    run(server, "sed -i 's/line 20/TWENTY/' a")
+    commit_later(workspace)
+    server.new_session()
+    run(server, "sed -i 's/TWENTY/TWENTY more/' a")
+    assert places(server) == [(19, 20, ["TWENTY"])]
+    server.request("marks/undo", {})
+    assert (workspace / "a").read_text() == LONG.replace("line 20", "TWENTY")
+
+
+def test_going_back_to_a_commit_after_it_was_made_is_marked(serve, workspace):
+    write(workspace, {"a": LONG})
+    commit(workspace)
+    server = serve()
+    run(server, "sed -i 's/line 20/TWENTY/' a")
+    commit_later(workspace)
+    assert marks(server) == {}
+    write(workspace, {"a": (workspace / "a").read_text() + "mine\n"})
+    run(server, "sed -i '/mine/d' a")
+    assert places(server) == [(40, 40, ["mine"])]
+
+
 def test_a_hunk_that_has_since_been_committed_has_no_mark(serve, workspace):
     write(workspace, {"d/a": LONG})
     commit(workspace)
@@ -88,10 +122,7 @@ def test_a_hunk_that_has_since_been_committed_has_no_mark(serve, workspace):
     run(server, "sed -i '/mine/d' d/a")
     assert places(server) == [(40, 40, ["mine"])]
     run(server, "sed -i 's/line 20/TWENTY/' d/a")
-    # A commit's time is in whole seconds.
-    env = {"PATH": os.environ["PATH"], "GIT_COMMITTER_DATE": f"{int(time.time()) + 2} +0000"}
-    subprocess.run(["git", "-c", "user.name=T", "-c", "user.email=t@example.com", "commit", "-qam",
-                    "Twenty"], cwd=workspace, env=env, check=True)
+    commit_later(workspace)
     assert marks(server) == {}
     run(server, "sed -i 's/line 30/THIRTY/' d/a")
     assert places(server) == [(29, 30, ["line 30"])]

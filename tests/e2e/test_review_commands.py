@@ -186,6 +186,10 @@ def test_a_run_in_a_subfolder_is_one_of_the_projects_sessions(edited, cli, provi
     assert cli("undo", "--yes").returncode == 0
     assert not (sub / "c.txt").exists() and (sub / "b.txt").exists()
 
+    provider.add(Call("run_command", {"command": "touch where"}))
+    assert cli("run", "--continue", "At the top.").returncode == 0
+    assert (workspace / "where").exists()
+
 
 def test_diff_leaves_a_torn_log_alone_and_undo_says_what_it_did(edited, cli, state):
     [log] = state.glob("sessions/*/events.jsonl")
