@@ -146,7 +146,7 @@ def test_markdown_is_rendered_with_coloured_code_and_links_that_jump(start, prov
     nvim.command("Lockstep chat go")
     nvim.wait_for_answer("End.")
     nvim.wait(lambda: nvim.lua(SHOWN).endswith(
-        "\nPlan\n\n☑ bold & done\n☐ [open](a.txt#L7)\n• a &amp; b\n\n"
+        "\nPlan\n\n☑ bold & done\n☐ open (a.txt#L7)\n• a &amp; b\n\n"
         "| k   | value |\n|-----|-------|\n| one | 1     |\n\n"
         f"• Name: x\n  Why: {wide.strip()}\n\n"
         "python\nimport os\n|a|b|\n|-|-|\n\nEnd."))

@@ -89,6 +89,8 @@ class Emacs:
     def finish(self, last_words):
         self.wait_for_chat(last_words)
         self.wait("(lockstep-driver-idle-p)")
+        # A turn can end inside the keyboard macro that began it, and a reload waits for that.
+        self.wait("(not (lockstep--waiting-reason (car lockstep--servers)))")
 
     def wait_for_status(self, text):
         self.wait(f"(string-search {lisp(text)} (lockstep--status-line (car lockstep--servers)))")
