@@ -52,6 +52,7 @@ int NoticedChanges::before(const sandbox::FileNotice& notice) {
 void NoticedChanges::hear(const sandbox::FileNotice& notice) {
   using Kind = sandbox::FileNotice::Kind;
   const std::string& path = notice.path;
+  noteIfMadeEarly(notice);
   if (notice.kind == Kind::remove || notice.kind == Kind::removeFolder) noteRemovedOutput(path);
   if (notice.kind == Kind::rename || notice.kind == Kind::exchange) {
     hearMove(notice);

@@ -78,6 +78,7 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   /// folder that undo is to move back.
   void depart(const std::string& source, const std::string& target, bool carried,
               std::vector<Arrival>& arrivals);
+  void noteIfMadeEarly(const sandbox::FileNotice& notice);
   bool isOlderThanCommand(const std::string& path) const;
   void arrive(const Arrival& arrival);
 
@@ -96,7 +97,11 @@ class NoticedChanges final : public sandbox::NoticeObserver {
   Keeper keeper_;
   CommandJournal journal_;
   bool background_;
-  int64_t startedAt_ = tree::fileClockNow();
+  int64_t startedAt_ = std::chrono::duration_cast<std::chrono::nanoseconds>(
+                           std::chrono::system_clock::now().time_since_epoch())
+                           .count();
+  /// What the command made while the clock that stamps files was still behind `startedAt_`.
+  std::set<std::string> madeEarly_;
   std::atomic<bool> missedSome_ = false;
 
   Touched touched_;

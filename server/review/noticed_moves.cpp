@@ -14,7 +14,15 @@ void NoticedChanges::hearMove(const sandbox::FileNotice& notice) {
   for (const Arrival& arrival : arrivals) arrive(arrival);
 }
 
+void NoticedChanges::noteIfMadeEarly(const sandbox::FileNotice& notice) {
+  const bool madeEarly = notice.source.empty()
+                             ? tree::fileClockNow() < startedAt_ && !tree::Stamp::of(notice.path)
+                             : madeEarly_.contains(notice.source);
+  if (madeEarly) madeEarly_.insert(notice.path);
+}
+
 bool NoticedChanges::isOlderThanCommand(const std::string& path) const {
+  if (madeEarly_.contains(path)) return false;
   const Keeper::Look look = keeper_.lookAt(path);
   return look.folder && look.stamp &&
          look.folder->birthTime(look.name).value_or(look.stamp->modified) < startedAt_;

@@ -107,6 +107,15 @@ def test_the_only_copy_stays(server, workspace, commands, archive):
     assert (workspace / archive).exists()
 
 
+def test_a_file_made_just_before_a_command_is_not_taken_for_its_own(server, workspace):
+    write(workspace, IGNORED)
+    # Most of these are made in the same tick of the file clock as their command starts.
+    for number in range(20):
+        write(workspace, {f"build/mine{number}": "mine\n"})
+        run(server, f"touch build/t; rm build/t build/mine{number}")
+        assert f"has lost mine{number})" in server.data("notice")[-1]["message"]
+
+
 def test_an_archive_of_what_the_user_then_deleted_goes_only_by_its_path(server, workspace):
     write(workspace, {"a": TEN})
     run(server, "gzip -k a")
