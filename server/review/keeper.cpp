@@ -9,6 +9,7 @@
 #include "base/failure.hpp"
 #include "workspace/disk/lease.hpp"
 #include "workspace/paths/generated.hpp"
+#include "workspace/paths/spelling.hpp"
 
 namespace lockstep::review {
 namespace {
@@ -124,6 +125,9 @@ Keeper::Look Keeper::lookAt(const std::string& path) const {
   look.folder = place ? tree::Folder::open(*place->root, tree::parentPath(place->relative))
                       : tree::Folder::open(Path(path).parent_path(), "");
   if (look.folder) look.stamp = look.folder->stamp(look.name);
+  if (look.stamp && leaving_.contains(path) && workspace::listedName(path) != look.name) {
+    look.stamp.reset();
+  }
   return look;
 }
 

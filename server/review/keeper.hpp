@@ -2,6 +2,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,10 @@ class Keeper {
   bool hasRoomToSpare() const;
   const workspace::Roots& roots() const { return locator_.roots(); }
 
+  /// The file is about to be moved or removed. On a disk that ignores case, another spelling of its
+  /// name is then not taken for it.
+  void noteLeaving(const std::string& path) { leaving_.insert(path); }
+
  private:
   struct Place {
     const Path* root;
@@ -80,6 +85,7 @@ class Keeper {
   bool trustGit_;
   std::optional<std::vector<Path>> privateFolders_;
   std::map<Path, bool> projectTops_;
+  std::set<std::string> leaving_;
   uint64_t oldBytes_ = 0;
   uint64_t newBytes_ = 0;
 };

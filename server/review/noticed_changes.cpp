@@ -70,7 +70,7 @@ void NoticedChanges::hear(const sandbox::FileNotice& notice) {
   } else if (notice.kind == Kind::link) {
     hearLink(notice);
   } else {
-    touchIfCovered(path);
+    if (touchIfCovered(path) != nullptr && notice.kind == Kind::remove) keeper_.noteLeaving(path);
     // Package managers set the modes of the links that they make, and need no search for that.
     const bool mayBeLinked = notice.kind == Kind::write ||
                              (notice.kind == Kind::changeMode && touched_.files.contains(path));

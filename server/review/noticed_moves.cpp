@@ -66,6 +66,7 @@ void NoticedChanges::depart(const std::string& source, const std::string& target
     const Stretch& stretch = file.stretches.back();
     arrival.from = stretch.from.empty() && stretch.before.side.exists ? source : stretch.from;
     arrival.sensitive = file.sensitive;
+    keeper_.noteLeaving(source);
   } else {
     arrival.foreign = leaves == Scope::outside && isOlderThanCommand(source);
   }

@@ -84,6 +84,15 @@ def test_a_move_that_changes_only_the_case_is_left_to_a_command(server, workspac
     assert (workspace / "README.md").read_text() == "one\n"
 
 
+def test_undo_never_loses_a_file_whose_name_changed_only_in_case(server, workspace):
+    # Whether the old name is looked at before the second move is a matter of timing.
+    for number in range(15):
+        write(workspace, {f"NOTE{number}": "mine\n"})
+        run(server, f"mv NOTE{number} between && mv between note{number}")
+        undo(server)
+        assert (workspace / f"NOTE{number}").read_text() == "mine\n"
+
+
 def test_bubblewrap_does_not_claim_to_guard_names_there(serve, workspace):
     server = serve({"sandbox": {"backend": "bubblewrap"}})
     status = server.request("sandbox/status")
