@@ -119,10 +119,13 @@ std::optional<Summary> readSummary(const Path& folder) {
   const Json stored = storedSummary(folder);
   const auto updated = std::chrono::time_point_cast<std::chrono::system_clock::duration>(
       std::chrono::file_clock::to_sys(modified));
-  return Summary{
+  Summary summary{
       folder.filename(),       numberedTitle(stored["title"].text(), stored["fork"].integer()),
       stored["root"].text(),   events::formatTime(updated),
       stored["forkOf"].text(), stored["kind"].text() == "rewrite"};
+  if (const auto record = readFileIfPresent(folder / events::DraftStatus::file))
+    summary.draft = events::decode<events::DraftStatus>(Json::tryParse(*record).value_or(Json()));
+  return summary;
 }
 
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/config/paths.hpp"
+#include "server/events/draft.hpp"
 #include "server/journal/log.hpp"
 
 /// The sessions in the state folder. Everything here blocks.
@@ -20,6 +21,7 @@ struct Summary {
   std::string forkOf;
   /// It serves one `session/rewrite`, and is no conversation to go on with.
   bool isRewrite = false;
+  std::optional<events::DraftStatus> draft;
 };
 
 std::string newSessionId();

@@ -16,6 +16,9 @@ struct Options {
   std::optional<std::string> model;
   std::optional<std::string> title;
   std::optional<config::Effort> effort;
+  /// These two count only for a new session. A target implies a draft.
+  bool draft = false;
+  std::optional<std::string> target;
 };
 
 struct Prompt {

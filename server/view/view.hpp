@@ -8,6 +8,10 @@
 #include "server/index/index.hpp"
 #include "server/review/review.hpp"
 
+namespace lockstep::drafts {
+class Layer;
+}
+
 namespace lockstep::view {
 
 /// What all views of a project have in common. It outlives them.
@@ -17,6 +21,8 @@ struct Shared {
   secrets::Redactor& redactor;
   /// The environment variables that hold providers' keys.
   std::vector<std::string> keyVariables;
+  /// Null unless this process holds a draft, whose files then lie at the workspace's path.
+  drafts::Layer* layer = nullptr;
   checkpoints::Store store{paths.checkpoints(),
                            static_cast<uint64_t>(settings.checkpointStoreBytes)};
   tree::Watchers watchers{};
