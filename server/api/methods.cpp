@@ -213,6 +213,14 @@ struct Methods {
     co_return events::encode(status.report());
   }
 
+  Task<Json> listTargets() const {
+    sessions.project().refreshSettings();
+    Json listed = Json::array();
+    for (const auto& [name, target] : sessions.project().settings().values["targets"].members())
+      listed.push({{"name", name}, {"kind", target.contains("via") ? "via" : "kubernetes"}});
+    co_return Json::object().set("targets", std::move(listed));
+  }
+
   Task<Json> listModels() const {
     sessions.project().refreshSettings();
     const model::Models::Listing listing = co_await sessions.project().models().list(stop);
@@ -303,6 +311,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
       {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
       {"model/list", &Methods::listModels},       {"question/respond", &Methods::answer},
       {"session/keep", &Methods::keep},           {"context/complete", &Methods::complete},
+      {"target/list", &Methods::listTargets},
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {

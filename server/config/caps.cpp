@@ -94,6 +94,7 @@ class Caps {
     if (!team_.unaskedGit && valueAt("sandbox.git") == true) overrule("sandbox.git", false);
     capStartingMode();
     capCost();
+    capTargets();
     forceRules();
     if (!team_.mcp && !valueAt("mcpServers").isNull()) overrule("mcpServers", Json::object());
     if (!team_.extensions && !valueAt("extensions").isNull())
@@ -177,6 +178,25 @@ class Caps {
     const Json& wanted = valueAt("maxCost");
     if (most.isNumber() && (wanted.isNull() || wanted.number() > most.number()))
       overrule("maxCost", most);
+  }
+
+  void capTargets() {
+    const auto allowed = allowedList(JsonReader(policy_)["allowedTargets"]);
+    if (!allowed || valueAt("targets").isNull()) return;
+    std::erase_if(settings_.values.edit("targets").editMembers(), [&](const Json::Member& target) {
+      const Json& cluster = target.value["kubernetes"];
+      const std::string place = cluster.isNull()
+                                    ? target.value["via"].text()
+                                    : fmt::format("kubernetes:{}/{}", cluster["context"].text(),
+                                                  cluster["namespace"].text());
+      const bool listed = std::ranges::count(*allowed, place) > 0;
+      // These could undo all that locks a pod down.
+      if (listed && !cluster.contains("podOverrides")) return false;
+      settings_.warnings.push_back(
+          teamRefusal(team_, fmt::format("does not allow the target \"{}\" {}", target.key,
+                                         listed ? "to have `podOverrides`" : "at " + place)));
+      return true;
+    });
   }
 
   void forceRules() {

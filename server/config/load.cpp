@@ -28,6 +28,7 @@ void dropUnsetOptions(Json& options) {
 
 /// Such an entry starts afresh, so that one program never inherits another's tokens or grants.
 bool redefinesProgram(const std::string& section, const Json& entry) {
+  if (section == "targets.") return entry.contains("via") || entry["kubernetes"].contains("image");
   return (section == "mcpServers." || section == "extensions.") &&
          (entry.contains("command") || entry.contains("url"));
 }

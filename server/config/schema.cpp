@@ -29,6 +29,16 @@ std::vector<protocol::SchemaIssue> checkPrograms(const Json& values) {
                               mayBeRemote ? "either `command` or `url`" : "`command`")});
     }
   }
+  for (const auto& [name, entry] : values["targets"].members()) {
+    const bool isCluster = entry.contains("kubernetes");
+    if (isCluster ? entry["kubernetes"].contains("image") && !entry.contains("via")
+                  : entry.contains("via")) {
+      continue;
+    }
+    const std::string place = "targets." + name;
+    issues.push_back(
+        {place, fmt::format("`{}` must have either `via`, or `kubernetes` with `image`.", place)});
+  }
   return issues;
 }
 

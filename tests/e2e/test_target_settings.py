@@ -1,0 +1,56 @@
+"""The `targets` setting: who may set it, and what clients are told."""
+
+import json
+import sys
+
+import pytest
+
+POD = {"kubernetes": {"context": "work", "namespace": "agents", "image": "lockstep"}}
+TARGETS = {"big": {"via": "ssh big"}, "ci": POD}
+
+
+def names(server):
+    return [target["name"] for target in server.request("target/list", {})["targets"]]
+
+
+def messages(server):
+    return "\n".join(shown["message"] for shown in server.received("window/showMessage"))
+
+
+def test_targets_are_listed_with_their_kinds(serve):
+    assert serve({"targets": TARGETS}).request("target/list", {}) == {
+        "targets": [{"name": "big", "kind": "via"}, {"name": "ci", "kind": "kubernetes"}]}
+    assert names(serve()) == []
+
+
+@pytest.mark.parametrize("target", [{}, {"kubernetes": {}}, {"via": "ssh big", **POD}])
+def test_a_target_is_of_one_kind(serve, target):
+    server = serve({"targets": {"odd": target}})
+    names(server)
+    assert "`targets.odd` must have either `via`, or `kubernetes` with `image`" in messages(server)
+
+
+def test_only_a_trusted_project_can_name_a_target(serve, configure, workspace, cli):
+    configure({"targets": {"big": TARGETS["big"]}})
+    (workspace / ".lockstep").mkdir()
+    (workspace / ".lockstep/config.json").write_text(json.dumps({"targets": {"ci": POD}}))
+    server = serve()
+    assert names(server) == ["big"]
+    assert "Ignored: targets" in messages(server)
+    assert cli("trust", "--yes").returncode == 0
+    assert names(server) == ["big", "ci"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a mount namespace")
+def test_the_team_policy_drops_the_targets_that_it_does_not_list(serve, scratch, require_program):
+    policy = scratch / "policy.json"
+    policy.write_text(json.dumps({"allowedTargets": ["ssh big", "kubernetes:work/agents"]}))
+    prefix = [require_program("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/etc",
+              "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache",
+              "--ro-bind", str(policy), "/etc/lockstep/policy.json", "--die-with-parent"]
+    loose = {"kubernetes": {**POD["kubernetes"], "podOverrides": {"hostNetwork": True}}}
+    server = serve({"targets": {**TARGETS, "own": {"via": "ssh mine"}, "loose": loose}},
+                   prefix=prefix)
+    assert names(server) == ["big", "ci"]
+    assert 'does not allow the target "own" at ssh mine' in messages(server)
+    assert '"loose" to have `podOverrides`' in messages(server)
