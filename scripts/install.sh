@@ -169,6 +169,16 @@ install_editors() {
   has code-server || install_from_conda code-server code-server
 }
 
+# apt would start the server for the whole network, unless this file is there. The tests run their
+# own, on loopback.
+install_ssh() {
+  if ! on_macos && has apt-get && [[ ! -x /usr/sbin/sshd ]]; then
+    as_root sh -c 'mkdir -p /etc/ssh && touch /etc/ssh/sshd_not_to_be_run' &&
+      apt_install openssh-server || say "Going on without sshd."
+  fi
+  install_program ssh openssh-client openssh
+}
+
 install_test_tools() {
   install_python_modules 'python3-pytest python3-pytest-xdist python3-jsonschema python3-venv
     python3-pil' 'pytest pytest-xdist jsonschema pillow'
@@ -178,6 +188,7 @@ install_test_tools() {
   install_program go golang-go go
   install_program cargo cargo rust
   on_macos || install_packages 'podman runc runsc busybox-static' '' || say "Going on without podman."
+  install_ssh
   install_packages 'exfatprogs exfat-fuse' '' || say "Going on without a disk that ignores case."
   # Reftable and relative worktrees need git 2.48.
   [[ -z ${LOCKSTEP_TEST_TOOLS:-} ]] || on_macos || install_from_conda git git
@@ -244,6 +255,7 @@ install_re2_for_libcxx() {
 install_bench_tools() {
   install_python
   install_packages 'ripgrep iproute2 strace' ripgrep
+  install_ssh
   install_program emacs emacs-nox emacs
 }
 

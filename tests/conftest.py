@@ -13,6 +13,7 @@ import pytest
 from harness.client import Lockstep, scratch_environment
 from harness.provider import ScriptedProvider
 from harness.rpc import TIMEOUT
+from harness.sshd import SSHD, Sshd
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 
@@ -96,6 +97,15 @@ def workspace(scratch):
 def provider():
     with ScriptedProvider() as scripted:
         yield scripted
+
+
+@pytest.fixture
+def sshd(binary, scratch, require_program):
+    """Another machine, as far as ssh can tell. Name it before `serve`, so that it ends later."""
+    require_program(SSHD)
+    far = Sshd(scratch / "far", binary)
+    yield far
+    far.close()
 
 
 @pytest.fixture
