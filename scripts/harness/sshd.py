@@ -24,8 +24,9 @@ class Wire:
         self.owner, self.client = owner, client
         self.server, theirs = socket.socketpair()
         with theirs, open(owner.folder / "log", "a") as log:
-            self.process = subprocess.Popen([SSHD, "-i", "-e", "-f", owner.folder / "sshd_config"],
-                                            stdin=theirs, stdout=theirs, stderr=log)
+            self.process = subprocess.Popen([SSHD, "-i", "-e", "-f", f"{owner.folder}/sshd_config"],
+                                            stdin=theirs.fileno(), stdout=theirs.fileno(),
+                                            stderr=log)
         self.abandoned = False
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         for ends in ((client, self.server), (self.server, client)):
