@@ -151,7 +151,7 @@ Task<CallOutcome> attempt(Session& session, const call::Toolset& toolset, call::
   call::Tool* const found = co_await requireTool(session, toolset, call);
   call::Tool& tool = *found;
   validateArguments(tool.spec(), call);
-  co_await call.view.index.learnSecrets(call.stop);
+  co_await call.view.catchUp(call.session, call.stop);
   const std::unique_ptr<call::Action> action = co_await tool.prepare(call);
   const call::Consent consent = co_await authorise(session, call, action->intent);
   // The log must show the intent even if the power fails while the tool acts.

@@ -27,6 +27,10 @@ std::vector<std::string> candidateBackends(const config::Settings& settings) {
 
 std::unique_ptr<sandbox::Backend> makeBackend(const std::string& name, const Services& services,
                                               const sandbox::Host& host) {
+  if (name == "docker" && services.layer != nullptr) {
+    throw Failure(Fault::unsupported,
+                  "A container would get the real files instead of the draft's.");
+  }
   if (name == "docker") return makeContainerBackend(services.settings.sandbox.docker, host);
   return sandbox::makeLocalBackend(name, host);
 }
@@ -113,6 +117,8 @@ Task<Choice> chooseBackend(const Services& services, const sandbox::Host& host,
     if (probe.available) {
       allowForCase(probe, name, policy.roots);
       accept(status, name, probe, policy, host.home);
+      if (services.layer != nullptr && !probe.guarantees.sharedLoopback)
+        addSentence(status.reason, "Here a draft has no loopback of its own.");
       status.limits = Limits::find(services.settings.sandbox.limits, probe.boundsTemporary,
                                    usesContainer(status));
       addSentence(status.reason, status.limits.shortfall);

@@ -16,6 +16,7 @@
 #include "server/commands/buffer_edits.hpp"
 #include "server/commands/hints.hpp"
 #include "server/commands/signals.hpp"
+#include "server/drafts/layer.hpp"
 #include "server/index/replacement.hpp"
 #include "server/review/review.hpp"
 #include "server/review/test_script.hpp"
@@ -86,6 +87,8 @@ Task<> Job::start(const OpenBox& box, std::stop_token stop) {
                     permissions,
                     NetworkWants::of(services_.settings, permissions).hosts};
   record.buffers = std::move(plan_.buffers);
+  if (services_.layer != nullptr)
+    co_await async::offload([&] { services_.layer->prepareCommand(); });
   reviewed_ = co_await services_.review.beginCommand(session_, std::move(record), stop);
 
   // A launch that was cancelled may have got as far as running.
@@ -112,6 +115,8 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
     command.observer = std::make_shared<sandbox::OverlayRenames>(plan_.policy.overlays,
                                                                  std::move(command.observer));
   }
+  if (command.observer && services_.layer != nullptr)
+    command.observer = services_.layer->observer(std::move(command.observer));
   command.pipeInput = input_.open();
   command.terminal = spec_.terminal;
   const NetworkGrant::Observer logDecision = [this](const std::string& host, int port,

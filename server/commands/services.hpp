@@ -3,6 +3,9 @@
 #include "server/config/paths.hpp"
 #include "server/config/settings.hpp"
 
+namespace lockstep::drafts {
+class Layer;
+}
 namespace lockstep::edits {
 class Files;
 }
@@ -28,6 +31,8 @@ struct Services {
   const secrets::Redactor& redactor;
   /// The environment variables that hold providers' keys.
   const std::vector<std::string>& keyVariables;
+  /// Null unless the view is a draft.
+  drafts::Layer* layer = nullptr;
 };
 
 }  // namespace lockstep::commands

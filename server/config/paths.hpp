@@ -12,6 +12,8 @@ struct Paths {
   /// The folder of the user's `config.json`.
   Path config;
   Path teamPolicy = "/etc/lockstep/policy.json";
+  /// In a draft's process, the draft's folder.
+  Path draft;
 
   static Paths fromEnvironment();
 
@@ -20,6 +22,8 @@ struct Paths {
   Path sessions() const { return state / "sessions"; }
   /// State that belongs to the workspace whose first root has this real path.
   Path workspaceState(const Path& root) const;
+  /// The part of that which describes files, of which a draft has its own.
+  Path filesState(const Path& root) const { return draft.empty() ? workspaceState(root) : draft; }
 };
 
 }  // namespace lockstep::config

@@ -99,7 +99,7 @@ void Writer::setWorkspace(Path root) {
 }
 
 /// Not worked out ahead: the first digest starts OpenSSL, which would be a third of start-up.
-Path Writer::intentPath() const { return paths_.workspaceState(root_) / "write.intent"; }
+Path Writer::intentPath() const { return paths_.filesState(root_) / "write.intent"; }
 
 Task<std::vector<WrittenFile>> Writer::write(call::SessionContext& session, WriteRequest request,
                                              std::stop_token stop) {

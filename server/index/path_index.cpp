@@ -126,7 +126,10 @@ bool PathIndex::isIndexed(const Path& path) const {
 
 std::vector<SensitivePath> PathIndex::sensitivePaths() {
   if (indexes_.empty()) return {};
-  if (!tracked_) tracked_.emplace(paths_.workspaceState(roots_.paths().front()) / "masked");
+  if (!tracked_) {
+    const Path& root = roots_.paths().front();
+    tracked_.emplace(paths_.filesState(root) / "masked", paths_.workspaceState(root) / "masked");
+  }
   Found found;
   std::vector<Path> suspects;
   const std::set<Path> copies = copiesOfTracked();

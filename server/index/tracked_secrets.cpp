@@ -35,8 +35,9 @@ struct TrackedSecrets::Open {
   std::optional<git::Index> index;
 };
 
-TrackedSecrets::TrackedSecrets(Path memory) : memory_(std::move(memory)) {
-  const std::string text = readFileIfPresent(memory_).value_or("");
+TrackedSecrets::TrackedSecrets(Path memory, const Path& inherited) : memory_(std::move(memory)) {
+  const std::string text =
+      readFileIfPresent(tree::Stamp::of(memory_) ? memory_ : inherited).value_or("");
   if (text.empty() || text.front() == '\0') return;
   if (!text.starts_with(maskedHeader)) {
     throw Failure(Fault::unsupported, fmt::format("{} was written by a newer Lockstep. Upgrade, or "

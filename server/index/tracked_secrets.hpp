@@ -19,7 +19,8 @@ namespace lockstep::index {
 class TrackedSecrets {
  public:
   /// `memory` is the file that lists what has been hidden.
-  explicit TrackedSecrets(Path memory);
+  /// Until that file exists, `inherited` is read instead.
+  TrackedSecrets(Path memory, const Path& inherited);
 
   /// For a folder: whether git tracks anything in it.
   bool holds(const Path& workTree, const Path& path, const tree::Stamp& stamp);

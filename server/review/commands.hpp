@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,7 +13,13 @@
 #include "server/events/sandbox.hpp"
 
 /// What the command runner and `Review` tell each other.
+namespace lockstep::checkpoints {
+class Baseline;
+}
+
 namespace lockstep::review {
+
+using BaselineUse = std::function<void(const checkpoints::Baseline&)>;
 
 using events::LoggedChange;
 

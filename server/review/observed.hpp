@@ -92,6 +92,9 @@ class Observed {
   bool hadFile(const Path& root, std::string_view folder, bool (*isWanted)(std::string_view)) const;
 
   bool tracks(const Path& root) const;
+  const checkpoints::Baseline& baselineOf(const Path& root) const {
+    return tracked_.at(root)->baseline;
+  }
   /// The digests that the log has for a file, by its name.
   using KnownDigests = std::function<std::set<std::string>(const std::string&)>;
   /// Keeps what has changed since a command of an earlier server began. Throws if it cannot tell.

@@ -259,6 +259,10 @@ Task<std::optional<BlobResult>> Review::readBlob(BlobParams params) {
   co_return BlobResult{std::move(*bytes)};
 }
 
+Task<> Review::withBaseline(const Path& root, const BaselineUse& use, std::stop_token stop) {
+  return parts_->tracker.withBaseline(root, use, std::move(stop));
+}
+
 checkpoints::Store& Review::store() const { return parts_->store; }
 
 Task<> Review::closeSession(call::SessionContext& session) {

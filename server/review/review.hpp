@@ -54,6 +54,9 @@ class Review {
   /// A `before` or an `after`. Nothing if it was never kept, or has been pruned.
   Task<std::optional<BlobResult>> readBlob(BlobParams params);
 
+  /// Runs `use` off the loop, on an outermost root's tracked files as they are now.
+  Task<> withBaseline(const Path& root, const BaselineUse& use, std::stop_token stop);
+
   checkpoints::Store& store() const;
 
   /// Call after the session's commands have ended.

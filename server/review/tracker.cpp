@@ -359,6 +359,12 @@ Task<EvidenceResult> Tracker::evidence(call::SessionContext& session) {
   co_return result;
 }
 
+Task<> Tracker::withBaseline(Path root, const BaselineUse& use, std::stop_token stop) {
+  const async::Mutex::Guard guard = co_await mutex_.lock(stop);
+  co_await sweep(stop);
+  co_await async::offload([&] { use(observed_.baselineOf(root)); });
+}
+
 ChangesByPath Tracker::takeTurn(const call::SessionContext& session) {
   auto turn = turns_.extract(session.id());
   return turn ? std::move(turn.mapped()) : ChangesByPath();

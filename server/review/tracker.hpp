@@ -41,6 +41,7 @@ class Tracker final : public edits::WriteObserver {
   void onDocument(workspace::Documents::Event event, const workspace::Document& document);
 
   Task<EvidenceResult> evidence(call::SessionContext& session);
+  Task<> withBaseline(Path root, const BaselineUse& use, std::stop_token stop);
   /// The agent's changes since the last call.
   ChangesByPath takeTurn(const call::SessionContext& session);
 

@@ -178,7 +178,7 @@ Task<std::string> Session::takePrompt(Prompt prompt, std::optional<std::string> 
   const std::stop_token stop = cancellation_.get_token();
   const async::Mutex::Guard inOrder = co_await prompting_.lock();
   co_await recorder_.view().files.buffers.catchUp();
-  if (!steerable_) co_await recorder_.view().index.learnSecrets(stop);
+  if (!steerable_) co_await recorder_.view().catchUp(recorder_, stop);
   if (recorder_.title().empty() && !busy() &&
       recorder_.log().lastSeqOf(events::UserMessage::type) == 0) {
     // Far more than the title, so that a key which begins in it is whole.

@@ -2,6 +2,7 @@
 
 #include "base/failure.hpp"
 #include "server/commands/launcher.hpp"
+#include "server/drafts/layer.hpp"
 
 namespace lockstep::view {
 
@@ -10,8 +11,10 @@ View::View(Shared& shared, const std::vector<Path>& roots)
       index(shared.paths, files.roots(), files.locator.sensitive(), shared.redactor,
             shared.watchers),
       review(shared.settings, shared.paths, files, index, shared.store, shared.watchers),
-      services{shared.settings, shared.paths,       files, index, review,
-               shared.redactor, shared.keyVariables} {}
+      services{shared.settings, shared.paths,        files,       index, review,
+               shared.redactor, shared.keyVariables, shared.layer} {
+  if (shared.layer != nullptr) shared.watchers.setUnderlay(shared.layer->underlay());
+}
 
 const Path& View::root() const {
   const std::vector<Path>& roots = files.roots().paths();
@@ -22,6 +25,17 @@ const Path& View::root() const {
         "`workspaceFolders` or `rootUri`.");
   }
   return roots.front();
+}
+
+Task<> View::catchUp(call::SessionContext& session, std::stop_token stop) {
+  if (drafts::Layer* layer = services.layer) {
+    const std::vector<std::string> warnings = co_await async::offload([layer] {
+      layer->pin();
+      return layer->takeWarnings();
+    });
+    for (const std::string& warning : warnings) session.notice(call::Level::warning, warning);
+  }
+  co_await index.learnSecrets(std::move(stop));
 }
 
 void View::settingsChanged() {

@@ -43,6 +43,9 @@ class View {
   /// The first root. Throws `notFound` if the editor has opened no folder.
   const Path& root() const;
 
+  /// Call before files are read for the model: a draft is pinned, and secrets are learnt.
+  Task<> catchUp(call::SessionContext& session, std::stop_token stop);
+
   /// Takes up new settings. No turn may be running.
   void settingsChanged();
 

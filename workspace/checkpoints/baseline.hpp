@@ -69,6 +69,7 @@ class Baseline {
   Sweep sweep(const std::stop_token& stop = {});
 
   const Path& root() const { return root_; }
+  const std::vector<Path>& excluded() const { return options_.excluded; }
   const File* find(std::string_view path) const;
   Node* findNode(std::string_view path) const;
   /// Whether a file at this path is tracked, or would be if it existed.

@@ -27,12 +27,15 @@ struct Library : DynamicLibrary {
   LOCKSTEP_LIBRARY_FUNCTION(configGetString, git_config_get_string);
   LOCKSTEP_LIBRARY_FUNCTION(init, git_libgit2_init);
   LOCKSTEP_LIBRARY_FUNCTION(setOption, git_libgit2_opts);
+  LOCKSTEP_LIBRARY_FUNCTION(objectsFree, git_odb_free);
+  LOCKSTEP_LIBRARY_FUNCTION(objectsOpen, git_odb_open);
   LOCKSTEP_LIBRARY_FUNCTION(referenceNameToId, git_reference_name_to_id);
   LOCKSTEP_LIBRARY_FUNCTION(repositoryCommonDir, git_repository_commondir);
   LOCKSTEP_LIBRARY_FUNCTION(repositoryConfigSnapshot, git_repository_config_snapshot);
   LOCKSTEP_LIBRARY_FUNCTION(repositoryFree, git_repository_free);
   LOCKSTEP_LIBRARY_FUNCTION(repositoryOpenExt, git_repository_open_ext);
   LOCKSTEP_LIBRARY_FUNCTION(repositoryPath, git_repository_path);
+  LOCKSTEP_LIBRARY_FUNCTION(repositoryWrapObjects, git_repository_wrap_odb);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryByIndex, git_tree_entry_byindex);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryByName, git_tree_entry_byname);
   LOCKSTEP_LIBRARY_FUNCTION(treeEntryByPath, git_tree_entry_bypath);

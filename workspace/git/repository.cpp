@@ -64,6 +64,19 @@ std::shared_ptr<Repository> Repository::open(const Path& workTree) {
   return std::shared_ptr<Repository>(new Repository(repository, workTree));
 }
 
+std::shared_ptr<Repository> Repository::openObjects(const Path& folder) {
+  git_repository* repository = nullptr;
+  try {
+    git_odb* raw = nullptr;
+    if (library().objectsOpen(&raw, folder.c_str()) != 0) return nullptr;
+    const Owned<git_odb> objects(raw, library().objectsFree);
+    if (library().repositoryWrapObjects(&repository, raw) != 0) return nullptr;
+  } catch (const Failure&) {
+    return nullptr;
+  }
+  return std::shared_ptr<Repository>(new Repository(repository, Path()));
+}
+
 Path Repository::gitDir() const {
   return Path(library().repositoryPath(repository_.get())).parent_path();
 }

@@ -44,6 +44,8 @@ class Repository {
   /// `workTree` holds `.git`. Null if libgit2 is missing or cannot read it, as with SHA-256
   /// objects.
   static std::shared_ptr<Repository> open(const Path& workTree);
+  /// A folder of objects by itself, of which only `checkedOut` and `tree` may be asked.
+  static std::shared_ptr<Repository> openObjects(const Path& folder);
 
   const Path& workTree() const { return workTree_; }
   Path gitDir() const;

@@ -63,6 +63,7 @@ void NameIndex::visit(const Folder& parent, const std::string& path, Kind kind, 
   folders_[std::string(parentPath(path))].insert(name);
   if (wanted) {
     found_[path] = kind;
+    if (kind == Kind::folder) stalePaths_.addBeneath(path);
     return;
   }
   found_.erase(path);
@@ -97,7 +98,7 @@ void NameIndex::list(const Folder& folder, const std::string& path, Depth depth)
 }
 
 void NameIndex::forget(const std::string& path) {
-  found_.erase(path);
+  if (found_.erase(path) != 0) stalePaths_.remove(path);
   unreadable_.erase(path);
   if (const auto parent = folders_.find(parentPath(path)); parent != folders_.end()) {
     parent->second.erase(std::string(baseName(path)));

@@ -20,9 +20,36 @@ StalePaths::StalePaths(Path root, std::shared_ptr<Watcher> watcher, Interest int
     : root_(std::move(root)),
       interest_(interest),
       watchLimit_(watchLimit),
-      subscription_(std::move(watcher), interest) {}
+      underlay_(watcher->underlay()),
+      subscription_(watcher, interest) {
+  if (underlay_ == nullptr) return;
+  generation_ = underlay_->generation();
+  if (interest == Interest::names)
+    beneath_.reset(new StalePaths(underlay_->beneath, std::move(watcher), watchLimit));
+}
+
+/// It hears of writes too, but polls only for names.
+StalePaths::StalePaths(Path beneath, std::shared_ptr<Watcher> watcher, size_t watchLimit)
+    : root_(std::move(beneath)),
+      interest_(Interest::names),
+      watchLimit_(watchLimit),
+      subscription_(std::move(watcher), Interest::contents) {
+  stale_.clear();
+}
+
+void StalePaths::addBeneath(const std::string& folder) {
+  if (!beneath_) return;
+  // If one is made there later, its parent tells of that.
+  const std::optional<Stamp> stamp = Stamp::of(absolutePath(beneath_->root_, folder));
+  if (stamp && stamp->kind() == Kind::folder) {
+    beneath_->add(folder);
+  } else {
+    beneath_->remove(folder);
+  }
+}
 
 void StalePaths::add(const std::string& folder) {
+  addBeneath(folder);
   const Path path = absolutePath(root_, folder);
   const auto held = watches_.find(folder);
   std::optional<Notifier::Watch> watch;
@@ -31,7 +58,7 @@ void StalePaths::add(const std::string& folder) {
   }
   if (held != watches_.end() && watch == held->second) return;
 
-  remove(folder);
+  removeOwn(folder);
   if (watch) {
     watches_[folder] = *watch;
     watched_[*watch].push_back(folder);
@@ -43,6 +70,11 @@ void StalePaths::add(const std::string& folder) {
 }
 
 void StalePaths::remove(const std::string& folder) {
+  if (beneath_) beneath_->remove(folder);
+  removeOwn(folder);
+}
+
+void StalePaths::removeOwn(const std::string& folder) {
   polled_.erase(folder);
   const auto held = watches_.find(folder);
   if (held == watches_.end()) return;
@@ -55,10 +87,27 @@ void StalePaths::remove(const std::string& folder) {
   watches_.erase(held);
 }
 
+/// Returns the folders to list again.
+std::vector<std::string> StalePaths::followUnderlay() {
+  if (underlay_ == nullptr) return {};
+  Staleness changed = beneath_ ? beneath_->poll() : Staleness();
+  stale_.insert(changed.trees.begin(), changed.trees.end());
+  changed.trees.insert(changed.trees.end(), changed.listings.begin(), changed.listings.end());
+  underlay_->settle(changed.trees);
+  if (const uint64_t now = underlay_->generation(); std::exchange(generation_, now) != now) {
+    for (const auto& [folder, watch] : watches_) {
+      if (subscription_.add(absolutePath(root_, folder)) != watch) stale_.insert(folder);
+    }
+  }
+  return std::move(changed.listings);
+}
+
 Staleness StalePaths::poll() {
+  std::vector<std::string> listings = followUnderlay();
   takeNotices();
+  for (std::string& folder : pollUnwatched()) listings.push_back(std::move(folder));
   Staleness staleness;
-  for (std::string& folder : pollUnwatched()) {
+  for (std::string& folder : listings) {
     if (!stale_.contains(folder) && !hasAncestorIn(stale_, folder)) {
       staleness.listings.push_back(std::move(folder));
     }

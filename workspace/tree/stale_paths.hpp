@@ -22,12 +22,17 @@ struct Staleness {
 
 /// Tells one index which parts of its folders may have changed. It may name too much, never too
 /// little: a folder that gets no watch is polled, and lost notices make everything stale.
+///
+/// On an overlay, an index of names also hears of the folders beneath. An index of contents does
+/// not: it follows tracked files, which the `Underlay` keeps from showing through.
 class StalePaths {
  public:
   StalePaths(Path root, std::shared_ptr<Watcher> watcher, Interest interest, size_t watchLimit);
 
   /// Call before each listing of the folder, so that no change falls between the two.
   void add(const std::string& folder);
+  /// For a folder that the index does not list, so that an overlay still follows its entries.
+  void addBeneath(const std::string& folder);
   void remove(const std::string& folder);
   bool isWatched(const std::string& folder) const { return watches_.contains(folder); }
 
@@ -42,12 +47,19 @@ class StalePaths {
     bool racy = false;
   };
 
+  StalePaths(Path beneath, std::shared_ptr<Watcher> watcher, size_t watchLimit);
+
+  void removeOwn(const std::string& folder);
+  std::vector<std::string> followUnderlay();
   void takeNotices();
   std::vector<std::string> pollUnwatched();
 
   Path root_;
   Interest interest_;
   size_t watchLimit_;
+  const Underlay* underlay_ = nullptr;
+  uint64_t generation_ = 0;
+  std::unique_ptr<StalePaths> beneath_;
   Watcher::Subscription subscription_;
   std::unordered_map<std::string, Notifier::Watch> watches_;
   /// A folder that has just moved is known under both names for a moment.

@@ -41,6 +41,11 @@ Notifier::Batch Watcher::Subscription::drain() {
   return std::exchange(self_->waiting, {});
 }
 
+int Watcher::fd() {
+  const std::lock_guard lock(mutex_);
+  return notifier_.fd();
+}
+
 void Watcher::releaseIfUnused(Notifier::Watch watch) {
   const auto holdsIt = [&](const Subscriber& one) { return one.watches.contains(watch); };
   if (std::ranges::none_of(subscribers_, holdsIt)) notifier_.remove(watch);
@@ -62,7 +67,10 @@ std::shared_ptr<Watcher> Watchers::of(const Path& root) {
   const std::lock_guard lock(mutex_);
   std::erase_if(byRoot_, [](const auto& entry) { return entry.second.expired(); });
   std::shared_ptr<Watcher> watcher = byRoot_[root].lock();
-  if (!watcher) byRoot_[root] = watcher = std::make_shared<Watcher>();
+  if (!watcher) {
+    const bool isOverlay = underlay_ && underlay_->root == root;
+    byRoot_[root] = watcher = std::make_shared<Watcher>(isOverlay ? underlay_ : std::nullopt);
+  }
   return watcher;
 }
 

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "workspace/tree/notifier.hpp"
+#include "workspace/tree/underlay.hpp"
 
 namespace lockstep::tree {
 
@@ -39,10 +40,18 @@ class Watcher {
     std::list<Subscriber>::iterator self_;
   };
 
+  explicit Watcher(std::optional<Underlay> underlay = {}) : underlay_(std::move(underlay)) {}
+
+  /// Null unless the root is an overlay.
+  const Underlay* underlay() const { return underlay_ ? &*underlay_ : nullptr; }
+  /// As `Notifier::fd`.
+  int fd();
+
  private:
   void releaseIfUnused(Notifier::Watch watch);
   void distribute(const Notifier::Batch& batch);
 
+  std::optional<Underlay> underlay_;
   std::mutex mutex_;
   Notifier notifier_;
   std::list<Subscriber> subscribers_;
@@ -53,8 +62,11 @@ class Watchers {
  public:
   /// The watcher lives as long as something holds it.
   std::shared_ptr<Watcher> of(const Path& root);
+  /// Call it before that root's watcher is first asked for.
+  void setUnderlay(Underlay underlay) { underlay_ = std::move(underlay); }
 
  private:
+  std::optional<Underlay> underlay_;
   std::mutex mutex_;
   std::map<Path, std::weak_ptr<Watcher>> byRoot_;
 };
