@@ -29,6 +29,13 @@ std::string_view faultName(Fault fault) {
   return "io_error";
 }
 
+Fault faultNamed(std::string_view name) {
+  for (int number = 0; number < static_cast<int>(Fault::ioError); ++number) {
+    if (faultName(static_cast<Fault>(number)) == name) return static_cast<Fault>(number);
+  }
+  return Fault::ioError;
+}
+
 void throwSystemError(std::string_view action, int error) {
   Fault fault = Fault::ioError;
   if (error == ENOENT) fault = Fault::notFound;

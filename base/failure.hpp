@@ -32,6 +32,8 @@ enum class Fault {
 
 /// The fault as it is spelled on the wire, such as "no_match".
 std::string_view faultName(Fault fault);
+/// The reverse. An unknown name gives `ioError`.
+Fault faultNamed(std::string_view name);
 
 /// An expected failure. Its message names the cause and the fix, for a person or a model to read.
 class Failure : public std::runtime_error {

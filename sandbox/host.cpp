@@ -67,6 +67,12 @@ std::unique_ptr<Process> startOnHost(const Command& command) {
   return std::make_unique<Child>(command);
 }
 
+std::unique_ptr<Process> startDetachedOnHost(const Command& command) {
+  auto child = std::make_unique<Child>(command, ChildSetup{.killWithServer = false});
+  child->spare();
+  return child;
+}
+
 Task<Captured> capture(Process& process, std::chrono::milliseconds timeout, std::stop_token stop) {
   Captured captured;
   const async::ScopeBody readUntilExit = [&](async::TaskScope& readers) -> Task<> {

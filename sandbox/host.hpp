@@ -26,6 +26,9 @@ Path requireHostProgram(std::string_view name, const UntrustedFolders& untrusted
 /// the result is destroyed; on Linux it also dies with the server.
 std::unique_ptr<Process> startOnHost(const Command& command);
 
+/// The same, but it outlives the result and the server, so it must end by itself.
+std::unique_ptr<Process> startDetachedOnHost(const Command& command);
+
 struct Captured {
   Exit exit;
   bool timedOut = false;

@@ -65,6 +65,7 @@ RUN_ON_HOST = {
     "sandbox/*": "the backends' own helpers",
     "server/model/keyring.cpp": "the user's apiKeyCommand",
     "server/media/converter.cpp": "Lockstep itself, which confines itself before it parses",
+    "server/api/draft_process.cpp": "Lockstep itself, to hold a draft",
     "server/commands/git_home.cpp": "git, to read the user's name and e-mail",
     "server/extensions/packages/*": "git, to fetch a package",
     "server/front/web/launcher.cpp": "the user's browser",
@@ -105,7 +106,7 @@ NAMESPACE = re.compile(r"\b(\w+)::")
 # A session has a `fork` too, which takes arguments or is a const member.
 PROCESS = re.compile(r"\bv?fork\(\)(?! const)|SYS_(?:clone|v?fork|exec)|(?<![\w.>])"
                      r"(?:_*clone3?|posix_spawnp?|f?exec[lv]p?e?|system|popen)\(")
-ON_HOST = re.compile(r"\b(?:run|start)OnHost\(")
+ON_HOST = re.compile(r"\b(?:run|start|startDetached)OnHost\(")
 CREATE = re.compile(
     r"O_CREAT|O_TMPFILE|ofstream|temp_directory_path|::link\(|"
     r"\b(?:mkdir(?:at)?|mk[ds]temp|fopen|creat"

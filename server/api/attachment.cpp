@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/scope_exit.hpp"
+#include "server/api/draft_process.hpp"
 #include "server/api/follower.hpp"
 #include "server/events/session.hpp"
 #include "server/events/turn.hpp"
@@ -29,6 +30,7 @@ Task<> Attachment::run() {
       const std::shared_ptr<remote::Link> link = co_await findHolder();
       if (!link) break;
       co_await link->untilClosed(leaving_.get_token());
+      if (departing_) throw Cancelled();
       if (deleted_)
         throw Failure(Fault::notFound, fmt::format("Session {} has been deleted.", sessionId_));
       sendPromptsAgain();
@@ -54,18 +56,24 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
     return true;
   };
   link_.reset();
+  std::unique_ptr<sandbox::Process> started;
   // The first rounds are short, so that a stalled window which is not the holder delays little.
   for (std::chrono::milliseconds round = 50ms;; round = std::min(2 * round, 3200ms)) {
     async::throwIfCancelled(stop);
     try {
-      co_await sessions_.open(sessionId_);
-      co_return nullptr;
+      isDraft_ = sessions_.needsOwnProcess(sessionId_);
+      if (!isDraft_) {
+        co_await sessions_.open(sessionId_);
+        co_return nullptr;
+      }
+      started = co_await startDraftProcess(sessions_.project(), sessionId_, std::nullopt, stop);
     } catch (const Failure& failure) {
       if (failure.fault() != Fault::conflict) throw;
     }
     const bool allAnswered = co_await directory_.askAll("window/attach", params, round, take, stop);
     if (link_) co_return link_;
-    auto patience = allAnswered ? absentHolderPatience : silentHolderPatience;
+    // A draft's process may take long to start, or to end its commands.
+    auto patience = allAnswered && !isDraft_ ? absentHolderPatience : silentHolderPatience;
     if (attached()) patience = takeoverPatience;
     if (std::chrono::steady_clock::now() - began > patience) {
       throw Failure(
@@ -95,7 +103,7 @@ void Attachment::adopt(const std::shared_ptr<remote::Link>& link, const Json& an
   });
   peer.onNotification("window/released", [this](const JsonReader&) { released_ = link_; });
   peer.onNotification("window/deleted", [this](const JsonReader&) { deleted_ = true; });
-  onHolder(link);
+  onHolder(link, isDraft_);
   changed_.notify();
 }
 
@@ -128,6 +136,15 @@ void Attachment::note(const events::Event& event) {
 }
 
 Task<> Attachment::leave() {
+  if (const std::shared_ptr<remote::Link> link = link_; isDraft_ && link && link->alive()) {
+    departing_ = true;
+    try {
+      co_await link->askWithin(silentHolderPatience, "window/leave", Json(), std::stop_token());
+    } catch (const Failure& failure) {
+      // The connection ends with the session.
+      if (failure.fault() != Fault::ioError) throw;
+    }
+  }
   leaving_.request_stop();
   while (!ended_) co_await changed_.wait();
   co_await finish();

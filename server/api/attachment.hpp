@@ -15,7 +15,7 @@ namespace lockstep::api {
 
 /// A session that this process works in while another holds it. When the holder goes, each
 /// attachment tries for the log's lock: one gets it, and the others find that one. It lasts until
-/// the session is open here, or is left.
+/// the session is open here, or is left. For a draft, each tries to start the draft's own process.
 class Attachment : public std::enable_shared_from_this<Attachment> {
  public:
   /// As of the latest event that was followed.
@@ -37,7 +37,7 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   /// Is to call that method, wherever the session is held next.
   std::function<void(Json params)> sendAgain;
   /// Told of each holder before any call goes to it.
-  std::function<void(const std::shared_ptr<remote::Link>&)> onHolder;
+  std::function<void(const std::shared_ptr<remote::Link>&, bool isDraft)> onHolder;
 
   const std::string& sessionId() const { return sessionId_; }
   Status status;
@@ -90,6 +90,10 @@ class Attachment : public std::enable_shared_from_this<Attachment> {
   async::Timer probeTimer_;
   bool probing_ = false;
   bool deleted_ = false;
+  /// Whether the holder is the draft's own process.
+  bool isDraft_ = false;
+  /// It has said that it leaves, so it starts no other such process.
+  bool departing_ = false;
   bool feedsClaimed_ = false;
   bool ended_ = false;
   std::optional<Failure> failure_;

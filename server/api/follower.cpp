@@ -36,7 +36,7 @@ Task<> Follower::run(std::shared_ptr<Follower> /*self*/) {
       co_return;
     }
   } catch (const Failure& failure) {
-    const bool expected = attachment_->leaving_.stop_requested() ||
+    const bool expected = attachment_->leaving_.stop_requested() || attachment_->departing_ ||
                           (attachment_->deleted_ && !attachment_->status.busy);
     if (!stop.stop_requested() && !expected)
       subscriber_.onLogLost(sessionId, turnId_, failure.what());

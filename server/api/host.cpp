@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "server/api/draft_methods.hpp"
 #include "server/api/editing_methods.hpp"
 #include "server/api/follower.hpp"
 #include "server/api/methods.hpp"
@@ -13,10 +14,12 @@
 namespace lockstep::api {
 
 struct Host::State {
-  State(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
-      : sessions(std::move(paths), std::move(settings), roots) {
+  State(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+        session::HeldDraft draft)
+      : sessions(std::move(paths), std::move(settings), roots, std::move(draft)) {
     addEditingMethods(methods, sessions);
     windows.route(methods);
+    addDraftMethods(methods, sessions, windows);
     addMarksMethods(methods, sessions, marks, windows);
   }
 
@@ -36,8 +39,10 @@ struct Host::State {
   std::map<std::string, Method> methods = methodsOf(sessions);
 };
 
-Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
-    : state_(std::make_unique<State>(std::move(paths), std::move(settings), roots)) {}
+Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+           session::HeldDraft draft)
+    : state_(std::make_unique<State>(std::move(paths), std::move(settings), roots,
+                                     std::move(draft))) {}
 
 Host::~Host() = default;
 
@@ -85,6 +90,10 @@ Subscription Host::subscribe(const std::string& sessionId, int64_t afterSeq,
 void Host::subscribeToAll(Subscriber& subscriber) { state_->followingAll.push_back(&subscriber); }
 
 Task<std::string> Host::create(Options options) {
+  if (options.draft || options.target) {
+    co_return co_await createDraft(state_->sessions, state_->windows, std::move(options),
+                                   std::stop_token());
+  }
   const std::shared_ptr<session::Session> session =
       co_await state_->sessions.create(std::move(options));
   co_return session->id();
@@ -236,6 +245,18 @@ Task<Json> Host::verify(std::string sessionId) {
 
 Path Host::shownFile(const std::string& sessionId, const std::string& name) const {
   return state_->project.paths().sessions() / sessionId / "shown" / name;
+}
+
+Task<> Host::openHeldDraft(std::optional<Options> options) {
+  if (options) {
+    co_await state_->sessions.createHeldDraft(std::move(*options));
+  } else {
+    co_await state_->sessions.open(state_->project.heldDraft().sessionId);
+  }
+}
+
+Task<> Host::untilDraftIsLeft(std::stop_token stop) {
+  return state_->windows.untilLeft(state_->project.heldDraft().sessionId, std::move(stop));
 }
 
 Task<> Host::closeAll() { return state_->windows.closeAll(); }

@@ -33,7 +33,8 @@ using Method = std::function<Task<Json>(const JsonReader& params, std::stop_toke
 /// here, or attached from another process that holds it.
 class Host {
  public:
-  Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
+  Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+       session::HeldDraft draft = {});
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host();
@@ -124,6 +125,11 @@ class Host {
   Task<Json> verify(std::string sessionId);
   /// A private place for a file that an editor is to show. It is removed with the session.
   Path shownFile(const std::string& sessionId, const std::string& name) const;
+
+  /// For a draft's own process. With options, the session is a new one.
+  Task<> openHeldDraft(std::optional<Options> options);
+  /// Ends once no window is attached to it.
+  Task<> untilDraftIsLeft(std::stop_token stop);
 
   Task<> closeAll();
   /// Also ends the workspace's services. Await it before destroying this.

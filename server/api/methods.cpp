@@ -11,16 +11,6 @@ using SessionPtr = std::shared_ptr<session::Session>;
 
 const std::string& sessionIdIn(const JsonReader& params) { return params["sessionId"].text(); }
 
-Options decodeOptions(const JsonReader& params) {
-  Options options{.model = params["model"].optionalText(), .title = params["title"].optionalText()};
-  if (params["mode"].present()) {
-    options.mode = events::requireNamed<config::Mode>(params["mode"]);
-  }
-  if (params["effort"].present())
-    options.effort = events::requireNamed<config::Effort>(params["effort"]);
-  return options;
-}
-
 call::Consent decodeConsent(const JsonReader& params) {
   call::Consent consent{.answer = events::requireNamed<call::Answer>(params["decision"]),
                         .reason = params["reason"].optionalText().value_or("")};
@@ -52,6 +42,7 @@ struct Methods {
                 {"state", open ? open->state() : "idle"}};
       if (one.isRewrite) item.set("kind", "rewrite");
       if (!one.forkOf.empty()) item.set("forkOf", one.forkOf);
+      if (one.draft) item.set("draft", events::encode(*one.draft));
       listed.push(std::move(item));
     }
     co_return Json::object().set("sessions", std::move(listed));
@@ -86,6 +77,16 @@ struct Methods {
 
   Task<Json> remove() const {
     co_await sessions.remove(sessionIdIn(params));
+    co_return nullptr;
+  }
+
+  /// The last step of `draft/discard`, for the process that has the log.
+  Task<Json> logDiscard() const {
+    const SessionPtr target = co_await named();
+    session::Recorder& recorder = target->recorder();
+    if (recorder.log().lastSeqOf(events::DraftDiscarded::type) > 0) co_return nullptr;
+    recorder.record(events::DraftDiscarded());
+    co_await recorder.sync();
     co_return nullptr;
   }
 
@@ -238,8 +239,21 @@ Task<Json> invokeMethod(Methods request, Member member) { co_return co_await (re
 
 }  // namespace
 
+Options decodeOptions(const JsonReader& params) {
+  Options options{.model = params["model"].optionalText(), .title = params["title"].optionalText()};
+  if (params["mode"].present()) {
+    options.mode = events::requireNamed<config::Mode>(params["mode"]);
+  }
+  if (params["effort"].present())
+    options.effort = events::requireNamed<config::Effort>(params["effort"]);
+  options.draft = params["draft"].booleanOr(false);
+  options.target = params["target"].optionalText();
+  return options;
+}
+
 Json encodeOptions(const Options& options) {
   Json params{{"model", options.model}, {"title", options.title}};
+  params.setIfPresent("target", options.target);
   if (options.mode) params.set("mode", events::nameOf(*options.mode));
   if (options.effort) params.set("effort", events::nameOf(*options.effort));
   return params;
@@ -312,6 +326,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
       {"model/list", &Methods::listModels},       {"question/respond", &Methods::answer},
       {"session/keep", &Methods::keep},           {"context/complete", &Methods::complete},
       {"target/list", &Methods::listTargets},
+      {"draft/discard", &Methods::logDiscard},
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {

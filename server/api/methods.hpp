@@ -10,6 +10,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions);
 
 /// For the typed calls on a session that another process holds.
 Json encodeOptions(const Options& options);
+Options decodeOptions(const JsonReader& params);
 Json encodePrompt(Prompt prompt);
 Prompt decodePrompt(const JsonReader& params);
 Json encodeConsent(const events::Consent& consent);

@@ -32,13 +32,27 @@ struct Windows::Visitor {
       : windows(owner), connection(link), guest(link, owner.sessions_, owner.own_, owner.feeds_) {
     if (owner.hasOwnEditor())
       lender.emplace(link, *owner.files_.buffers.editor, owner.files_.documents());
-    windows.attachedEditors_.listenTo(link);
     windows.visitors_.insert(this);
+    if (owner.heldDraft().empty()) {
+      windows.attachedEditors_.listenTo(link);
+      return;
+    }
+    link.answer("window/endDraft", [this](const JsonReader& params, const std::stop_token&) {
+      return windows.closeHeldDraft(params["sessionId"].text() == windows.heldDraft());
+    });
+    // The last to leave sees the turn end, and finds the draft free once it is answered.
+    link.answer("window/leave", [this](const JsonReader&, const std::stop_token&) {
+      const auto stays = [this](const Visitor* other) {
+        return other != this && other->guest.sessionId() == windows.heldDraft();
+      };
+      return windows.closeHeldDraft(std::ranges::none_of(windows.visitors_, stays));
+    });
   }
   Visitor(const Visitor&) = delete;
   Visitor& operator=(const Visitor&) = delete;
   ~Visitor() {
     windows.visitors_.erase(this);
+    windows.visitorLeft_.notify();
     windows.attachedEditors_.forget(connection);
     const auto left = windows.leftToGuests_.find(guest.sessionId());
     if (left != windows.leftToGuests_.end() && !windows.hasGuests(left->first))
@@ -61,6 +75,7 @@ Windows::Windows(session::Sessions& sessions, const std::vector<Subscriber*>& fo
       remoteEditor_(directory_, files_.documents(), files_.settings.editorTimeout) {
   sessions_.onOpen = [this](const auto& session) { noteOpening(session); };
   directory_.onAccept = [this](remote::Link& link) { return accept(link); };
+  directory_.usesEditors = heldDraft().empty();
   // Until a front end gives an editor of its own.
   files_.buffers.editor = &remoteEditor_;
   files_.buffers.hasGuests = [this] {
@@ -156,8 +171,8 @@ Task<> Windows::join(std::string sessionId, std::stop_token stop) {
   }
   if (!attached) {
     attached = std::make_shared<Attachment>(sessionId, sessions_, directory_, feeds_);
-    attached->onHolder = [this](const std::shared_ptr<remote::Link>& link) {
-      if (hasOwnEditor()) attachedEditors_.reportTo(link);
+    attached->onHolder = [this](const std::shared_ptr<remote::Link>& link, bool isDraft) {
+      if (hasOwnEditor() && !isDraft) attachedEditors_.reportTo(link);
     };
     attached->sendAgain = [this](Json prompt) {
       answer(std::string(Attachment::promptAgain), std::move(prompt));
@@ -183,6 +198,28 @@ Task<> Windows::keep(std::shared_ptr<Attachment> attached) {
 Task<> Windows::open(std::string sessionId) {
   co_await join(sessionId, std::stop_token());
   startFollowers(sessionId, 0);
+}
+
+Task<> Windows::openFromStart(std::string sessionId) {
+  co_await join(sessionId, std::stop_token());
+  const std::shared_ptr<Attachment> attached = attachment(sessionId);
+  if (!attached || !attached->claimFeeds()) co_return;
+  for (Subscriber* subscriber : followingAll_) attached->follow(0, *subscriber);
+}
+
+Task<> Windows::endDraft(std::string sessionId, std::stop_token stop) {
+  const remote::Directory::Taker keepNone = [](const auto&, const Json&) { return false; };
+  const Json params{{"sessionId", sessionId}};
+  co_await directory_.askAll("window/endDraft", params, repeatedListingPatience, keepNone, stop);
+}
+
+Task<Json> Windows::closeHeldDraft(bool wanted) {
+  if (wanted && sessions_.isOpen(heldDraft())) co_await sessions_.close(heldDraft());
+  co_return nullptr;
+}
+
+Task<> Windows::untilLeft(std::string sessionId, std::stop_token stop) {
+  while (hasGuests(sessionId)) co_await visitorLeft_.wait(stop);
 }
 
 Task<> Windows::close(std::string sessionId) {
@@ -251,7 +288,11 @@ Task<Json> Windows::dispatch(const std::string& method, const JsonReader& params
       co_return std::move(*result);
     }
   }
-  if (method == "session/load" && !params["readOnly"].booleanOr(false)) takeBack(sessionId);
+  if (method == "session/load" && !params["readOnly"].booleanOr(false)) {
+    if (sessions_.needsOwnProcess(params["sessionId"].text()))
+      co_return co_await attach(params, stop);
+    takeBack(sessionId);
+  }
   co_return co_await own_.at(method)(params, stop);
 }
 
@@ -315,6 +356,8 @@ Task<Json> Windows::list(const JsonReader& params, std::stop_token stop) {
     const std::string sessionId = item["sessionId"].text();
     if (sessions_.isOpen(sessionId)) continue;
     if (const Json* state = states.find(sessionId)) item.set("state", *state);
+    // A draft's own process is no other window.
+    if (item.contains("draft")) continue;
     if (states.contains(sessionId) || isOpen(sessionId) ||
         (!allAnswered && isLogLocked(sessions_.project().paths().sessions() / sessionId))) {
       item.set("held", true);

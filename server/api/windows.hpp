@@ -34,6 +34,12 @@ class Windows {
 
   /// Opens the session here, or else attaches to it.
   Task<> open(std::string sessionId);
+  /// For a new draft, whose first events this window has not seen.
+  Task<> openFromStart(std::string sessionId);
+  /// Has a draft's own process close it, whichever windows are attached.
+  Task<> endDraft(std::string sessionId, std::stop_token stop);
+  /// Ends once no other window is attached to the session.
+  Task<> untilLeft(std::string sessionId, std::stop_token stop);
   /// Other windows go on with the session.
   Task<> close(std::string sessionId);
   /// Whether it is open here, or attached.
@@ -55,6 +61,7 @@ class Windows {
   struct Visitor;
 
   bool hasOwnEditor() const { return files_.buffers.editor != &remoteEditor_; }
+  const std::string& heldDraft() const { return sessions_.project().heldDraft().sessionId; }
   void noteOpening(const std::shared_ptr<session::Session>& session);
   void startFeeds(const std::shared_ptr<session::Session>& session);
   void startFollowers(const std::string& sessionId, int64_t afterSeq);
@@ -75,6 +82,7 @@ class Windows {
   Task<Json> list(const JsonReader& params, std::stop_token stop);
   Task<Json> readBlob(const JsonReader& params, std::stop_token stop);
   Task<Json> promptAgain(const JsonReader& params, std::stop_token stop);
+  Task<Json> closeHeldDraft(bool wanted);
   Task<Json> describeOwn() const;
   Task<> configureNow(std::string sessionId, Json params);
   Task<> answerNow(std::string method, Json params);
@@ -90,6 +98,7 @@ class Windows {
   std::map<std::string, Method> own_;
   std::map<std::string, std::shared_ptr<Attachment>> attachments_;
   std::set<Visitor*> visitors_;
+  async::Condition visitorLeft_;
   /// The sessions that this window has closed, and holds only until their turn ends, since another
   /// window follows that.
   std::map<std::string, std::stop_source> leftToGuests_;

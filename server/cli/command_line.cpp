@@ -15,6 +15,7 @@
 #include "base/async/loop.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
+#include "server/api/draft_process.hpp"
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
@@ -339,6 +340,7 @@ int runCommandLine(int argc, const char* const* argv) noexcept {
   const ScopeExit stopThreads(&async::stopPool);
   try {
     prepareProcess();
+    if (argc == 3 && argv[1] == api::draftOption) return api::runDraftProcess(argv[2]);
     return CommandLine().run({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {
     terminal::Terminal(stderr).line(std::string("lockstep: ") + error.what(), terminal::Style::red);

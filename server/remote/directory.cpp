@@ -138,7 +138,7 @@ bool Directory::isEditor(const std::string& name) { return name.starts_with(edit
 
 std::vector<std::string> Directory::editors() {
   std::vector<std::string> names;
-  if (folder().empty()) return names;
+  if (!usesEditors || folder().empty()) return names;
   if (editorFolders_.empty()) {
     for (Path root = roots_.paths().front();; root = root.parent_path()) {
       editorFolders_.push_back(paths_.workspaceState(root) / folder().filename());

@@ -27,6 +27,9 @@ class Directory {
   /// that has ended.
   std::function<std::shared_ptr<void>(Link&)> onAccept;
 
+  /// Otherwise `editors` finds none. A draft never sees what is typed after its start.
+  bool usesEditors = true;
+
   /// Does nothing the second time. If it cannot listen, the others do not find this process.
   void listen(bool asEditor);
   /// Puts this process first in the others' `editors`.

@@ -11,13 +11,6 @@ namespace {
 /// Room for the longest line of a log, escaped once more.
 constexpr size_t largestFrameBytes = size_t{512} << 20;
 
-Fault faultNamed(std::string_view name) {
-  for (int number = 0; number < static_cast<int>(Fault::ioError); ++number) {
-    if (faultName(static_cast<Fault>(number)) == name) return static_cast<Fault>(number);
-  }
-  return Fault::ioError;
-}
-
 Task<Json> outcomeOf(const protocol::Peer::RequestHandler& handler, const JsonReader& params,
                      std::stop_token stop) {
   Json outcome;

@@ -8,10 +8,13 @@
 
 namespace lockstep::session {
 
-Project::Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
+Project::Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+                 HeldDraft draft)
     : paths_(std::move(paths)),
+      draft_(std::move(draft)),
       settings_(paths_, std::move(settings)),
-      shared_{settings_.current(), paths_, redactor_, model::keyVariables(settings_.current())},
+      shared_{settings_.current(), paths_, redactor_, model::keyVariables(settings_.current()),
+              draft_.layer},
       live_(shared_, roots),
       models_(settings_.current(), paths_, redactor_, live_.files.untrusted()),
       extensions_({live_.services, live_.commands, redactor_}) {

@@ -8,6 +8,7 @@
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/session/live_settings.hpp"
+#include "server/session/requests.hpp"
 #include "server/view/view.hpp"
 
 namespace lockstep::session {
@@ -15,7 +16,8 @@ namespace lockstep::session {
 /// The services that all sessions of one workspace share. Each starts its work on first use.
 class Project {
  public:
-  Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
+  Project(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+          HeldDraft draft = {});
 
   const config::Paths& paths() const { return paths_; }
   const config::Settings& settings() const { return settings_.current(); }
@@ -28,7 +30,8 @@ class Project {
   model::Models& models() { return models_; }
   extensions::Extensions& extensions() { return extensions_; }
   context::Completer& completer() { return completer_; }
-  /// The live workspace.
+  const HeldDraft& heldDraft() const { return draft_; }
+  /// The workspace as this process has it: the real one, or that of the draft which it holds.
   view::View& view() { return live_; }
   /// Its first root. Throws `notFound` if the editor has opened no folder.
   const Path& root() const { return live_.root(); }
@@ -42,6 +45,7 @@ class Project {
 
  private:
   config::Paths paths_;
+  HeldDraft draft_;
   LiveSettings settings_;
   secrets::Redactor redactor_;
   view::Shared shared_;

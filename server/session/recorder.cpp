@@ -8,6 +8,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/config/team.hpp"
+#include "server/drafts/record.hpp"
 #include "server/secrets/redactor.hpp"
 
 namespace lockstep::session {
@@ -42,6 +43,7 @@ Recorder::Recorder(Project& project, view::View& view, Path folder,
       view_(view),
       folder_(std::move(folder)),
       id_(folder_.filename()),
+      isDraft_(drafts::isDraft(folder_)),
       journal_(std::move(journal)),
       mode_(project.settings().mode),
       model_(project.settings().model),

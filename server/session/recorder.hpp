@@ -68,6 +68,8 @@ class Recorder final : public agent::Session {
   Broadcast& broadcast() { return broadcast_; }
   Questions& questions() { return userQuestions_; }
   const std::string& title() const { return title_; }
+  /// Whether it is a draft's session. Outside the draft's own process, that one is discarded.
+  bool isDraft() const { return isDraft_; }
   /// All but the title.
   Options options() const { return {.mode = mode_, .model = model_, .effort = effort_}; }
   /// Whether an approval or a question is open.
@@ -109,6 +111,7 @@ class Recorder final : public agent::Session {
   view::View& view_;
   Path folder_;
   std::string id_;
+  bool isDraft_;
   std::unique_ptr<journal::Journal> journal_;
   Broadcast broadcast_;
   UnfinishedReply reply_{folder_};

@@ -78,18 +78,38 @@ void closeOpenCalls(Recorder& session, Fault fault) {
   }
 }
 
-Task<> finishInterruptedTurn(Recorder& session) {
+namespace {
+
+/// Whether the log ends in the middle of a turn.
+bool resumeLastTurn(Recorder& session) {
   const journal::Log& log = session.log();
   const int64_t started = log.lastSeqOf(events::TurnStarted::type);
   const bool unfinished = started > log.lastSeqOf(events::TurnFinished::type);
   if (unfinished) session.resumeTurn(log.readEvent(log.line(started)).turnId);
-  co_await session.view().files.writer.logUnlogged(session);
-  if (!unfinished) co_return;
+  return unfinished;
+}
+
+events::TurnFinished interruptTurn(Recorder& session) {
   closeOpenCalls(session, Fault::interrupted);
-  if (auto reply = UnfinishedReply(session.folder()).takeLeftOver(log))
+  if (auto reply = UnfinishedReply(session.folder()).takeLeftOver(session.log()))
     session.recordClosing(std::move(*reply));
   const Failure interrupted(Fault::interrupted, "Lockstep stopped in the middle of this turn.");
-  events::TurnFinished ending{events::TurnEnd::error, events::Error::of(interrupted)};
+  return {events::TurnEnd::error, events::Error::of(interrupted)};
+}
+
+}  // namespace
+
+Task<> abandonInterruptedTurn(Recorder& session) {
+  if (!resumeLastTurn(session)) co_return;
+  events::TurnFinished ending = interruptTurn(session);
+  co_await session.finishTurn(std::move(ending));
+}
+
+Task<> finishInterruptedTurn(Recorder& session) {
+  const bool unfinished = resumeLastTurn(session);
+  co_await session.view().files.writer.logUnlogged(session);
+  if (!unfinished) co_return;
+  events::TurnFinished ending = interruptTurn(session);
   try {
     ending.changes = co_await session.view().review.finishTurn(session);
     // Only the log knows what the turn changed in the process that stopped.

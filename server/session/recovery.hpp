@@ -10,5 +10,7 @@ void closeOpenCalls(Recorder& session, Fault fault);
 
 /// Finishes the last turn as interrupted, if the log ends inside it.
 Task<> finishInterruptedTurn(Recorder& session);
+/// The same, without a look at any file.
+Task<> abandonInterruptedTurn(Recorder& session);
 
 }  // namespace lockstep::session

@@ -8,7 +8,17 @@
 #include "server/config/settings.hpp"
 #include "workspace/text/position.hpp"
 
+namespace lockstep::drafts {
+class Layer;
+}
+
 namespace lockstep::session {
+
+/// What a draft's own process holds. Empty in every other.
+struct HeldDraft {
+  std::string sessionId;
+  drafts::Layer* layer = nullptr;
+};
 
 /// What `session/new` and `session/configure` set.
 struct Options {

@@ -70,6 +70,12 @@ void Session::requireAllowed(const Options& options) const {
   if (options.model) project.models().resolve(options.model);
 }
 
+void Session::requireFiles() const {
+  if (!recorder_.isDraft() || recorder_.project().heldDraft().sessionId == id()) return;
+  throw Failure(Fault::conflict,
+                "This draft has been discarded, and only its log is left. Start a new one.");
+}
+
 Task<> Session::begin(Options options) {
   requireAllowed(options);
   const commands::Status sandbox = co_await recorder_.view().commands.status();
@@ -170,6 +176,7 @@ Task<std::optional<std::string>> Session::promptAgain(Prompt prompt, std::string
 Task<std::string> Session::takePrompt(Prompt prompt, std::optional<std::string> turnId) {
   const std::shared_ptr<void> inUse = use();
   Project& project = recorder_.project();
+  requireFiles();
   requireWithinLimits(prompt);
   if (!busy()) followSettings();
   project.models().resolve(recorder_.model());
@@ -265,6 +272,7 @@ void Session::requireNotAnswering() const {
 }
 
 Task<> Session::runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop) {
+  requireFiles();
   if (dryRun) return body(std::move(stop));
   // Queued behind the model's turn, it would take back changes that the user has not seen yet.
   requireNotAnswering();
@@ -319,6 +327,7 @@ Task<> Session::keep(review::KeepParams params) {
 }
 
 Task<review::EvidenceResult> Session::evidence() {
+  requireFiles();
   const std::shared_ptr<void> inUse = use();
   review::EvidenceResult result = co_await recorder_.view().review.evidence(recorder_);
   review::judgeTests(result, recorder_.view().root(),
@@ -336,6 +345,7 @@ Task<> Session::runRequestedTurn(const TurnBody& body, std::stop_token stop) {
 
 Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_token stop,
                         std::stop_token whileQueued) {
+  requireFiles();
   turns_.push_back(turnId);
   const ScopeExit leave([&] {
     std::erase(turns_, turnId);

@@ -74,6 +74,7 @@ class Session {
   };
 
   void requireAllowed(const Options& options) const;
+  void requireFiles() const;
   void followSettings();
   Task<journal::Journal::Prepared> messageFor(Prompt prompt, std::stop_token stop);
   /// With an id, it starts that turn and never steers.

@@ -6,6 +6,7 @@
 
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
+#include "server/drafts/record.hpp"
 #include "server/session/old_logs.hpp"
 #include "server/session/recovery.hpp"
 
@@ -48,8 +49,9 @@ std::string forkNotice(size_t promptsLeftOut) {
 
 }  // namespace
 
-Sessions::Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots)
-    : project_(std::move(paths), std::move(settings), roots) {}
+Sessions::Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+                   HeldDraft draft)
+    : project_(std::move(paths), std::move(settings), roots, std::move(draft)) {}
 
 void Sessions::requireRoom() const {
   // A session holds up to six descriptors, and the rest are for the work itself.
@@ -85,13 +87,27 @@ Task<std::shared_ptr<Session>> Sessions::create(Options options) {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   const Path folder = project_.paths().sessions() / journal::newSessionId();
   makePrivateFolders(folder);
-  const auto start = [&]() -> Task<std::shared_ptr<Session>> {
-    const std::shared_ptr<Session> session = co_await attach(folder, project_.view());
-    co_await session->begin(std::move(options));
-    co_await session->recorder().view().files.writer.recover(&session->recorder());
-    co_return sessions_[session->id()] = session;
-  };
-  co_return co_await async::onFailure(start(), discard(folder));
+  co_return co_await async::onFailure(begin(folder, std::move(options)), discard(folder));
+}
+
+Task<std::shared_ptr<Session>> Sessions::createHeldDraft(Options options) {
+  project_.settings().requireValid();
+  const async::Mutex::Guard alone = co_await lifecycle_.lock();
+  const Path folder = project_.paths().sessions() / project_.heldDraft().sessionId;
+  co_return co_await begin(folder, std::move(options));
+}
+
+Task<std::shared_ptr<Session>> Sessions::begin(Path folder, Options options) {
+  const std::shared_ptr<Session> session = co_await attach(folder, project_.view());
+  co_await session->begin(std::move(options));
+  co_await session->recorder().view().files.writer.recover(&session->recorder());
+  co_return sessions_[session->id()] = session;
+}
+
+bool Sessions::needsOwnProcess(const std::string& sessionId) const {
+  const Path folder = journal::sessionFolder(project_.paths(), sessionId);
+  return sessionId != project_.heldDraft().sessionId && drafts::isDraft(folder) &&
+         !drafts::Record::read(drafts::folderOf(folder)).discarded();
 }
 
 Task<> Sessions::makeRoomToBorrow() {
@@ -146,11 +162,20 @@ Task<std::shared_ptr<Session>> Sessions::openLocked(std::string sessionId) {
   const Path folder = journal::sessionFolder(project_.paths(), sessionId);
   journal::makeOwnerOnly(project_.paths(), folder);
   if (isOpen(sessionId)) co_return find(sessionId);
+  if (needsOwnProcess(sessionId)) {
+    throw Failure(Fault::unsupported,
+                  fmt::format("Session {} is a draft. Open it with session/attach.", sessionId));
+  }
 
   const Path root = project_.root();
   const std::shared_ptr<Session> session = co_await attach(folder, project_.view());
   Recorder& recorder = session->recorder();
   if (recorder.log().lastSeq() == 0) co_await session->begin(Options());
+  if (recorder.isDraft() && sessionId != project_.heldDraft().sessionId) {
+    // It is discarded, and what its calls left half done is no business of these files.
+    co_await abandonInterruptedTurn(recorder);
+    co_return sessions_[sessionId] = session;
+  }
   co_await recorder.view().files.writer.recover(&recorder);
   co_await finishInterruptedTurn(recorder);
   const auto started =
@@ -186,6 +211,11 @@ Task<std::shared_ptr<Session>> Sessions::fork(std::string sessionId,
   project_.settings().requireValid();
   requireRoom();
   const Path source = journal::sessionFolder(project_.paths(), sessionId);
+  if (drafts::isDraft(source)) {
+    throw Failure(Fault::unsupported,
+                  "A draft cannot be forked or rewound, as the copy would lack its files. Undo its "
+                  "turns, or start another draft.");
+  }
   const std::string forkId = journal::newSessionId();
   const Path folder = project_.paths().sessions() / forkId;
   const Path root = project_.root();

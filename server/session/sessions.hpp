@@ -29,13 +29,18 @@ struct EventPage {
 /// The open sessions of one workspace. Front ends reach it through `api::Host`.
 class Sessions {
  public:
-  Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots);
+  Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+           HeldDraft draft = {});
 
   Project& project() { return project_; }
   /// Called for each session that is about to be opened, before it logs anything.
   std::function<void(const std::shared_ptr<Session>&)> onOpen;
 
   Task<std::shared_ptr<Session>> create(Options options);
+  /// In a draft's own process, for the draft's session.
+  Task<std::shared_ptr<Session>> createHeldDraft(Options options);
+  /// Whether it is a draft that only its own process can open, and this is not that process.
+  bool needsOwnProcess(const std::string& sessionId) const;
   /// These two open a session that no client will close. Only the latest few such stay open.
   Task<std::shared_ptr<Session>> createForRewrite(Options options);
   Task<> borrow(std::string sessionId);
@@ -65,6 +70,7 @@ class Sessions {
  private:
   void requireRoom() const;
   Task<std::shared_ptr<Session>> attach(Path folder, view::View& view);
+  Task<std::shared_ptr<Session>> begin(Path folder, Options options);
   Task<> closeIfOpen(std::string sessionId);
   Task<> discard(Path folder);
   Task<std::shared_ptr<Session>> openLocked(std::string sessionId);

@@ -46,14 +46,6 @@ std::string_view effectName(policy::Effect effect) {
   return "external";
 }
 
-Fault faultNamed(const Json& code) {
-  for (int index = 0; index < static_cast<int>(Fault::ioError); ++index) {
-    const auto fault = static_cast<Fault>(index);
-    if (code == faultName(fault)) return fault;
-  }
-  return Fault::ioError;
-}
-
 /// Why a hook's answer cannot be used, if so. A misspelt member must not pass for consent.
 std::optional<std::string> faultOfAnswer(const std::string& hook, const Json& answer) {
   static const Json schemas = Json::parse(R"({
@@ -292,7 +284,7 @@ Task<call::Result> Extension::runTool(const std::string& ownName, const call::Ca
   }
   makePlain(result);
   if (const Json& error = result["error"]; result["ok"] == false) {
-    throw Failure(faultNamed(error["code"]),
+    throw Failure(faultNamed(error["code"].text()),
                   "The tool reported an error. " + error["message"].text());
   }
   result.erase("ok");

@@ -1,0 +1,140 @@
+#include "server/api/draft_process.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "base/async/scope.hpp"
+#include "base/text.hpp"
+#include "sandbox/host.hpp"
+#include "sandbox/worker.hpp"
+#include "server/api/methods.hpp"
+#include "server/config/load.hpp"
+#include "server/drafts/layer.hpp"
+#include "server/drafts/record.hpp"
+#include "server/policy/allowance.hpp"
+
+namespace lockstep::api {
+namespace {
+
+/// The starter and the process each send one line.
+Task<std::string> readGreeting(async::Stream& stream, std::stop_token stop) {
+  std::string line;
+  std::array<char, 4096> buffer{};
+  while (!line.ends_with('\n')) {
+    const size_t count = co_await stream.readSome(buffer, stop);
+    if (count == 0) break;
+    line.append(buffer.data(), count);
+  }
+  co_return line;
+}
+
+/// The first window's, apart from the project's files, which the draft has its own view of.
+config::Settings settingsOfDraft(const config::Paths& paths, const Path& root, const Json& start) {
+  config::Settings settings = config::loadSettings(paths, root, start["editorOptions"]);
+  for (const Json& permission : start["allowances"].items())
+    policy::allowForRun(settings, paths, root, permission.text());
+  return settings;
+}
+
+/// Nobody reads the pipe after this.
+void answerStarter(const Fd& pipe, const Json& answer) {
+  const std::string line = answer.dump() + "\n";
+  // A starter that has gone is noticed by its other pipe.
+  std::ignore = ::write(pipe.get(), line.data(), line.size());
+}
+
+Task<> holdUntilLeft(Host& host, std::optional<Options> options, async::Stream& input,
+                     const Fd& output, std::stop_token stop) {
+  co_await host.openHeldDraft(std::move(options));
+  answerStarter(output, Json::object());
+  // The input ends once the starter has attached, or has gone.
+  co_await readGreeting(input, stop);
+  co_await host.untilDraftIsLeft(stop);
+}
+
+Task<> serveDraft(const config::Paths& paths, const drafts::Record& record,
+                  session::HeldDraft draft, const Fd& output) {
+  std::stop_source interrupted;
+  const std::vector<int> stopSignals = {SIGINT, SIGTERM, SIGHUP};
+  const async::SignalWatch signals(stopSignals, [&](int) { interrupted.request_stop(); });
+  async::Stream input(Fd::duplicate(STDIN_FILENO));
+  const std::string greeting = co_await readGreeting(input, interrupted.get_token());
+  const Json start = Json::parse(greeting);
+  std::optional<Options> options;
+  if (start.contains("options")) options = decodeOptions(JsonReader(start["options"]));
+  Host host(paths, settingsOfDraft(paths, record.roots.front(), start), record.roots,
+            std::move(draft));
+  co_await async::finally(
+      holdUntilLeft(host, std::move(options), input, output, interrupted.get_token()),
+      host.shutdown());
+}
+
+}  // namespace
+
+Task<std::unique_ptr<sandbox::Process>> startDraftProcess(session::Project& project,
+                                                          std::string sessionId,
+                                                          std::optional<Options> options,
+                                                          std::stop_token stop) {
+  const Path folder = drafts::folderOf(project.paths().sessions() / sessionId);
+  const Path root = drafts::Record::read(folder).roots.front();
+  if (root != project.root()) {
+    throw Failure(Fault::outsideWorkspace,
+                  fmt::format("Session {} is a draft of {}. Open it from that folder.", sessionId,
+                              root.string()));
+  }
+  if (!drafts::tryLock(folder)) throw Failure(Fault::conflict, "Another process has this draft.");
+
+  const config::Sources& sources = project.settings().sources;
+  Json start{{"editorOptions", sources.editorOptions}, {"allowances", sources.allowances}};
+  if (options) start.set("options", encodeOptions(*options));
+  const std::string greeting = start.dump() + "\n";
+  sandbox::Command command{.argv = {sandbox::ownProgram(), std::string(draftOption), sessionId},
+                           .environment = sandbox::currentEnvironment(),
+                           .pipeInput = true};
+  // It starts in another folder, where a relative one would mean something else.
+  command.environment["LOCKSTEP_HOME"] = project.paths().state;
+  std::unique_ptr<sandbox::Process> process = sandbox::startDetachedOnHost(command);
+  sandbox::Streams& streams = process->streams();
+  try {
+    co_await streams.input->writeAll(greeting, stop);
+  } catch (const Failure&) {
+    async::throwIfCancelled(stop);  // Otherwise it has ended early, and its answer says why.
+  }
+  const std::string line = co_await readGreeting(*streams.output, stop);
+  const std::optional<Json> answer = Json::tryParse(line);
+  if (!answer) {
+    throw Failure(Fault::ioError,
+                  fmt::format("The draft's process ended as it started. {}", firstLine(line, 500)));
+  }
+  if (answer->contains("fault"))
+    throw Failure(faultNamed((*answer)["fault"].text()), (*answer)["message"].text());
+  co_return process;
+}
+
+int runDraftProcess(const std::string& sessionId) {
+  const Fd output = Fd::duplicate(STDOUT_FILENO);
+  const Fd nothing = openFile("/dev/null", O_WRONLY);
+  for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing.get(), stream);
+  try {
+    const config::Paths paths = config::Paths::fromEnvironment();
+    const Path folder = drafts::folderOf(paths.sessions() / sessionId);
+    const Fd lock = drafts::tryLock(folder);
+    const drafts::Record record = drafts::Record::read(folder);
+    if (!lock || record.discarded())
+      throw Failure(Fault::conflict, "Another process has this draft.");
+    const std::unique_ptr<drafts::Layer> layer = drafts::Layer::enter(folder);
+    async::run(serveDraft(paths, record, {sessionId, layer.get()}, output));
+    return 0;
+  } catch (const std::exception& error) {
+    const auto* failure = dynamic_cast<const Failure*>(&error);
+    const Fault fault = failure != nullptr ? failure->fault() : Fault::ioError;
+    answerStarter(output, {{"fault", faultName(fault)}, {"message", error.what()}});
+    return 1;
+  }
+}
+
+}  // namespace lockstep::api
