@@ -95,8 +95,7 @@ Task<std::string> createDraft(session::Sessions& sessions, Windows& windows, Opt
   const drafts::Record record{project.view().files.roots().paths(), {.target = options.target}};
   const auto begin = [&]() -> Task<> {
     co_await async::offload([&] { record.write(folder); });
-    co_await drafts::begin(folder, project.paths(), project.view().files, project.view().review,
-                           stop);
+    co_await drafts::begin(folder, project.view().files, project.view().review, stop);
     const auto process = co_await startDraftProcess(project, sessionId, options, stop);
     co_await windows.openFromStart(sessionId);
   };

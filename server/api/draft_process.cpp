@@ -120,8 +120,8 @@ int runDraftProcess(const std::string& sessionId) {
   const Fd nothing = openFile("/dev/null", O_WRONLY);
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing.get(), stream);
   try {
-    const config::Paths paths = config::Paths::fromEnvironment();
-    const Path folder = drafts::folderOf(paths.sessions() / sessionId);
+    config::Paths paths = config::Paths::fromEnvironment();
+    const Path folder = paths.draft = drafts::folderOf(paths.sessions() / sessionId);
     const Fd lock = drafts::tryLock(folder);
     const drafts::Record record = drafts::Record::read(folder);
     if (!lock || record.discarded())

@@ -325,8 +325,7 @@ std::map<std::string, Method> methodsOf(session::Sessions& sessions) {
       {"tool/call", &Methods::callTool},          {"sandbox/status", &Methods::sandboxStatus},
       {"model/list", &Methods::listModels},       {"question/respond", &Methods::answer},
       {"session/keep", &Methods::keep},           {"context/complete", &Methods::complete},
-      {"target/list", &Methods::listTargets},
-      {"draft/discard", &Methods::logDiscard},
+      {"target/list", &Methods::listTargets},     {"draft/discard", &Methods::logDiscard},
   };
   std::map<std::string, Method> methods;
   for (const auto& [name, member] : members) {

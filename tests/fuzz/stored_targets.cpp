@@ -9,6 +9,7 @@
 #include "server/agent/conversation.hpp"
 #include "server/audit/account.hpp"
 #include "server/audit/trail.hpp"
+#include "server/drafts/snapshot.hpp"
 #include "server/model/encoder.hpp"
 #include "server/review/command_journal.hpp"
 #include "server/review/history.hpp"
@@ -72,6 +73,7 @@ void log(std::string_view input) {
   if (format == "manifest") readManifest(first);
   if (format == "journal") review::CommandJournal::decode(first);
   if (format == "pack") readPack(first);
+  if (format == "draft") drafts::Snapshot::parseListing(first);
   if (format == "intent") readIntent(first);
 }
 

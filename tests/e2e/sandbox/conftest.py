@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from sandbox_box import ORDINARY_ID, Box
+from sandbox_box import ORDINARY_ID, Box, DraftBox
 from sandbox_podman import IMAGE, ContainerBox, Podman, runtimes
 
 BACKENDS = {"linux": ["bubblewrap", "landlock"], "darwin": ["seatbelt"]}.get(sys.platform, [])
@@ -25,13 +25,23 @@ def user(request):
     return request.param
 
 
+def runs_in_drafts(metafunc):
+    named = getattr(metafunc.module, "IN_DRAFTS", None)
+    return sys.platform == "linux" and named is not None and (
+        os.environ.get("LOCKSTEP_TEST_DRAFTS") == "all" or metafunc.function.__name__ in named)
+
+
 def pytest_generate_tests(metafunc):
-    """Containers are slow, so a module that runs in them names the tests that always do."""
+    """A module that also runs in containers or drafts names the tests that always do."""
+    if "own_box" in metafunc.fixturenames and runs_in_drafts(metafunc):
+        metafunc.parametrize("backend", [*BACKENDS, "draft"])
     if "box" in metafunc.fixturenames:
         places = [(backend, user) for backend in BACKENDS for user in USERS]
         if (always := getattr(metafunc.module, "IN_CONTAINERS", None)) is not None:
             usual = always.get(metafunc.function.__name__)
             places += [("docker", runtime) for runtime in runtimes(usual)]
+        if runs_in_drafts(metafunc):
+            places.append(("draft", "ordinary"))
         metafunc.parametrize("box", places, indirect=True, ids="-".join)
 
 
@@ -60,6 +70,8 @@ def make_box(serve, scratch, home, workspace, env, require_program):
         env["PATH"] = "/usr/local/bin:/usr/bin:/bin"
         if bwrap := shutil.which("bwrap"):
             env["PATH"] += ":" + os.path.dirname(bwrap)
+        if backend == "draft":
+            return DraftBox(serve, "bubblewrap", prefix, scratch, home, workspace, env)
         return Box(serve, backend, prefix, scratch, home, workspace, env)
     return make
 

@@ -5,6 +5,7 @@ import shlex
 import subprocess
 import time
 import uuid
+from pathlib import Path
 
 import pytest
 from harness.rpc import TIMEOUT
@@ -114,8 +115,12 @@ class Box:
         self.hand_over()
         return path
 
+    def seen(self, name):
+        """Where this process finds the file that commands have under that name."""
+        return self.workspace / name
+
     def read(self, name):
-        return (self.workspace / name).read_text()
+        return self.seen(name).read_text()
 
     def run(self, command, **arguments):
         result = self.server.call("run_command", command=command, **arguments)
@@ -146,11 +151,11 @@ class Box:
         """Whether a command can append to the host's file, as it can with no sandbox."""
         path = self.workspace / path
         command = f"echo '# more' >> {shlex.quote(str(path))}"
-        before = path.read_text()
+        before = self.read(path)
         self.run(command, **arguments)
-        after = path.read_text()
+        after, real = self.read(path), path.read_text()
         self.control(command)
-        assert path.read_text() != after
+        assert path.read_text() != real
         return after != before
 
     def make_repository(self):
@@ -177,3 +182,44 @@ class Box:
 
     def notices(self):
         return " ".join(notice["message"] for notice in self.server.data("notice"))
+
+
+class DraftBox(Box):
+    """Its session is a draft. What `write` makes after the start, it makes on both sides."""
+
+    def start(self, settings=None, within=(), **sandbox):
+        server = super().start(settings, within, **sandbox)
+        self.draft = server.new_session(draft=True)
+        return server
+
+    @property
+    def state(self):
+        return Path(self.env["LOCKSTEP_HOME"], "sessions", self.draft, "draft")
+
+    def holder(self):
+        found = subprocess.run(["pgrep", "-f", "--", f"--draft-holder {self.draft}$"], text=True,
+                               capture_output=True, check=True)
+        return int(found.stdout.split()[0])
+
+    def seen(self, name):
+        self.server
+        return Path(f"/proc/{self.holder()}/root{self.workspace / name}")
+
+    def write(self, name, text=SECRET, mode=None):
+        path = super().write(name, text, mode)
+        if self._server and path.is_relative_to(self.workspace):
+            self.server.call("list_files")
+            seen = shlex.quote(str(self.seen(name)))
+            self.control(f"install -D -m {mode or 0o644:o} {shlex.quote(str(path))} {seen}")
+        return path
+
+    def changes(self, path, **arguments):
+        real = (self.workspace / path).resolve()
+        before = real.read_text()
+        changed = super().changes(path, **arguments)
+        if real.is_relative_to(self.workspace):
+            assert real.read_text() == before + "# more\n", "only the control may write there"
+        return changed
+
+    def type_into(self, name, text):
+        pytest.skip("a draft does not follow what is typed after its start")

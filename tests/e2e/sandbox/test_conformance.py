@@ -18,6 +18,15 @@ IN_CONTAINERS = {
     "test_protected_paths_are_read_only_as_promised": "runc",
     "test_it_has_no_privileges_and_no_stray_descriptors": "runc",
 }
+# With LOCKSTEP_TEST_DRAFTS=all, every test here also runs in a draft.
+IN_DRAFTS = {
+    "test_writes_stay_in_the_workspace_and_what_is_granted",
+    "test_a_grant_of_the_whole_home_still_hides_its_secrets",
+    "test_sensitive_files_are_hidden_as_promised",
+    "test_a_mask_cannot_be_taken_off",
+    "test_protected_paths_are_read_only_as_promised",
+    "test_it_has_no_privileges_and_no_stray_descriptors",
+}
 
 SENSITIVE = [".env", "api/deep/.ENV.local", "keys/id_ed25519", ".netrc", ".aws/credentials",
              "build/pkg/.env", "server.pem"]
@@ -217,7 +226,7 @@ def test_it_has_no_privileges_and_no_stray_descriptors(box):
     assert box.output("/bin/ls /proc/$$/fd; true").split() == ["0", "1", "2"]
     assert box.output("head -c 1 /etc/shadow 2>/dev/null | wc -c") == "0\n"
     box.output("touch made")
-    assert (box.workspace / "made").stat().st_uid == box.workspace.stat().st_uid
+    assert box.seen("made").stat().st_uid == box.workspace.stat().st_uid
 
 
 def test_tmp_lasts_for_the_session_and_home_for_the_workspace(box):

@@ -7,6 +7,9 @@ from pathlib import Path
 import pytest
 from sandbox_box import python
 
+# With LOCKSTEP_TEST_DRAFTS=all, every test here also runs in a draft.
+IN_DRAFTS = {"test_git_status_diff_and_log", "test_a_test_server_on_the_loopback"}
+
 MAIN_C = '#include <stdio.h>\nint main(void) { puts("hello"); }\n'
 
 
