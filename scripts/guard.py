@@ -42,8 +42,10 @@ SERVER_FOLDERS = {
     "context": "tools extensions",
     "session": "agent context audit",
     "remote": "config editor",
-    "api": "session remote",
-    "cli": "api front",
+    "far": "model remote",
+    "api": "session remote far",
+    "via": "api front",
+    "cli": "via",
 }
 # A front end sees only these, and of api/ only the headers below.
 FRONT_SEES = {"front", "events", "editor", "config", "http", "secrets"}
@@ -68,6 +70,7 @@ RUN_ON_HOST = {
     "server/api/draft_process.cpp": "Lockstep itself, to hold a draft",
     "server/commands/git_home.cpp": "git, to read the user's name and e-mail",
     "server/extensions/packages/*": "git, to fetch a package",
+    "server/far/shell.cpp": "the user's `via` command",
     "server/front/web/launcher.cpp": "the user's browser",
 }
 CREATE_FILES = {
@@ -88,7 +91,7 @@ CREATE_FILES = {
         "server/session/marks.cpp", "server/session/unfinished_reply.cpp",
         "server/extensions/mcp/oauth/store.cpp",
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
-        "server/model/catalog.cpp", "server/remote/directory.cpp",
+        "server/model/catalog.cpp", "server/far/visit.cpp", "server/remote/directory.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
         "server/edits/unlogged_write.cpp",
         "server/drafts/*",

@@ -145,8 +145,8 @@ def serve(binary, workspace, env):
     """Starts `lockstep serve`, after the words of `prefix`. Each must exit cleanly or be killed."""
     started = []
 
-    def start(settings=None, *, root=workspace, prefix=(), initialize=True, **options):
-        server = Lockstep([*prefix, str(binary)], root, env)
+    def start(settings=None, *, root=workspace, prefix=(), flags=(), initialize=True, **options):
+        server = Lockstep([*prefix, str(binary)], root, env, flags)
         started.append(server)
         if initialize:
             server.initialize(settings, **options)

@@ -32,13 +32,14 @@ class Lockstep(Connection):
     data to a decision or to more params for `approval/respond`. With None, approvals stay open.
     """
 
-    def __init__(self, command: Sequence[str], root: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, command: Sequence[str], root: Path, env: Mapping[str, str],
+                 flags: Sequence[str] = ()) -> None:
         self.root, self.env = root, env
         self.approve: str | Callable[[dict[str, Any]], Any] | None = None
         self.on_event: Callable[[Event], None] | None = None
         self._session: str | None = None
         self._events: dict[str, list[Event]] = {}
-        super().__init__([*command, "serve"], root, env)
+        super().__init__([*command, "serve", *flags], root if root.exists() else Path("/"), env)
         self.editor = Editor(self, root)
         self.handlers["session/event"] = self._heard
 

@@ -13,6 +13,7 @@ import threading
 from pathlib import Path
 
 from .client import INHERITED
+from .logged_results import watch
 
 SSHD = "/usr/sbin/sshd"
 
@@ -64,6 +65,7 @@ class Sshd:
             made.mkdir(parents=True)
         (self.bin / "lockstep").symlink_to(binary)
         self.profile.touch()
+        watch(self.state)
         self._configure()
         self.wires: list[Wire] = []
         #: Bytes in both directions, so far.

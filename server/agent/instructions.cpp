@@ -8,6 +8,7 @@
 #include <set>
 
 #include "base/text.hpp"
+#include "server/config/lent.hpp"
 #include "server/edits/files.hpp"
 #include "workspace/paths/git_layout.hpp"
 #include "workspace/paths/small_file.hpp"
@@ -51,12 +52,15 @@ bool isSafeToShow(const Path& file, const Path& top, const workspace::SensitiveP
          !sensitive.covers(file.lexically_relative(top).native());
 }
 
-std::string readOutsideRoots(const Path& file) {
-  const std::string whole =
-      toValidUtf8(workspace::withoutBom(workspace::readSmallFile(file).value_or("")));
+std::string cutInstructions(std::string_view bytes) {
+  const std::string whole = toValidUtf8(workspace::withoutBom(bytes));
   std::string text(utf8Prefix(whole, longestInstructions));
   if (text.size() < whole.size()) text += "\n[Cut off here.]";
   return text;
+}
+
+std::string readOutsideRoots(const Path& file) {
+  return cutInstructions(workspace::readSmallFile(file).value_or(""));
 }
 
 /// The text of a link that leads out of the workspace, if it stays in the repository around it.
@@ -131,7 +135,10 @@ Task<Topics> standingInstructions(Session& session, Path top, std::stop_token st
     return error || sent.insert(real).second;
   };
   Topics topics = co_await async::offload([&] {
-    Topics found = {topicOfFile("The user's", own, readOutsideRoots(own))};
+    const std::optional<std::string> lent =
+        config::Lent::read().value_or(config::Lent()).instructions;
+    Topics found = {
+        topicOfFile("The user's", own, lent ? cutInstructions(*lent) : readOutsideRoots(own))};
     for (const Path& folder : foldersAbove(roots.paths().front(), top)) {
       const Path file = instructionFileIn(folder);
       if (roots.locate(folder) || !isSafeToShow(file, top, sensitive) || !isNew(file)) continue;

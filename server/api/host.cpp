@@ -65,7 +65,9 @@ void Host::requireModel(const std::optional<std::string>& model) {
 }
 
 Task<Json> Host::setUpModel(const JsonReader& params, std::stop_token stop) {
-  return state_->setUp.next(state_->project, params, std::move(stop));
+  state_->project.refreshSettings();
+  return state_->setUp.next(state_->project.paths(), settings(), state_->files.untrusted(), params,
+                            std::move(stop));
 }
 
 workspace::Documents& Host::documents() { return state_->files.documents(); }

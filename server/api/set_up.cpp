@@ -14,22 +14,23 @@ Json describeStep(const model::SetUp::Step& step) {
   return described;
 }
 
-std::unique_ptr<model::SetUp> newSetUp(session::Project& project) {
-  project.refreshSettings();
-  if (project.settings().keyProxy) {
+std::unique_ptr<model::SetUp> newSetUp(const config::Paths& paths, const config::Settings& settings,
+                                       const sandbox::UntrustedFolders& untrusted) {
+  if (settings.keyProxy) {
     throw Failure(Fault::unsupported,
                   "With `keyProxy`, this process may hold no key. Run `lockstep login` instead.");
   }
-  return std::make_unique<model::SetUp>(project.paths(), project.settings(),
-                                        project.view().files.untrusted());
+  return std::make_unique<model::SetUp>(paths, settings, untrusted);
 }
 
 }  // namespace
 
-Task<Json> SetUpDialogue::next(session::Project& project, const JsonReader& params,
+Task<Json> SetUpDialogue::next(const config::Paths& paths, const config::Settings& settings,
+                               sandbox::UntrustedFolders untrusted, const JsonReader& params,
                                std::stop_token stop) {
   std::optional<std::string> answer = params["answer"].optionalText();
-  std::unique_ptr<model::SetUp> setUp = answer ? std::move(waiting_) : newSetUp(project);
+  std::unique_ptr<model::SetUp> setUp =
+      answer ? std::move(waiting_) : newSetUp(paths, settings, untrusted);
   if (!setUp)
     throw Failure(Fault::invalidArguments, "No question is open. Start the set-up again.");
   Task<model::SetUp::Step> work = answer ? setUp->answer(*answer, stop) : setUp->start(stop);

@@ -4,7 +4,6 @@
 
 #include "protocol/json_reader.hpp"
 #include "server/model/set_up.hpp"
-#include "server/session/project.hpp"
 
 namespace lockstep::api {
 
@@ -12,7 +11,9 @@ namespace lockstep::api {
 class SetUpDialogue {
  public:
   /// With no `answer` among the parameters, it starts afresh.
-  Task<Json> next(session::Project& project, const JsonReader& params, std::stop_token stop);
+  Task<Json> next(const config::Paths& paths, const config::Settings& settings,
+                  sandbox::UntrustedFolders untrusted, const JsonReader& params,
+                  std::stop_token stop);
 
  private:
   /// Empty while an answer is being worked on.

@@ -19,6 +19,7 @@
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
 #include "server/cli/exec.hpp"
+#include "server/cli/far.hpp"
 #include "server/cli/login.hpp"
 #include "server/cli/mcp_login.hpp"
 #include "server/cli/models.hpp"
@@ -31,12 +32,14 @@
 #include "server/cli/web.hpp"
 #include "server/cli/workspace_commands.hpp"
 #include "server/config/decode.hpp"
+#include "server/far/route.hpp"
 #include "server/front/acp/agent.hpp"
 #include "server/front/lsp/server.hpp"
 #include "server/front/terminal/chat/conversation.hpp"
 #include "server/front/terminal/run.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/policy/allowance.hpp"
+#include "server/via/edge.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -183,9 +186,20 @@ class CommandLine {
 
   void addFrontEnds() {
     addTurnOptions(app_);
-    add(app_, "serve", "Serve an editor on standard input and output", lsp::runServer)
-        .add_flag("--stdio")
-        ->description("Accepted for editors that always pass it");
+    CLI::App& serve = add(app_, "serve", "Serve an editor on standard input and output", [this] {
+      return app_.get_subcommand("serve")->count("--via") > 0 ? via::runEdge(via_)
+                                                              : lsp::runServer();
+    });
+    serve.add_flag("--stdio")->description("Accepted for editors that always pass it");
+    CLI::Option* via = serve.add_option("--via", via_.command,
+                                        "Run the server behind a command, such as \"ssh HOST\"");
+    serve
+        .add_option("--map", via_.maps, "LOCAL=REMOTE: a folder's path here and there; repeatable")
+        ->allow_extra_args(false)
+        ->needs(via);
+    serve.add_option("--timeout", via_.timeoutSeconds, "Reconnect after this many silent seconds")
+        ->check(CLI::Range(1, 3600))
+        ->needs(via);
 
     add(app_, "acp", "Serve Zed or JetBrains over the Agent Client Protocol", [this] {
       return setsUp_ ? runSetUp(config::Paths::fromEnvironment()) : acp::runAgent();
@@ -314,6 +328,7 @@ class CommandLine {
 
   CLI::App app_{"A coding agent that never overwrites your work.", "lockstep"};
   Action action_;
+  via::Options via_;
   terminal::RunOptions run_;
   AuditVerifyOptions verify_;
   AuditExportOptions export_;
@@ -341,6 +356,7 @@ int runCommandLine(int argc, const char* const* argv) noexcept {
   try {
     prepareProcess();
     if (argc == 3 && argv[1] == api::draftOption) return api::runDraftProcess(argv[2]);
+    if (argc > 1 && argv[1] == far::farOption) return runFar({argv + 2, argv + argc});
     return CommandLine().run({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {
     terminal::Terminal(stderr).line(std::string("lockstep: ") + error.what(), terminal::Style::red);

@@ -11,6 +11,7 @@
 #include "protocol/schema.hpp"
 #include "sandbox/backends.hpp"
 #include "server/config/decode.hpp"
+#include "server/config/lent.hpp"
 #include "server/config/team.hpp"
 
 namespace lockstep::embedded {
@@ -222,11 +223,16 @@ class Caps {
 
 }  // namespace
 
-void applyTeamPolicy(Settings& settings, const Path& file) {
-  if (!hasPolicy(file)) return;
+void applyTeamPolicy(Settings& settings, const Path& own) {
+  const Json lent = Lent::read().value_or(Lent()).policy;
+  const bool hasOwn = hasPolicy(own);
+  if (!hasOwn && lent.members().empty()) return;
+  Path file = own;
+  if (!lent.members().empty())
+    file += hasOwn ? " (there or on your own machine)" : " (on your own machine)";
   Json policy;
   try {
-    policy = readPolicy(file);
+    policy = stricterPolicy(hasOwn ? readPolicy(own) : Json::object(), lent);
   } catch (const Failure& failure) {
     const std::string_view reason = failure.what();
     settings.team = policyThatAllowsNothing(file);

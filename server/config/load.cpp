@@ -7,6 +7,7 @@
 #include "server/config/amend.hpp"
 #include "server/config/caps.hpp"
 #include "server/config/decode.hpp"
+#include "server/config/lent.hpp"
 #include "server/config/mcp_file.hpp"
 #include "server/config/schema.hpp"
 #include "server/config/trust.hpp"
@@ -168,6 +169,18 @@ void applyProjectLayer(Layers& layers, const Paths& paths, const Path& root) {
   layers.apply(std::move(layer), file);
 }
 
+void applyLentLayer(Layers& layers, const Lent& lent) {
+  const std::string origin(Lent::origin);
+  if (lent.broken) {
+    layers.settings.errors.push_back(
+        fmt::format("There is an error in {}. Run `lockstep doctor` there.", origin));
+    return;
+  }
+  // The providers are those that the user's machine has the keys to.
+  layers.settings.values.erase("providers");
+  layers.apply(layers.checked(lent.settings, origin), origin);
+}
+
 }  // namespace
 
 std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root) {
@@ -184,6 +197,10 @@ std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root) {
   };
   add(paths.teamPolicy);
   add(paths.config / "config.json");
+  if (const std::optional<Lent> lent = Lent::read()) {
+    files.front() += lent->policy.dump();
+    files.push_back(lent->broken ? "" : lent->settings.dump());
+  }
   if (root.empty()) return files;
   const bool hasSettings = add(projectSettingsFile(root));
   // Only if need be: the trust file's name takes a hash, which would slow the start.
@@ -200,6 +217,8 @@ Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOp
   if (const std::optional<std::string> bytes = layers.read(userFile)) {
     layers.apply(layers.parse(*bytes, userFile), userFile);
   }
+  const std::optional<Lent> lent = Lent::read();
+  if (lent) applyLentLayer(layers, *lent);
   if (!editorOptions.isNull() && editorOptions != Json::array()) {
     const std::string origin = "initializationOptions";
     Json options = editorOptions;
@@ -207,6 +226,7 @@ Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOp
     layers.apply(layers.checked(std::move(options), origin), origin);
   }
   if (!root.empty()) applyProjectLayer(layers, paths, root);
+  if (lent) layers.apply({{"keyProxy", true}}, std::string(Lent::origin));
   for (const protocol::SchemaIssue& issue : checkPrograms(layers.settings.values)) {
     const auto origin = layers.settings.origins.lower_bound(issue.place + ".");
     const bool known =

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "base/url.hpp"
+#include "server/config/lent.hpp"
 #include "server/model/proxy_request.hpp"
 
 namespace lockstep::model {
@@ -54,7 +55,10 @@ http::Request requestFor(const Provider& provider, Route route, const std::strin
 
 }  // namespace
 
-Path keyProxySocket(const config::Paths& paths) { return paths.state / "proxy.sock"; }
+Path keyProxySocket(const config::Paths& paths) {
+  const std::optional<Path> lent = config::Lent::folder();
+  return lent ? *lent / config::Lent::socketName : paths.state / "proxy.sock";
+}
 
 Gateway::Gateway(Way way, const config::Settings& settings, const config::Paths& paths,
                  secrets::Redactor& redactor, sandbox::UntrustedFolders untrusted)
@@ -86,7 +90,8 @@ Task<> Gateway::fetchKey(const Provider& provider, std::stop_token stop) {
 }
 
 std::optional<std::string> Gateway::keyOrigin(const Provider& provider) const {
-  if (way_ == Way::keyProxy) return "`lockstep proxy`";
+  if (way_ == Way::keyProxy)
+    return config::Lent::folder() ? "your own machine" : "`lockstep proxy`";
   const Keyring::Source source = keyring_.sourceFor(provider);
   if (source == Keyring::Source::none) return std::nullopt;
   return Keyring::describe(source, provider);
@@ -168,6 +173,13 @@ Task<http::Response> Gateway::sendToProxy(http::Request request, std::stop_token
     co_return co_await client_.send(std::move(request), std::move(stop));
   } catch (const http::TransportFailure& failure) {
     if (failure.kind() != http::TransportFailure::Kind::unreachable) throw;
+    if (config::Lent::folder()) {
+      throw Failure(
+          Fault::ioError,
+          fmt::format("Model requests go through your own machine, but nothing answers at "
+                      "{}. Connect again.",
+                      socket.string()));
+    }
     throw Failure(
         Fault::ioError,
         fmt::format("`keyProxy` is set, but nothing answers at {}. Start `lockstep proxy`.",

@@ -4,13 +4,11 @@
 #include <string>
 
 #include "base/async/stream.hpp"
-#include "server/model/gateway.hpp"
-#include "server/model/proxy_request.hpp"
+#include "server/model/proxy_service.hpp"
 
 namespace lockstep::model {
 
-/// Adds the keys to the model requests of other processes, so that those never hold one. It takes
-/// keys out of all that it carries, both ways.
+/// `lockstep proxy`: a `ProxyService` on a socket in the state folder.
 class KeyProxy {
  public:
   /// Listens at `keyProxySocket`. Throws `exists` if another proxy does. The references must
@@ -26,16 +24,11 @@ class KeyProxy {
 
  private:
   Task<> acceptClients(std::stop_token stop);
-  Task<> serveClient(Fd connection, std::stop_token stop);
-  Task<> answer(async::Stream& client, ProxyRequest request, std::stop_token stop);
-  Task<> relay(async::Stream& client, http::Response response, std::stop_token stop);
 
-  const config::Settings* settings_;
   Path socket_;
   Fd lock_;
   async::Stream listener_;
-  secrets::Redactor redactor_;
-  Gateway gateway_;
+  ProxyService service_;
   async::TaskGroup clients_;
 };
 

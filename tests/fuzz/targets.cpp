@@ -9,27 +9,17 @@ namespace lockstep::fuzz {
 
 void run(std::string_view name, std::string_view input) {
   static const std::map<std::string_view, void (*)(std::string_view)> targets = {
-      {"frames", frames},
-      {"json", json},
-      {"sse", sse},
-      {"reply", reply},
-      {"http", httpRequest},
-      {"proxy", proxy},
-      {"patch", patch},
-      {"buffer", buffer},
-      {"shell", shell},
-      {"snippets", snippets},
-      {"mentions", mentions},
-      {"terminal", terminalText},
-      {"log", log},
-      {"events", events},
-      {"ignore", ignore},
-      {"editorconfig", editorconfig},
-      {"hints", hints},
-      {"settings", settingsEdit},
-      {"download", download},
-      {"index", gitIndex},
-      {"secrets", secretValues}};
+      {"frames", frames},     {"json", json},
+      {"sse", sse},           {"reply", reply},
+      {"http", httpRequest},  {"proxy", proxy},
+      {"patch", patch},       {"buffer", buffer},
+      {"shell", shell},       {"snippets", snippets},
+      {"mentions", mentions}, {"terminal", terminalText},
+      {"log", log},           {"events", events},
+      {"ignore", ignore},     {"editorconfig", editorconfig},
+      {"hints", hints},       {"settings", settingsEdit},
+      {"download", download}, {"far", farSide},
+      {"index", gitIndex},    {"secrets", secretValues}};
   accepts([&] { targets.at(name)(input); });
 }
 

@@ -17,6 +17,7 @@ void reply(std::string_view input);
 void httpRequest(std::string_view input);
 void proxy(std::string_view input);
 void download(std::string_view input);
+void farSide(std::string_view input);
 
 void patch(std::string_view input);
 void buffer(std::string_view input);

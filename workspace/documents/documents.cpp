@@ -6,6 +6,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "workspace/disk/platform.hpp"
+#include "workspace/documents/buffer_text.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/paths/small_file.hpp"
 #include "workspace/paths/spelling.hpp"
@@ -61,12 +62,7 @@ std::shared_ptr<const std::string> diskBytesOf(const Document& document) {
   return lookAtDisk(document.path).disk;
 }
 
-Text Documents::makeText(std::string_view text) const {
-  Counting counting = counting_;
-  // Whatever the editor, a text whose every line ends in CR alone is a classic Mac file.
-  if (text.ends_with('\r') && text.find('\n') == std::string_view::npos) counting.crEndsLine = true;
-  return {text, counting};
-}
+Text Documents::makeText(std::string_view text) const { return textOfBuffer(text, counting_); }
 
 void Documents::open(const std::string& uri, const Path& path, int64_t version,
                      std::string_view text) {

@@ -1,36 +1,14 @@
 #include "server/front/lsp/document_sync.hpp"
 
-#include <algorithm>
-#include <array>
-
 #include "base/failure.hpp"
-#include "base/text.hpp"
 #include "protocol/lsp_types.hpp"
 #include "server/api/host.hpp"
+#include "server/front/lsp/initialize_params.hpp"
 
 namespace lockstep::lsp {
 namespace {
 
-/// In the order of `workspace::Encoding`.
-constexpr std::array<std::string_view, 3> encodingNames = {"utf-8", "utf-16", "utf-32"};
 constexpr int incrementalSync = 2;
-
-workspace::Counting countingOf(const Json& initializeParams) {
-  workspace::Counting counting;
-  const Json& capabilities = initializeParams["capabilities"];
-  for (const Json& offered : capabilities["general"]["positionEncodings"].items()) {
-    const auto* known = std::find(encodingNames.begin(), encodingNames.end(), offered.text());
-    if (known == encodingNames.end()) continue;
-    counting.encoding = static_cast<workspace::Encoding>(known - encodingNames.begin());
-    break;
-  }
-  // LSP has no capability for either of these habits.
-  const std::string client = asciiLower(initializeParams["clientInfo"]["name"].text());
-  const auto is = [&](std::string_view name) { return client.find(name) != std::string::npos; };
-  counting.impliedFinalNewline = is("neovim") || is("nvim");
-  counting.crEndsLine = !is("vim") && !is("emacs") && !is("eglot") && !is("helix");
-  return counting;
-}
 
 const std::string& documentUri(const JsonReader& params) {
   return params["textDocument"]["uri"].text();
@@ -71,8 +49,7 @@ DocumentSync::DocumentSync(protocol::Peer& peer, api::Host& host,
 }
 
 Json DocumentSync::capabilities() const {
-  const auto encoding = static_cast<size_t>(host_.documents().counting().encoding);
-  return {{"positionEncoding", encodingNames.at(encoding)},
+  return {{"positionEncoding", encodingName(host_.documents().counting().encoding)},
           {"textDocumentSync",
            {{"openClose", true}, {"change", incrementalSync}, {"save", {{"includeText", false}}}}}};
 }

@@ -5,11 +5,12 @@
 #include <algorithm>
 #include <csignal>
 
-#include "protocol/lsp_types.hpp"
 #include "protocol/peer.hpp"
+#include "protocol/stream_transport.hpp"
 #include "server/api/host.hpp"
 #include "server/config/load.hpp"
 #include "server/front/lsp/document_sync.hpp"
+#include "server/front/lsp/initialize_params.hpp"
 #include "server/front/lsp/plain_client.hpp"
 #include "server/front/lsp/session_news.hpp"
 #include "server/front/lsp/window.hpp"
@@ -23,28 +24,9 @@ namespace rpc = protocol::rpc;
 
 constexpr int protocolVersion = 1;
 
-/// Those that are not on this machine's disk are left out.
-std::vector<Path> foldersIn(const JsonReader& list) {
-  std::vector<Path> folders;
-  for (const JsonReader& folder : list.optionalItems()) {
-    if (const auto path = protocol::pathOfUri(folder["uri"].text())) folders.push_back(*path);
-  }
-  return folders;
-}
-
-std::vector<Path> rootsIn(const JsonReader& params) {
-  std::vector<Path> roots = foldersIn(params["workspaceFolders"]);
-  if (!roots.empty()) return roots;
-  std::optional<Path> root = params["rootPath"].optionalText();
-  if (params["rootUri"].present()) root = protocol::pathOfUri(params["rootUri"].text());
-  if (root && root->is_absolute()) roots.push_back(*root);
-  return roots;
-}
-
 class Server final : public api::Subscriber {
  public:
-  explicit Server(front::ProtocolStreams streams)
-      : peer_(std::move(streams.input), std::move(streams.output)) {
+  explicit Server(protocol::Transport& transport) : peer_(transport, protocol::Dialect()) {
     peer_.admit = [this](const std::string& method) { admit(method); };
     peer_.urgentMethods = {"approval/respond", "question/respond", "session/cancel",
                            "session/close", "shutdown"};
@@ -215,9 +197,16 @@ class Server final : public api::Subscriber {
 
 }  // namespace
 
+Task<int> serve(protocol::Transport& transport) {
+  Server server(transport);
+  co_return co_await server.main();
+}
+
 int runServer() {
-  Server server(front::ProtocolStreams::take());
-  return async::run(server.main());
+  front::ProtocolStreams streams = front::ProtocolStreams::take();
+  protocol::StreamTransport transport(std::move(streams.input), std::move(streams.output),
+                                      protocol::Framing::headers, protocol::maxFrameBytes);
+  return async::run(serve(transport));
 }
 
 }  // namespace lockstep::lsp

@@ -1,0 +1,27 @@
+import pytest
+from harness.story import Far
+
+
+@pytest.fixture
+def far(sshd, workspace):
+    return Far(sshd.command, str(workspace))
+
+
+@pytest.fixture
+def local(scratch):
+    """The editor's name for the workspace. Like a TRAMP name, it is not on this disk."""
+    return scratch / "ssh:far:" / "my project"
+
+
+@pytest.fixture
+def connect(far, local, serve, workspace):
+    def start(settings=None, *flags, **options):
+        server = serve(settings, root=local, flags=[*far.flags(local), *flags], **options)
+
+        def save(buffer):
+            (workspace / buffer.path.relative_to(local)).write_text(buffer.text)
+            server.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
+
+        server.editor.save = save
+        return server
+    return start
