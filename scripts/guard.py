@@ -97,6 +97,7 @@ CREATE_FILES = {
         "server/drafts/*",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
         "server/review/command_journal.cpp", "server/review/sealed_store.cpp",
+        "server/session/delegation.cpp",
         "server/session/sessions.cpp", "server/front/web/*",
         "server/front/terminal/chat/history.cpp",
     ], "below `Paths::state`"),

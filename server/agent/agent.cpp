@@ -134,7 +134,7 @@ Task<Agent::Step> Agent::prepareStep(Topics topics, std::stop_token stop) {
   call::Toolset toolset = co_await session_.tools(stop);
   model::ModelInfo model = co_await session_.models().describe(session_.model(), stop);
   // Ahead of the instruction files and what extensions add, which have the last word.
-  topics.insert(topics.begin(), topicOfMode(session_.mode()));
+  topics.insert(topics.begin(), topicOfMode(session_));
   call::Toolset offered = co_await toolsToOffer(session_, toolset);
   onDemand_.apply(session_, model.contextWindow, offered, toolset);
   // A tool that joined the list later would change the start of every request.

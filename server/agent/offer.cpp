@@ -6,9 +6,18 @@
 #include "server/editor/language_servers.hpp"
 
 namespace lockstep::agent {
+namespace {
+
+/// As policy sees it, which cannot look into an MCP tool.
+bool alwaysWrites(const std::string& tool) {
+  return tool == "apply_patch" || tool == "rename_symbol" || tool.starts_with("mcp__");
+}
+
+}  // namespace
 
 Task<call::Toolset> toolsToOffer(const Session& session, call::Toolset all) {
   const config::Settings& settings = session.settings();
+  const bool readOnly = session.delegation() && session.delegation()->readOnly;
   call::Toolset offered;
   for (const std::shared_ptr<call::Tool>& tool : all) {
     const auto deniesAll = [&](const config::Rule& rule) {
@@ -19,6 +28,7 @@ Task<call::Toolset> toolsToOffer(const Session& session, call::Toolset all) {
         std::ranges::any_of(settings.team.denyRules, deniesAll)) {
       continue;
     }
+    if (readOnly && alwaysWrites(tool->spec().name)) continue;
     const bool works = co_await tool->canWork(session, session.view());
     if (works) offered.push_back(tool);
   }

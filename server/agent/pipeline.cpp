@@ -102,7 +102,14 @@ call::Question questionFor(const call::Call& call, policy::Intent& intent,
 Task<policy::Verdict> policyVerdict(Session& session, const call::Call& call,
                                     const policy::Intent& intent) {
   const policy::Grants* grants = co_await session.grants();
-  co_return policy::decide(call.name, intent, session.mode(), session.settings(), *grants);
+  const auto decideIn = [&](config::Mode mode) {
+    return policy::decide(call.name, intent, mode, session.settings(), *grants);
+  };
+  policy::Verdict own = decideIn(session.mode());
+  if (!session.delegation()) co_return own;
+  // Plan mode alone would run a command that the parent's ask mode asks about.
+  policy::Verdict parents = decideIn(session.delegation()->parentMode);
+  co_return parents.decision >= own.decision ? parents : own;
 }
 
 /// Throws `denied` unless hooks, policy and the user all let the call run.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "server/call/hooks.hpp"
+#include "server/events/subagents.hpp"
 #include "server/journal/journal.hpp"
 #include "server/model/models.hpp"
 #include "server/policy/grants.hpp"
@@ -26,6 +27,10 @@ class Session : public call::SessionContext {
   virtual view::View& view() const = 0;
   virtual const std::optional<std::string>& model() const = 0;
   virtual std::optional<config::Effort> effort() const = 0;
+  /// Set for a sub-agent.
+  virtual const std::optional<events::SessionDelegated>& delegation() const = 0;
+  /// What counts toward this turn's `maxCost`, and is in its parent's log and not in its own.
+  virtual double spentElsewhere() const = 0;
   /// The built-in tools and those of extensions.
   virtual Task<call::Toolset> tools(std::stop_token stop) = 0;
 

@@ -119,6 +119,16 @@ std::string describeGrants(const std::vector<std::string>& allowed,
       join(grants, "; "));
 }
 
+std::string describeRole(const Session& session) {
+  if (!session.delegation()) return {};
+  return fmt::format(
+      "You are a sub-agent: another agent gave you this task, and gets only your last message. Put "
+      "all that it needs there, with paths and line numbers.{}",
+      session.delegation()->readOnly
+          ? ""
+          : " You work in a draft, a private copy of the files, which that agent may then merge.");
+}
+
 }  // namespace
 
 Task<Topics> topicsOfTurn(Session& session, std::stop_token stop) {
@@ -138,7 +148,8 @@ Task<Topics> topicsOfTurn(Session& session, std::stop_token stop) {
                    {"date", describeDate()},
                    {"system", describeSystem()},
                    {"sandbox", describeSandbox(sandbox, session.settings())},
-                   {"grants", describeGrants(grants->all(), session.settings().sandbox)}};
+                   {"grants", describeGrants(grants->all(), session.settings().sandbox)},
+                   {"role", describeRole(session)}};
 
   const Path top = git ? git->workTree : root;
   Topics files = co_await standingInstructions(session, top, stop);
@@ -149,8 +160,10 @@ Task<Topics> topicsOfTurn(Session& session, std::stop_token stop) {
   co_return topics;
 }
 
-Topic topicOfMode(config::Mode mode) {
-  switch (mode) {
+Topic topicOfMode(const Session& session) {
+  if (session.delegation() && session.delegation()->readOnly)
+    return {"mode", "You are read-only: no tool or command of yours can write."};
+  switch (session.mode()) {
     case config::Mode::ask:
       return {"mode",
               "The user approves each edit and command, and may accept only part of a patch."};

@@ -12,6 +12,6 @@ namespace lockstep::agent {
 Task<Topics> topicsOfTurn(Session& session, std::stop_token stop);
 
 /// The mode may change from step to step.
-Topic topicOfMode(config::Mode mode);
+Topic topicOfMode(const Session& session);
 
 }  // namespace lockstep::agent

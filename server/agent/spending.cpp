@@ -10,12 +10,6 @@
 namespace lockstep::agent {
 namespace {
 
-/// Each `model.usage` carries the totals, so only the last one is ever read.
-events::Spending spentInTurn(const journal::Log& log) {
-  if (log.lastSeqOf(events::ModelUsage::type) < log.lastSeqOf(events::TurnStarted::type)) return {};
-  return log.last<events::ModelUsage>().value_or(events::ModelUsage()).turn;
-}
-
 events::Spending spentInSession(const journal::Log& log) {
   const std::optional<events::ModelUsage> last = log.last<events::ModelUsage>();
   if (!last) return {};
@@ -39,7 +33,25 @@ std::string summaryOf(const events::ModelUsage& usage) {
   return summary;
 }
 
+/// Adds the request to the log's totals.
+events::ModelUsage withTotals(events::ModelUsage usage, const journal::Log& log) {
+  usage.turn = spentInTurn(log);
+  usage.session = spentInSession(log);
+  for (events::Spending* total : {&usage.turn, &usage.session}) {
+    total->cost += usage.cost.value_or(0);
+    total->incomplete = total->incomplete || !usage.cost;
+  }
+  usage.summary = summaryOf(usage);
+  return usage;
+}
+
 }  // namespace
+
+/// Each `model.usage` carries the totals, so only the last one is ever read.
+events::Spending spentInTurn(const journal::Log& log) {
+  if (log.lastSeqOf(events::ModelUsage::type) < log.lastSeqOf(events::TurnStarted::type)) return {};
+  return log.last<events::ModelUsage>().value_or(events::ModelUsage()).turn;
+}
 
 void recordUsage(Session& session, const std::optional<model::Usage>& usage,
                  std::optional<int64_t> contextWindow) {
@@ -55,15 +67,8 @@ void recordUsage(Session& session, const std::optional<model::Usage>& usage,
                            .cached = usage->cached,
                            .cacheWrite = usage->cacheWrite,
                            .cost = usage->cost,
-                           .turn = before,
-                           .session = spentInSession(log),
                            .contextWindow = contextWindow};
-  for (events::Spending* total : {&event.turn, &event.session}) {
-    total->cost += usage->cost.value_or(0);
-    total->incomplete = total->incomplete || !usage->cost;
-  }
-  event.summary = summaryOf(event);
-  session.record(std::move(event));
+  session.record(withTotals(std::move(event), log));
   if (session.settings().maxCost && !usage->cost && !before.incomplete) {
     session.notice(call::Level::warning,
                    "This model's price is unknown, so `maxCost` cannot end the turn. Give its "
@@ -71,10 +76,20 @@ void recordUsage(Session& session, const std::optional<model::Usage>& usage,
   }
 }
 
+void recordSubagentUsage(Session& parent, const events::ModelUsage& usage,
+                         const std::string& childId) {
+  events::ModelUsage copy = usage;
+  // It says nothing of how full the parent's context is.
+  copy.contextWindow.reset();
+  events::Payload event(withTotals(std::move(copy), parent.log()));
+  event.data.set("subagent", childId);
+  parent.record(std::move(event));
+}
+
 void requireBudget(const Session& session) {
   const std::optional<double> most = session.settings().maxCost;
   if (!most) return;
-  const double spent = spentInTurn(session.log()).cost;
+  const double spent = spentInTurn(session.log()).cost + session.spentElsewhere();
   if (spent < *most) return;
   throw LimitReached(
       fmt::format("Stopped: this turn has cost {}, and `maxCost` is {}. Send another prompt to go "

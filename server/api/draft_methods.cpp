@@ -89,7 +89,7 @@ Task<std::string> createDraft(session::Sessions& sessions, Windows& windows, Opt
   project.refreshSettings();
   project.settings().requireValid();
   project.root();
-  const std::string sessionId = journal::newSessionId();
+  const std::string sessionId = session::claimSessionId(project.paths(), options);
   const Path sessionFolder = project.paths().sessions() / sessionId;
   const Path folder = drafts::folderOf(sessionFolder);
   const drafts::Record record{project.view().files.roots().paths(), {.target = options.target}};

@@ -7,6 +7,9 @@
 #include "server/api/follower.hpp"
 #include "server/api/methods.hpp"
 #include "server/api/set_up.hpp"
+#include "server/api/subagent_deletion.hpp"
+#include "server/api/subagent_turn.hpp"
+#include "server/api/subagents.hpp"
 #include "server/api/windows.hpp"
 #include "server/audit/trail.hpp"
 #include "server/commands/jobs.hpp"
@@ -14,13 +17,16 @@
 namespace lockstep::api {
 
 struct Host::State {
-  State(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
+  State(Host& owner, config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
         session::HeldDraft draft)
-      : sessions(std::move(paths), std::move(settings), roots, std::move(draft)) {
+      : sessions(std::move(paths), std::move(settings), roots, std::move(draft)),
+        subagents(owner, sessions, windows, methods) {
     addEditingMethods(methods, sessions);
     windows.route(methods);
     addDraftMethods(methods, sessions, windows);
     addMarksMethods(methods, sessions, marks, windows);
+    deleteSubagentsWithParents(methods, project);
+    SubagentTurn::serve(windows, sessions);
   }
 
   std::shared_ptr<session::Session> require(const std::string& sessionId) const {
@@ -37,11 +43,12 @@ struct Host::State {
   SetUpDialogue setUp;
   Windows windows{sessions, followingAll, catchingUp};
   std::map<std::string, Method> methods = methodsOf(sessions);
+  Subagents subagents;
 };
 
 Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
            session::HeldDraft draft)
-    : state_(std::make_unique<State>(std::move(paths), std::move(settings), roots,
+    : state_(std::make_unique<State>(*this, std::move(paths), std::move(settings), roots,
                                      std::move(draft))) {}
 
 Host::~Host() = default;
@@ -101,7 +108,11 @@ Task<std::string> Host::create(Options options) {
   co_return session->id();
 }
 
-Task<> Host::open(std::string sessionId) { return state_->windows.open(std::move(sessionId)); }
+Task<> Host::open(std::string sessionId) {
+  state_->windows.show(sessionId);
+  return state_->windows.open(std::move(sessionId));
+}
+
 Task<> Host::close(std::string sessionId) { return state_->windows.close(std::move(sessionId)); }
 bool Host::isOpen(const std::string& sessionId) const { return state_->windows.isOpen(sessionId); }
 
@@ -265,6 +276,8 @@ Task<> Host::closeAll() { return state_->windows.closeAll(); }
 
 Task<> Host::shutdown() {
   co_await closeAll();
+  // One that was still being opened is closed by this.
+  co_await state_->subagents.shutdown();
   co_await state_->windows.shutdown();
   co_await state_->catchingUp.join();
   co_await state_->sessions.shutdown();

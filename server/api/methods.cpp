@@ -41,6 +41,8 @@ struct Methods {
                 {"updatedAt", one.updatedAt},
                 {"state", open ? open->state() : "idle"}};
       if (one.isRewrite) item.set("kind", "rewrite");
+      if (one.isSubagent) item.set("kind", "subagent");
+      if (!one.parentId.empty()) item.set("parentId", one.parentId);
       if (!one.forkOf.empty()) item.set("forkOf", one.forkOf);
       if (one.draft) item.set("draft", events::encode(*one.draft));
       listed.push(std::move(item));

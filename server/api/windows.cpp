@@ -135,6 +135,7 @@ void Windows::warn(std::string_view message) {
 
 void Windows::noteOpening(const std::shared_ptr<session::Session>& session) {
   directory_.listen(hasOwnEditor());
+  if (isHidden(session->id())) return;
   const std::shared_ptr<Attachment> attached = attachment(session->id());
   // In a takeover, the followers go on from where they are.
   if (!attached || attached->claimFeeds()) startFeeds(session);
@@ -147,7 +148,7 @@ void Windows::startFeeds(const std::shared_ptr<session::Session>& session) {
 
 void Windows::startFollowers(const std::string& sessionId, int64_t afterSeq) {
   const std::shared_ptr<Attachment> attached = attachment(sessionId);
-  if (!attached || !attached->claimFeeds()) return;
+  if (!attached || isHidden(sessionId) || !attached->claimFeeds()) return;
   afterSeq = std::max(afterSeq, attached->status.lastSeq);
   for (Subscriber* subscriber : followingAll_) attached->follow(afterSeq, *subscriber);
 }
@@ -195,15 +196,15 @@ Task<> Windows::keep(std::shared_ptr<Attachment> attached) {
     session->recorder().notice(events::Level::warning, remote::RemoteEditor::goneWarning);
 }
 
-Task<> Windows::open(std::string sessionId) {
-  co_await join(sessionId, std::stop_token());
+Task<> Windows::open(std::string sessionId, std::stop_token stop) {
+  co_await join(sessionId, stop);
   startFollowers(sessionId, 0);
 }
 
 Task<> Windows::openFromStart(std::string sessionId) {
   co_await join(sessionId, std::stop_token());
   const std::shared_ptr<Attachment> attached = attachment(sessionId);
-  if (!attached || !attached->claimFeeds()) co_return;
+  if (!attached || isHidden(sessionId) || !attached->claimFeeds()) co_return;
   for (Subscriber* subscriber : followingAll_) attached->follow(0, *subscriber);
 }
 
@@ -222,8 +223,36 @@ Task<> Windows::untilLeft(std::string sessionId, std::stop_token stop) {
   while (hasGuests(sessionId)) co_await visitorLeft_.wait(stop);
 }
 
+void Windows::holdForParent(const std::string& sessionId) {
+  const bool open = isOpen(sessionId);
+  ++holds_.try_emplace(sessionId, ParentsHold{0, open, open}).first->second.count;
+}
+
+Task<> Windows::releaseFromParent(std::string sessionId) {
+  if (--holds_.at(sessionId).count > 0) co_return;
+  const bool wanted = holds_.extract(sessionId).mapped().wanted;
+  if (!wanted && (attachment(sessionId) || sessions_.isOpen(sessionId))) co_await close(sessionId);
+}
+
+bool Windows::isHidden(const std::string& sessionId) const {
+  const auto hold = holds_.find(sessionId);
+  return hold != holds_.end() && !hold->second.followed;
+}
+
+void Windows::show(const std::string& sessionId) {
+  const auto hold = holds_.find(sessionId);
+  if (hold == holds_.end()) return;
+  hold->second.wanted = true;
+  if (std::exchange(hold->second.followed, true)) return;
+  if (const auto session = sessions_.find(sessionId)) startFeeds(session);
+}
+
 Task<> Windows::close(std::string sessionId) {
   refusedOptions_.erase(sessionId);
+  if (const auto hold = holds_.find(sessionId); hold != holds_.end()) {
+    hold->second.wanted = false;
+    co_return;
+  }
   if (const auto attached = attachments_.extract(sessionId)) {
     co_await attached.mapped()->leave();
     if (!sessions_.isOpen(sessionId)) co_return;
@@ -281,6 +310,8 @@ Task<Json> Windows::dispatch(const std::string& method, const JsonReader& params
                              std::stop_token stop) {
   const std::string& sessionId = params.json()["sessionId"].text();
   if (method == "session/prompt") co_await configured(sessionId);
+  const bool opens = method == "session/load" && !params["readOnly"].booleanOr(false);
+  if (opens && holds_.contains(sessionId)) co_return co_await attach(params, stop);
   if (const std::shared_ptr<Attachment> attached = attachment(sessionId)) {
     std::optional<Json> result = co_await attached->call(method, params.json(), stop);
     if (result) {
@@ -288,7 +319,7 @@ Task<Json> Windows::dispatch(const std::string& method, const JsonReader& params
       co_return std::move(*result);
     }
   }
-  if (method == "session/load" && !params["readOnly"].booleanOr(false)) {
+  if (opens) {
     if (sessions_.needsOwnProcess(params["sessionId"].text()))
       co_return co_await attach(params, stop);
     takeBack(sessionId);
@@ -307,6 +338,7 @@ Task<Json> Windows::attach(const JsonReader& params, std::stop_token stop) {
             {"afterSeq", params["afterSeq"].optionalInteger(0)},
             {"limit", params["limit"].optionalInteger(0)},
             {"readOnly", true}};
+  show(sessionId);
   co_await join(sessionId, stop);
   page = co_await call("session/load", std::move(page), stop);
   // Last, so that the reply so far comes after this answer.

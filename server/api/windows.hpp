@@ -33,7 +33,7 @@ class Windows {
   Task<Json> call(std::string method, Json params, std::stop_token stop);
 
   /// Opens the session here, or else attaches to it.
-  Task<> open(std::string sessionId);
+  Task<> open(std::string sessionId, std::stop_token stop = {});
   /// For a new draft, whose first events this window has not seen.
   Task<> openFromStart(std::string sessionId);
   /// Has a draft's own process close it, whichever windows are attached.
@@ -52,6 +52,16 @@ class Windows {
   /// The same, for an answer. Another window's may have come first.
   void answer(std::string method, Json params);
 
+  /// Adds a method that front ends cannot call, and other Locksteps can.
+  void addInternal(const std::string& name, Method method) { own_[name] = std::move(method); }
+  /// Until it is released, a sub-agent's session stays open whoever closes it, and is followed only
+  /// once a front end asks for it. The session need not exist yet.
+  void holdForParent(const std::string& sessionId);
+  /// Closes it, unless a front end has it open.
+  Task<> releaseFromParent(std::string sessionId);
+  /// A front end asks for the session.
+  void show(const std::string& sessionId);
+
   Task<> closeAll();
   /// After `closeAll`.
   Task<> shutdown();
@@ -59,9 +69,16 @@ class Windows {
  private:
   /// What serves one connection that another process has made.
   struct Visitor;
+  struct ParentsHold {
+    size_t count = 0;
+    /// Whether a front end has it open, and whether one ever had.
+    bool wanted = false;
+    bool followed = false;
+  };
 
   bool hasOwnEditor() const { return files_.buffers.editor != &remoteEditor_; }
   const std::string& heldDraft() const { return sessions_.project().heldDraft().sessionId; }
+  bool isHidden(const std::string& sessionId) const;
   void noteOpening(const std::shared_ptr<session::Session>& session);
   void startFeeds(const std::shared_ptr<session::Session>& session);
   void startFollowers(const std::string& sessionId, int64_t afterSeq);
@@ -102,6 +119,7 @@ class Windows {
   /// The sessions that this window has closed, and holds only until their turn ends, since another
   /// window follows that.
   std::map<std::string, std::stop_source> leftToGuests_;
+  std::map<std::string, ParentsHold> holds_;
   bool allAnsweredList_ = true;
   std::multiset<std::string> configuring_;
   async::Condition configured_;

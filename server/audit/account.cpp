@@ -16,6 +16,7 @@
 #include "server/events/messages.hpp"
 #include "server/events/questions.hpp"
 #include "server/events/session.hpp"
+#include "server/events/subagents.hpp"
 #include "server/events/turn.hpp"
 
 namespace lockstep::audit {
@@ -247,6 +248,29 @@ Passage tellingOf(const events::ReviewKept& kept) {
   return Passage{"The user kept changes"}.add("hunks", join(kept.hunks, ", "));
 }
 
+Passage tellingOf(const events::SubagentStarted& child) {
+  return Passage{fmt::format("Sub-agent {} started, {}", child.sessionId,
+                             child.draft ? "in a draft" : "read-only")}
+      .add("title", child.title)
+      .add("model", child.model);
+}
+
+Passage tellingOf(const events::SubagentFinished& child) {
+  return Passage{fmt::format("Sub-agent {} finished: {}", child.sessionId, nameOf(child.reason))}
+      .add("its log", fmt::format("{} events, head {}", child.link.length, child.link.head));
+}
+
+Passage tellingOf(const events::SubagentLinked& child) {
+  return {fmt::format("The log of sub-agent {}: {} events, head {}", child.sessionId,
+                      child.link.length, child.link.head)};
+}
+
+Passage tellingOf(const events::SessionDelegated& rights) {
+  return {fmt::format("A {}sub-agent of {}, which is in {} mode",
+                      rights.readOnly ? "read-only " : "", rights.parentId,
+                      nameOf(rights.parentMode))};
+}
+
 /// An event of any other type is shown as it was logged.
 template <typename First, typename... Others>
 Passage tellOneOf(const events::Event& event) {
@@ -266,7 +290,8 @@ Passage tellEvent(const events::Event& event) {
                    FoldersCreated, FoldersRemoved, ToolFinished, CommandRecorded, CommandFinished,
                    NetworkDecided, ReviewUndone, Notice, ContextCompacted, TurnFinished,
                    QuestionAsked, QuestionResolved, ContextStarted, ContextUpdated, ContextAdded,
-                   ImagesRefused, GrantAdded, ReviewKept>(event);
+                   ImagesRefused, GrantAdded, ReviewKept, SubagentStarted, SubagentFinished,
+                   SubagentLinked, SessionDelegated>(event);
 }
 
 }  // namespace
@@ -285,14 +310,20 @@ std::string Account::tell(const events::Event& event) {
   return text;
 }
 
+std::string Account::beginSubagent(const std::string& sessionId) {
+  inSubagent_ = true;
+  return fmt::format("\nSub-agent {}\n", printable(firstLine(sessionId, 80)));
+}
+
 void Account::count(const events::Event& event) {
   if (event.is<events::TurnStarted>()) ++turns_;
   if (event.is<events::ToolRequested>()) ++calls_;
   if (event.is<events::CommandRecorded>()) ++commands_;
+  const auto policy = event.as<events::PolicyDecided>();
+  if (policy && policy->decision == config::Decision::deny) ++denials_;
+  if (inSubagent_) return;
   if (event.is<events::ApprovalRequested>()) ++approvals_;
-  if (const auto policy = event.as<events::PolicyDecided>()) {
-    if (policy->decision == config::Decision::deny) ++denials_;
-  } else if (const auto answer = event.as<events::ApprovalResolved>()) {
+  if (const auto answer = event.as<events::ApprovalResolved>()) {
     if (answer->decision == events::Resolution::deny) ++denials_;
   } else if (const auto usage = event.as<events::ModelUsage>()) {
     input_ += usage->input;

@@ -15,11 +15,15 @@ class Account {
  public:
   /// Ends with a newline.
   std::string tell(const events::Event& event);
+  /// The heading for the events that follow.
+  std::string beginSubagent(const std::string& sessionId);
   std::string totals() const;
 
  private:
   void count(const events::Event& event);
 
+  /// Its parent's log has its usage and approvals too.
+  bool inSubagent_ = false;
   int64_t turns_ = 0;
   int64_t calls_ = 0;
   int64_t commands_ = 0;

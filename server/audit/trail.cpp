@@ -10,15 +10,20 @@
 
 #include "base/digest.hpp"
 #include "base/failure.hpp"
+#include "base/text.hpp"
 #include "server/events/session.hpp"
 #include "server/journal/catalog.hpp"
 
 namespace lockstep::audit {
 namespace {
 
-constexpr int64_t exportFormat = 1;
+/// The second adds the logs of sub-agents. An export with none keeps to the first.
+constexpr int64_t plainExportFormat = 1;
+constexpr int64_t exportFormat = 2;
+constexpr size_t longestSeal = size_t{16} << 20;
 constexpr std::string_view sealStart = R"({"signature":")";
 constexpr std::string_view sealMiddle = R"(","export":)";
+constexpr std::string_view exportName = "the export";
 constexpr size_t signatureDigits = 128;
 constexpr size_t chunkBytes = size_t{256} << 10;
 
@@ -47,6 +52,20 @@ std::string blobLine(const std::string& digest, const std::string& text) {
   return Json{{"blob", digest}, {"text", text}}.dump();
 }
 
+std::string subagentLine(const std::string& sessionId) {
+  return Json::object().set("subagent", sessionId).dump();
+}
+
+SealedLog sealOf(const Findings& findings) {
+  return {findings.sessionId, findings.progress.chain.length, findings.progress.chain.head,
+          static_cast<int64_t>(findings.blobs.size())};
+}
+
+bool isLink(std::string_view type) {
+  return type == events::SubagentStarted::type || type == events::SubagentFinished::type ||
+         type == events::SubagentLinked::type;
+}
+
 void requireKnownFormat(const events::Event& event) {
   if (event.seq != 1 ||
       events::decode<events::SessionStarted>(event.data).format <= events::logFormat)
@@ -64,17 +83,24 @@ std::string describeDamage(const journal::Damage& damage) {
 
 std::string Findings::verdict() const {
   if (progress.damage) return "FAILED: " + describeDamage(*progress.damage);
-  return fmt::format("OK: {} events, head {}", progress.chain.length, progress.chain.head);
+  std::string text =
+      fmt::format("OK: {} events, head {}", progress.chain.length, progress.chain.head);
+  for (const Findings& child : subagents) {
+    text += fmt::format("\nSub-agent {}: {} events, head {}", printable(child.sessionId),
+                        child.progress.chain.length, child.progress.chain.head);
+  }
+  return text;
 }
 
 std::string Seal::sign(const Key& key) const {
-  const Json fields{{"lockstepAudit", exportFormat},
-                    {"sessionId", sessionId},
-                    {"exportedAt", exportedAt},
-                    {"events", events},
-                    {"head", head},
-                    {"blobs", blobs},
-                    {"publicKey", publicKey}};
+  Json fields{{"lockstepAudit", subagents.empty() ? plainExportFormat : exportFormat},
+              {"sessionId", log.sessionId},
+              {"exportedAt", exportedAt},
+              {"events", log.events},
+              {"head", log.head},
+              {"blobs", log.blobs},
+              {"publicKey", publicKey}};
+  if (!subagents.empty()) fields.set("subagents", events::encode(subagents));
   const std::string message = fields.dump();
   return fmt::format("{}{}{}{}}}\n", sealStart, key.sign(message), sealMiddle, message);
 }
@@ -85,27 +111,47 @@ Trail Trail::ofSession(const config::Paths& paths, const std::string& sessionId)
   trail.sessionId_ = sessionId;
   trail.file_ = openFile(folder / journal::logFileName, O_RDONLY);
   trail.sessionBlobs_.emplace(folder);
+  trail.paths_ = paths;
   return trail;
 }
 
 Trail Trail::ofExport(const Path& file) {
   Trail trail;
   trail.file_ = openFile(file, O_RDONLY | O_NONBLOCK);
-  trail.readSeal(takeLine(trail.file_.get(), trail.firstEvent_, chunkBytes), file);
-  for (int64_t left = trail.seal_.value().blobs; left > 0; --left) {
+  trail.readSeal(takeLine(trail.file_.get(), trail.firstEvent_, longestSeal), file);
+  trail.readBlobs();
+  return trail;
+}
+
+Trail Trail::subagentInExport(size_t index, uint64_t offset) const {
+  const std::vector<SealedLog>& all = seal_.value().subagents;
+  const SealedLog& log = all.at(index);
+  if (takeLine(file_.get(), offset, chunkBytes) != subagentLine(log.sessionId))
+    throw Failure(Fault::notFound, "");
+  Trail trail;
+  trail.sessionId_ = log.sessionId;
+  trail.file_ = Fd::duplicate(file_.get());
+  trail.firstEvent_ = offset;
+  trail.sealed_ = log;
+  trail.followed_ = index + 1 < all.size();
+  trail.readBlobs();
+  return trail;
+}
+
+void Trail::readBlobs() {
+  for (int64_t left = sealed_.value().blobs; left > 0; --left) {
     constexpr size_t longestLine = size_t{512} << 20;
-    uint64_t next = trail.firstEvent_;
-    const std::string line = takeLine(trail.file_.get(), next, longestLine);
+    uint64_t next = firstEvent_;
+    const std::string line = takeLine(file_.get(), next, longestLine);
     // A line that is missing or altered shows at the event that needs it.
     if (!line.starts_with(R"({"blob":)")) break;
-    trail.firstEvent_ = next;
+    firstEvent_ = next;
     const Json value = Json::tryParse(line).value_or(Json());
     const std::string& text = value["text"].text();
     if (const std::string digest = digestOf(text); line == blobLine(digest, text)) {
-      trail.exportedBlobs_[digest] = text;
+      exportedBlobs_[digest] = text;
     }
   }
-  return trail;
 }
 
 void Trail::readSeal(std::string_view line, const Path& file) {
@@ -127,8 +173,12 @@ void Trail::readSeal(std::string_view line, const Path& file) {
                                                   "read it.",
                                                   file.string()));
   }
-  seal_ = {fields["sessionId"].text(), fields["exportedAt"].text(), fields["events"].integer(),
-           fields["head"].text(),      fields["blobs"].integer(),   fields["publicKey"].text()};
+  seal_ = {events::decode<SealedLog>(fields),
+           events::decode<std::vector<SealedLog>>(fields["subagents"]), fields["exportedAt"].text(),
+           fields["publicKey"].text()};
+  sealed_ = seal_->log;
+  sessionId_ = sealed_->sessionId;
+  followed_ = !seal_->subagents.empty();
 }
 
 void Trail::requireSignedBy(const Key& key) const {
@@ -166,25 +216,90 @@ bool Trail::restoreBlobs(Json& value, std::set<std::string>& named) const {
   return whole;
 }
 
-Findings Trail::check(const Visitor& visit) const {
-  Findings findings{{.offset = firstEvent_}};
+Findings Trail::check(const Visitor& visit, const SubagentVisitors& visitorFor) const {
+  Findings findings = checkOwn(visit);
+  std::set<std::string> checked;
+  for (const Link& link : findings.links) {
+    if (findings.progress.damage) break;
+    if (!checked.insert(link.sessionId).second) continue;
+    try {
+      const Visitor visitChild = visitorFor ? visitorFor(link.sessionId) : Visitor();
+      findings.subagents.push_back(checkSubagent(findings, link.sessionId, visitChild));
+    } catch (const Failure& failure) {
+      const bool missing = failure.fault() == Fault::notFound;
+      findings.progress.damage = {
+          link.seq,
+          printable(fmt::format("the log of its sub-agent {} {}", firstLine(link.sessionId, 80),
+                                missing ? "is missing" : failure.what()))};
+    }
+  }
+  if (!findings.progress.damage && seal_ && findings.subagents.size() < seal_->subagents.size())
+    findings.progress.damage = {1, "the export names a sub-agent that no event does"};
+  return findings;
+}
+
+Findings Trail::checkSubagent(const Findings& parent, const std::string& sessionId,
+                              const Visitor& visit) const {
+  const size_t index = parent.subagents.size();
+  if (seal_ && (index >= seal_->subagents.size() || seal_->subagents[index].sessionId != sessionId))
+    throw Failure(Fault::notFound, "");
+  const Findings& before = index == 0 ? parent : parent.subagents.back();
+  const Trail child =
+      paths_ ? ofSession(*paths_, sessionId) : subagentInExport(index, before.progress.offset);
+  std::multimap<int64_t, std::string> due;
+  for (const Link& link : parent.links) {
+    if (link.sessionId == sessionId && link.end.length > 0)
+      due.emplace(link.end.length, link.end.head);
+  }
+  for (const SealedLog& log : expected_) {
+    if (log.sessionId == sessionId) due.emplace(log.events, log.head);
+  }
+  Findings findings = child.checkOwn([&](const events::Event& event, std::string_view hash) {
+    while (!due.empty() && due.begin()->first == event.seq && due.begin()->second == hash)
+      due.erase(due.begin());
+    if (visit) visit(event, hash);
+  });
+  std::optional<journal::Damage>& damage = findings.progress.damage;
+  // A killed sub-agent's log is mended only if someone opens it.
+  if (damage && damage->tornTail && paths_ && due.empty()) damage.reset();
+  if (damage) {
+    throw Failure(Fault::ioError,
+                  fmt::format("is damaged at its seq {}: {}", damage->seq, damage->reason));
+  }
+  if (due.empty()) return findings;
+  const int64_t length = due.begin()->first;
+  throw Failure(Fault::ioError,
+                findings.progress.chain.length < length
+                    ? fmt::format("was cut: it had {} events", length)
+                    : fmt::format("was rebuilt: its event {} has another hash", length));
+}
+
+Findings Trail::checkOwn(const Visitor& visit) const {
+  Findings findings{sessionId_, {.offset = firstEvent_}};
   std::optional<journal::Damage> damage;
   journal::scanLog(file_.get(), findings.progress, [&](const journal::Record& record, uint64_t) {
     if (damage) return;
-    if (seal_ && record.seq > seal_->events) {
+    if (sealed_ && record.seq > sealed_->events) {
       damage = {record.seq, "it was added after the export was signed"};
       return;
     }
     const bool namesBlobs = events::LargeString::mayBeIn(record.event);
-    if (!visit && !namesBlobs && record.seq != 1) return;
+    if (!visit && !namesBlobs && record.seq != 1 && !isLink(record.type)) return;
     events::Event event = events::Event::decode(record.event);
     requireKnownFormat(event);
+    if (isLink(record.type)) {
+      const auto linked = events::decode<events::SubagentLinked>(event.data);
+      findings.links.push_back({record.seq, linked.sessionId, linked.link});
+    }
     if (namesBlobs && !restoreBlobs(event.data, findings.blobs)) {
       damage = {record.seq, "a large value that it names is missing or altered"};
     } else if (visit) {
       visit(event, record.hash);
     }
   });
+  // The line that stopped the scan is the next log's to check.
+  if (followed_ && sealed_ && findings.progress.chain.length == sealed_->events)
+    findings.progress.damage.reset();
   if (damage) findings.progress.damage = damage;
   if (!findings.progress.damage) findings.progress.damage = compareWithSeal(findings.progress);
   return findings;
@@ -193,31 +308,36 @@ Findings Trail::check(const Visitor& visit) const {
 std::optional<journal::Damage> Trail::compareWithSeal(const journal::Progress& progress) const {
   const journal::Chain& chain = progress.chain;
   if (chain.length == 0) return journal::Damage{1, "there are no events"};
-  if (!seal_ || chain.head == seal_->head) return std::nullopt;
-  if (chain.length < seal_->events) {
+  if (!sealed_ || chain.head == sealed_->head) return std::nullopt;
+  if (chain.length < sealed_->events) {
     return journal::Damage{chain.length + 1,
-                           fmt::format("the tail was cut: {} events were signed", seal_->events)};
+                           fmt::format("the tail was cut: {} events were signed", sealed_->events)};
   }
   return journal::Damage{1, "the chain was rebuilt: it does not end at the signed head"};
 }
 
 void Trail::exportTo(int fd, const Findings& findings, const Key& key) const {
-  constexpr std::string_view name = "the export";
-  const Seal seal{sessionId_,
-                  events::formatTime(std::chrono::system_clock::now()),
-                  findings.progress.chain.length,
-                  findings.progress.chain.head,
-                  static_cast<int64_t>(findings.blobs.size()),
-                  key.publicHex()};
-  writeAll(fd, seal.sign(key), name);
+  Seal seal{.log = sealOf(findings),
+            .exportedAt = events::formatTime(std::chrono::system_clock::now()),
+            .publicKey = key.publicHex()};
+  std::ranges::transform(findings.subagents, std::back_inserter(seal.subagents), sealOf);
+  writeAll(fd, seal.sign(key), exportName);
+  writeLog(fd, findings);
+  for (const Findings& child : findings.subagents) {
+    writeAll(fd, subagentLine(child.sessionId) + '\n', exportName);
+    ofSession(paths_.value(), child.sessionId).writeLog(fd, child);
+  }
+}
+
+void Trail::writeLog(int fd, const Findings& findings) const {
   for (const std::string& digest : findings.blobs) {
-    writeAll(fd, blobLine(digest, blob(digest).value_or("")) + '\n', name);
+    writeAll(fd, blobLine(digest, blob(digest).value_or("")) + '\n', exportName);
   }
   // The session may be adding events, which are not signed.
   for (uint64_t offset = firstEvent_; offset < findings.progress.offset;) {
     const size_t size = std::min<uint64_t>(chunkBytes, findings.progress.offset - offset);
     const std::string chunk = readAt(file_.get(), offset, size);
-    writeAll(fd, chunk.empty() ? "\n" : chunk, name);
+    writeAll(fd, chunk.empty() ? "\n" : chunk, exportName);
     if (chunk.empty()) break;
     offset += chunk.size();
   }

@@ -5,35 +5,61 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <vector>
 
 #include "server/audit/signing.hpp"
-#include "server/events/event.hpp"
+#include "server/events/subagents.hpp"
 #include "server/journal/blobs.hpp"
 #include "server/journal/chain.hpp"
 
 /// Reading a session's events for an audit, from its log or from an export. Everything here blocks.
 namespace lockstep::audit {
 
-/// What an export's first line says. Its signature covers the head, and through it every event and
-/// every large value.
-struct Seal {
+/// One of the logs in an export.
+struct SealedLog {
   std::string sessionId;
-  std::string exportedAt;
   int64_t events = 0;
   std::string head;
   /// How many lines of large values come before the events.
   int64_t blobs = 0;
+
+  void fields(auto& f) {
+    f("sessionId", sessionId);
+    f("events", events);
+    f("head", head);
+    f("blobs", blobs);
+  }
+};
+
+/// What an export's first line says. Its signature covers the heads, and through them every event
+/// and every large value.
+struct Seal {
+  SealedLog log;
+  std::vector<SealedLog> subagents;
+  std::string exportedAt;
   std::string publicKey;
 
   /// The line, with its newline.
   std::string sign(const Key& key) const;
 };
 
+/// What an event of a parent says of a sub-agent's log.
+struct Link {
+  int64_t seq = 0;
+  std::string sessionId;
+  /// Empty if it only names the log.
+  events::LogLink end;
+};
+
 struct Findings {
-  /// As far as it is sound.
+  std::string sessionId;
+  /// As far as it is sound. Damage to a sub-agent's log counts at the event that links to it.
   journal::Progress progress;
   /// The large values that those events name.
   std::set<std::string> blobs;
+  std::vector<Link> links;
+  /// Those of the logs that the links lead to.
+  std::vector<Findings> subagents;
 
   /// The line that `lockstep audit verify` prints.
   std::string verdict() const;
@@ -44,6 +70,7 @@ std::string describeDamage(const journal::Damage& damage);
 class Trail {
  public:
   using Visitor = std::function<void(const events::Event&, std::string_view hash)>;
+  using SubagentVisitors = std::function<Visitor(const std::string& sessionId)>;
 
   static Trail ofSession(const config::Paths& paths, const std::string& sessionId);
   /// Throws `invalidArguments` if the file does not begin as an export does.
@@ -55,8 +82,11 @@ class Trail {
   void requireSignedBy(const Key& key) const;
 
   /// Visits the events up to the first damage, with their large values in place. An export that
-  /// does not end where its seal says is damaged.
-  Findings check(const Visitor& visit = {}) const;
+  /// does not end where its seal says is damaged. The logs of the sub-agents come after, each
+  /// with the visitor that `visitorFor` gives.
+  Findings check(const Visitor& visit = {}, const SubagentVisitors& visitorFor = {}) const;
+  /// Has `check` also require the sub-agents' events that this export holds.
+  void expectSubagentsOf(const Seal& seal) { expected_ = seal.subagents; }
 
   /// Writes the events that were found as a signed export.
   void exportTo(int fd, const Findings& findings, const Key& key) const;
@@ -65,6 +95,14 @@ class Trail {
   Trail() = default;
 
   void readSeal(std::string_view line, const Path& file);
+  void readBlobs();
+  /// The one whose lines begin at that offset of the export. Throws `notFound` if they do not.
+  Trail subagentInExport(size_t index, uint64_t offset) const;
+  Findings checkOwn(const Visitor& visit) const;
+  /// Throws, saying what is wrong with it.
+  Findings checkSubagent(const Findings& parent, const std::string& sessionId,
+                         const Visitor& visit) const;
+  void writeLog(int fd, const Findings& findings) const;
   std::optional<std::string> blob(const std::string& digest) const;
   /// False if one is missing or altered.
   bool restoreBlobs(Json& value, std::set<std::string>& named) const;
@@ -75,6 +113,13 @@ class Trail {
   uint64_t firstEvent_ = 0;
   std::optional<journal::Blobs> sessionBlobs_;
   std::map<std::string, std::string> exportedBlobs_;
+  /// Set for a session, whose sub-agents are sessions too.
+  std::optional<config::Paths> paths_;
+  /// Set for each log of an export.
+  std::optional<SealedLog> sealed_;
+  /// Another log follows it there.
+  bool followed_ = false;
+  std::vector<SealedLog> expected_;
   std::optional<Seal> seal_;
   std::string signed_;
   std::string signature_;

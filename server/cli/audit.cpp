@@ -53,8 +53,7 @@ int reportFindings(const Findings& findings) {
 }
 
 /// The hash of each event of an export that is signed and whole.
-std::vector<std::string> signedHashes(const Path& file, const Key& key) {
-  const Trail trail = Trail::ofExport(file);
+std::vector<std::string> signedHashes(const Trail& trail, const Path& file, const Key& key) {
   trail.requireSignedBy(key);
   std::vector<std::string> hashes;
   const Findings findings =
@@ -109,8 +108,12 @@ void writeExport(const Trail& trail, const Findings& findings, const Key& key, c
 int runAuditShow(const config::Paths& paths, const std::string& subject) {
   const Trail trail = openTrail(paths, subject);
   audit::Account account;
-  const Findings findings = trail.check([&](const events::Event& event, std::string_view) {
+  const Trail::Visitor tell = [&](const events::Event& event, std::string_view) {
     if (std::ferror(stdout) == 0) printAudit(account.tell(event));
+  };
+  const Findings findings = trail.check(tell, [&](const std::string& sessionId) {
+    printAudit(account.beginSubagent(sessionId));
+    return Trail::Visitor(tell);
   });
   printAudit("\n" + account.totals());
   if (trail.seal())
@@ -123,7 +126,7 @@ int runAuditVerify(const config::Paths& paths, const AuditVerifyOptions& options
   if (head && !isDigest(*head)) {
     throw Failure(Fault::invalidArguments, "--head takes a whole hash: 64 hex digits.");
   }
-  const Trail trail = openTrail(paths, options.subject);
+  Trail trail = openTrail(paths, options.subject);
   const std::optional<audit::Seal>& seal = trail.seal();
   if (options.key && !seal && !options.against) {
     throw Failure(Fault::invalidArguments,
@@ -131,11 +134,16 @@ int runAuditVerify(const config::Paths& paths, const AuditVerifyOptions& options
   }
   if (seal) trail.requireSignedBy(trustedKey(paths, options.key));
   std::vector<std::string> expected;
-  if (options.against) expected = signedHashes(*options.against, trustedKey(paths, options.key));
+  if (options.against) {
+    const Key key = trustedKey(paths, options.key);
+    const Trail exported = Trail::ofExport(*options.against);
+    expected = signedHashes(exported, *options.against, key);
+    trail.expectSubagentsOf(exported.seal().value());
+  }
 
   const int code = reportFindings(checkAgainst(trail, head, expected));
   if (code == 0 && seal) {
-    printAudit(printable(fmt::format("Session {}, exported {}, signed by {}\n", seal->sessionId,
+    printAudit(printable(fmt::format("Session {}, exported {}, signed by {}\n", seal->log.sessionId,
                                      seal->exportedAt, seal->publicKey)));
   }
   return code;

@@ -88,7 +88,8 @@ ChosenSession chooseSession(const config::Paths& paths, const std::optional<std:
   if (!prefix) {
     for (const journal::Summary& session : sessionsAround(paths)) {
       const bool fits = subfolders == Subfolders::included || isWithin(here, session.root);
-      if (fits && !session.isRewrite) return {session.sessionId, session.root};
+      if (fits && !session.isRewrite && !session.isSubagent)
+        return {session.sessionId, session.root};
     }
     throw Failure(Fault::notFound,
                   "This project has no sessions yet. Start one with `lockstep run PROMPT`.");

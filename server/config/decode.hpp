@@ -5,6 +5,8 @@
 
 namespace lockstep::config {
 
+inline constexpr int64_t defaultMaxSubagents = 4;
+
 /// Fills in the typed members from `settings.values`, which the schema has accepted.
 void decodeValues(Settings& settings, const Paths& paths, const Path& root);
 

@@ -30,6 +30,8 @@ Json noLooser(const std::string& key, const Json& wanted, const Json& current) {
     tightens = modeNamed(wanted.text()) >= modeNamed(current.text());
   } else if (key == "maxSteps") {
     tightens = wanted.integer() <= current.integer(Settings().maxSteps);
+  } else if (key == "maxSubagents") {
+    tightens = wanted.integer() <= current.integer(defaultMaxSubagents);
   } else if (key == "maxCost") {
     tightens = current.isNull() || wanted.number() <= current.number();
   } else if (key == "effort") {

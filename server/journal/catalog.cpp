@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "base/digest.hpp"
@@ -60,6 +61,18 @@ std::string numberedTitle(const std::string& title, int64_t fork) {
   return fork == 1 ? title + " (fork)" : fmt::format("{} (fork {})", title, fork);
 }
 
+/// So that a client which takes the first for the latest never gets one. Orphans come last.
+void putSubagentsAfterParents(std::vector<Summary>& sessions) {
+  if (std::ranges::none_of(sessions, &Summary::isSubagent)) return;
+  std::map<std::string, size_t> places;
+  for (size_t index = 0; index < sessions.size(); ++index)
+    places[sessions[index].sessionId] = index;
+  std::ranges::stable_sort(sessions, {}, [&](const Summary& one) {
+    const auto place = places.find(one.isSubagent ? one.parentId : one.sessionId);
+    return std::pair(place != places.end() ? place->second : places.size(), one.isSubagent);
+  });
+}
+
 void dropAccessOfOthers(const Path& path) {
   struct stat status{};
   if (::lstat(path.c_str(), &status) != 0 || S_ISLNK(status.st_mode)) return;
@@ -112,6 +125,11 @@ void markAsRewrite(const Path& folder) {
   storeSummary(folder, storedSummary(folder).set("kind", "rewrite"));
 }
 
+void markAsSubagent(const Path& folder, const std::string& parentId) {
+  Json summary = exists(folder / logFileName) ? storedSummary(folder) : Json();
+  storeSummary(folder, summary.set("kind", "subagent").set("parentId", parentId));
+}
+
 std::optional<Summary> readSummary(const Path& folder) {
   std::error_code missing;
   const auto modified = std::filesystem::last_write_time(folder / logFileName, missing);
@@ -123,6 +141,8 @@ std::optional<Summary> readSummary(const Path& folder) {
       folder.filename(),       numberedTitle(stored["title"].text(), stored["fork"].integer()),
       stored["root"].text(),   events::formatTime(updated),
       stored["forkOf"].text(), stored["kind"].text() == "rewrite"};
+  summary.isSubagent = stored["kind"].text() == "subagent";
+  summary.parentId = stored["parentId"].text();
   if (const auto record = readFileIfPresent(folder / events::DraftStatus::file))
     summary.draft = events::decode<events::DraftStatus>(Json::tryParse(*record).value_or(Json()));
   return summary;
@@ -145,6 +165,7 @@ std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) 
   std::sort(sessions.begin(), sessions.end(), [](const Summary& left, const Summary& right) {
     return left.updatedAt > right.updatedAt;
   });
+  putSubagentsAfterParents(sessions);
   return sessions;
 }
 

@@ -22,6 +22,10 @@ struct Summary {
   /// It serves one `session/rewrite`, and is no conversation to go on with.
   bool isRewrite = false;
   std::optional<events::DraftStatus> draft;
+  /// The tool `delegate` started it, so it is never the session to go on with.
+  bool isSubagent = false;
+  /// Empty if that has been deleted.
+  std::string parentId;
 };
 
 std::string newSessionId();
@@ -37,10 +41,13 @@ void writeSummary(const Path& folder, const std::string& title, const Path& root
 void writeForkSummary(const config::Paths& paths, const Path& folder, const Path& source,
                       const Path& root);
 void markAsRewrite(const Path& folder);
+/// The folder need not hold a log yet.
+void markAsSubagent(const Path& folder, const std::string& parentId);
 /// Nothing if the folder holds no log.
 std::optional<Summary> readSummary(const Path& folder);
 
-/// This workspace's sessions, or with an empty root everyone's, the latest first.
+/// This workspace's sessions, or with an empty root everyone's, the latest first. Sub-agents come
+/// right after their parent.
 std::vector<Summary> listSessions(const config::Paths& paths, const Path& root);
 
 /// Starts a session's folder with the events up to `lastSeq`, byte for byte, and their blobs.

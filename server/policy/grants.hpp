@@ -20,6 +20,7 @@ class Grants {
   /// Sorted.
   std::vector<std::string> all() const;
 
+  std::vector<std::string> forSession() const { return {session_.begin(), session_.end()}; }
   void addForSession(const std::vector<std::string>& grants);
   /// Throws, and leaves the file alone, if it is damaged or in a newer format. It blocks.
   void addForGood(const std::vector<std::string>& grants) const;

@@ -4,6 +4,7 @@
 
 #include "server/commands/environment.hpp"
 #include "server/commands/launcher.hpp"
+#include "server/tools/delegate.hpp"
 #include "server/tools/tools.hpp"
 
 namespace lockstep::session {
@@ -51,7 +52,10 @@ std::shared_ptr<void> Project::beginTurn() {
 }
 
 const call::Toolset& Project::builtInTools() {
-  if (builtInTools_.empty()) builtInTools_ = tools::builtInTools();
+  if (!builtInTools_.empty()) return builtInTools_;
+  builtInTools_ = tools::builtInTools();
+  if (subagents_ != nullptr)
+    std::ranges::move(tools::subagentTools(*subagents_), std::back_inserter(builtInTools_));
   return builtInTools_;
 }
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "server/call/subagents.hpp"
 #include "server/context/completer.hpp"
 #include "server/extensions/extensions.hpp"
 #include "server/model/models.hpp"
@@ -36,6 +37,8 @@ class Project {
   /// Its first root. Throws `notFound` if the editor has opened no folder.
   const Path& root() const { return live_.root(); }
 
+  /// Call it before any tool is asked for. What it is given must outlive every session.
+  void offerSubagents(call::Subagents& subagents) { subagents_ = &subagents; }
   const call::Toolset& builtInTools();
   /// With those of extensions. There is no session for `tool/list`.
   Task<call::Toolset> tools(call::SessionContext* session, std::stop_token stop);
@@ -53,6 +56,7 @@ class Project {
   model::Models models_;
   extensions::Extensions extensions_;
   context::Completer completer_{live_, shared_.watchers, extensions_};
+  call::Subagents* subagents_ = nullptr;
   call::Toolset builtInTools_;
   size_t runningTurns_ = 0;
 };

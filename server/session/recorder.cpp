@@ -56,6 +56,31 @@ Recorder::Recorder(Project& project, view::View& view, Path folder,
   if (options->model) model_ = options->model;
   title_ = options->title;
   effort_ = options->effort;
+  delegation_ = journal_->log().last<events::SessionDelegated>();
+  if (delegation_ && delegation_->sessionId != id_) delegation_.reset();
+  if (delegation_) mode_ = std::max(mode_, delegation_->loosestMode());
+}
+
+Task<call::Toolset> Recorder::tools(std::stop_token stop) {
+  call::Toolset all = co_await project_.tools(this, std::move(stop));
+  std::erase_if(all, [this](const auto& tool) {
+    const std::string& name = tool->spec().name;
+    return delegation_ && (name == call::delegateTool || name == call::finishDraftTool);
+  });
+  co_return all;
+}
+
+Task<> Recorder::follow(Terms terms) {
+  spentElsewhere_ = terms.spentElsewhere;
+  if (delegation_ != terms.rights) {
+    delegation_ = terms.rights;
+    record(terms.rights);
+    const config::Mode mode = config::capMode(settings().team, terms.rights.loosestMode());
+    if (mode != mode_) configure({.mode = mode});
+  }
+  // Not logged, so they do not outlast the session's being open.
+  policy::Grants* own = co_await grants();
+  own->addForSession(terms.grants);
 }
 
 void Recorder::configure(const Options& options) {
@@ -107,6 +132,7 @@ void Recorder::append(journal::Journal::Prepared prepared, Room room) {
   view_.files.note(*this, prepared.event);
   hooks().onEvent(*this, prepared.event);
   broadcast_.send(LoggedEvent{std::move(prepared.event), std::move(entry)});
+  appended_.notify();
 }
 
 void Recorder::recordNow(events::Payload payload, Room room) {

@@ -9,6 +9,7 @@
 #include "base/async/sync.hpp"
 #include "server/agent/session.hpp"
 #include "server/session/broadcast.hpp"
+#include "server/session/delegation.hpp"
 #include "server/session/project.hpp"
 #include "server/session/questions.hpp"
 #include "server/session/requests.hpp"
@@ -51,9 +52,9 @@ class Recorder final : public agent::Session {
   std::optional<config::Effort> effort() const override {
     return effort_ ? effort_ : settings().effort;
   }
-  Task<call::Toolset> tools(std::stop_token stop) override {
-    return project_.tools(this, std::move(stop));
-  }
+  const std::optional<events::SessionDelegated>& delegation() const override { return delegation_; }
+  double spentElsewhere() const override { return spentElsewhere_; }
+  Task<call::Toolset> tools(std::stop_token stop) override;
   const journal::Log& log() const override { return journal_->log(); }
   Task<> recordLarge(events::Payload payload, Room room) override;
   void noteSeen(int64_t seq) override;
@@ -78,6 +79,10 @@ class Recorder final : public agent::Session {
   void configure(const Options& options);
   /// Takes up a new default model if it was using the old one, and a default mode that is stricter.
   void followDefaults();
+  /// For a sub-agent. All but the grants hold before the first wait.
+  Task<> follow(Terms terms);
+  void forgetParentsCost() { spentElsewhere_ = 0; }
+  Task<> untilNextEvent(std::stop_token stop) { return appended_.wait(std::move(stop)); }
   /// Logs what has become of the settings since the last turn.
   void reportSettings();
   /// The two halves of `recordLarge`, for an event whose turn is not known until it is ready.
@@ -132,6 +137,9 @@ class Recorder final : public agent::Session {
   int64_t lastApproval_ = 0;
   Questions userQuestions_{*this};
   std::optional<policy::Grants> grants_;
+  std::optional<events::SessionDelegated> delegation_;
+  double spentElsewhere_ = 0;
+  async::Condition appended_;
 };
 
 }  // namespace lockstep::session

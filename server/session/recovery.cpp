@@ -101,6 +101,7 @@ events::TurnFinished interruptTurn(Recorder& session) {
 
 Task<> abandonInterruptedTurn(Recorder& session) {
   if (!resumeLastTurn(session)) co_return;
+  co_await finishInterruptedSubagents(session);
   events::TurnFinished ending = interruptTurn(session);
   co_await session.finishTurn(std::move(ending));
 }
@@ -109,6 +110,7 @@ Task<> finishInterruptedTurn(Recorder& session) {
   const bool unfinished = resumeLastTurn(session);
   co_await session.view().files.writer.logUnlogged(session);
   if (!unfinished) co_return;
+  co_await finishInterruptedSubagents(session);
   events::TurnFinished ending = interruptTurn(session);
   try {
     ending.changes = co_await session.view().review.finishTurn(session);

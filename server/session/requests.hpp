@@ -22,6 +22,11 @@ struct HeldDraft {
 
 /// What `session/new` and `session/configure` set.
 struct Options {
+  struct Subagent {
+    std::string sessionId;
+    std::string parentId;
+  };
+
   std::optional<config::Mode> mode;
   std::optional<std::string> model;
   std::optional<std::string> title;
@@ -29,6 +34,8 @@ struct Options {
   /// These two count only for a new session. A target implies a draft.
   bool draft = false;
   std::optional<std::string> target;
+  /// Set by `delegate` alone.
+  std::optional<Subagent> subagent;
 };
 
 struct Prompt {

@@ -67,6 +67,13 @@ void Session::requireAllowed(const Options& options) const {
   requireShort("title", options.title);
   requireShort("model", options.model);
   if (options.mode) config::requireMode(project.settings().team, *options.mode);
+  if (const auto& rights = recorder_.delegation();
+      rights && options.mode && *options.mode < rights->loosestMode()) {
+    throw Failure(Fault::denied,
+                  fmt::format("This is a sub-agent's session, which may do no more than {} mode "
+                              "allows. Go on in its parent, {}, or in a new session.",
+                              config::modeName(rights->loosestMode()), rights->parentId));
+  }
   if (options.model) project.models().resolve(options.model);
 }
 
@@ -255,6 +262,21 @@ Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token s
   };
   co_await runRequestedTurn(body, stop);
   co_return std::move(outcome.result);
+}
+
+Task<> Session::answerParent(std::string text, Terms terms, std::stop_token stop) {
+  const std::shared_ptr<void> inUse = use();
+  co_await recorder_.follow(std::move(terms));
+  const TurnBody body = [&](std::stop_token token) -> Task<> {
+    recorder_.project().extensions().learnTokens();
+    co_await recorder_.view().files.buffers.catchUp();
+    co_await recorder_.view().index.learnSecrets(token);
+    events::Payload message(events::UserMessage{std::move(text)});
+    co_await recorder_.recordLarge(std::move(message), Recorder::Room::ordinary);
+    co_await agent_.answer(token);
+  };
+  const ScopeExit onItsOwn([this] { recorder_.forgetParentsCost(); });
+  co_await runRequestedTurn(body, stop);
 }
 
 Task<> Session::compact(std::stop_token stop) {

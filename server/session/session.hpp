@@ -47,6 +47,8 @@ class Session {
   std::string startTurn(TurnBody body);
   /// Each of these is a turn of its own.
   Task<Json> callTool(std::string name, Json arguments, std::stop_token stop);
+  /// A sub-agent's work. The text is a model's, so no template or mention in it is expanded.
+  Task<> answerParent(std::string text, Terms terms, std::stop_token stop);
   Task<> compact(std::stop_token stop);
   Task<review::UndoResult> undo(review::UndoParams params, std::stop_token stop);
   Task<review::UndoResult> redo(review::RedoParams params, std::stop_token stop);

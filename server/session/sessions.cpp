@@ -85,7 +85,7 @@ Task<std::shared_ptr<Session>> Sessions::create(Options options) {
   project_.settings().requireValid();
   project_.root();
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
-  const Path folder = project_.paths().sessions() / journal::newSessionId();
+  const Path folder = project_.paths().sessions() / claimSessionId(project_.paths(), options);
   makePrivateFolders(folder);
   co_return co_await async::onFailure(begin(folder, std::move(options)), discard(folder));
 }

@@ -1,0 +1,87 @@
+#include "server/api/subagent_deletion.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "server/session/delegation.hpp"
+
+namespace lockstep::api {
+namespace {
+
+/// For each sub-agent that `parentId` or any fork links to, one session that does. It blocks.
+std::map<std::string, std::string> linkersOf(const config::Paths& paths,
+                                             const std::string& parentId) {
+  std::map<std::string, std::string> linkers;
+  for (const Summary& one : listSessions(paths, {})) {
+    if (one.sessionId != parentId && one.forkOf.empty()) continue;
+    try {
+      for (const std::string& child : session::subagentsInLog(paths.sessions() / one.sessionId)) {
+        if (one.sessionId == parentId || !linkers.contains(child)) linkers[child] = one.sessionId;
+      }
+    } catch (const Failure&) {
+      continue;  // Deleted meanwhile, or from a later release.
+    }
+  }
+  return linkers;
+}
+
+void requireUnlinked(const config::Paths& paths, const Summary& child) {
+  const std::map<std::string, std::string> linkers = linkersOf(paths, child.parentId);
+  const auto linker = linkers.find(child.sessionId);
+  if (linker == linkers.end()) return;
+  throw Failure(Fault::conflict,
+                fmt::format("Session {} is a sub-agent of {}, whose log would no longer verify "
+                            "without it. Delete that session, which deletes both.{}",
+                            child.sessionId, linker->second,
+                            child.draft ? " To free the draft's files, discard it." : ""));
+}
+
+/// Hands each child of a deleted session to a fork that links to it, or to nobody. Returns those
+/// that are of no more use. It blocks.
+std::vector<std::string> disown(const config::Paths& paths, const std::string& parentId) {
+  std::vector<Summary> children = listSessions(paths, {});
+  std::erase_if(children, [&](const Summary& one) { return one.parentId != parentId; });
+  if (children.empty()) return {};
+  std::map<std::string, std::string> linkers = linkersOf(paths, parentId);
+  std::vector<std::string> unused;
+  for (const Summary& child : children) {
+    const std::string& heir = linkers[child.sessionId];
+    journal::markAsSubagent(paths.sessions() / child.sessionId, heir);
+    const bool unmerged = child.draft && child.draft->state == events::DraftState::open;
+    if (heir.empty() && !unmerged) unused.push_back(child.sessionId);
+  }
+  return unused;
+}
+
+Task<Json> deleteTree(session::Project& project, Method deleteOne, const JsonReader& params,
+                      std::stop_token stop) {
+  const std::string& sessionId = params["sessionId"].text();
+  const config::Paths paths = project.paths();
+  // Only a sub-agent waits for this, so that other requests keep their order.
+  const std::optional<Summary> own = journal::readSummary(journal::sessionFolder(paths, sessionId));
+  if (own && own->isSubagent) co_await async::offload([&] { requireUnlinked(paths, *own); });
+  co_await deleteOne(params, stop);
+  const std::vector<std::string> unused =
+      co_await async::offload([&] { return disown(paths, sessionId); });
+  for (const std::string& child : unused) {
+    const Json named{{"sessionId", child}};
+    const JsonReader reader(named, "params");
+    try {
+      co_await deleteOne(reader, stop);
+    } catch (const Failure& failure) {
+      // Another window has it open, so it stays in the list.
+      if (failure.fault() != Fault::conflict && failure.fault() != Fault::notFound) throw;
+    }
+  }
+  co_return nullptr;
+}
+
+}  // namespace
+
+void deleteSubagentsWithParents(std::map<std::string, Method>& methods, session::Project& project) {
+  Method& method = methods.at("session/delete");
+  method = std::bind_front(deleteTree, std::ref(project), method);
+}
+
+}  // namespace lockstep::api

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "server/api/host.hpp"
+#include "server/session/project.hpp"
+
+namespace lockstep::api {
+
+/// Has `session/delete` keep each tree of logs whole: a sub-agent goes with the last session that
+/// links to it, and not before. An unmerged draft stays, as a session with no parent.
+void deleteSubagentsWithParents(std::map<std::string, Method>& methods, session::Project& project);
+
+}  // namespace lockstep::api
