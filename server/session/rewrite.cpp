@@ -8,7 +8,6 @@
 #include "base/text.hpp"
 #include "server/agent/instructions.hpp"
 #include "server/agent/spending.hpp"
-#include "server/config/team.hpp"
 #include "server/session/range_patch.hpp"
 
 namespace lockstep::session {
@@ -161,15 +160,18 @@ Rewrite rewriteOf(edits::Files& files, RewriteRequest request) {
 Task<StartedRewrite> startRewrite(Sessions& sessions, RewriteRequest request) {
   Project& project = sessions.project();
   project.refreshSettings();
+  if (project.settings().mode == config::Mode::plan) {
+    throw Failure(Fault::denied,
+                  "Nothing is written in plan mode, which the settings choose, so the selection "
+                  "was not rewritten. Set `mode` to ask or auto, or ask in the chat.");
+  }
   // Before any wait, while the buffer is as it was when the user asked.
   const auto rewrite =
       std::make_shared<const Rewrite>(rewriteOf(project.view().files, std::move(request)));
   project.models().resolve(rewrite->request.model);
   project.extensions().learnTokens();
   co_await project.view().index.learnSecrets({});
-  // The user has asked for this very edit, so the mode has no question to add.
   Options options{
-      .mode = config::capMode(project.settings().team, config::Mode::automatic),
       .model = rewrite->request.model,
       .title = firstLine(project.redactor().redacted(rewrite->request.instruction), 80)};
   const std::shared_ptr<Session> session = co_await sessions.createForRewrite(std::move(options));

@@ -86,7 +86,7 @@ def test_answers_of_many_shapes_fit_the_selection(serve, provider):
 def test_it_runs_beside_a_turn_follows_typing_and_ends_in_marks(serve, provider):
     go = threading.Event()
     provider.add(STALL, Reply(["```\n10", go, "0\n```"]))
-    server = serve({**provider.settings(), "mode": "ask"})
+    server = serve(provider.settings())
     server.start_turn("Think for long")
     provider.wait_for_requests(1)
     buffer = opened(server)
@@ -259,6 +259,27 @@ def test_rules_and_protected_paths_still_hold(serve, provider):
                                             "approvalId": approval["approvalId"]})
         assert finish(server, started) == end
     assert buffer.text == "#\n#\n" + CODE.replace(BODY, NEW)
+
+
+def test_ask_mode_shows_the_diff_first_and_plan_mode_refuses(serve, provider):
+    provider.add(NEW, NEW)
+    server = serve({**provider.settings(), "mode": "ask"})
+    buffer = opened(server)
+    for decision, end in [("deny", "The rewrite was denied."), ("allow", "completed")]:
+        started = start(server, buffer, BODY)
+        approval = wait_for(server, started, "approval.requested")
+        assert "+    c = 3" in approval["diff"] and BODY in buffer.text
+        server.editor.type(buffer, "#\n", at=0)
+        server.request("approval/respond", {
+            "sessionId": started["sessionId"], "approvalId": approval["approvalId"],
+            "decision": decision, "hunks": [hunk["id"] for hunk in approval["hunks"]]})
+        assert finish(server, started) == end
+    assert buffer.text == "#\n#\n" + CODE.replace(BODY, NEW)
+
+    planning = serve({**provider.settings(), "mode": "plan"})
+    with pytest.raises(RpcError, match="plan mode"):
+        start(planning, opened(planning, name="b.py"), BODY)
+    assert len(provider.requests) == 2
 
 
 ABOVE = "int f() {\n    int n = 1;\n\n"
