@@ -58,6 +58,15 @@ void setFolderModes(const workspace::Roots& roots, const std::map<std::string, u
   }
 }
 
+bool isInTheWay(const std::set<std::string, std::less<>>& deleted, const std::string& path) {
+  const auto below = deleted.lower_bound(path + '/');
+  if (below != deleted.end() && below->starts_with(path + '/')) return true;
+  for (auto above = tree::parentPath(path); !above.empty(); above = tree::parentPath(above)) {
+    if (deleted.contains(above)) return true;
+  }
+  return false;
+}
+
 bool holdsOtherFiles(const workspace::RootedPath& path,
                      const std::set<std::string, std::less<>>& leaving) {
   const std::optional<tree::Folder> folder = tree::Folder::open(path.root, path.relative);

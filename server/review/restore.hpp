@@ -25,6 +25,8 @@ bool canMove(const workspace::RootedPath& from, const workspace::RootedPath& to)
 void makeFolders(const workspace::Roots& roots, const std::map<std::string, uint32_t>& modes,
                  std::map<std::string, uint32_t>& made);
 void setFolderModes(const workspace::Roots& roots, const std::map<std::string, uint32_t>& modes);
+/// Whether one of `deleted` lies above or below the path.
+bool isInTheWay(const std::set<std::string, std::less<>>& deleted, const std::string& path);
 /// Whether the path is a folder with a file below it that is not one of `leaving`.
 bool holdsOtherFiles(const workspace::RootedPath& path,
                      const std::set<std::string, std::less<>>& leaving);

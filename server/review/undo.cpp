@@ -7,100 +7,18 @@
 
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
+#include "server/review/carry_over.hpp"
 #include "server/review/databases.hpp"
 #include "server/review/git_use.hpp"
 #include "server/review/restore.hpp"
 #include "server/review/undo_effects.hpp"
-#include "workspace/documents/translation.hpp"
-#include "workspace/text/decoding.hpp"
-#include "workspace/text/diff.hpp"
-#include "workspace/text/words.hpp"
 #include "workspace/tree/folder.hpp"
 
 namespace lockstep::review {
 namespace {
 
-using workspace::Content;
 using workspace::FileState;
 using workspace::Formatting;
-
-/// A conflict that an undo with `merge` does not have.
-class Mergeable : public Failure {
- public:
-  Mergeable()
-      : Failure(Fault::conflict,
-                "its lines have been indented or wrapped anew since. Undo it as a merge to give "
-                "that up") {}
-};
-
-bool holdSame(const std::optional<Content>& a, const std::optional<Content>& b) {
-  return a && b ? a->digest() == b->digest() && a->symlink == b->symlink : !a && !b;
-}
-
-[[noreturn]] void refuseStep(const std::string& reason) { throw Failure(Fault::conflict, reason); }
-
-/// An unsaved buffer's text is in UTF-8, whatever its file's encoding, so one change can have been
-/// logged in either. Only Latin-1 in an open buffer can be turned from one into the other.
-void requireOwnEncoding(const NetChange& step, const FileState& file, const Content& target) {
-  const std::string_view now = workspace::bytesIn(file.content).value_or("");
-  const auto isUtf8 = [](const std::optional<Content>& content) {
-    return workspace::isUtf8Text(
-        workspace::Decoded(workspace::bytesIn(content).value_or("")).text());
-  };
-  if (file.source == workspace::Source::buffer && file.document &&
-      workspace::showsLatin1(*file.document)) {
-    return;
-  }
-  if (file.dirty && !isUtf8(target)) {
-    refuseStep("it has unsaved changes, and is not in UTF-8. Save it first");
-  }
-  if (!holdSame(file.content, step.before) && !isUtf8(file.content) && isUtf8(step.after) &&
-      workspace::mixesEncodings(now, target.bytes())) {
-    refuseStep("it has been saved in another encoding since");
-  }
-}
-
-/// The lines that `text` has after the last line of `base`, if it leaves that line alone.
-std::string_view appendedTo(const workspace::Lines& base, std::string_view text) {
-  const workspace::Lines lines = workspace::splitLines(text);
-  const std::vector<workspace::LineChange> changes = workspace::diffLines(base, lines);
-  if (changes.empty() || changes.back().before.start != base.size()) return {};
-  return workspace::joined(lines, changes.back().after.start, changes.back().after.end());
-}
-
-/// Lines that come back at the end of a file go above those that the user has appended. Nothing if
-/// the user has put some of them back already.
-std::optional<std::string> mergeAboveAppended(std::string_view base, std::string_view changed,
-                                              std::string_view current, Formatting formatting) {
-  if (workspace::looksBinary(base) || workspace::looksBinary(changed)) return std::nullopt;
-  const workspace::Lines lines = workspace::splitLines(base);
-  const std::string_view returning = appendedTo(lines, changed);
-  const std::string_view appended = appendedTo(lines, current);
-  if (returning.empty() || appended.empty()) return std::nullopt;
-  std::set<std::string_view> theirs;
-  for (const std::string_view line : workspace::splitLines(appended)) theirs.insert(trim(line));
-  for (const std::string_view line : workspace::splitLines(returning)) {
-    const auto alike = theirs.lower_bound(trim(line));
-    if (alike != theirs.end() && alike->starts_with(trim(line)) &&
-        !workspace::wordsIn(std::span(&line, 1)).empty()) {
-      return std::nullopt;
-    }
-  }
-  current.remove_suffix(appended.size());
-  auto merged = workspace::mergeOverFormatting(base, changed, current, formatting);
-  if (!merged) return std::nullopt;
-  if (!merged->ends_with('\n')) *merged += base.ends_with("\r\n") ? "\r\n" : "\n";
-  return merged->append(appended);
-}
-
-bool isInTheWay(const std::set<std::string, std::less<>>& deleted, const std::string& path) {
-  const auto below = deleted.lower_bound(path + '/');
-  if (below != deleted.end() && below->starts_with(path + '/')) return true;
-  for (auto above = tree::parentPath(path); !above.empty(); above = tree::parentPath(above)) {
-    if (deleted.contains(above)) return true;
-  }
-  return false;
-}
 
 std::string listForModel(const std::vector<std::string>& paths) {
   constexpr size_t most = 40;
@@ -135,54 +53,6 @@ std::string noteForModel(Direction direction, const UndoResult& result) {
 }
 
 }  // namespace
-
-std::optional<Content> carryOver(const NetChange& step, const FileState& file,
-                                 Formatting formatting, Direction direction) {
-  const std::optional<Content>& now = file.content;
-  if (file.conflict) refuseStep("it has unsaved changes, and has also changed on disk");
-  if (!step.after) {
-    if (now && !holdSame(now, step.before)) {
-      const auto isReformatted = [&](Formatting allowed) {
-        return step.before && !now->symlink && !step.before->symlink &&
-               workspace::withoutReformatting(step.before->bytes(), "", now->bytes(), allowed) ==
-                   step.before->bytes();
-      };
-      if (!isReformatted(formatting)) {
-        if (!file.dirty && isReformatted(Formatting::layout)) throw Mergeable();
-        refuseStep("it has been edited since");
-      }
-    }
-    if (file.dirty) refuseStep("it has unsaved changes");
-    return std::nullopt;
-  }
-  if (!now) {
-    if (step.before) refuseStep("it has been deleted since");
-    return step.after;
-  }
-
-  Content target = *step.after;
-  if (target.symlink && file.dirty) refuseStep("it has unsaved changes");
-  if (!holdSame(now, step.before) && !holdSame(now, step.after)) {
-    if (!step.before) refuseStep("another file has taken its place");
-    std::optional<std::string> merged;
-    if (!now->symlink && !step.before->symlink && !target.symlink) {
-      const auto merge = [&](Formatting allowed) {
-        const std::string_view base = step.before->bytes();
-        auto text = workspace::mergeOverFormatting(base, target.bytes(), now->bytes(), allowed);
-        if (text || direction != Direction::undo) return text;
-        return mergeAboveAppended(base, target.bytes(), now->bytes(), allowed);
-      };
-      merged = merge(formatting);
-      if (!merged && merge(Formatting::layout)) throw Mergeable();
-    }
-    if (!merged) refuseStep("a later edit overlaps the change");
-    target = Content(std::move(*merged));
-  }
-  requireOwnEncoding(step, file, target);
-  const bool modeUntouched = step.before && step.before->mode == now->mode;
-  target.mode = modeUntouched && step.after->mode ? step.after->mode : now->mode;
-  return target;
-}
 
 Undo::Undo(edits::Files& files, checkpoints::Store& store, SealedStore& sealed,
            call::SessionContext& session, Direction direction, Selection selection)
@@ -266,7 +136,8 @@ Task<Undo::Plan> Undo::plan(const Steps& steps, std::stop_token stop) {
     try {
       const workspace::RootedPath path = files_.locator.resolve(
           step->path, workspace::LastLink::keep, edits::Locator::Suspects::allowed);
-      if (path.name != step->path) refuseStep("a folder on its path is now a link");
+      if (path.name != step->path)
+        throw Failure(Fault::conflict, "a folder on its path is now a link");
       const FileState file = co_await files_.reader.state(path, stop);
       const auto target = co_await async::offload(
           [&] { return carryOver(step->loaded(store_), file, formatting(), direction_); });

@@ -107,8 +107,4 @@ class Undo {
   std::map<std::string, uint32_t> foldersMade_;
 };
 
-/// What the file is to hold once the step is carried over to it. Throws `conflict`. It blocks.
-std::optional<workspace::Content> carryOver(const NetChange& step, const workspace::FileState& file,
-                                            workspace::Formatting formatting, Direction direction);
-
 }  // namespace lockstep::review

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "server/review/carry_over.hpp"
 #include "server/review/keeper.hpp"
 #include "server/review/restore.hpp"
 #include "server/review/undo.hpp"

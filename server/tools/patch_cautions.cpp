@@ -1,12 +1,11 @@
 #include "server/tools/patch_cautions.hpp"
 
 #include <fmt/format.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 
 #include "base/text.hpp"
-#include "workspace/paths/protected.hpp"
+#include "server/edits/cautions.hpp"
 #include "workspace/text/charset.hpp"
 
 namespace lockstep::tools {
@@ -43,22 +42,7 @@ std::vector<std::string> cautionsFor(const PatchPlan& plan, const workspace::Roo
   const workspace::ProtectedPaths guarded = workspace::ProtectedPaths::find(roots);
   std::vector<std::string> cautions;
   for (const PlannedFile& file : plan.files()) {
-    const workspace::RootedPath& path = file.state.path;
-    if (file.changes() && guarded.covers(path.absolute())) {
-      cautions.push_back(fmt::format(
-          "{} is protected: it can make git or your editor run code outside the sandbox.",
-          path.name));
-    }
-    const std::optional<workspace::Content>& disk = file.state.disk.content;
-    if (file.changes() && disk && (disk->mode.value_or(S_IWUSR) & S_IWUSR) == 0) {
-      cautions.push_back(fmt::format("{} is read-only.", path.name));
-    }
-    if (writesThroughHardLink(file)) {
-      cautions.push_back(fmt::format(
-          "{} has {} hard links, and the change will show under every name, even outside the "
-          "workspace.",
-          path.name, file.state.disk.links));
-    }
+    if (file.changes()) edits::addCautions(cautions, file.state, file.after.has_value(), guarded);
   }
   return cautions;
 }
