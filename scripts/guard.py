@@ -88,6 +88,7 @@ CREATE_FILES = {
         "server/commands/output_file.cpp",
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
         "server/commands/stand_ins.cpp",
+        "server/session/merge_ledger.cpp",
         "server/session/marks.cpp", "server/session/unfinished_reply.cpp",
         "server/extensions/mcp/oauth/store.cpp",
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "server/api/draft_merging.hpp"
 #include "server/api/draft_methods.hpp"
 #include "server/api/editing_methods.hpp"
 #include "server/api/follower.hpp"
@@ -24,6 +25,7 @@ struct Host::State {
     addEditingMethods(methods, sessions);
     windows.route(methods);
     addDraftMethods(methods, sessions, windows);
+    merging.addMethods(methods);
     addMarksMethods(methods, sessions, marks, windows);
     deleteSubagentsWithParents(methods, project);
     SubagentTurn::serve(windows, sessions);
@@ -42,6 +44,7 @@ struct Host::State {
   async::TaskGroup catchingUp;
   SetUpDialogue setUp;
   Windows windows{sessions, followingAll, catchingUp};
+  DraftMerging merging{sessions, windows};
   std::map<std::string, Method> methods = methodsOf(sessions);
   Subagents subagents;
 };

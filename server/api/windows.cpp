@@ -104,6 +104,7 @@ Windows::Windows(session::Sessions& sessions, const std::vector<Subscriber*>& fo
 std::shared_ptr<void> Windows::accept(remote::Link& link) {
   link.answer("window/sessions",
               [this](const JsonReader&, const std::stop_token&) { return describeOwn(); });
+  onLink(link);
   return std::make_shared<Visitor>(*this, link);
 }
 
@@ -174,6 +175,7 @@ Task<> Windows::join(std::string sessionId, std::stop_token stop) {
     attached = std::make_shared<Attachment>(sessionId, sessions_, directory_, feeds_);
     attached->onHolder = [this](const std::shared_ptr<remote::Link>& link, bool isDraft) {
       if (hasOwnEditor() && !isDraft) attachedEditors_.reportTo(link);
+      onLink(*link);
     };
     attached->sendAgain = [this](Json prompt) {
       answer(std::string(Attachment::promptAgain), std::move(prompt));

@@ -29,7 +29,11 @@ class Windows {
   /// Adds `session/attach` to methods that work on this process's own sessions, and makes them work
   /// on attached ones too. Call it once, before any of the rest.
   void route(std::map<std::string, Method>& methods);
-  /// Calls one of those.
+  /// Adds a method that only other windows call.
+  void addOwn(std::string name, Method method) { own_[std::move(name)] = std::move(method); }
+  /// Told of each connection to a holder or from a guest, to answer more of what it asks.
+  std::function<void(remote::Link&)> onLink;
+  /// Calls one of those methods.
   Task<Json> call(std::string method, Json params, std::stop_token stop);
 
   /// Opens the session here, or else attaches to it.

@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "protocol/lsp_types.hpp"
+#include "server/drafts/record.hpp"
 #include "server/events/kept.hpp"
 #include "workspace/git/head.hpp"
 
@@ -118,7 +119,13 @@ Path Marks::folder() const {
   return project.paths().workspaceState(project.root()) / "marked";
 }
 
+/// What a draft has changed is not in the user's files. Once merged, it is another session's.
+bool Marks::isOfDraft(const std::string& sessionId) const {
+  return drafts::isDraft(sessions_.project().paths().sessions() / sessionId);
+}
+
 void Marks::remember(const std::string& sessionId) {
+  if (isOfDraft(sessionId)) return;
   ++remembered_;
   try {
     makePrivateFolders(folder());
@@ -206,6 +213,7 @@ Task<> Marks::refresh() {
   std::set<std::string> ids = co_await async::offload([&] { return sessionsNamedIn(notes); });
   ids.insert(attached_.begin(), attached_.end());
   for (const std::string& id : sessions_.openIds()) ids.insert(id);
+  std::erase_if(ids, [this](const std::string& id) { return isOfDraft(id); });
   std::erase_if(known_, [&](const auto& one) { return !ids.contains(one.first); });
   for (const std::string& id : ids) {
     try {

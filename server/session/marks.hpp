@@ -54,6 +54,7 @@ class Marks {
   };
 
   Path folder() const;
+  bool isOfDraft(const std::string& sessionId) const;
   Task<> refresh();
   Task<> refreshSession(const std::string& sessionId);
   std::map<std::string, std::set<std::string>> keptByFamily() const;

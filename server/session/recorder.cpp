@@ -127,6 +127,8 @@ events::Event Recorder::eventOf(events::Payload payload) const {
 }
 
 void Recorder::append(journal::Journal::Prepared prepared, Room room) {
+  if (isDraft_ && prepared.event.is<events::FilesChanged>())
+    drafts::setState(drafts::folderOf(folder_), events::DraftState::open);
   journal::Entry entry = journal_->append(prepared, room);
   if (endsReply(prepared.event)) reply_.end();
   view_.files.note(*this, prepared.event);

@@ -45,6 +45,8 @@ class Session {
   Task<std::optional<std::string>> promptAgain(Prompt prompt, std::string turnId);
   /// Starts a turn that is not the agent's, and returns its id at once.
   std::string startTurn(TurnBody body);
+  /// The same, for a caller that waits for it, and hears how it failed.
+  Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);
   /// Each of these is a turn of its own.
   Task<Json> callTool(std::string name, Json arguments, std::stop_token stop);
   /// A sub-agent's work. The text is a model's, so no template or mention in it is expanded.
@@ -83,7 +85,6 @@ class Session {
   Task<std::string> takePrompt(Prompt prompt, std::optional<std::string> turnId);
   bool hasTurn(const std::string& turnId);
   Task<> answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token stop);
-  Task<> runRequestedTurn(const TurnBody& body, std::stop_token stop);
   Task<> runReviewTurn(const TurnBody& body, bool dryRun, std::stop_token stop);
   Task<> runTurn(std::string turnId, const TurnBody& body, std::stop_token stop,
                  std::stop_token whileQueued);

@@ -2,10 +2,10 @@
 
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
+from draft_support import holders
 from harness.provider import STALL, Call, Reply
 from harness.rpc import RpcError
 
@@ -21,13 +21,6 @@ def window(serve):
     server = serve()
     server.new_session(draft=True, mode="auto")
     return server
-
-
-def holders(session):
-    """The ids of the processes that hold the draft."""
-    found = subprocess.run(["pgrep", "-f", "--", f"--draft-holder {session}$"], text=True,
-                           capture_output=True)
-    return [int(pid) for pid in found.stdout.split()]
 
 
 def run(window, command):
