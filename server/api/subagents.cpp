@@ -7,6 +7,7 @@
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
 #include "server/agent/spending.hpp"
+#include "server/api/draft_merging.hpp"
 #include "server/api/subagent_turn.hpp"
 #include "server/config/decode.hpp"
 
@@ -211,6 +212,16 @@ Task<> Subagents::requireOwnDraft(const call::Call& call, std::string sessionId)
       fmt::format("\"{}\" is not a draft of this session's sub-agents, or was discarded. {}",
                   firstLine(sessionId, 80),
                   started.empty() ? "There are none." : "There are: " + join(started, ", ") + "."));
+}
+
+Task<std::unique_ptr<call::Action>> Subagents::prepareMerge(const call::Call& call,
+                                                            std::string sessionId) {
+  co_await requireOwnDraft(call, sessionId);
+  std::shared_ptr<void> held = hold(sessionId);
+  co_await windows_.open(sessionId, call.stop);
+  std::unique_ptr<call::Action> merge = co_await prepareDraftMerge(windows_, call, sessionId);
+  co_return std::make_unique<Finishing>(call, sessions_.project().paths().sessions() / sessionId,
+                                        std::move(merge), std::move(held));
 }
 
 Task<std::unique_ptr<call::Action>> Subagents::prepareDiscard(const call::Call& call,

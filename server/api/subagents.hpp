@@ -25,6 +25,8 @@ class Subagents final : public call::Subagents {
   size_t limit() const override;
   std::optional<std::string> checkModel(const call::Call& call, const std::string& model) override;
   Task<Report> run(const call::Call& call, Assignment assignment) override;
+  Task<std::unique_ptr<call::Action>> prepareMerge(const call::Call& call,
+                                                   std::string sessionId) override;
   Task<std::unique_ptr<call::Action>> prepareDiscard(const call::Call& call,
                                                      std::string sessionId) override;
 

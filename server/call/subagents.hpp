@@ -49,6 +49,7 @@ class Subagents {
   virtual Task<Report> run(const Call& call, Assignment assignment) = 0;
 
   /// These throw `notFound` unless it is the draft of one of the session's own sub-agents.
+  virtual Task<std::unique_ptr<Action>> prepareMerge(const Call& call, std::string sessionId) = 0;
   virtual Task<std::unique_ptr<Action>> prepareDiscard(const Call& call, std::string sessionId) = 0;
 };
 

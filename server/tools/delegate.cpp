@@ -22,19 +22,20 @@ constexpr std::string_view delegateSchema = R"({
   "properties": {
     "prompt": {"type": "string"},
     "draft": {"type": "boolean",
-              "description": "It edits a private copy of the files, for the user."},
+              "description": "It edits a private copy of the files. Then call finish_draft."},
     "model": {"type": "string", "description": "provider/model. By default, yours."}
   },
   "required": ["prompt"]
 })";
 
-constexpr const char* finishDraftDescription = "Discard a sub-agent's draft.";
+constexpr const char* finishDraftDescription =
+    "Merge a sub-agent's draft into your files, or discard it.";
 
 constexpr std::string_view finishDraftSchema = R"({
   "type": "object",
   "properties": {
     "draft": {"type": "string"},
-    "action": {"type": "string", "enum": ["discard"]}
+    "action": {"type": "string", "enum": ["merge", "discard"]}
   },
   "required": ["draft", "action"]
 })";
@@ -146,9 +147,8 @@ class Delegate final : public call::Tool {
     if (draft.isNull()) return;
     const auto files = events::decode<std::vector<events::ChangedFile>>(text.take("files"));
     text.remark(fmt::format(
-        "Its draft is {}. Your files are unchanged. Leave it for the user, or call {}. {}",
-        draft.text(), call::finishDraftTool,
-        files.empty() ? "It logged no changes." : "It changed:"));
+        "Its draft is {}. Your files are unchanged until you merge that with {}. {}", draft.text(),
+        call::finishDraftTool, files.empty() ? "It logged no changes." : "It changed:"));
     for (const events::ChangedFile& file : files) text.add(file.text());
     text.add(text.take("draftDiff").text());
   }
@@ -185,7 +185,8 @@ class FinishDraft final : public call::Tool {
 
   Task<std::unique_ptr<call::Action>> prepare(const call::Call& call) override {
     const std::string& draft = call.arguments["draft"].text();
-    return subagents_.prepareDiscard(call, draft);
+    if (call.arguments["action"] == "discard") return subagents_.prepareDiscard(call, draft);
+    return subagents_.prepareMerge(call, draft);
   }
 
   void present(const Json& /*arguments*/, call::ResultText& text) const override {

@@ -443,3 +443,62 @@ def test_children_are_deleted_with_the_last_session_that_links_to_them(tree, cli
     assert cli("audit", "verify", fork).returncode == 0
     tree.request("session/delete", {"sessionId": fork})
     assert listed(tree) == {}
+
+
+def finish(action, index=0):
+    return lambda request: Call("finish_draft", {"draft": request.results[index]["draft"],
+                                                 "action": action})
+
+
+@in_drafts
+@pytest.mark.parametrize("parent_is_draft", [False, True])
+def test_the_parent_merges_one_draft_and_discards_another(serve, models, workspace, cli, state,
+                                                          parent_is_draft):
+    models.update(
+        Parent=[patch("own.txt", "parent's\n"),
+                [delegate("A", draft=True), delegate("B", draft=True), delegate("C")],
+                command("ls"), finish("merge", 1), finish("discard", 2), command("cat *"), "Done."],
+        A=[command("cp own.txt from-a.txt"), "Copied."], B=[patch("from-b.txt", "b\n"), "Wrote."],
+        C=[command("cat own.txt"), lambda request: request.last_text])
+    server = serve()
+    server.new_session(draft=parent_is_draft)
+    ended = server.prompt("Parent")
+    request = models.requests("Parent")[-1]
+    _, a, b, c, before, merged, discarded, after = request.results
+    assert [one["path"] for one in a["files"]] == ["from-a.txt"] and c["report"] == "parent's"
+    assert a["draft"] in request.result_texts[1] and "+parent's" in request.result_texts[1]
+    assert before["output"] == "a.txt\nown.txt\n" and merged["ok"] and discarded["ok"]
+    assert after["output"] == "one\nparent's\nparent's\n"
+    assert [one["path"] for one in ended["files"]] == ["from-a.txt", "own.txt"]
+    assert (workspace / "from-a.txt").exists() != parent_is_draft
+    states = listed(server)
+    assert [states[one["draft"]]["draft"]["state"] for one in (a, b)] == ["merged", "discarded"]
+    assert {one["sessionId"] for one in server.received("session/event")} == {server.session}
+    assert [one["sessionId"] for one in server.data("subagent.linked")] == [a["draft"], b["draft"]]
+    assert cli("audit", "verify", server.session).stdout.count("Sub-agent") == 3
+    validate(server)
+    server.ask("session/undo")
+    assert server.call("run_command", command="ls")["output"] == "a.txt\n"
+
+
+@in_drafts
+def test_a_draft_that_is_left_stays_for_the_user_and_for_no_other_agent(serve, models, workspace):
+    models.update(Child=[patch("b.txt", "b\n"), "Wrote."])
+    server = serve({"mode": "ask"})
+    server.approve = "allow"
+    parent, draft = server.session, server.call("delegate", prompt="Child", draft=True)["draft"]
+    server.approve = "deny"
+    for action in ("merge", "discard"):
+        assert server.call("finish_draft", draft=draft, action=action)["error"]["code"] == "denied"
+    server.load(server.ask("session/fork")["sessionId"])
+    for action in ("merge", "discard"):
+        error = server.call("finish_draft", draft=draft, action=action)["error"]
+        assert error["code"] == "not_found"
+    for session in (server.session, parent):
+        server.request("session/delete", {"sessionId": session})
+    assert "parentId" not in listed(server)[draft] and not (workspace / "b.txt").exists()
+    server.attach(draft)
+    with pytest.raises(RpcError, match="no more than ask mode"):
+        server.ask("session/configure", mode="auto")
+    server.ask("draft/merge")
+    assert (workspace / "b.txt").read_text() == "b\n"
