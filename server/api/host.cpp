@@ -275,7 +275,10 @@ Task<> Host::untilDraftIsLeft(std::stop_token stop) {
   return state_->windows.untilLeft(state_->project.heldDraft().sessionId, std::move(stop));
 }
 
-Task<> Host::closeAll() { return state_->windows.closeAll(); }
+Task<> Host::closeAll() {
+  co_await state_->subagents.cancelParents();
+  co_await state_->windows.closeAll();
+}
 
 Task<> Host::shutdown() {
   co_await closeAll();

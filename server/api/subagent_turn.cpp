@@ -65,9 +65,11 @@ Task<call::Subagents::Report> SubagentTurn::run(std::string prompt, std::stop_to
   } catch (const std::exception& error) {
     failure_ = events::Error::of(error);
   }
-  // A process that has died needs no cancel, and would be started again for it.
-  if (failure_ && !ending_ && failure_->code != faultName(Fault::interrupted))
+  if (failure_ && failure_->code == faultName(Fault::interrupted)) {
+    failure_->message = "Its draft's process stopped.";
+  } else if (failure_ && !ending_) {
     co_await awaitRemoteCancel();
+  }
   if (!ending_) co_await readRest();
   co_return co_await report(stop);
 }

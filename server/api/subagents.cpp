@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
@@ -19,6 +20,8 @@ constexpr size_t subagentTitleBytes = 80;
 std::string_view providerOf(std::string_view model) { return model.substr(0, model.find('/')); }
 
 Task<> nothingToUndo() { co_return; }
+
+Task<> cancelParent(std::shared_ptr<session::Session> parent) { co_await parent->cancel(); }
 
 }  // namespace
 
@@ -187,6 +190,16 @@ Task<Subagents::Report> Subagents::run(const call::Call& call, Assignment assign
 
   SubagentTurn turn(host_, windows_, sessions_, parent, std::move(child));
   co_return co_await turn.run(std::move(assignment.prompt), call.stop);
+}
+
+Task<> Subagents::cancelParents() {
+  std::set<std::string> ids;
+  for (const call::Call* call : calls_) ids.insert(call->session.id());
+  async::TaskGroup cancelling;
+  for (const std::string& id : ids) {
+    if (auto parent = sessions_.find(id)) cancelling.spawn(cancelParent(std::move(parent)));
+  }
+  co_await cancelling.join();
 }
 
 Task<> Subagents::requireOwnDraft(const call::Call& call, std::string sessionId) {

@@ -30,6 +30,8 @@ class Subagents final : public call::Subagents {
   Task<std::unique_ptr<call::Action>> prepareDiscard(const call::Call& call,
                                                      std::string sessionId) override;
 
+  /// Before drafts are left, so that no parent takes its child's end for a result and goes on.
+  Task<> cancelParents();
   /// After every parent has closed.
   Task<> shutdown() { return background_.join(); }
 

@@ -146,9 +146,11 @@ class Delegate final : public call::Tool {
     const Json draft = text.take("draft");
     if (draft.isNull()) return;
     const auto files = events::decode<std::vector<events::ChangedFile>>(text.take("files"));
-    text.remark(fmt::format(
-        "Its draft is {}. Your files are unchanged until you merge that with {}. {}", draft.text(),
-        call::finishDraftTool, files.empty() ? "It logged no changes." : "It changed:"));
+    // A turn that was cut short may not have listed its changes.
+    const char* none = text.failed() ? "It may hold changes." : "It changed nothing.";
+    text.remark(
+        fmt::format("Its draft is {}. Your files are unchanged until you merge that with {}. {}",
+                    draft.text(), call::finishDraftTool, files.empty() ? none : "It changed:"));
     for (const events::ChangedFile& file : files) text.add(file.text());
     text.add(text.take("draftDiff").text());
   }

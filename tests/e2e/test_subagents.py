@@ -340,6 +340,18 @@ def test_a_kill_of_the_parent_ends_it_and_is_recovered(serve, models, provider, 
     assert f"Sub-agent {child}" in cli("audit", "verify", server.session).stdout
 
 
+@in_drafts
+def test_a_parent_does_not_go_on_when_its_server_shuts_down(serve, models, provider, state):
+    gate = Gate(STALL)
+    models.update(Parent=[delegate("Child", draft=True), "Went on."], Child=[gate])
+    server = serve()
+    server.start_turn("Parent")
+    gate.wait()
+    assert server.close() == 0
+    [ended] = logged(state, server.session, "turn.finished")
+    assert ended["reason"] == "cancelled" and len(provider.requests) == 2
+
+
 def test_its_failure_is_the_calls_result(serve, models):
     models.update(Parent=[delegate("Child"), "Done."],
                   Child=[Reply("Half way.", [READ]), HttpError(400, "No such luck")])
@@ -502,3 +514,18 @@ def test_a_draft_that_is_left_stays_for_the_user_and_for_no_other_agent(serve, m
         server.ask("session/configure", mode="auto")
     server.ask("draft/merge")
     assert (workspace / "b.txt").read_text() == "b\n"
+
+
+@in_drafts
+def test_a_merge_keeps_to_the_parents_rules_and_the_users_text(serve, models, workspace):
+    models.update(Ruled=[command("echo x > fixed.txt"), "Wrote."],
+                  Late=[command("echo child > a.txt"), "Wrote."])
+    server = serve({"rules": [{"tool": "apply_patch", "match": "fixed.txt", "decision": "deny"}]})
+    ruled, late = (server.call("delegate", prompt=name, draft=True)["draft"] for name in models)
+    assert server.call("finish_draft", draft=ruled, action="merge")["error"]["code"] == "denied"
+    (workspace / "a.txt").write_text("user\n")
+    models.update(Parent=[Call("finish_draft", {"draft": late, "action": "merge"}), "Done."])
+    server.prompt("Parent")
+    assert results(server)[-1]["conflicts"] == ["a.txt"]
+    assert "a.txt" in models.requests("Parent")[1].last_text
+    assert {one.name: one.read_text() for one in workspace.iterdir()} == {"a.txt": "user\n"}
