@@ -25,12 +25,12 @@ class Wire:
         self.owner, self.client = owner, client
         self.server, theirs = socket.socketpair()
         with theirs, open(owner.folder / "log", "a") as log:
+            end = client if owner.direct else theirs
             self.process = subprocess.Popen([SSHD, "-i", "-e", "-f", f"{owner.folder}/sshd_config"],
-                                            stdin=theirs.fileno(), stdout=theirs.fileno(),
-                                            stderr=log)
+                                            stdin=end.fileno(), stdout=end.fileno(), stderr=log)
         self.abandoned = False
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for ends in ((client, self.server), (self.server, client)):
+        for ends in () if owner.direct else ((client, self.server), (self.server, client)):
             threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
     def cut(self, half_open: bool = False) -> None:
@@ -68,11 +68,13 @@ class Sshd:
         watch(self.state)
         self._configure()
         self.wires: list[Wire] = []
+        #: New connections go straight to the sshd. They are faster, but cannot be stalled.
+        self.direct = False
         #: Bytes in both directions, so far.
         self.carried = 0
         self.flowing = threading.Event()
         self.flowing.set()
-        self._cut_at: int | None = None
+        self._cuts: list[int] = []
         self._closing = False
         self._counting = threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0))
@@ -88,10 +90,10 @@ class Sshd:
             if not wire.abandoned:
                 wire.cut(half_open)
 
-    def cut_after(self, count: int | None) -> None:
-        """Drops the connection once that many more bytes have passed; with None, never."""
+    def cut_after(self, *counts: int) -> None:
+        """Drops the connection each time that so many more bytes have passed; with none, never."""
         with self._counting:
-            self._cut_at = None if count is None else self.carried + count
+            self._cuts = list(counts)
 
     def stall(self) -> None:
         """Nothing passes until `resume`."""
@@ -102,8 +104,10 @@ class Sshd:
 
     def allowance(self, count: int) -> int:
         with self._counting:
-            if self._cut_at is not None and self.carried + count > self._cut_at:
-                count, self._cut_at = self._cut_at - self.carried, None
+            if self._cuts and count > self._cuts[0]:
+                count = self._cuts.pop(0)
+            elif self._cuts:
+                self._cuts[0] -= count
             self.carried += count
             return count
 

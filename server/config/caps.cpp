@@ -224,14 +224,15 @@ class Caps {
 }  // namespace
 
 void applyTeamPolicy(Settings& settings, const Path& own) {
-  const Json lent = Lent::read().value_or(Lent()).policy;
+  const Json lent = Lent::read().value_or(Lent{.policy = Json::object()}).policy;
   const bool hasOwn = hasPolicy(own);
-  if (!hasOwn && lent.members().empty()) return;
+  if (!hasOwn && lent == Json::object()) return;
   Path file = own;
-  if (!lent.members().empty())
+  if (lent != Json::object())
     file += hasOwn ? " (there or on your own machine)" : " (on your own machine)";
   Json policy;
   try {
+    if (lent.isNull()) throw Failure(Fault::notFound, "The connection to that machine has ended");
     policy = stricterPolicy(hasOwn ? readPolicy(own) : Json::object(), lent);
   } catch (const Failure& failure) {
     const std::string_view reason = failure.what();

@@ -20,7 +20,7 @@ struct Lent {
 
   /// A layer of settings.
   Json settings;
-  /// A team policy.
+  /// A team policy. Null only if this could not be read.
   Json policy;
   /// Whether the settings at home have an error, or this could not be read.
   bool broken = false;

@@ -69,7 +69,8 @@ bool isOtherContext(std::string_view method, const std::string& uri) {
 
 std::string openDocument(const RootMap& map, const Json& uri) {
   const std::string* local = map.sharedFrom(uri.text());
-  if (local == nullptr) {
+  // The file may have been replaced with a link since it was opened.
+  if (local == nullptr || !map.covers(*local)) {
     throw Failure(Fault::outsideWorkspace, fmt::format("{} is no open document of the workspace.",
                                                        firstLine(uri.text(), 300)));
   }
@@ -189,8 +190,14 @@ bool admitNotification(std::string_view method, Json& params) {
     makeMessagePrintable(params);
     return true;
   }
+  if (method == "$/progress") {
+    // It can also carry a part of a request's result, which would escape `resultToEditor`.
+    Json value = picked(params["value"], {"kind", "title", "message", "cancellable", "percentage"});
+    params = picked(params, {"token"}).set("value", std::move(value));
+    return true;
+  }
   return isAmong(method, {"session/event", "session/delta", "session/failed", "session/state",
-                          "marks/changed", "editor/waiting", "$/progress"});
+                          "marks/changed", "editor/waiting"});
 }
 
 Json initializeParamsForFar(const RootMap& map, const Json& params) {

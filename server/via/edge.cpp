@@ -25,11 +25,18 @@ namespace rpc = protocol::rpc;
 
 constexpr std::chrono::milliseconds firstPause{100};
 constexpr std::chrono::milliseconds longestPause{30'000};
+constexpr int mostQuickRetries = 20;
 /// The far side's requests that the editor has not answered, and its progress bars.
 constexpr size_t mostFromAfar = 256;
 
 bool isRequestId(const Json& id) {
   return id.isNumber() || (id.isString() && id.text().size() <= 256);
+}
+
+/// Editors send these as the user moves and types.
+bool isAskedUnbidden(std::string_view method) {
+  return method == "textDocument/codeAction" || method == "marks/list" ||
+         method == "document/digest" || method == "context/complete";
 }
 
 class Edge {
@@ -89,10 +96,18 @@ class Edge {
     } catch (const protocol::RpcError& error) {
       editor_.send(errorMessage(id, error.code(), error.what()));
     } catch (const Failure& failure) {
-      editor_.send(id.isNull() ? callMessage("window/logMessage",
-                                             lsp::messageParams(MessageType::error,
-                                                                method + ": " + failure.what()))
-                               : errorMessage(id, failure));
+      refuse(id, method, failure);
+    } catch (const std::exception& error) {
+      refuse(id, method, Failure(Fault::ioError, error.what()));
+    }
+  }
+
+  void refuse(const Json& id, const std::string& method, const Failure& failure) {
+    if (id.isNull()) {
+      editor_.notify("window/logMessage",
+                     lsp::messageParams(MessageType::error, method + ": " + failure.what()));
+    } else {
+      editor_.send(errorMessage(id, failure));
     }
   }
 
@@ -117,17 +132,19 @@ class Edge {
     } else if (shutDown_ && !ready_) {
       requests_.failAll(Cancelled());
       editor_.send(resultMessage(id, nullptr));
-    } else if (const Json nothing = answerForOutsideFile(method, params); !nothing.isNull()) {
+    } else if (const Json nothing = emptyAnswerTo(method, params); !nothing.isNull()) {
       editor_.send(resultMessage(id, nothing));
     } else {
       requests_.add(++lastNumber_, id, method, std::move(params));
-      wanted_.notify();
+      if (!isAskedUnbidden(method)) wanted_.notify();
     }
   }
 
-  /// Editors ask these of every file that they show. Null for any other request.
-  Json answerForOutsideFile(const std::string& method, const Json& params) const {
-    if (method == "textDocument/codeAction" && !map_.toFar(params["textDocument"]["uri"].text()))
+  /// Editors ask these of every file that they show, and may wait for code actions. Null for a
+  /// request that is to be sent on.
+  Json emptyAnswerTo(const std::string& method, const Json& params) const {
+    if (method == "textDocument/codeAction" &&
+        ((!ready_ && !initializeId_) || !map_.toFar(params["textDocument"]["uri"].text())))
       return Json::array();
     if (method == "marks/list" && params["uri"].isString() && !map_.toFar(params["uri"].text()))
       return Json::object().set("files", Json::array());
@@ -352,25 +369,32 @@ class Edge {
   Task<> stayConnected() {
     const std::stop_token stop = editor_.closeToken();
     tellStatus("connecting", fmt::format("Connecting through {}.", route_.label()));
+    int shortLives = 0;
     for (std::chrono::milliseconds pause = firstPause; !stop.stop_requested() && !shutDown_;) {
-      std::optional<Failure> failure;
+      Failure failure = Cancelled();
+      const auto started = std::chrono::steady_clock::now();
       try {
         const std::string why = co_await connectOnce(stop);
-        failure.emplace(Fault::ioError, "The connection was lost. " + why);
+        failure = Failure(Fault::ioError, "The connection was lost. " + why);
       } catch (const Failure& refused) {
         failure = refused;
+      } catch (const std::exception& error) {
+        failure = Failure(Fault::ioError, error.what());
       }
       const bool worked = std::exchange(ready_, false);
       if (stop.stop_requested() || shutDown_) break;
       if (initializeId_) {
-        refuseToInitialize(*failure);
+        refuseToInitialize(failure);
         break;
       }
-      pause = worked ? firstPause : std::min(2 * pause, longestPause);
-      requests_.trouble = failure->what();
-      tellStatus("reconnecting", failure->what());
+      // A server that fails soon after each start must not be started for ever at full speed.
+      shortLives = std::chrono::steady_clock::now() - started < longestPause ? shortLives + 1 : 0;
+      pause =
+          worked && shortLives <= mostQuickRetries ? firstPause : std::min(2 * pause, longestPause);
+      requests_.trouble = failure.what();
+      tellStatus("reconnecting", failure.what());
       try {
-        co_await waitToRetry(*failure, pause, stop);
+        co_await waitToRetry(failure, pause, stop);
       } catch (const Cancelled&) {
         break;
       }

@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 
 #include "base/async/task.hpp"
@@ -40,16 +41,24 @@ class FollowedSessions {
     int64_t replayedTo = 0;
     /// Set while it is being caught up with: the latest event that was announced meanwhile.
     std::optional<int64_t> announced;
+    std::string lastTurn;
     std::string openTurn;
+    /// One that a prompt was answered with, and that has not started.
+    std::string promisedTurn;
+    int64_t openQuestions = 0;
+    /// The reason of the last turn to end. While catching up, of one whose end the editor missed.
     Json lastEnd;
-    /// The last `session/state`.
-    Json state;
+    /// From the last `session/state`.
+    std::optional<std::string> title;
+    bool shownBusy = false;
+
+    bool mayBeForgotten() const { return !opened && openTurn.empty() && promisedTurn.empty(); }
   };
 
   Session* find(const std::string& sessionId);
   void deliver(Session& session, Json params);
   Task<> replay(const Ask& ask, std::string sessionId);
-  void settle(const std::string& sessionId, bool wasWorking, const std::string& failure);
+  void settle(const std::string& sessionId, const std::string& failure);
 
   Notify notify_;
   std::map<std::string, Session> sessions_;

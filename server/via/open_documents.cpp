@@ -9,6 +9,14 @@ namespace {
 
 Json documentNamed(const std::string& uri) { return {{"textDocument", {{"uri", uri}}}}; }
 
+/// For one of those, the disk is not looked at: it may be mounted over the same slow network.
+bool isKeystroke(const Json& params) {
+  constexpr size_t longestCharacter = 4;
+  const Json& changes = params["contentChanges"];
+  return changes.items().size() == 1 && changes.item(0).contains("range") &&
+         changes.item(0)["text"].text().size() <= longestCharacter;
+}
+
 }  // namespace
 
 bool OpenDocuments::take(std::string_view method, Json& params) {
@@ -31,6 +39,14 @@ bool OpenDocuments::take(std::string_view method, Json& params) {
   if (found == byUri_.end()) return true;
   Document& document = found->second;
   if (method.ends_with("didChange")) {
+    // An editor reloads a file that the far side has replaced with a link to any other.
+    if (const std::string* farUri = map_.sharedAs(uri);
+        farUri != nullptr && !isKeystroke(params) && !map_.covers(uri)) {
+      notify_("textDocument/didClose", documentNamed(*farUri));
+      map_.unshare(uri);
+      byUri_.erase(found);
+      return true;
+    }
     change(document, given);
   } else if (!declares) {
     document.dirty.reset();

@@ -43,12 +43,12 @@ def typing(bench, server, sshd):
     bench.report("the same, 99th percentile", times[1980], "ms")
     sshd.resume()
     assert server.call("read_file", path="typed.txt")["content"] == buffer.text
-    server.editor.close(server.editor.buffers[(server.root / "pasted.txt").as_uri()])
 
 
 def run(bench):
     with contextlib.closing(Sshd(bench.folder() / "far", bench.binary)) as sshd, \
             ScriptedProvider(default="Done.") as provider:
+        sshd.direct = True
         server = Lockstep([str(bench.binary)], bench.folder(), scratch_environment(bench.folder()),
                           ["--via", sshd.via])
         with contextlib.closing(server):
@@ -58,7 +58,7 @@ def run(bench):
             bench.report("a turn of one model request, through the relay",
                          median_ms(lambda: server.prompt("Go"), 30), "ms")
             bench.report("memory of the local process", memory_mib(server.process.pid), "MiB")
-            typing(bench, server, sshd)
+            sshd.direct = False
 
             def reconnect():
                 seen = len(server.received("remote/status"))
@@ -68,3 +68,4 @@ def run(bench):
 
             bench.report("from a cut to the session being open again", median_ms(reconnect, 5),
                          "ms")
+            typing(bench, server, sshd)

@@ -1,4 +1,7 @@
+import time
+
 import pytest
+from harness.rpc import TIMEOUT
 from harness.story import Far
 
 
@@ -25,3 +28,14 @@ def connect(far, local, serve, workspace):
         server.editor.save = save
         return server
     return start
+
+
+@pytest.fixture
+def until_empty():
+    """The far side cleans up by itself, after this one has gone."""
+    def wait(folder):
+        deadline = time.monotonic() + TIMEOUT
+        while left := list(folder.iterdir()):
+            assert time.monotonic() < deadline, left
+            time.sleep(0.02)
+    return wait

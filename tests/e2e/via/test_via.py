@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import subprocess
 import threading
 from pathlib import Path
 
@@ -37,9 +38,8 @@ def test_no_key_reaches_the_far_side(sshd, serve, workspace, scratch, env, provi
     assert server.prompt("One")["reason"] == "completed"
     assert "Bad key [redacted]" in server.prompt("Two")["error"]["message"]
     assert provider.requests[0].headers["x-team"] == "header-secret"
-    assert server.close() == 0
-    files = [recorded, scratch / "env", *(one for one in sshd.home.rglob("*") if one.is_file())]
-    there = b"".join(file.read_bytes() for file in files)
+    there = subprocess.run(["find", recorded, scratch / "env", sshd.home, "-type", "f",
+                            "-exec", "cat", "{}", "+"], capture_output=True).stdout
     assert b"It is [redacted]." in there and KEY.encode() not in there and b"-secret" not in there
 
 

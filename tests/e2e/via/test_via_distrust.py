@@ -129,6 +129,19 @@ def test_the_editor_is_asked_nothing_about_other_files(ends, workspace, scratch,
     assert b"private" not in b"".join(far.seen)
 
 
+def test_a_buffer_whose_file_becomes_a_link_is_withdrawn(ends, workspace, home):
+    server, far = ends
+    buffer = server.editor.open("a.txt", "")
+    there = far.message("textDocument/didOpen")["params"]["textDocument"]["uri"]
+    (home / "b.txt").write_text("private")
+    (workspace / "a.txt").symlink_to(home / "b.txt")
+    for method in ("document/reload", "document/save"):
+        assert far.ask(method, uri=there, version=1)["error"]["data"]["code"] == "outside_workspace"
+    server.editor.reload_if_current({"uri": buffer.uri, "version": 1})
+    far.message("textDocument/didClose")
+    assert buffer.text == "private" and b"private" not in b"".join(far.seen)
+
+
 def test_answers_name_only_the_workspace(ends, workspace, home):
     server, far = ends
     inside, outside = (workspace / "a.txt").as_uri(), (home / "private.txt").as_uri()

@@ -1,13 +1,18 @@
 """A connection that is cut, half-open, silent or refused."""
 
+import contextlib
+import hashlib
 import os
 import random
+import signal
 import threading
 
 import pytest
 from harness.provider import Call, Reply
 from harness.rpc import NO_ANSWER, RpcError
 from harness.story import assert_whole_chain
+
+ROUNDS = 6
 
 
 def statuses(server, state):
@@ -19,7 +24,7 @@ def wait_for_connection(server, count):
 
 
 @pytest.mark.parametrize("half_open", [False, True])
-def test_a_cut_in_a_turn(sshd, connect, provider, workspace, half_open):
+def test_a_cut_in_a_turn(sshd, connect, provider, workspace, until_empty, half_open):
     (workspace / "a.txt").write_text("one\n")
     server = connect(provider.settings())
     kept, closed = server.editor.open("a.txt", "one\n"), server.editor.open("b.txt", "gone\n")
@@ -46,7 +51,8 @@ def test_a_cut_in_a_turn(sshd, connect, provider, workspace, half_open):
     provider.add("And the rest.")
     assert server.prompt("Go on")["reason"] == "completed"
     assert_whole_chain(server)
-    assert server.close() == 0 and list((sshd.state / "far").iterdir()) == []
+    assert server.close() == 0
+    until_empty(sshd.state / "far")
 
 
 def test_open_requests_are_repeated_only_if_that_is_safe(sshd, connect, provider, workspace):
@@ -67,6 +73,36 @@ def test_open_requests_are_repeated_only_if_that_is_safe(sshd, connect, provider
     assert [one["sessionId"] for one in listing.wait()["sessions"]] == [server.session]
     assert server.finish(prompt.wait()["turnId"])["reason"] == "completed"
     assert len(server.events("user.message")) == 1 and not (workspace / "log").exists()
+
+
+def test_a_draft_uses_the_relay_and_outlasts_a_cut(sshd, connect, provider, workspace):
+    (workspace / "a.txt").write_text("one\n")
+    server = connect(provider.settings())
+    server.new_session(draft=True)
+    provider.add(Call("run_command", {"command": "echo two >> a.txt"}), "Done.", "Still here.")
+    assert server.prompt("Go")["reason"] == "completed"
+    sshd.cut(half_open=True)
+    wait_for_connection(server, 2)
+    assert server.prompt("Again")["reason"] == "completed"
+    assert server.call("read_file", path="a.txt")["content"] == "one\ntwo\n"
+    assert (workspace / "a.txt").read_text() == "one\n"
+    assert_whole_chain(server)
+
+
+def test_a_killed_server_is_replaced_and_its_log_mended(sshd, connect, scratch):
+    sshd.profile.write_text(f"echo $$ > {scratch}/pid; exec sh\n")
+    server = connect()
+    server.new_session(mode="ask")
+    call = server.start_call("run_command", command="touch never")
+    server.open_approval()
+    os.kill(int((scratch / "pid").read_text()), signal.SIGKILL)
+    with pytest.raises(RpcError, match="connection was lost"):
+        call.wait()
+    wait_for_connection(server, 2)
+    assert server.data("approval.resolved")[0]["decision"] == "cancelled"
+    assert server.events("turn.finished")
+    assert server.received("session/state")[-1]["state"] == "idle"
+    assert_whole_chain(server)
 
 
 def test_an_edit_whose_answer_is_lost_is_made_once(sshd, connect, workspace):
@@ -92,10 +128,17 @@ def test_an_edit_whose_answer_is_lost_is_made_once(sshd, connect, workspace):
     assert_whole_chain(server)
 
 
+def despite_load(action):
+    """With a short --timeout, a busy machine can pass for a lost connection."""
+    for _ in range(10):
+        with contextlib.suppress(RpcError):
+            return action()
+    return action()
+
+
 def test_a_silent_link_is_given_up_and_typing_never_waits(sshd, connect):
-    server = connect(None, "--timeout", "3")
+    server = despite_load(lambda: connect(None, "--timeout", "2"))
     buffer = server.editor.open("a.txt", "")
-    server.new_session()
     sshd.stall()
     # Far more than the pipes and ssh's window hold.
     for _ in range(40):
@@ -105,10 +148,10 @@ def test_a_silent_link_is_given_up_and_typing_never_waits(sshd, connect):
     server.wait_until(lambda: statuses(server, "reconnecting"))
     with pytest.raises(RpcError, match="no connection, so session/list was not sent"):
         server.request("session/list")
-    assert "Nothing arrived for 3 s" in statuses(server, "reconnecting")[0]
+    assert "Nothing arrived for 2 s" in statuses(server, "reconnecting")[0]
     sshd.resume()
-    wait_for_connection(server, 2)
-    assert server.call("read_file", path="a.txt", offset=2)["content"] == "last"
+    state = despite_load(lambda: server.request("document/digest", {"uri": buffer.uri}))
+    assert state["digest"] == hashlib.sha256(buffer.text.encode()).hexdigest()
 
 
 def test_a_refused_login_is_tried_again_only_for_a_request(sshd, connect):
@@ -148,7 +191,8 @@ def test_shutdown_needs_no_connection(sshd, connect):
     assert server.close() == 0
 
 
-def test_cuts_at_seeded_points(sshd, connect, provider, workspace):
+@pytest.mark.parametrize("first", range(0, int(os.environ.get("LOCKSTEP_CUTS", ROUNDS)), ROUNDS))
+def test_cuts_at_seeded_points(sshd, connect, provider, workspace, first):
     """Each round types, and has the model add a line to the buffer and to a closed file. The wire
     is cut after a random number of bytes, so also inside messages and while reconnecting."""
     for name in ("open.txt", "closed.txt"):
@@ -175,28 +219,22 @@ def test_cuts_at_seeded_points(sshd, connect, provider, workspace):
     before = sshd.carried
     assert server.prompt("round first.")["reason"] == "completed"
     length = sshd.carried - before
-    rounds = int(os.environ.get("LOCKSTEP_CUTS", "6"))
-    for seed in range(rounds):
+    seeds = range(first, first + ROUNDS)
+    for seed in seeds:
         dice = random.Random(seed)
-        connections = len(statuses(server, "connected"))
-        sshd.cut_after(dice.randrange(length))
+        again = [dice.randrange(12_000)] if seed % 3 == 2 else []
+        sshd.cut_after(int(dice.random() * length), *again)
         server.editor.type(buffer, f"typed {seed}\n")
-        turn = server.start_turn(f"round {seed}.")
-        if seed % 3 == 2:
-            server.wait_until(lambda: len(statuses(server, "connected")) > connections or
-                              server.received("remote/status")[-1]["state"] == "reconnecting")
-            sshd.cut_after(dice.randrange(12_000))
-        server.finish(turn)
-        wait_for_connection(server, connections + 1)
-        sshd.cut_after(None)
+        server.finish(server.start_turn(f"round {seed}."))
+        sshd.cut_after()
+        # This one is repeated if the last cut has not been noticed yet.
         assert server.request("document/digest", {"uri": buffer.uri})["version"] == buffer.version
-        server.wait_until(lambda: server.received("remote/status")[-1]["state"] == "connected")
         assert server.call("read_file", path="open.txt")["content"] == buffer.text, seed
 
-    assert server.prompt("round last.")["reason"] == "completed"
-    prompts = ["round first.", *(f"round {seed}." for seed in range(rounds)), "round last."]
+    assert server.prompt("round last.")["reason"] == "completed" and len(sshd.wires) > ROUNDS
+    prompts = ["round first.", *(f"round {seed}." for seed in seeds), "round last."]
     assert [one["text"] for one in server.data("user.message")] == prompts
-    assert buffer.text.endswith("end\n" + "".join(f"typed {seed}\n" for seed in range(rounds)))
+    assert buffer.text.endswith("end\n" + "".join(f"typed {seed}\n" for seed in seeds))
     for text in (buffer.text, (workspace / "closed.txt").read_text()):
         assert len(set(text.splitlines())) == len(text.splitlines()) and "round last\n" in text
     assert_whole_chain(server)

@@ -46,14 +46,13 @@ def test_a_banner_is_skipped_and_named(sshd, connect):
         "window/logMessage")[0]["message"]
 
 
-@pytest.mark.parametrize("profile", [
-    "echo 'Your password has expired.'; exit 1",
-    "printf 'Your password has expired. New one: '; cat > /dev/null",
-    "yes 'Your password has expired.'"])
-def test_a_banner_with_no_shell_behind_it(sshd, refusal, profile):
-    sshd.profile.write_text(profile + "\n")
-    message = refusal("--via", sshd.via, "--timeout", "2" if "cat" in profile else "30")
-    assert "login banner" in message and "Your password has expired." in message
+def test_a_banner_with_no_shell_behind_it(sshd, refusal):
+    sshd.profile.write_text("echo 'Your password has expired.'; exit 1\n")
+    endless = ["--via", "yes 'Your password has expired.'"]
+    asking = ["--via", "sh -c 'printf \"Your password has expired. New one: \"; cat >&2'",
+              "--timeout", "2"]
+    for flags in ([], endless, asking):
+        assert "Your password has expired." in refusal(*flags).partition("login banner")[2]
 
 
 def test_a_wrong_path(sshd, serve, refusal, workspace, scratch):
@@ -102,10 +101,10 @@ def test_the_copy_is_offered_checked_and_kept(sshd, build, connect, refusal):
     assert connect().received("window/showMessageRequest") == []
 
 
-def test_a_damaged_copy_is_not_kept(sshd, build, refusal):
+def test_a_damaged_copy_is_not_kept(sshd, build, refusal, until_empty):
     far_program(sshd, "head", '/usr/bin/head "$@" | tr a b')
     assert "bin/lockstep did not arrive whole" in refusal(answer="Copy")
-    assert list((sshd.home / ".local/share/lockstep").iterdir()) == []
+    until_empty(sshd.home / ".local/share/lockstep")
 
 
 def test_no_build_for_that_processor(sshd, build, refusal):
