@@ -88,7 +88,7 @@ Task<> Job::start(const OpenBox& box, std::stop_token stop) {
                     NetworkWants::of(services_.settings, permissions).hosts};
   record.buffers = std::move(plan_.buffers);
   if (services_.layer != nullptr)
-    co_await async::offload([&] { services_.layer->prepareCommand(); });
+    draftPrepared_ = co_await async::offload([&] { return services_.layer->prepareCommand(); });
   reviewed_ = co_await services_.review.beginCommand(session_, std::move(record), stop);
 
   // A launch that was cancelled may have got as far as running.
@@ -128,6 +128,7 @@ Task<> Job::launch(sandbox::Box& box, std::stop_token stop) {
   co_await network_.open(box, wants, command.environment, logDecision, stop);
   limits_.emplace(launcher_.limits(), box, command);
   process_ = co_await box.launch(plan_.policy, std::move(command), std::move(stop));
+  if (services_.layer != nullptr) drafts::Layer::releaseMemory();
 }
 
 Task<> Job::finish(std::stop_token stop) {
@@ -241,6 +242,7 @@ Task<> Job::watchMasks(std::stop_token stop) {
 }
 
 Task<> Job::settle(std::stop_token stop) {
+  if (services_.layer != nullptr) services_.layer->commandEnded(draftPrepared_);
   co_await network_.close();
   const auto checkGit = [&]() -> Task<> {
     if (!gitGuard_) co_return;

@@ -89,6 +89,7 @@ class Job {
   LaunchPlan plan_;
   std::optional<GitGuard> gitGuard_;
   review::CommandId reviewed_{};
+  uint64_t draftPrepared_ = 0;
   /// Null where there are no file notices.
   std::shared_ptr<WriteAttempts> writes_;
   NetworkGrant network_;

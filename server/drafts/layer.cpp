@@ -6,6 +6,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
+
 #include <algorithm>
 #include <array>
 #include <csignal>
@@ -81,10 +85,11 @@ struct Layer::Parts {
   const Path& root() const { return upper.overlay().target; }
   void catchUp() { mayHaveBuilt = pins.catchUp() || mayHaveBuilt; }
   void pin() {
+    if (mayHoldStale.exchange(false)) pins.forgetLookups();
     pins.doubtHardLinks();
     catchUp();
   }
-  void watch(int notices);
+  void watch();
   void settle(const std::vector<std::string>& changed);
   void renewTimes();
   void prepareRename(const std::string& absolute);
@@ -96,14 +101,16 @@ struct Layer::Parts {
   Pins pins{*start, upper};
   /// The user may have made files that are newer than the draft's sources, but not made from them.
   bool mayHaveBuilt = true;
+  /// A command that has since ended may have kept a lookup from being forgotten.
+  std::atomic<bool> mayHoldStale = false;
   /// Closing it ends the watcher.
   Pipe keepWatching = Pipe::open();
   std::thread watcher;
 };
 
-void Layer::Parts::watch(int notices) {
-  std::array<pollfd, 2> waited = {{{keepWatching.read.get(), POLLIN, 0}, {notices, POLLIN, 0}}};
-  while (::poll(waited.data(), waited.size(), -1) >= 0 && waited[0].revents == 0) {
+void Layer::Parts::watch() {
+  std::array<pollfd, 2> waited = {{{keepWatching.read.get(), POLLIN, 0}, {-1, POLLIN, 0}}};
+  while (waited[0].revents == 0) {
     // A build beside the sources sends notices without end, so they are taken in batches.
     int pauseMs = 5;
     try {
@@ -111,7 +118,9 @@ void Layer::Parts::watch(int notices) {
     } catch (const std::exception&) {
       pauseMs = 1000;  // The next barrier fails in the same way, and says why.
     }
+    waited[1].fd = pins.noticeFd();
     ::poll(waited.data(), 1, pauseMs);
+    ::poll(waited.data(), waited.size(), -1);
   }
 }
 
@@ -195,14 +204,20 @@ std::unique_ptr<Layer> Layer::enter(const Path& draftFolder) {
 }
 
 Layer::Layer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {
-  pin();
+  // In a new draft, only the settings are read before the first barrier, so the rest is compared
+  // while the server starts.
+  if (parts_->upper.isNew()) {
+    parts_->exclusively([&] { parts_->pins.pinOnly({".lockstep", ".mcp.json"}); });
+  } else {
+    pin();
+  }
   // The thread inherits this, so that signals go to the server's own threads.
   sigset_t all;
   sigset_t before;
   sigfillset(&all);
   ::pthread_sigmask(SIG_SETMASK, &all, &before);
   const ScopeExit restore([&] { ::pthread_sigmask(SIG_SETMASK, &before, nullptr); });
-  parts_->watcher = std::thread(&Parts::watch, parts_.get(), parts_->pins.noticeFd());
+  parts_->watcher = std::thread(&Parts::watch, parts_.get());
 }
 
 Layer::~Layer() {
@@ -272,12 +287,23 @@ void Layer::put(const Files& files) {
   });
 }
 
-void Layer::prepareCommand() {
-  parts_->exclusively([&] {
+uint64_t Layer::prepareCommand() {
+  return parts_->exclusively([&] {
     parts_->pin();
     if (parts_->mayHaveBuilt) parts_->renewTimes();
     parts_->mayHaveBuilt = false;
+    return parts_->pins.generation();
   });
+}
+
+void Layer::commandEnded(uint64_t prepared) {
+  if (parts_->pins.generation() != prepared) parts_->mayHoldStale = true;
+}
+
+void Layer::releaseMemory() {
+#ifdef __GLIBC__
+  ::malloc_trim(0);
+#endif
 }
 
 std::shared_ptr<sandbox::NoticeObserver> Layer::observer(

@@ -39,7 +39,12 @@ class Layer {
   void put(const Files& files);
 
   /// Call just before a command starts, so that no build of the user's passes for the draft's.
-  void prepareCommand();
+  /// Pass the result to `commandEnded`.
+  uint64_t prepareCommand();
+  /// The overlay may then look up afresh what the command has kept in use. It does not block.
+  void commandEnded(uint64_t prepared);
+  /// Gives back what a scan of the workspace has freed, since there may be many such processes.
+  static void releaseMemory();
   /// Readies the view for each of a command's calls, and then passes it on. `next` may be null.
   std::shared_ptr<sandbox::NoticeObserver> observer(std::shared_ptr<sandbox::NoticeObserver> next);
 

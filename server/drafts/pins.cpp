@@ -17,6 +17,12 @@ Pins::Pins(Snapshot& start, Upper& upper)
       real_(upper.overlay().real()),
       stale_(real_, watcher_, tree::Interest::contents, tree::Notifier::fairShare()) {}
 
+void Pins::pinOnly(const std::vector<std::string>& names) {
+  for (const std::string& name : names) lookAt(name, tree::deepestFolder);
+  hideArrivals();
+  if (mustForget_) forgetLookups();
+}
+
 void Pins::doubtHardLinks() {
   for (const std::string& path : std::exchange(hardLinked_, {})) stale_.invalidate(path);
 }
@@ -53,6 +59,7 @@ void Pins::lookAtStale() {
   isFirst_ = false;
   hideArrivals();
   if (mustForget_) forgetLookups();
+  for (const std::string& path : std::exchange(restoredFolders_, {})) warnIfInUse(path);
 }
 
 void Pins::lookAt(const std::string& path, size_t levels) {
@@ -137,7 +144,10 @@ void Pins::restore(const Entry& entry, const std::string& path) {
     restoreIn(*shown, entry, path);
     if (upper_.at(path) == Upper::Has::nothing && !entry.isFolder()) return;
   }
-  if (upper_.at(path) == Upper::Has::folder) seal(path);
+  if (upper_.at(path) == Upper::Has::folder) {
+    seal(path);
+    restoredFolders_.push_back(path);
+  }
   upper_.notePinned(path);
   pinned_ = true;
 }
@@ -158,9 +168,8 @@ void Pins::restoreIn(const tree::Folder& parent, const Entry& entry, const std::
       return;
     }
     upper_.noteLost(path);
-    constexpr size_t mostWarnings = 5;
-    if (entry.isKept() && warnedOf_.size() < mostWarnings && warnedOf_.insert(path).second) {
-      warnings_.push_back(
+    if (entry.isKept()) {
+      warn(
           fmt::format("{} has changed in the workspace, and git no longer has what it held at the "
                       "draft's start, so the draft cannot keep that.",
                       path));
@@ -168,15 +177,17 @@ void Pins::restoreIn(const tree::Folder& parent, const Entry& entry, const std::
     return;
   }
   if (has != Upper::Has::nothing && has != Upper::Has::folder) return;
-  const auto openOrMake = [&](const tree::Folder& holder) {
+  std::optional<tree::Folder> folder = parent.child(entry.name);
+  if (folder) {
+    upper_.copyUp(path);
+  } else {
+    // The mount would make it opaque at once, so a crash would leave its other files deleted.
+    const tree::Folder holder = besideTheMount();
     if (::mkdirat(holder.fd(), entry.name.c_str(), S_IRWXU) == 0)
       ::fchmodat(holder.fd(), entry.name.c_str(), static_cast<mode_t>(entry.mode & ALLPERMS), 0);
-    return holder.child(entry.name);
-  };
-  std::optional<tree::Folder> folder = openOrMake(parent);
-  if (!folder) folder = openOrMake(besideTheMount());
+    folder = holder.child(entry.name);
+  }
   if (!folder) throw Failure(Fault::ioError, fmt::format("Cannot make {} in the draft.", path));
-  upper_.copyUp(path);
   for (const Entry& child : start_.list(entry))
     restoreIn(*folder, child, tree::childPath(path, child.name));
 }
@@ -196,13 +207,51 @@ void Pins::hideArrivals() {
   for (const auto& [path, isFolder] : arrivals) {
     if (inDraft.byRules(path, isFolder)) continue;
     // A folder that the draft has stopped ignoring is not new.
-    if (isFolder && inWorkspace.byRules(path, true)) {
+    if (isFolder && hasOwnRulesFor(path) && inWorkspace.byRules(path, true)) {
       const std::optional<tree::Folder> parent = tree::Folder::open(real_, tree::parentPath(path));
       const auto born = parent ? parent->birthTime(std::string(tree::baseName(path))) : 0;
       if (born.value_or(0) < start_.facts().startedAt) continue;
     }
     seal(path);
   }
+}
+
+bool Pins::hasOwnRulesFor(std::string_view path) {
+  while (!path.empty()) {
+    path = tree::parentPath(path);
+    for (const std::string name : {".gitignore", ".ignore"}) {
+      const std::string rules = tree::childPath(path, name);
+      if (upper_.at(rules) == Upper::Has::nothing) continue;
+      const std::optional<Entry> original = start_.find(rules);
+      const std::optional<tree::Folder> folder = upper_.open(path);
+      const std::optional<tree::Stamp> stamp = folder ? folder->stamp(name) : std::nullopt;
+      if (!folder || !stamp || stamp->kind() != tree::Kind::file) {
+        if (original) return true;
+      } else if (!original || !start_.isUnchanged(*original, *folder, *stamp)) {
+        return true;
+      }
+    }
+  }
+  return false;
+}
+
+/// The overlay cannot list a folder whose real one is gone until it has looked it up again.
+void Pins::warnIfInUse(const std::string& path) {
+  const std::optional<tree::Folder> own = upper_.open(path);
+  const std::optional<tree::Folder> shown = tree::Folder::open(upper_.overlay().target, path);
+  const auto isWhiteout = [](const auto& item) { return item.kind == tree::Kind::other; };
+  if (!own || !shown || std::ranges::all_of(own->list(), isWhiteout) || !shown->list().empty())
+    return;
+  warn(
+      fmt::format("{}/ was deleted in the workspace while a command of the draft was using it. "
+                  "The draft still has its files, but cannot list them until that command ends.",
+                  path));
+}
+
+void Pins::warn(std::string text) {
+  constexpr size_t mostWarnings = 10;
+  if (warned_.size() < mostWarnings && warned_.insert(text).second)
+    warnings_.push_back(std::move(text));
 }
 
 void Pins::seal(const std::string& path) {

@@ -21,6 +21,8 @@ class Pins {
 
   /// The first call compares everything. If one throws, the next does too. True if it pinned any.
   bool catchUp();
+  /// For these entries of the root, ahead of the first `catchUp`.
+  void pinOnly(const std::vector<std::string>& names);
   /// A write through another of a file's names sends no notice, so this has `catchUp` look.
   void doubtHardLinks();
   /// Readable when the real workspace has changed. Negative if it cannot be watched.
@@ -51,6 +53,10 @@ class Pins {
   void restore(const Entry& entry, const std::string& path);
   void restoreIn(const tree::Folder& parent, const Entry& entry, const std::string& path);
   void hideArrivals();
+  /// Whether the draft has changed an ignore file above the path.
+  bool hasOwnRulesFor(std::string_view path);
+  void warnIfInUse(const std::string& path);
+  void warn(std::string text);
   void seal(const std::string& path);
 
   Snapshot& start_;
@@ -63,10 +69,11 @@ class Pins {
   std::map<std::string, uint64_t> replaced_;
   std::set<std::string> hardLinked_;
   std::vector<Arrival> arrivals_;
+  std::vector<std::string> restoredFolders_;
   bool mustForget_ = false;
   bool pinned_ = false;
   std::atomic<uint64_t> generation_ = 0;
-  std::set<std::string> warnedOf_;
+  std::set<std::string> warned_;
   std::vector<std::string> warnings_;
 };
 

@@ -20,7 +20,8 @@ Upper::Upper(const Path& draftFolder, Overlay overlay) : overlay_(std::move(over
   const Path file = draftFolder / "pinned";
   const std::string text = readFileIfPresent(file).value_or("");
   log_ = openFile(file, O_WRONLY | O_CREAT | O_APPEND);
-  if (text.empty()) {
+  isNew_ = text.empty();
+  if (isNew_) {
     writeAll(log_.get(), pinnedHeader, file.native());
     return;
   }

@@ -30,6 +30,8 @@ class Upper {
   Upper(const Path& draftFolder, Overlay overlay);
 
   const Overlay& overlay() const { return overlay_; }
+  /// No process has had the draft before.
+  bool isNew() const { return isNew_; }
   std::optional<tree::Folder> open(std::string_view folder) const;
   Has at(std::string_view path) const;
 
@@ -57,6 +59,7 @@ class Upper {
 
   Overlay overlay_;
   Fd log_;
+  bool isNew_ = false;
   Paths pinned_;
   Paths lost_;
 };

@@ -33,8 +33,9 @@ def runs_in_drafts(metafunc):
 
 def pytest_generate_tests(metafunc):
     """A module that also runs in containers or drafts names the tests that always do."""
-    if "own_box" in metafunc.fixturenames and runs_in_drafts(metafunc):
-        metafunc.parametrize("backend", [*BACKENDS, "draft"])
+    if "own_box" in metafunc.fixturenames:
+        drafts = ["draft"] if runs_in_drafts(metafunc) else []
+        metafunc.parametrize("own_box", BACKENDS + drafts, indirect=True)
     if "box" in metafunc.fixturenames:
         places = [(backend, user) for backend in BACKENDS for user in USERS]
         if (always := getattr(metafunc.module, "IN_CONTAINERS", None)) is not None:
@@ -106,9 +107,9 @@ def box(request, make_box):
 
 
 @pytest.fixture
-def own_box(make_box, backend):
+def own_box(request, make_box):
     """On every backend, as this user alone."""
-    return make_box(backend)
+    return make_box(request.param)
 
 
 @pytest.fixture

@@ -208,7 +208,6 @@ class DraftBox(Box):
     def write(self, name, text=SECRET, mode=None):
         path = super().write(name, text, mode)
         if self._server and path.is_relative_to(self.workspace):
-            self.server.call("list_files")
             seen = shlex.quote(str(self.seen(name)))
             self.control(f"install -D -m {mode or 0o644:o} {shlex.quote(str(path))} {seen}")
         return path
