@@ -11,7 +11,7 @@
 (require 'dnd)
 (require 'lockstep-chat)
 (require 'lockstep-complete)
-(require 'lockstep-drafts)
+(require 'lockstep-unsent)
 
 (defcustom lockstep-input-display-action
   '(display-buffer-in-side-window (side . right) (slot . 1) (window-height . 6))
@@ -22,15 +22,15 @@
   "What goes with the prompt in this buffer.")
 
 (defvar-local lockstep--history-index -1
-  "Which prompt of the history this buffer shows; -1 for the draft.")
+  "Which prompt of the history this buffer shows; -1 for the unsent one.")
 
 (defvar-local lockstep--before-history ""
   "What this buffer held before it showed the history, while it does.")
 
-(defvar-local lockstep--draft nil
-  "The draft that this buffer shows.")
+(defvar-local lockstep--unsent nil
+  "The unsent prompt that this buffer shows.")
 
-(defvar lockstep--draft-timer nil
+(defvar lockstep--unsent-timer nil
   "The timer that saves what is being written.")
 
 ;;;; Sending
@@ -119,7 +119,7 @@ output; with a prefix argument, attach nothing."
             (if (and session (lockstep--session-turn session))
                 "\\[lockstep-input-send] steer, \\[lockstep-input-queue] queue, \\[lockstep-cancel] cancel"
               "\\[lockstep-input-send] send"))
-           (when-let* ((queue (lockstep--draft-queue lockstep--draft)))
+           (when-let* ((queue (lockstep--unsent-queue lockstep--unsent)))
              (format "%d queued" (length queue)))
            (mapcar #'lockstep--attachment-name lockstep--attachments))))
 
@@ -136,7 +136,7 @@ output; with a prefix argument, attach nothing."
   (when (fboundp 'yank-media-handler)
     (yank-media-handler "\\`image/\\(?:png\\|jpeg\\|gif\\|webp\\)\\'"
                         (lambda (_type bytes) (lockstep--attach (lockstep--image-attachment "image" bytes)))))
-  (lockstep--show-draft)
+  (lockstep--show-unsent)
   (add-hook 'after-change-functions #'lockstep--save-input-soon nil t)
   (add-hook 'kill-buffer-hook #'lockstep--save-input nil t)
   (add-hook 'kill-emacs-hook #'lockstep--save-inputs))
@@ -194,17 +194,17 @@ output; with a prefix argument, attach nothing."
   (lockstep--leave-history)
   (lockstep--save-input))
 
-;;;; Each session's draft
+;;;; Each session's unsent prompt
 
 (defun lockstep--save-input ()
-  "Save the prompt in the current buffer as the draft of its session."
+  "Save the prompt in the current buffer as the unsent one of its session."
   (let* ((text (lockstep--input-text))
          (recalled (and (>= lockstep--history-index 0) (member text lockstep-prompt-history)
                         (not (string-empty-p lockstep--before-history)))))
-    (setf (lockstep--draft-prompt lockstep--draft)
+    (setf (lockstep--unsent-prompt lockstep--unsent)
           (lockstep--join-prompts (list (list lockstep--before-history)
                                         (cons (if recalled "" text) lockstep--attachments)))))
-  (lockstep--save-draft lockstep--draft))
+  (lockstep--save-unsent lockstep--unsent))
 
 (defun lockstep--save-inputs ()
   "Save the prompt that is being written in each project."
@@ -214,16 +214,16 @@ output; with a prefix argument, attach nothing."
 
 (defun lockstep--save-input-soon (&rest _)
   "Save each unsent prompt shortly, so that a crash loses little."
-  (unless (memq lockstep--draft-timer timer-list)
-    (setq lockstep--draft-timer (run-at-time 2 nil #'lockstep--save-inputs))))
+  (unless (memq lockstep--unsent-timer timer-list)
+    (setq lockstep--unsent-timer (run-at-time 2 nil #'lockstep--save-inputs))))
 
-(defun lockstep--show-draft ()
-  "Fill the current input buffer with the draft of the current session."
+(defun lockstep--show-unsent ()
+  "Fill the current input buffer with the unsent prompt of the current session."
   (setq lockstep--before-history "")
   (lockstep--take-input)
-  (setq lockstep--draft (lockstep--draft-of lockstep--buffer-server
+  (setq lockstep--unsent (lockstep--unsent-of lockstep--buffer-server
                                             (lockstep--session-id-of lockstep--buffer-server)))
-  (lockstep--hand-back (list (lockstep--draft-prompt lockstep--draft)))
+  (lockstep--hand-back (list (lockstep--unsent-prompt lockstep--unsent)))
   (goto-char (point-max))
   (setq buffer-undo-list nil))
 
@@ -232,7 +232,7 @@ output; with a prefix argument, attach nothing."
   (when-let* ((buffer (lockstep--find-buffer server 'lockstep-input-mode)))
     (with-current-buffer buffer
       (lockstep--save-input)
-      (lockstep--show-draft))))
+      (lockstep--show-unsent))))
 
 (defun lockstep--input-follow-event (session event)
   "Give SESSION the prompt that was written before it began, on its first EVENT."
@@ -240,10 +240,10 @@ output; with a prefix argument, attach nothing."
               (server (lockstep--session-server session))
               (buffer (lockstep--find-buffer server 'lockstep-input-mode)))
     (with-current-buffer buffer
-      (unless (lockstep--draft-id lockstep--draft)
-        (setf (lockstep--draft-prompt lockstep--draft) (list ""))
-        (lockstep--save-draft lockstep--draft)
-        (setq lockstep--draft (lockstep--draft-of server (lockstep--session-id session)))
+      (unless (lockstep--unsent-id lockstep--unsent)
+        (setf (lockstep--unsent-prompt lockstep--unsent) (list ""))
+        (lockstep--save-unsent lockstep--unsent)
+        (setq lockstep--unsent (lockstep--unsent-of server (lockstep--session-id session)))
         (lockstep--save-input)))))
 
 (add-hook 'lockstep--event-functions #'lockstep--input-follow-event)
@@ -258,48 +258,48 @@ If the turn is cancelled or fails, the text comes back here."
   (let ((session (lockstep--server-session lockstep--buffer-server)))
     (if (and session (lockstep--session-turn session) (not (string-blank-p (lockstep--input-text))))
         (progn (lockstep--remember-prompt (lockstep--input-text))
-               (cl-callf append (lockstep--draft-queue lockstep--draft) (list (lockstep--take-input)))
+               (cl-callf append (lockstep--unsent-queue lockstep--unsent) (list (lockstep--take-input)))
                (lockstep--save-input))
       (lockstep-input-send))))
 
-(defun lockstep--give-up-queue (draft)
-  "Put what is queued in DRAFT back before its unsent prompt."
-  (let ((queue (cl-shiftf (lockstep--draft-queue draft) nil))
-        (buffer (lockstep--find-buffer (lockstep--draft-server draft) 'lockstep-input-mode)))
-    (if (and buffer (eq draft (buffer-local-value 'lockstep--draft buffer)))
+(defun lockstep--give-up-queue (unsent)
+  "Put what is queued in UNSENT back before its unsent prompt."
+  (let ((queue (cl-shiftf (lockstep--unsent-queue unsent) nil))
+        (buffer (lockstep--find-buffer (lockstep--unsent-server unsent) 'lockstep-input-mode)))
+    (if (and buffer (eq unsent (buffer-local-value 'lockstep--unsent buffer)))
         (with-current-buffer buffer
           (lockstep--hand-back queue)
           (lockstep--save-input))
       (cl-callf (lambda (prompt) (lockstep--join-prompts (append queue (list prompt))))
-          (lockstep--draft-prompt draft))
-      (lockstep--save-draft draft))))
+          (lockstep--unsent-prompt unsent))
+      (lockstep--save-unsent unsent))))
 
-(defun lockstep--send-queued (draft)
-  "Send the first prompt in the queue of DRAFT, without waiting."
-  (let ((prompt (pop (lockstep--draft-queue draft)))
-        (server (lockstep--draft-server draft)))
+(defun lockstep--send-queued (unsent)
+  "Send the first prompt in the queue of UNSENT, without waiting."
+  (let ((prompt (pop (lockstep--unsent-queue unsent)))
+        (server (lockstep--unsent-server unsent)))
     (lockstep--request server :session/prompt
-                       `(:sessionId ,(lockstep--draft-id draft)
+                       `(:sessionId ,(lockstep--unsent-id unsent)
                          ,@(lockstep--prompt-params (car prompt) (cdr prompt)))
-                       (lambda (_) (lockstep--save-draft draft))
+                       (lambda (_) (lockstep--save-unsent unsent))
                        (lambda (why)
                          (lockstep--notice server "error" why)
-                         (push prompt (lockstep--draft-queue draft))
-                         (lockstep--give-up-queue draft)))))
+                         (push prompt (lockstep--unsent-queue unsent))
+                         (lockstep--give-up-queue unsent)))))
 
 (defun lockstep--queue-follow-news (server id event)
   "Send or hand back what is queued, if EVENT ends a turn in session ID of SERVER."
   (when-let* (((equal (plist-get event :type) "turn.finished"))
-              (draft (gethash id (lockstep--server-drafts server)))
-              ((lockstep--draft-queue draft)))
+              (unsent (gethash id (lockstep--server-unsent server)))
+              ((lockstep--unsent-queue unsent)))
     (if (equal (map-nested-elt event '(:data :reason)) "completed")
-        (lockstep--send-queued draft)
-      (lockstep--give-up-queue draft))))
+        (lockstep--send-queued unsent)
+      (lockstep--give-up-queue unsent))))
 
 (defun lockstep--queue-follow-state (server)
   "Hand back all that is queued for SERVER, since no turn outlives its process."
   (mapc #'lockstep--give-up-queue
-        (seq-filter #'lockstep--draft-queue (hash-table-values (lockstep--server-drafts server)))))
+        (seq-filter #'lockstep--unsent-queue (hash-table-values (lockstep--server-unsent server)))))
 
 (add-hook 'lockstep--news-functions #'lockstep--queue-follow-news)
 (add-hook 'lockstep--state-functions #'lockstep--queue-follow-state)
@@ -360,7 +360,7 @@ A terminal pastes the name of a file that is dropped on it."
     (setq lockstep--history-index index)))
 
 (defun lockstep-input-next (count)
-  "Show the prompt that was sent COUNT after this one, and at last the draft."
+  "Show the prompt that was sent COUNT after this one, and at last the unsent one."
   (interactive "p" lockstep-input-mode)
   (lockstep-input-previous (- count)))
 

@@ -26,7 +26,7 @@
   (methods nil :documentation "The names of the methods that it has.")
   (states (make-hash-table :test #'equal) :documentation "The last `session/state' of each session, by id.")
   (streams (make-hash-table :test #'equal) :documentation "Each unfinished reply's deltas, by session id.")
-  (drafts (make-hash-table :test #'equal) :documentation "What is not yet sent, by session id.")
+  (unsent (make-hash-table :test #'equal) :documentation "What is not yet sent, by session id.")
   (marks (make-hash-table :test #'equal) :documentation "Its answers to `marks/list', by true file name.")
   (rewrites nil :documentation "Its rewrites as (SESSION-ID . OVERLAY), with no overlay once ended.")
   (redos nil :documentation "Functions that take back each undo or rewind, newest first.")

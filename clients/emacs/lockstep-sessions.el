@@ -89,7 +89,7 @@ The current one stays open, and goes on with its turn."
                      (lockstep--state-label summary) (lockstep--session-title summary)
                      (lockstep--updated-label summary)
                      (lockstep--face 'shadow (lockstep--join-labels
-                                              (and (lockstep--has-draft-p server id) "unsent prompt")
+                                              (and (lockstep--has-unsent-p server id) "unsent prompt")
                                               (and (lockstep--true-p (plist-get summary :held))
                                                    "in another window")))))))
 

@@ -258,9 +258,9 @@ function Chat:draw_bars()
     })
   end
   local label = { { self.project:busy() and 'Steer' or 'Prompt', 'LockstepTitle' } }
-  local draft = self.prompt.draft
-  label[2] = #draft.queue > 0 and { #draft.queue .. ' queued', 'LockstepInfo' } or nil
-  for _, attachment in ipairs(draft.attachments) do
+  local unsent = self.prompt.unsent
+  label[2] = #unsent.queue > 0 and { #unsent.queue .. ' queued', 'LockstepInfo' } or nil
+  for _, attachment in ipairs(unsent.attachments) do
     table.insert(label, { '@' .. text.one_line(attachment.name), 'LockstepPath' })
   end
   local cost = { transcript.usage_summary and { transcript.usage_summary, 'LockstepMuted' } }

@@ -1,5 +1,5 @@
 --- Choosing a session, a model or a mode, with whatever provides `vim.ui.select`.
-local Draft = require('lockstep.draft')
+local Unsent = require('lockstep.unsent')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
 
@@ -34,7 +34,7 @@ function M.session(project)
     local title, notes = session.title ~= '' and text.one_line(session.title, 80), {}
     notes[1] = project.session and project.session.id == session.sessionId and 'current' or nil
     notes[#notes + 1] = session.held and 'in another window' or nil
-    notes[#notes + 1] = Draft.exists(project.root, session.sessionId) and 'unsent prompt' or nil
+    notes[#notes + 1] = Unsent.exists(project.root, session.sessionId) and 'unsent prompt' or nil
     return ('%s  %s%s'):format(
       state or text.of(session.updatedAt):sub(1, 10),
       title or '(untitled)',

@@ -1,5 +1,5 @@
---- The buffer in which a prompt is written. It shows the current session's draft.
-local Draft = require('lockstep.draft')
+--- The buffer in which a prompt is written. It shows the current session's unsent text.
+local Unsent = require('lockstep.unsent')
 local completion = require('lockstep.ui.completion')
 local context = require('lockstep.context')
 local images = require('lockstep.images')
@@ -15,9 +15,9 @@ local max_history, max_history_bytes = 100, 16 * 1024
 ---@class lockstep.Prompt
 ---@field project lockstep.Project
 ---@field buffer integer
----@field draft lockstep.Draft The one that the buffer shows.
+---@field unsent lockstep.Unsent The one that the buffer shows.
 ---@field problem? string Why the last prompt was not taken.
----@field private drafts table<lockstep.Draft, true> All that have been shown.
+---@field private all_unsent table<lockstep.Unsent, true> All that have been shown.
 local Prompt = {}
 Prompt.__index = Prompt
 
@@ -44,12 +44,12 @@ end
 ---@return lockstep.Prompt
 function Prompt.new(project)
   local buffer = windows.scratch(project, 'prompt', 'hide')
-  local self = setmetatable({ project = project, buffer = buffer, drafts = {} }, Prompt)
+  local self = setmetatable({ project = project, buffer = buffer, all_unsent = {} }, Prompt)
   if not next(prompts) then
     accept_dropped_images()
   end
   prompts[buffer] = self
-  self:show(Draft.load(project.root, project.session and project.session.id))
+  self:show(Unsent.load(project.root, project.session and project.session.id))
   self:map_keys()
   completion.attach(project, buffer)
   windows.watch(project, buffer, function()
@@ -89,7 +89,7 @@ function Prompt:map_keys()
     end)
   end
   windows.map(buffer, '<BS>', 'drop the attachments', function()
-    self.draft.attachments = {}
+    self.unsent.attachments = {}
     self:save()
     self.project.changed()
   end)
@@ -113,55 +113,55 @@ end
 ---@package
 function Prompt:save()
   if api.nvim_buf_is_loaded(self.buffer) then
-    self.draft.text = text.valid(self:text())
-    if self.draft.set_aside == self.draft.text then
-      self.draft.set_aside = nil
+    self.unsent.text = text.valid(self:text())
+    if self.unsent.set_aside == self.unsent.text then
+      self.unsent.set_aside = nil
     end
-    self.draft:save()
+    self.unsent:save()
   end
 end
 
 ---@private
----@param draft lockstep.Draft
-function Prompt:show(draft)
-  self.draft, self.drafts[draft], self.problem = draft, true, nil
+---@param unsent lockstep.Unsent
+function Prompt:show(unsent)
+  self.unsent, self.all_unsent[unsent], self.problem = unsent, true, nil
   -- So that `u` cannot bring another session's text here.
   local levels = vim.bo[self.buffer].undolevels
   vim.bo[self.buffer].undolevels = -1
-  self:set_text(draft.text)
+  self:set_text(unsent.text)
   vim.bo[self.buffer].undolevels = levels
 end
 
---- Puts the draft away if the session has changed, and shows that session's.
+--- Puts the text away if the session has changed, and shows that session's.
 function Prompt:follow_session()
   local root, session = self.project.root, self.project.session
   local id = session and session.id
-  if self.draft.session_id == id then
+  if self.unsent.session_id == id then
     return
   end
   self:save()
   local known = {}
-  for draft in pairs(self.drafts) do
-    known[draft.session_id or ''] = draft
+  for unsent in pairs(self.all_unsent) do
+    known[unsent.session_id or ''] = unsent
   end
-  local draft = known[id or '']
-  if not draft and session and session.is_new then
-    draft = known[''] or Draft.load(root)
-    draft:assign(session.id)
+  local unsent = known[id or '']
+  if not unsent and session and session.is_new then
+    unsent = known[''] or Unsent.load(root)
+    unsent:assign(session.id)
   end
-  if draft ~= self.draft then
-    self:show(draft or Draft.load(root, id))
+  if unsent ~= self.unsent then
+    self:show(unsent or Unsent.load(root, id))
   end
 end
 
 ---@param attachment lockstep.Attachment
 function Prompt:attach(attachment)
   self:follow_session()
-  local known = vim.iter(self.draft.attachments):any(function(other)
+  local known = vim.iter(self.unsent.attachments):any(function(other)
     return other.name == attachment.name and vim.deep_equal(other.item, attachment.item)
   end)
   if not known then
-    table.insert(self.draft.attachments, attachment)
+    table.insert(self.unsent.attachments, attachment)
     self:save()
     self.project.changed()
   end
@@ -169,14 +169,14 @@ end
 
 --- Puts a message back for editing, before whatever has been written since.
 ---@param message lockstep.Message
----@param draft? lockstep.Draft By default, the current session's.
-function Prompt:hand_back(message, draft)
+---@param unsent? lockstep.Unsent By default, the current session's.
+function Prompt:hand_back(message, unsent)
   self:follow_session()
   self:save()
-  draft = draft or self.draft
-  draft:prepend(message)
-  draft:save()
-  self:set_text(self.draft.text)
+  unsent = unsent or self.unsent
+  unsent:prepend(message)
+  unsent:save()
+  self:set_text(self.unsent.text)
   self.project.changed()
 end
 
@@ -192,12 +192,12 @@ function Prompt:remember(message)
   end
 end
 
---- One that fails goes back into its draft.
+--- One that fails goes back to be edited.
 ---@private
 ---@param message lockstep.Message
----@param draft lockstep.Draft
+---@param unsent lockstep.Unsent
 ---@param session_id? string By default, the current session, once it has been opened.
-function Prompt:deliver(message, draft, session_id)
+function Prompt:deliver(message, unsent, session_id)
   self.problem = nil
   task.run(function()
     local params = { sessionId = session_id, text = text.valid(message.text), mentions = true }
@@ -205,8 +205,8 @@ function Prompt:deliver(message, draft, session_id)
     params.context = #message.attachments > 0 and context.items(message.attachments) or nil
     self.project:request('session/prompt', params)
   end, function(problem)
-    self:hand_back(message, draft)
-    if draft == self.draft then
+    self:hand_back(message, unsent)
+    if unsent == self.unsent then
       self.problem = problem
     else
       task.notify('A prompt for another session was not sent. ' .. problem, vim.log.levels.ERROR)
@@ -219,8 +219,8 @@ end
 ---@param content string
 ---@return lockstep.Message
 function Prompt:take_attachments(content)
-  local message = { text = content, attachments = self.draft.attachments }
-  self.draft.attachments = {}
+  local message = { text = content, attachments = self.unsent.attachments }
+  self.unsent.attachments = {}
   return message
 end
 
@@ -230,22 +230,22 @@ function Prompt:send(content)
   self:follow_session()
   local message = self:take_attachments(content)
   self:save()
-  self:deliver(message, self.draft)
+  self:deliver(message, self.unsent)
 end
 
 --- Sends each session's next queued prompt when its turn is complete.
 ---@package
 function Prompt:send_queued()
-  for _, draft in ipairs(vim.tbl_keys(self.drafts)) do
-    local awaited = #draft.queue > 0 and draft.awaited
+  for _, unsent in ipairs(vim.tbl_keys(self.all_unsent)) do
+    local awaited = #unsent.queue > 0 and unsent.awaited
     if awaited and awaited.turns_ended ~= awaited.transcript.turns_ended then
       awaited.turns_ended = awaited.transcript.turns_ended
       if awaited.transcript.completed then
-        self:deliver(table.remove(draft.queue, 1), draft, draft.session_id)
-        draft:save()
+        self:deliver(table.remove(unsent.queue, 1), unsent, unsent.session_id)
+        unsent:save()
       end
-      while #draft.queue > 0 and not awaited.transcript.completed do
-        self:hand_back(table.remove(draft.queue), draft)
+      while #unsent.queue > 0 and not awaited.transcript.completed do
+        self:hand_back(table.remove(unsent.queue), unsent)
       end
     end
   end
@@ -265,13 +265,13 @@ function Prompt:recall(step)
       table.insert(history, message)
     end
   end
-  local draft, shown = self.draft, text.valid(self:text())
+  local unsent, shown = self.unsent, text.valid(self:text())
   local index = vim.fn.index(history, shown) + 1
-  local message = index + step == 0 and (draft.set_aside or '') or history[index + step]
+  local message = index + step == 0 and (unsent.set_aside or '') or history[index + step]
   if not message then
     task.fail(('There is no %s prompt.'):format(step > 0 and 'older' or 'newer'))
-  elseif index == 0 and shown:find('%S') and shown ~= draft.set_aside then
-    draft.set_aside = (draft.set_aside and draft.set_aside .. '\n' or '') .. shown
+  elseif index == 0 and shown:find('%S') and shown ~= unsent.set_aside then
+    unsent.set_aside = (unsent.set_aside and unsent.set_aside .. '\n' or '') .. shown
   end
   self:set_text(message)
   self:save()
@@ -284,14 +284,14 @@ function Prompt:submit(queued)
     return
   end
   self:save()
-  self:set_text(self.draft.set_aside or '')
+  self:set_text(self.unsent.set_aside or '')
   if not queued then
     return self:send(content)
   end
   self:follow_session()
   local transcript = self.project.session.transcript
-  table.insert(self.draft.queue, self:take_attachments(content))
-  self.draft.awaited = { transcript = transcript, turns_ended = transcript.turns_ended }
+  table.insert(self.unsent.queue, self:take_attachments(content))
+  self.unsent.awaited = { transcript = transcript, turns_ended = transcript.turns_ended }
   self:save()
   self.project.changed()
 end

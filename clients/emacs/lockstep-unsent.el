@@ -1,4 +1,4 @@
-;;; lockstep-drafts.el --- Keep prompts across a restart  -*- lexical-binding: t; -*-
+;;; lockstep-unsent.el --- Keep prompts across a restart  -*- lexical-binding: t; -*-
 
 ;; SPDX-License-Identifier: Apache-2.0
 
@@ -18,7 +18,7 @@
 (defvar lockstep-prompt-history nil
   "The prompts that were sent, newest first.")
 
-(cl-defstruct (lockstep--draft (:constructor lockstep--make-draft) (:copier nil))
+(cl-defstruct (lockstep--unsent (:constructor lockstep--make-unsent) (:copier nil))
   "What is not yet sent to a session."
   server
   (id nil :documentation "That of the session, or nil for the next new one.")
@@ -76,37 +76,37 @@ files of another."
   (cons (string-join (remove "" (mapcar #'car list)) "\n")
         (seq-uniq (seq-mapcat #'cdr list))))
 
-(defun lockstep--draft-file-name (server id)
+(defun lockstep--unsent-file-name (server id)
   "Return the name of the state file for the session ID of SERVER."
   (concat "draft-" (sha1 (format "%s %s" (lockstep--server-root server) id)) ".eld"))
 
-(defun lockstep--has-draft-p (server id)
+(defun lockstep--has-unsent-p (server id)
   "Return non-nil if an unsent prompt is kept for the session ID of SERVER."
-  (when-let* ((file (lockstep--state-file (lockstep--draft-file-name server id))))
+  (when-let* ((file (lockstep--state-file (lockstep--unsent-file-name server id))))
     (file-exists-p file)))
 
-(defun lockstep--draft-of (server id)
-  "Return the draft for the session ID of SERVER."
-  (or (gethash id (lockstep--server-drafts server))
-      (let ((saved (lockstep--read-state (lockstep--draft-file-name server id))))
-        (puthash id (lockstep--make-draft
+(defun lockstep--unsent-of (server id)
+  "Return what is unsent for the session ID of SERVER."
+  (or (gethash id (lockstep--server-unsent server))
+      (let ((saved (lockstep--read-state (lockstep--unsent-file-name server id))))
+        (puthash id (lockstep--make-unsent
                      :server server :id id :saved saved
                      :prompt (if (stringp (car saved))
                                  (cons (car saved)
                                        (mapcar #'lockstep--item-attachment (seq-filter #'consp (cdr saved))))
                                (list "")))
-                 (lockstep--server-drafts server)))))
+                 (lockstep--server-unsent server)))))
 
-(defun lockstep--save-draft (draft)
-  "Write DRAFT to its file.  After a restart, its queue is part of its prompt."
+(defun lockstep--save-unsent (unsent)
+  "Write UNSENT to its file.  After a restart, its queue is part of its prompt."
   (pcase-let* ((`(,text . ,attachments)
-                (lockstep--join-prompts (append (lockstep--draft-queue draft)
-                                                (list (lockstep--draft-prompt draft)))))
+                (lockstep--join-prompts (append (lockstep--unsent-queue unsent)
+                                                (list (lockstep--unsent-prompt unsent)))))
                (value (unless (string-empty-p text)
                         (cons text (mapcar #'lockstep--attachment-context attachments)))))
-    (unless (equal value (cl-shiftf (lockstep--draft-saved draft) value))
-      (lockstep--write-state (lockstep--draft-file-name (lockstep--draft-server draft) (lockstep--draft-id draft))
+    (unless (equal value (cl-shiftf (lockstep--unsent-saved unsent) value))
+      (lockstep--write-state (lockstep--unsent-file-name (lockstep--unsent-server unsent) (lockstep--unsent-id unsent))
                              value))))
 
-(provide 'lockstep-drafts)
-;;; lockstep-drafts.el ends here
+(provide 'lockstep-unsent)
+;;; lockstep-unsent.el ends here
