@@ -109,6 +109,16 @@ def sshd(binary, scratch, require_program):
 
 
 @pytest.fixture
+def copy_on_offer(sshd, binary, scratch, env):
+    """The far side lacks Lockstep, and this side has one to copy."""
+    (sshd.bin / "lockstep").unlink()
+    for folder in ("bin", "lib/lockstep"):
+        (scratch / "portable" / folder).mkdir(parents=True)
+    (scratch / "portable/bin/lockstep").symlink_to(binary)
+    env["LOCKSTEP_FAR_BUILD"] = str(scratch / "portable")
+
+
+@pytest.fixture
 def no_local_servers():
     """Settings under `providers` that send the set-up's search for servers to a closed port."""
     with socket.socket() as closed:

@@ -50,7 +50,7 @@
 (defun lockstep--attachment-name (attachment)
   "Return a short name for ATTACHMENT."
   (pcase-let (((map :name :uri :range) (lockstep--attachment-item attachment)))
-    (concat "@" (lockstep--one-line (or name (file-name-nondirectory (or (lockstep--file uri) uri "image"))))
+    (concat "@" (lockstep--one-line (or name (file-name-nondirectory (or (lockstep--uri-name uri) uri "image"))))
             (and (or range (lockstep--attachment-start attachment)) " (region)"))))
 
 ;;;; Buffers
@@ -59,10 +59,15 @@
   "Return non-nil if BUFFER has the output of a compilation, search or terminal."
   (with-current-buffer buffer (apply #'derived-mode-p lockstep--output-modes)))
 
+(defun lockstep--attached-uri ()
+  "Return the URI of the file of the current buffer, which may be indirect."
+  (with-current-buffer (or (buffer-base-buffer) (current-buffer))
+    (if lockstep--documents (lockstep--document-uri (car lockstep--documents)) (lockstep--buffer-uri))))
+
 (defun lockstep--buffer-attachment (&optional start end)
   "Return the current buffer, or its text from START to END, as an attachment."
-  (if-let* ((file (buffer-file-name (buffer-base-buffer))))
-      (lockstep--make-attachment :item (list :uri (lockstep--uri file))
+  (if (buffer-file-name (buffer-base-buffer))
+      (lockstep--make-attachment :item (list :uri (lockstep--attached-uri))
                                  :start (and start (copy-marker start)) :end (and end (copy-marker end)))
     (let* ((start (or start (point-min)))
            (end (or end (point-max)))

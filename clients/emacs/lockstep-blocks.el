@@ -216,7 +216,7 @@ Only its last lines are drawn, since collecting garbage holds up typing."
          (verb-end (or (string-search " " title) (length title))))
     (concat (lockstep--fold-marker block)
             (lockstep--face 'lockstep-tool (substring title 0 verb-end)) (substring title verb-end) " "
-            (lockstep--tool-outcome (lockstep--block-result block)) "\n"
+            (lockstep--tool-outcome (lockstep--block-result block)) (lockstep--action-buttons data)
             (lockstep--indent "    " (lockstep--tool-body block)))))
 
 (provide 'lockstep-blocks)

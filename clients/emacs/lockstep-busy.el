@@ -23,6 +23,9 @@
 
 (declare-function company-abort "ext:company")
 (declare-function completion-preview-active-mode "ext:completion-preview")
+(declare-function tramp-dissect-file-name "tramp")
+(declare-function tramp-get-connection-process "tramp")
+(declare-function tramp-get-connection-property "tramp-cache")
 (declare-function yas-active-snippets "ext:yasnippet")
 
 (defcustom lockstep-busy-variables
@@ -53,6 +56,9 @@ command or a pause."
 (defconst lockstep--sequence-patience 10
   "For how many seconds the user must pause before a sequence lapses.")
 
+(defconst lockstep--network-patience 0.5
+  "For how many seconds the user must pause before Tramp is used unasked.")
+
 (cl-defstruct (lockstep--hold (:constructor lockstep--hold (reason &optional (kind 'firm) end))
                               (:copier nil))
   "Something that a change must wait for."
@@ -65,8 +71,12 @@ command or a pause."
   "The latest command at each depth of recursive editing, innermost first.
 Each is (DEPTH BUFFER COMMAND), where BUFFER is the one it began in.")
 
+(defvar lockstep--command-time 0
+  "When the latest command began.")
+
 (defun lockstep--note-command ()
   "Remember which command is beginning, and in which buffer."
+  (setq lockstep--command-time (float-time))
   (let ((depth (recursion-depth)))
     (while (and lockstep--commands (>= (caar lockstep--commands) depth))
       (pop lockstep--commands))
@@ -108,6 +118,18 @@ Idle completion does so, having noted where the word begins."
   "Return the hold of an input method with unfinished text in the current buffer."
   (when (lockstep--composing-p)
     (lockstep--hold "a character is being composed")))
+
+(defun lockstep--network-busy (server)
+  "Return why the files of SERVER cannot be read or written now, if so.
+Tramp holds up typing while it works, and must not be entered twice."
+  (when-let* ((host (lockstep--tramp-host server)))
+    (cond ((equal (plist-get (lockstep--server-remote server) :state) "reconnecting") "the connection is lost")
+          ((when-let* ((process (tramp-get-connection-process (tramp-dissect-file-name host))))
+             (tramp-get-connection-property process "locked" nil))
+           "Tramp is busy")
+          (lockstep--awaited nil)
+          ((or (lockstep--in-command-p) (< (float-time) (+ lockstep--command-time lockstep--network-patience)))
+           "you are typing"))))
 
 ;;;; States that last from one command to the next
 

@@ -13,6 +13,7 @@
 (require 'lockstep-blocks)
 (require 'lockstep-status)
 
+(declare-function lockstep--turn-to "lockstep-sessions")
 (declare-function lockstep-review "lockstep-review")
 (declare-function lockstep-undo "lockstep-review")
 
@@ -53,6 +54,7 @@
                      ("r" . lockstep-review) ("u" . lockstep-undo) ("U" . lockstep-redo)
                      ("s" . lockstep-choose-session) ("N" . lockstep-new-session)
                      ("L" . lockstep-list-sessions) ("R" . lockstep-rewind) ("F" . lockstep-fork)
+                     ("D" . lockstep-review-draft) ("^" . lockstep-parent-session)
                      ("m" . lockstep-choose-model) ("M" . lockstep-choose-mode)
                      ("w" . lockstep-chat-copy-code) ("S" . lockstep-status) ("g" . nil)))
       (define-key map (kbd key) command))
@@ -254,7 +256,9 @@ With BUT-REPLY, leave the reply, of which the log may have the final form."
        nil :kind 'changes
        :data (list :files (plist-get data :files) :more (plist-get data :moreFiles)
                    :actions `(("Review" . ,(lambda () (interactive) (lockstep-review turn)))
-                              ("Undo" . ,(lambda () (interactive) (lockstep-undo turn)))))))
+                              ("Undo" . ,(lambda () (interactive) (lockstep-undo turn)))
+                              ,@(and (lockstep--draft-p (lockstep--session-server session) (lockstep--session-id session))
+                                     '(("Review the draft" . lockstep-review-draft)))))))
     (when (and lockstep--prompted (lockstep--session-live-p session) (not (get-buffer-window nil t)))
       (lockstep--message "Lockstep: %s" (if failure (lockstep--one-line failure) "the turn has ended")))
     (setq lockstep--prompted nil)))
@@ -283,6 +287,16 @@ With BUT-REPLY, leave the reply, of which the log may have the final form."
        (lockstep--end-stream 'reply (plist-get data :text)))
       ("tool.requested" (lockstep--chat-add (cons 'tool (plist-get data :callId)) :kind 'tool :data data))
       ("tool.finished" (lockstep--chat-settle (cons 'tool (plist-get data :callId)) data))
+      ("subagent.started"
+       (when-let* ((node (gethash (cons 'tool (plist-get data :callId)) lockstep--nodes))
+                   (open (lambda ()
+                           (interactive)
+                           (lockstep--turn-to (lockstep--session-server session) (plist-get data :sessionId)))))
+         (cl-callf2 append `(:actions (("Open" . ,open))) (lockstep--block-data (ewoc-data node)))
+         (lockstep--chat-redraw node)))
+      ((or "draft.merged" "draft.caughtUp")
+       (lockstep--chat-say (if (seq-empty-p (plist-get data :conflicts)) "info" "warning") (plist-get data :message)))
+      ("draft.discarded" (lockstep--chat-say "info" "This draft was discarded."))
       ("notice"
        (when (lockstep--true-p (plist-get data :retry))
          (lockstep--end-stream 'aside nil)

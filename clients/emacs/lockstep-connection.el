@@ -79,6 +79,19 @@ To be asked again shortly, return a `lockstep--later'."
                              (and (lockstep--in-command-p) (current-message)))))
     (apply #'message format arguments)))
 
+(defvar lockstep--notice-functions nil
+  "Functions called with a server, a level and a text for the user.")
+
+(cl-defmethod lockstep--on-notification (server (_method (eql 'window/showMessage)) params)
+  "Show the message in PARAMS from SERVER."
+  (lockstep--notice server (pcase (plist-get params :type) (1 "error") (2 "warning") (_ "info"))
+                    (plist-get params :message)))
+
+(defun lockstep--notice (server level text)
+  "Tell the user TEXT about SERVER.  LEVEL is as in a notice event."
+  (run-hook-with-args 'lockstep--notice-functions server level text)
+  (lockstep--message "Lockstep: %s" (lockstep--one-line text)))
+
 (defun lockstep--waiting-reason (server)
   "Return what a change of SERVER is waiting for, if any is."
   (cdar (lockstep--server-waits server)))

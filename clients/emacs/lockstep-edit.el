@@ -32,6 +32,7 @@ may have bound."
   `(let ((inhibit-interaction t)
          (inhibit-read-only nil)
          (inhibit-modification-hooks nil)
+         (remote-file-name-inhibit-cache t)
          (coding-system-for-read nil)
          (coding-system-for-write nil))
      (save-match-data ,@body)))
@@ -95,7 +96,10 @@ It stays with its text, or at its line and column if that is replaced."
 
 (defun lockstep--make-edits (edits)
   "Make EDITS, from `lockstep--resolve-edits', in the current buffer."
-  (let ((deactivate-mark nil) cursor windows)
+  (let ((deactivate-mark nil)
+        ;; Without it, Emacs does not lock the file, which would take the network.
+        (buffer-file-truename (unless (file-remote-p buffer-file-name) buffer-file-truename))
+        cursor windows)
     (save-restriction
       (widen)
       (setq cursor (lockstep--cursor-after (point) edits)

@@ -28,13 +28,13 @@
 
 (defun lockstep--save (server identifier)
   "Answer the request of SERVER to save the document in IDENTIFIER.
-That moves no text, so it waits only for a half-composed character."
+That moves no text, so it waits only for a half-composed character or Tramp."
   (or (ignore-errors
         (lockstep--unattended
           (with-current-buffer (lockstep--document-buffer (lockstep--document-at server identifier))
-            (if-let* ((hold (lockstep--input-method-hold)))
-                (lockstep--later (lambda () (lockstep--save server identifier))
-                                 (lockstep--hold-reason hold))
+            (if-let* ((reason (if-let* ((hold (lockstep--input-method-hold))) (lockstep--hold-reason hold)
+                                (lockstep--network-busy server))))
+                (lockstep--later (lambda () (lockstep--save server identifier)) reason)
               (lockstep--save-verbatim)
               (unless (buffer-modified-p) (list :saved t))))))
       (list :saved :json-false)))
@@ -60,8 +60,9 @@ That moves no text, so it waits only for a half-composed character."
       (let ((document (lockstep--document-at server identifier)))
         (with-current-buffer (lockstep--document-buffer document)
           (unless (buffer-modified-p)
-            (if-let* ((reason (lockstep--busy `((,(current-buffer) (1 ,(1+ (buffer-size)))))
-                                              (- (float-time) since))))
+            (if-let* ((reason (or (lockstep--network-busy server)
+                                  (lockstep--busy `((,(current-buffer) (1 ,(1+ (buffer-size)))))
+                                                  (- (float-time) since)))))
                 ;; The buffer is still behind its file when the server tires of waiting.
                 (lockstep--later (lambda () (lockstep--reload server identifier since)) reason t)
               (lockstep--revert)
@@ -113,18 +114,25 @@ It keeps its text, and the user of SERVER is told where that is."
     (when (lockstep--same-as-file-p)
       (set-visited-file-modtime))))
 
-(cl-defmethod lockstep--on-request (server (_method (eql 'document/moved)) params)
-  "Have a buffer follow the move in PARAMS, and tell SERVER before replying."
+(defun lockstep--move (server params)
+  "Have a buffer follow the move in PARAMS, tell SERVER, and return the answer."
   (lockstep--unattended
     (lockstep--sync server)
     (let* ((document (lockstep--find-document server (plist-get params :oldUri)))
-           (file (lockstep--file (plist-get params :newUri)))
+           (file (lockstep--file (plist-get params :newUri) server))
            (moved (and document file
                        (with-current-buffer (lockstep--document-buffer document)
                          (ignore-errors (lockstep--follow-move server file))
                          (not (equal buffer-file-name (lockstep--document-file document)))))))
       (lockstep--sync-all)
       (list :moved (or moved :json-false)))))
+
+(cl-defmethod lockstep--on-request (server (method (eql 'document/moved)) params)
+  "Answer the request METHOD of SERVER, about the move in PARAMS."
+  (if-let* ((reason (lockstep--network-busy server)))
+      ;; The buffer must still follow if the server tires of waiting.
+      (lockstep--later (lambda () (lockstep--on-request server method params)) reason t)
+    (lockstep--move server params)))
 
 (provide 'lockstep-files)
 ;;; lockstep-files.el ends here

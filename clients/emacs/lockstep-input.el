@@ -69,25 +69,28 @@
     (apply #'lockstep--session-call (lockstep--ensure-session server) :session/prompt
            (lockstep--prompt-params text attachments))))
 
+(defun lockstep--read-prompt (label)
+  "Read a prompt in the minibuffer after LABEL, and return (TEXT ATTACHMENT)."
+  (let ((attachment (unless current-prefix-arg (lockstep--attachment-here)))
+        (server (lockstep--current-server))
+        (map (make-sparse-keymap)))
+    (lockstep--load-history)
+    (set-keymap-parent map minibuffer-local-map)
+    (define-key map (kbd "TAB") #'completion-at-point)
+    (minibuffer-with-setup-hook
+        (lambda () (setq-local completion-at-point-functions lockstep--completion-functions))
+      (list (let ((default-directory (lockstep--server-root server)))
+              (read-from-minibuffer
+               (format "%s%s: " label (if attachment (concat " " (lockstep--attachment-name attachment)) ""))
+               nil map nil 'lockstep-prompt-history nil t))
+            attachment))))
+
 ;;;###autoload (autoload 'lockstep-prompt "lockstep" nil t)
 (defun lockstep-prompt (text &optional attachment)
   "Send the prompt TEXT, with ATTACHMENT.  During a turn, it steers that turn.
 Interactively, attach the active region, or else the current file or
 output; with a prefix argument, attach nothing."
-  (interactive
-   (let ((attachment (unless current-prefix-arg (lockstep--attachment-here)))
-         (server (lockstep--current-server))
-         (map (make-sparse-keymap)))
-     (lockstep--load-history)
-     (set-keymap-parent map minibuffer-local-map)
-     (define-key map (kbd "TAB") #'completion-at-point)
-     (minibuffer-with-setup-hook
-         (lambda () (setq-local completion-at-point-functions lockstep--completion-functions))
-       (list (let ((default-directory (lockstep--server-root server)))
-               (read-from-minibuffer
-                (format "Lockstep%s: " (if attachment (concat " " (lockstep--attachment-name attachment)) ""))
-                nil map nil 'lockstep-prompt-history nil t))
-             attachment))))
+  (interactive (lockstep--read-prompt "Lockstep"))
   (lockstep--send-prompt (lockstep--current-server) text (and attachment (list attachment))))
 
 ;;;; The input buffer
@@ -96,6 +99,7 @@ output; with a prefix argument, attach nothing."
   (let ((map (make-sparse-keymap)))
     (define-key map (kbd "C-c C-c") 'lockstep-input-send)
     (define-key map (kbd "C-c C-n") 'lockstep-input-queue)
+    (define-key map (kbd "C-c M-d") 'lockstep-input-draft)
     (define-key map (kbd "C-c C-k") 'lockstep-cancel)
     (define-key map (kbd "C-c C-a") 'lockstep-answer)
     (define-key map (kbd "C-c C-r") 'lockstep-review)
@@ -184,11 +188,15 @@ output; with a prefix argument, attach nothing."
 (defun lockstep-input-send ()
   "Send this buffer as a prompt.  If that fails, the text stays here."
   (interactive nil lockstep-input-mode)
+  (lockstep--send-input #'lockstep--send-prompt))
+
+(defun lockstep--send-input (send)
+  "Call SEND with this buffer's server, text and attachments, and then empty it."
   (widen)
   ;; Queued prompts may be handed back, before this text, while the server is awaited.
   (let ((start (copy-marker (point-min) t))
         (attachments lockstep--attachments))
-    (lockstep--send-prompt lockstep--buffer-server (lockstep--input-text) attachments)
+    (funcall send lockstep--buffer-server (lockstep--input-text) attachments)
     (delete-region start (point-max))
     (cl-callf seq-difference lockstep--attachments attachments #'eq))
   (lockstep--leave-history)

@@ -29,10 +29,12 @@
 ;;;; Which language server
 
 (defun lockstep--served-buffers (server)
-  "Return the buffers of the project of SERVER that have a language server."
-  (seq-filter (lambda (buffer)
-                (and (buffer-live-p buffer) (with-current-buffer buffer (lockstep--language-server))))
-              (mapcar #'lockstep--document-buffer (lockstep--open-documents server))))
+  "Return the buffers of the project of SERVER that have a language server.
+A Tramp project lends none: reading its closed files would hold up typing."
+  (unless (lockstep--tramp-host server)
+    (seq-filter (lambda (buffer)
+                  (and (buffer-live-p buffer) (with-current-buffer buffer (lockstep--language-server))))
+                (mapcar #'lockstep--document-buffer (lockstep--open-documents server)))))
 
 (defun lockstep--report-language-servers (server)
   "Tell SERVER whether its project has a language server, if that has changed."

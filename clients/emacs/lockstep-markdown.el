@@ -62,7 +62,8 @@ A reply is rendered several times while it streams.")
   "Return LABEL as a button that visits the file NAME at LINE, a string or nil."
   (lockstep--button
    label (lambda ()
-           (let ((file (expand-file-name name)))
+           (let ((file (expand-file-name (concat (and (file-name-absolute-p name) (file-remote-p default-directory))
+                                                 name))))
              (unless (file-regular-p file)
                (user-error "There is no file %s" file))
              (find-file-other-window file)

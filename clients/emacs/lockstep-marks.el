@@ -45,10 +45,6 @@ Where there are enough colours, it leaves those of the text alone."
 
 ;;;; Drawing
 
-(defun lockstep--true-name ()
-  "Return the true name of the current buffer's file, if it has one."
-  (and buffer-file-truename (expand-file-name buffer-file-truename)))
-
 (defun lockstep--mark-overlays ()
   "Return each mark of the current buffer, in order."
   (save-restriction
@@ -104,7 +100,9 @@ Where there are enough colours, it leaves those of the text alone."
 (defun lockstep--take-marks (server result &optional uri)
   "Keep and draw RESULT, an answer of SERVER about URI or else all files."
   (let ((marks (lockstep--server-marks server))
-        (name (lambda (uri) (file-truename (lockstep--file uri)))))
+        ;; A remote project's URIs are true names already, and asking would take the network.
+        (name (lambda (uri) (funcall (if (lockstep--server-remote server) #'identity #'file-truename)
+                                     (lockstep--file uri server)))))
     ;; A file stays listed, since the user's own undo can bring its marks back.
     (dolist (key (if uri (list (funcall name uri)) (hash-table-keys marks)))
       (puthash key '(:runs []) marks))

@@ -31,7 +31,12 @@
   (rewrites nil :documentation "Its rewrites as (SESSION-ID . OVERLAY), with no overlay once ended.")
   (redos nil :documentation "Functions that take back each undo or rewind, newest first.")
   (language-servers nil :documentation "Non-nil if it was told that there is a language server.")
-  sandbox session)
+  (summaries (make-hash-table :test #'equal) :documentation "Its drafts and sub-agents as last listed, by id.")
+  (steps (make-hash-table :test #'equal) :documentation "What each of those did last, by id.")
+  (children nil :documentation "Its running sub-agents, as ((PARENT-ID . CALL-ID) . ID).")
+  (remote nil :documentation "The last `remote/status', if it runs on another machine.")
+  (offer nil :documentation "The params of its `window/showMessageRequest' that awaits an answer.")
+  list-timer sandbox session)
 
 (defvar lockstep--servers nil
   "The servers of all projects.")
@@ -39,6 +44,9 @@
 (defvar-local lockstep--buffer-server nil
   "The server that this chat, input or review buffer belongs to.")
 (put 'lockstep--buffer-server 'permanent-local t)
+
+(defvar lockstep--tramp-roots (make-hash-table :test #'equal)
+  "The project root of each Tramp directory, since finding it takes the network.")
 
 (defun lockstep--fail (text)
   "Signal a `user-error' with TEXT, which may have come from the server."
@@ -48,17 +56,21 @@
   "Return the root of the project of DIRECTORY, or else DIRECTORY.
 Commands may write anywhere under it, so a repository has no say:
 `project-vc-extra-root-markers' could name the home directory."
-  (when (file-remote-p directory)
-    (lockstep--fail "Remote directories are not supported; run Emacs on that host"))
-  (with-temp-buffer
-    (let* ((enable-dir-local-variables nil)
-           (vc-file-prop-obarray (obarray-make)) ; Where project.el caches its answers.
-           (project (project-current nil directory)))
-      (file-name-as-directory (file-truename (if project (project-root project) directory))))))
+  (or (gethash directory lockstep--tramp-roots)
+      (with-temp-buffer
+        (let* ((enable-dir-local-variables nil)
+               (vc-file-prop-obarray (obarray-make)) ; Where project.el caches its answers.
+               (project (project-current nil directory))
+               (root (file-name-as-directory (file-truename (if project (project-root project) directory)))))
+          (if (file-remote-p directory) (puthash directory root lockstep--tramp-roots) root)))))
+
+(defun lockstep--tramp-host (server)
+  "Return the Tramp prefix of the project of SERVER, or nil if it has none."
+  (file-remote-p (lockstep--server-root server)))
 
 (defun lockstep--add-server (root)
   "Return a new server for ROOT, asking first if the user's home is in it."
-  (when (and (file-in-directory-p "~" root)
+  (when (and (file-in-directory-p (concat (file-remote-p root) "~") root)
              (not (yes-or-no-p (format "Let the agent read and write all of %s? " root))))
     (user-error "Visit a file of your project first"))
   (car (push (lockstep--make-server :root root) lockstep--servers)))
@@ -97,13 +109,17 @@ Commands may write anywhere under it, so a repository has no say:
   "Return the coding system of file names."
   (or file-name-coding-system default-file-name-coding-system 'utf-8))
 
-(defun lockstep--file (uri)
-  "Return the name of the local file at URI, or nil if it names none."
+(defun lockstep--uri-name (uri)
+  "Return the file name in URI, which may be that of any host, or nil for none."
   (when (and (stringp uri) (string-prefix-p "file:///" uri))
-    (let ((file (decode-coding-string
-                 (url-unhex-string (encode-coding-string (string-remove-prefix "file://" uri) 'utf-8) t)
-                 (lockstep--file-name-coding))))
-      (unless (file-remote-p file) file))))
+    (decode-coding-string (url-unhex-string (encode-coding-string (string-remove-prefix "file://" uri) 'utf-8) t)
+                          (lockstep--file-name-coding))))
+
+(defun lockstep--file (uri &optional server)
+  "Return the name of the file at URI, or nil if it names none.
+That must be on the host of the project of SERVER, or else local."
+  (when-let* ((file (lockstep--uri-name uri)))
+    (and (equal (file-remote-p file) (and server (lockstep--tramp-host server))) file)))
 
 (defun lockstep--uri (file)
   "Return the URI of FILE."
@@ -113,6 +129,17 @@ Commands may write anywhere under it, so a repository has no say:
                                                          (lockstep--file-name-coding))
                                    "/")
                      "/")))
+
+(defun lockstep--true-name ()
+  "Return the true name of the current buffer's file, if it has one."
+  (and buffer-file-truename (expand-file-name buffer-file-truename)))
+
+(defun lockstep--buffer-uri (&optional server)
+  "Return the URI of the current buffer's file, for SERVER if that is known.
+Only true names are mapped to those of another machine."
+  (lockstep--uri (or (and (if server (lockstep--server-remote server) (file-remote-p buffer-file-name))
+                          (lockstep--true-name))
+                     buffer-file-name)))
 
 (provide 'lockstep-project)
 ;;; lockstep-project.el ends here

@@ -84,11 +84,15 @@
 
 ;;;###autoload (autoload 'lockstep-answer "lockstep" nil t)
 (defun lockstep-answer ()
-  "Answer the pending approval, or else the agent's question.
-If this session has neither, turn to one that is waiting."
+  "Answer the server's own question, or else the pending approval or question.
+If this session has none, turn to one that is waiting."
   (interactive)
-  (let* ((server (lockstep--current-server))
-         (session (lockstep--server-session server))
+  (let ((server (lockstep--current-server)))
+    (if (lockstep--server-offer server) (lockstep--answer-offer server) (lockstep--answer-agent server))))
+
+(defun lockstep--answer-agent (server)
+  "Answer the pending approval or question of a session of SERVER."
+  (let* ((session (lockstep--server-session server))
          (waiting (car (lockstep--others-in-state server "waiting"))))
     (when (and waiting (not (and session (or (lockstep--session-approvals session)
                                              (lockstep--session-questions session)))))

@@ -17,6 +17,9 @@
 (defvar-local lockstep--review-turn nil
   "The turn that this buffer shows, or nil for the whole session.")
 
+(defvar-local lockstep--review-draft nil
+  "The id of the draft whose unmerged changes this buffer shows, if any.")
+
 (defvar lockstep-review-mode-map
   (let ((map (make-sparse-keymap)))
     (define-key map (kbd "u") 'lockstep-review-undo-hunk)
@@ -26,6 +29,7 @@
     (define-key map (kbd "=") 'lockstep-review-ediff)
     (define-key map (kbd "C-c C-k") 'lockstep-review-undo-turn)
     (define-key map (kbd "C-c C-y") 'lockstep-redo)
+    (define-key map [remap diff-goto-source] 'lockstep-review-visit)
     map)
   "The keymap of `lockstep-review-mode'.")
 
@@ -71,23 +75,28 @@
               (put-text-property (match-beginning 0) (point) 'lockstep-hunk (plist-get hunk :id))
               (setq next (point)))))))))
 
-(defun lockstep--review-refresh ()
-  "Fill the current review buffer, staying near the same line."
-  (let ((result (lockstep--session-call (lockstep--current-session) :session/diff
-                                        :turnId lockstep--review-turn))
-        (line (line-number-at-pos))
+(defun lockstep--review-fill (result header &optional note)
+  "Show the diff in RESULT, after any NOTE, staying near the same line.
+HEADER is for the header line."
+  (let ((line (line-number-at-pos))
         (inhibit-read-only t))
     (remove-overlays)
     (erase-buffer)
     (seq-doseq (file (plist-get result :files)) (lockstep--review-insert file nil))
     (seq-doseq (file (plist-get result :uncertain)) (lockstep--review-insert file t))
     (when (zerop (buffer-size)) (insert "# No changes are left.\n"))
-    (set-buffer-modified-p nil)
-    (setq header-line-format
-          (format " %s:  u undo hunk  U undo file  = Ediff  RET visit  q quit"
-                  (if lockstep--review-turn "One turn" "Whole session")))
     (goto-char (point-min))
+    (save-excursion (insert (or note "")))
+    (set-buffer-modified-p nil)
+    (setq header-line-format (concat " " header))
     (forward-line (1- line))))
+
+(defun lockstep--review-refresh ()
+  "Fill the current review buffer."
+  (lockstep--review-fill
+   (lockstep--session-call (lockstep--current-session) :session/diff :turnId lockstep--review-turn)
+   (format "%s:  u undo hunk  U undo file  = Ediff  RET visit  q quit"
+           (if lockstep--review-turn "One turn" "Whole session"))))
 
 ;;;###autoload (autoload 'lockstep-review "lockstep" nil t)
 (defun lockstep-review (&optional turn)
@@ -224,12 +233,17 @@ In a review of the whole session, undo its last change."
   (interactive nil lockstep-review-mode)
   (lockstep--undo lockstep--review-turn))
 
-;;;; Ediff
+;;;; The two sides
+
+(defun lockstep--review-session ()
+  "Return the session that is under review in the current buffer."
+  (if lockstep--review-draft (lockstep--session-by-id lockstep--buffer-server lockstep--review-draft)
+    (lockstep--current-session)))
 
 (defun lockstep--version-buffer (file side)
   "Return a new buffer with FILE as it was at SIDE: `:before' or `:after'."
   (let* ((digest (plist-get file side))
-         (blob (and digest (lockstep--session-call (lockstep--current-session) :blob/read :digest digest))))
+         (blob (and digest (lockstep--session-call (lockstep--review-session) :blob/read :digest digest))))
     (when (lockstep--true-p (plist-get blob :binary))
       (user-error "This file is not text"))
     (with-current-buffer (generate-new-buffer
@@ -243,9 +257,21 @@ In a review of the whole session, undo its last change."
       (setq buffer-read-only t)
       (current-buffer))))
 
+(defun lockstep-review-visit ()
+  "Visit the change at point.  For a draft, view the draft's text of the file."
+  (interactive nil lockstep-review-mode lockstep-draft-mode)
+  (if (not (lockstep--draft-p lockstep--buffer-server (lockstep--session-id (lockstep--review-session))))
+      (call-interactively #'diff-goto-source)
+    (let* ((file (lockstep--review-file))
+           (id (lockstep--review-property 'lockstep-hunk))
+           (hunk (seq-find (lambda (hunk) (equal (plist-get hunk :id) id)) (plist-get file :hunks))))
+      (view-buffer-other-window (lockstep--version-buffer file :after) nil #'kill-buffer)
+      (goto-char (point-min))
+      (forward-line (or (map-nested-elt hunk '(:range :start :line)) 0)))))
+
 (defun lockstep-review-ediff ()
   "Compare the file at point before and after the agent's work, in Ediff."
-  (interactive nil lockstep-review-mode)
+  (interactive nil lockstep-review-mode lockstep-draft-mode)
   (let* ((file (lockstep--review-file))
          (before (lockstep--version-buffer file :before))
          (after (lockstep--version-buffer file :after))

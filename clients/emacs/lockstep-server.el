@@ -16,7 +16,7 @@
 (require 'jsonrpc)
 (require 'map)
 (require 'seq)
-(require 'lockstep-connection)
+(require 'lockstep-via)
 
 (defcustom lockstep-program "lockstep"
   "The server: an absolute file name, or a name on the variable `exec-path'.
@@ -54,19 +54,6 @@ are ignored."
 (defvar lockstep--before-request-functions nil
   "Functions called with a server before it is sent a request.")
 
-(defvar lockstep--notice-functions nil
-  "Functions called with a server, a level and a text for the user.")
-
-(cl-defmethod lockstep--on-notification (server (_method (eql 'window/showMessage)) params)
-  "Show the message in PARAMS from SERVER."
-  (lockstep--notice server (pcase (plist-get params :type) (1 "error") (2 "warning") (_ "info"))
-                    (plist-get params :message)))
-
-(defun lockstep--notice (server level text)
-  "Tell the user TEXT about SERVER.  LEVEL is as in a notice event."
-  (run-hook-with-args 'lockstep--notice-functions server level text)
-  (lockstep--message "Lockstep: %s" (lockstep--one-line text)))
-
 ;;;; The process
 
 (defun lockstep--find-program ()
@@ -87,9 +74,11 @@ are ignored."
   "Start a process for SERVER, and return the connection to it."
   ;; A fresh buffer has no local `exec-path' or `process-environment'.
   (with-temp-buffer
-    (let* ((default-directory (lockstep--server-root server))
-           (name (format "lockstep %s" (abbreviate-file-name default-directory)))
-           (command (list (lockstep--find-program) "serve" "--stdio"))
+    (let* ((root (lockstep--server-root server))
+           (default-directory (if (file-remote-p root) "/" root))
+           (name (format "lockstep %s" (abbreviate-file-name root)))
+           (via (lockstep--via-arguments root))
+           (command `(,(lockstep--find-program) "serve" ,@(or via '("--stdio"))))
            (size (if lockstep-trace 2000000 0))
            (process-adaptive-read-buffering nil) ; It delays small messages.
            (process nil)
@@ -114,7 +103,8 @@ are ignored."
                        (list :events-buffer-config (list :size size))
                      (list :events-buffer-scrollback-size size)))))
       (lockstep--guard-filter process)
-      (setf (lockstep--server-log server) (jsonrpc-stderr-buffer connection))
+      (setf (lockstep--server-log server) (jsonrpc-stderr-buffer connection)
+            (lockstep--server-remote server) (and via '(:state "connecting")))
       connection)))
 
 (defun lockstep--initialize-params (server)
@@ -138,6 +128,9 @@ are ignored."
   (setf (lockstep--server-state server) state
         (lockstep--server-failure server) failure
         (lockstep--server-waits server) nil)
+  (when (eq state 'stopped)
+    (setf (lockstep--server-remote server) nil
+          (lockstep--server-offer server) nil))
   (run-hook-with-args 'lockstep--state-functions server)
   (force-mode-line-update t))
 
@@ -150,16 +143,19 @@ are ignored."
   "Start SERVER, without waiting for it."
   (let* ((connection (lockstep--connect server))
          (give-up (lambda (why)
-                    (when (jsonrpc-running-p connection)
+                    (when (eq connection (lockstep--server-connection server))
                       (lockstep--stop server why)))))
     (setf (lockstep--server-connection server) connection)
     (lockstep--set-state server 'starting)
     (condition-case problem
         (jsonrpc-async-request
          connection :initialize (lockstep--initialize-params server)
-         :timeout 60
+         ;; Another machine may be slow, and the user may be asked something first.
+         :timeout (unless (lockstep--server-remote server) 60)
          :timeout-fn (lambda () (funcall give-up "The server did not answer within a minute"))
-         :error-fn (lambda (error) (funcall give-up (plist-get error :message)))
+         ;; With the code -1, jsonrpc.el says that it has died, which `lockstep--on-exit' reports.
+         :error-fn (lambda (error)
+                     (unless (eql (plist-get error :code) -1) (funcall give-up (plist-get error :message))))
          :success-fn
          (lambda (result)
            (if (not (eql 1 (map-nested-elt result '(:capabilities :experimental :lockstep :version))))
@@ -240,13 +236,23 @@ are ignored."
   (while (not (funcall predicate))
     (accept-process-output nil 0.05)))
 
-(defun lockstep--ensure-running (server)
-  "Start SERVER if it is stopped, wait until it is ready, and return it."
+(defun lockstep--ensure-started (server)
+  "Start SERVER if it is stopped, without waiting for it."
   (when (eq (lockstep--server-state server) 'stopped)
     (setf (lockstep--server-deaths server) nil)
-    (lockstep--start server))
-  (lockstep--wait (lambda () (or (lockstep--ready-p server)
-                                 (eq (lockstep--server-state server) 'stopped))))
+    (lockstep--start server)))
+
+(defun lockstep--wait-for (server predicate)
+  "Wait until PREDICATE gives non-nil, asking what SERVER needs to know first."
+  (lockstep--wait (lambda ()
+                    (when (lockstep--server-offer server) (lockstep--answer-offer server))
+                    (funcall predicate))))
+
+(defun lockstep--ensure-running (server)
+  "Start SERVER if it is stopped, wait until it is ready, and return it."
+  (lockstep--ensure-started server)
+  (lockstep--wait-for server (lambda () (or (lockstep--ready-p server)
+                                            (eq (lockstep--server-state server) 'stopped))))
   (unless (lockstep--ready-p server)
     (lockstep--fail (or (lockstep--server-failure server) "The server was stopped")))
   server)
@@ -292,7 +298,7 @@ Only commands may call this.  A failure signals a `user-error'."
     (lockstep--request (lockstep--ensure-running server) method params
                        (lambda (value) (setq done t result value))
                        (lambda (text) (setq done t failure text)))
-    (lockstep--wait (lambda () done))
+    (lockstep--wait-for server (lambda () done))
     (if failure (lockstep--fail failure) result)))
 
 (provide 'lockstep-server)

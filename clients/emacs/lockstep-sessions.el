@@ -24,6 +24,13 @@ The current one stays open, and goes on with its turn."
   (interactive)
   (lockstep--turn-to (lockstep--current-server) nil))
 
+(defun lockstep-parent-session ()
+  "Turn from a sub-agent's session to the one that started it."
+  (interactive nil lockstep-chat-mode)
+  (let ((server lockstep--buffer-server))
+    (lockstep--turn-to server (or (plist-get (lockstep--summary server (lockstep--session-id-of server)) :parentId)
+                                  (user-error "This session is not a sub-agent")))))
+
 (defun lockstep--session-title (summary)
   "Return the title in SUMMARY of a session."
   (let ((title (lockstep--one-line (plist-get summary :title) 50)))
@@ -41,14 +48,21 @@ The current one stays open, and goes on with its turn."
   (lockstep--face 'shadow (format-time-string "%F %R" (date-to-time (plist-get summary :updatedAt)))))
 
 (defun lockstep--listed-sessions (result)
-  "Return the sessions in RESULT of `session/list', without the rewrites."
-  (seq-remove (lambda (summary) (equal (plist-get summary :kind) "rewrite")) (plist-get result :sessions)))
+  "Return the sessions in RESULT of `session/list' that the user can turn to."
+  (seq-remove (lambda (summary) (or (equal (plist-get summary :kind) "rewrite")
+                                    (equal (lockstep--draft-state summary) "discarded")))
+              (plist-get result :sessions)))
+
+(defun lockstep--listed-title (summary)
+  "Return the title in SUMMARY of a session, marked if it is a sub-agent's."
+  (concat (and (plist-get summary :parentId) (lockstep--glyph "↳ " "- ")) (lockstep--session-title summary)))
 
 (defun lockstep--session-choice (summary)
   "Return (LABEL . ID) for the session with SUMMARY."
-  (cons (format "%s %-7s  %s  %s" (truncate-string-to-width (lockstep--session-title summary) 51 nil ?\s)
+  (cons (format "%s %-7s  %s  %s%s" (truncate-string-to-width (lockstep--listed-title summary) 53 nil ?\s)
                 (lockstep--state-label summary) (lockstep--updated-label summary)
-                (lockstep--face 'shadow (lockstep--one-line (plist-get summary :sessionId))))
+                (lockstep--face 'shadow (lockstep--one-line (plist-get summary :sessionId)))
+                (if-let* ((kind (lockstep--kind-label summary))) (concat "  " kind) ""))
         (plist-get summary :sessionId)))
 
 ;;;###autoload (autoload 'lockstep-choose-session "lockstep" nil t)
@@ -57,7 +71,7 @@ The current one stays open, and goes on with its turn."
   (interactive)
   (let* ((server (lockstep--current-server))
          (choices (or (mapcar #'lockstep--session-choice
-                              (lockstep--listed-sessions (lockstep--call server :session/list)))
+                              (lockstep--listed-sessions (lockstep--list server)))
                       (user-error "This project has no sessions yet"))))
     (lockstep--turn-to server (lockstep--choose "Session: " choices))))
 
@@ -69,6 +83,11 @@ The current one stays open, and goes on with its turn."
     (define-key map (kbd "k") 'lockstep-sessions-cancel)
     (define-key map (kbd "x") 'lockstep-sessions-close)
     (define-key map (kbd "N") 'lockstep-new-session)
+    (define-key map (kbd "r") 'lockstep-review-draft)
+    (define-key map (kbd "A") 'lockstep-merge-draft)
+    (define-key map (kbd "u") 'lockstep-undo-merge)
+    (define-key map (kbd "C") 'lockstep-catch-up-draft)
+    (define-key map (kbd "D") 'lockstep-discard-draft)
     map)
   "The keymap of `lockstep-sessions-mode'.")
 
@@ -78,20 +97,22 @@ The current one stays open, and goes on with its turn."
 \\{lockstep-sessions-mode-map}"
   :interactive nil
   (setq tabulated-list-format [(" " 1) ("State" 8 t) ("Title" 36 t) ("Updated" 17 t) ("" 0)]
-        mode-line-format " Sessions:  RET show  k cancel  x close  N new  q quit")
+        mode-line-format " Sessions:  RET show  k cancel  x close  N new  q quit    Drafts:  r review  A merge  D discard")
   (setq-local revert-buffer-function (lambda (&rest _) (lockstep-list-sessions)))
   (tabulated-list-init-header))
 
 (defun lockstep--session-row (server summary)
   "Return the entry of the list for the session of SERVER with SUMMARY."
-  (let ((id (plist-get summary :sessionId)))
+  (let* ((id (plist-get summary :sessionId))
+         (notes (list (lockstep--kind-label summary) (lockstep--step-label server summary)
+                      (and (lockstep--has-unsent-p server id) "unsent prompt")
+                      ;; A draft is always held by a process of its own.
+                      (and (lockstep--true-p (plist-get summary :held)) (not (plist-get summary :draft))
+                           "in another window"))))
     (list id (vector (if (equal id (lockstep--session-id-of server)) (lockstep--glyph "▸" ">") "")
-                     (lockstep--state-label summary) (lockstep--session-title summary)
+                     (lockstep--state-label summary) (lockstep--listed-title summary)
                      (lockstep--updated-label summary)
-                     (lockstep--face 'shadow (lockstep--join-labels
-                                              (and (lockstep--has-unsent-p server id) "unsent prompt")
-                                              (and (lockstep--true-p (plist-get summary :held))
-                                                   "in another window")))))))
+                     (lockstep--face 'shadow (string-join (delq nil notes) ", "))))))
 
 (defun lockstep--fill-sessions (server result)
   "Show RESULT of `session/list' in the list of SERVER, if it has one."
@@ -105,9 +126,9 @@ The current one stays open, and goes on with its turn."
 (defun lockstep--refresh-sessions (server)
   "Bring the list of SERVER up to date, if it has one, without waiting."
   (when (lockstep--find-buffer server 'lockstep-sessions-mode)
-    (lockstep--request server :session/list nil
-                       (lambda (result) (lockstep--fill-sessions server result)) #'ignore)))
+    (lockstep--list-soon server)))
 
+(add-hook 'lockstep--listed-functions #'lockstep--fill-sessions)
 (add-hook 'lockstep--switch-functions #'lockstep--refresh-sessions)
 (add-hook 'lockstep--state-functions #'lockstep--refresh-sessions)
 
@@ -116,7 +137,7 @@ The current one stays open, and goes on with its turn."
   "List this project's sessions, with those that are working or waiting."
   (interactive)
   (let* ((server (lockstep--current-server))
-         (result (lockstep--call server :session/list)))
+         (result (lockstep--list server)))
     (pop-to-buffer (lockstep--buffer server "sessions" #'lockstep-sessions-mode)
                    '((display-buffer-reuse-window display-buffer-at-bottom) (window-height . 10)))
     (lockstep--fill-sessions server result)))
@@ -160,19 +181,18 @@ One that another window holds goes on there.  It stays in the list."
 Unless the chat shows that session, say when it ends or asks."
   (let* ((id (plist-get params :sessionId))
          (before (cl-shiftf (gethash id (lockstep--server-states server)) params))
-         (title (lockstep--session-title params)))
-    (cond ((equal id (lockstep--session-id-of server)))
+         (draft (lockstep--draft-p server id))
+         (name (format "%s\"%s\"" (if draft "draft " "") (lockstep--session-title params))))
+    (cond ((or (equal id (lockstep--session-id-of server)) (lockstep--busy-child-p server id)))
           ((and (equal (plist-get params :state) "waiting") (not (equal (plist-get before :state) "waiting")))
-           (lockstep--message "Lockstep: \"%s\" is waiting for you (%s)" title
+           (lockstep--message "Lockstep: %s is waiting for you (%s)" name
                               (substitute-command-keys "\\[lockstep-answer]")))
           ;; A rewrite says so itself.
           ((assoc id (lockstep--server-rewrites server)))
           ((plist-get params :ended)
-           (lockstep--message "Lockstep: \"%s\" %s" title
-                              (pcase (plist-get params :ended)
-                                ("completed" "has finished") ("cancelled" "was cancelled")
-                                ("limit" "has reached a limit") (_ "has failed")))))
-    (lockstep--refresh-sessions server)
+           (lockstep--message "Lockstep: %s %s%s" name (lockstep--ending-words (plist-get params :ended))
+                              (if draft (substitute-command-keys " (\\[lockstep-review-draft])") ""))))
+    (if (lockstep--summary server id) (lockstep--list-soon server) (lockstep--refresh-sessions server))
     (force-mode-line-update t)))
 
 (provide 'lockstep-sessions)

@@ -9,7 +9,7 @@
 
 ;;; Code:
 
-(require 'lockstep-session)
+(require 'lockstep-background)
 
 (defcustom lockstep-test-command-regexp nil
   "Matches test runs that the server does not know, for the status.
@@ -92,8 +92,11 @@ The setting `testCommands' does this for every editor."
 
 (defun lockstep--activity-label (server)
   "Say what SERVER is doing, or return nil if it is idle."
-  (let ((session (lockstep--server-session server)))
-    (cond ((not (lockstep--ready-p server))
+  (let ((session (lockstep--server-session server))
+        (link (plist-get (lockstep--server-remote server) :state)))
+    (cond ((lockstep--server-offer server) (lockstep--face 'warning "has a question"))
+          ((not (member link '(nil "connected"))) (lockstep--face 'warning (lockstep--one-line link)))
+          ((not (lockstep--ready-p server))
            (lockstep--face 'warning (symbol-name (lockstep--server-state server))))
           ((lockstep--waiting-reason server)
            (lockstep--face 'warning
@@ -104,17 +107,34 @@ The setting `testCommands' does this for every editor."
           ((lockstep--session-turn session) (lockstep--face 'mode-line-emphasis "working")))))
 
 (defun lockstep--others-in-state (server state)
-  "Return the ids of the sessions of SERVER in STATE, but for the current one."
+  "Return the ids of the sessions of SERVER in STATE, but for the current one.
+A sub-agent is left to its parent."
   (cl-loop for id being the hash-keys of (lockstep--server-states server) using (hash-values news)
-           when (and (equal (plist-get news :state) state) (not (equal id (lockstep--session-id-of server))))
+           when (and (equal (plist-get news :state) state) (not (equal id (lockstep--session-id-of server)))
+                     (not (lockstep--busy-child-p server id)))
            collect id))
 
 (defun lockstep--others-label (server state face)
   "Say in FACE how many other sessions of SERVER are in STATE, if any is."
-  (when-let* ((ids (seq-remove (lambda (id) (and (equal state "working")
-                                                 (assoc id (lockstep--server-rewrites server))))
+  (when-let* ((ids (seq-remove (lambda (id) (or (lockstep--summary server id)
+                                                (and (equal state "working")
+                                                     (assoc id (lockstep--server-rewrites server)))))
                                (lockstep--others-in-state server state))))
     (lockstep--face face (format "%d other%s %s" (length ids) (if (cdr ids) "s" "") state))))
+
+(defun lockstep--background-labels (server)
+  "Say how many drafts and sub-agents of SERVER wait, work or are to be reviewed."
+  (let ((found (cl-loop for summary being the hash-values of (lockstep--server-summaries server)
+                        for state = (plist-get summary :state)
+                        unless (equal (plist-get summary :sessionId) (lockstep--session-id-of server))
+                        collect (cond ((not (equal state "idle"))
+                                       (cons (if (plist-get summary :kind) "sub-agent" "draft") state))
+                                      ((equal (lockstep--draft-state summary) "open") '("draft" . "to review"))))))
+    (cl-loop for (state . face) in '(("waiting" . warning) ("working" . mode-line-emphasis) ("to review" . shadow))
+             nconc (cl-loop for noun in '("draft" "sub-agent")
+                            for count = (cl-count (cons noun state) found :test #'equal)
+                            when (> count 0)
+                            collect (lockstep--face face (concat (lockstep--counted count noun) " " state))))))
 
 (defun lockstep--sandbox-label (server)
   "Name the sandbox of SERVER, with a warning if it is weak."
@@ -153,18 +173,23 @@ The setting `testCommands' does this for every editor."
 
 (defun lockstep--status-line (server)
   "Return the activity, sandbox and test run of SERVER, for a mode line."
-  (lockstep--join-labels (lockstep--activity-label server)
-                         (and (seq-some #'cdr (lockstep--server-rewrites server))
-                              (lockstep--face 'mode-line-emphasis "rewriting"))
-                         (lockstep--others-label server "waiting" 'warning)
-                         (lockstep--others-label server "working" 'mode-line-emphasis)
-                         (lockstep--sandbox-label server) (lockstep--test-label server)))
+  (apply #'lockstep--join-labels
+         `(,(lockstep--activity-label server)
+           ,(and (seq-some #'cdr (lockstep--server-rewrites server))
+                 (lockstep--face 'mode-line-emphasis "rewriting"))
+           ,(lockstep--others-label server "waiting" 'warning)
+           ,(lockstep--others-label server "working" 'mode-line-emphasis)
+           ,@(lockstep--background-labels server)
+           ,(and (equal (plist-get (lockstep--server-remote server) :state) "connected") "remote")
+           ,(lockstep--sandbox-label server) ,(lockstep--test-label server))))
 
 (defun lockstep--session-line (server &optional width)
   "Return the model, mode, cost and tokens of SERVER, for a header line.
 Leave out the tokens if it would be wider than WIDTH."
   (if-let* ((session (lockstep--server-session server)))
-      (let* ((labels (list (lockstep--face 'bold (lockstep--one-line (or (lockstep--session-model session)
+      (let* ((kind (lockstep--kind-label (lockstep--summary server (lockstep--session-id session))))
+             (labels (list (and kind (lockstep--face 'warning kind))
+                           (lockstep--face 'bold (lockstep--one-line (or (lockstep--session-model session)
                                                                          "no model")))
                            (lockstep--session-mode session) (lockstep--session-usage-summary session)
                            (format "%s in, %s out" (lockstep--count-label (lockstep--session-input session))
@@ -206,6 +231,7 @@ Leave out the tokens if it would be wider than WIDTH."
       (let ((inhibit-read-only t))
         (erase-buffer)
         (lockstep--insert-fact "Project" (lockstep--server-root server))
+        (lockstep--insert-fact "Remote" (plist-get (lockstep--server-remote server) :message))
         (lockstep--insert-fact "Sandbox" (lockstep--sandbox-label server))
         (pcase-dolist (`(,key . ,words) lockstep--guarantees)
           (insert (if (lockstep--true-p (plist-get (plist-get sandbox :guarantees) key))

@@ -208,10 +208,13 @@ If THOROUGH, do not rely on the hooks.  The buffer is current."
   (and enable-multibyte-characters
        (<= (buffer-size) lockstep--largest-document)
        (not (derived-mode-p 'hexl-mode 'archive-mode 'tar-mode 'image-mode 'doc-view-mode))
-       ;; Remote, compressed or encrypted.
-       (not (find-file-name-handler buffer-file-name 'insert-file-contents))
-       (string-prefix-p (lockstep--server-root server) (file-truename buffer-file-name))
-       (not (lockstep--find-document server (lockstep--uri buffer-file-name)))))
+       (equal (file-remote-p buffer-file-name) (lockstep--tramp-host server))
+       ;; Compressed or encrypted.
+       (not (find-file-name-handler (file-local-name buffer-file-name) 'insert-file-contents))
+       (string-prefix-p (lockstep--server-root server)
+                        (if (lockstep--tramp-host server) (or (lockstep--true-name) buffer-file-name)
+                          (file-truename buffer-file-name)))
+       (not (lockstep--find-document server (lockstep--buffer-uri server)))))
 
 (defun lockstep--open (server)
   "Make a document of the current buffer, and tell SERVER if it is concerned."
@@ -219,7 +222,7 @@ If THOROUGH, do not rely on the hooks.  The buffer is current."
                                            :file buffer-file-name :mode major-mode)))
     (puthash (current-buffer) document (lockstep--server-documents server))
     (when (lockstep--shareable-p server)
-      (setf (lockstep--document-uri document) (lockstep--uri buffer-file-name)
+      (setf (lockstep--document-uri document) (lockstep--buffer-uri server)
             (lockstep--document-shadow document) (generate-new-buffer " *lockstep shadow*" t)
             (lockstep--document-version document) (cl-incf lockstep--last-version)
             (lockstep--document-tick document) (buffer-chars-modified-tick))

@@ -16,6 +16,7 @@
 
 (require 'lockstep-approval)
 (require 'lockstep-question)
+(require 'lockstep-drafts)
 (require 'lockstep-files)
 (require 'lockstep-input)
 (require 'lockstep-language)
@@ -34,7 +35,10 @@ BARE, the prefix argument, is non-nil."
         (attachment (unless bare (lockstep--attachment-here))))
     (lockstep--show-chat server)
     (lockstep--show-input server attachment)
-    (lockstep--explaining server (lockstep--ensure-running server))))
+    (lockstep--explaining server
+      (lockstep--ensure-started server)
+      ;; The prompt can be written while another machine is being reached.
+      (unless (lockstep--server-remote server) (lockstep--ensure-running server)))))
 
 ;;;###autoload
 (defun lockstep-hide ()
@@ -164,6 +168,7 @@ BARE, the prefix argument, is non-nil."
                      ("+" . lockstep-keep-change) ("-" . lockstep-undo-change)
                      ("s" . lockstep-choose-session) ("N" . lockstep-new-session)
                      ("m" . lockstep-choose-model) ("M" . lockstep-choose-mode)
+                     ("d" . lockstep-draft) ("D" . lockstep-review-draft)
                      ("S" . lockstep-status)))
       (define-key map (kbd key) command))
     map)

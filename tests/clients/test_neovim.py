@@ -490,13 +490,14 @@ def test_an_old_program_is_noticed(start, old_program):
     nvim.wait(lambda: "older than this plugin" in nvim.notifications())
 
 
-def test_a_project_cannot_choose_the_binary_or_the_settings(start, workspace, env, binary):
+def test_a_project_cannot_choose_the_binary_the_settings_or_via(start, workspace, env, binary):
     planted = workspace / "bin/lockstep"
     planted.parent.mkdir()
     planted.write_text(f"#!/bin/sh\ntouch {workspace}/ran\n")
     planted.chmod(0o755)
     env["PATH"] = f"bin:{planted.parent}:{binary.parent}:{env['PATH']}"
-    options = {"binary": str(planted), "settings": {"sandbox": {"backend": "none"}}}
+    options = {"binary": str(planted), "settings": {"sandbox": {"backend": "none"}},
+               "via": {str(workspace): {"command": str(planted)}}}
     (workspace / ".nvim.lua").write_text(f"require('lockstep').setup({lua_value(options)})")
     nvim = start(init=f"""{INSTALL}
         vim.o.exrc = true

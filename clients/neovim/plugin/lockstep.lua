@@ -25,8 +25,11 @@ for name, description in pairs({
   approve = 'answer the waiting approval',
   ask = 'write a prompt about this file or selection',
   cancel = 'cancel the turn',
+  draft = 'start a draft',
+  drafts = 'choose a draft or a sub-agent',
   fork = 'go on in a copy of this session',
   keep = 'keep the marked change under the cursor',
+  merge = 'merge a draft',
   mode = 'choose the mode',
   model = 'choose the model',
   new = 'start a new session',
@@ -43,7 +46,7 @@ for name, description in pairs({
   local plug = ('<Plug>(lockstep-%s)'):format((name:gsub(' ', '-')))
   local options = { desc = 'Lockstep: ' .. description }
   vim.keymap.set('n', plug, ('<Cmd>Lockstep %s<CR>'):format(name), options)
-  if vim.list_contains({ 'add', 'ask', 'keep', 'undo hunk' }, name) then
+  if vim.list_contains({ 'add', 'ask', 'draft', 'keep', 'undo hunk' }, name) then
     options.silent = true
     vim.keymap.set('x', plug, (':Lockstep %s<CR>'):format(name), options)
   end

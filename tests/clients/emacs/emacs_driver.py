@@ -66,7 +66,7 @@ class Emacs:
         self.keys([text])
 
     def visit(self, path):
-        self.do(f"(select-window (window-main-window)) (find-file {lisp(path)})")
+        self.do(f"(select-window (frame-first-window)) (find-file {lisp(path)})")
 
     def select(self, mode):
         self.do(f"(pop-to-buffer (lockstep--find-buffer (car lockstep--servers) '{mode}))")
@@ -94,6 +94,10 @@ class Emacs:
 
     def wait_for_status(self, text):
         self.wait(f"(string-search {lisp(text)} (lockstep--status-line (car lockstep--servers)))")
+
+    def wait_for_row(self, pattern):
+        self.wait(f"(string-match-p {lisp(pattern)}"
+                  " (lockstep-driver-text 'lockstep-sessions-mode))")
 
     def wait_for_question(self):
         self.wait_for_status("needs approval")

@@ -4,14 +4,10 @@ import threading
 from pathlib import Path
 
 import pytest
-from emacs_driver import LispError, lisp
+from emacs_driver import LispError
 from harness.provider import STALL, Call, Reply
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
-
-
-def wait_for_row(emacs, pattern):
-    emacs.wait(f"(string-match-p {lisp(pattern)} (lockstep-driver-text 'lockstep-sessions-mode))")
 
 
 def test_sessions_work_side_by_side_and_say_when_they_ask_or_end(emacs, provider, workspace):
@@ -27,8 +23,8 @@ def test_sessions_work_side_by_side_and_say_when_they_ask_or_end(emacs, provider
     go_on.set()
     emacs.wait_for_message('"Apples" is waiting for you')
     emacs.keys("C-c l L")
-    wait_for_row(emacs, "waiting +Apples")
-    wait_for_row(emacs, "▸ working +Pears")
+    emacs.wait_for_row("waiting +Apples")
+    emacs.wait_for_row("▸ working +Pears")
     emacs.keys("C-c l a y RET")
     emacs.finish("Queued answer.")
     assert (workspace / "made").exists() and provider.requests[-1].prompt == "Afterwards"
@@ -40,8 +36,8 @@ def test_sessions_work_side_by_side_and_say_when_they_ask_or_end(emacs, provider
     emacs.search("Pears")
     emacs.keys("k")
     emacs.wait_for_message('"Pears" was cancelled')
-    wait_for_row(emacs, "^ +Pears")
-    wait_for_row(emacs, "▸ +Apples")
+    emacs.wait_for_row("^ +Pears")
+    emacs.wait_for_row("▸ +Apples")
     emacs.search("Apples")
     emacs.keys("x")
     assert "Apples" not in emacs.chat() and "▸" not in emacs.text()
@@ -153,7 +149,7 @@ def test_a_session_is_forked_renamed_and_compacted(emacs, provider):
     emacs.keys("M-x lockstep-compact RET")
     emacs.finish("Summary of the conversation so far")
     emacs.keys("C-c l L")
-    wait_for_row(emacs, "▸ +Copy")
+    emacs.wait_for_row("▸ +Copy")
     emacs.search("Apples")
     emacs.keys("RET")
     assert "First answer." in emacs.chat() and "Pears" not in emacs.chat()
@@ -166,7 +162,7 @@ def test_a_session_of_another_window_is_joined(emacs, serve, provider, workspace
     turn = holder.start_turn("Apples")
     holder.open_approval()
     emacs.keys("C-c l L")
-    wait_for_row(emacs, "waiting +Apples .*in another window")
+    emacs.wait_for_row("waiting +Apples .*in another window")
     emacs.keys("RET C-c l a y RET")
     emacs.wait_for_chat("$ touch two")
     emacs.wait_for_status("needs approval")

@@ -5,6 +5,7 @@ local Project = require('lockstep.project')
 local approval = require('lockstep.ui.approval')
 local completion = require('lockstep.ui.completion')
 local context = require('lockstep.context')
+local drafts = require('lockstep.ui.drafts')
 local images = require('lockstep.images')
 local login = require('lockstep.ui.login')
 local pickers = require('lockstep.ui.pickers')
@@ -13,6 +14,7 @@ local report = require('lockstep.ui.report')
 local review = require('lockstep.ui.review')
 local rewrite = require('lockstep.ui.rewrite')
 local task = require('lockstep.task')
+local text = require('lockstep.text')
 local undo = require('lockstep.ui.undo')
 
 local M = {}
@@ -103,8 +105,89 @@ function subcommands.answer(project, answer)
   question.answer(project, nil, answer)
 end
 
-function subcommands.review(project)
-  review.open(project)
+function subcommands.draft(project, message, invocation)
+  local attachment = invocation.range > 0 and context.here(project.root, invocation)
+  message = message or task.await(function(done)
+    vim.ui.input({ prompt = 'Draft: ' }, done)
+  end)
+  if message and message:find('%S') then
+    local chat = Chat.of(project)
+    project:settled()
+    if attachment then
+      chat.prompt:attach(attachment)
+    end
+    chat.prompt:send(message, true)
+  end
+end
+
+---@async
+---@param project lockstep.Project
+---@param action async fun(project: lockstep.Project, draft: lockstep.Session)
+---@param merged_too? boolean
+local function with_draft(project, action, merged_too)
+  local draft = drafts.choose(project, merged_too)
+  if draft then
+    action(project, draft)
+  end
+end
+
+function subcommands.review(project, what)
+  if what and what ~= 'draft' then
+    task.fail(('There is no "%s" to review. Give nothing, or draft.'):format(what))
+  elseif what or project.background:is_draft(project:settled()) then
+    with_draft(project, review.open_draft)
+  else
+    review.open(project)
+  end
+end
+
+function subcommands.merge(project, path)
+  with_draft(project, function(_, draft)
+    drafts.merge(project, draft, { path = path })
+  end)
+end
+
+function subcommands.unmerge(project)
+  with_draft(project, drafts.unmerge, true)
+end
+
+function subcommands.catchup(project)
+  with_draft(project, drafts.catch_up)
+end
+
+function subcommands.discard(project)
+  with_draft(project, drafts.discard, true)
+end
+
+---@async
+---@param project lockstep.Project
+---@param session {id: string}
+local function show_session(project, session)
+  project:open_session(session.id)
+  Chat.of(project):show()
+end
+
+local draft_actions = {
+  { 'Review its changes', review.open_draft },
+  { 'Show its chat', show_session },
+  { 'Merge all', drafts.merge },
+  { 'Undo its last merge', drafts.unmerge },
+  { 'Catch up with the workspace', drafts.catch_up },
+  { 'Discard it', drafts.discard },
+}
+
+function subcommands.drafts(project)
+  local chosen = pickers.session(project, true)
+  if chosen and chosen.draft then
+    local action = task.select(draft_actions, text.one_line(chosen.title, 80), function(item)
+      return item[1]
+    end)
+    if action then
+      action[2](project, project:join(chosen.sessionId))
+    end
+  elseif chosen then
+    show_session(project, { id = chosen.sessionId })
+  end
 end
 
 ---@async
@@ -177,10 +260,9 @@ function subcommands.new(project)
 end
 
 function subcommands.sessions(project)
-  local id = pickers.session(project)
-  if id then
-    project:open_session(id)
-    Chat.of(project):show()
+  local chosen = pickers.session(project)
+  if chosen then
+    show_session(project, { id = chosen.sessionId })
   end
 end
 
@@ -280,7 +362,8 @@ end
 function M.complete(lead, line)
   local before = vim.split(line:sub(1, #line - #lead):match('L%a*%s+(.*)') or '', '%s+')
   local name, candidates = #before == 2 and before[1], {}
-  if (before[1] == 'ask' or before[1] == 'chat') and vim.startswith(lead, '@') then
+  local takes_prompt = vim.list_contains({ 'ask', 'chat', 'draft' }, before[1])
+  if takes_prompt and vim.startswith(lead, '@') then
     return mentions(lead:sub(2))
   elseif #before == 1 then
     candidates = names
@@ -292,7 +375,9 @@ function M.complete(lead, line)
     candidates = { 'hunk', 'file', 'all' }
   elseif name == 'model' then
     candidates = (Project.find() or {}).models or {}
-  elseif name == 'ask' or name == 'chat' then
+  elseif name == 'review' then
+    candidates = { 'draft' }
+  elseif name and takes_prompt then
     candidates = vim.tbl_map(function(template)
       return template.word
     end, completion.templates(lead))

@@ -1,9 +1,15 @@
 --- The user's options. They come from `setup()` alone, never from a variable or a project's file.
 local M = {}
 
+--- How to reach the machine that has a folder's files.
+---@class lockstep.Via
+---@field command string Runs a program there, such as `ssh HOST`.
+---@field remote_root? string The folder's path there, if that differs.
+
 ---@class lockstep.Options
 ---@field binary? string An absolute path, or a name to find on PATH.
 ---@field settings? table Lockstep's own settings, as in its config.json.
+---@field via? table<string, lockstep.Via> By folder, for projects whose server runs elsewhere.
 ---@field root_markers? string[] What marks a project's root; without one it is the current folder.
 ---@field side? 'left'|'right' Where the chat opens.
 ---@field width? number The chat's width: columns, or below 1 a share of the screen.
@@ -13,6 +19,7 @@ local M = {}
 ---@class lockstep.Config: lockstep.Options
 ---@field binary string
 ---@field settings table
+---@field via table<string, lockstep.Via>
 ---@field root_markers string[]
 ---@field side 'left'|'right'
 ---@field width number
@@ -21,6 +28,7 @@ local M = {}
 local defaults = {
   binary = 'lockstep',
   settings = {},
+  via = {},
   root_markers = { '.git', '.hg', '.jj', '.lockstep' },
   side = 'right',
   width = 0.4,
@@ -47,6 +55,17 @@ local function called_by_project()
   return found
 end
 
+---@param folder any
+---@param entry any
+local function is_via(folder, entry)
+  if type(folder) ~= 'string' or not folder:find('^~?/') or type(entry) ~= 'table' then
+    return false
+  end
+  return type(entry.command) == 'string'
+    and type(entry.remote_root or '') == 'string'
+    and vim.tbl_count(entry) == (entry.remote_root and 2 or 1)
+end
+
 ---@param options lockstep.Options
 function M.set(options)
   local values = vim.deepcopy(M.values)
@@ -68,6 +87,10 @@ function M.set(options)
   end
   if values.width <= 0 then
     error('Lockstep option width: expected a number above 0.', 0)
+  end
+  if not vim.iter(pairs(values.via)):all(is_via) then
+    local example = "{ ['/folder'] = { command = 'ssh HOST', remote_root = '/folder/there' } }"
+    error(('Lockstep option via: expected %s.'):format(example), 0)
   end
   M.values = values
 end

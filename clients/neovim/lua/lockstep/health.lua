@@ -30,6 +30,22 @@ local function report_doctor(path, root)
   end
 end
 
+---@param root string
+local function report_via(root)
+  local entry, folder = require('lockstep.via').find(root)
+  if not entry then
+    return
+  end
+  vim.health.start('Remote workspace')
+  local message = '%s is %s behind `%s`'
+  vim.health.ok(message:format(folder, entry.remote_root or folder, entry.command))
+  local program = entry.command:match('^%s*([%w_./-]+)%s')
+  if program and vim.fn.executable(program) == 0 then
+    vim.health.error(program .. ' is not a program', 'Install it, or correct the option via.')
+  end
+  vim.health.info("The sandbox above is this machine's. :Lockstep status shows the one there.")
+end
+
 function M.check()
   vim.health.start('Lockstep')
   if vim.fn.has('nvim-0.11') == 0 then
@@ -43,11 +59,14 @@ function M.check()
   else
     vim.health.error(assert(problem))
   end
+  report_via(root)
   vim.health.start('Servers')
   for _, project in ipairs(Project.all()) do
     local message = ('%s: %s'):format(project.root, require('lockstep.status').text(project))
     if project.problem then
       vim.health.error(message, project.problem)
+    elseif project.remote and project.remote.state ~= 'connected' then
+      vim.health.warn(message, project.remote.message)
     else
       vim.health.ok(message)
     end

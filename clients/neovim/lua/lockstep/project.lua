@@ -1,4 +1,5 @@
 --- A project's server and its open sessions, kept going across crashes.
+local Background = require('lockstep.background')
 local Server = require('lockstep.server')
 local Session = require('lockstep.session')
 local Transcript = require('lockstep.transcript')
@@ -13,11 +14,18 @@ local levels = vim.log.levels
 --- A server that stops this often within this time is left stopped.
 local max_crashes, crash_window_seconds = 4, 60
 
+--- A question of the server's own, such as whether to copy Lockstep to another machine.
+---@class lockstep.Offer: lsp.ShowMessageRequestParams
+---@field answer fun(action?: lsp.MessageActionItem)
+
 ---@class lockstep.Project
 ---@field root string
 ---@field state 'stopped'|'starting'|'running'|'stopping'
 ---@field problem? string Why there is no server.
 ---@field edit_waits_for? string What the user is doing that holds up an edit.
+---@field remote? {state: string, message: string} The last `remote/status`.
+---@field offer? lockstep.Offer
+---@field background lockstep.Background
 ---@field session? lockstep.Session The one that the chat shows.
 ---@field sessions table<string, lockstep.Session> By id.
 ---@field on_marks_change? fun(uri?: string) With the buffer's, if typing may have moved them.
@@ -29,6 +37,7 @@ local max_crashes, crash_window_seconds = 4, 60
 ---@field changed fun() Has the views redrawn soon.
 ---@field refresh_evidence fun()
 ---@field package server? lockstep.Server
+---@field private launching? lockstep.Server Until it has answered `initialize`.
 ---@field private waiting fun()[] Tasks that wait for the server to start.
 ---@field private crashes integer[]
 ---@field private opening? fun()[] Tasks that wait for a session to be opened.
@@ -88,6 +97,7 @@ function Project.current()
     self.refresh_evidence = task.throttled(500, function()
       self:fetch_evidence()
     end)
+    self.background = Background.new(self)
     projects[root] = self
   end
   return projects[root]
@@ -161,6 +171,7 @@ function Project:start()
     local server = self:launch()
     settle('running')
     self:marks_changed()
+    self.background.refresh()
     self.sandbox = server:try('sandbox/status', vim.empty_dict())
     self.changed()
     self.prompts = (server:try('prompt/list', vim.empty_dict()) or {}).prompts or {}
@@ -183,6 +194,9 @@ function Project:launch()
     on_notification = function(method, params)
       self:on_notification(method, params)
     end,
+    on_offer = function(params)
+      return self:await_answer(params)
+    end,
     on_buffer_change = function(uri)
       self:marks_changed(uri)
       if #self.evidence > 0 then
@@ -195,8 +209,11 @@ function Project:launch()
       end
     end,
   })
+  self.launching = server
   local failure = server:initialize()
+  self.launching = nil
   if failure then
+    self:forget_remote()
     server:stop()
     task.fail(failure.message)
   end
@@ -211,6 +228,31 @@ function Project:launch()
     end
   end
   return server
+end
+
+--- Like an approval, an offer takes the keyboard only when the user asks for it.
+---@private
+---@async
+---@param params lsp.ShowMessageRequestParams
+---@return lsp.MessageActionItem?
+function Project:await_answer(params)
+  if self.offer then
+    self.offer.answer()
+  end
+  local offer = { type = params.type, message = params.message, actions = params.actions }
+  local action = task.await(function(done)
+    offer.answer, self.offer = done, offer
+    task.notify(params.message .. ' Answer with :Lockstep answer', levels.WARN)
+    self.changed()
+  end)
+  self.offer = self.offer ~= offer and self.offer or nil
+  self.changed()
+  return action
+end
+
+---@private
+function Project:forget_remote()
+  self.remote, self.offer = nil, nil
 end
 
 ---@private
@@ -233,6 +275,7 @@ end
 ---@private
 function Project:forget_server()
   self.server, self.sandbox, self.edit_waits_for = nil, nil, nil
+  self:forget_remote()
   self.state = self.state == 'starting' and self.state or 'stopped'
   for id, session in pairs(self.sessions) do
     session.transcript:end_turn()
@@ -265,6 +308,14 @@ end
 
 ---@async
 function Project:stop()
+  -- Connecting to another machine may never end.
+  if self.launching and self.remote then
+    self.launching:kill()
+    task.await(function(done)
+      table.insert(self.waiting, done)
+    end)
+    self.problem = nil
+  end
   local server = (self.state == 'starting' or self.state == 'running') and self:connect()
   self.crashes = {}
   if not server then
@@ -319,7 +370,7 @@ function Project:follow(id)
   return self.sessions[id]
 end
 
----@private
+--- Opens a session, or makes one, without showing it.
 ---@async
 ---@param id? string
 ---@return lockstep.Session
@@ -402,8 +453,16 @@ local endings = { completed = 'has finished', cancelled = 'was cancelled' }
 ---@param session lockstep.Session
 ---@param event {type: string, data: table}
 function Project:on_live_event(session, event)
-  local elsewhere = session ~= self.session and ('"%s"'):format(session:name(30))
-  if event.type == 'approval.requested' then
+  local is_draft = self.background:is_draft(session)
+  local elsewhere = session ~= self.session
+    and (is_draft and 'Draft "%s"' or '"%s"'):format(session:name(30))
+  if self.background:is_busy_child(session) then
+    return -- Its parent asks for it, and reports its end.
+  elseif event.type == 'subagent.finished' then
+    local child = self.background.summaries[event.data.sessionId]
+    local title = text.one_line(child and child.title or '', 30)
+    task.notify(('Sub-agent "%s" %s.'):format(title, endings[event.data.reason] or 'has failed'))
+  elseif event.type == 'approval.requested' then
     local asker = elsewhere and elsewhere .. ': ' or ''
     local room = math.max(20, vim.v.echospace - 45 - #asker)
     local title = asker .. text.one_line(text.of(event.data.title), room)
@@ -414,7 +473,8 @@ function Project:on_live_event(session, event)
   elseif elsewhere then
     if event.type == 'turn.finished' and session.role == 'chat' and session.transcript.prompted then
       local ending = endings[event.data.reason] or 'has failed'
-      task.notify(('%s %s. See :Lockstep sessions'):format(elsewhere, ending))
+      local list = is_draft and 'drafts' or 'sessions'
+      task.notify(('%s %s. See :Lockstep %s'):format(elsewhere, ending, list))
     end
   elseif event.type == 'turn.finished' or event.type == 'files.changed' then
     self.refresh_evidence()
@@ -445,6 +505,11 @@ function Project:on_notification(method, params)
     task.notify(params.message, message_levels[params.type])
   elseif method == 'editor/waiting' then
     self.edit_waits_for = params.reason and text.one_line(params.reason)
+  elseif method == 'remote/status' then
+    if params.state == 'reconnecting' and (self.remote or {}).state == 'connected' then
+      task.notify(text.of(params.message), levels.WARN)
+    end
+    self.remote = params
   elseif method == 'marks/changed' then
     return self:marks_changed()
   elseif not session then
@@ -453,8 +518,12 @@ function Project:on_notification(method, params)
     if session.role and not session.loading then
       self:on_live_event(session, params.event)
     end
+    self.background:on_event(session.id, params.event)
     session:receive(params.event)
+  elseif method == 'session/state' then
+    self.background:on_state(params)
   elseif method == 'session/delta' and not session.loading then
+    self.background:on_delta(params)
     session.transcript:stream(params)
   elseif method == 'session/failed' then
     session.transcript:notice('error', params.message)

@@ -6,6 +6,7 @@ local install_command = require('lockstep.binary').install_command
 local language = require('lockstep.language')
 local sync = require('lockstep.sync')
 local task = require('lockstep.task')
+local via = require('lockstep.via')
 
 --- A server that has these has every method that the plugin uses.
 local newest_methods = { 'setup/next', 'marks/list', 'context/complete', 'session/attach' }
@@ -27,6 +28,7 @@ Server.__index = Server
 
 ---@class lockstep.ServerListener
 ---@field on_notification fun(method: string, params: table)
+---@field on_offer async fun(params: lsp.ShowMessageRequestParams): lsp.MessageActionItem?
 ---@field on_buffer_change fun(uri: string)
 ---@field on_exit fun(how: string)
 
@@ -76,11 +78,13 @@ function Server.spawn(binary, root, listener)
       listener.on_buffer_change(params.textDocument.uri)
     end
   end
-  self.rpc = vim.lsp.rpc.start({ binary, 'serve', '--stdio' }, {
+  self.rpc = vim.lsp.rpc.start(vim.list_extend({ binary, 'serve' }, via.arguments(root)), {
     server_request = function(method, params)
       params = without_nulls(params) or {}
       if language.requests[method] then
         return language.answer(method, params, root)
+      elseif method == 'window/showMessageRequest' then
+        return listener.on_offer(params) or vim.NIL
       elseif not editor[method] then
         return nil, vim.lsp.rpc.rpc_response_error(vim.lsp.protocol.ErrorCodes.MethodNotFound)
       elseif method == 'workspace/applyEdit' and not params.waitedMs then
@@ -157,6 +161,14 @@ function Server:initialize()
   self:report_language_servers()
 end
 
+--- Ends the task unless the server has this method.
+---@param method string
+function Server:require(method)
+  if not vim.list_contains(self.methods, method) then
+    task.fail(too_old:format('it lacks ' .. method))
+  end
+end
+
 --- The model is offered the language tools only while something can answer them.
 function Server:report_language_servers()
   local available = #language.clients(self.root) > 0
@@ -215,6 +227,11 @@ function Server:request(method, params)
     task.fail(failure.message)
   end
   return result
+end
+
+--- For a server that has not answered `initialize`, and so holds nothing.
+function Server:kill()
+  self.rpc.terminate()
 end
 
 --- Returns once the process has ended, and so has let go of its sessions.

@@ -10,7 +10,11 @@ local essential = { 'writesConfined', 'networkBlocked', 'secretsHidden', 'gitPro
 ---@param project lockstep.Project
 ---@return lockstep.Chunk
 function M.activity(project)
-  if project.state ~= 'running' then
+  if project.offer then
+    return { 'has a question', 'LockstepWarning' }
+  elseif project.remote and project.remote.state ~= 'connected' then
+    return { text.one_line(project.remote.state), 'LockstepWarning' }
+  elseif project.state ~= 'running' then
     return { project.state, project.problem and 'LockstepError' or 'LockstepMuted' }
   elseif project.session and #project.session.transcript.approvals > 0 then
     return { 'needs approval', 'LockstepWarning' }
@@ -77,24 +81,42 @@ local function tests(project)
   return verdict and { 'tests ' .. verdict[1], verdict[2] }
 end
 
+local shown_states = {
+  { 'waiting', 'LockstepWarning' },
+  { 'working', 'LockstepInfo' },
+  { 'to review', 'LockstepMuted' },
+}
+
 --- What goes on beside the session that the chat shows.
 ---@param project lockstep.Project
 ---@return lockstep.Chunk[]
 local function others(project)
-  local counts, parts = { waiting = 0, working = 0, idle = 0, rewriting = 0 }, {}
-  for _, session in pairs(project.sessions) do
-    if session.role and session ~= project.session then
+  local counts, parts, summaries = {}, {}, project.background.summaries
+  local function count(noun, state)
+    local key = noun .. ' ' .. state
+    counts[key] = (counts[key] or 0) + 1
+  end
+  for id, session in pairs(project.sessions) do
+    if session.role and session ~= project.session and not summaries[id] then
       local state = session:state()
-      local kind = state == 'working' and session.role == 'rewrite' and 'rewriting' or state
-      counts[kind] = counts[kind] + 1
+      count(state == 'working' and session.role == 'rewrite' and 'rewrite' or 'other', state)
     end
   end
-  for _, shown in ipairs({ { 'waiting', 'LockstepWarning' }, { 'working', 'LockstepInfo' } }) do
-    if counts[shown[1]] > 0 then
-      table.insert(parts, { text.count(counts[shown[1]], 'other') .. ' ' .. shown[1], shown[2] })
+  for id, summary in pairs(summaries) do
+    local is_current = project.session and project.session.id == id
+    if not is_current and (summary.state or 'working') ~= 'idle' then
+      count(summary.kind == 'subagent' and 'sub-agent' or 'draft', summary.state or 'working')
+    elseif not is_current and summary.draft and summary.draft.state == 'open' then
+      count('draft', 'to review')
     end
   end
-  parts[#parts + 1] = counts.rewriting > 0 and { 'rewriting', 'LockstepInfo' } or nil
+  for _, shown in ipairs(shown_states) do
+    for _, noun in ipairs({ 'other', 'draft', 'sub-agent' }) do
+      local number = counts[noun .. ' ' .. shown[1]]
+      parts[#parts + 1] = number and { text.count(number, noun) .. ' ' .. shown[1], shown[2] }
+    end
+  end
+  parts[#parts + 1] = counts['rewrite working'] and { 'rewriting', 'LockstepInfo' }
   return parts
 end
 
@@ -102,6 +124,8 @@ end
 ---@return lockstep.Chunk[]
 function M.parts(project)
   local parts = vim.list_extend({ M.activity(project) }, others(project))
+  local connected = project.remote and project.remote.state == 'connected'
+  parts[#parts + 1] = connected and { 'remote', 'LockstepOk' } or nil
   parts[#parts + 1] = project.sandbox and M.sandbox(project.sandbox)
   parts[#parts + 1] = tests(project)
   return parts

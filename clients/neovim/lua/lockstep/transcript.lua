@@ -12,6 +12,7 @@ local max_live_output = 32 * 1024
 ---@field expanded? boolean
 ---@field output? string A tool's live output.
 ---@field finished? table The data of a tool's `tool.finished`, or of `question.resolved`.
+---@field child_id? string The session of the sub-agent that a tool call started.
 ---@field decision? string An approval's.
 ---@field turn_id? string
 ---@field session_id? string
@@ -42,6 +43,7 @@ local max_live_output = 32 * 1024
 ---@field mode? string
 ---@field model? string
 ---@field title? string
+---@field package merges {turn_id?: string, undone?: boolean}[] A draft's, oldest first.
 ---@field package calls table<string, lockstep.Block>
 ---@field package streams table<string, lockstep.Block>
 local Transcript = {}
@@ -59,6 +61,7 @@ function Transcript.new(session_id)
     turns_ended = 0,
     by_command = {},
     files = {},
+    merges = {},
     calls = {},
     streams = {},
   }, Transcript)
@@ -132,6 +135,15 @@ function Transcript:stream(delta)
   end
 end
 
+--- The turn of a draft's last merge that has not been undone.
+---@return string?
+function Transcript:last_merge()
+  local merge = vim.iter(self.merges):rfind(function(candidate)
+    return not candidate.undone
+  end)
+  return merge and merge.turn_id
+end
+
 ---@type table<string, fun(self: lockstep.Transcript, data: table, turn_id?: string)>
 local on = {}
 
@@ -167,6 +179,25 @@ on['tool.finished'] = function(self, data)
     call.output = nil
     revise(call, { finished = data })
   end
+end
+
+on['subagent.started'] = function(self, data)
+  if self.calls[data.callId] then
+    revise(self.calls[data.callId], { child_id = data.sessionId })
+  end
+end
+
+on['draft.merged'] = function(self, data, turn_id)
+  self.merges[#self.merges + 1] = #data.files > 0 and { turn_id = turn_id } or nil
+  self:notice(#data.conflicts > 0 and 'warning' or 'info', data.message)
+end
+
+on['draft.caughtUp'] = function(self, data)
+  self:notice(#data.conflicts > 0 and 'warning' or 'info', data.message)
+end
+
+on['draft.discarded'] = function(self)
+  self:notice('info', 'This draft was discarded.')
 end
 
 on['approval.requested'] = function(self, data)
@@ -224,6 +255,11 @@ on['context.compacted'] = function(self)
 end
 
 on['review.undone'] = function(self, data)
+  for _, merge in ipairs(self.merges) do
+    if merge.turn_id == data.turnId then
+      merge.undone = data.action == 'undo' and #(data.conflicts or {}) == 0
+    end
+  end
   local verb = data.action == 'redo' and 'Redid' or 'Undid'
   if #(data.files or {}) > 0 then
     self:notice('info', ('%s changes to %s.'):format(verb, table.concat(data.files, ', ')))

@@ -1,4 +1,5 @@
 --- The chat: a project's transcript above its prompt, at the side of the screen.
+local Background = require('lockstep.background')
 local Canvas = require('lockstep.ui.canvas')
 local Prompt = require('lockstep.ui.prompt')
 local Transcript = require('lockstep.transcript')
@@ -90,7 +91,7 @@ function Chat:create_buffer()
   windows.map(buffer, 'a', 'answer the approval or question', function()
     local session = self.project.session
     local own_approval = session and session.transcript.approvals[1]
-    if self.project:pending('questions') and not own_approval then
+    if self.project.offer or self.project:pending('questions') and not own_approval then
       return question.answer(self.project)
     end
     approval.open(self.project)
@@ -100,6 +101,17 @@ function Chat:create_buffer()
   end)
   windows.map(buffer, 'S', 'choose a session', function()
     vim.cmd('Lockstep sessions')
+  end)
+  windows.map(buffer, 'D', 'choose a draft or a sub-agent', function()
+    vim.cmd('Lockstep drafts')
+  end)
+  windows.map(buffer, 'o', "open this sub-agent's session", function()
+    local block = self:block_at_cursor() or {}
+    self.project:open_session(block.child_id or task.fail('The cursor is on no sub-agent.'))
+  end)
+  windows.map(buffer, '-', "return to this sub-agent's parent", function()
+    local summary = self.project.background.summaries[(self.project.session or {}).id] or {}
+    self.project:open_session(summary.parentId or task.fail('This session is no sub-agent.'))
   end)
   windows.watch(self.project, buffer, function()
     self:announce_end()
@@ -171,11 +183,18 @@ end
 ---@return lockstep.Canvas
 function Chat:footer()
   local canvas, sandbox = Canvas.new(), self.project.sandbox
-  local problem = self.project.problem or self.prompt.problem
+  local problem, remote = self.project.problem or self.prompt.problem, self.project.remote
   if problem then
     canvas:line()
     canvas:paragraph(problem, 'LockstepError')
     canvas:line({ ':checkhealth lockstep', 'LockstepKey' }, { ' says more.', 'LockstepMuted' })
+  elseif self.project.offer then
+    canvas:line()
+    canvas:paragraph(self.project.offer.message, 'LockstepWarning', { '? ' })
+    canvas:line({ '  a', 'LockstepKey' }, { ' or :Lockstep answer to answer', 'LockstepMuted' })
+  elseif remote and remote.state ~= 'connected' then
+    canvas:line()
+    canvas:paragraph(text.of(remote.message), 'LockstepWarning')
   elseif self.project.edit_waits_for then
     canvas:line()
     canvas:line({ 'An edit is waiting: ' .. self.project.edit_waits_for .. '.', 'LockstepWarning' })
@@ -189,6 +208,7 @@ function Chat:footer()
       { '@', 'mention a file, a symbol, the diff' },
       { ':Lockstep ask', 'ask about a file or selection' },
       { ':Lockstep rewrite', 'change a selection in place' },
+      { ':Lockstep draft', 'have it work on a private copy' },
       { ':Lockstep review', 'see and undo what changed' },
       { ':Lockstep sessions', 'resume or switch' },
       { 'g?', 'all keys' },
@@ -236,6 +256,8 @@ end
 ---@private
 function Chat:draw_bars()
   local transcript, session = self.shown or Transcript.new(), {}
+  local summary = self.project.background.summaries[transcript.session_id]
+  session[1] = summary and { Background.label(summary), 'LockstepWarning' }
   session[#session + 1] = transcript.model and { transcript.model, 'LockstepMuted' }
   session[#session + 1] = transcript.mode and { transcript.mode, 'LockstepKey' }
   if transcript.usage.input > 0 then

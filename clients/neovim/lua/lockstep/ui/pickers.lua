@@ -1,4 +1,5 @@
 --- Choosing a session, a model or a mode, with whatever provides `vim.ui.select`.
+local Background = require('lockstep.background')
 local Unsent = require('lockstep.unsent')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
@@ -15,33 +16,47 @@ local mode_descriptions = {
 
 local states = { waiting = '? waiting', working = '• working' }
 
---- Lists those that wait first, then those that work, and otherwise the latest first.
+---@param project lockstep.Project
+---@param session lockstep.Summary
+---@return string
+local function describe(project, session)
+  local state = states[session.state] and states[session.state] .. ' '
+  local title, notes = session.title ~= '' and text.one_line(session.title, 80), {}
+  notes[1] = Background.label(session)
+  notes[#notes + 1] = project.background:step(session)
+  notes[#notes + 1] = (project.session or {}).id == session.sessionId and 'current' or nil
+  -- A draft is always held by a process of its own.
+  notes[#notes + 1] = session.held and not session.draft and 'in another window' or nil
+  notes[#notes + 1] = Unsent.exists(project.root, session.sessionId) and 'unsent prompt' or nil
+  return ('%s  %s%s%s'):format(
+    state or text.of(session.updatedAt):sub(1, 10),
+    session.parentId and '↳ ' or '',
+    title or '(untitled)',
+    #notes > 0 and ('  (%s)'):format(table.concat(notes, ', ')) or ''
+  )
+end
+
+--- Lists those that wait first, then those that work, and otherwise the latest first. A sub-agent
+--- stays under its parent.
 ---@async
 ---@param project lockstep.Project
----@return string? id
-function M.session(project)
-  local all, sessions = project:connect():request('session/list', vim.empty_dict()).sessions, {}
-  for _, state in ipairs({ 'waiting', 'working', 'idle' }) do
-    vim.list_extend(sessions, vim.tbl_filter(function(session)
-      return (states[session.state] and session.state or 'idle') == state and not session.kind
-    end, all))
+---@param in_background? boolean Whether to list only drafts and sub-agents.
+---@return lockstep.Summary?
+function M.session(project, in_background)
+  local groups, group = { waiting = {}, working = {}, idle = {} }, nil
+  for _, session in ipairs(project.background:list()) do
+    group = session.parentId and group or groups[session.state] or groups.idle
+    group[#group + 1] = (not in_background or Background.label(session)) and session or nil
   end
+  local sessions = vim.list_extend(vim.list_extend(groups.waiting, groups.working), groups.idle)
   if #sessions == 0 then
-    return task.notify('This project has no sessions yet.')
+    local kind = in_background and 'drafts or sub-agents' or 'sessions'
+    return task.notify(('This project has no %s yet.'):format(kind))
   end
-  local chosen = task.select(sessions, 'Session', function(session)
-    local state = states[session.state] and states[session.state] .. ' '
-    local title, notes = session.title ~= '' and text.one_line(session.title, 80), {}
-    notes[1] = project.session and project.session.id == session.sessionId and 'current' or nil
-    notes[#notes + 1] = session.held and 'in another window' or nil
-    notes[#notes + 1] = Unsent.exists(project.root, session.sessionId) and 'unsent prompt' or nil
-    return ('%s  %s%s'):format(
-      state or text.of(session.updatedAt):sub(1, 10),
-      title or '(untitled)',
-      #notes > 0 and ('  (%s)'):format(table.concat(notes, ', ')) or ''
-    )
+  local prompt = in_background and 'Draft or sub-agent' or 'Session'
+  return task.select(sessions, prompt, function(session)
+    return describe(project, session)
   end)
-  return chosen and chosen.sessionId
 end
 
 ---@async

@@ -2,6 +2,7 @@
 local Unsent = require('lockstep.unsent')
 local completion = require('lockstep.ui.completion')
 local context = require('lockstep.context')
+local drafts = require('lockstep.ui.drafts')
 local images = require('lockstep.images')
 local store = require('lockstep.store')
 local task = require('lockstep.task')
@@ -78,7 +79,10 @@ function Prompt:map_keys()
   windows.map(buffer, '<CR>', 'send', submit)
   windows.map(buffer, '<C-s>', 'send', submit, { 'n', 'i' })
   windows.map(buffer, '<C-q>', 'send after the turn', function()
-    self:submit(self.project:busy())
+    self:submit(self.project:busy() and 'queue' or nil)
+  end, { 'n', 'i' })
+  windows.map(buffer, '<M-d>', 'send to a new draft', function()
+    self:submit('draft')
   end, { 'n', 'i' })
   windows.map(buffer, '<M-v>', "attach the clipboard's image", function()
     self:attach(images.from_clipboard())
@@ -197,16 +201,23 @@ end
 ---@param message lockstep.Message
 ---@param unsent lockstep.Unsent
 ---@param session_id? string By default, the current session, once it has been opened.
-function Prompt:deliver(message, unsent, session_id)
+---@param as_draft? boolean Whether it goes to a new draft instead.
+function Prompt:deliver(message, unsent, session_id, as_draft)
   self.problem = nil
   task.run(function()
     local params = { sessionId = session_id, text = text.valid(message.text), mentions = true }
     self:remember(params.text)
     params.context = #message.attachments > 0 and context.items(message.attachments) or nil
-    self.project:request('session/prompt', params)
+    if not as_draft then
+      self.project:request('session/prompt', params)
+    elseif not drafts.start(self.project, params) then
+      self:hand_back(message, unsent)
+    end
   end, function(problem)
     self:hand_back(message, unsent)
-    if unsent == self.unsent then
+    if as_draft then
+      task.notify('The draft was not started. ' .. problem, vim.log.levels.ERROR)
+    elseif unsent == self.unsent then
       self.problem = problem
     else
       task.notify('A prompt for another session was not sent. ' .. problem, vim.log.levels.ERROR)
@@ -226,11 +237,12 @@ end
 
 --- Sends a prompt with what has been attached. During a turn, that steers it.
 ---@param content string
-function Prompt:send(content)
+---@param as_draft? boolean
+function Prompt:send(content, as_draft)
   self:follow_session()
   local message = self:take_attachments(content)
   self:save()
-  self:deliver(message, self.unsent)
+  self:deliver(message, self.unsent, nil, as_draft)
 end
 
 --- Sends each session's next queued prompt when its turn is complete.
@@ -277,16 +289,16 @@ function Prompt:recall(step)
   self:save()
 end
 
----@param queued? boolean
-function Prompt:submit(queued)
+---@param way? 'queue'|'draft'
+function Prompt:submit(way)
   local content = self:text()
   if not content:find('%S') then
     return
   end
   self:save()
   self:set_text(self.unsent.set_aside or '')
-  if not queued then
-    return self:send(content)
+  if way ~= 'queue' then
+    return self:send(content, way == 'draft')
   end
   self:follow_session()
   local transcript = self.project.session.transcript

@@ -49,12 +49,28 @@ local function choose(data)
   return written and written:find('%S') and { answer = written } or nil
 end
 
---- Answers the question in `block`, or else the oldest.
+---@async
+---@param offer lockstep.Offer
+---@param answer? string The title of one of its actions.
+local function answer_offer(offer, answer)
+  local actions = offer.actions or {}
+  local action = vim.iter(actions):find(function(candidate)
+    return candidate.title:lower() == (answer or ''):lower()
+  end) or #actions > 0 and task.select(actions, text.one_line(offer.message, 400), function(item)
+    return text.one_line(item.title)
+  end)
+  offer.answer(action or nil)
+end
+
+--- Answers the question in `block`, or else the server's own, or else the oldest.
 ---@async
 ---@param project lockstep.Project
 ---@param block? lockstep.Block
 ---@param answer? string Without it, the user is offered the options.
 function M.answer(project, block, answer)
+  if project.offer and not block then
+    return answer_offer(project.offer, answer)
+  end
   block = block or project:pending('questions')
   if not block or block.finished then
     return task.fail('No question is waiting.')

@@ -1,5 +1,7 @@
---- A turn's changes in a tab page of their own: before and after in diff mode, above the files.
+--- A turn's or a draft's changes in a tab page of their own: before and after in diff mode, above
+--- the files. Both sides are the server's texts, never the user's buffers.
 local Canvas = require('lockstep.ui.canvas')
+local drafts = require('lockstep.ui.drafts')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
 local undo = require('lockstep.ui.undo')
@@ -14,7 +16,8 @@ local api = vim.api
 ---@class lockstep.Review
 ---@field project lockstep.Project
 ---@field session lockstep.Session
----@field turn_id string
+---@field turn_id? string None for all that a draft has not merged yet.
+---@field ignored string[] What a merge would leave behind.
 ---@field files table[] Those of `session/diff`.
 ---@field index integer
 ---@field panes table<'before'|'after'|'files', lockstep.ReviewPane>
@@ -23,8 +26,9 @@ Review.__index = Review
 
 ---@async
 function Review:fetch()
-  local diff = self.project:request('session/diff', { turnId = self.turn_id })
-  self.files = diff.files
+  local method = self.turn_id and 'session/diff' or 'draft/diff'
+  local diff = self.project:request(method, { sessionId = self.session.id, turnId = self.turn_id })
+  self.files, self.ignored = diff.files, diff.ignored or {}
   for _, file in ipairs(diff.uncertain or {}) do
     file.uncertain = true
     table.insert(self.files, file)
@@ -39,7 +43,8 @@ function Review:read(file, side)
   if file.notKept or not file[side] then
     return { file.notKept and ('[%s]'):format(text.one_line(file.notKept)) or '' }
   end
-  local blob = self.project:connect():request('blob/read', { digest = file[side] })
+  local params = { sessionId = self.session.id, digest = file[side] }
+  local blob = self.project:request('blob/read', params)
   return blob.binary and { ('[not text: %s]'):format(file[side]) } or text.lines(blob.text)
 end
 
@@ -59,7 +64,7 @@ end
 
 function Review:draw_files()
   local canvas, moves, modes = Canvas.new(), {}, {}
-  for _, file in ipairs(self.session.transcript.files[self.turn_id] or {}) do
+  for _, file in ipairs(self.session.transcript.files[self.turn_id] or self.files) do
     modes[file.path] = text.mode_change(file)
     if file.from then
       moves[file.path], moves[file.from] = 'moved from ' .. file.from, 'moved to ' .. file.path
@@ -74,6 +79,10 @@ function Review:draw_files()
       { modes[file.path] or '', 'LockstepMuted' },
       { file.uncertain and "  may not be the agent's change" or '', 'LockstepWarning' }
     )
+  end
+  if #self.ignored > 0 then
+    local paths = text.one_line(table.concat(self.ignored, ', '), 300)
+    canvas:line({ '  Ignored, and so never merged: ' .. paths, 'LockstepMuted' })
   end
   canvas:draw(self.panes.files.buffer)
   api.nvim_win_set_cursor(self.panes.files.window, { self.index, 0 })
@@ -133,18 +142,50 @@ end
 
 ---@async
 ---@param index integer
----@param hunk? table
-function Review:undo(index, hunk)
-  if self.project.session ~= self.session then
-    task.fail('This review is of another session.')
-  end
-  local path = self.files[index].path
-  undo.undo(self.project, { turnId = self.turn_id, path = path, hunks = hunk and { hunk.id } })
+---@param line? integer
+function Review:refresh(index, line)
   self:fetch()
   if #self.files == 0 then
     self:close()
   else
-    self:show(math.min(index, #self.files), hunk and hunk.range.start.line)
+    self:show(math.min(index, #self.files), line)
+  end
+end
+
+--- Undoes a file or a hunk of a turn, or merges one of a draft.
+---@async
+---@param index integer
+---@param hunk? table
+function Review:take(index, hunk)
+  local selection = { path = self.files[index].path, hunks = hunk and { hunk.id } }
+  if not self.turn_id then
+    drafts.merge(self.project, self.session, selection)
+  elseif self.project.session ~= self.session then
+    task.fail('This review is of another session.')
+  else
+    undo.undo(self.project, vim.tbl_extend('error', selection, { turnId = self.turn_id }))
+  end
+  self:refresh(index, hunk and hunk.range.start.line)
+end
+
+---@param buffer integer
+function Review:map_draft(buffer)
+  vim.b[buffer].lockstep_draft = self.session.id
+  for key, action in pairs({
+    A = { 'merge all', drafts.merge },
+    u = { 'undo the last merge', drafts.unmerge },
+    C = { 'catch up with the workspace', drafts.catch_up },
+    D = { 'discard the draft', drafts.discard },
+    R = { 'refresh', function() end },
+  }) do
+    windows.map(buffer, key, action[1], function()
+      action[2](self.project, self.session)
+      if self.project.sessions[self.session.id] then
+        self:refresh(self.index)
+      else
+        self:close()
+      end
+    end)
   end
 end
 
@@ -152,7 +193,12 @@ end
 function Review:map(name)
   local buffer = self.panes[name].buffer
   local function file_index()
-    return name == 'files' and vim.fn.line('.') or self.index
+    return name == 'files' and math.min(vim.fn.line('.'), #self.files) or self.index
+  end
+  local verb, key = 'undo', 'u'
+  if not self.turn_id then
+    verb, key = 'merge', 'm'
+    self:map_draft(buffer)
   end
   windows.map(buffer, 'q', 'close the review', function()
     self:close()
@@ -163,17 +209,17 @@ function Review:map(name)
   windows.map(buffer, '[f', 'previous file', function()
     self:show(self.index - 1)
   end)
-  windows.map(buffer, 'U', 'undo this file', function()
-    self:undo(file_index())
+  windows.map(buffer, key:upper(), verb .. ' this file', function()
+    self:take(file_index())
   end)
   if name == 'files' then
     windows.map(buffer, '<CR>', 'show this file', function()
       self:show(file_index())
     end)
   else
-    windows.map(buffer, 'u', 'undo this hunk', function()
+    windows.map(buffer, key, verb .. ' this hunk', function()
       local hunk = self:hunk_at_cursor() or task.fail('The cursor is on no hunk. Move with ]c.')
-      self:undo(self.index, hunk)
+      self:take(self.index, hunk)
     end)
   end
 end
@@ -188,13 +234,21 @@ function Review:lay_out()
     self.panes[name] = { buffer = buffer, window = window or api.nvim_get_current_win() }
     self:map(name)
   end
+  local rows = #self.files + math.min(#self.ignored, 1)
   pane('after')
   pane('before', { split = 'left', win = 0 })
-  pane('files', { split = 'below', win = -1, height = math.min(#self.files, 8) + 1 })
+  pane('files', { split = 'below', win = -1, height = math.min(rows, 8) + 1 })
   windows.set(self.panes.files.window, windows.plain)
+  local title, keys = 'Changed in this turn', 'u undo hunk  U undo file  ]c [c hunks'
+  if not self.turn_id then
+    title = ('Not yet merged from "%s"'):format(self.session:name(60))
+    keys = 'm merge hunk  M file  A all  u undo merge  C catch up  D discard'
+  elseif self.project.background:is_draft(self.session) then
+    title = 'Changed in the draft in this turn'
+  end
   windows.set(self.panes.files.window, {
-    winbar = ' ' .. Canvas.bar({ { 'Changed in this turn', 'LockstepTitle' } }),
-    statusline = ' u undo hunk  U undo file  ]c [c hunks  ]f [f files  q close',
+    winbar = ' ' .. Canvas.bar({ { title, 'LockstepTitle' } }),
+    statusline = (' %s  ]f [f files  q close'):format(keys),
     winfixheight = true,
   })
   for _, side in ipairs({ 'before', 'after' }) do
@@ -204,7 +258,32 @@ function Review:lay_out()
   vim.bo[self.panes.files.buffer].filetype = 'lockstep-review'
 end
 
+---@async
+---@param project lockstep.Project
+---@param session lockstep.Session
+---@param turn_id? string
+local function open(project, session, turn_id)
+  local fields = { project = project, session = session, turn_id = turn_id, index = 1, panes = {} }
+  local self = setmetatable(fields, Review)
+  self:fetch()
+  if #self.files == 0 then
+    return task.notify(
+      turn_id and "None of that turn's changes is left." or 'That draft has nothing to merge.'
+    )
+  end
+  vim.cmd.stopinsert()
+  self:lay_out()
+  self:show(1)
+end
+
 local M = {}
+
+---@async
+---@param project lockstep.Project
+---@param draft lockstep.Session
+function M.open_draft(project, draft)
+  open(project, draft)
+end
 
 ---@async
 ---@param project lockstep.Project
@@ -212,18 +291,10 @@ local M = {}
 function M.open(project, turn_id)
   local session = project.session
   turn_id = turn_id or session and session.transcript.changed_turn_id
-  if not turn_id then
+  if not (session and turn_id) then
     return task.notify('The agent has changed nothing in this session.')
   end
-  local fields = { project = project, session = session, turn_id = turn_id, index = 1, panes = {} }
-  local self = setmetatable(fields, Review)
-  self:fetch()
-  if #self.files == 0 then
-    return task.notify("None of that turn's changes is left.")
-  end
-  vim.cmd.stopinsert()
-  self:lay_out()
-  self:show(1)
+  open(project, session, turn_id)
 end
 
 return M

@@ -89,6 +89,9 @@ function M.add(canvas, block)
     { subject, is_command and 'LockstepCommand' or 'LockstepPath' },
     { summary ~= '' and '  ' .. summary or '', ok and 'LockstepMuted' or 'LockstepError' }
   )
+  if block.child_id then
+    canvas:line({ '  o', 'LockstepKey' }, { " to open the sub-agent's session", 'LockstepMuted' })
+  end
   if block.expanded and not title:find(vim.trim(in_full(call)), 1, true) then
     canvas:paragraph(in_full(call), 'LockstepCommand', { '  ' })
   end

@@ -1,0 +1,100 @@
+"""Drafts and sub-agents in Emacs."""
+
+import sys
+import threading
+
+import pytest
+from emacs_driver import lisp
+from harness.provider import Call, Reply
+
+LINES = "".join(f"line {number}\n" for number in range(1, 31))
+
+
+def wait_for_buffer(emacs, text):
+    emacs.wait(f'(equal {lisp(text)} (with-current-buffer "a.txt" (buffer-string)))')
+
+
+def wait_for_hunks(emacs, count):
+    emacs.wait(f'(with-current-buffer "*lockstep draft: project*"'
+               f' (= {count} (how-many "^@@" (point-min) (point-max))))')
+
+
+def wait_until_idle(emacs):
+    emacs.wait('(not (lockstep--others-in-state (car lockstep--servers) "working"))')
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
+        emacs, provider, workspace):
+    (workspace / "a.txt").write_text(LINES)
+    go_on = threading.Event()
+    provider.add(
+        "Hello.", Call("run_command", {"command": "sed -i '2c two\n28c other' a.txt"}),
+        Reply(["Drafted", go_on]),
+        Call("run_command", {"command": "sed -i '/^<<<<<<</,/^>>>>>>>/c both' a.txt"}), "Resolved.")
+    emacs.do("""(setq lockstep-settings '(:targets (:big (:via "false"))))""")
+    emacs.prompt("Apples")
+    emacs.finish("Hello.")
+    emacs.visit(workspace / "a.txt")
+    emacs.search("line 15")
+    emacs.keys("C-e", [" before"], "C-c l d", ["Pears"], "RET RET")
+    emacs.wait_for_status("1 draft working")
+    emacs.keys([" and after"], "C-c l L")
+    emacs.wait_for_row("working +Pears .* draft, Run sed")
+    go_on.set()
+    emacs.wait_for_message('draft "Pears" has finished')
+    emacs.wait_for_status("1 draft to review")
+    typed = LINES.replace("line 15", "line 15 before and after")
+    emacs.visit(workspace / "a.txt")
+    assert emacs.text() == typed and emacs("(lockstep-driver-marks)") == ""
+    assert "Hello." in emacs.chat() and "Drafted" not in emacs.chat()
+
+    emacs.keys("C-c l D")
+    emacs.search("+other")
+    emacs.keys("RET")
+    assert "line 15 before\n" in emacs.text()
+    assert emacs('(and (not buffer-file-name) (looking-at-p "other"))')
+    emacs.keys("q")
+    emacs.search("+two")
+    emacs.keys("m")
+    wait_for_hunks(emacs, 1)
+    wait_for_buffer(emacs, typed.replace("line 2\n", "two\n"))
+    wait_until_idle(emacs)
+    emacs.keys("u y")
+    wait_for_hunks(emacs, 2)
+    wait_for_buffer(emacs, typed)
+
+    emacs.visit(workspace / "a.txt")
+    emacs.search("line 28")
+    emacs.keys("C-e", [" mine"], "C-c l D A y")
+    emacs.wait("(string-search \"+both\" (buffer-string))")
+    wait_until_idle(emacs)
+    wait_for_buffer(emacs, typed.replace("line 28", "line 28 mine"))
+    emacs.keys("A")
+    wait_for_buffer(emacs, typed.replace("line 2\n", "two\n").replace("line 28", "both"))
+    emacs.wait_for_row("Pears .* merged draft")
+    assert (workspace / "a.txt").read_text() == LINES
+    emacs.keys("D")
+    assert "Pears" not in emacs.text("lockstep-sessions-mode")
+
+
+def test_a_sub_agent_shows_its_progress_and_its_session(emacs, provider, workspace):
+    (workspace / "a.txt").write_text(LINES)
+    go_on = threading.Event()
+    provider.add(Call("delegate", {"prompt": "Count"}), Call("read_file", {"path": "a.txt"}),
+                 Reply(["Thirty of them.", go_on]), "All done.")
+    emacs.prompt("Apples")
+    emacs.wait_for_chat("Read a.txt")
+    emacs.wait_for_status("working · 1 sub-agent working")
+    emacs.keys("C-c l L")
+    emacs.wait_for_row("Apples.*\n +working +↳ Count .* sub-agent, Read a.txt")
+    go_on.set()
+    emacs.wait_for_message('sub-agent "Count" has finished')
+    emacs.finish("All done.")
+    emacs.select("lockstep-chat-mode")
+    emacs.search("Open")
+    emacs.keys("RET")
+    emacs.finish("Thirty of them.")
+    assert "Apples" not in emacs.chat()
+    emacs.keys("^")
+    emacs.finish("All done.")
