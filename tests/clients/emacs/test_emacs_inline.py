@@ -125,6 +125,18 @@ def test_a_rewrite_gives_way_to_typing_within_it_and_can_be_cancelled(emacs, pro
     assert emacs("(lockstep-driver-shown-rewrite)") == emacs.chat() == ""
 
 
+def test_a_rewrite_in_ask_mode_waits_for_an_answer(emacs, provider, configure, file):
+    configure({**provider.settings(), "mode": "ask"})
+    provider.add("```\none\n```")
+    emacs.keys("C-c l e", ["Spell it"], "RET")
+    emacs.wait_for_message("is waiting for you")
+    assert emacs.text() == LINES
+    emacs.keys("C-c l a", ["y"], "RET")
+    emacs.wait_for_message("Rewritten")
+    emacs.visit(file)
+    assert emacs.text() == LINES.replace("line 1\n", "one\n")
+
+
 def test_a_rewrite_without_a_model_says_so(emacs, configure, file):
     configure({})
     emacs.keys("C-c l e", ["Spell it"], "RET")
