@@ -15,6 +15,7 @@
 #include "server/events/calls.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/messages.hpp"
+#include "server/events/moved.hpp"
 #include "server/events/turn.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
@@ -202,7 +203,7 @@ class ReviewedSession {
     journal::Log log(folder());
     log.catchUp();
     const std::vector<std::string> types =
-        events::typesOf<events::TurnStarted, events::FilesChanged, events::ReviewUndone>();
+        events::typesOf<events::TurnStarted, events::FilesChanged, events::ReviewUndone, events::SessionMoved>();
     review::History history;
     for (const journal::Line& line : log.linesAfter(0, types)) history.add(log.readEvent(line));
     return history;

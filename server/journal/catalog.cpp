@@ -108,6 +108,10 @@ void writeSummary(const Path& folder, const std::string& title, const Path& root
   storeSummary(folder, std::move(summary));
 }
 
+void moveSummary(const Path& folder, const Path& root) {
+  storeSummary(folder, storedSummary(folder).set("root", root.string()));
+}
+
 void writeForkSummary(const config::Paths& paths, const Path& folder, const Path& source,
                       const Path& root) {
   const std::string title = storedSummary(source)["title"].text();

@@ -37,6 +37,8 @@ Path sessionFolder(const config::Paths& paths, const std::string& sessionId);
 /// A fork's number is shown after its title, unless the user has `chosen` that.
 void writeSummary(const Path& folder, const std::string& title, const Path& root,
                   bool chosen = false);
+/// Lists the session under another workspace from now on.
+void moveSummary(const Path& folder, const Path& root);
 /// Gives a fork its source's title, and the first number that no fork of that title has.
 void writeForkSummary(const config::Paths& paths, const Path& folder, const Path& source,
                       const Path& root);

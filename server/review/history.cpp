@@ -7,6 +7,7 @@
 #include <functional>
 
 #include "base/failure.hpp"
+#include "server/events/moved.hpp"
 #include "server/events/rewound.hpp"
 #include "server/events/turn.hpp"
 
@@ -44,7 +45,7 @@ Task<History> History::load(call::SessionContext& session) {
   History history;
   std::vector<std::string> types =
       events::typesOf<events::TurnStarted, events::FilesChanged, events::FoldersCreated,
-                      events::FoldersRemoved, events::ReviewUndone, events::SessionRewound>();
+                      events::FoldersRemoved, events::ReviewUndone, events::SessionRewound, events::SessionMoved>();
   std::function<void(const events::Event&)> visit = [&](const auto& event) { history.add(event); };
   co_await session.replay(std::move(types), std::move(visit));
   co_return history;
@@ -63,9 +64,49 @@ void History::add(const events::Event& event) {
     addFolders(*created);
   } else if (const auto removed = event.as<events::FoldersRemoved>()) {
     addFolders(*removed);
+  } else if (const auto moved = event.as<events::SessionMoved>()) {
+    addMove(moved->from, moved->to);
   } else if (event.is<events::SessionRewound>() && lastUndoTurn_ != event.turnId) {
     undone.push_back({.isBareRewind = true});
   }
+}
+
+void History::addMove(const Path& from, const Path& to) {
+  const auto rename = [&](std::string& name) {
+    const Path file = from / name;
+    name = (isWithin(file, to) ? file.lexically_relative(to) : file).string();
+  };
+  const auto renameSteps = [&](std::vector<LoggedChange>& steps) {
+    for (LoggedChange& step : steps) {
+      rename(step.path);
+      if (step.from) rename(*step.from);
+    }
+  };
+  const auto renameKeys = [&]<typename Container>(Container& container) {
+    Container old = std::exchange(container, {});
+    while (!old.empty()) {
+      auto node = old.extract(old.begin());
+      if constexpr (requires { node.key(); }) {
+        rename(node.key());
+      } else {
+        rename(node.value());
+      }
+      container.insert(std::move(node));
+    }
+  };
+  const auto renameTrack = [&](Track& one) {
+    for (auto& [path, steps] : one.changes) renameSteps(steps);
+    renameKeys(one.changes);
+    renameKeys(one.changedByCommands);
+    renameKeys(one.createdFolders);
+    renameKeys(one.removedFolders);
+  };
+  for (Track& one : tracks) renameTrack(one);
+  renameTrack(whole);
+  renameTrack(wholeUncertain);
+  for (Undone& undo : undone) renameSteps(undo.steps);
+  renameKeys(createdFolders);
+  renameKeys(writtenByUndo_);
 }
 
 void History::addFolders(const events::FoldersCreated& created) {

@@ -74,6 +74,8 @@ struct History {
   void addFolders(const events::FoldersCreated& created);
   void addFolders(const events::FoldersRemoved& removed);
   void addUndo(const events::ReviewUndone& undo, const std::string& time);
+  /// Names every file from the session's new folder.
+  void addMove(const Path& from, const Path& to);
   void markRedone(const Undone& redo);
 
   /// Each with its place in their order.

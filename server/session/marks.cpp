@@ -10,6 +10,7 @@
 #include "protocol/lsp_types.hpp"
 #include "server/drafts/record.hpp"
 #include "server/events/kept.hpp"
+#include "server/events/moved.hpp"
 #include "workspace/git/head.hpp"
 
 namespace lockstep::session {
@@ -150,7 +151,7 @@ bool Marks::remembers(const std::string& sessionId) const {
 
 Task<> Marks::refreshSession(const std::string& sessionId) {
   using namespace events;
-  const std::vector<std::string> types = typesOf<FilesChanged, ReviewUndone, ReviewKept>();
+  const std::vector<std::string> types = typesOf<FilesChanged, ReviewUndone, ReviewKept, SessionMoved>();
   checkpoints::Store& store = sessions_.project().view().review.store();
   const OfSession& old = known_[sessionId];
   OfSession fresh;

@@ -7,6 +7,7 @@
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
 #include "server/drafts/record.hpp"
+#include "server/events/moved.hpp"
 #include "server/session/old_logs.hpp"
 #include "server/session/recovery.hpp"
 
@@ -45,6 +46,23 @@ std::string forkNotice(size_t promptsLeftOut) {
       "This is a fork: a copy of the conversation {}. The original is still in the list of "
       "sessions, and both work on the same files.",
       extent);
+}
+
+/// Logs it if the session is opened in another folder than last time, so that undo finds its files.
+void noteFolder(Recorder& recorder, const Path& root) {
+  const journal::Log& log = recorder.log();
+  const auto started = events::decode<events::SessionStarted>(log.readEvent(log.line(1)).data);
+  std::string before = started.roots.empty() ? "" : started.roots.front();
+  if (const auto moved = log.last<events::SessionMoved>()) before = moved->to;
+  const std::string now = toValidUtf8(root.native());
+  if (before == now) return;
+  recorder.notice(call::Level::warning,
+                  fmt::format("This session began in {}, and now goes on in {}.", before, now));
+  // A project that has been renamed has taken its files along.
+  std::error_code gone;
+  if (!std::filesystem::is_directory(before, gone)) return;
+  recorder.record(events::SessionMoved{before, now});
+  journal::moveSummary(recorder.folder(), root);
 }
 
 }  // namespace
@@ -178,14 +196,7 @@ Task<std::shared_ptr<Session>> Sessions::openLocked(std::string sessionId) {
   }
   co_await recorder.view().files.writer.recover(&recorder);
   co_await finishInterruptedTurn(recorder);
-  const auto started =
-      events::decode<events::SessionStarted>(recorder.log().readEvent(recorder.log().line(1)).data);
-  const std::string startedIn = started.roots.empty() ? "" : started.roots.front();
-  if (startedIn != toValidUtf8(root.native())) {
-    recorder.notice(
-        call::Level::warning,
-        fmt::format("This session began in {}, and now goes on in {}.", startedIn, root.string()));
-  }
+  noteFolder(recorder, root);
   co_return sessions_[sessionId] = session;
 }
 

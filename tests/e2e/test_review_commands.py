@@ -191,6 +191,24 @@ def test_a_run_in_a_subfolder_is_one_of_the_projects_sessions(edited, cli, provi
     assert (workspace / "where").exists()
 
 
+def test_a_session_that_is_resumed_from_above_undoes_each_turn_where_it_was_made(
+        edited, cli, provider, workspace):
+    sub = workspace / "sub"
+    provider.add(Call("run_command", {"command": "rm b.txt"}))
+    assert cli("run", "Below.", cwd=sub).returncode == 0
+    session = cli("sessions").stdout.split()[0]
+    provider.add(Call("run_command", {"command": "rm a.txt"}))
+    assert cli("run", "--resume", session, "At the top.").returncode == 0
+    assert "--- a/sub/b.txt" in cli("diff", session).stdout
+
+    def present():
+        return sorted(str(path.relative_to(workspace)) for path in workspace.rglob("?.txt"))
+
+    assert present() == []
+    assert cli("undo", session, "--yes").returncode == 0 and present() == ["a.txt"]
+    assert cli("undo", session, "--yes").returncode == 0 and present() == ["a.txt", "sub/b.txt"]
+
+
 def test_diff_leaves_a_torn_log_alone_and_undo_says_what_it_did(edited, cli, state):
     [log] = state.glob("sessions/*/events.jsonl")
     torn = log.read_bytes()[:-3] + b"x}"
