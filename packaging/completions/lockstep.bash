@@ -4,7 +4,7 @@ _lockstep() {
   local word=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} words path=()
   ((COMP_CWORD < 2)) || [[ ${COMP_WORDS[1]} == -* ]] || path=("${COMP_WORDS[1]}")
   [[ ${path[0]:-} != audit ]] || ((COMP_CWORD < 3)) || path+=("${COMP_WORDS[2]}")
-  if [[ ${path[0]:-} == exec || $previous =~ ^(--attach|--path|--key|--against|--output|-o)$ ]]; then
+  if [[ ${path[0]:-} == exec || $previous =~ ^(--attach|--check|--path|--key|--against|--output|-o)$ ]]; then
     return
   elif [[ $previous == --mode ]]; then
     words="auto ask plan"
@@ -12,6 +12,8 @@ _lockstep() {
     words="off low medium high max"
   elif [[ $previous == --resume || (${path[*]} =~ ^(audit .+|turns|diff|undo|redo|fork)$ && $word != -*) ]]; then
     words=$(lockstep sessions 2>/dev/null | cut -d' ' -f1)
+  elif [[ ${path[*]} =~ ^(merge|discard)$ && $word != -* ]]; then
+    words=$(lockstep drafts 2>/dev/null | grep -E '^[^ ]+  (open|merged) ' | cut -d' ' -f1)
   elif [[ $word == -* ]]; then
     words=$(lockstep "${path[@]}" --help 2>/dev/null | grep -oE -- '(^ +|,)--[a-z-]+' | tr -d ,)
   else

@@ -223,10 +223,10 @@ Task<std::vector<Summary>> Host::list() {
   co_return summaries;
 }
 
-std::string Host::titleOf(const std::string& sessionId) const {
+Summary Host::summaryOf(const std::string& sessionId) const {
   try {
     const Path folder = state_->project.paths().sessions() / sessionId;
-    return journal::readSummary(folder).value_or(Summary()).title;
+    return journal::readSummary(folder).value_or(Summary());
   } catch (const Failure&) {
     return {};
   }

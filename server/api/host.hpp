@@ -114,7 +114,8 @@ class Host {
   /// Without the sessions of `session/rewrite`.
   Task<std::vector<Summary>> list();
   /// As `list` gives it. Empty if there is no such session.
-  std::string titleOf(const std::string& sessionId) const;
+  Summary summaryOf(const std::string& sessionId) const;
+  std::string titleOf(const std::string& sessionId) const { return summaryOf(sessionId).title; }
   /// The templates that the user can send as `/name`, each as `{name, description}`.
   Task<Json> promptTemplates();
   /// A version of a file, or a large string of an event. Throws `notFound`.

@@ -15,9 +15,11 @@
 #include "base/async/loop.hpp"
 #include "base/failure.hpp"
 #include "base/scope_exit.hpp"
+#include "base/text.hpp"
 #include "server/api/draft_process.hpp"
 #include "server/cli/audit.hpp"
 #include "server/cli/doctor.hpp"
+#include "server/cli/draft_commands.hpp"
 #include "server/cli/exec.hpp"
 #include "server/cli/far.hpp"
 #include "server/cli/login.hpp"
@@ -35,6 +37,7 @@
 #include "server/far/route.hpp"
 #include "server/front/acp/agent.hpp"
 #include "server/front/lsp/server.hpp"
+#include "server/front/terminal/attempts.hpp"
 #include "server/front/terminal/chat/conversation.hpp"
 #include "server/front/terminal/run.hpp"
 #include "server/front/terminal/terminal.hpp"
@@ -76,6 +79,7 @@ class CommandLine {
         "--help` for its options.");
     addFrontEnds();
     addSessionCommands();
+    addDraftCommands();
     addSetUpCommands();
     addPackageCommands();
   }
@@ -135,7 +139,8 @@ class CommandLine {
   void addTurnOptions(CLI::App& command) {
     addOptional(command, "--mode", mode_, "What needs approval")
         ->check(CLI::IsMember(config::modeNames()));
-    addOptional(command, "--model", run_.model, "PROVIDER/MODEL");
+    command.add_option("--model", attempts_.models, "PROVIDER/MODEL; with --attempts, repeatable")
+        ->allow_extra_args(false);
     addOptional(command, "--effort", effort_, "How hard the model thinks")
         ->check(CLI::IsMember(config::namesOf(config::Effort())));
     command
@@ -148,6 +153,12 @@ class CommandLine {
 
   /// Also completes `run_`.
   Context contextOfTurns() {
+    const size_t models = attempts_.models.size();
+    if (models > attempts_.count) {
+      throw UsageError(fmt::format(
+          "Each --model needs an attempt of its own: lockstep run --attempts {} …", models));
+    }
+    if (models > 0) run_.model = attempts_.models.front();
     run_.allows = !allowed_.empty();
     if (mode_) run_.mode = config::modeNamed(*mode_);
     if (effort_) run_.effort = config::effortNamed(*effort_);
@@ -155,9 +166,16 @@ class CommandLine {
     const Path here = std::filesystem::current_path();
     const bool isRun = app_.got_subcommand("run");
     if (!continues_ && !run_.resume) return Context::loadFor(isRun ? here : currentProject(paths));
-    ChosenSession chosen = chooseSession(paths, run_.resume, Subfolders::skipped);
+    ChosenSession chosen =
+        chooseSession(paths, run_.resume, run_.draft ? Purpose::goingOnInDraft : Purpose::goingOn);
+    if (run_.draft && !chosen.draft) {
+      throw UsageError(
+          "That session works on your files, and cannot become a draft. Leave out --resume to "
+          "start one.");
+    }
+    run_.draft = chosen.draft.has_value();
     // A script that resumes a session must be able to write in its own folder.
-    if (isRun && !continues_ && !isWithin(here, chosen.root)) chosen.root = here;
+    if (isRun && !continues_ && !run_.draft && !isWithin(here, chosen.root)) chosen.root = here;
     run_.resume = std::move(chosen.sessionId);
     return Context::loadFor(chosen.root);
   }
@@ -184,6 +202,26 @@ class CommandLine {
     return terminal::runConversation(context.paths, context.settings, context.root, run_);
   }
 
+  int runTurn() {
+    using terminal::AttemptOptions;
+    const size_t most = run_.target ? AttemptOptions::mostOnTarget : AttemptOptions::mostHere;
+    attempts_.count = static_cast<size_t>(std::max(attemptCount_.value_or(1), 0));
+    if (attempts_.count == 0 || attempts_.count > most) {
+      throw UsageError(fmt::format("--attempts takes 1 to {}, or to {} with --on.",
+                                   AttemptOptions::mostHere, AttemptOptions::mostOnTarget));
+    }
+    if (attempts_.check && trim(*attempts_.check).empty())
+      throw UsageError("--check needs a command, such as --check \"make test\".");
+    const bool compares = attemptCount_ || attempts_.check;
+    run_.draft = run_.draft || run_.target || compares;
+    Context context = contextOfTurns();
+    allow(context);
+    run_.prompt = promptOfRun(name_, attached_, context.root);
+    return compares ? terminal::runAttempts(context.paths, context.settings, context.root, run_,
+                                            attempts_)
+                    : terminal::runPrompt(context.paths, context.settings, context.root, run_);
+  }
+
   void addFrontEnds() {
     addTurnOptions(app_);
     CLI::App& serve = add(app_, "serve", "Serve an editor on standard input and output", [this] {
@@ -205,16 +243,21 @@ class CommandLine {
       return setsUp_ ? runSetUp(config::Paths::fromEnvironment()) : acp::runAgent();
     }).add_flag("--login", setsUp_, "Set up a model instead, as `lockstep login` does");
 
-    CLI::App& run = add(app_, "run", "Run one turn in the current folder", [this] {
-      Context context = contextOfTurns();
-      allow(context);
-      run_.prompt = promptOfRun(name_, attached_, context.root);
-      return terminal::runPrompt(context.paths, context.settings, context.root, run_);
-    });
+    CLI::App& run =
+        add(app_, "run", "Run one turn in the current folder", [this] { return runTurn(); });
     run.add_flag("--json", run_.json, "Print each event as a line of JSON");
     addTurnOptions(run);
     run.add_option("--attach", attached_, "Attach a file or image; - is standard input; repeatable")
         ->allow_extra_args(false);
+    run.add_flag("--draft", run_.draft, "Work in a private draft, to merge or discard later");
+    CLI::Option* target =
+        addOptional(run, "--on", run_.target, "Run the draft on one of `targets`");
+    CLI::Option* count = run.add_option_function<int>(
+        "--attempts", [this](int given) { attemptCount_ = given; },
+        "Run the prompt in this many drafts, to merge the best");
+    addOptional(run, "--check", attempts_.check, "Judge each draft by this command's exit code");
+    for (CLI::Option* startsDrafts : {target, count})
+      startsDrafts->excludes("--continue")->excludes("--resume");
     run.add_option("prompt", name_, "What to do, in quotes; - reads standard input")->required();
 
     add(app_, "exec", "Run one command in the sandbox: lockstep exec -- COMMAND...", {})
@@ -269,6 +312,28 @@ class CommandLine {
     sign.add_option("id", export_.sessionId, "The session")->required();
     addOptional(sign, "-o,--output", export_.output, "The file to write; - is standard output");
     addOptional(sign, "--key", export_.key, "The private key, if not this machine's");
+  }
+
+  void addDraftCommands() {
+    add(app_, "drafts", "List this project's drafts and sub-agents", [this] {
+      return runDrafts(config::Paths::fromEnvironment(), json_);
+    }).add_flag("--json", json_, "Print JSON");
+
+    CLI::App& merge = add(app_, "merge", "Bring a draft's changes into your files",
+                          [this] { return runMerge(config::Paths::fromEnvironment(), merge_); });
+    addOptional(merge, "id", merge_.draft, "The draft's id or its start; else the latest open one");
+    addOptional(merge, "--path", merge_.path, "Only this file or folder");
+    merge.add_flag("--dry-run", merge_.dryRun, "Only show what would change")
+        ->excludes(merge.add_flag("--catch-up", merge_.catchesUp,
+                                  "First update the draft, and have its agent resolve conflicts"));
+    merge.add_flag("-y,--yes", merge_.confirmed, "Do not ask");
+
+    CLI::App& discard = add(app_, "discard", "Drop drafts, and free their disk", [this] {
+      return runDiscard(config::Paths::fromEnvironment(), discarded_, confirmed_);
+    });
+    discard.add_option("id", discarded_,
+                       "The drafts' ids or their starts; else the latest open one");
+    discard.add_flag("-y,--yes", confirmed_, "Do not ask, even if one is not merged");
   }
 
   void addSetUpCommands() {
@@ -330,6 +395,10 @@ class CommandLine {
   Action action_;
   via::Options via_;
   terminal::RunOptions run_;
+  terminal::AttemptOptions attempts_;
+  std::optional<int> attemptCount_;
+  MergeOptions merge_;
+  std::vector<std::string> discarded_;
   AuditVerifyOptions verify_;
   AuditExportOptions export_;
   std::optional<std::string> mode_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <set>
 
 #include "base/async/loop.hpp"
@@ -17,6 +16,7 @@
 #include "server/events/messages.hpp"
 #include "server/events/moved.hpp"
 #include "server/events/turn.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
 #include "server/review/git_patch.hpp"
@@ -68,6 +68,11 @@ class ReviewedSession {
           Fault::invalidArguments,
           fmt::format("That session works in {}. Run this there.", summary->root.string()));
     }
+    if (summary && summary->draft && !options.session) {
+      errors_.line(fmt::format("The latest session is a draft: {} \"{}\"",
+                               front::shortId(chosen_.sessionId), firstLine(summary->title, 60)),
+                   terminal::Style::dim);
+    }
   }
 
   int run(Task<int> work) { return async::run(async::finally(std::move(work), host_.shutdown())); }
@@ -86,12 +91,14 @@ class ReviewedSession {
   }
 
   Task<int> diff() {
+    const bool discarded = chosen_.draft && chosen_.draft->state == events::DraftState::discarded;
+    if (chosen_.draft && !discarded && !options_.turn) co_return co_await diffOfDraft();
     if (const std::optional<int64_t> torn = tornSeq()) {
       errors_.line(fmt::format("The log's last record (seq {}) is torn or altered. It was left as "
                                "it is, and this shows the changes before it.",
                                *torn),
                    terminal::Style::yellow);
-    } else {
+    } else if (!discarded) {
       // This has the changes of a running or an interrupted command logged.
       co_await host_.open(chosen_.sessionId);
       co_await ask("session/diff");
@@ -101,7 +108,7 @@ class ReviewedSession {
     const std::string turnId = params_["turnId"].text();
     const review::GitPatch patch =
         patchOf(options_.turn ? history.find(turnId, false) : &history.whole);
-    showDiff(patch.text);
+    out_.patch(patch.text);
     if (patch.text.empty()) {
       errors_.line(fmt::format("{} has no changes{}.", options_.turn ? "That turn" : "The session",
                                options_.path ? " there" : ""));
@@ -132,8 +139,7 @@ class ReviewedSession {
     }
     co_await chooseTurn();
     const std::string method = "session/" + action;
-    if (options_.path)
-      params_.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
+    setPath();
     params_.set("merge", options_.merge).set("dryRun", true);
     Json result = co_await ask(method);
     if (result["files"].items().empty() && result["conflicts"].items().empty()) {
@@ -149,7 +155,7 @@ class ReviewedSession {
                        : "Those changes are back already.");
       co_return 0;
     }
-    showDiff(result["diff"].text());
+    out_.patch(result["diff"].text());
     if (options_.dryRun) co_return reportConflicts(result);
     if (!result["files"].items().empty() && !confirm(action)) co_return 1;
     if (!options_.confirmed) {
@@ -203,7 +209,8 @@ class ReviewedSession {
     journal::Log log(folder());
     log.catchUp();
     const std::vector<std::string> types =
-        events::typesOf<events::TurnStarted, events::FilesChanged, events::ReviewUndone, events::SessionMoved>();
+        events::typesOf<events::TurnStarted, events::FilesChanged, events::ReviewUndone,
+                        events::SessionMoved>();
     review::History history;
     for (const journal::Line& line : log.linesAfter(0, types)) history.add(log.readEvent(line));
     return history;
@@ -242,26 +249,27 @@ class ReviewedSession {
     co_return co_await call(params, std::stop_token());
   }
 
-  /// A pipe gets the exact text, so that git can apply it.
-  void showDiff(const std::string& text) {
-    if (::isatty(STDOUT_FILENO) == 1) {
-      out_.diff(text);
-    } else {
-      std::fwrite(text.data(), 1, text.size(), stdout);
-      std::fflush(stdout);
-    }
+  /// What a merge would still bring.
+  Task<int> diffOfDraft() {
+    co_await host_.open(chosen_.sessionId);
+    setPath();
+    const Json result = co_await ask("draft/diff");
+    const auto diff = front::DraftDiff::of(result);
+    out_.patch(diff.text);
+    if (diff.paths.empty())
+      errors_.line(fmt::format("The draft has nothing to merge{}.", options_.path ? " there" : ""));
+    if (!diff.leftBehind.empty()) errors_.line(diff.leftBehind, terminal::Style::yellow);
+    co_return 0;
+  }
+
+  void setPath() {
+    if (options_.path)
+      params_.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
   }
 
   bool confirm(const std::string& action) {
-    if (options_.confirmed) return true;
-    if (::isatty(STDIN_FILENO) != 1) {
-      errors_.line("Nothing was changed, as there is no terminal to ask at. Add --yes.");
-      return false;
-    }
-    errors_.write(fmt::format("Go on with this {}? [y/N] ", action), terminal::Style::yellow);
-    const int answer = std::getchar();
-    errors_.markLineEnded();
-    return answer == 'y' || answer == 'Y';
+    return options_.confirmed ||
+           terminal::confirm(errors_, fmt::format("Go on with this {}?", action));
   }
 
   int reportConflicts(const Json& result) {

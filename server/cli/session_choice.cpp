@@ -23,6 +23,20 @@ bool isPartOf(const config::Paths& paths, const Path& folder, const Path& outer)
   return !git || isWithin(outer, git->workTree);
 }
 
+bool canBeLatest(const journal::Summary& session, Purpose purpose, const Path& here) {
+  if (session.isRewrite || session.isSubagent) return false;
+  if (purpose == Purpose::review)
+    return !session.draft || session.draft->state != events::DraftState::discarded;
+  return isWithin(here, session.root) &&
+         (purpose == Purpose::goingOn ? !session.draft : isOpenDraft(session));
+}
+
+Failure noOpenDraft() {
+  return {Fault::notFound,
+          "This project has no open draft. `lockstep drafts` lists the merged ones, and `lockstep "
+          "run --draft PROMPT` starts one."};
+}
+
 }  // namespace
 
 std::vector<journal::Summary> sessionsAround(const config::Paths& paths) {
@@ -83,22 +97,45 @@ std::string completeSessionId(const config::Paths& paths, const std::string& pre
 }
 
 ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix,
-                            Subfolders subfolders) {
+                            Purpose purpose) {
   const Path here = std::filesystem::current_path();
   if (!prefix) {
     for (const journal::Summary& session : sessionsAround(paths)) {
-      const bool fits = subfolders == Subfolders::included || isWithin(here, session.root);
-      if (fits && !session.isRewrite && !session.isSubagent)
-        return {session.sessionId, session.root};
+      if (canBeLatest(session, purpose, here))
+        return {session.sessionId, session.root, session.draft};
     }
+    if (purpose == Purpose::goingOnInDraft) throw noOpenDraft();
     throw Failure(Fault::notFound,
                   "This project has no sessions yet. Start one with `lockstep run PROMPT`.");
   }
   const std::string sessionId = completeSessionId(paths, *prefix);
-  const Path root =
-      journal::readSummary(paths.sessions() / sessionId).value_or(journal::Summary()).root;
+  const journal::Summary summary =
+      journal::readSummary(paths.sessions() / sessionId).value_or(journal::Summary());
+  const Path& root = summary.root;
   const bool related = !root.empty() && (isWithin(here, root) || isPartOf(paths, root, here));
-  return {sessionId, related ? root : here};
+  return {sessionId, related ? root : here, summary.draft};
+}
+
+bool isOpenDraft(const journal::Summary& session) {
+  return session.draft && session.draft->state == events::DraftState::open;
+}
+
+journal::Summary chooseDraft(const config::Paths& paths, const std::optional<std::string>& prefix) {
+  if (!prefix) {
+    for (const journal::Summary& session : sessionsAround(paths)) {
+      if (isOpenDraft(session) && !session.isSubagent) return session;
+    }
+    throw noOpenDraft();
+  }
+  const std::string sessionId = completeSessionId(paths, *prefix);
+  std::optional<journal::Summary> summary = journal::readSummary(paths.sessions() / sessionId);
+  if (!summary || !summary->draft) {
+    throw Failure(Fault::invalidArguments,
+                  fmt::format("Session {} is not a draft. `lockstep drafts` lists this project's.",
+                              sessionId));
+  }
+  if (summary->root.empty()) summary->root = std::filesystem::current_path();
+  return std::move(*summary);
 }
 
 }  // namespace lockstep::cli

@@ -25,14 +25,24 @@ struct ChosenSession {
   std::string sessionId;
   /// The workspace to open it in.
   Path root;
+  std::optional<events::DraftStatus> draft;
 };
 
-/// A session in a subfolder does not have the settings of the folders above it, so no new turn goes
-/// to one unasked.
-enum class Subfolders { included, skipped };
+/// Which sessions can be "the latest".
+enum class Purpose {
+  review,
+  /// No new turn goes unasked to a draft, nor to a session in a subfolder, which does not have the
+  /// settings of the folders above it.
+  goingOn,
+  goingOnInDraft,
+};
 
 /// The session that `prefix` names, or with no prefix the latest of `sessionsAround`.
 ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix,
-                            Subfolders subfolders = Subfolders::included);
+                            Purpose purpose = Purpose::review);
+
+bool isOpenDraft(const journal::Summary& session);
+/// The draft that `prefix` names, or with no prefix the latest open one that is no sub-agent's.
+journal::Summary chooseDraft(const config::Paths& paths, const std::optional<std::string>& prefix);
 
 }  // namespace lockstep::cli

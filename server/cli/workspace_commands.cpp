@@ -9,6 +9,7 @@
 #include "server/cli/session_choice.hpp"
 #include "server/config/mcp_file.hpp"
 #include "server/config/trust.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/terminal/terminal.hpp"
 #include "server/journal/catalog.hpp"
 
@@ -23,8 +24,10 @@ int runSessions(const Context& context) {
         session.root == context.root
             ? ""
             : fmt::format("  (in {})", session.root.lexically_relative(context.root).string());
-    out.line(fmt::format("{}  {}  {}{}", session.sessionId, session.updatedAt,
-                         firstLine(session.title, 100), place));
+    const std::string kind = front::kindOf(session.draft, session.isSubagent);
+    out.line(fmt::format("{}  {}  {}{}{}", session.sessionId, session.updatedAt,
+                         firstLine(session.title, 100),
+                         kind.empty() ? "" : fmt::format("  ({})", kind), place));
   }
   return 0;
 }

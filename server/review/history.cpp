@@ -45,7 +45,8 @@ Task<History> History::load(call::SessionContext& session) {
   History history;
   std::vector<std::string> types =
       events::typesOf<events::TurnStarted, events::FilesChanged, events::FoldersCreated,
-                      events::FoldersRemoved, events::ReviewUndone, events::SessionRewound, events::SessionMoved>();
+                      events::FoldersRemoved, events::ReviewUndone, events::SessionRewound,
+                      events::SessionMoved>();
   std::function<void(const events::Event&)> visit = [&](const auto& event) { history.add(event); };
   co_await session.replay(std::move(types), std::move(visit));
   co_return history;
@@ -72,14 +73,14 @@ void History::add(const events::Event& event) {
 }
 
 void History::addMove(const Path& from, const Path& to) {
-  const auto rename = [&](std::string& name) {
+  const auto relocate = [&](std::string& name) {
     const Path file = from / name;
     name = (isWithin(file, to) ? file.lexically_relative(to) : file).string();
   };
   const auto renameSteps = [&](std::vector<LoggedChange>& steps) {
     for (LoggedChange& step : steps) {
-      rename(step.path);
-      if (step.from) rename(*step.from);
+      relocate(step.path);
+      if (step.from) relocate(*step.from);
     }
   };
   const auto renameKeys = [&]<typename Container>(Container& container) {
@@ -87,9 +88,9 @@ void History::addMove(const Path& from, const Path& to) {
     while (!old.empty()) {
       auto node = old.extract(old.begin());
       if constexpr (requires { node.key(); }) {
-        rename(node.key());
+        relocate(node.key());
       } else {
-        rename(node.value());
+        relocate(node.value());
       }
       container.insert(std::move(node));
     }

@@ -151,7 +151,8 @@ bool Marks::remembers(const std::string& sessionId) const {
 
 Task<> Marks::refreshSession(const std::string& sessionId) {
   using namespace events;
-  const std::vector<std::string> types = typesOf<FilesChanged, ReviewUndone, ReviewKept, SessionMoved>();
+  const std::vector<std::string> types =
+      typesOf<FilesChanged, ReviewUndone, ReviewKept, SessionMoved>();
   checkpoints::Store& store = sessions_.project().view().review.store();
   const OfSession& old = known_[sessionId];
   OfSession fresh;

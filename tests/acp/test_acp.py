@@ -221,16 +221,16 @@ def test_ask_mode_asks_with_the_diff(connect, provider, workspace, kind, text):
     assert (workspace / "a.txt").read_text() == text
 
 
-@pytest.mark.parametrize("step, method", [
-    (Reply(["Well", STALL]), "session/update"),
+@pytest.mark.parametrize("step, sign", [
+    (Reply(["Well", STALL]), "agent_message_chunk"),
     (Call("run_command", {"command": "touch x", "permissions": {"network": True}}),
      "session/request_permission")])
-def test_cancel_ends_the_prompt(connect, provider, workspace, step, method):
+def test_cancel_ends_the_prompt(connect, provider, workspace, step, sign):
     provider.add(step, "Again")
     client = connect()
     client.handlers["session/request_permission"] = lambda _: NO_ANSWER
     pending = client.start_prompt("Go")
-    client.wait_until(lambda: client.received(method))
+    client.wait_until(lambda: sign in json.dumps(client.wire()))
     client.notify("session/cancel", {"sessionId": client.session})
     assert pending.wait() == {"stopReason": "cancelled"}
     assert client.prompt("Go") == "end_turn" and not (workspace / "x").exists()
@@ -505,3 +505,66 @@ def test_any_other_client_can_say_that_the_user_has_logged_in(connect, provider,
     provider.add("Done.")
     client.request("authenticate", {"methodId": method["id"]})
     assert client.prompt("Go") == "end_turn"
+
+
+def test_a_draft_is_no_edit_of_the_users_files_until_it_is_merged(connect, provider, workspace):
+    path = workspace / "a.txt"
+    provider.add(READ, patch_what_was_read, "Drafted.")
+    client = connect()
+    client.request("session/set_mode", {"sessionId": client.session, "modeId": "ask"})
+    client.choose("allow_once")
+    client.buffers[path] = "one\n\n\nunsaved\n"
+    link = {"type": "resource_link", "uri": path.as_uri(), "name": "a.txt"}
+    assert client.prompt("/draft Shout", link) == "end_turn"
+    assert "unsaved" in provider.requests[1].last_text
+    assert "Drafted." in client.said("agent_message_chunk")
+    [asked] = client.received("session/request_permission")
+    assert asked["toolCall"]["title"].startswith("In the draft: ")
+    calls = [(one["title"], one["kind"], one["locations"]) for one in client.updates("tool_call")]
+    assert calls == [("In the draft: Read a.txt", "read", []),
+                     ("In the draft: Edit a.txt", "other", [])]
+    assert '"type": "diff"' not in json.dumps(client.wire())
+    [listed] = [one for one in client.request("session/list", {})["sessions"]
+                if one["sessionId"] != client.session]
+    assert listed["title"].startswith("(draft) Shout")
+
+    def reply_to(command):
+        before = len(client.said("agent_message_chunk"))
+        assert client.prompt(command) == "end_turn"
+        return client.said("agent_message_chunk")[before:]
+
+    assert f"{listed['sessionId'][:8]}  open" in reply_to("/drafts")
+    assert "-one\n+ONE\n" in reply_to("/diff")
+    client.choose("reject_once")
+    assert "Nothing was changed" in reply_to("/merge") and "is kept" in reply_to("/discard")
+    assert not client.received("fs/write_text_file") and path.read_text() == "one\n"
+    client.choose("allow_once")
+    client.buffers[path] += "more\n"
+    assert "Merged 1 file" in reply_to(f"/merge {listed['sessionId'][:6]} a.txt")
+    assert path.read_text() == "ONE\n\n\nunsaved\nmore\n"
+    assert "is discarded" in reply_to("/discard") and "no open draft" in reply_to("/diff")
+    assert {one["params"]["sessionId"] for one in client.wire() if "method" in one} == {
+        client.session}
+    offered = client.updates("available_commands_update")[0]["availableCommands"]
+    assert {"draft", "merge"} <= {one["name"] for one in offered}
+
+
+def test_a_draft_is_cancelled_loaded_and_caught_up(connect, provider, workspace):
+    provider.add(Call("run_command", {"command": "echo theirs > a.txt"}), STALL,
+                 Call("run_command", {"command": "echo both > a.txt"}), "Resolved.")
+    client = connect(files=False)
+    turn = client.start_prompt("/draft Go")
+    provider.wait_for_requests(2)
+    client.notify("session/cancel", {"sessionId": client.session})
+    assert turn.wait()["stopReason"] == "cancelled"
+    [client.session] = [one["sessionId"] for one in client.request("session/list", {})["sessions"]
+                        if one["sessionId"] != client.session]
+    client.request("session/load",
+                   {"sessionId": client.session, "cwd": str(workspace), "mcpServers": []})
+    (workspace / "a.txt").write_text("mine\n")
+    client.choose("allow_once")
+    assert client.prompt("/merge") == "end_turn"
+    assert "Resolved." in client.said("agent_message_chunk")
+    assert (workspace / "a.txt").read_text() == "mine\n"
+    assert '"type": "diff"' not in json.dumps(client.wire())
+    assert client.prompt("/merge") == "end_turn" and (workspace / "a.txt").read_text() == "both\n"

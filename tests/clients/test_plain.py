@@ -183,6 +183,24 @@ def test_typing_through_a_turn_loses_nothing(open_in, provider, workspace, kind,
     assert (workspace / "a.py").read_bytes() == typed.replace("second", "second third").encode()
 
 
+def test_helix_merges_a_draft_into_what_was_typed_meanwhile(open_in, provider, workspace):
+    provider.add(Call("read_file", {"path": "a.py"}), rename, "Drafted.")
+    editor = open_in(Helix)
+    editor.act("Lockstep: in a draft")
+    wait_to_show(editor, "is ready")
+    editor.append(" typed")
+    assert "new 🎉" not in editor.screen()
+    editor.act("Lockstep: review draft")
+    editor.wait_to_open("draft-")
+    editor.keys(":buffer-close", "Enter")
+    wait_to_show(editor, "notes typed")
+    editor.act("Lockstep: merge draft")
+    wait_to_show(editor, "Merged 1 file")
+    editor.save()
+    assert (workspace / "a.py").read_text() == SOURCE.replace("notes", "notes typed").replace(
+        "old", "new 🎉")
+
+
 def test_neovim_asks_for_approval_in_its_picker(open_in, provider, workspace):
     provider.add(Call("run_command", {"command": "touch made"}), "A long\nanswer.")
     editor = open_in(StockNeovim, mode="ask")

@@ -64,6 +64,15 @@ def test_subcommands_options_and_modes(complete):
     assert {typed: complete(typed) for typed in wanted} == wanted
 
 
+def test_only_drafts_are_offered_to_merge(complete, serve):
+    server = serve()
+    server.new_session()
+    draft = server.new_session(draft=True)
+    wanted = {"merge ": f"merge {draft}", "discard ": f"discard {draft}",
+              "run --attem": "run --attempts"}
+    assert {typed: complete(typed) for typed in wanted} == wanted
+
+
 def test_sessions_and_files(complete, serve, workspace):
     session = serve().session
     (workspace / "team.pem").touch()

@@ -462,3 +462,86 @@ def test_options_are_numbered_and_an_approval_hides_nothing(terminal, provider):
     terminal.type("2", "Enter")
     terminal.wait_for("echo a\\u200bb\\u200dc", "Deny, and say why")
     assert "blue" in provider.requests[-1].result_texts[0]
+
+
+def shell(command):
+    return Call("run_command", {"command": command})
+
+
+def test_a_draft_is_left_at_work_merged_by_file_caught_up_and_discarded(
+        terminal, provider, workspace):
+    a, go_on = workspace / "a.txt", threading.Event()
+    a.write_text("one\n")
+    provider.add(Reply(["Starting", go_on], [shell("echo two | tee a.txt b.txt c.txt")]), "Done.")
+    terminal.start().type("/draft Change them", "Enter")
+    terminal.wait_for("Starting", "╰─ draft · auto")
+    terminal.say("/new", "New session", "╰─ auto")
+    terminal.type("/drafts", "Enter")
+    terminal.wait_for("❯ Change them", "open, working")
+    terminal.press("Escape")
+    terminal.wait_for(READY)
+    go_on.set()
+    command = re.search(r"/drafts \w{8}", terminal.wait_for('"Change them" has finished'))[0]
+    terminal.say(command, "3 files changed in the draft")
+    terminal.say("/diff b.txt", "b.txt  new")
+    assert a.read_text() == "one\n" and not (workspace / "b.txt").exists()
+
+    a.write_text("mine\n")
+    terminal.type("/merge", "Enter")
+    terminal.wait_for(MENU, "In conflict", "Merge 2 files")
+    for key, wanted in (("f", "File 1 of 2: b.txt"), ("y", "File 2 of 2: c.txt"), ("n", READY)):
+        terminal.press(key)
+        terminal.wait_for(wanted)
+    terminal.wait_for("Merged 1 file: b.txt")
+    assert (workspace / "b.txt").exists() and not (workspace / "c.txt").exists()
+
+    provider.add(shell("echo both > a.txt"), "Resolved.")
+    terminal.say("/catchup", "Resolved.", "1 file changed in the draft")
+    terminal.type("/merge a.txt", "Enter")
+    terminal.wait_for(MENU, "Merge 1 file")
+    terminal.press("y")
+    terminal.wait_for("Merged 1 file: a.txt", READY, without=BUSY)
+    assert a.read_text() == "both\n"
+    terminal.type("/discard", "Enter")
+    terminal.wait_for(MENU, "not merged")
+    terminal.press("y")
+    terminal.wait_for("Discarded", "╰─ auto")
+    terminal.say("/drafts", "This project has no drafts")
+
+
+def test_a_draft_can_be_sent_to_a_target_and_a_template_keeps_its_name(
+        terminal, provider, configure):
+    settings = configure({**provider.settings(), "targets": {"box": {"via": "false"}}})
+    (settings.parent / "prompts").mkdir()
+    (settings.parent / "prompts/merge.md").write_text("My own way to merge")
+    provider.add("As you like.")
+    terminal.start().say("/merge", "As you like.")
+    assert prompts(provider) == ["My own way to merge"]
+    terminal.type("/draft", "Enter")
+    terminal.wait_for("Where should the draft run?", "❯ Here")
+    terminal.say("box", "╰─ draft on box")
+
+
+def test_rewind_checks_its_preview_again_and_puts_attachments_back(
+        terminal, provider, cli, scratch, workspace):
+    (scratch / "notes.txt").write_text("ATTACHED")
+    provider.add(create("a.txt"), "One.", create("b.txt"), "Two.", "Again.")
+    assert cli("run", "--attach", scratch / "notes.txt", "first").returncode == 0
+
+    def ask_to_rewind():
+        terminal.type("/rewind", "Enter")
+        terminal.wait_for("before which prompt?")
+        terminal.type("first", "Enter")
+        terminal.wait_for(MENU, "Go on with this rewind?")
+
+    terminal.start("--continue")
+    ask_to_rewind()
+    assert cli("run", "--continue", "second").returncode == 0
+    terminal.press("y")
+    terminal.wait_for("changed meanwhile", READY, without=BUSY)
+    assert (workspace / "a.txt").exists() and (workspace / "b.txt").exists()
+    ask_to_rewind()
+    terminal.press("y")
+    terminal.wait_for("Attached again", "│ › first")
+    terminal.say("!", "Again.")
+    assert "first!" in provider.requests[-1].prompt and "ATTACHED" in provider.requests[-1].prompt

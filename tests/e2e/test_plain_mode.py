@@ -52,7 +52,7 @@ def shown_file(server):
     ("// ai:", []),
 ])
 def test_which_comments_are_prompts(plain, line, titles):
-    assert list(actions(plain(line + "\n"))) == titles
+    assert list(actions(plain(line + "\n"))) == titles + [f"in a draft: {one}" for one in titles]
 
 
 @pytest.mark.parametrize("progress", [False, True])
@@ -122,7 +122,7 @@ def test_with_no_dialog_a_long_command_must_be_shown_first(plain, provider, work
     run(server, actions(server)["do it"])
     wait_for_message(server, "code actions")
     [show, *others] = actions(server)
-    assert others == ["Deny", "do it", "cancel"]
+    assert others == ["Deny", "do it", "in a draft: do it", "cancel"]
     run(server, actions(server)[show])
     assert command in shown_file(server)
     run(server, actions(server)["Allow once"])
@@ -139,7 +139,8 @@ def test_an_action_that_outlives_its_approval_runs_nothing(plain, provider, work
     run(server, offered["cancel"])
     with pytest.raises(RpcError, match="withdrawn"):
         run(server, offered["Allow once"])
-    assert list(actions(server)) == ["do it"] and not (workspace / "made").exists()
+    assert list(actions(server)) == ["do it", "in a draft: do it"]
+    assert not (workspace / "made").exists()
 
 
 def test_a_client_with_neither_dialogs_nor_actions_is_denied(plain):
@@ -176,3 +177,49 @@ def test_a_question_is_answered_from_the_code_actions(plain, provider):
     assert provider.requests[1].messages[-1].text == "The user answered: blue"
     assert provider.requests[2].messages[-1].text.startswith("do it")
     assert server.received("window/showMessageRequest") == []
+
+
+def test_a_draft_is_reviewed_caught_up_merged_and_discarded(plain, provider, workspace):
+    def choose(start):
+        [action] = [one for title, one in actions(server).items() if title.startswith(start)]
+        run(server, action)
+
+    def wait_until_ready(times):
+        server.wait_until(lambda: times == sum(
+            "is ready" in one["message"] for one in server.received("window/showMessage")))
+
+    b = workspace / "b.txt"
+    provider.add(Call("run_command", {"command": "echo theirs | tee b.txt c.txt"}), "Drafted.",
+                 Call("run_command", {"command": "echo both > b.txt"}), "Resolved.")
+    server = plain(mode="ask")
+    server.handlers["window/showDocument"] = lambda _: {"success": True}
+    choose("in a draft: do it")
+    wait_for_message(server, "In the draft: ")
+    choose("Allow once")
+    wait_until_ready(1)
+    assert not b.exists()
+    assert not any(title.startswith(("merge", "undo")) for title in actions(server))
+    choose("list drafts")
+    assert "  open  " in shown_file(server)
+    choose("review draft")
+    assert "Drafted." in shown_file(server) and "+theirs\n" in shown_file(server)
+
+    b.write_text("mine\n")
+    with pytest.raises(RpcError, match="Review the draft again"):
+        choose("merge draft")
+    choose("review draft")
+    choose("catch up")
+    server.wait_until(lambda: 2 == sum(
+        "In the draft: " in one["message"] for one in server.received("window/showMessage")))
+    choose("Allow once")
+    wait_until_ready(2)
+    choose("review draft")
+    choose("merge only b.txt")
+    assert b.read_text() == "both\n" and not (workspace / "c.txt").exists()
+    choose("undo the merge")
+    assert b.read_text() == "mine\n"
+    choose("discard draft")
+    wait_for_message(server, "not merged")
+    choose("discard for good")
+    assert list(actions(server)) == ["do it", "in a draft: do it"]
+    assert not server.received("session/event")

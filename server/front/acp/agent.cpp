@@ -1,16 +1,21 @@
 #include "server/front/acp/agent.hpp"
 
+#include <fmt/format.h>
+
 #include <csignal>
 
 #include "base/async/scope.hpp"
+#include "base/scope_exit.hpp"
 #include "server/api/host.hpp"
 #include "server/config/load.hpp"
 #include "server/events/session.hpp"
 #include "server/front/acp/client_editor.hpp"
 #include "server/front/acp/config_options.hpp"
+#include "server/front/acp/draft_commands.hpp"
 #include "server/front/acp/login.hpp"
 #include "server/front/acp/messages.hpp"
 #include "server/front/acp/relay.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/standard_streams.hpp"
 
 namespace lockstep::acp {
@@ -25,14 +30,16 @@ class Folder final : public api::Subscriber {
          const Json& capabilities)
       : peer_(peer),
         host_(paths, config::loadSettings(paths, root), {root}),
-        editor_(peer, host_, capabilities["fs"]["writeTextFile"].boolean()),
+        editor_(peer, host_, capabilities["fs"]["readTextFile"].boolean(),
+                capabilities["fs"]["writeTextFile"].boolean()),
         showsForms_(capabilities["elicitation"]["form"].isObject()) {
     host_.subscribeToAll(*this);
-    if (capabilities["fs"]["readTextFile"].boolean()) host_.setEditor(&editor_);
+    if (editor_.reads()) host_.setEditor(&editor_);
   }
 
   api::Host& host() { return host_; }
   ClientEditor& editor() { return editor_; }
+  DraftCommands& drafts() { return drafts_; }
 
   /// The session must be open. Events from before the first call are not relayed.
   std::shared_ptr<Relay> relay(const std::string& sessionId) {
@@ -41,17 +48,29 @@ class Folder final : public api::Subscriber {
     return relays_.at(sessionId);
   }
 
+  /// Awaits the making or loading of a session that the client has asked for.
+  template <typename T>
+  Task<T> opening(Task<T> work) {
+    ++opening_;
+    const ScopeExit opened([this] { --opening_; });
+    co_return co_await work;
+  }
+
   Task<> close(std::string sessionId) {
     // Taken out first, since the session may be loaded again before this ends.
     const auto closing = relays_.extract(sessionId);
+    drafts_.cancel(sessionId);
     co_await host_.close(sessionId);
     if (closing) co_await closing.mapped()->finish();
   }
 
   void onEvent(const api::Delivery& delivery) override {
-    editor_.speakFor(delivery.sessionId);
+    const std::string& chatId = drafts_.chatOf(delivery.sessionId);
+    // The client knows nothing of a draft that it has not loaded, or of a merge's session.
+    if (!relays_.contains(chatId) && opening_ == 0) return;
+    editor_.speakFor(chatId);
     const auto notice = delivery.event.as<events::Notice>();
-    if (notice && notice->level != events::Level::info && !relays_.contains(delivery.sessionId)) {
+    if (notice && notice->level != events::Level::info && !relays_.contains(chatId)) {
       warnings_.push_back(notice->message);
     }
   }
@@ -81,7 +100,9 @@ class Folder final : public api::Subscriber {
   api::Host host_;
   ClientEditor editor_;
   bool showsForms_;
+  size_t opening_ = 0;
   std::map<std::string, std::shared_ptr<Relay>> relays_;
+  DraftCommands drafts_{peer_, host_, editor_, relays_};
   std::vector<std::string> warnings_ = host_.settings().warnings;
 };
 
@@ -191,7 +212,7 @@ class Connection {
     // The client must have the session's id first.
     co_await async::yield();
     Json templates = co_await host.promptTemplates();
-    if (templates.items().empty()) co_return;
+    DraftCommands::addTo(templates);
     relay->send({{"sessionUpdate", "available_commands_update"},
                  {"availableCommands", std::move(templates)}});
   }
@@ -203,7 +224,7 @@ class Connection {
     if (runsLogin(clientCapabilities_)) requireLogin(folder.host(), std::nullopt);
     std::vector<std::string> models = co_await listModels(folder.host(), stop);
     const api::Options defaults;
-    const std::string sessionId = co_await folder.host().create(defaults);
+    const std::string sessionId = co_await folder.opening(folder.host().create(defaults));
     co_return attach(folder, sessionId, mcpServers, std::move(models)).set("sessionId", sessionId);
   }
 
@@ -212,7 +233,7 @@ class Connection {
     const std::string& sessionId = params["sessionId"].text();
     Folder& folder = folderAt(params["cwd"]);
     std::vector<std::string> models = co_await listModels(folder.host(), stop);
-    co_await folder.host().open(sessionId);
+    co_await folder.opening(folder.host().open(sessionId));
     const std::shared_ptr<Relay> relay = folder.relay(sessionId);
     co_await relay->replay(stop);
     co_return attach(folder, sessionId, mcpServers, std::move(models));
@@ -223,9 +244,12 @@ class Connection {
     const auto summaries = co_await async::offload([&] { return api::listSessions(paths_, root); });
     Json sessions = Json::array();
     for (const api::Summary& one : summaries) {
+      if (one.draft && one.draft->state == events::DraftState::discarded) continue;
+      const std::string kind = front::kindOf(one.draft, one.isSubagent);
+      const std::string title = kind.empty() ? one.title : fmt::format("({}) {}", kind, one.title);
       sessions.push({{"sessionId", one.sessionId},
                      {"cwd", root.empty() ? one.root.string() : params["cwd"].text()},
-                     {"title", one.title.empty() ? Json() : Json(one.title)},
+                     {"title", title.empty() ? Json() : Json(title)},
                      {"updatedAt", one.updatedAt}});
     }
     co_return Json::object().set("sessions", std::move(sessions));
@@ -266,7 +290,10 @@ class Connection {
     const std::stop_callback onStop(stop, cancelTurn);
     const std::shared_ptr<Relay> relay = folder.relay(sessionId);
     try {
-      const std::string stopReason = co_await relay->prompt(std::move(decoded));
+      const bool isCommand = co_await folder.drafts().isCommand(decoded.text);
+      Task<std::string> turn = isCommand ? folder.drafts().run(relay, std::move(decoded))
+                                         : relay->prompt(std::move(decoded));
+      const std::string stopReason = co_await turn;
       co_return Json::object().set("stopReason", stopReason);
     } catch (const Failure& failure) {
       if (failure.fault() == Fault::invalidArguments && folder.host().isOpen(sessionId))
@@ -276,7 +303,10 @@ class Connection {
   }
 
   void cancel(const std::string& sessionId) {
-    for (auto& [root, folder] : folders_) background_.spawn(folder.host().cancel(sessionId));
+    for (auto& [root, folder] : folders_) {
+      folder.drafts().cancel(sessionId);
+      background_.spawn(folder.host().cancel(sessionId));
+    }
   }
 
   const std::vector<int> stopSignals_ = {SIGINT, SIGTERM, SIGHUP};

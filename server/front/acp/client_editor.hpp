@@ -14,11 +14,14 @@ namespace lockstep::acp {
 /// versioned write, so its text is fetched before each use and once more just before each write.
 class ClientEditor final : public editor::Editor {
  public:
-  ClientEditor(protocol::Peer& peer, api::Host& host, bool writes)
-      : peer_(peer), host_(host), writes_(writes) {}
+  ClientEditor(protocol::Peer& peer, api::Host& host, bool reads, bool writes)
+      : peer_(peer), host_(host), reads_(reads), writes_(writes) {}
 
   /// ACP's file requests must name a session.
   void speakFor(const std::string& sessionId) { sessionId_ = sessionId; }
+
+  /// Whether the client gives the text of its buffers.
+  bool reads() const { return reads_; }
 
   bool native() const override { return false; }
   Task<> refresh(std::vector<Path> paths, std::stop_token stop) override;
@@ -37,6 +40,7 @@ class ClientEditor final : public editor::Editor {
 
   protocol::Peer& peer_;
   api::Host& host_;
+  bool reads_;
   bool writes_;
   std::string sessionId_;
   int64_t lastVersion_ = 0;

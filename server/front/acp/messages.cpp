@@ -8,6 +8,7 @@
 #include "protocol/lsp_types.hpp"
 #include "server/api/host.hpp"
 #include "server/config/team.hpp"
+#include "server/front/drafts.hpp"
 
 namespace lockstep::acp {
 namespace {
@@ -124,6 +125,10 @@ Json noticeUpdate(std::string_view message) {
 
 Json verbatimContent(std::string_view text) { return textContent(fenced(printable(text))); }
 
+std::string fencedDiff(std::string_view unified) { return fenced(printable(unified), "diff"); }
+
+Json diffTextContent(std::string_view unified) { return textContent(fencedDiff(unified)); }
+
 Json diffContent(const Path& path, const std::optional<std::string>& before, std::string after) {
   return {{"type", "diff"},
           {"path", path.string()},
@@ -143,6 +148,14 @@ Json toolCallUpdate(const events::ToolRequested& requested, const Path& root) {
           {"status", "pending"},
           {"locations", std::move(locations)},
           {"rawInput", requested.arguments}};
+}
+
+Json draftCallUpdate(events::ToolRequested requested) {
+  events::CallWording& wording = requested.wording;
+  wording.title.insert(0, front::inTheDraft);
+  wording.paths.clear();
+  if (wording.kind == events::CallKind::edit) wording.kind = events::CallKind::other;
+  return toolCallUpdate(requested, Path());
 }
 
 Json::Array resultContent(const events::ToolFinished& finished) {
@@ -168,7 +181,7 @@ Json permissionRequest(const events::ApprovalRequested& question, const Path& ro
     if (!shown.isNull()) content.push(std::move(shown));
   }
   if (const std::string diff = question.preview.diff.value_or(""); !hunksShowAll && !diff.empty()) {
-    content.push(textContent(fenced(printable(diff), "diff")));
+    content.push(diffTextContent(diff));
   }
   Json options = Json::array();
   for (const events::Choice& choice : question.choices) {

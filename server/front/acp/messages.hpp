@@ -23,9 +23,14 @@ Json imageBlock(const events::ContentPart& image);
 Json noticeUpdate(std::string_view message);
 /// Tool content that shows the text as it is, whatever Markdown it holds.
 Json verbatimContent(std::string_view text);
+/// A unified diff as Markdown, and as tool content. A client takes neither for an edit of a file.
+std::string fencedDiff(std::string_view unified);
+Json diffTextContent(std::string_view unified);
 Json diffContent(const Path& path, const std::optional<std::string>& before, std::string after);
 
 Json toolCallUpdate(const events::ToolRequested& requested, const Path& root);
+/// For a call in a draft. It has no locations and is no edit, as the user's files are not touched.
+Json draftCallUpdate(events::ToolRequested requested);
 /// The tool content that shows a result, apart from its diffs.
 Json::Array resultContent(const events::ToolFinished& finished);
 /// The params of `session/request_permission`, less the session.

@@ -8,6 +8,7 @@
 #include "server/front/acp/config_options.hpp"
 #include "server/front/acp/elicitation.hpp"
 #include "server/front/acp/messages.hpp"
+#include "server/front/drafts.hpp"
 
 namespace lockstep::acp {
 namespace {
@@ -43,8 +44,20 @@ Relay::Relay(protocol::Peer& peer, api::Host& host, std::string sessionId, bool 
   subscription_ = host_.subscribe(sessionId_, newestSeq_, *this);
 }
 
+std::shared_ptr<Relay> Relay::guest(std::string sessionId) const {
+  auto relay = std::make_shared<Relay>(peer_, host_, std::move(sessionId), showsForms_);
+  relay->chatId_ = chatId_;
+  return relay;
+}
+
+void Relay::qualifyCallId(Json& call) const {
+  if (isGuest() && call.contains("toolCallId"))
+    call.edit("toolCallId").editText().insert(0, front::shortId(sessionId_) + "-");
+}
+
 void Relay::send(Json update) {
-  peer_.notify("session/update", {{"sessionId", sessionId_}, {"update", std::move(update)}});
+  qualifyCallId(update);
+  peer_.notify("session/update", {{"sessionId", chatId_}, {"update", std::move(update)}});
 }
 
 void Relay::onEvent(const api::Delivery& delivery) {
@@ -100,7 +113,8 @@ Task<> Relay::drain() {
       const bool isPrompt = queued->event.is<events::UserMessage>();
       const bool isOwnPrompt = isPrompt && queued->isNew && unloggedPrompts_ > 0;
       if (isOwnPrompt) --unloggedPrompts_;
-      if ((queued->replayed || isPrompt) && !isOwnPrompt) translateReplayed(queued->event);
+      if (isPrompt ? !isOwnPrompt && !isGuest() : queued->replayed)
+        translateReplayed(queued->event);
       noteOld(queued->event, queued->isNew);
       if (queued->isNew) translateNew(queued->event);
     } else {
@@ -151,18 +165,20 @@ void Relay::updateCall(const std::string& callId, std::string_view status, Json:
 Task<> Relay::translate(const events::Event& event) {
   if (const auto requested = event.as<events::ToolRequested>()) {
     calls_[requested->callId] = {};
-    send(toolCallUpdate(*requested, host_.root()));
+    send(isDraft_ ? draftCallUpdate(*requested) : toolCallUpdate(*requested, host_.root()));
   } else if (const auto changed = event.as<events::FilesChanged>()) {
-    co_await collectDiffs(*changed);
+    if (!isDraft_) co_await collectDiffs(*changed);
   } else if (const auto usage = event.as<events::ModelUsage>()) {
-    if (usage->contextWindow) send(usageUpdate(*usage));
+    if (usage->contextWindow && !isGuest()) send(usageUpdate(*usage));
   } else if (auto finished = event.as<events::ToolFinished>()) {
     const auto isImage = [](const auto& part) { return part.type == events::ContentType::image; };
-    if (std::ranges::any_of(finished->content, isImage)) {
+    const bool hasDraftDiff = isDraft_ && finished->result.contains("diff");
+    if (hasDraftDiff || std::ranges::any_of(finished->content, isImage)) {
       const events::Event whole = co_await host_.restore(sessionId_, event);
       finished = whole.as<events::ToolFinished>();
     }
     Json::Array content = resultContent(*finished);
+    if (hasDraftDiff) content.push_back(diffTextContent(finished->result["diff"].text()));
     if (auto call = calls_.extract(finished->callId)) {
       for (Json& diff : call.mapped().diffs) content.push_back(std::move(diff));
     }
@@ -207,14 +223,14 @@ void Relay::translateNew(const events::Event& event) {
     if (auto open = questions_.extract(closed->questionId)) open.mapped().request_stop();
   } else if (const auto reply = event.as<events::ModelMessage>()) {
     stopped_ = reply->stopped;
-  } else if (const auto options = event.as<events::SessionConfigured>()) {
+  } else if (const auto options = event.as<events::SessionConfigured>(); options && !isGuest()) {
     send({{"sessionUpdate", "current_mode_update"},
           {"currentModeId", events::nameOf(options->mode)}});
     const api::Options current{options->mode, options->model, options->title, options->effort};
     send({{"sessionUpdate", "config_option_update"},
           {"configOptions", configOptionsOf(host_.settings(), current, models_)}});
   } else if (const auto notice = event.as<events::Notice>()) {
-    if (notice->level != events::Level::info) send(noticeUpdate(notice->message));
+    if (notice->level != events::Level::info || isGuest()) send(noticeUpdate(notice->message));
   } else if (const auto turn = event.as<events::TurnFinished>()) {
     if (endings_.size() == rememberedEndings) endings_.pop_front();
     endings_.push_back({event.turnId, turn->reason, turn->error ? turn->error->message : "",
@@ -252,8 +268,15 @@ Task<> Relay::collectDiffs(const events::FilesChanged& changed) {
 }
 
 Task<> Relay::ask(events::ApprovalRequested question, std::stop_token withdrawn) {
+  if (isDraft_) {
+    // A client would show hunks as edits of the user's files.
+    question.preview.hunks.reset();
+    // A merge, which is about those files, is no call of the model's.
+    if (calls_.contains(question.callId)) question.title.insert(0, front::inTheDraft);
+  }
   Json params = permissionRequest(question, host_.root());
-  params.set("sessionId", sessionId_);
+  qualifyCallId(params.edit("toolCall"));
+  params.set("sessionId", chatId_);
   events::Consent consent{.answer = events::Answer::deny};
   bool chosen = false;
   try {
@@ -285,7 +308,7 @@ Task<> Relay::ask(events::ApprovalRequested question, std::stop_token withdrawn)
 Task<> Relay::ask(events::QuestionAsked asked, std::stop_token withdrawn) {
   Json result;
   try {
-    Json params = elicitationOf(asked, sessionId_);
+    Json params = elicitationOf(asked, chatId_);
     result = co_await peer_.request("elicitation/create", std::move(params), withdrawn);
   } catch (const std::runtime_error&) {
     // An editor that cannot show it has skipped it.
@@ -305,6 +328,23 @@ Task<std::string> Relay::prompt(api::Prompt prompt) {
   const ScopeExit done([this] { unloggedPrompts_ = std::min(unloggedPrompts_, --ownPrompts_); });
   const std::string turnId = co_await host_.prompt(sessionId_, std::move(prompt));
   co_return co_await outcomeOf(turnId);
+}
+
+Task<std::string> Relay::follow(Task<std::string> start, std::stop_token stop) {
+  ++ownPrompts_;
+  const ScopeExit done([this] { --ownPrompts_; });
+  const std::string turnId = co_await start;
+  if (turnId.empty()) co_return "end_turn";
+  const auto cancel = [this] { work_.spawn(host_.cancel(sessionId_)); };
+  const std::stop_callback onStop(stop, cancel);
+  co_return co_await outcomeOf(turnId);
+}
+
+Task<> Relay::leave() {
+  subscription_ = {};
+  while (draining_) co_await progressed_.wait();
+  for (auto& [id, withdrawn] : std::exchange(questions_, {})) withdrawn.request_stop();
+  co_await finish();
 }
 
 Task<std::string> Relay::outcomeOf(std::string turnId) {

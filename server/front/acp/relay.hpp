@@ -21,6 +21,10 @@ class Relay final : public api::Subscriber {
   /// It follows the session from now on.
   Relay(protocol::Peer& peer, api::Host& host, std::string sessionId, bool showsForms);
 
+  const std::string& sessionId() const { return sessionId_; }
+  /// A relay that shows the turns of another open session in this one's chat.
+  std::shared_ptr<Relay> guest(std::string sessionId) const;
+
   void onEvent(const api::Delivery& delivery) override;
   void onDelta(const std::string& sessionId, const events::Delta& delta) override;
   void onLogLost(const std::string& sessionId, const std::string& turnId,
@@ -40,6 +44,10 @@ class Relay final : public api::Subscriber {
   Task<> replay(std::stop_token stop);
   /// Ends once all of the turn has been sent, and gives its stop reason. Throws if it failed.
   Task<std::string> prompt(api::Prompt prompt);
+  /// The same for the turn whose id `start` gives, if it gives one. Stopping cancels that turn.
+  Task<std::string> follow(Task<std::string> start, std::stop_token stop);
+  /// As `finish`, for a session that may stay open.
+  Task<> leave();
   /// Await it after the session has closed, and before destroying this.
   Task<> finish() { return work_.join(); }
 
@@ -63,6 +71,9 @@ class Relay final : public api::Subscriber {
   };
 
   Task<std::string> outcomeOf(std::string turnId);
+  bool isGuest() const { return chatId_ != sessionId_; }
+  /// A guest's ids could be those of its chat's own calls.
+  void qualifyCallId(Json& call) const;
   void enqueue(std::variant<Queued, events::Delta> item);
   Task<> drain();
   Task<> translate(const events::Event& event);
@@ -79,6 +90,9 @@ class Relay final : public api::Subscriber {
   protocol::Peer& peer_;
   api::Host& host_;
   std::string sessionId_;
+  /// The session that the client is told of: this one, unless it is a guest.
+  std::string chatId_ = sessionId_;
+  bool isDraft_ = host_.summaryOf(sessionId_).draft.has_value();
   bool showsForms_;
   int64_t newestSeq_;
   std::vector<std::string> models_;

@@ -4,6 +4,7 @@
 
 #include "base/async/loop.hpp"
 #include "server/api/host.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/lsp/window.hpp"
 
 namespace lockstep::lsp {
@@ -23,7 +24,8 @@ bool fitsInTitle(const events::ApprovalRequested& question) {
 
 }  // namespace
 
-Task<> PlainApprovals::ask(std::string sessionId, events::Event event, bool usesActions) {
+Task<> PlainApprovals::ask(std::string sessionId, events::Event event, bool usesActions,
+                           bool inDraft) {
   const auto open = std::make_shared<Open>();
   open->sessionId = sessionId;
   open->question = events::decode<events::ApprovalRequested>(event.data);
@@ -31,6 +33,7 @@ Task<> PlainApprovals::ask(std::string sessionId, events::Event event, bool uses
   open_[approvalKey(sessionId, open->question.approvalId)] = open;
   event = co_await host_.restore(sessionId, std::move(event));
   open->question = events::decode<events::ApprovalRequested>(event.data);
+  if (inDraft) open->question.title.insert(0, front::inTheDraft);
   if (!open->withdrawn.stop_requested()) co_await askByMessage(open);
 }
 

@@ -23,7 +23,7 @@ class PlainApprovals {
 
   /// For `approval.requested`. Unless the editor is known to use code actions, an approval that it
   /// cannot show is denied, since nobody could ever answer it.
-  Task<> ask(std::string sessionId, events::Event event, bool usesActions);
+  Task<> ask(std::string sessionId, events::Event event, bool usesActions, bool inDraft);
   /// For `approval.resolved`.
   void withdraw(const std::string& sessionId, const std::string& approvalId);
 

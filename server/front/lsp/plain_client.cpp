@@ -22,9 +22,9 @@ constexpr std::string_view cancelCommand = "lockstep.cancel";
 constexpr std::string_view undoCommand = "lockstep.undo";
 constexpr std::string_view showAnswerCommand = "lockstep.showAnswer";
 
-/// One for each `ai:` comment in the range, or on the line above it.
+/// For each `ai:` comment in the range, or on the line above it: to run it, or to draft it.
 Json::Array commentCommands(const workspace::Document& document, const std::string& name,
-                            const workspace::Range& range) {
+                            const workspace::Range& range, const PlainDrafts& drafts) {
   constexpr size_t linesSearched = 200;
   const size_t first = range.start.line - std::min<size_t>(range.start.line, 1);
   const size_t last = std::min(range.end.line, first + linesSearched);
@@ -38,8 +38,9 @@ Json::Array commentCommands(const workspace::Document& document, const std::stri
         "{}\n\nI wrote this as the `ai:` comment on line {} of {}. If you change the code, remove "
         "that comment too.",
         *request, line + 1, name);
-    commands.push_back(
-        commandOf(*request, promptCommand, {{"text", prompt}, {"uri", document.uri}}));
+    const Json argument{{"text", prompt}, {"uri", document.uri}};
+    commands.push_back(commandOf(*request, promptCommand, argument));
+    std::ranges::move(drafts.startCommands(*request, argument), std::back_inserter(commands));
   }
   return commands;
 }
@@ -52,9 +53,12 @@ Json fixCommand(const JsonReader& diagnostic, const std::string& uri, const std:
   return commandOf("fix " + message, promptCommand, {{"text", prompt}, {"uri", uri}});
 }
 
-MessageType typeOfLevel(events::Level level) {
-  if (level == events::Level::info) return MessageType::info;
-  return level == events::Level::warning ? MessageType::warning : MessageType::error;
+api::Prompt promptOfAction(const JsonReader& request) {
+  api::Prompt prompt{.text = request["text"].text()};
+  if (const std::optional<std::string> uri = request["uri"].optionalText()) {
+    prompt.context.push_back({*uri, protocol::pathOfUri(*uri)});
+  }
+  return prompt;
 }
 
 }  // namespace
@@ -67,14 +71,16 @@ PlainClient::PlainClient(protocol::Peer& peer, api::Host& host, const Json& capa
       takesActionLiterals_(
           capabilities["textDocument"]["codeAction"].contains("codeActionLiteralSupport")),
       approvals_(peer, host, showsDocuments_) {
-  peer.onRequest("textDocument/codeAction",
-                 [this](const JsonReader& params, auto) { return codeActions(params); });
+  peer.onRequest("textDocument/codeAction", [this](const JsonReader& params, std::stop_token stop) {
+    return codeActions(params, std::move(stop));
+  });
   peer.onRequest("workspace/executeCommand",
                  [this](const JsonReader& params, std::stop_token stop) {
                    return executeCommand(params, std::move(stop));
                  });
   peer.onNotification("window/workDoneProgress/cancel", [this](const JsonReader& params) {
-    if (params["token"].json() == progressToken_) background_.spawn(cancel());
+    if (progress_.hasToken(params["token"].json())) background_.spawn(cancel());
+    drafts_.cancelProgress(params["token"].json());
   });
 }
 
@@ -82,16 +88,16 @@ void PlainClient::addCapabilities(Json& capabilities) {
   capabilities.set("codeActionProvider", true);
   for (const std::string_view command :
        {promptCommand, cancelCommand, undoCommand, showAnswerCommand, PlainApprovals::answerCommand,
-        PlainQuestions::replyCommand}) {
+        PlainQuestions::replyCommand, PlainDrafts::draftCommand}) {
     capabilities.edit("executeCommandProvider").edit("commands").push(command);
   }
 }
 
-bool PlainClient::owns(const std::string& sessionId) const {
+bool PlainClient::prompts(const std::string& sessionId) const {
   return sessionId == sessionId_ || (creatingSession_ && !host_.isOpen(sessionId));
 }
 
-Task<Json> PlainClient::codeActions(const JsonReader& params) {
+Task<Json> PlainClient::codeActions(const JsonReader& params, std::stop_token stop) {
   const std::string& uri = params["textDocument"]["uri"].text();
   const workspace::Range range = decodeRange(params["range"]);
   const Json::Array& only = params["context"]["only"].json().items();
@@ -101,15 +107,16 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
     co_return actions;
   }
 
+  co_await drafts_.refresh(stop);
   actingFile_ = protocol::pathOfUri(uri).value_or(Path());
   Json::Array commands = approvals_.commands();
   for (Json& command : questions_.commands()) commands.push_back(std::move(command));
   // What another server makes of a diff that Lockstep shows is nothing to fix.
-  const bool isShown = !sessionId_.empty() &&
-                       isWithin(actingFile_, host_.shownFile(sessionId_, "any").parent_path());
+  const Path sessions = host_.shownFile("any", "any").parent_path().parent_path().parent_path();
+  const bool isShown = isWithin(actingFile_, sessions);
   if (const workspace::Document* document = isShown ? nullptr : host_.documents().findUri(uri)) {
     const std::string name = host_.roots().nameOf(document->path);
-    for (Json& command : commentCommands(*document, name, range)) {
+    for (Json& command : commentCommands(*document, name, range, drafts_)) {
       commands.push_back(std::move(command));
     }
     for (const JsonReader& diagnostic : params["context"]["diagnostics"].optionalItems()) {
@@ -124,6 +131,7 @@ Task<Json> PlainClient::codeActions(const JsonReader& params) {
   }
   if (!longAnswer_.empty())
     commands.push_back(commandOf("show the whole answer", showAnswerCommand));
+  std::ranges::move(drafts_.commands(sessionId_), std::back_inserter(commands));
   for (const Json& command : commands) {
     actions.push(takesActionLiterals_
                      ? Json{{"title", command["title"]}, {"kind", "quickfix"}, {"command", command}}
@@ -152,6 +160,12 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
     } else if (command == PlainQuestions::replyCommand) {
       const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
       co_await questions_.reply(sessionId_, argument, actingFile_);
+    } else if (command == PlainDrafts::draftCommand) {
+      const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
+      Task<> work = argument["action"].text() == "start"
+                        ? drafts_.start(promptOfAction(argument), argument["target"].optionalText())
+                        : drafts_.execute(argument, actingFile_, stop);
+      co_await work;
     } else {
       params["command"].reject("is not one of Lockstep's commands");
     }
@@ -164,10 +178,7 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
 }
 
 Task<> PlainClient::startPrompt(const JsonReader& request) {
-  api::Prompt prompt{.text = request["text"].text()};
-  if (const std::optional<std::string> uri = request["uri"].optionalText()) {
-    prompt.context.push_back({*uri, protocol::pathOfUri(*uri)});
-  }
+  api::Prompt prompt = promptOfAction(request);
   const async::Mutex::Guard alone = co_await starting_.lock();
   if (!host_.isOpen(sessionId_)) {
     creatingSession_ = true;
@@ -189,34 +200,28 @@ Task<> PlainClient::undo(std::stop_token stop) {
   const bool whole = result["conflicts"].items().empty();
   offersMerge_ = result.contains("mergeable");
   if (whole && undoableTurns_ > 0) --undoableTurns_;
-  const std::vector<std::string> listed = JsonReader(result)["listed"].optionalTexts();
-  std::string message = listed.empty()
-                            ? "Nothing was undone."
-                            : fmt::format("Undid the changes to {}.", join(listed, ", "));
-  for (const auto& [path, reason] : result["reasons"].members()) {
-    message += fmt::format(" {} was left alone: {}", path, reason.text());
-  }
-  showMessage(peer_, whole ? MessageType::info : MessageType::warning, message);
+  showUndone(peer_, result);
 }
 
 void PlainClient::onEvent(const std::string& sessionId, const events::Event& event) {
   if (event.is<events::ApprovalRequested>()) {
-    background_.spawn(approvals_.ask(sessionId, event, owns(sessionId)));
+    background_.spawn(
+        approvals_.ask(sessionId, event, owns(sessionId), drafts_.isAnswering(sessionId)));
   } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
     approvals_.withdraw(sessionId, resolved->approvalId);
-  } else if (owns(sessionId)) {
+  } else if (prompts(sessionId)) {
     questions_.onEvent(event);
     follow(event);
+  } else if (drafts_.owns(sessionId)) {
+    drafts_.onEvent(sessionId, event);
   }
 }
 
 void PlainClient::follow(const events::Event& event) {
   if (event.is<events::UserMessage>() && !std::exchange(prompted_, true)) {
-    activity_ = "Thinking";
-    background_.spawn(beginProgress("lockstep/" + event.turnId));
+    progress_.begin(event.turnId);
   } else if (const auto call = event.as<events::ToolRequested>()) {
-    activity_ = call->wording.title;
-    sendProgress("report", activity_);
+    progress_.report(call->wording.title);
   } else if (const auto reply = event.as<events::ModelMessage>()) {
     answer_ = trim(reply->text);
   } else if (const auto usage = event.as<events::ModelUsage>()) {
@@ -244,41 +249,15 @@ void PlainClient::follow(const events::Event& event) {
   }
 }
 
-Task<> PlainClient::beginProgress(std::string token) {
-  if (!showsProgress_) {
-    showMessage(peer_, MessageType::info, "Lockstep is working…");
-    co_return;
-  }
-  progressToken_ = token;
-  try {
-    Json params{{"token", token}};
-    co_await peer_.request("window/workDoneProgress/create", std::move(params));
-  } catch (const std::runtime_error&) {
-    // The turn goes on unseen.
-    co_return;
-  }
-  progressBegun_ = progressToken_ == token;
-  const Json begin{{"kind", "begin"},
-                   {"title", "Lockstep"},
-                   {"cancellable", true},
-                   {"message", printable(activity_)}};
-  peer_.notify("$/progress", {{"token", token}, {"value", begin}});
-  // The turn ended before the editor answered.
-  if (!progressBegun_) peer_.notify("$/progress", {{"token", token}, {"value", {{"kind", "end"}}}});
-}
-
-void PlainClient::sendProgress(std::string_view kind, const std::string& message) {
-  if (!progressBegun_) return;
-  const Json value{{"kind", kind}, {"message", printable(message)}};
-  peer_.notify("$/progress", {{"token", progressToken_}, {"value", value}});
-}
-
 void PlainClient::endProgress() {
-  sendProgress("end", usage_.empty() ? "Done" : "Done: " + usage_);
+  progress_.end(usage_.empty() ? "Done" : "Done: " + usage_);
   usage_.clear();
-  progressBegun_ = false;
-  progressToken_.clear();
   prompted_ = false;
+}
+
+void PlainClient::onLogLost(const std::string& sessionId) {
+  if (prompts(sessionId)) return endProgress();
+  drafts_.onLogLost(sessionId);
 }
 
 Task<bool> PlainClient::openAnswer(std::string answer) {

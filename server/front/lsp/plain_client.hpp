@@ -10,6 +10,7 @@
 #include "protocol/peer.hpp"
 #include "server/events/event.hpp"
 #include "server/front/lsp/plain_approvals.hpp"
+#include "server/front/lsp/plain_drafts.hpp"
 #include "server/front/lsp/plain_questions.hpp"
 
 namespace lockstep::lsp {
@@ -22,24 +23,27 @@ class PlainClient {
 
   static void addCapabilities(Json& capabilities);
 
-  /// Whether this is the session behind the code actions, whose events the editor would not know.
-  bool owns(const std::string& sessionId) const;
+  /// Whether this is the session that the code actions prompt, which alone can ask questions.
+  bool prompts(const std::string& sessionId) const;
+  /// Whether it is that one or one of their drafts, whose events the editor would not know.
+  bool owns(const std::string& sessionId) const {
+    return drafts_.owns(sessionId) || prompts(sessionId);
+  }
   /// For the events of every session.
   void onEvent(const std::string& sessionId, const events::Event& event);
-  void endProgress();
+  void onLogLost(const std::string& sessionId);
   /// Await it after the sessions have closed.
   Task<> finish() { return background_.join(); }
 
  private:
-  Task<Json> codeActions(const JsonReader& params);
+  Task<Json> codeActions(const JsonReader& params, std::stop_token stop);
   Task<Json> executeCommand(const JsonReader& params, std::stop_token stop);
   Task<> startPrompt(const JsonReader& request);
   Task<> undo(std::stop_token stop);
   Task<> cancel();
 
   void follow(const events::Event& event);
-  Task<> beginProgress(std::string token);
-  void sendProgress(std::string_view kind, const std::string& message);
+  void endProgress();
   Task<> showAnswer(std::string answer);
   /// Whether the editor opened it.
   Task<bool> openAnswer(std::string answer);
@@ -55,10 +59,6 @@ class PlainClient {
   std::string sessionId_;
   bool creatingSession_ = false;
   async::Mutex starting_;
-  std::string progressToken_;
-  bool progressBegun_ = false;
-  /// Kept for `begin`, since the turn does not wait for the editor to accept the token.
-  std::string activity_;
   std::string answer_;
   std::string usage_;
   /// The last answer, if it was too long for the message that carried it.
@@ -72,6 +72,8 @@ class PlainClient {
   PlainApprovals approvals_;
   PlainQuestions questions_{peer_, host_};
   async::TaskGroup background_;
+  PlainProgress progress_{peer_, background_, showsProgress_, "Lockstep"};
+  PlainDrafts drafts_{peer_, host_, background_, showsProgress_};
 };
 
 }  // namespace lockstep::lsp

@@ -77,7 +77,7 @@ class Server final : public api::Subscriber {
     showMessage(peer_, MessageType::error, message);
     if (news_) news_->onLogLost(sessionId);
     if (plain_ && plain_->owns(sessionId)) {
-      plain_->endProgress();
+      plain_->onLogLost(sessionId);
       return;
     }
     peer_.notify("session/failed",
@@ -89,7 +89,7 @@ class Server final : public api::Subscriber {
   }
 
   bool answersQuestions(const std::string& sessionId) const override {
-    return answersQuestions_ || (plain_ && plain_->owns(sessionId));
+    return answersQuestions_ || (plain_ && plain_->prompts(sessionId));
   }
 
   bool congested() const override { return peer_.congested(); }

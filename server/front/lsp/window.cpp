@@ -1,8 +1,27 @@
 #include "server/front/lsp/window.hpp"
 
+#include <fmt/format.h>
+
 #include "protocol/lsp_types.hpp"
 
 namespace lockstep::lsp {
+
+MessageType typeOfLevel(events::Level level) {
+  if (level == events::Level::info) return MessageType::info;
+  return level == events::Level::warning ? MessageType::warning : MessageType::error;
+}
+
+void showUndone(protocol::Peer& peer, const Json& result) {
+  const std::vector<std::string> listed = JsonReader(result)["listed"].optionalTexts();
+  std::string message = listed.empty()
+                            ? "Nothing was undone."
+                            : fmt::format("Undid the changes to {}.", join(listed, ", "));
+  for (const auto& [path, reason] : result["reasons"].members()) {
+    message += fmt::format(" {} was left alone: {}", path, reason.text());
+  }
+  showMessage(peer, result["conflicts"].items().empty() ? MessageType::info : MessageType::warning,
+              message);
+}
 
 Json commandOf(std::string_view title, std::string_view name, Json argument) {
   Json arguments = Json::array();

@@ -7,6 +7,7 @@
 #include "base/files.hpp"
 #include "base/text.hpp"
 #include "protocol/peer.hpp"
+#include "server/events/session.hpp"
 
 namespace lockstep::lsp {
 
@@ -24,6 +25,10 @@ inline void showMessage(protocol::Peer& peer, MessageType type, std::string_view
 inline void logMessage(protocol::Peer& peer, MessageType type, std::string_view message) {
   peer.notify("window/logMessage", messageParams(type, message));
 }
+
+MessageType typeOfLevel(events::Level level);
+/// Tells the result of `session/undo`.
+void showUndone(protocol::Peer& peer, const Json& result);
 
 inline constexpr size_t actionTitleBytes = 70;
 

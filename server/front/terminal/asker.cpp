@@ -63,6 +63,11 @@ Task<> Asker::dropEarlyInput(std::stop_token stop) {
   ::tcflush(keyboard_.fd(), TCIFLUSH);
 }
 
+Task<std::optional<std::string>> Asker::askLine(std::string prompt, std::stop_token stop) {
+  co_await dropEarlyInput(stop);
+  co_return co_await readLine(std::move(prompt), stop);
+}
+
 Task<events::Consent> Asker::ask(events::ApprovalRequested question, std::stop_token stop) {
   errors_.diff(question.preview.diff.value_or(""));
   errors_.line(spellInvisible(question.text()), Style::yellow);
@@ -98,8 +103,7 @@ Task<std::optional<std::string>> Asker::ask(events::QuestionAsked asked, std::st
     errors_.line(fmt::format("  {}  {}", index + 1, asked.options[index]));
   const std::string prompt = asked.options.empty() ? "Your answer (Enter skips): "
                                                    : "A number, or your own answer (Enter skips): ";
-  co_await dropEarlyInput(stop);
-  const std::optional<std::string> line = co_await readLine(prompt, stop);
+  const std::optional<std::string> line = co_await askLine(prompt, stop);
   // With the options "4" and "2", typing 2 means "2".
   if (line && std::ranges::count(asked.options, *line) > 0) co_return line;
   for (size_t index = 0; index < asked.options.size(); ++index) {

@@ -23,6 +23,8 @@ class Asker {
   Task<events::Consent> ask(events::ApprovalRequested question, std::stop_token stop);
   /// Nothing if the user skips it.
   Task<std::optional<std::string>> ask(events::QuestionAsked asked, std::stop_token stop);
+  /// Nothing at the end of input.
+  Task<std::optional<std::string>> askLine(std::string prompt, std::stop_token stop);
   /// A line that the user types unasked. Nothing at the end of input.
   Task<std::optional<std::string>> nextLine(std::stop_token stop);
 

@@ -18,7 +18,15 @@ struct RunOptions {
   std::optional<std::string> resume;
   /// Whether `--allow` was given. It is in the settings, which reach no other window.
   bool allows = false;
+  /// Whether the session is a draft, be it new or resumed.
+  bool draft = false;
+  /// Where a new draft is to run.
+  std::optional<std::string> target;
 };
+
+/// Opens the session to resume, or makes one, with this model. Returns its id.
+Task<std::string> openForRun(api::Host& host, const RunOptions& options,
+                             std::optional<std::string> model);
 
 /// `lockstep run`: one turn. Returns 0 if it completed, 130 if it was cancelled, and otherwise 1.
 int runPrompt(const config::Paths& paths, const config::Settings& settings, const Path& root,

@@ -75,4 +75,21 @@ void Terminal::diff(std::string_view unified) {
   }
 }
 
+void Terminal::patch(std::string_view unified) {
+  if (::isatty(::fileno(stream_)) == 1) return diff(unified);
+  std::fwrite(unified.data(), 1, unified.size(), stream_);
+  std::fflush(stream_);
+}
+
+bool confirm(Terminal& errors, std::string_view question) {
+  if (::isatty(STDIN_FILENO) != 1) {
+    errors.line("Nothing was changed, as there is no terminal to ask at. Add --yes.");
+    return false;
+  }
+  errors.write(fmt::format("{} [y/N] ", question), Style::yellow);
+  const int answer = std::getchar();
+  errors.markLineEnded();
+  return answer == 'y' || answer == 'Y';
+}
+
 }  // namespace lockstep::terminal

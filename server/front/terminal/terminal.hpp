@@ -25,6 +25,8 @@ class Terminal {
   void markLineEnded() { atLineStart_ = true; }
   bool atLineStart() const { return atLineStart_; }
   void diff(std::string_view unified);
+  /// As `diff`, but a pipe gets the exact text, so that git can apply it.
+  void patch(std::string_view unified);
 
   /// Whether the reader has gone, as `head` does.
   bool broken() const { return std::ferror(stream_) != 0; }
@@ -34,6 +36,9 @@ class Terminal {
   bool coloured_;
   bool atLineStart_ = true;
 };
+
+/// Asks for a yes or a no, and blocks. With no terminal it is a no, and says to add `--yes`.
+bool confirm(Terminal& errors, std::string_view question);
 
 /// The terminal of standard input, opened afresh: making standard input itself non-blocking would
 /// do the same to standard output. Empty if it cannot be opened.

@@ -7,6 +7,7 @@
 #include "server/events/messages.hpp"
 #include "server/events/session.hpp"
 #include "server/events/turn.hpp"
+#include "server/front/drafts.hpp"
 
 namespace lockstep::terminal {
 namespace {
@@ -15,12 +16,12 @@ constexpr size_t liveOutputLines = 20;
 constexpr size_t liveOutputBytes = 4000;
 constexpr size_t closingOutputLines = 10;
 
-void showChanges(Terminal& terminal, const events::TurnChanges& changes) {
+void showChanges(Terminal& terminal, const events::TurnChanges& changes, bool inDraft) {
   constexpr size_t mostNamed = 20;
   const size_t count = changes.files.size() + changes.moreFiles;
   if (count == 0) return;
-  terminal.line(fmt::format("{} {} changed. To take that back: lockstep undo", count,
-                            count == 1 ? "file" : "files"),
+  terminal.line(fmt::format("{} changed{}", front::fileCount(count),
+                            inDraft ? " in the draft." : ". To take that back: lockstep undo"),
                 Style::dim);
   for (size_t index = 0; index < std::min(changes.files.size(), mostNamed); ++index) {
     terminal.line("  " + changes.files[index].text(), Style::dim);
@@ -29,6 +30,12 @@ void showChanges(Terminal& terminal, const events::TurnChanges& changes) {
 }
 
 }  // namespace
+
+std::string costOf(const events::Spending& spent) {
+  if (spent.incomplete && spent.cost == 0) return "cost unknown";
+  const int decimals = spent.cost > 0 && spent.cost < 0.1 ? 3 : 2;
+  return fmt::format("{}${:.{}f}", spent.incomplete ? "≥ " : "", spent.cost, decimals);
+}
 
 void TurnView::show(const events::Event& event) {
   if (event.is<events::ModelMessage>()) {
@@ -54,7 +61,7 @@ void TurnView::show(const events::Event& event) {
     tokensOut_ += usage->output;
   } else if (const auto turn = event.as<events::TurnFinished>()) {
     out_.endLine();
-    showChanges(errors_, turn->changes);
+    showChanges(errors_, turn->changes, inDraft);
     if (usage_.empty()) return;
     errors_.line(fmt::format("Usage: {}. Tokens: {} in, {} out.", std::exchange(usage_, {}),
                              std::exchange(tokensIn_, 0), std::exchange(tokensOut_, 0)),

@@ -5,14 +5,21 @@
 
 #include "server/events/calls.hpp"
 #include "server/events/delta.hpp"
+#include "server/events/messages.hpp"
 #include "server/front/terminal/terminal.hpp"
 
 namespace lockstep::terminal {
+
+/// Such as "$0.25" or "cost unknown".
+std::string costOf(const events::Spending& spent);
 
 /// Shows a turn as it happens: text, a line for each tool, diffs, and the start and end of output.
 class TurnView {
  public:
   TurnView(Terminal& out, Terminal& errors) : out_(out), errors_(errors) {}
+
+  /// The turn's changes are not in the user's files.
+  bool inDraft = false;
 
   void show(const events::Event& event);
   void show(const events::Delta& delta);

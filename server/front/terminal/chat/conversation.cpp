@@ -11,6 +11,7 @@
 #include "base/async/stream.hpp"
 #include "base/scope_exit.hpp"
 #include "server/front/root_names.hpp"
+#include "server/front/terminal/chat/draft_news.hpp"
 #include "server/front/terminal/chat/slash_commands.hpp"
 #include "server/front/terminal/terminal.hpp"
 
@@ -188,6 +189,7 @@ class Conversation {
     const bool empty = display_.composer.text().empty();
     if (name == "ctrl-c" && !empty) {
       display_.composer.take();
+      session_.attachments = {};
     } else if ((name == "ctrl-c" && warned) || (name == "ctrl-d" && empty && (warned || !busy))) {
       exitCode_.set(0);
     } else if (name == "ctrl-d" && empty) {
@@ -284,6 +286,7 @@ class Conversation {
   api::Host host_;
   async::TaskGroup tasks_;
   ShownSession session_{host_, display_, tasks_};
+  DraftNews draftNews_{session_, display_};
   async::Deferred<int> exitCode_;
   SlashCommands commands_{session_, display_, [this] { exitCode_.set(0); }};
   async::Mutex submitting_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/scope_exit.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/terminal/chat/questions.hpp"
 
 namespace lockstep::terminal {
@@ -20,6 +21,23 @@ void ShownSession::leave() {
   stopAsking();
   display_.transcript.endTurn();
   display_.status = {.sandbox = display_.status.sandbox};
+  display_.transcript.inDraft = false;
+  target_.reset();
+  attachments = {};
+}
+
+void ShownSession::showKind(const std::optional<events::DraftStatus>& draft, bool isSubagent) {
+  display_.transcript.inDraft = draft.has_value();
+  // A merged draft takes more work as an open one does.
+  std::optional<events::DraftStatus> shown = draft;
+  if (shown && shown->state == events::DraftState::merged) shown->state = events::DraftState::open;
+  display_.status.kind = front::kindOf(shown, isSubagent);
+}
+
+void ShownSession::startDraft(std::optional<std::string> target) {
+  startNew();
+  target_ = std::move(target);
+  showKind(events::DraftStatus{.target = target_}, false);
 }
 
 void ShownSession::startNew() {
@@ -45,6 +63,8 @@ Task<> ShownSession::open(std::string sessionId, bool quietly, std::stop_token s
   leave();
   display_.draw();
   id_ = std::move(sessionId);
+  const api::Summary summary = host_.summaryOf(id_);
+  showKind(summary.draft, summary.isSubagent);
   display_.replaying = true;
   const ScopeExit replayed([this] {
     display_.replaying = false;
@@ -55,7 +75,7 @@ Task<> ShownSession::open(std::string sessionId, bool quietly, std::stop_token s
   co_await subscription_.caughtUp(stop);
   while (showing_) co_await shown_.wait(stop);
   if (quietly) display_.transcript.takeFinished();
-  if (allows && host_.isAttached(id_)) {
+  if (allows && !isDraft() && host_.isAttached(id_)) {
     display_.transcript.say("--allow has no effect here: another window holds this session.",
                             look::yellow);
   }
@@ -72,13 +92,17 @@ Task<> ShownSession::prompt(std::string text, std::stop_token stop) {
   if (id_.empty()) {
     // Checked first, so that a missing model leaves no empty session behind.
     host_.requireModel(JsonReader(options_)["model"].optionalText());
-    const Json made = co_await request("session/new", options_, stop);
+    Json wanted = options_;
+    if (isDraft()) wanted.set("draft", true).setIfPresent("target", target_);
+    const Json made = co_await request("session/new", wanted, stop);
     id_ = made["sessionId"].text();
     subscription_ = host_.subscribe(id_, 0, *this);
     co_await subscription_.caughtUp(stop);
   }
-  const Json params = Json::object().set("text", std::move(text)).set("mentions", true);
+  Json params = Json::object().set("text", std::move(text)).set("mentions", true);
+  if (!attachments.isNull()) params.set("context", attachments);
   co_await request("session/prompt", params, stop);
+  attachments = {};
 }
 
 Task<> ShownSession::cancel() {

@@ -16,11 +16,16 @@ class ShownSession final : public api::Subscriber {
   ShownSession(api::Host& host, Display& display, async::TaskGroup& tasks)
       : host_(host), display_(display), tasks_(tasks), methods_(host.methods()) {}
 
+  api::Host& host() { return host_; }
   const Path& root() const { return host_.root(); }
 
   /// Whether `--allow` was given, which cannot apply to a session that another window holds.
   bool allows = false;
 
+  /// As `session/prompt` takes its `context`. They go with the next prompt.
+  Json attachments;
+
+  bool isDraft() const { return display_.transcript.inDraft; }
   /// Empty until the session is made.
   const std::string& id() const { return id_; }
 
@@ -32,6 +37,8 @@ class ShownSession final : public api::Subscriber {
 
   /// Sessions that were shown before stay open, so their turns and commands go on.
   void startNew();
+  /// The same, but the first prompt makes a draft, here or on a target.
+  void startDraft(std::optional<std::string> target);
   /// Also one that another window holds. With `quietly`, its earlier events are not printed.
   Task<> open(std::string sessionId, bool quietly, std::stop_token stop);
   /// Any of `mode`, `model` and `effort`.
@@ -56,6 +63,7 @@ class ShownSession final : public api::Subscriber {
   };
 
   void leave();
+  void showKind(const std::optional<events::DraftStatus>& draft, bool isSubagent);
   void showChosenOptions();
   void enqueue(std::variant<events::Event, events::Delta> item);
   /// Large strings are read back in first, so events wait their turn.
@@ -71,6 +79,7 @@ class ShownSession final : public api::Subscriber {
   std::string id_;
   /// What the user has chosen, for the next new session.
   Json options_ = Json::object();
+  std::optional<std::string> target_;
   api::Subscription subscription_;
   std::deque<std::variant<events::Event, events::Delta>> queued_;
   bool showing_ = false;

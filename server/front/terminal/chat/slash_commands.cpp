@@ -6,6 +6,7 @@
 #include <ctime>
 
 #include "base/text.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/terminal/chat/diff_lines.hpp"
 
 namespace lockstep::terminal {
@@ -32,18 +33,13 @@ std::string ageOf(const std::string& time) {
                        : fmt::format("{} days ago", age / days(1));
 }
 
-/// A path may have been completed as a mention.
-std::string_view pathIn(std::string_view argument) {
-  if (argument.starts_with('@')) argument.remove_prefix(1);
-  const bool quoted = argument.size() > 1 && argument.starts_with('"') && argument.ends_with('"');
-  return quoted ? argument.substr(1, argument.size() - 2) : argument;
-}
-
 MenuItem sessionItem(const Json& listed, const std::string& current) {
   const std::string& id = listed["sessionId"].text();
   const std::string& state = listed["state"].text();
   std::string detail = id.substr(0, 8) + "  ";
   detail += state.empty() || state == "idle" ? ageOf(listed["updatedAt"].text()) : state;
+  if (const auto draft = front::ListedSession::of(listed).draft)
+    detail += ", " + front::kindOf(draft, false);
   if (id == current) {
     detail += ", shown";
   } else if (listed["held"].boolean()) {
@@ -52,22 +48,27 @@ MenuItem sessionItem(const Json& listed, const std::string& current) {
   return {listed["title"].text().empty() ? "(no prompt yet)" : listed["title"].text(), detail};
 }
 
-/// The server may have taken a while over the preview, and the user begun the next prompt.
-Task<bool> agrees(Display& display, Menu menu, std::stop_token stop) {
-  menu.unbidden = !display.composer.text().empty();
-  const Picked picked = co_await display.choose(menu, stop);
-  co_return picked.index == 0U;
+}  // namespace
+
+std::string_view SlashCommands::pathIn(std::string_view argument) {
+  if (argument.starts_with('@')) argument.remove_prefix(1);
+  const bool quoted = argument.size() > 1 && argument.starts_with('"') && argument.ends_with('"');
+  return quoted ? argument.substr(1, argument.size() - 2) : argument;
 }
 
-Task<bool> offerMerge(Display& display, const Json& paths, std::stop_token stop) {
+Task<Picked> SlashCommands::chooseAfterWait(Menu menu, std::stop_token stop) {
+  menu.unbidden = !display_.composer.text().empty();
+  return display_.choose(std::move(menu), std::move(stop));
+}
+
+Task<bool> SlashCommands::offerMerge(const Json& paths, std::stop_token stop) {
   Menu menu{.heading = linesOf("These were reformatted after the change:", look::bold),
             .escape = "leave them"};
   for (const Json& path : paths.items()) menu.heading.emplace_back(path.text());
   menu.items = {{"Include them, and lose that formatting", "", "y"}, {"Leave them", "", "n"}};
-  return agrees(display, std::move(menu), std::move(stop));
+  const Picked picked = co_await chooseAfterWait(menu, stop);
+  co_return picked.index == 0U;
 }
-
-}  // namespace
 
 std::span<const SlashCommands::Command> SlashCommands::all() {
   static const std::vector<Command> commands = {
@@ -81,6 +82,14 @@ std::span<const SlashCommands::Command> SlashCommands::all() {
       {"/sessions", "Open another session", &SlashCommands::sessions},
       {"/new", "Start a new session", &SlashCommands::startNew},
       {"/fork", "Go on in a copy of this session", &SlashCommands::copy},
+      {"/draft", "Start a prompt in a private draft, to merge later", &SlashCommands::startDraft,
+       true},
+      {"/drafts", "Open a draft or a sub-agent", &SlashCommands::drafts, true},
+      {"/merge", "Bring this draft's changes into your files, or one path's", &SlashCommands::merge,
+       true},
+      {"/catchup", "Bring your changes into this draft, and resolve conflicts",
+       &SlashCommands::catchUp, true},
+      {"/discard", "Drop this draft", &SlashCommands::discard, true},
       {"/compact", "Summarise the conversation, to make room", &SlashCommands::compact},
       {"/output", "Show the last command's output", &SlashCommands::output},
       {"/help", "List the commands and keys", &SlashCommands::help},
@@ -97,8 +106,10 @@ Task<> SlashCommands::loadTemplates(std::stop_token stop) {
 
 std::vector<Completion> SlashCommands::complete(std::string_view word) const {
   std::vector<MenuItem> items;
-  for (const Command& command : all())
-    items.push_back({std::string(command.name), std::string(command.description)});
+  for (const Command& command : all()) {
+    if (!command.yields || std::ranges::count(templates_, command.name, &MenuItem::label) == 0)
+      items.push_back({std::string(command.name), std::string(command.description)});
+  }
   items.insert(items.end(), templates_.begin(), templates_.end());
   std::vector<Completion> found;
   for (const MenuItem& item : items) {
@@ -113,7 +124,10 @@ Task<> SlashCommands::submit(std::string text, std::stop_token stop) {
   const std::string argument(trim(std::string_view(text).substr(name.size())));
   if (name == "/exit") name = "/quit";
   for (const Command& command : all()) {
-    if (command.name == name) co_return co_await (this->*command.run)(argument, stop);
+    if (command.name != name) continue;
+    if (command.yields) co_await loadTemplates(stop);
+    if (!command.yields || std::ranges::count(templates_, name, &MenuItem::label) == 0)
+      co_return co_await (this->*command.run)(argument, stop);
   }
   // A prompt may well start with a path, such as /etc/hosts.
   if (name.starts_with('/') && name.find_first_of("/.", 1) == std::string::npos) {
@@ -200,6 +214,7 @@ Task<> SlashCommands::sessions(Argument prefix, std::stop_token stop) {
   std::vector<std::string> ids;
   for (const Json& listed : result["sessions"].items()) {
     if (listed.contains("kind") || !listed["sessionId"].text().starts_with(prefix)) continue;
+    if (front::ListedSession::of(listed).isDraft(events::DraftState::discarded)) continue;
     ids.push_back(listed["sessionId"].text());
     menu.items.push_back(sessionItem(listed, session_.id()));
   }
@@ -235,6 +250,7 @@ Task<> SlashCommands::compact(Argument /*none*/, std::stop_token stop) {
 
 Task<> SlashCommands::diff(Argument path, std::stop_token stop) {
   requireSession();
+  if (session_.isDraft()) co_return co_await diffOfDraft(path, stop);
   const Json result = co_await session_.request("session/diff", stop);
   bool any = false;
   const Path& root = session_.root();
@@ -259,9 +275,17 @@ Task<bool> SlashCommands::confirm(const Json& preview, std::string action, std::
   for (const auto& [path, reason] : preview["reasons"].members())
     menu.heading.emplace_back(fmt::format("Left as it is: {}: {}", path, reason.text()), look::red);
   menu.items = {{"Yes", "", "y"}, {"No", "", "n"}};
-  const bool agreed = co_await agrees(display_, menu, stop);
+  const Picked picked = co_await chooseAfterWait(menu, stop);
+  const bool agreed = picked.index == 0U;
   if (!agreed) display_.transcript.say("Nothing was changed.");
   co_return agreed;
+}
+
+Task<> SlashCommands::requireUnchanged(std::string method, const Json& params, const Json& preview,
+                                       std::stop_token stop) {
+  const Json now = co_await session_.request(std::move(method), params, stop);
+  if (now["diff"] != preview["diff"])
+    throw Failure(Fault::stale, "The files changed meanwhile, so nothing was done. Try again.");
 }
 
 Task<bool> SlashCommands::change(std::string action, Json params, std::stop_token stop) {
@@ -270,7 +294,7 @@ Task<bool> SlashCommands::change(std::string action, Json params, std::stop_toke
   params.set("dryRun", true);
   Json preview = co_await session_.request(method, params, stop);
   if (!preview["mergeable"].items().empty()) {
-    const bool merges = co_await offerMerge(display_, preview["mergeable"], stop);
+    const bool merges = co_await offerMerge(preview["mergeable"], stop);
     if (merges) {
       params.set("merge", true);
       preview = co_await session_.request(method, params, stop);
@@ -279,11 +303,7 @@ Task<bool> SlashCommands::change(std::string action, Json params, std::stop_toke
   if (!preview["files"].items().empty() || !preview["conflicts"].items().empty()) {
     const bool agreed = co_await confirm(preview, action, stop);
     if (!agreed) co_return false;
-    // Another window may have finished a turn while the question was open.
-    const Json now = co_await session_.request(method, params, stop);
-    if (now["diff"] != preview["diff"]) {
-      throw Failure(Fault::stale, "The files changed meanwhile, so nothing was done. Try again.");
-    }
+    co_await requireUnchanged(method, params, preview, stop);
   } else if (preview.contains("turnId")) {
     display_.transcript.say(
         action == "undo" ? "Those changes are gone already. Another /undo takes the turn before."
@@ -335,6 +355,7 @@ Task<> SlashCommands::rewind(Argument /*none*/, std::stop_token stop) {
   const Json preview = co_await session_.request("session/rewind", params, stop);
   const bool agreed = co_await confirm(preview, "rewind", stop);
   if (!agreed) co_return;
+  co_await requireUnchanged("session/rewind", params, preview, stop);
   params.set("dryRun", false);
   const Json result = co_await session_.request("session/rewind", params, stop);
   rewoundFrom_ = session_.id();
@@ -343,7 +364,14 @@ Task<> SlashCommands::rewind(Argument /*none*/, std::stop_token stop) {
   display_.transcript.say(result["files"].items().empty()
                               ? "Rewound, in a copy of the session. /sessions has the original."
                               : "Rewound, in a copy of the session. /redo takes that back.");
-  if (display_.composer.text().empty()) display_.composer.set(result["prompt"]["text"].text());
+  if (!display_.composer.text().empty()) co_return;
+  display_.composer.set(result["prompt"]["text"].text());
+  session_.attachments = result["prompt"]["context"];
+  for (const Json& item : session_.attachments.items()) {
+    const std::string& name = item[item.contains("uri") ? "uri" : "name"].text();
+    display_.transcript.say(fmt::format("Attached again, until Ctrl-C clears the prompt: {}",
+                                        name.empty() ? "an image" : name));
+  }
 }
 
 Task<> SlashCommands::output(Argument /*none*/, std::stop_token /*stop*/) {

@@ -25,6 +25,8 @@ class SlashCommands {
     std::string_view name;
     std::string_view description;
     Task<> (SlashCommands::*run)(Argument, std::stop_token);
+    /// A template of the same name comes first.
+    bool yields = false;
   };
   static std::span<const Command> all();
 
@@ -43,6 +45,21 @@ class SlashCommands {
   Task<> help(Argument /*none*/, std::stop_token stop);
   Task<> quit(Argument /*none*/, std::stop_token stop);
 
+  // In draft_commands.cpp.
+  Task<> startDraft(Argument prompt, std::stop_token stop);
+  Task<> drafts(Argument prefix, std::stop_token stop);
+  Task<> diffOfDraft(Argument path, std::stop_token stop);
+  Task<> merge(Argument path, std::stop_token stop);
+  Task<> mergeByFile(Json preview, std::stop_token stop);
+  Task<> catchUp(Argument /*none*/, std::stop_token stop);
+  Task<> discard(Argument /*none*/, std::stop_token stop);
+  void requireDraft() const;
+
+  /// A path may have been completed as a mention.
+  static std::string_view pathIn(std::string_view argument);
+  /// For a menu that follows a request, during which the user may have begun the next prompt.
+  Task<Picked> chooseAfterWait(Menu menu, std::stop_token stop);
+  Task<bool> offerMerge(const Json& paths, std::stop_token stop);
   /// Sets an option to `value`, or if that is empty, to the label that the user picks.
   Task<> setOption(std::string option, std::string value, std::vector<MenuItem> items,
                    std::string current, std::stop_token stop);
@@ -50,6 +67,9 @@ class SlashCommands {
   Task<bool> change(std::string action, Json params, std::stop_token stop);
   /// Shows the result of a dry run, and asks.
   Task<bool> confirm(const Json& preview, std::string action, std::stop_token stop);
+  /// Repeats the dry run: another window may have finished a turn while the question was open.
+  Task<> requireUnchanged(std::string method, const Json& params, const Json& preview,
+                          std::stop_token stop);
   void requireSession() const;
 
   ShownSession& session_;
@@ -59,6 +79,8 @@ class SlashCommands {
   /// The last rewind, until the next prompt: `/redo` in its fork takes it back.
   std::string rewoundFrom_;
   std::string rewoundTo_;
+  /// The session that `/draft` last left, to go back to after `/discard`.
+  std::string beforeDraft_;
 };
 
 }  // namespace lockstep::terminal

@@ -5,17 +5,9 @@
 #include <algorithm>
 
 #include "server/events/turn.hpp"
+#include "server/front/terminal/turn_view.hpp"
 
 namespace lockstep::terminal {
-namespace {
-
-std::string costOf(const events::Spending& spent) {
-  if (spent.incomplete && spent.cost == 0) return "cost unknown";
-  const int decimals = spent.cost > 0 && spent.cost < 0.1 ? 3 : 2;
-  return fmt::format("{}${:.{}f}", spent.incomplete ? "≥ " : "", spent.cost, decimals);
-}
-
-}  // namespace
 
 void Status::note(const events::Event& event) {
   if (const auto configured = event.as<events::SessionConfigured>()) {
@@ -34,7 +26,9 @@ void Status::note(const events::Event& event) {
 Line Status::line(size_t columns) const {
   constexpr int64_t nearlyFull = 80;
   constexpr size_t shortestName = 8;
-  Line start(config::modeName(options.mode), look::cyan);
+  Line start;
+  if (!kind.empty()) start.add(kind, look::bold | look::yellow).add(" · ", look::dim);
+  start.add(config::modeName(options.mode), look::cyan);
   if (options.effort) start.add(fmt::format(" · {}", events::nameOf(*options.effort)), look::dim);
   const Line name(" · " + options.model.value_or("no model"), look::dim);
   Line end(fmt::format(" · {} · ", costOf(spent)), look::dim);

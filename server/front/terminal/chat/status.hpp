@@ -14,6 +14,8 @@ namespace lockstep::terminal {
 
 /// What the line below the prompt tells about the session.
 struct Status {
+  /// Such as "draft". Empty for an ordinary session.
+  std::string kind;
   events::SessionConfigured options;
   std::optional<events::SandboxStatus> sandbox;
   events::Spending spent;

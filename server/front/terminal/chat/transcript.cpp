@@ -7,7 +7,10 @@
 #include "base/text.hpp"
 #include "server/events/approvals.hpp"
 #include "server/events/changes.hpp"
+#include "server/events/draft_merge.hpp"
 #include "server/events/session.hpp"
+#include "server/events/subagents.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/terminal/chat/diff_lines.hpp"
 #include "server/front/terminal/chat/screen.hpp"
 
@@ -108,6 +111,15 @@ void Transcript::show(const events::Event& event) {
     showResult(*finished);
   } else if (const auto undone = event.as<events::ReviewUndone>()) {
     print(undoneLines(*undone));
+  } else if (const auto merged = event.as<events::DraftMerged>()) {
+    say(merged->message, merged->conflicts.empty() ? look::green : look::yellow);
+  } else if (const auto caughtUp = event.as<events::DraftCaughtUp>()) {
+    say(caughtUp->message, look::plain);
+  } else if (event.is<events::DraftDiscarded>()) {
+    say("The draft is discarded.");
+  } else if (const auto started = event.as<events::SubagentStarted>()) {
+    say(fmt::format("A sub-agent has started: {} · /drafts {} shows it",
+                    firstLine(started->title, 100), front::shortId(started->sessionId)));
   } else if (event.is<events::ContextCompacted>()) {
     say("The conversation so far was summarised, to make room.");
   } else if (const auto notice = event.as<events::Notice>()) {
@@ -202,8 +214,10 @@ void Transcript::showEnding(const events::TurnFinished& ending) {
   const std::vector<events::ChangedFile>& files = ending.changes.files;
   const size_t count = files.size() + ending.changes.moreFiles;
   if (count == 0) return;
-  Lines lines = {Line(fmt::format("{} {} changed", count, count == 1 ? "file" : "files"))
-                     .add(" · /diff to review, /undo to take back", look::dim)};
+  Line heading(front::fileCount(count) + (inDraft ? " changed in the draft" : " changed"));
+  Lines lines = {heading.add(
+      inDraft ? " · /diff to review, /merge, /discard" : " · /diff to review, /undo to take back",
+      look::dim)};
   for (size_t at = 0; at < std::min(files.size(), shownFiles); ++at)
     lines.emplace_back("  " + files[at].text(), look::dim);
   if (count > shownFiles) lines.emplace_back("  …", look::dim);

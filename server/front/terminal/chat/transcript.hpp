@@ -20,6 +20,9 @@ class Transcript {
  public:
   explicit Transcript(bool coloured) : coloured_(coloured) {}
 
+  /// The turns' changes are not in the user's files.
+  bool inDraft = false;
+
   void show(const events::Event& event);
   void show(const events::Delta& delta);
   /// Adds a block after a blank line.
