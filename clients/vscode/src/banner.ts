@@ -1,8 +1,9 @@
 import { existsSync } from "node:fs";
 import type { Banner } from "../../web/chat/host.js";
-import type { ServerState } from "./server.js";
+import type { Remote, Server } from "./server.js";
 import type { Session } from "./session.js";
 import { carriedProgram, userSetting } from "./settings.js";
+import { viaEntries } from "./via.js";
 
 /** All that a banner can do, and so all the commands that the webview can run. */
 export const bannerActions = {
@@ -11,6 +12,8 @@ export const bannerActions = {
   locate: { id: "lockstep.locateProgram", label: "Locate the Program…" },
   retry: { id: "lockstep.restart", label: "Try Again" },
   log: { id: "lockstep.showLog", label: "Show the Log" },
+  answer: { id: "notifications.showList", label: "Answer…" },
+  via: { id: "lockstep.chooseVia", label: "Choose Where It Runs…" },
   setUp: { id: "lockstep.setUpModel", label: "Set Up a Model…" },
 };
 
@@ -26,10 +29,17 @@ function whyNoProgram(): string {
     : "It is not on PATH or in ~/.local/bin. Install the extension's package for Linux, which has it inside, or build it from source and locate it.";
 }
 
+function bannerForRemote({ command, state, message, asking }: Remote): Banner {
+  const { answer, via, log } = bannerActions;
+  const title = `${state === "connecting" ? "Connecting" : "Reconnecting"} through ${command}`;
+  return { title, text: message, actions: asking ? [answer, via] : [log, via] };
+}
+
 /** What stands between the user and a first prompt, if anything. */
-export function bannerFor(server: ServerState, session: Session): Banner | undefined {
-  const { trust, openFolder, locate, retry, log, setUp } = bannerActions;
-  switch (server.kind) {
+export function bannerFor({ state, remote }: Server, session: Session): Banner | undefined {
+  const { trust, openFolder, locate, retry, log, setUp, via } = bannerActions;
+  if (remote && remote.state !== "connected") return bannerForRemote(remote);
+  switch (state.kind) {
     case "starting":
       return undefined;
     case "untrusted":
@@ -51,7 +61,11 @@ export function bannerFor(server: ServerState, session: Session): Banner | undef
         actions: [locate, retry],
       };
     case "failed":
-      return { title: "The server is not running", text: server.message, actions: [retry, log] };
+      return {
+        title: "The server is not running",
+        text: state.message,
+        actions: viaEntries().some(Boolean) ? [retry, via, log] : [retry, log],
+      };
     case "running":
       if (session.failure)
         return { title: "No session could be opened", text: session.failure, actions: [retry] };

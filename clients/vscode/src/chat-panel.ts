@@ -3,6 +3,7 @@ import type { Prompt, Template } from "../../web/chat/protocol.js";
 import { count, messageOf } from "../../web/chat/words.js";
 import { activeAttachment } from "./attachment.js";
 import { bannerFor } from "./banner.js";
+import type { Catalog } from "./catalog.js";
 import type { Host, SessionUpdate, ToExtension, ToWebview } from "./messages.js";
 import { plainLabel } from "./plain-text.js";
 import type { Server } from "./server.js";
@@ -46,6 +47,7 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
     private readonly dist: vscode.Uri,
     private readonly server: Server,
     private readonly session: Session,
+    catalog: Catalog,
     private readonly host: Host,
   ) {
     this.listeners = vscode.Disposable.from(
@@ -57,6 +59,8 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
         this.sendStatus();
         if (kind === "running" && session.id) void this.loadTemplates();
       }),
+      server.onRemote(() => this.sendStatus()),
+      catalog.onChange(() => this.sendStatus()),
       vscode.window.onDidChangeActiveTextEditor(() => this.sendStatus()),
       vscode.window.onDidChangeTextEditorSelection(() => this.sendStatus()),
     );
@@ -158,8 +162,10 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
   }
 
   private sendStatus(): void {
+    const { draft, parentId } = this.session.summary ?? {};
     const status = {
-      banner: bannerFor(this.server.state, this.session),
+      role: { draft, parentId },
+      banner: bannerFor(this.server, this.session),
       attachment: activeAttachment()?.label,
       templates: this.templates,
     };

@@ -1,9 +1,13 @@
 import * as vscode from "vscode";
-import type { ContextItem } from "../../web/chat/protocol.js";
+import type { DraftAction } from "../../web/chat/host.js";
+import type { ContextItem, Prompt } from "../../web/chat/protocol.js";
 import { messageOf } from "../../web/chat/words.js";
 import { activeAttachment, type Attachment } from "./attachment.js";
 import { bannerActions } from "./banner.js";
+import { Catalog } from "./catalog.js";
 import { ChatPanel } from "./chat-panel.js";
+import { DraftTree } from "./draft-tree.js";
+import { Drafts } from "./drafts.js";
 import { Keys } from "./keys.js";
 import { isRun, Marks } from "./marks.js";
 import type { Host } from "./messages.js";
@@ -21,6 +25,7 @@ import { serverSettings, userSetting } from "./settings.js";
 import { Setup } from "./setup.js";
 import { StatusItem } from "./status.js";
 import { terminalText } from "./terminal.js";
+import { chooseVia, viaEntries } from "./via.js";
 
 interface Parts {
   server: Server;
@@ -28,31 +33,29 @@ interface Parts {
   review: Review;
   marks: Marks;
   rewind: Rewind;
+  drafts: Drafts;
 }
 
 type Action = (argument?: unknown) => unknown;
 
 let running: Server | undefined;
 
-async function prompt(
-  session: Session,
-  text: string,
-  attachment?: Attachment,
-  items: ContextItem[] = [],
-): Promise<void> {
-  const context = attachment ? [attachment.context, ...items] : items;
-  await session.request("session/prompt", { text, context, mentions: true });
+function promptOf(text: string, attachment?: Attachment, items: ContextItem[] = []): Prompt {
+  return { text, context: attachment ? [attachment.context, ...items] : items };
 }
 
-async function openFile(path: string, line = 1): Promise<void> {
-  const selection = new vscode.Range(line - 1, 0, line - 1, 0);
-  await vscode.window.showTextDocument(uriOfPath(path), { selection });
+async function send(session: Session, prompt: Prompt): Promise<void> {
+  await session.request("session/prompt", { ...prompt, mentions: true });
 }
 
-function chatHost({ server, session, review, rewind }: Parts): Host {
+function chatHost({ server, session, review, rewind, drafts }: Parts): Host {
   return {
     prompt: (text, attach, items) =>
-      prompt(session, text, attach ? activeAttachment() : undefined, items),
+      send(session, promptOf(text, attach ? activeAttachment() : undefined, items)),
+    startDraft: (text, attach, items) =>
+      drafts.start(promptOf(text, attach ? activeAttachment() : undefined, items)),
+    actOnDraft: async (action) => drafts[action](await session.opened()),
+    openSession: (sessionId) => (sessionId ? session.switchTo(sessionId) : session.returnToOwn()),
     cancel: async () => {
       await session.request("session/cancel", {});
     },
@@ -69,7 +72,11 @@ function chatHost({ server, session, review, rewind }: Parts): Host {
     undo: (turnId) => review.undo({ turnId }),
     review: (turnId, path) => review.show(turnId, path),
     pick: (what) => (what === "mode" ? pickMode(session) : pickModel(server, session)),
-    openFile,
+    openFile: async (path, line = 1) => {
+      const selection = new vscode.Range(line - 1, 0, line - 1, 0);
+      const uri = (await drafts.versionOf(path)) ?? uriOfPath(path);
+      await vscode.window.showTextDocument(uri, { selection });
+    },
     complete: async (query) => (await server.request("context/complete", { query })).items,
     rewind: (turnId) => rewind.to(turnId),
     fork: (afterSeq, text) => rewind.fork(afterSeq, text),
@@ -81,12 +88,16 @@ function chatHost({ server, session, review, rewind }: Parts): Host {
 }
 
 function commands(
-  { server, session, review, marks, rewind }: Parts,
+  { server, session, review, marks, rewind, drafts }: Parts,
   panel: ChatPanel,
   sessions: SessionList,
   setup: Setup,
 ): Record<string, Action> {
   const rewrite = new Rewrite(server, session);
+  const onDraft = (action: DraftAction) => async (row: unknown) => {
+    const sessionId = await drafts.meant(row);
+    if (sessionId) await drafts[action](sessionId);
+  };
   return {
     openChat: () => panel.open(),
     ask: async () => {
@@ -95,8 +106,24 @@ function commands(
       const text = await vscode.window.showInputBox({ title, ignoreFocusOut: true });
       if (!text) return;
       await panel.open({ preserveFocus: true });
-      await prompt(session, text, attachment);
+      await send(session, promptOf(text, attachment));
     },
+    startDraft: async () => {
+      const attachment = activeAttachment();
+      const text = await vscode.window.showInputBox({
+        title: "Start a draft",
+        prompt: "The agent works on a private view of your files, until you merge it.",
+        ignoreFocusOut: true,
+      });
+      if (text?.trim()) await drafts.start(promptOf(text, attachment));
+    },
+    reviewDraft: onDraft("review"),
+    mergeDraft: onDraft("merge"),
+    catchUpDraft: onDraft("catchUp"),
+    discardDraft: onDraft("discard"),
+    mergeHunk: () => drafts.mergeShown("hunk"),
+    mergeFile: () => drafts.mergeShown("file"),
+    showSession: (row) => typeof row === "string" && sessions.show(row),
     rewrite: () => rewrite.run(),
     addTerminalOutput: async () => panel.offer({ text: "", context: [await terminalText("end")] }),
     addTerminalSelection: async () =>
@@ -115,7 +142,10 @@ function commands(
     compactSession: () => session.request("session/compact", {}),
     pickModel: () => pickModel(server, session),
     pickMode: () => pickMode(session),
-    review: () => review.show(),
+    review: () =>
+      session.summary?.draft?.state === "open" && session.id
+        ? drafts.review(session.id)
+        : review.show(),
     undo: () => review.undo({}),
     redo: () => review.redo(),
     undoHunk: (run) =>
@@ -130,6 +160,7 @@ function commands(
     setUpModel: () => setup.setUpModel(),
     setKey: () => setup.setKey(),
     locateProgram: () => setup.locateProgram(),
+    chooseVia,
     restart: async () => (await mayInterrupt(server.busy)) && server.restart(),
     showLog: () => server.log.show(),
   };
@@ -152,6 +183,7 @@ function restartOnChange({ server, session }: Parts): vscode.Disposable {
     JSON.stringify([
       userSetting("path"),
       serverSettings(),
+      viaEntries(),
       workspace.isTrusted,
       workspace.workspaceFolders,
     ]);
@@ -173,32 +205,37 @@ function restartOnChange({ server, session }: Parts): vscode.Disposable {
 export function activate(context: vscode.ExtensionContext): void {
   const keys = new Keys(context.secrets);
   const server = new Server(keys);
-  const session = new Session(server, context.workspaceState);
+  const catalog = new Catalog(server);
+  const session = new Session(server, catalog, context.workspaceState);
   const preview = new Preview();
   const review = new Review(server, session, preview);
   const marks = new Marks(server, review);
   const rewind = new Rewind(server, session, preview, context.workspaceState, (prompt) =>
     panel.offer(prompt),
   );
-  const parts = { server, session, review, marks, rewind };
+  const drafts = new Drafts(server, session, catalog, review);
+  const parts = { server, session, review, marks, rewind, drafts };
   const panel: ChatPanel = new ChatPanel(
     vscode.Uri.joinPath(context.extensionUri, "dist"),
     server,
     session,
+    catalog,
     chatHost(parts),
   );
-  const sessions = new SessionList(server, session, panel);
+  const sessions = new SessionList(server, session, catalog, panel);
   const actions = Object.entries(
     commands(parts, panel, sessions, new Setup(server, session, keys)),
   );
   context.subscriptions.push(
     new StatusItem(server, session),
+    new DraftTree(catalog, session),
     sessions,
     panel,
     marks,
     review,
     preview,
     session,
+    catalog,
     server,
     restartOnChange(parts),
     ...actions.map(([name, action]) => registerCommand(name, action)),

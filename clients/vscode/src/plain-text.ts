@@ -14,3 +14,19 @@ export function plainLabel(text: string): string {
 export function showFailure(error: unknown): void {
   void vscode.window.showErrorMessage(plainMessage(messageOf(error)));
 }
+
+/** A notification, with a button for each action that is not false. Nothing waits for the answer. */
+export function notify(
+  message: string,
+  actions: Record<string, false | (() => Promise<unknown>)> = {},
+  isWarning = false,
+): void {
+  const labels = Object.keys(actions).filter((label) => actions[label]);
+  const show = isWarning ? "showWarningMessage" : "showInformationMessage";
+  vscode.window[show](plainMessage(message), ...labels)
+    .then((chosen) => {
+      const action = chosen && actions[chosen];
+      return action && action();
+    })
+    .then(undefined, showFailure);
+}

@@ -1,34 +1,21 @@
-import { basename } from "node:path";
 import * as vscode from "vscode";
-import type { FileChange, UndoParams, UndoResult } from "../../web/chat/protocol.js";
-import { count, describeConflicts, firstLine } from "../../web/chat/words.js";
-import { plainLabel, plainMessage, showFailure } from "./plain-text.js";
-import { closeTabs, type Preview } from "./preview.js";
+import type { UndoParams, UndoResult } from "../../web/chat/protocol.js";
+import { count, describeConflicts } from "../../web/chat/words.js";
+import {
+  activeSide,
+  type Change,
+  chooseHunks,
+  comparable,
+  provideSides,
+  showOneOf,
+  showRest,
+} from "./file-diffs.js";
+import { plainMessage, showFailure } from "./plain-text.js";
+import type { Preview } from "./preview.js";
 import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
-const reviewScheme = "lockstep-review";
-
-/** One side of a file's diff, as the query of its URI. With no turn, it is the whole session's diff. */
-interface Side {
-  sessionId?: string;
-  turnId?: string;
-  path: string;
-  digest: string | null;
-  isBefore: boolean;
-}
-
-function uriOf(side: Side): vscode.Uri {
-  return vscode.Uri.from({
-    scheme: reviewScheme,
-    path: side.path.replace(/^\/*/, "/"),
-    query: JSON.stringify(side),
-  });
-}
-
-function sideOf(uri: vscode.Uri): Side {
-  return JSON.parse(uri.query) as Side;
-}
+const scheme = "lockstep-review";
 
 type Outcome = Omit<UndoResult, "diff">;
 
@@ -65,9 +52,7 @@ export class Review implements vscode.Disposable {
     private readonly preview: Preview,
   ) {
     this.providers = vscode.Disposable.from(
-      vscode.workspace.registerTextDocumentContentProvider(reviewScheme, {
-        provideTextDocumentContent: (uri) => this.textOf(sideOf(uri)),
-      }),
+      provideSides(server),
       session.onUpdate(({ kind }) => kind === "reset" && (this.undoneIn = [])),
     );
   }
@@ -78,19 +63,12 @@ export class Review implements vscode.Disposable {
       void vscode.window.showInformationMessage("There are no changes by the agent to review.");
       return;
     }
-    const items = files.map((file) => ({
-      label: plainLabel(file.path),
-      description: file.uncertain ? "may be your own change" : count(file.hunks.length, "hunk"),
-      file,
-    }));
-    const chosen =
-      items.length === 1 ? items[0] : await vscode.window.showQuickPick(items, { title: "Review" });
-    if (chosen) await this.showFile(chosen.file, turnId);
+    await showOneOf({ scheme, sessionId: await this.session.opened(), turnId }, files);
   }
 
   /** Shows first what would happen, if a command made changes or some cannot be taken back. */
-  async undo(params: UndoParams): Promise<void> {
-    const sessionId = await this.session.opened();
+  async undo(params: UndoParams, inSession?: string): Promise<void> {
+    const sessionId = inSession ?? (await this.session.opened());
     const plan = await this.server.request("session/undo", { ...params, sessionId, dryRun: true });
     if (plan.files.length === 0) {
       if (!plan.turnId) return report(plan, "There is nothing to undo.");
@@ -128,35 +106,25 @@ export class Review implements vscode.Disposable {
   }
 
   get isShown(): boolean {
-    return vscode.window.activeTextEditor?.document.uri.scheme === reviewScheme;
+    return activeSide(scheme) !== undefined;
   }
 
   /** Undoes the hunk at the cursor of the diff editor, or all of its file. */
   async undoShown(extent: "hunk" | "file"): Promise<void> {
-    const editor = vscode.window.activeTextEditor;
-    if (editor?.document.uri.scheme !== reviewScheme) return;
-    const side = sideOf(editor.document.uri);
+    const side = activeSide(scheme);
+    if (!side) return;
     const { turnId, path } = side;
     if (side.sessionId !== this.session.id) throw new Error("This diff is from another session.");
     const find = async () => (await this.changes(turnId)).find((file) => file.path === path);
     const file = await find();
     if (!file) throw new Error("These changes have been undone already.");
-    const current = side.digest === (side.isBefore ? file.before : file.after);
-    const line = current && !side.isBefore ? editor.selection.active.line : -1;
-    const hunks = extent === "hunk" ? await this.chooseHunks(file, line) : undefined;
+    const hunks = extent === "hunk" ? await chooseHunks(side, file, "Hunks to undo") : undefined;
     if (hunks?.length === 0) return;
     await this.undo({ turnId, path, hunks });
 
     const rest = await find();
     if (rest?.before === file.before && rest.after === file.after) return;
-    if (rest) await this.showFile(rest, turnId);
-    const shown = editor.document.uri.toString();
-    const outdated = uriOf({ ...side, digest: file.after, isBefore: false }).toString();
-    await closeTabs(
-      (input) =>
-        input instanceof vscode.TabInputTextDiff &&
-        [shown, outdated].includes(input.modified.toString()),
-    );
+    await showRest(side, rest);
   }
 
   dispose(): void {
@@ -172,50 +140,8 @@ export class Review implements vscode.Disposable {
     report(result, nothing, () => this.undoNow({ ...params, merge: true }));
   }
 
-  private async changes(turnId?: string): Promise<(FileChange & { uncertain?: boolean })[]> {
+  private async changes(turnId?: string): Promise<Change[]> {
     const { files, uncertain } = await this.session.request("session/diff", { turnId });
-    // A moved file is compared with what it was under its old name.
-    for (const file of files.filter(({ from }) => from))
-      file.before ??= files.find(({ path }) => path === file.from)?.before ?? null;
-    return [...files, ...uncertain.map((file) => ({ ...file, uncertain: true }))];
-  }
-
-  private async textOf({ digest }: Side): Promise<string> {
-    if (!digest) return "";
-    const { text, binary } = await this.server.request("blob/read", { digest });
-    return binary ? `Binary content with the digest ${digest}\n` : text.replace(/^\ufeff/, "");
-  }
-
-  private async showFile(
-    { path, before, after, notKept }: FileChange,
-    turnId?: string,
-  ): Promise<void> {
-    if (notKept) throw new Error(`${path} cannot be shown: ${notKept}`);
-    const side = { sessionId: this.session.id, turnId, path };
-    await vscode.commands.executeCommand(
-      "vscode.diff",
-      uriOf({ ...side, digest: before, isBefore: true }),
-      uriOf({ ...side, digest: after, isBefore: false }),
-      `${basename(path)} (agent's changes)`,
-    );
-  }
-
-  /** The hunk on that line, or else the ones that the user picks. */
-  private async chooseHunks({ hunks }: FileChange, line: number): Promise<string[]> {
-    const onLine = hunks.find(
-      ({ range }) =>
-        line >= range.start.line && line < Math.max(range.end.line, range.start.line + 1),
-    );
-    if (onLine) return [onLine.id];
-    const items = hunks.map(({ id, range, diff }) => ({
-      id,
-      label: `Line ${range.start.line + 1}`,
-      description: plainLabel(firstLine(/^[+-].*/m.exec(diff)?.[0] ?? "")),
-    }));
-    const chosen = await vscode.window.showQuickPick(items, {
-      title: "Hunks to undo",
-      canPickMany: true,
-    });
-    return chosen?.map(({ id }) => id) ?? [];
+    return [...comparable(files), ...uncertain.map((file) => ({ ...file, uncertain: true }))];
   }
 }

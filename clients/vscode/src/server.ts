@@ -10,7 +10,12 @@ import {
   Message,
   RevealOutputChannelOn,
 } from "vscode-languageclient/node";
-import type { Notification, Requests, SessionActivity } from "../../web/chat/protocol.js";
+import type {
+  Notification,
+  RemoteStatus,
+  Requests,
+  SessionActivity,
+} from "../../web/chat/protocol.js";
 import { messageOf } from "../../web/chat/words.js";
 import { Activity } from "./activity.js";
 import { Buffers, type DocumentVersion, type EditParams } from "./buffers.js";
@@ -21,10 +26,18 @@ import { languageRequests, LanguageServers } from "./language.js";
 import { followMove, type Move } from "./moves.js";
 import { plainMessage } from "./plain-text.js";
 import { findProgram, serverSettings } from "./settings.js";
+import { viaForWorkspace } from "./via.js";
 
 export type ServerState =
   | { kind: "starting" | "running" | "untrusted" | "noFolder" | "noProgram" }
   | { kind: "failed"; message: string };
+
+/** How a server on another machine is reached, and how that stands. */
+export interface Remote extends RemoteStatus {
+  command: string;
+  /** Connecting goes on once the user has answered a notification, whose text is the message. */
+  asking?: boolean;
+}
 
 /** The requests that the user makes from the chat or a command, and so not in mid-edit. */
 const userRequests = new Set([
@@ -36,6 +49,7 @@ const userRequests = new Set([
   "session/rewind",
   "session/rewrite",
   "marks/undo",
+  "draft/merge",
 ]);
 
 /** A server that has these has every method that the extension uses. */
@@ -63,8 +77,8 @@ class NativeClient extends LanguageClient {
 
 /** The server's messages can quote a repository's files. */
 function defuseLinks(message: Message): Message {
-  if (Message.isNotification(message) && message.method === "window/showMessage") {
-    const params = message.params as { message: string };
+  if ("method" in message && String(message.method).startsWith("window/showMessage")) {
+    const { params } = message as unknown as { params: { message: string } };
     params.message = plainMessage(params.message);
   }
   return message;
@@ -87,6 +101,12 @@ export class Server implements vscode.Disposable {
   private readonly waitingChanged = new vscode.EventEmitter<void>();
   readonly onWaiting = this.waitingChanged.event;
 
+  remote?: Remote;
+  private readonly remoteChanged = new vscode.EventEmitter<void>();
+  readonly onRemote = this.remoteChanged.event;
+  /** The sessions that are known to be drafts. Their turns edit no buffer. */
+  readonly drafts = new Set<string>();
+
   private readonly activity = new Activity();
   private readonly buffers = new Buffers(this.activity, (reason) => this.setWaiting(reason));
   private readonly diagnostics = new Diagnostics();
@@ -94,6 +114,8 @@ export class Server implements vscode.Disposable {
   private connection?: { client: LanguageClient; sync: DocumentSync; methods: string[] };
   /** The sessions whose turn has started and not ended. */
   private readonly running = new Set<string>();
+  /** The client that is waiting for another machine, which may never answer. */
+  private connecting?: LanguageClient;
   private starting = Promise.resolve();
   private crashTimes: number[] = [];
 
@@ -104,12 +126,17 @@ export class Server implements vscode.Disposable {
     return this.running.size > 0;
   }
 
+  private get editing(): boolean {
+    return [...this.running].some((sessionId) => !this.drafts.has(sessionId));
+  }
+
   async has(method: keyof Requests): Promise<boolean> {
     await this.starting;
     return this.connection?.methods.includes(method) ?? false;
   }
 
   restart(): Promise<void> {
+    this.connecting?.serverProcess?.kill();
     this.starting = this.starting.then(async () => {
       this.setState({ kind: "starting" });
       await this.stop();
@@ -141,6 +168,7 @@ export class Server implements vscode.Disposable {
   }
 
   async stop(): Promise<void> {
+    this.connecting?.serverProcess?.kill();
     const connection = this.connection;
     this.connection = undefined;
     connection?.sync.dispose();
@@ -158,6 +186,7 @@ export class Server implements vscode.Disposable {
       this.marksChanged,
       this.languageServers,
       this.waitingChanged,
+      this.remoteChanged,
       this.activity,
       this.diagnostics,
       this.log,
@@ -166,6 +195,7 @@ export class Server implements vscode.Disposable {
 
   private setState(state: ServerState): void {
     this.state = state;
+    if (state.kind !== "running") this.remote = undefined;
     this.running.clear();
     this.setWaiting();
     this.stateChanged.fire(state);
@@ -177,21 +207,43 @@ export class Server implements vscode.Disposable {
     this.waitingChanged.fire();
   }
 
+  private setRemote(remote: Remote): void {
+    this.remote = remote;
+    this.remoteChanged.fire();
+  }
+
+  /** These come before `initialize` is answered, when the client has none of our handlers yet. */
+  private followRemote(message: Message): void {
+    if (!this.remote) return;
+    const { command } = this.remote;
+    if (Message.isNotification(message) && message.method === "remote/status") {
+      this.setRemote({ ...(message.params as RemoteStatus), command });
+    } else if (Message.isRequest(message) && message.method === "window/showMessageRequest") {
+      const question = (message.params as { message: string }).message;
+      if (this.connecting) this.setRemote({ ...this.remote, message: question, asking: true });
+    }
+  }
+
   private async start(): Promise<ServerState> {
     if (!vscode.workspace.isTrusted) return { kind: "untrusted" };
     if (!vscode.workspace.workspaceFolders?.length) return { kind: "noFolder" };
     const command = findProgram();
     if (!command) return { kind: "noProgram" };
 
+    const via = viaForWorkspace();
     const options = { cwd: homedir(), env: { ...process.env, ...(await this.keys.all()) } };
     const client: LanguageClient = new NativeClient(
       "lockstep",
       "Lockstep",
-      { command, args: ["serve", "--stdio"], options },
+      { command, args: ["serve", "--stdio", ...(via?.flags ?? [])], options },
       this.clientOptions(() => client),
     );
     this.addHandlers(client);
-    await client.start();
+    if (via) {
+      this.connecting = client;
+      this.setRemote({ command: via.command, state: "connecting", message: "" });
+    }
+    await client.start().finally(() => (this.connecting = undefined));
     const offered = client.initializeResult?.capabilities.experimental as
       { lockstep?: { version: number }; lockstepMethods?: string[] } | undefined;
     if (offered?.lockstep?.version !== 1) {
@@ -207,6 +259,8 @@ export class Server implements vscode.Disposable {
       );
     }
     this.connection = { client, sync: new DocumentSync(client), methods };
+    if (this.remote?.state === "connecting")
+      this.setRemote({ command: this.remote.command, state: "connected", message: "" });
     this.reportLanguageServers();
     return { kind: "running" };
   }
@@ -218,7 +272,12 @@ export class Server implements vscode.Disposable {
       revealOutputChannelOn: RevealOutputChannelOn.Never,
       initializationFailedHandler: () => false,
       connectionOptions: {
-        messageStrategy: { handleMessage: (message, next) => next(defuseLinks(message)) },
+        messageStrategy: {
+          handleMessage: (message, next) => {
+            this.followRemote(message);
+            return next(defuseLinks(message));
+          },
+        },
       },
       middleware: {
         workspace: { handleApplyEdit: (params) => this.thenFlush(this.buffers.applyEdit(params)) },
@@ -244,7 +303,7 @@ export class Server implements vscode.Disposable {
     );
     client.onRequest("document/moved", (move: Move) => this.thenFlush(followMove(move)));
     client.onRequest("document/save", (target: DocumentVersion) =>
-      this.thenFlush(this.buffers.save(target, this.busy)),
+      this.thenFlush(this.buffers.save(target, this.editing)),
     );
     client.onRequest("document/reload", (target: DocumentVersion) =>
       this.thenFlush(this.buffers.reload(target)),
@@ -275,7 +334,7 @@ export class Server implements vscode.Disposable {
 
   private endTurn(sessionId: string): void {
     this.running.delete(sessionId);
-    if (!this.busy) void this.buffers.finishTurn();
+    if (!this.editing) void this.buffers.finishTurn();
   }
 
   private reportLanguageServers(): void {

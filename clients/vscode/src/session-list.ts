@@ -1,24 +1,21 @@
 import * as vscode from "vscode";
 import type { SessionActivity, SessionSummary } from "../../web/chat/protocol.js";
-import { messageOf, timeAgo } from "../../web/chat/words.js";
-import { plainLabel, plainMessage } from "./plain-text.js";
+import { sessionTree } from "../../web/chat/session-tree.js";
+import { describeRole, endings, messageOf, timeAgo } from "../../web/chat/words.js";
+import type { Catalog } from "./catalog.js";
+import { notify, plainLabel } from "./plain-text.js";
 import type { Server } from "./server.js";
 import type { Session } from "./session.js";
 
 type Item = vscode.QuickPickItem & { sessionId: string };
 
-const looks = {
+export const looks = {
   idle: { icon: "comment", words: "" },
   working: { icon: "loading~spin", words: "working" },
   waiting: { icon: "bell-dot", words: "waiting for you" },
 };
-const endings: Partial<Record<string, string>> = {
-  completed: "has finished",
-  error: "has failed",
-  limit: "has reached a limit",
-};
 /** Sessions that other windows hold announce nothing here. */
-const listAgainMs = 2000;
+export const listAgainMs = 2000;
 
 /** The sessions that run beside the one that is shown: their list, their count and their notices. */
 export class SessionList implements vscode.Disposable {
@@ -34,6 +31,7 @@ export class SessionList implements vscode.Disposable {
   constructor(
     private readonly server: Server,
     private readonly session: Session,
+    private readonly catalog: Catalog,
     private readonly chat: { isVisible: boolean; open(): Promise<void> },
   ) {
     this.listeners = vscode.Disposable.from(
@@ -43,6 +41,7 @@ export class SessionList implements vscode.Disposable {
         this.active.clear();
         this.render();
       }),
+      catalog.onChange(() => this.render()),
       session.onUpdate(({ kind }) => kind === "reset" && this.render()),
     );
     this.item.name = "Lockstep Sessions";
@@ -53,9 +52,11 @@ export class SessionList implements vscode.Disposable {
   async pick(): Promise<void> {
     const picker = vscode.window.createQuickPick<Item>();
     const fill = async () => {
-      const { sessions } = await this.server.request("session/list", {});
-      const items = sessions
-        .filter(({ kind, state }) => kind !== "rewrite" || state === "waiting")
+      const sessions = (await this.catalog.refresh()).filter(
+        ({ kind, state }) => kind !== "rewrite" || state === "waiting",
+      );
+      const items = sessionTree(sessions, this.session.id)
+        .flatMap(({ session, children }) => [session, ...children])
         .map((summary) => this.describe(summary));
       if (JSON.stringify(items) === JSON.stringify(picker.items)) return;
       const activeId = picker.activeItems[0]?.sessionId;
@@ -81,28 +82,31 @@ export class SessionList implements vscode.Disposable {
     }
   }
 
-  dispose(): void {
-    this.listeners.dispose();
-  }
-
-  private describe({ sessionId, title, updatedAt, state = "idle", held }: SessionSummary): Item {
-    const { icon, words } = looks[state];
-    const where = sessionId === this.session.id ? "current" : held && "in another window";
-    return {
-      sessionId,
-      label: `$(${icon}) ${plainLabel(title || "New session")}`,
-      description: [words || timeAgo(updatedAt), where].filter(Boolean).join(" · "),
-    };
-  }
-
-  private async show(sessionId: string): Promise<void> {
+  async show(sessionId: string): Promise<void> {
     await this.session.switchTo(sessionId);
     await this.chat.open();
   }
 
+  dispose(): void {
+    this.listeners.dispose();
+  }
+
+  private describe(summary: SessionSummary): Item {
+    const { sessionId, title, updatedAt, state = "idle", held, parentId } = summary;
+    const role = plainLabel(describeRole(summary));
+    const { icon, words } = looks[state];
+    // A draft is always held by a process of its own.
+    const where = sessionId === this.session.id ? "current" : held && !role && "in another window";
+    return {
+      sessionId,
+      label: `${parentId ? "$(indent) " : ""}$(${icon}) ${plainLabel(title || "New session")}`,
+      description: [words || timeAgo(updatedAt), role, where].filter(Boolean).join(" · "),
+    };
+  }
+
   private follow({ sessionId, title, state, ended }: SessionActivity): void {
     const asks = state === "waiting" && this.active.get(sessionId) !== state;
-    const ending = ended && endings[ended];
+    const ending = ended && !this.catalog.progress.onlyMerged(sessionId) && endings[ended];
     if (state === "idle") this.active.delete(sessionId);
     else this.active.set(sessionId, state);
     this.render();
@@ -115,16 +119,21 @@ export class SessionList implements vscode.Disposable {
   }
 
   private async announce(sessionId: string, message: string, asks: boolean): Promise<void> {
-    const { sessions } = await this.server.request("session/list", {});
-    const { kind } = sessions.find((summary) => summary.sessionId === sessionId) ?? {};
-    // A rewrite ends in the file itself.
-    if (kind === "rewrite" && !asks) return;
-    if (await vscode.window.showInformationMessage(plainMessage(message), "Show"))
-      await this.show(sessionId);
+    await this.catalog.refresh();
+    const { kind, draft, parentId } = this.catalog.find(sessionId) ?? {};
+    // A rewrite ends in the file itself, and a sub-agent speaks through its parent.
+    if ((kind === "rewrite" && !asks) || parentId) return;
+    const review = async () => vscode.commands.executeCommand("lockstep.reviewDraft", sessionId);
+    notify(draft ? `The draft ${message}` : message, {
+      Review: draft?.state === "open" && !asks && review,
+      Show: () => this.show(sessionId),
+    });
   }
 
   private render(): void {
-    const others = [...this.active].filter(([id]) => id !== this.session.id);
+    const others = [...this.active].filter(
+      ([id]) => id !== this.session.id && !this.catalog.find(id)?.parentId,
+    );
     const parts = (["working", "waiting"] as const).flatMap((wanted) => {
       const { length } = others.filter(([, state]) => state === wanted);
       return length > 0 ? `$(${looks[wanted].icon}) ${length} ${wanted}` : [];

@@ -6,12 +6,15 @@ import type {
   Options,
   SessionEvent,
   SessionRequests,
+  SessionSummary,
 } from "../../web/chat/protocol.js";
 import { eventOf, SessionState } from "../../web/chat/session-state.js";
-import { messageOf } from "../../web/chat/words.js";
+import { describeRole, messageOf } from "../../web/chat/words.js";
+import type { Catalog } from "./catalog.js";
 import type { SessionUpdate } from "./messages.js";
 import type { Server } from "./server.js";
 
+/** Never a draft or a sub-agent, which only the user opens. */
 const lastSessionKey = "lockstep.lastSession";
 
 /** The session that this window shows. It outlives the server, and is resumed with the window. */
@@ -37,6 +40,7 @@ export class Session implements vscode.Disposable {
 
   constructor(
     private readonly server: Server,
+    private readonly catalog: Catalog,
     private readonly memory: vscode.Memento,
   ) {
     this.listeners = vscode.Disposable.from(
@@ -55,6 +59,10 @@ export class Session implements vscode.Disposable {
   ): Promise<SessionRequests[Method][1]> {
     const sessionId = await this.opened();
     return this.server.request<keyof SessionRequests>(method, { ...params, sessionId });
+  }
+
+  get summary(): SessionSummary | undefined {
+    return this.catalog.find(this.id);
   }
 
   /** The part of a reply that has streamed and is not yet logged. */
@@ -83,7 +91,7 @@ export class Session implements vscode.Disposable {
   async startNew(): Promise<void> {
     await this.opened();
     // A fork from before the first prompt has had no turn, but says where it came from.
-    if (this.state.empty && !this.events.some(({ type }) => type === "notice")) return;
+    if (this.isUnused && !this.events.some(({ type }) => type === "notice")) return;
     const options: Options = { mode: this.state.mode, model: this.state.model };
     await this.switchTo((await this.server.request("session/new", options)).sessionId);
   }
@@ -92,27 +100,43 @@ export class Session implements vscode.Disposable {
   async switchTo(sessionId: string): Promise<void> {
     const previous = await this.opened();
     if (sessionId === previous) return;
-    const wasEmpty = this.state.empty;
+    const wasUnused = this.isUnused;
     const loaded = this.load(sessionId);
     // What the user does in the meantime goes to whichever session they end up seeing.
     this.attached = loaded.catch(() => this.id ?? previous);
     await loaded;
-    if (!wasEmpty) return;
-    const { sessions } = await this.server.request("session/list", {});
+    if (!wasUnused) return;
+    const sessions = await this.catalog.refresh();
     const held = sessions.some((summary) => summary.sessionId === previous && summary.held);
     await this.server.request(held ? "session/close" : "session/delete", { sessionId: previous });
+  }
+
+  /** Leaves a draft or a sub-agent for the session that was shown before, or else a new one. */
+  async returnToOwn(): Promise<void> {
+    await this.catalog.refresh();
+    const last = this.catalog.find(this.memory.get<string>(lastSessionKey));
+    if (last) await this.switchTo(last.sessionId);
+    else await this.switchTo((await this.server.request("session/new", {})).sessionId);
   }
 
   /** Ends its turn and its background commands, unless another window holds it. */
   async close(): Promise<void> {
     const sessionId = await this.opened();
-    if (this.state.empty) return;
+    if (this.isUnused) return;
     await this.startNew();
     await this.server.request("session/close", { sessionId });
   }
 
   dispose(): void {
     this.listeners.dispose();
+  }
+
+  private get isOwn(): boolean {
+    return !describeRole(this.summary ?? {});
+  }
+
+  private get isUnused(): boolean {
+    return this.state.empty && this.isOwn;
   }
 
   private detach(): void {
@@ -138,6 +162,7 @@ export class Session implements vscode.Disposable {
     const events: SessionEvent[] = [];
     const arrived = { sessionId, events: [] as SessionEvent[] };
     const method = (await this.server.has("session/attach")) ? "session/attach" : "session/load";
+    if (!this.catalog.find(sessionId)) await this.catalog.refresh();
     this.arriving.add(arrived);
     try {
       for (let more = true; more;) {
@@ -162,7 +187,7 @@ export class Session implements vscode.Disposable {
     this.outOfDate = false;
     this.add(events.filter(({ seq }) => seq > this.state.lastSeq));
     for (const delta of this.reply) this.updated.fire({ kind: "delta", delta });
-    await this.memory.update(lastSessionKey, sessionId);
+    if (this.isOwn) await this.memory.update(lastSessionKey, sessionId);
     // A session that began with no model takes up one that has been set since.
     if (!this.state.model) await this.server.request("session/configure", { sessionId });
     return sessionId;

@@ -3,10 +3,17 @@ import { homedir } from "node:os";
 import { delimiter, isAbsolute, join } from "node:path";
 import * as vscode from "vscode";
 
+export interface Via {
+  command: string;
+  remoteRoot?: string;
+}
+
 interface Settings {
   path: string;
   model: string;
   settings: Record<string, unknown>;
+  /** By local folder. */
+  via: Record<string, Via | null>;
 }
 
 /** Only ever the user's own value: a repository must not choose the program or loosen the sandbox. */

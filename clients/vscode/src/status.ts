@@ -3,7 +3,7 @@ import type { CommandEvidence, Sandbox, TestVerdict } from "../../web/chat/proto
 import { describeSandbox, firstLine, messageOf } from "../../web/chat/words.js";
 import { bannerFor } from "./banner.js";
 import { plainLabel } from "./plain-text.js";
-import type { Server } from "./server.js";
+import type { Remote, Server } from "./server.js";
 import type { Session } from "./session.js";
 
 const evidenceDelayMs = 600;
@@ -28,6 +28,11 @@ function describeRun(run: ShownRun): { text: string; detail: string } {
   }
   const why = run.reason ?? `Changed since: ${run.changedSince.slice(0, 10).join(", ")}`;
   return { text: `$(history) ${subject} ${outcome}, out of date`, detail: `${heading}. ${why}` };
+}
+
+function describeRemote({ command, state }: Remote): string {
+  const name = command.length > 24 ? `${command.slice(0, 23)}…` : command;
+  return state === "connected" ? `$(remote) ${plainLabel(name)}` : `$(debug-disconnect) ${state}…`;
 }
 
 /** The status bar's item: what the agent is doing, the real sandbox, and whether the last test run still holds. */
@@ -60,6 +65,7 @@ export class StatusItem implements vscode.Disposable {
         void this.refresh(() => this.checkSandbox());
         if (kind === "running" && session.id) this.checkEvidenceSoon();
       }),
+      server.onRemote(() => this.render()),
       server.onWaiting(() => this.render()),
       session.onUpdate((update) => {
         if (update.kind === "delta") return;
@@ -110,9 +116,10 @@ export class StatusItem implements vscode.Disposable {
 
   private render(): void {
     const { busy, openApprovals } = this.session.state;
-    const obstacle = bannerFor(this.server.state, this.session)?.title;
+    const obstacle = bannerFor(this.server, this.session)?.title;
     const sandbox = this.sandbox && describeSandbox(this.sandbox);
     const run = this.lastRun && describeRun(this.lastRun);
+    const { remote } = this.server;
     const asking = openApprovals.size > 0;
     const working = busy || this.server.state.kind === "starting";
     const activity = asking
@@ -124,16 +131,24 @@ export class StatusItem implements vscode.Disposable {
           : "";
     this.item.text = [
       `${activity}Lockstep`,
+      remote && describeRemote(remote),
       this.server.waiting && `$(watch) edit waiting: ${plainLabel(this.server.waiting)}`,
       sandbox && `${sandbox.confined ? "$(shield)" : "$(unlock)"} ${plainLabel(sandbox.name)}`,
       run?.text,
     ]
       .filter(Boolean)
       .join(" · ");
-    this.item.tooltip = [asking && "Answer needed", obstacle, sandbox?.detail, run?.detail]
+    this.item.tooltip = [
+      asking && "Answer needed",
+      obstacle,
+      remote?.message,
+      sandbox?.detail,
+      run?.detail,
+    ]
       .filter(Boolean)
       .join("\n\n");
-    const alarming = asking || sandbox?.confined === false;
+    const alarming =
+      asking || sandbox?.confined === false || remote?.state === "reconnecting" || remote?.asking;
     this.item.backgroundColor = alarming
       ? new vscode.ThemeColor("statusBarItem.warningBackground")
       : undefined;

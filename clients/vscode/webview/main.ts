@@ -1,5 +1,5 @@
 import { ChatView } from "../../web/chat/chat.js";
-import type { DraftStore } from "../../web/chat/host.js";
+import type { PromptStore } from "../../web/chat/host.js";
 import type { Host, ToExtension, ToWebview } from "../src/messages.js";
 
 /** What VS Code keeps of the view across a reload. */
@@ -27,7 +27,7 @@ function remote<Method extends keyof Host>(method: Method): Host[Method] {
   return call as Host[Method];
 }
 
-const drafts: DraftStore = {
+const store: PromptStore = {
   get: (key) => vscode.getState()?.drafts[key] ?? "",
   set: (key, text) => {
     const all = Object.entries({ ...vscode.getState()?.drafts, [key]: text });
@@ -37,6 +37,9 @@ const drafts: DraftStore = {
 
 const host: Host = {
   prompt: remote("prompt"),
+  startDraft: remote("startDraft"),
+  actOnDraft: remote("actOnDraft"),
+  openSession: remote("openSession"),
   cancel: remote("cancel"),
   respond: remote("respond"),
   readBlob: remote("readBlob"),
@@ -49,7 +52,7 @@ const host: Host = {
   rewind: remote("rewind"),
   fork: remote("fork"),
 };
-const view = new ChatView(host, drafts);
+const view = new ChatView(host, store);
 
 window.addEventListener("message", ({ data: message }: MessageEvent<ToWebview>) => {
   switch (message.kind) {

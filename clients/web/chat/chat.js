@@ -1,11 +1,12 @@
 import { copyCodeBlock } from "./code-block.js";
 import { Composer } from "./composer.js";
 import { button, element, icon, labelled } from "./dom.js";
+import { renderDraftBar } from "./draft-bar.js";
 import { SessionState } from "./session-state.js";
 import { Transcript } from "./transcript.js";
 import { messageOf } from "./words.js";
 
-/** @import { Banner, ChatHost, ChatStatus, DraftStore } from "./host.js" */
+/** @import { Banner, ChatHost, ChatStatus, PromptStore } from "./host.js" */
 /** @import { Delta, Prompt, SessionEvent } from "./protocol.js" */
 
 const followSlackPixels = 40;
@@ -24,6 +25,20 @@ function renderWelcome() {
   );
 }
 
+/**
+ * Draws only what has changed, so that a button in it keeps the focus.
+ * @template T
+ * @param {HTMLElement} slot
+ * @param {T | undefined} value
+ * @param {(value: T) => Node} render
+ */
+function fillSlot(slot, value, render) {
+  const shown = JSON.stringify(value ?? null);
+  if (slot.dataset.shown === shown) return;
+  slot.dataset.shown = shown;
+  slot.replaceChildren(...(value ? [render(value)] : []));
+}
+
 /** The chat view. It knows nothing of where it is shown, or of how the server is reached. */
 export class ChatView {
   #host;
@@ -33,6 +48,7 @@ export class ChatView {
   /** @type {string | undefined} */
   #sessionId;
   #banner = element("div", "banner-slot");
+  #role = element("div", "banner-slot");
   #error = element("div", "error-slot");
   #working = element("div", "working", icon("busy"), "Working");
   #content = element("div", "content");
@@ -43,14 +59,21 @@ export class ChatView {
 
   /**
    * @param {ChatHost} host
-   * @param {DraftStore} drafts
+   * @param {PromptStore} store
    */
-  constructor(host, drafts) {
+  constructor(host, store) {
     this.#host = this.#reporting(host);
-    this.#composer = new Composer(this.#host, drafts);
+    this.#composer = new Composer(this.#host, store);
     this.#transcript = new Transcript(this.#host);
     this.#error.role = "alert";
-    const footer = element("div", "footer", this.#banner, this.#error, this.#composer.node);
+    const footer = element(
+      "div",
+      "footer",
+      this.#banner,
+      this.#role,
+      this.#error,
+      this.#composer.node,
+    );
     this.node = element("div", "chat", this.#scroller, footer);
     this.node.tabIndex = -1;
     this.node.addEventListener("keydown", (event) => {
@@ -86,7 +109,7 @@ export class ChatView {
       this.#session.add(event);
       this.#transcript.addEvent(event);
     }
-    if (this.#sessionId && !this.#session.empty) this.#composer.claimDraft(this.#sessionId);
+    if (this.#sessionId && !this.#session.empty) this.#composer.claimUnsent(this.#sessionId);
     this.#showSession();
     for (const { type, data } of events) {
       if (type === "user.message" && typeof data.text === "string")
@@ -121,14 +144,16 @@ export class ChatView {
 
   /** @param {ChatStatus} status */
   setStatus(status) {
-    this.node.classList.toggle("read-only", status.readOnly === true);
+    const { banner, role: { draft, parentId } = {} } = status;
+    const readOnly = status.readOnly === true || draft?.state === "discarded";
+    this.node.classList.toggle("read-only", readOnly);
+    this.node.classList.toggle("in-draft", draft !== undefined);
     this.#composer.showStatus(status);
     this.#defaults = status.defaults;
     this.#showSession();
-    const shown = JSON.stringify(status.banner ?? null);
-    if (this.#banner.dataset.shown === shown) return;
-    this.#banner.dataset.shown = shown;
-    this.#banner.replaceChildren(...(status.banner ? [this.#renderBanner(status.banner)] : []));
+    fillSlot(this.#banner, banner, (shown) => this.#renderBanner(shown));
+    const role = (draft ?? parentId) ? { draft, parentId } : undefined;
+    fillSlot(this.#role, role, (shown) => renderDraftBar(shown, this.#host));
   }
 
   /**
@@ -216,7 +241,7 @@ export class ChatView {
   }
 
   /**
-   * The host, with its failures shown. Only `prompt`, `complete` and `readBlob` still reject.
+   * The host, with its failures shown. Only `prompt`, `startDraft`, `complete` and `readBlob` still reject.
    * @param {ChatHost} host
    * @returns {ChatHost}
    */
@@ -235,6 +260,13 @@ export class ChatView {
         void shown(() => sent)();
         return sent;
       },
+      startDraft: (text, attach, items) => {
+        const started = host.startDraft(text, attach, items);
+        void shown(async () => void (await started))();
+        return started;
+      },
+      actOnDraft: shown(host.actOnDraft),
+      openSession: shown(host.openSession),
       readBlob: host.readBlob,
       cancel: shown(host.cancel),
       respond: shown(host.respond),

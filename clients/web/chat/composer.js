@@ -1,18 +1,18 @@
 import { readImage, renderItem } from "./context-items.js";
 import { button, element, icon, labelled } from "./dom.js";
-import { Drafts } from "./drafts.js";
+import { UnsentPrompts } from "./unsent.js";
 import { History } from "./history.js";
 import { Suggestions } from "./suggestions.js";
 import { compact, firstLine } from "./words.js";
 
-/** @import { ChatHost, ChatStatus, DraftStore } from "./host.js" */
+/** @import { ChatHost, ChatStatus, PromptStore } from "./host.js" */
 /** @import { SessionState } from "./session-state.js" */
 /** @import { ContextItem, Prompt } from "./protocol.js" */
 
 /** The box in which prompts are written, with the session's mode, model and usage. */
 export class Composer {
   #host;
-  #drafts;
+  #unsent;
   #input = element("textarea");
   #suggestions;
   #history;
@@ -25,6 +25,10 @@ export class Composer {
   #send = labelled(
     button("primary square", () => this.#submit(), icon("send")),
     "Send (Enter)",
+  );
+  #sendAsDraft = labelled(
+    button("quiet square", () => this.#submit("draft"), icon("draft")),
+    "Send as a draft, which leaves your files alone until you merge it",
   );
   #attach = true;
   #busy = false;
@@ -39,14 +43,14 @@ export class Composer {
 
   /**
    * @param {ChatHost} host
-   * @param {DraftStore} store
+   * @param {PromptStore} store
    */
   constructor(host, store) {
-    this.#drafts = new Drafts(store);
+    this.#unsent = new UnsentPrompts(store);
     this.#history = new History(store);
     this.#host = host;
     const edited = () => {
-      this.#drafts.save(this.#input.value);
+      this.#unsent.save(this.#input.value);
       this.#refresh();
     };
     this.#suggestions = new Suggestions(this.#input, host.complete, edited);
@@ -61,7 +65,16 @@ export class Composer {
     this.#input.addEventListener("keydown", (event) => {
       if (!event.isComposing && this.#onKey(event)) event.preventDefault();
     });
-    const bar = element("div", "bar", this.#mode, this.#model, this.#usage, this.#stop, this.#send);
+    const bar = element(
+      "div",
+      "bar",
+      this.#mode,
+      this.#model,
+      this.#usage,
+      this.#sendAsDraft,
+      this.#stop,
+      this.#send,
+    );
     this.node = element(
       "div",
       "composer drives",
@@ -79,18 +92,18 @@ export class Composer {
     this.#input.focus();
   }
 
-  /** Turns to another session. What was queued goes back into the draft of the last one. */
+  /** Turns to another session. What was queued goes back into the box of the last one. */
   reset() {
     this.endTurn(false);
-    this.#drafts.leave();
-    this.#showDraft();
+    this.#unsent.leave();
+    this.#showUnsent();
   }
 
   /** @param {string} sessionId The session that is shown, which has had a turn. */
-  claimDraft(sessionId) {
-    if (!this.#drafts.claim(sessionId)) return;
-    this.#showDraft();
-    this.#queue.unshift(...this.#drafts.queue);
+  claimUnsent(sessionId) {
+    if (!this.#unsent.claim(sessionId)) return;
+    this.#showUnsent();
+    this.#queue.unshift(...this.#unsent.queue);
     this.endTurn(false);
   }
 
@@ -104,7 +117,7 @@ export class Composer {
    * @param {Prompt} prompt
    */
   offer({ text, context = [] }) {
-    this.#setItems([...this.#drafts.items, ...context]);
+    this.#setItems([...this.#unsent.items, ...context]);
     this.#setText([text, this.#input.value].filter(Boolean).join("\n"));
   }
 
@@ -167,14 +180,14 @@ export class Composer {
   #setText(text) {
     this.#recalled = "";
     this.#input.value = text;
-    this.#drafts.save(text);
+    this.#unsent.save(text);
     this.#refresh();
     this.#suggestions.dismiss();
   }
 
-  #showDraft() {
+  #showUnsent() {
     this.#recalled = "";
-    this.#input.value = this.#drafts.text;
+    this.#input.value = this.#unsent.text;
     this.#showItems();
     this.#refresh();
     this.#suggestions.dismiss();
@@ -182,12 +195,12 @@ export class Composer {
 
   /** @param {ContextItem[]} items */
   #setItems(items) {
-    this.#drafts.saveItems(items);
+    this.#unsent.saveItems(items);
     this.#showItems();
   }
 
   #showItems() {
-    const { items } = this.#drafts;
+    const { items } = this.#unsent;
     const chips = items.map((item, index) =>
       renderItem(item, () => {
         this.#setItems(items.toSpliced(index, 1));
@@ -198,7 +211,7 @@ export class Composer {
   }
 
   #queueChanged() {
-    this.#drafts.saveQueue(this.#queue);
+    this.#unsent.saveQueue(this.#queue);
     const rows = this.#queue.map((prompt, index) => {
       const takeBack = () => {
         this.#queue.splice(index, 1);
@@ -229,7 +242,7 @@ export class Composer {
 
   #refresh() {
     this.#suggestions.refresh();
-    this.#send.disabled = !this.#input.value.trim();
+    this.#send.disabled = this.#sendAsDraft.disabled = !this.#input.value.trim();
     this.#input.style.height = "auto";
     if (this.#input.value) this.#input.style.height = `${this.#input.scrollHeight}px`;
   }
@@ -242,7 +255,7 @@ export class Composer {
     if (shiftKey) return false;
     if (!altKey && this.#suggestions.onKey(key)) return true;
     if (key === "Enter") {
-      this.#submit(altKey && this.#busy);
+      this.#submit(altKey && this.#busy ? "queued" : "now");
     } else if (key === "Escape" && this.#busy) {
       void this.#host.cancel();
     } else if (key === "ArrowUp" || key === "ArrowDown") {
@@ -253,16 +266,17 @@ export class Composer {
     return true;
   }
 
-  #submit(queued = false) {
+  /** @param {"now" | "queued" | "draft"} how */
+  #submit(how = "now") {
     const text = this.#input.value.trim();
     if (!text) return;
-    const prompt = { text, context: this.#drafts.items };
+    const prompt = { text, context: this.#unsent.items };
     this.remember(text);
     this.#setItems([]);
     this.#setText("");
     this.focus();
-    if (queued) this.#queue.push(prompt);
-    else void this.#deliver(prompt, this.#attach);
+    if (how === "queued") this.#queue.push(prompt);
+    else void this.#deliver(prompt, this.#attach, how === "draft");
     this.#queueChanged();
   }
 
@@ -270,10 +284,12 @@ export class Composer {
    * @param {Prompt} prompt
    * @param {boolean} attach
    */
-  async #deliver(prompt, attach) {
+  async #deliver(prompt, attach, asDraft = false) {
     this.#history.save(prompt.text);
     try {
-      await this.#host.prompt(prompt.text, attach, prompt.context);
+      const { text, context } = prompt;
+      if (!asDraft) await this.#host.prompt(text, attach, context);
+      else if (!(await this.#host.startDraft(text, attach, context))) this.offer(prompt);
     } catch {
       // The view says why.
       this.offer(prompt);

@@ -83,6 +83,7 @@ const iconPaths = {
   copy: "M6 6h7v7H6zM10 6V3H3v7h3",
   rewind: "M6 3L2.5 6.5 6 10M2.5 6.5H10a3.5 3.5 0 0 1 0 7H7",
   fork: "M8 14V9L4 5V2M8 9l4-4V2",
+  draft: "M2.5 13.5l.8-3.2L11 2.6 13.4 5l-7.7 7.7zM9.5 4.1l2.4 2.4",
   terminal: "M3 4l4 4-4 4M8.5 12H13",
   steps: "M1.5 11h3.5V7.5h3.5V4H12M4.5 14H8v-3.5h3.5V7H15",
 };

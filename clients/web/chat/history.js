@@ -1,4 +1,4 @@
-/** @import { DraftStore } from "./host.js" */
+/** @import { PromptStore } from "./host.js" */
 
 const storeKey = "history";
 const promptsRemembered = 200;
@@ -17,7 +17,7 @@ export class History {
   /** The newest first. */
   prompts;
 
-  /** @param {DraftStore} store */
+  /** @param {PromptStore} store */
   constructor(store) {
     this.#store = store;
     this.prompts = this.#load();

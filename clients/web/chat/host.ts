@@ -6,13 +6,25 @@ import type {
   ContextItem,
   Options,
   QuestionAnswer,
+  SessionSummary,
   Template,
 } from "./protocol.js";
+
+export type DraftAction = "review" | "merge" | "catchUp" | "discard";
+
+/** What sets a draft or a sub-agent apart from the user's own sessions. */
+export type Role = Pick<SessionSummary, "draft" | "parentId">;
 
 /** The view shows the message of a promise that rejects. */
 export interface ChatHost {
   /** `attach` says whether to send what `ChatStatus.attachment` names; `items` are always sent. */
   prompt: (text: string, attach: boolean, items?: ContextItem[]) => Promise<void>;
+  /** As `prompt`, but in a new draft. It resolves to false if the user thinks better of it. */
+  startDraft: (text: string, attach: boolean, items?: ContextItem[]) => Promise<boolean>;
+  /** On the draft that is shown. */
+  actOnDraft: (action: DraftAction) => Promise<void>;
+  /** With no id, the user's own session that was last shown. */
+  openSession: (sessionId?: string) => Promise<void>;
   cancel: () => Promise<void>;
   respond: (answer: Answer | QuestionAnswer) => Promise<void>;
   readBlob: (digest: string) => Promise<string>;
@@ -33,7 +45,7 @@ export interface ChatHost {
 }
 
 /** Where unsent prompts are kept, so that they outlive a reload. An unknown key has "". */
-export interface DraftStore {
+export interface PromptStore {
   get: (key: string) => string;
   set: (key: string, text: string) => void;
 }
@@ -54,4 +66,5 @@ export interface ChatStatus {
   templates?: Template[];
   /** The session can be watched, but not driven. */
   readOnly?: boolean;
+  role?: Role;
 }

@@ -180,6 +180,11 @@ export interface EventData {
     steps?: LoggedChange[];
     partly?: string[];
   };
+  "draft.merged": DraftOutcome;
+  "draft.caughtUp": DraftOutcome;
+  "draft.discarded": object;
+  "subagent.started": { callId: string; sessionId: string; title: string };
+  "subagent.finished": { callId: string; sessionId: string; reason: string };
   notice: { level: string; message: string; retry?: boolean };
   "context.compacted": { summary: LongText };
   "turn.finished": {
@@ -215,6 +220,40 @@ export interface Delta {
   callId?: string;
 }
 
+export interface DraftStatus {
+  state: "open" | "merged" | "discarded";
+  target?: string;
+}
+
+/** Of a merge or of catching up. `message` says all of it. */
+export interface DraftOutcome {
+  files: string[];
+  conflicts: string[];
+  message: string;
+}
+
+export interface DraftDiff {
+  files: FileChange[];
+  ignored: string[];
+}
+
+/** With neither, all of the draft. */
+export interface MergeParams {
+  path?: string;
+  hunks?: string[];
+}
+
+export interface Target {
+  name: string;
+  kind: string;
+}
+
+/** The params of `remote/status`. */
+export interface RemoteStatus {
+  state: "connecting" | "connected" | "reconnecting";
+  message: string;
+}
+
 export interface SessionSummary {
   sessionId: string;
   title: string;
@@ -223,6 +262,9 @@ export interface SessionSummary {
   kind?: string;
   /** By another process. */
   held?: boolean;
+  draft?: DraftStatus;
+  /** Of a sub-agent. */
+  parentId?: string;
 }
 
 /** The params of `session/state`. */
@@ -351,6 +393,10 @@ export interface SessionRequests {
   "session/keep": [{ path?: string; hunks?: string[] }, null];
   "session/redo": [object, UndoResult];
   "session/evidence": [object, { commands: CommandEvidence[]; tests?: TestVerdict }];
+  "draft/diff": [{ path?: string }, DraftDiff];
+  "draft/merge": [MergeParams, DraftOutcome & { remaining: number; turnId?: string }];
+  "draft/catchUp": [{ resolve?: boolean }, DraftOutcome & { turnId?: string }];
+  "draft/discard": [object, null];
   "approval/respond": [Answer, null];
   "question/respond": [QuestionAnswer, null];
 }
@@ -361,7 +407,8 @@ export type Requests = {
     SessionRequests[Method][1],
   ];
 } & {
-  "session/new": [Options, { sessionId: string }];
+  "session/new": [Options & { draft?: true; target?: string }, { sessionId: string }];
+  "target/list": [object, { targets: Target[] }];
   "session/list": [object, { sessions: SessionSummary[] }];
   "blob/read": [{ digest: string }, { text: string; binary?: boolean }];
   "sandbox/status": [object, Sandbox];

@@ -1,5 +1,5 @@
 import { renderDiff } from "./diff.js";
-import { button, element, icon, whenLoaded } from "./dom.js";
+import { button, element, icon, labelled, whenLoaded } from "./dom.js";
 import { describeResult, textMember, unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
@@ -52,6 +52,17 @@ export class ToolCall {
     if (!live.parentNode) this.#body.replaceChildren(live);
     if (!this.#openedByUser) this.node.open = true;
     if (following) live.scrollTop = live.scrollHeight;
+  }
+
+  /** @param {EventData["subagent.started"]} started The sub-agent that this call runs. */
+  linkTo({ sessionId, title }) {
+    const link = button("link", () => this.#host.openSession(sessionId), "Open");
+    link.addEventListener("click", (event) => {
+      // Or the summary that it is in would fold.
+      event.preventDefault();
+      event.stopPropagation();
+    });
+    this.#outcome.after(labelled(link, `Open the sub-agent: ${unmasked(title)}`));
   }
 
   /** @param {string} state What the call is waiting for, if anything. */

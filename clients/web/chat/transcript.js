@@ -2,6 +2,7 @@ import { ApprovalCard } from "./approval.js";
 import { ChangesCard } from "./changes.js";
 import { button, element, folded, icon, labelled, whenLoaded } from "./dom.js";
 import { renderMarkdown } from "./markdown.js";
+import { MergeCard } from "./merge.js";
 import { QuestionCard } from "./question.js";
 import { Reply } from "./reply.js";
 import { ToolCall } from "./tool-call.js";
@@ -32,9 +33,9 @@ export class Transcript {
   #calls = new Map();
   /** @type {Map<string, ApprovalCard | QuestionCard>} */
   #approvals = new Map();
-  /** @type {ChangesCard[]} */
+  /** @type {(ChangesCard | MergeCard)[]} */
   #changes = [];
-  /** Whether the turn is an undo or a redo, whose own changes are not offered for review. */
+  /** Whether the turn is an undo, a redo or a merge, whose own changes are not offered for review. */
   #undoing = false;
   /**
    * The turn that has started, until its first prompt is shown. Later ones only steer it.
@@ -65,6 +66,7 @@ export class Transcript {
     switch (type) {
       case "turn.started":
         this.#abandoned = undefined;
+        this.#undoing = false;
         this.#started = { turnId: turnId ?? "", seq };
         return;
       case "user.message":
@@ -98,6 +100,16 @@ export class Transcript {
         return;
       case "review.undone":
         return this.#addUndo(data);
+      case "subagent.started":
+        return this.#calls.get(data.callId)?.linkTo(data);
+      case "draft.merged":
+        this.#undoing = true;
+        return this.#addChanges(new MergeCard(turnId ?? "", data, this.#host));
+      case "draft.caughtUp":
+        this.#undoing = true;
+        return this.#note(data.conflicts.length > 0 ? "warning" : "info", unmasked(data.message));
+      case "draft.discarded":
+        return this.#note("info", "The draft was discarded.");
       case "notice":
         if (data.retry) this.#dropReply();
         return this.#note(data.level, data.message);
@@ -257,11 +269,12 @@ export class Transcript {
     this.#dropReply();
     if (error) this.#note(reason === "limit" ? "warning" : "error", error.message);
     else if (reason === "cancelled") this.#note("info", "Stopped");
-    if (diff && !this.#undoing) {
-      const card = new ChangesCard(turnId, ending, this.#host);
-      this.#changes.push(card);
-      this.node.append(card.node);
-    }
-    this.#undoing = false;
+    if (diff && !this.#undoing) this.#addChanges(new ChangesCard(turnId, ending, this.#host));
+  }
+
+  /** @param {ChangesCard | MergeCard} card */
+  #addChanges(card) {
+    this.#changes.push(card);
+    this.node.append(card.node);
   }
 }

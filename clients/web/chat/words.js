@@ -1,6 +1,7 @@
 // The protocol's values in words. It uses no DOM, so the VS Code extension shares it.
 
-/** @import { Approval, ChangedFile, EventData, LongText, Mode, Sandbox, UndoResult } from "./protocol.js" */
+/** @import { Approval, ChangedFile, EventData, LongText, Mode, Sandbox, Target, UndoResult } from "./protocol.js" */
+/** @import { Role } from "./host.js" */
 
 /** @type {Record<Mode, string>} */
 export const modeDescriptions = {
@@ -8,6 +9,19 @@ export const modeDescriptions = {
   ask: "Every edit and command asks first",
   plan: "Nothing is written",
 };
+
+/**
+ * What to announce when a turn ends out of sight, by its reason.
+ * @type {Partial<Record<string, string>>}
+ */
+export const endings = {
+  completed: "has finished",
+  error: "has failed",
+  limit: "has reached a limit",
+};
+
+export const discardWarning =
+  "What is not merged is deleted, and cannot be brought back. The conversation stays in the log.";
 
 /** @type {Record<string, string>} */
 const guaranteeNames = {
@@ -158,4 +172,29 @@ export function describeSandbox(sandbox) {
 /** @param {Pick<UndoResult, "conflicts" | "reasons">} result */
 export function describeConflicts({ conflicts, reasons = {} }) {
   return conflicts.map((path) => unmasked(`${path}: ${reasons[path] ?? "it has changed since"}`));
+}
+
+/**
+ * Such as "Draft on big, merged". For one of the user's own sessions, "".
+ * @param {Role} role
+ */
+export function describeRole({ draft, parentId }) {
+  if (!draft) return parentId ? "Sub-agent" : "";
+  const where = draft.target ? ` on ${unmasked(draft.target)}` : "";
+  const state = draft.state === "open" ? "" : `, ${draft.state}`;
+  return `${parentId ? "Sub-agent's draft" : "Draft"}${where}${state}`;
+}
+
+/**
+ * The places where a draft can run.
+ * @param {Target[]} targets
+ * @returns {{ label: string, detail: string, target?: string }[]}
+ */
+export function describeTargets(targets) {
+  const elsewhere = targets.map(({ name, kind }) => ({
+    label: `On ${unmasked(name)}`,
+    detail: kind === "kubernetes" ? "As a Kubernetes Job" : "On another machine",
+    target: name,
+  }));
+  return [{ label: "Here", detail: "In a private view of this workspace" }, ...elsewhere];
 }

@@ -1,19 +1,24 @@
 import { ChatView } from "../chat/chat.js";
-import { messageOf, modeDescriptions } from "../chat/words.js";
+import { Progress } from "../chat/progress.js";
+import { isOrdinary } from "../chat/session-tree.js";
+import { endings, messageOf, modeDescriptions } from "../chat/words.js";
 import { Disconnected, readBlob, request } from "./api.js";
 import * as banners from "./banners.js";
 import { ChangesTab } from "./changes-tab.js";
 import { choose } from "./dialogs.js";
+import { DraftTab } from "./draft-tab.js";
+import { catchUp, discard, merge, startDraft } from "./drafts.js";
 import { Frame } from "./frame.js";
 import { Holds } from "./holds.js";
 import { NewsFeed } from "./news.js";
+import { titleOf } from "./session-list.js";
 import { ShownSession } from "./shown-session.js";
 import { Timeline } from "./timeline.js";
 import { previewAndApply, previewAndRewind } from "./undo.js";
 
-/** @import { ChatHost, DraftStore } from "../chat/host.js" */
-/** @import { Mode, Template } from "../chat/protocol.js" */
-/** @import { Verdict, Workspace } from "./requests.js" */
+/** @import { ChatHost, DraftAction, PromptStore } from "../chat/host.js" */
+/** @import { Mode, Prompt, Template } from "../chat/protocol.js" */
+/** @import { PageNotification, Verdict, Workspace } from "./requests.js" */
 
 /**
  * What has been found out about the session that is shown.
@@ -35,8 +40,8 @@ const shownKey = "shownSession";
 const storageOf = (/** @type {string} */ key) =>
   key === "history" ? localStorage : sessionStorage;
 
-/** @type {DraftStore} */
-const drafts = {
+/** @type {PromptStore} */
+const promptStore = {
   get: (key) => storageOf(key).getItem(`draft.${key}`) ?? "",
   set: (key, text) => storageOf(key).setItem(`draft.${key}`, text),
 };
@@ -54,14 +59,29 @@ export class App {
   #found = { updates: [] };
   /** @type {Template[]} */
   #templates = [];
+  /**
+   * The last session shown that is neither a draft nor a sub-agent.
+   * @type {string | undefined}
+   */
+  #ownId;
+  #progress = new Progress();
+  #announcing = Promise.resolve();
   #holds = new Holds();
-  #chat = new ChatView(this.#chatHost(), drafts);
+  #chat = new ChatView(this.#chatHost(), promptStore);
   #changes = new ChangesTab();
+  #draft = new DraftTab(() => this.#frame.showPanel(this.#chat.node));
   #timeline = new Timeline();
+  /** @type {Frame} */
   #frame = new Frame(
-    { Chat: this.#chat.node, Changes: this.#changes.node, Timeline: this.#timeline.node },
+    {
+      Chat: this.#chat.node,
+      Draft: this.#draft.node,
+      Changes: this.#changes.node,
+      Timeline: this.#timeline.node,
+    },
     {
       select: (sessionId) => this.#reporting(this.#select(sessionId)),
+      showChat: (sessionId) => this.#reporting(this.#showChat(sessionId)),
       verify: () => this.#reporting(this.#verify()),
       fork: () => this.#reporting(this.#fork()),
       onTab: () => this.#render(),
@@ -81,6 +101,7 @@ export class App {
     const feed = new NewsFeed((news) => {
       this.#holds.renew();
       void this.#reporting(this.#session?.receive(news));
+      for (const notification of news.notifications) this.#followDrafts(notification);
     });
     await feed.start();
     // Not sooner: what the user did meanwhile would be lost to the choice below.
@@ -88,7 +109,7 @@ export class App {
     const sessions = this.#listedSessions();
     const shown =
       sessions.find(({ sessionId }) => sessionId === sessionStorage.getItem(shownKey)) ??
-      sessions[0];
+      sessions.find(isOrdinary);
     await this.#reporting(this.#select(shown?.sessionId));
     void this.#reporting(this.#loadTemplates());
     await Promise.all([feed.run(), this.#keepFresh()]);
@@ -103,6 +124,39 @@ export class App {
       this.#holds.renew();
       await this.#reporting(this.#refresh());
     }
+  }
+
+  /** @param {PageNotification} notification */
+  #followDrafts(notification) {
+    if (notification.method === "web/closed" || notification.method === "web/warning") return;
+    this.#progress.add(notification);
+    if (notification.method !== "session/event") return;
+    const { sessionId, event } = notification.params;
+    if (event.type === "approval.requested" || event.type === "question.asked")
+      void this.#reporting(this.#announce(sessionId, "needs your answer"));
+    else if (event.type === "approval.resolved" || event.type === "question.resolved")
+      void this.#reporting(this.#announce(sessionId, undefined));
+    else if (event.type === "turn.finished" && !this.#progress.onlyMerged(sessionId))
+      void this.#reporting(this.#announce(sessionId, endings[event.data.reason]));
+  }
+
+  /**
+   * @param {string} id
+   * @param {string | undefined} news With none, what was last said no longer holds.
+   */
+  #announce(id, news) {
+    // In order, since the list is read first: a new draft gets its title with its prompt.
+    const announced = this.#announcing.then(async () => {
+      const find = () => this.#workspace.sessions.find(({ sessionId }) => sessionId === id);
+      if (!find()?.title) await this.#loadWorkspace();
+      const listing = find();
+      const inSight = id === this.#session?.id && !this.#chat.node.hidden;
+      if (news && listing?.draft && !listing.parentId && !inSight)
+        this.#frame.notices.show(id, `The draft “${titleOf(listing)}” ${news}.`);
+      else this.#frame.notices.dismiss(id);
+    });
+    this.#announcing = announced.catch(() => undefined);
+    return announced;
   }
 
   /** Replies can overtake each other, and an older one would lack a session that was just made. */
@@ -188,6 +242,8 @@ export class App {
   /** @param {string} [sessionId] */
   async #select(sessionId) {
     if (sessionId && sessionId === this.#session?.id) return;
+    const left = this.#listing();
+    if (!left || isOrdinary(left)) this.#ownId = left?.sessionId;
     this.#session?.leave();
     this.#chat.reset(sessionId);
     const session = sessionId
@@ -204,6 +260,41 @@ export class App {
     await session.start();
     if (session === this.#session) void this.#follow(session, this.#found, this.#listing()?.held);
     await this.#verify();
+  }
+
+  /** @param {string} [sessionId] By default, the user's own session. */
+  async #showChat(sessionId) {
+    await this.#loadWorkspace();
+    const own = this.#listedSessions().filter(isOrdinary);
+    const last = own.find((listing) => listing.sessionId === this.#ownId) ?? own[0];
+    const selected = this.#select(sessionId ?? last?.sessionId);
+    this.#frame.showPanel(this.#chat.node);
+    await selected;
+  }
+
+  /** @param {Prompt} prompt */
+  async #startDraft(prompt) {
+    const { mode, model } = this.#session?.state ?? {};
+    const started = await startDraft(prompt, { mode, model });
+    void this.#reporting(this.#refresh());
+    return started !== undefined;
+  }
+
+  /** @param {DraftAction} action */
+  async #actOnDraft(action) {
+    const session = this.#shown();
+    if (action === "review") return this.#frame.showPanel(this.#draft.node);
+    if (action === "discard") {
+      await discard(session, this.#listing()?.draft);
+    } else {
+      const seq = session.state.lastSeq;
+      const { message } = await (action === "merge" ? merge(session, {}) : catchUp(session));
+      await session.catchUp();
+      // What changed nothing may be in no event.
+      if (session === this.#session && session.state.lastSeq === seq) this.#chat.warn(message);
+    }
+    await this.#loadWorkspace();
+    this.#render();
   }
 
   async #verify() {
@@ -293,18 +384,26 @@ export class App {
       banner: obstacle ?? ((session?.state.model ?? model) ? undefined : banners.noModel),
       readOnly: obstacle && (!isRunning || this.#found.unreachable !== undefined),
       templates: this.#templates,
+      role: listing,
       defaults: { mode, model: model ?? undefined },
     });
     this.#chat.node.classList.toggle("halted", obstacle !== undefined && !isRunning);
     this.#frame.showWorkspace(
       { ...this.#workspace, sessions: this.#listedSessions() },
       session?.id,
+      this.#progress,
     );
+    const hasFiles = listing?.draft !== undefined && listing.draft.state !== "discarded";
+    this.#frame.offerPanel(this.#draft.node, hasFiles && !(obstacle && !isRunning));
+    if (session && !this.#chat.node.hidden) this.#frame.notices.dismiss(session.id);
     const first = session?.entries[0]?.event;
     this.#frame.showSandbox(first?.type === "session.started" ? first.data.sandbox : undefined);
     if (!this.#timeline.node.hidden)
       this.#timeline.show(session?.entries ?? [], session?.state.usage);
-    if (this.#changes.node.hidden) {
+    if (session && !this.#draft.node.hidden) {
+      session.hold("reviewing");
+      this.#draft.show(session);
+    } else if (this.#changes.node.hidden) {
       session?.release("reviewing");
     } else if (obstacle && !isRunning) {
       // Showing the changes opens the session, which would mend its log unasked.
@@ -353,6 +452,9 @@ export class App {
         this.#workIn((sessionId) =>
           request("session/prompt", { sessionId, text, context, mentions: true }),
         ),
+      startDraft: (text, _, context) => this.#startDraft({ text, context }),
+      actOnDraft: (action) => this.#actOnDraft(action),
+      openSession: (sessionId) => this.#showChat(sessionId),
       fork: async (afterSeq, text) => {
         await this.#fork(afterSeq);
         this.#chat.offerPrompt({ text });

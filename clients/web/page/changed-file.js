@@ -1,14 +1,16 @@
-// One file of the Changes tab: its hunks in order, those in force and those undone.
+// One file of the Changes tab or the Draft tab: its hunks in order, each with what can be done to it.
 
 import { diffLinesOf, renderStats } from "../chat/diff.js";
 import { element, labelled } from "../chat/dom.js";
+import { joinMoves } from "../chat/moves.js";
 import { nameOf, unmasked } from "../chat/words.js";
 import { renderFileBox, renderNumbered, statsOf } from "./diff-view.js";
 
-/** @import { FileChange, Hunk, UndoParams } from "../chat/protocol.js" */
+/** @import { FileChange, Hunk, MergeParams, UndoParams } from "../chat/protocol.js" */
 /** @import { SessionDiff, UndoneFile } from "./requests.js" */
 /** @typedef {"undo" | "redo"} Direction */
 /** @typedef {(direction: Direction, targets: UndoParams[]) => unknown} Act */
+/** @typedef {(part: Part, hunk: Hunk) => [label: string, action: () => unknown]} Offer */
 
 /**
  * @typedef {object} Part What one turn, or several, did to a file.
@@ -26,11 +28,8 @@ export function partsByFile({ files, uncertain, undone }) {
   /** @type {Map<string, Part[]>} */
   const parts = new Map();
   for (const list of [files, uncertain, undone]) {
-    const byPath = new Map(list.map((change) => [change.path, change]));
-    const sources = new Set(list.map(({ from }) => from));
-    for (const change of list) {
-      if (sources.has(change.path) && change.after === null) continue;
-      const onlyMoved = byPath.get(change.from ?? "")?.before === change.after;
+    for (const change of joinMoves(list)) {
+      const onlyMoved = change.movedBefore === change.after;
       const part = { change, undone: list === undone, uncertain: list === uncertain, onlyMoved };
       parts.set(change.path, [...(parts.get(change.path) ?? []), part]);
     }
@@ -79,15 +78,15 @@ function renderAction(label, subject, action) {
 /**
  * @param {Part} part
  * @param {Hunk} hunk
- * @param {string | undefined} turnId
- * @param {Act} act
+ * @param {Offer} offer
  */
-function renderHunk({ change, undone }, { id, diff, range, kept }, turnId, act) {
+function renderHunk(part, hunk, offer) {
+  const [{ change, undone }, { id, diff, range, kept }] = [part, hunk];
   const { path, before, after, from } = change;
   const [first, last] = [range.start.line + 1, range.end.line];
   const isText = diff.startsWith("@@");
   const place = !isText ? "File" : last > first ? `Lines ${first}–${last}` : `Line ${first}`;
-  const target = { turnId: undone ? change.turnId : turnId, path, hunks: [id] };
+  const [label, action] = offer(part, hunk);
   const standsAlone = before !== null && after !== null && !(undone && from);
   const head = element(
     "div",
@@ -95,9 +94,7 @@ function renderHunk({ change, undone }, { id, diff, range, kept }, turnId, act) 
     element("span", "muted", place),
     undone && element("span", "tag", "undone"),
     kept && element("span", "tag", "kept"),
-    renderAction(undone ? "Redo" : "Undo", `${place.toLowerCase()} of ${unmasked(path)}`, () =>
-      act(undone ? "redo" : "undo", [target]),
-    ),
+    renderAction(label, `${place.toLowerCase()} of ${unmasked(path)}`, action),
   );
   const body = renderNumbered(diffLinesOf(diff), path);
   const node = element("div", undone ? "part undone" : "part", standsAlone && head, body);
@@ -107,17 +104,16 @@ function renderHunk({ change, undone }, { id, diff, range, kept }, turnId, act) 
 
 /**
  * @param {Part[]} parts
- * @param {string | undefined} turnId The turn that is shown.
- * @param {Act} act
+ * @param {Offer} offer
  */
-function renderBody(parts, turnId, act) {
+function renderBody(parts, offer) {
   const rows = parts.flatMap((part) => {
     const { hunks, path } = part.change;
     if (part.onlyMoved) return { line: 0, node: element("p", "aside", "Only its name changed.") };
     if (hunks.length === 0) return { line: 0, node: renderNumbered(linesOf(part), path) };
     return hunks.map((hunk) => ({
       line: hunk.range.start.line,
-      node: renderHunk(part, hunk, turnId, act),
+      node: renderHunk(part, hunk, offer),
     }));
   });
   return rows.sort((one, other) => one.line - other.line).map(({ node }) => node);
@@ -144,5 +140,28 @@ export function renderChangedFile(path, parts, { turnId, open, act }) {
     toRedo.length > 0 && renderAction("Redo file", unmasked(path), () => act("redo", toRedo)),
     toUndo.length > 0 && renderAction("Undo file", unmasked(path), () => act("undo", toUndo)),
   ];
-  return renderFileBox(head, () => renderBody(parts, turnId, act), open);
+  /** @type {Offer} */
+  const offer = ({ change, undone }, { id }) =>
+    undone
+      ? ["Redo", () => act("redo", [{ turnId: change.turnId, path, hunks: [id] }])]
+      : ["Undo", () => act("undo", [{ turnId, path, hunks: [id] }])];
+  return renderFileBox(head, () => renderBody(parts, offer), open);
+}
+
+/**
+ * @param {string} path
+ * @param {Part[]} parts
+ * @param {boolean} open
+ * @param {(part: MergeParams) => unknown} merge
+ */
+export function renderUnmergedFile(path, parts, open, merge) {
+  const head = [
+    element("span", "path", nameOf({ path, from: parts[0]?.change.from })),
+    ...parts.map(tagOf).map((tag) => tag && element("span", "tag", tag)),
+    renderStats(statsOf(parts.flatMap(linesOf))),
+    renderAction("Merge file", unmasked(path), () => merge({ path })),
+  ];
+  /** @type {Offer} */
+  const offer = (_, { id }) => ["Merge", () => merge({ path, hunks: [id] })];
+  return renderFileBox(head, () => renderBody(parts, offer), open);
 }

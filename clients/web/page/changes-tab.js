@@ -5,7 +5,7 @@ import { count, describeConflicts, firstLine, messageOf } from "../chat/words.js
 import { Disconnected, request } from "./api.js";
 import { arrange } from "./arrange.js";
 import { linesOf, partsByFile, renderChangedFile } from "./changed-file.js";
-import { filesOpened, statsOf } from "./diff-view.js";
+import { filesAtOnce, filesOpened, statsOf } from "./diff-view.js";
 import { previewAndApply } from "./undo.js";
 
 /** @import { Entry } from "../chat/protocol.js" */
@@ -14,7 +14,6 @@ import { previewAndApply } from "./undo.js";
 /** @import { ShownSession } from "./shown-session.js" */
 
 const layoutKey = "diffLayout";
-const filesAtOnce = 200;
 
 /**
  * An undo counts only once it is summed up. Until then, its hunks are neither in force nor undone.

@@ -10,6 +10,7 @@ import { changedPart, renderTokens, tokensOf } from "./code-lines.js";
 
 /** Later files start folded. */
 export const filesOpened = 20;
+export const filesAtOnce = 200;
 const linesAtOnce = 400;
 const hunkHeader = /^@@ -(\d+)(?:,\d+)? \+(\d+)(?:,\d+)? @@/;
 

@@ -1,13 +1,16 @@
 import { button, element, icon, labelled } from "../chat/dom.js";
 import { count, describeSandbox } from "../chat/words.js";
+import { Notices } from "./notices.js";
 import { SessionList, titleOf } from "./session-list.js";
 
+/** @import { Progress } from "../chat/progress.js" */
 /** @import { Sandbox } from "../chat/protocol.js" */
 /** @import { Verdict, Workspace } from "./requests.js" */
 
 /**
  * @typedef {object} FrameActions
  * @property {(sessionId?: string) => unknown} select With no id, a new session.
+ * @property {(sessionId: string) => unknown} showChat
  * @property {() => unknown} verify
  * @property {() => unknown} fork
  * @property {() => unknown} onTab
@@ -34,6 +37,7 @@ export class Frame {
    */
   constructor(panels, actions) {
     this.#actions = actions;
+    this.notices = new Notices(actions.showChat);
     this.#chain = button("chip chain", actions.verify);
     this.#fork = button("secondary fork", actions.fork, icon("fork"), "Fork");
     this.#tabs = Object.entries(panels).map(([name, panel]) => ({
@@ -58,7 +62,7 @@ export class Frame {
       element("div", "tabs", ...this.#tabs.map(({ tab }) => tab)),
       element("div", "facts", this.#sandbox, this.#chain),
     );
-    const main = element("main", "", header, ...Object.values(panels));
+    const main = element("main", "", header, this.notices.node, ...Object.values(panels));
     this.node = element("div", "frame", sidebar, backdrop, main);
     this.#markPanel(this.#tabs[0]?.panel);
   }
@@ -70,20 +74,32 @@ export class Frame {
   }
 
   /**
+   * @param {HTMLElement} panel
+   * @param {boolean} offered If not, it has no tab.
+   */
+  offerPanel(panel, offered) {
+    for (const one of this.#tabs) if (one.panel === panel) one.tab.hidden = !offered;
+    if (!offered && !panel.hidden) this.#markPanel(this.#tabs[0]?.panel);
+  }
+
+  /**
    * @param {Workspace} workspace
    * @param {string | undefined} shownId
+   * @param {Progress} progress
    */
-  showWorkspace({ root, sessions }, shownId) {
-    const title = titleOf(sessions.find(({ sessionId }) => sessionId === shownId));
-    const waiting = sessions.filter(({ state }) => state === "waiting");
+  showWorkspace({ root, sessions }, shownId, progress) {
+    const shown = sessions.find(({ sessionId }) => sessionId === shownId);
+    const title = titleOf(shown);
+    // A sub-agent's parent waits too, with the same question.
+    const waiting = sessions.filter(({ state, parentId }) => state === "waiting" && !parentId);
     const othersWait = waiting.some(({ sessionId }) => sessionId !== shownId);
     this.#title.textContent = title;
     document.title = `${waiting.length > 0 ? `(${waiting.length}) ` : ""}${title} – Lockstep`;
     this.#menu.classList.toggle("calls", othersWait);
     this.#root.textContent = root.split("/").at(-1) ?? root;
     this.#root.title = root;
-    this.#fork.hidden = !shownId;
-    this.#sessions.show(sessions, shownId);
+    this.#fork.hidden = !shownId || shown?.draft !== undefined;
+    this.#sessions.show(sessions, shownId, progress);
   }
 
   /** @param {Sandbox | undefined} sandbox */

@@ -1,5 +1,6 @@
 import { diffLinesOf } from "../chat/diff.js";
 import { button, element, folded, whenLoaded } from "../chat/dom.js";
+import { joinMoves } from "../chat/moves.js";
 import { eventOf } from "../chat/session-state.js";
 import {
   compact,
@@ -99,6 +100,12 @@ function summarise({ seq, type, data }, entries) {
       const text = [names.join(", "), left].filter(Boolean).join("; ") || "no file changed";
       return { text: `${data.action}: ${text}`, tone: left ? "stale" : "" };
     }
+    case "subagent.started":
+      return { text: data.title };
+    case "subagent.finished":
+      return { text: data.reason };
+    case "draft.merged":
+    case "draft.caughtUp":
     case "notice":
       return { text: data.message };
     case "turn.finished":
@@ -110,12 +117,12 @@ function summarise({ seq, type, data }, entries) {
 
 /**
  * The log has only the digests of a file's versions.
- * @param {LoggedChange} change
- * @param {LoggedChange[]} all Those of its event.
+ * @param {LoggedChange & { movedBefore?: string | null }} change
  */
-async function renderVersions({ path, from, before, after, beforeMode, afterMode, notKept }, all) {
+async function renderVersions(change) {
+  const { path, from, before, movedBefore, after, beforeMode, afterMode, notKept } = change;
   if (notKept) return element("p", "aside", `Not shown: ${notKept}.`);
-  const old = before ?? all.find((other) => other.path === from)?.before ?? undefined;
+  const old = before ?? movedBefore ?? undefined;
   const { diff } = await request("web/diff", { path, before: old, after: after ?? undefined });
   const lines = diffLinesOf(diff);
   if (beforeMode && afterMode && beforeMode !== afterMode)
@@ -127,11 +134,10 @@ async function renderVersions({ path, from, before, after, beforeMode, afterMode
 /** @param {LoggedChange[]} changes */
 function renderLogged(changes) {
   const node = element("div", "stack");
-  const sources = new Set(changes.map(({ from }) => from));
-  for (const change of changes.filter(({ path, after }) => after ?? !sources.has(path))) {
+  for (const change of joinMoves(changes)) {
     const build = () => {
       const placeholder = element("p", "aside", "Loading…");
-      renderVersions(change, changes).then(
+      renderVersions(change).then(
         (versions) => placeholder.replaceWith(versions),
         (/** @type {unknown} */ error) => (placeholder.textContent = messageOf(error)),
       );

@@ -1,9 +1,9 @@
-/** @import { DraftStore } from "./host.js" */
+/** @import { PromptStore } from "./host.js" */
 /** @import { ContextItem, Prompt } from "./protocol.js" */
 
-/** Sessions that have had no turn may be deleted, or not be made yet, so they share one draft. */
+/** Sessions that have had no turn may be deleted, or not be made yet, so they share one unsent prompt. */
 const unusedKey = "";
-/** The store is small, so a draft's items past this size last only until a reload. */
+/** The store is small, so a prompt's items past this size last only until a reload. */
 const storedItemBytes = 256 * 1024;
 
 /** @param {ContextItem[]} items */
@@ -13,15 +13,15 @@ function storable(items) {
 }
 
 /** Keeps the unsent prompt of each session. */
-export class Drafts {
+export class UnsentPrompts {
   #store;
   #key = unusedKey;
-  /** Whether the draft was typed since the view last turned to another session. */
+  /** Whether the prompt was typed since the view last turned to another session. */
   #fresh = false;
   /** @type {Map<string, ContextItem[]>} */
   #items = new Map();
 
-  /** @param {DraftStore} store */
+  /** @param {PromptStore} store */
   constructor(store) {
     this.#store = store;
   }
