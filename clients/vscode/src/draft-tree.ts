@@ -38,23 +38,22 @@ export class DraftTree implements vscode.TreeDataProvider<string>, vscode.Dispos
 
   getTreeItem(id: string): vscode.TreeItem {
     const summary = this.catalog.find(id);
-    if (!summary) return { id };
+    if (!summary) return new vscode.TreeItem("");
     const { title, draft, state = "idle", updatedAt } = summary;
     const { icon, words } = looks[state];
     const restingIcon = draft ? (draft.state === "merged" ? "git-merge" : "edit") : icon;
     const step = state === "working" ? this.catalog.progress.stepOf(id) : undefined;
     const status = step ?? (words || (draft?.state === "merged" ? "merged" : timeAgo(updatedAt)));
     const { Expanded, None } = vscode.TreeItemCollapsibleState;
-    return {
+    return Object.assign(new vscode.TreeItem(plainLabel(title || "New session")), {
       id,
-      label: plainLabel(title || "New session"),
       description: plainLabel([status, draft?.target].filter(Boolean).join(" · ")),
       tooltip: [title, describeRole(summary), status].filter(Boolean).join("\n"),
       iconPath: new vscode.ThemeIcon(state === "idle" ? restingIcon : icon),
       collapsibleState: this.rows.get(id)?.length ? Expanded : None,
       contextValue: draft?.state,
       command: { title: "Show", command: "lockstep.showSession", arguments: [id] },
-    };
+    });
   }
 
   dispose(): void {

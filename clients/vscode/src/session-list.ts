@@ -95,8 +95,7 @@ export class SessionList implements vscode.Disposable {
     const { sessionId, title, updatedAt, state = "idle", held, parentId } = summary;
     const role = plainLabel(describeRole(summary));
     const { icon, words } = looks[state];
-    // A draft is always held by a process of its own.
-    const where = sessionId === this.session.id ? "current" : held && !role && "in another window";
+    const where = sessionId === this.session.id ? "current" : held && "in another window";
     return {
       sessionId,
       label: `${parentId ? "$(indent) " : ""}$(${icon}) ${plainLabel(title || "New session")}`,

@@ -262,7 +262,7 @@ export class ChatView {
       },
       startDraft: (text, attach, items) => {
         const started = host.startDraft(text, attach, items);
-        void shown(async () => void (await started))();
+        void shown(() => started.then(() => undefined))();
         return started;
       },
       actOnDraft: shown(host.actOnDraft),

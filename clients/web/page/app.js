@@ -18,7 +18,7 @@ import { previewAndApply, previewAndRewind } from "./undo.js";
 
 /** @import { ChatHost, DraftAction, PromptStore } from "../chat/host.js" */
 /** @import { Mode, Prompt, Template } from "../chat/protocol.js" */
-/** @import { PageNotification, Verdict, Workspace } from "./requests.js" */
+/** @import { ListedSession, PageNotification, Verdict, Workspace } from "./requests.js" */
 
 /**
  * What has been found out about the session that is shown.
@@ -45,6 +45,15 @@ const promptStore = {
   get: (key) => storageOf(key).getItem(`draft.${key}`) ?? "",
   set: (key, text) => storageOf(key).setItem(`draft.${key}`, text),
 };
+
+/**
+ * A draft at work is held too, by a process of its own that the list does not count.
+ * @param {ListedSession | undefined} listing
+ */
+function isHeld(listing) {
+  const { held = false, draft, state = "idle" } = listing ?? {};
+  return held || (draft !== undefined && state !== "idle");
+}
 
 export class App {
   #workspace;
@@ -184,7 +193,8 @@ export class App {
     if (!session || session !== this.#session) return;
     const listing = this.#listing();
     if (!listing) return this.#select();
-    const { held, openHere, updatedAt } = listing;
+    const { openHere, updatedAt } = listing;
+    const held = isHeld(listing);
     // The news feed covers an open session. Any other is read twice for each change, since its log
     // can be written again within the same tick of its time.
     if (openHere ? !found.wasOpen : found.updates[0] !== updatedAt) await session.catchUp();
@@ -204,7 +214,7 @@ export class App {
    * for this, since that process may be suspended.
    * @param {ShownSession} session
    * @param {Findings} found
-   * @param {boolean | undefined} held
+   * @param {boolean} held
    */
   async #follow(session, found, held) {
     if (!held) {
@@ -258,7 +268,7 @@ export class App {
     this.#render();
     if (!session) return;
     await session.start();
-    if (session === this.#session) void this.#follow(session, this.#found, this.#listing()?.held);
+    if (session === this.#session) void this.#follow(session, this.#found, isHeld(this.#listing()));
     await this.#verify();
   }
 
@@ -379,7 +389,7 @@ export class App {
     const { model, mode } = this.#workspace;
     const obstacle = this.#obstacle();
     const listing = this.#listing();
-    const isRunning = listing?.held === true || listing?.openHere === true;
+    const isRunning = isHeld(listing) || listing?.openHere === true;
     this.#chat.setStatus({
       banner: obstacle ?? ((session?.state.model ?? model) ? undefined : banners.noModel),
       readOnly: obstacle && (!isRunning || this.#found.unreachable !== undefined),

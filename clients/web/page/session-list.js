@@ -26,8 +26,7 @@ function describe(session, nested, progress) {
     title: titleOf(session).replace(` (${fork})`, ""),
     state,
     status,
-    // A draft is always held by a process of its own.
-    held: held && !session.draft && !session.parentId,
+    held,
     fork,
     nested,
     role: describeRole(session),

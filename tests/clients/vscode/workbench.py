@@ -54,6 +54,7 @@ class Workbench:
         self.box = self.chat.getByLabel("Prompt", exact=True)
         self.lenses = page.locator(".codelens-decoration a")
         self.others = page.locator('[id="lockstep.lockstep.sessions"]')
+        self.drafts = page.getByRole("tree", name="Drafts and Sub-agents").getByRole("treeitem")
         self.focused_prompt = self.chat.locator("[aria-label=Prompt]:focus")
         self.menu = page.locator(".suggest-widget.visible .monaco-list-row.focused")
 
@@ -153,6 +154,10 @@ class Workbench:
     def prompt(self, text):
         self.box.fill(text)
         self.box.press("Enter")
+
+    def draft(self, text):
+        self.box.fill(text)
+        self.chat.getByRole("button", name="Send as a draft").click()
 
     def notice(self, text):
         return self.page.locator(".notification-toast", hasText=text)
