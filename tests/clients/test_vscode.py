@@ -26,6 +26,8 @@ FILES = {
     "test_cart.sh": "grep -n 'TODO' cart.py && echo '1 passed'\n",
     "numbers.txt": NUMBERS,
     "marked.txt": NUMBERS,
+    "drafted.txt": NUMBERS,
+    "remote.txt": "near\n",
     "race.txt": "marks:\n",
     "random.txt": editing.TEXT,
     "chosen.txt": "one\ntwo\nthree\n",
@@ -577,6 +579,85 @@ def test_a_session_that_another_window_holds_is_joined(code, model, binary):
     code.chat.wait_for_text("Here too.")
 
 
+def test_a_draft_works_aside_and_is_merged_into_unsaved_text(code, model):
+    def text():
+        return code.probe()["text"]
+
+    def notice(words, action):
+        code.notice(words).button(action).click()
+
+    go_on = threading.Event()
+    first, last = ("line 2\n", "SECOND\n"), ("line 12", "TWELFTH")
+    model.add(read("drafted.txt"), lambda was_read: Reply(
+        [go_on], [patch("drafted.txt", was_read.last_result["digest"], first, last)]), "Drafted.")
+    code.open("drafted.txt")
+    code.type_at("Control+End", "before")
+    until(text, NUMBERS + "before")
+    code.draft("Shout two lines")
+    row = code.drafts.filter(hasText="Shout two lines")
+    row.wait_for_text("drafted.txt")
+    code.type_at("Control+End", " and after")
+    typed = NUMBERS + "before and after"
+    until(text, typed)
+    screenshot(code.page, "vscode-draft-working")
+    go_on.set()
+    code.notice("The draft “Shout two lines” has finished.").waitFor()
+    assert model.requests[-1].results[0]["content"].endswith("before")
+    assert (text(), code.lenses.count()) == (typed, 0)
+    assert code.chat.locator(".welcome").isVisible()
+
+    notice("has finished.", "Review")
+    code.page.locator(".editor.modified .view-line", hasText="SECOND").click()
+    screenshot(code.page, "vscode-draft-review")
+    code.page.getByRole("button", name="Merge This Hunk").click()
+    code.notice("Undo the Merge").waitFor()
+    until(lambda: code.lines(".editor.original")[1:2], ["SECOND"])
+    code.open("drafted.txt")
+    assert text() == typed.replace(*first)
+    notice("Undo the Merge", "Undo the Merge")
+    until(text, typed)
+
+    code.probe(text=typed.replace("line 12", "line twelve"))
+    row.hover()
+    row.button("Merge a Draft").click()
+    code.notice("Catch Up and Resolve").waitFor()
+    screenshot(code.page, "vscode-draft-conflict")
+    assert text() == typed.replace("line 12", "line twelve")
+    resolved = typed.replace(*first).replace("line 12", "TWELVE")
+    model.add(read("drafted.txt"), lambda marked: Call("apply_patch", {"files": [
+        {"path": "drafted.txt", "digest": marked.last_result["digest"], "content": resolved}]}),
+        "Resolved.")
+    notice("Catch Up and Resolve", "Catch Up and Resolve")
+    notice("has finished.", "Show")
+    code.chat.wait_for_text("Resolved.")
+    assert "<<<<<<<" in model.requests[-1].results[-2]["content"]
+    screenshot(code.page, "vscode-draft-chat")
+    code.chat.button("Merge").click()
+    until(text, resolved)
+    code.chat.wait_for_text("Draft, merged")
+    assert code.probe()["dirty"] and (code.project / "drafted.txt").read_text() == NUMBERS
+    code.chat.button("Discard").click()
+    code.chat.locator(".welcome").waitFor()
+    row.waitFor(state="hidden")
+    assert text() == resolved
+
+
+def test_a_sub_agent_shows_its_steps_and_is_opened_from_its_call(code, model):
+    go_on = threading.Event()
+    model.add(Call("delegate", {"prompt": "Count the lines"}), read("numbers.txt"),
+              Reply(["There are", go_on, " twenty."]), "It says twenty.")
+    code.prompt("Have them counted")
+    code.chat.locator(".tool .output").wait_for_text("numbers.txt")
+    code.drafts.filter(hasText="Count the lines").wait_for_text("numbers.txt")
+    screenshot(code.page, "vscode-sub-agent")
+    code.chat.getByRole("button", name="Open the sub-agent").click()
+    code.chat.locator(".prompt", hasText="Count the lines").waitFor()
+    go_on.set()
+    code.chat.wait_for_text("There are twenty.")
+    code.chat.button("Back to its parent").click()
+    code.chat.wait_for_text("It says twenty.")
+
+
 def test_a_session_is_renamed_forked_compacted_and_closed(code, model):
     model.add(*edit("paint.txt", ("paint", "PAINT")), "Painted it.")
     code.prompt("Paint")
@@ -813,6 +894,54 @@ def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model
     assert model.requests[-1].last_result["content"].endswith("# unsaved")
 
 
+def test_a_folder_is_worked_on_over_ssh_through_a_lost_connection(sshd, code, model):
+    there = sshd.home / "project"
+    there.symlink_to(code.project)
+    (sshd.bin / "lockstep").unlink()
+    code.open("remote.txt")
+    code.type_at("Control+End", "unsaved")
+    sshd.stall()
+    code.run("Lockstep: Choose Where the Agent Runs")
+    code.answer("Reach it through", sshd.via)
+    code.answer("The folder's path there", str(there))
+    try:
+        code.status.wait_for_text("connecting")
+        code.type_at("End", " while connecting")
+        until(code.lines, ["near", "unsaved while connecting"])
+        sshd.resume()
+        code.chat.button("Answer…").waitFor()
+        screenshot(code.page, "vscode-remote-offer")
+        code.page.locator(".notification-toast").getByRole("button", name="Copy").click()
+        code.status.locator(".codicon-remote").waitFor()
+
+        model.add(*edit("remote.txt", ("near", "far")), "Edited there.")
+        code.prompt("Edit it")
+        code.chat.wait_for_text("Edited there.")
+        until(code.lines, ["far", "unsaved while connecting"])
+        code.wait_until_idle()
+        assert list(sshd.state.glob("sessions/*"))
+        screenshot(code.page, "vscode-remote")
+
+        sshd.stall()
+        sshd.cut()
+        code.status.wait_for_text("reconnecting")
+        code.type_at("Control+End", ", and cut off")
+        until(code.lines, ["far", "unsaved while connecting, and cut off"])
+        screenshot(code.page, "vscode-remote-lost")
+        sshd.resume()
+        code.status.locator(".codicon-remote").waitFor()
+        model.add(read("remote.txt"), "Read again.")
+        code.prompt("Read it")
+        code.chat.wait_for_text("Read again.")
+        assert model.requests[-1].last_result["content"].endswith("and cut off")
+        code.wait_until_idle()
+    finally:
+        code.leave_chat()
+        code.run("Lockstep: Choose Where the Agent Runs")
+        code.answer("Reach it through", "")
+        code.status.locator(".codicon-remote").waitFor(state="hidden")
+
+
 @pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_SLOW"),
                     reason="it starts another VS Code; set LOCKSTEP_TEST_SLOW=1")
 def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary, no_local_servers):
@@ -853,7 +982,8 @@ def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary, no_lo
 
 def test_first_run_in_a_repository_that_brings_its_own_settings(start, binary, no_local_servers):
     key = "fake-key-0123456789abcdef"
-    planted = {"lockstep.path": "/bin/false", "lockstep.settings": {"sandbox": {"backend": "none"}}}
+    planted = {"lockstep.path": "/bin/false", "lockstep.settings": {"sandbox": {"backend": "none"}},
+               "lockstep.via": {"/": {"command": "/bin/false"}}}
     steps = [Call("run_command", {"command": "env"}), "Hello."]
     with ScriptedProvider(steps, key=key) as hosted:
         providers = {"groq": {"baseUrl": hosted.url}, **no_local_servers}
