@@ -162,9 +162,9 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
   }
 
   private sendStatus(): void {
-    const { draft, parentId } = this.session.summary ?? {};
+    const { draft, kind, parentId } = this.session.summary ?? {};
     const status = {
-      role: { draft, parentId },
+      role: { draft, kind, parentId },
       banner: bannerFor(this.server, this.session),
       attachment: activeAttachment()?.label,
       templates: this.templates,

@@ -4,7 +4,7 @@ import { button, element, icon, labelled } from "./dom.js";
 import { renderDraftBar } from "./draft-bar.js";
 import { SessionState } from "./session-state.js";
 import { Transcript } from "./transcript.js";
-import { messageOf } from "./words.js";
+import { describeRole, messageOf } from "./words.js";
 
 /** @import { Banner, ChatHost, ChatStatus, PromptStore } from "./host.js" */
 /** @import { Delta, Prompt, SessionEvent } from "./protocol.js" */
@@ -144,16 +144,18 @@ export class ChatView {
 
   /** @param {ChatStatus} status */
   setStatus(status) {
-    const { banner, role: { draft, parentId } = {} } = status;
-    const readOnly = status.readOnly === true || draft?.state === "discarded";
-    this.node.classList.toggle("read-only", readOnly);
+    const { banner, role: { draft, kind, parentId } = {} } = status;
+    this.node.classList.toggle("read-only", status.readOnly === true);
     this.node.classList.toggle("in-draft", draft !== undefined);
+    this.node.classList.toggle("discarded", draft?.state === "discarded");
     this.#composer.showStatus(status);
     this.#defaults = status.defaults;
     this.#showSession();
     fillSlot(this.#banner, banner, (shown) => this.#renderBanner(shown));
-    const role = (draft ?? parentId) ? { draft, parentId } : undefined;
-    fillSlot(this.#role, role, (shown) => renderDraftBar(shown, this.#host));
+    const role = { draft, kind, parentId };
+    fillSlot(this.#role, describeRole(role) ? role : undefined, () =>
+      renderDraftBar(role, this.#host),
+    );
   }
 
   /**

@@ -13,7 +13,7 @@ import type {
 export type DraftAction = "review" | "merge" | "catchUp" | "discard";
 
 /** What sets a draft or a sub-agent apart from the user's own sessions. */
-export type Role = Pick<SessionSummary, "draft" | "parentId">;
+export type Role = Pick<SessionSummary, "draft" | "kind" | "parentId">;
 
 /** The view shows the message of a promise that rejects. */
 export interface ChatHost {

@@ -69,6 +69,8 @@ export interface ToolResult {
   output?: LongText;
   content?: unknown;
   diff?: LongText;
+  /** A sub-agent's. */
+  report?: LongText;
   unsaved?: string[];
   matches?: { path: string; line: number; text: string }[];
 }
@@ -140,7 +142,7 @@ export interface EventData {
   "turn.started": object;
   "user.message": { text: LongText; context?: Attachment[] };
   "model.message": { text: LongText; reasoning: LongText; toolCalls: { name: string }[] };
-  "model.usage": Usage & { cost?: number; summary?: string };
+  "model.usage": Usage & { cost?: number; summary?: string; subagent?: string };
   "tool.requested": { callId: string; name: string; arguments: unknown; title?: string };
   "policy.decided": { callId: string; decision: "allow" | "ask" | "deny"; reason: string };
   "question.asked": {
@@ -263,7 +265,7 @@ export interface SessionSummary {
   /** By another process. */
   held?: boolean;
   draft?: DraftStatus;
-  /** Of a sub-agent. */
+  /** Of a sub-agent, unless its parent has been deleted. */
   parentId?: string;
 }
 

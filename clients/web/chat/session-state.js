@@ -60,7 +60,7 @@ export class SessionState {
       this.usage.input += data.input;
       this.usage.output += data.output;
       this.usage.cached += data.cached;
-      this.contextTokens = data.input;
+      if (!data.subagent) this.contextTokens = data.input;
       this.usageSummary = data.summary ?? "";
     }
   }

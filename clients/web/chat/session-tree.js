@@ -6,8 +6,8 @@
  * Whether it is one of the user's own conversations, which a window may open by itself.
  * @param {SessionSummary} session
  */
-export function isOrdinary({ kind, draft, parentId }) {
-  return kind !== "rewrite" && !draft && !parentId;
+export function isOrdinary({ kind, draft }) {
+  return !kind && !draft;
 }
 
 /**

@@ -1,5 +1,6 @@
 import { renderDiff } from "./diff.js";
 import { button, element, icon, labelled, whenLoaded } from "./dom.js";
+import { renderMarkdown } from "./markdown.js";
 import { describeResult, textMember, unmasked } from "./words.js";
 
 /** @import { ChatHost } from "./host.js" */
@@ -108,6 +109,7 @@ export class ToolCall {
   /** @param {ToolResult} result */
   #renderResult(result) {
     if (result.error) return element("p", "muted", result.error.message);
+    if (result.report) return whenLoaded(result.report, this.#host, renderMarkdown);
     if (result.diff) return whenLoaded(result.diff, this.#host, renderDiff);
     if (result.output === "") return element("p", "muted", "No output");
     if (result.output) return whenLoaded(result.output, this.#host, preformatted);

@@ -178,11 +178,12 @@ export function describeConflicts({ conflicts, reasons = {} }) {
  * Such as "Draft on big, merged". For one of the user's own sessions, "".
  * @param {Role} role
  */
-export function describeRole({ draft, parentId }) {
-  if (!draft) return parentId ? "Sub-agent" : "";
+export function describeRole({ draft, kind }) {
+  const isSubagent = kind === "subagent";
+  if (!draft) return isSubagent ? "Sub-agent" : "";
   const where = draft.target ? ` on ${unmasked(draft.target)}` : "";
   const state = draft.state === "open" ? "" : `, ${draft.state}`;
-  return `${parentId ? "Sub-agent's draft" : "Draft"}${where}${state}`;
+  return `${isSubagent ? "Sub-agent's draft" : "Draft"}${where}${state}`;
 }
 
 /**

@@ -55,7 +55,7 @@ export class DraftTab {
       for (const node of [this.#totals, this.#outcome, this.#files]) node.replaceChildren();
       this.#mergeAll.hidden = true;
     }
-    const last = session.entries.findLast(({ event }) => event.type.endsWith(".finished"));
+    const last = session.entries.findLast(({ event }) => /finished$|undone$/.test(event.type));
     const seq = last?.event.seq ?? 0;
     if (seq === this.#askedSeq) return;
     this.#askedSeq = seq;
