@@ -894,17 +894,20 @@ def test_a_killed_server_comes_back_with_the_session_and_the_buffers(code, model
     assert model.requests[-1].last_result["content"].endswith("# unsaved")
 
 
-def test_a_folder_is_worked_on_over_ssh_through_a_lost_connection(sshd, code, model):
+def test_a_folder_is_worked_on_over_ssh_through_a_lost_connection(sshd, code, model, binary):
     there = sshd.home / "project"
     there.symlink_to(code.project)
     (sshd.bin / "lockstep").unlink()
+    (code.folder / "portable/bin").mkdir(parents=True)
+    (code.folder / "portable/bin/lockstep").symlink_to(binary)
     code.open("remote.txt")
     code.type_at("Control+End", "unsaved")
     sshd.stall()
-    code.run("Lockstep: Choose Where the Agent Runs")
-    code.answer("Reach it through", sshd.via)
-    code.answer("The folder's path there", str(there))
+    code.choose_via(sshd.via, "/mistyped")
     try:
+        until(lambda: len(sshd.wires), 1)
+        code.choose_via(sshd.via, there)
+        until(lambda: len(sshd.wires), 2)
         code.status.wait_for_text("connecting")
         code.type_at("End", " while connecting")
         until(code.lines, ["near", "unsaved while connecting"])
@@ -937,9 +940,9 @@ def test_a_folder_is_worked_on_over_ssh_through_a_lost_connection(sshd, code, mo
         code.wait_until_idle()
     finally:
         code.leave_chat()
-        code.run("Lockstep: Choose Where the Agent Runs")
-        code.answer("Reach it through", "")
-        code.status.locator(".codicon-remote").waitFor(state="hidden")
+        code.choose_via("")
+        until(lambda: "ssh" in code.status.textContent(), False)
+        code.status.wait_for_text("bubblewrap")
 
 
 @pytest.mark.skipif(not os.environ.get("LOCKSTEP_TEST_SLOW"),

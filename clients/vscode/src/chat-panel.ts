@@ -144,7 +144,7 @@ export class ChatPanel implements vscode.WebviewViewProvider, vscode.Disposable 
     this.sendStatus();
     const { openApprovals, title } = this.session.state;
     if (this.view) {
-      this.view.description = plainLabel(title);
+      this.view.description = plainLabel(title || (this.session.summary?.title ?? ""));
       this.view.badge = {
         value: openApprovals.size,
         tooltip: `${count(openApprovals.size, "answer")} needed`,

@@ -1,5 +1,6 @@
 import * as vscode from "vscode";
 import type { MergeParams, Prompt } from "../../web/chat/protocol.js";
+import { hasNothingToLose } from "../../web/chat/session-tree.js";
 import { describeRole, describeTargets, discardWarning } from "../../web/chat/words.js";
 import type { Catalog } from "./catalog.js";
 import {
@@ -128,16 +129,19 @@ export class Drafts {
   /** The user cannot edit a draft's files, so its agent always resolves the conflicts. */
   async catchUp(sessionId: string): Promise<void> {
     await this.attach(sessionId);
-    notify((await this.server.request("draft/catchUp", { sessionId, resolve: true })).message);
+    const { message } = await this.server.request("draft/catchUp", { sessionId, resolve: true });
+    notify(message, {
+      Show: async () => vscode.commands.executeCommand("lockstep.showSession", sessionId),
+    });
     await closeDiffs(sourceOf(sessionId));
   }
 
   async discard(sessionId: string): Promise<void> {
     await this.catalog.refresh();
-    const { title = "", draft } = this.catalog.find(sessionId) ?? {};
-    if (draft?.state !== "merged") {
+    const summary = this.catalog.find(sessionId);
+    if (!hasNothingToLose(summary)) {
       const options = { modal: true, detail: discardWarning };
-      const question = plainLabel(`Discard the draft “${title}”?`);
+      const question = plainLabel(`Discard the draft “${summary?.title ?? ""}”?`);
       if (!(await vscode.window.showWarningMessage(question, options, "Discard"))) return;
     }
     await this.attach(sessionId);

@@ -63,7 +63,6 @@ export async function chooseVia(): Promise<void> {
     const remoteRoot = await vscode.window.showInputBox({
       title: "The folder's path there",
       value: via?.remoteRoot ?? pathOf(folder),
-      validateInput: (typed) => (typed.startsWith("/") ? undefined : "Give an absolute path."),
       ignoreFocusOut: true,
     });
     if (remoteRoot === undefined) return;

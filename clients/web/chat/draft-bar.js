@@ -18,7 +18,7 @@ export function renderDraftBar(role, host) {
   const { draft, parentId } = role;
   /** @type {(action: DraftAction, label: string, title: string) => HTMLElement} */
   const offer = (action, label, title) => {
-    const style = action === "merge" ? "primary" : "secondary";
+    const style = action === "merge" ? "primary" : `secondary ${action}`;
     const node = button(style, () => host.actOnDraft(action), label);
     return Object.assign(node, { title });
   };

@@ -38,3 +38,11 @@ export function sessionTree(sessions, shownId) {
       children: children.filter(({ parentId }) => parentId === session.sessionId),
     }));
 }
+
+/**
+ * Whether the draft can be discarded without a question.
+ * @param {SessionSummary | undefined} session
+ */
+export function hasNothingToLose(session) {
+  return session?.draft?.state === "merged" && session.state === "idle";
+}

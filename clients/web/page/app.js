@@ -295,7 +295,8 @@ export class App {
     const session = this.#shown();
     if (action === "review") return this.#frame.showPanel(this.#draft.node);
     if (action === "discard") {
-      await discard(session, this.#listing()?.draft);
+      await this.#loadWorkspace();
+      if (session === this.#session) await discard(session, this.#listing());
     } else {
       const seq = session.state.lastSeq;
       const { message } = await (action === "merge" ? merge(session, {}) : catchUp(session));

@@ -1,11 +1,12 @@
 // Starting, merging, catching up and discarding a draft.
 
 import { element } from "../chat/dom.js";
+import { hasNothingToLose } from "../chat/session-tree.js";
 import { describeTargets, discardWarning, unmasked } from "../chat/words.js";
 import { request } from "./api.js";
 import { choose, confirmAction } from "./dialogs.js";
 
-/** @import { DraftStatus, MergeParams, Options, Prompt } from "../chat/protocol.js" */
+/** @import { MergeParams, Options, Prompt, SessionSummary } from "../chat/protocol.js" */
 /** @import { ShownSession } from "./shown-session.js" */
 
 /**
@@ -56,10 +57,10 @@ export async function merge(session, part) {
 
 /**
  * @param {ShownSession} session
- * @param {DraftStatus | undefined} draft
+ * @param {SessionSummary | undefined} listing
  */
-export async function discard(session, draft) {
+export async function discard(session, listing) {
   const warning = element("p", "muted", discardWarning);
-  if (draft?.state === "merged" || (await confirmAction("Discard this draft?", "Discard", warning)))
+  if (hasNothingToLose(listing) || (await confirmAction("Discard this draft?", "Discard", warning)))
     await session.using((sessionId) => request("draft/discard", { sessionId }));
 }

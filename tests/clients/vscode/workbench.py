@@ -159,6 +159,12 @@ class Workbench:
         self.box.fill(text)
         self.chat.getByRole("button", name="Send as a draft").click()
 
+    def choose_via(self, command, remote_root=None):
+        self.run("Lockstep: Choose Where the Agent Runs")
+        self.answer("Reach it through", command)
+        if command:
+            self.answer("The folder's path there", str(remote_root))
+
     def notice(self, text):
         return self.page.locator(".notification-toast", hasText=text)
 
@@ -193,7 +199,7 @@ def start(program, browser, vsix, folder, settings, *, trusted=True, roots=None)
     shutil.copytree(Path(__file__).with_name("probe"), folder / "extensions/probe")
     password = secrets.token_hex()
     env = {**scratch_environment(folder / "home"), "PATH": os.defpath, "PASSWORD": password,
-           "EXTENSIONS_GALLERY": "{}"}
+           "EXTENSIONS_GALLERY": "{}", "LOCKSTEP_FAR_BUILD": str(folder / "portable")}
     command = [*code_server_command(program), "--user-data-dir", folder / "data",
                "--extensions-dir", folder / "extensions"]
     subprocess.run([*command, "--install-extension", vsix], env=env, check=True, timeout=TIMEOUT)
