@@ -30,9 +30,9 @@ function whyNoProgram(): string {
 }
 
 function bannerForRemote({ command, state, message, asking }: Remote): Banner {
-  const { answer, via, log } = bannerActions;
+  const { answer, via, retry } = bannerActions;
   const title = `${state === "connecting" ? "Connecting" : "Reconnecting"} through ${command}`;
-  return { title, text: message, actions: asking ? [answer, via] : [log, via] };
+  return { title, text: message, actions: [asking ? answer : retry, via] };
 }
 
 /** What stands between the user and a first prompt, if anything. */

@@ -19,6 +19,7 @@ export class Catalog implements vscode.Disposable {
     this.listeners = vscode.Disposable.from(
       this.changed,
       server.onState(() => this.refreshInBackground()),
+      server.onRemote(() => this.refreshInBackground()),
       server.onActivity(() => this.refreshInBackground()),
       server.onNotification((notification) => {
         if (this.progress.add(notification)) this.changed.fire();
@@ -46,7 +47,7 @@ export class Catalog implements vscode.Disposable {
   }
 
   refreshInBackground(): void {
-    if (this.server.state.kind === "running")
+    if (this.server.state.kind === "running" && !this.server.isCutOff)
       this.refresh().catch((error: unknown) => this.server.log.warn(messageOf(error)));
   }
 

@@ -44,6 +44,7 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
         (change) => change.affectsConfiguration("lockstep.marks") && refresh(),
       ),
       server.onState(refresh),
+      server.onRemote(refresh),
       server.onMarksChanged(refresh),
     );
   }
@@ -162,6 +163,7 @@ export class Marks implements vscode.CodeLensProvider, vscode.Disposable {
   }
 
   private async redraw(): Promise<void> {
+    if (this.server.isCutOff) return;
     for (const editor of vscode.window.visibleTextEditors) {
       const { document } = editor;
       const { version } = document;

@@ -126,6 +126,11 @@ export class Server implements vscode.Disposable {
     return this.running.size > 0;
   }
 
+  /** A request then tries to log in at once, so none should be made that the user did not ask for. */
+  get isCutOff(): boolean {
+    return this.remote?.state === "reconnecting";
+  }
+
   private get editing(): boolean {
     return [...this.running].some((sessionId) => !this.drafts.has(sessionId));
   }

@@ -65,7 +65,10 @@ export class StatusItem implements vscode.Disposable {
         void this.refresh(() => this.checkSandbox());
         if (kind === "running" && session.id) this.checkEvidenceSoon();
       }),
-      server.onRemote(() => this.render()),
+      server.onRemote(() => {
+        if (this.lastRun) this.checkEvidenceSoon();
+        this.render();
+      }),
       server.onWaiting(() => this.render()),
       session.onUpdate((update) => {
         if (update.kind === "delta") return;
@@ -88,6 +91,7 @@ export class StatusItem implements vscode.Disposable {
   }
 
   private async refresh(check: () => Promise<void>): Promise<void> {
+    if (this.server.isCutOff) return;
     if (this.server.state.kind === "running") {
       await check().catch((error: unknown) => this.server.log.warn(messageOf(error)));
     } else {
@@ -148,7 +152,7 @@ export class StatusItem implements vscode.Disposable {
       .filter(Boolean)
       .join("\n\n");
     const alarming =
-      asking || sandbox?.confined === false || remote?.state === "reconnecting" || remote?.asking;
+      asking || sandbox?.confined === false || this.server.isCutOff || remote?.asking;
     this.item.backgroundColor = alarming
       ? new vscode.ThemeColor("statusBarItem.warningBackground")
       : undefined;
