@@ -81,7 +81,8 @@ def model():
 def window(start, binary, model):
     settings = {"lockstep.path": str(binary),
                 "lockstep.settings": {**model.settings("local"),
-                                      "testCommands": ["sh test_cart.sh"]},
+                                      "testCommands": ["sh test_cart.sh"],
+                                      "targets": {"big": {"via": "false"}}},
                 "[plaintext]": {"files.trimTrailingWhitespace": True}}
     with start(FILES, settings) as opened:
         opened.widen_sidebar()
@@ -594,6 +595,8 @@ def test_a_draft_works_aside_and_is_merged_into_unsaved_text(code, model):
     code.type_at("Control+End", "before")
     until(text, NUMBERS + "before")
     code.draft("Shout two lines")
+    code.picker.wait_for_text("On big")
+    code.choose("Run the draft", "Here")
     row = code.drafts.filter(hasText="Shout two lines")
     row.wait_for_text("drafted.txt")
     code.type_at("Control+End", " and after")
@@ -601,7 +604,8 @@ def test_a_draft_works_aside_and_is_merged_into_unsaved_text(code, model):
     until(text, typed)
     screenshot(code.page, "vscode-draft-working")
     go_on.set()
-    code.notice("The draft “Shout two lines” has finished.").waitFor()
+    # A notification hides after a while, unless the pointer is on it.
+    code.notice("The draft “Shout two lines” has finished.").hover()
     assert model.requests[-1].results[0]["content"].endswith("before")
     assert (text(), code.lenses.count()) == (typed, 0)
     assert code.chat.locator(".welcome").isVisible()
@@ -610,17 +614,18 @@ def test_a_draft_works_aside_and_is_merged_into_unsaved_text(code, model):
     code.page.locator(".editor.modified .view-line", hasText="SECOND").click()
     screenshot(code.page, "vscode-draft-review")
     code.page.getByRole("button", name="Merge This Hunk").click()
-    code.notice("Undo the Merge").waitFor()
+    code.notice("Undo the Merge").hover()
     until(lambda: code.lines(".editor.original")[1:2], ["SECOND"])
-    code.open("drafted.txt")
-    assert text() == typed.replace(*first)
+    until(code.page.locator(".tab", hasText="(draft)").count, 1)
+    code.probe("workbench.action.closeActiveEditor")
+    until(text, typed.replace(*first))
     notice("Undo the Merge", "Undo the Merge")
     until(text, typed)
 
     code.probe(text=typed.replace("line 12", "line twelve"))
     row.hover()
     row.button("Merge a Draft").click()
-    code.notice("Catch Up and Resolve").waitFor()
+    code.notice("Catch Up and Resolve").hover()
     screenshot(code.page, "vscode-draft-conflict")
     assert text() == typed.replace("line 12", "line twelve")
     resolved = typed.replace(*first).replace("line 12", "TWELVE")
@@ -634,6 +639,8 @@ def test_a_draft_works_aside_and_is_merged_into_unsaved_text(code, model):
     screenshot(code.page, "vscode-draft-chat")
     code.chat.button("Merge").click()
     until(text, resolved)
+    until(code.chat.locator(".merge").count, 3)
+    code.wait_until_idle()
     code.chat.wait_for_text("Draft, merged")
     assert code.probe()["dirty"] and (code.project / "drafted.txt").read_text() == NUMBERS
     code.chat.button("Discard").click()
@@ -656,6 +663,8 @@ def test_a_sub_agent_shows_its_steps_and_is_opened_from_its_call(code, model):
     code.chat.wait_for_text("There are twenty.")
     code.chat.button("Back to its parent").click()
     code.chat.wait_for_text("It says twenty.")
+    code.new_session()
+    until(code.drafts.count, 0)
 
 
 def test_a_session_is_renamed_forked_compacted_and_closed(code, model):

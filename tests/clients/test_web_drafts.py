@@ -50,6 +50,7 @@ def test_a_draft_is_reviewed_merged_in_parts_caught_up_and_discarded(page, provi
     pictures(page, "web-draft")
     page.button("Merge file new.txt").click()
     page.wait_for_text("1 file to merge")
+    page.getByRole("status").wait_for_text("new.txt")
     page.button("Merge line 2 of numbers.txt").click()
     page.button("Merge line 2 of numbers.txt").waitFor(state="hidden")
     assert numbers.read_text() == NUMBERS.replace(*SECOND)
@@ -73,6 +74,8 @@ def test_a_draft_is_reviewed_merged_in_parts_caught_up_and_discarded(page, provi
     page.button("Stop (Esc)").waitFor(state="hidden")
     assert numbers.read_text() == mine
     page.button("Merge").click()
+    until(page.locator(".merge").count, 4)
+    page.button("Stop (Esc)").waitFor(state="hidden")
     page.locator(".draft-bar").wait_for_text("Draft, merged")
     assert numbers.read_text() == resolved
     screenshot(page, "web-draft-merged")
@@ -83,9 +86,16 @@ def test_a_draft_is_reviewed_merged_in_parts_caught_up_and_discarded(page, provi
     until(page.locator(".sessions .name").allTextContents, ["My own"])
 
 
-def test_an_unmerged_draft_is_not_reopened_and_is_discarded_only_if_confirmed(page, provider):
+def test_an_unmerged_draft_is_not_reopened_and_is_discarded_only_if_confirmed(page, provider,
+                                                                              configure):
+    configure({**provider.settings(apiKeyEnv="SCRIPTED_KEY"), "targets": {"big": {"via": "false"}}})
     provider.add(Call("run_command", {"command": "echo kept > a.txt"}), "Drafted.")
     draft(page, "Write")
+    page.getByRole("dialog").wait_for_text("On big")
+    page.getByRole("dialog").button("Cancel").click()
+    until(page.getByLabel("Prompt", exact=True).inputValue, "Write")
+    draft(page, "Write")
+    page.getByRole("dialog").getByText("Here", exact=True).click()
     page.wait_for_text("The draft “Write” has finished.")
     page.reload()
     row(page, "Write").waitFor()

@@ -2,6 +2,7 @@ import { renderStats } from "../chat/diff.js";
 import { button, element } from "../chat/dom.js";
 import { count, messageOf, unmasked } from "../chat/words.js";
 import { Disconnected, request } from "./api.js";
+import { arrange } from "./arrange.js";
 import { linesOf, partsByFile, renderUnmergedFile } from "./changed-file.js";
 import { filesAtOnce, filesOpened, statsOf } from "./diff-view.js";
 import { merge } from "./drafts.js";
@@ -17,7 +18,10 @@ export class DraftTab {
   #mergeAll = button("primary", () => this.#merge({}), "Merge all");
   #outcome = element("p", "note problem");
   #files = element("div", "stack files");
-  /** @type {Map<string, HTMLDetailsElement>} */
+  /**
+   * By path, with what each was drawn from.
+   * @type {Map<string, { source: string, node: HTMLDetailsElement }>}
+   */
   #drawn = new Map();
   #mostFiles = filesAtOnce;
   /**
@@ -26,7 +30,12 @@ export class DraftTab {
    */
   #askedSeq;
   #loading = Promise.resolve();
-  #merging = false;
+  #merging = Promise.resolve();
+  /**
+   * The parts whose merge has been asked for and not answered.
+   * @type {Set<string>}
+   */
+  #pending = new Set();
   #showChat;
 
   /** @param {() => void} showChat */
@@ -76,11 +85,17 @@ export class DraftTab {
     const before = this.#drawn;
     this.#drawn = new Map(
       files.slice(0, this.#mostFiles).map(([path, parts], index) => {
-        const open = before.get(path)?.open ?? index < filesOpened;
-        return [path, renderUnmergedFile(path, parts, open, (part) => this.#merge(part))];
+        const [old, source] = [before.get(path), JSON.stringify(parts)];
+        if (old?.source === source) return [path, old];
+        const open = old?.node.open ?? index < filesOpened;
+        const node = renderUnmergedFile(path, parts, open, (part) => this.#merge(part));
+        return [path, { source, node }];
       }),
     );
-    this.#files.replaceChildren(...this.#drawn.values());
+    arrange(
+      this.#files,
+      [...this.#drawn.values()].map(({ node }) => node),
+    );
     const showMore = () => {
       this.#mostFiles += filesAtOnce;
       this.#draw(diff);
@@ -96,22 +111,27 @@ export class DraftTab {
     const stats = renderStats(statsOf(files.flatMap(([, parts]) => parts.flatMap(linesOf))));
     this.#totals.replaceChildren(`${count(files.length, "file")} to merge`, stats);
     this.#mergeAll.hidden = files.length === 0;
-    if (focused) this.#files.querySelector("summary")?.focus({ preventScroll: true });
+    if (focused && !this.#files.contains(document.activeElement))
+      this.#files.querySelector("summary")?.focus({ preventScroll: true });
   }
 
-  /** @param {MergeParams} part */
-  async #merge(part) {
-    const session = this.#session;
-    if (!session || this.#merging) return;
-    this.#merging = true;
-    this.#outcome.replaceChildren();
-    await this.#reporting(async () => {
-      const { message, caughtUp } = await merge(session, part);
-      if (session !== this.#session) return;
-      this.#say("info", unmasked(message));
-      if (caughtUp) this.#showChat();
+  /**
+   * One merge runs after another. One that is asked for again meanwhile is not repeated.
+   * @param {MergeParams} part
+   */
+  #merge(part) {
+    const [session, name] = [this.#session, JSON.stringify(part)];
+    if (!session || this.#pending.has(name)) return;
+    this.#pending.add(name);
+    this.#merging = this.#merging.then(async () => {
+      await this.#reporting(async () => {
+        const { message, caughtUp } = await merge(session, part);
+        if (session !== this.#session) return;
+        this.#say("info", unmasked(message));
+        if (caughtUp) this.#showChat();
+      });
+      this.#pending.delete(name);
     });
-    this.#merging = false;
   }
 
   /**
