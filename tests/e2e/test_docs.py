@@ -24,7 +24,7 @@ STRING = r'("(?:[^"\\]|\\.)*")'
 #: The first key of each JSON block that is neither settings nor a policy.
 OTHER_JSON = {("docs/acp.md", "agent_servers"), ("docs/edits.md", "files"),
               ("docs/extensions.md", "name"), ("docs/protocol.md", "jsonrpc"),
-              ("docs/review.md", "files")}
+              ("docs/review.md", "files"), ("docs/vscode.md", "lockstep.via")}
 
 
 def parse(text):
