@@ -43,7 +43,7 @@ std::optional<std::string> mapMembers(Json& value, const UriMapping& mapping, si
   }
   if (!value.isObject()) return std::nullopt;
   for (auto& [name, member] : value.editMembers()) {
-    if (isAmong(name, {"event", "inputSchema"}) || member.isNull()) continue;
+    if (isAmong(name, {"event", "derived", "inputSchema"}) || member.isNull()) continue;
     if (isAmong(name, {"uri", "oldUri", "newUri"})) {
       std::optional<std::string> mapped = mapping(member.text());
       if (!mapped) return member.text();
