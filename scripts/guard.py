@@ -43,7 +43,8 @@ SERVER_FOLDERS = {
     "session": "agent context audit",
     "remote": "config editor",
     "far": "model remote",
-    "api": "session remote far",
+    "targets": "session far",
+    "api": "targets remote far",
     "via": "api front",
     "cli": "via",
 }
@@ -64,6 +65,8 @@ HOSTS = {
 }
 START_PROCESSES = ["sandbox/spawn_*.cpp", "sandbox/supervisor/main.cpp"]
 RUN_ON_HOST = {
+    "server/targets/pod.cpp": "the user's kubectl",
+    "server/targets/set_up.cpp": "git, with no configuration, in a new throwaway copy",
     "sandbox/*": "the backends' own helpers",
     "server/model/keyring.cpp": "the user's apiKeyCommand",
     "server/media/converter.cpp": "Lockstep itself, which confines itself before it parses",
@@ -74,6 +77,7 @@ RUN_ON_HOST = {
     "server/front/web/launcher.cpp": "the user's browser",
 }
 CREATE_FILES = {
+    "server/targets/*": "the throwaway copy on a target",
     "base/files.cpp": "the helpers below",
     "workspace/disk/*": "the one write path, and its intents in the state folder",
     "workspace/checkpoints/*": "the checkpoint store in the state folder",
@@ -111,7 +115,7 @@ NAMESPACE = re.compile(r"\b(\w+)::")
 # A session has a `fork` too, which takes arguments or is a const member.
 PROCESS = re.compile(r"\bv?fork\(\)(?! const)|SYS_(?:clone|v?fork|exec)|(?<![\w.>])"
                      r"(?:_*clone3?|posix_spawnp?|f?exec[lv]p?e?|system|popen)\(")
-ON_HOST = re.compile(r"\b(?:run|start|startDetached)OnHost\(")
+ON_HOST = re.compile(r"\b(?:run|startOutside|start|startDetached)OnHost\(")
 CREATE = re.compile(
     r"O_CREAT|O_TMPFILE|ofstream|temp_directory_path|::link\(|"
     r"\b(?:mkdir(?:at)?|mk[ds]temp|fopen|creat"

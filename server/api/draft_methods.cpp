@@ -7,6 +7,7 @@
 #include "server/api/methods.hpp"
 #include "server/drafts/begin.hpp"
 #include "server/drafts/record.hpp"
+#include "server/targets/target.hpp"
 
 namespace lockstep::api {
 namespace {
@@ -89,6 +90,7 @@ Task<std::string> createDraft(session::Sessions& sessions, Windows& windows, Opt
   project.refreshSettings();
   project.settings().requireValid();
   project.root();
+  if (options.target) targets::Target::named(project.settings(), *options.target);
   const std::string sessionId = session::claimSessionId(project.paths(), options);
   const Path sessionFolder = project.paths().sessions() / sessionId;
   const Path folder = drafts::folderOf(sessionFolder);

@@ -10,6 +10,7 @@
 #include "base/async/scope.hpp"
 #include "base/text.hpp"
 #include "sandbox/host.hpp"
+#include "sandbox/outside.hpp"
 #include "sandbox/worker.hpp"
 #include "server/api/methods.hpp"
 #include "server/config/load.hpp"
@@ -126,6 +127,7 @@ int runDraftProcess(const std::string& sessionId) {
     const drafts::Record record = drafts::Record::read(folder);
     if (!lock || record.discarded())
       throw Failure(Fault::conflict, "Another process has this draft.");
+    if (record.status.target) sandbox::leaveHelperOutside();
     const std::unique_ptr<drafts::Layer> layer = drafts::Layer::enter(folder);
     async::run(serveDraft(paths, record, {sessionId, layer.get()}, output));
     return 0;

@@ -163,7 +163,11 @@ struct Methods {
     const std::string& approvalId = params["approvalId"].text();
     call::Consent consent = decodeConsent(params);
     const SessionPtr target = co_await named();
-    target->recorder().respond(approvalId, std::move(consent));
+    if (session::Elsewhere* writer = target->writer()) {
+      co_await writer->respond(approvalId, std::move(consent));
+    } else {
+      target->recorder().respond(approvalId, std::move(consent));
+    }
     co_return nullptr;
   }
 
@@ -171,7 +175,11 @@ struct Methods {
     const std::string& questionId = params["questionId"].text();
     std::optional<std::string> given = params["answer"].optionalText();
     const SessionPtr target = co_await named();
-    target->recorder().questions().respond(questionId, std::move(given));
+    if (session::Elsewhere* writer = target->writer()) {
+      co_await writer->answer(questionId, std::move(given));
+    } else {
+      target->recorder().questions().respond(questionId, std::move(given));
+    }
     co_return nullptr;
   }
 

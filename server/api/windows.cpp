@@ -8,6 +8,7 @@
 #include "base/scope_exit.hpp"
 #include "server/api/follower.hpp"
 #include "server/api/methods.hpp"
+#include "server/targets/away.hpp"
 
 namespace lockstep::api {
 namespace {
@@ -135,6 +136,7 @@ void Windows::warn(std::string_view message) {
 }
 
 void Windows::noteOpening(const std::shared_ptr<session::Session>& session) {
+  targets::sendAwayIfTargeted(*session);
   directory_.listen(hasOwnEditor());
   if (isHidden(session->id())) return;
   const std::shared_ptr<Attachment> attached = attachment(session->id());

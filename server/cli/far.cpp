@@ -8,6 +8,8 @@
 #include "server/far/visit.hpp"
 #include "server/front/lsp/server.hpp"
 #include "server/front/standard_streams.hpp"
+#include "server/targets/wire.hpp"
+#include "server/targets/worker.hpp"
 
 namespace lockstep::cli {
 
@@ -16,11 +18,13 @@ int runFar(std::span<const char* const> words) {
     fmt::print("{}\n", far::greeting());
     return 0;
   }
-  if (words.size() != 2 || std::string_view(words[0]) != "serve")
+  const std::string_view role = words[0];
+  if (words.size() != 2 || (role != "serve" && role != targets::workerRole))
     throw Failure(Fault::invalidArguments, "--far is for Lockstep's own use. See `serve --via`.");
   front::ProtocolStreams streams = front::ProtocolStreams::take();
   far::Visit visit(config::Paths::fromEnvironment().state, words[1], std::move(streams.input),
                    std::move(streams.output));
+  if (role == targets::workerRole) return targets::runWorker(visit.link());
   return async::run(lsp::serve(visit.link()));
 }
 

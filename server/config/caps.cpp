@@ -190,12 +190,9 @@ class Caps {
                                     ? target.value["via"].text()
                                     : fmt::format("kubernetes:{}/{}", cluster["context"].text(),
                                                   cluster["namespace"].text());
-      const bool listed = std::ranges::count(*allowed, place) > 0;
-      // These could undo all that locks a pod down.
-      if (listed && !cluster.contains("podOverrides")) return false;
-      settings_.warnings.push_back(
-          teamRefusal(team_, fmt::format("does not allow the target \"{}\" {}", target.key,
-                                         listed ? "to have `podOverrides`" : "at " + place)));
+      if (std::ranges::count(*allowed, place) > 0) return false;
+      settings_.warnings.push_back(teamRefusal(
+          team_, fmt::format("does not allow the target \"{}\" at {}", target.key, place)));
       return true;
     });
   }

@@ -380,6 +380,11 @@ bool Extensions::filtersResults() const {
                      [](const auto& one) { return one->mayHook("tool_result"); });
 }
 
+bool Extensions::hooksCalls() const {
+  const auto checks = [](const auto& one) { return one->mayHook("tool_call"); };
+  return filtersResults() || std::ranges::any_of(state_->registry().extensions(), checks);
+}
+
 void Extensions::onEvent(call::SessionContext& session, const events::Event& event) {
   for (const auto& extension : state_->registry().extensions()) {
     // Keeping a pointer to the session is safe from here: one that has had a turn always gets

@@ -61,6 +61,8 @@ class Extensions final : public call::Hooks {
                                                   const policy::Intent& intent) override;
   Task<Json> afterCall(const call::Call& call, Json result) override;
   bool filtersResults() const override;
+  /// Whether an extension may stop a call, or filter its result.
+  bool hooksCalls() const;
   void onEvent(call::SessionContext& session, const events::Event& event) override;
   Task<> closeSession(call::SessionContext& session) override;
   Task<> shutdown() override;

@@ -9,6 +9,7 @@
 #include "base/digest.hpp"
 #include "base/text.hpp"
 #include "sandbox/host.hpp"
+#include "sandbox/outside.hpp"
 
 namespace lockstep::far {
 namespace {
@@ -53,7 +54,7 @@ Shell::Shell(Home& home, const Route& route) : home_(home), route_(route), mark_
   command.argv.emplace_back("sh");
   std::error_code removed;
   if (Path here = std::filesystem::current_path(removed); !removed) command.cwd = std::move(here);
-  process_ = sandbox::startOnHost(command);
+  process_ = sandbox::startOutsideOnHost(std::move(command));
   reading_.spawn(keepErrors());
 }
 

@@ -121,6 +121,22 @@ Entry Journal::append(Prepared& prepared, Room room) {
   events::Event& event = prepared.event;
   event.seq = log_.lastSeq() + 1;
   event.time = events::formatTime(std::chrono::system_clock::now());
+  return appendStamped(prepared, room);
+}
+
+void Journal::requireNext(const events::Event& event, std::string_view hash) const {
+  const int64_t next = log_.lastSeq() + 1;
+  if (event.seq == next && log_.progress().chain.hashOfNext(event.encode()) == hash) return;
+  throw Failure(Fault::denied, fmt::format("Its event {} does not follow from the log.", next));
+}
+
+Entry Journal::adopt(const Prepared& prepared, std::string_view hash) {
+  requireNext(prepared.event, hash);
+  return appendStamped(prepared, Room::ordinary);
+}
+
+Entry Journal::appendStamped(const Prepared& prepared, Room room) {
+  const events::Event& event = prepared.event;
   if (!prepared.written.empty()) {
     unsynced_.insert(unsynced_.end(), prepared.written.begin(), prepared.written.end());
     unsynced_.insert(unsynced_.end(), {log_.blobs().folder(), folder_});

@@ -40,6 +40,10 @@ class Journal {
   /// Gives the event its `seq` and `time`. Throws `ioError`, and leaves the log whole, if it cannot
   /// be written. Afterwards the event survives the process, but not yet a power cut.
   Entry append(Prepared& prepared, Room room = Room::ordinary);
+  /// The same for a line of a copy of this log, which has its `seq` and `time` already. Throws
+  /// `denied` unless it is the next line and has that hash.
+  Entry adopt(const Prepared& prepared, std::string_view hash);
+  void requireNext(const events::Event& event, std::string_view hash) const;
   /// Throws `ioError` unless ordinary events of this size could be appended.
   void reserve(size_t bytes);
   /// Makes all that was appended durable.
@@ -47,6 +51,7 @@ class Journal {
 
  private:
   void mendTail();
+  Entry appendStamped(const Prepared& prepared, Room room);
   void write(std::string_view line);
 
   Path folder_;

@@ -20,7 +20,8 @@ bool couldWrite(const Intent& intent) {
 }
 
 /// The question that the call raises before its permissions are looked at, if any.
-std::optional<Verdict> basicQuestion(const std::string& tool, const Intent& intent, Mode mode) {
+std::optional<Verdict> basicQuestion(const std::string& tool, const Intent& intent, Mode mode,
+                                     const Grants& grants) {
   if (intent.effect == Effect::external) {
     return Verdict{Decision::ask, "Tools from outside Lockstep ask.", {"use " + tool}, true};
   }
@@ -32,7 +33,7 @@ std::optional<Verdict> basicQuestion(const std::string& tool, const Intent& inte
     return Verdict{
         Decision::ask, "Commands ask in ask mode.", {"run `" + intent.command + "`"}, true};
   }
-  if (!intent.sandboxGap) return std::nullopt;
+  if (!intent.sandboxGap || grants.has(std::string(inThrowawayPod))) return std::nullopt;
   return Verdict{Decision::ask, *intent.sandboxGap, {"run commands in this weaker sandbox"}, false};
 }
 
@@ -69,7 +70,8 @@ Verdict decide(const std::string& tool, const Intent& intent, Mode mode,
 
   Verdict question{.decision = Decision::ask, .lasting = true};
   bool granted = false;
-  if (const std::optional<Verdict> basic = basicQuestion(tool, intent, mode); basic && !ruled) {
+  if (const std::optional<Verdict> basic = basicQuestion(tool, intent, mode, grants);
+      basic && !ruled) {
     granted = grants.has(basic->grants.front());
     if (!granted) question = *basic;
   }

@@ -6,6 +6,10 @@
 
 namespace lockstep::policy {
 
+/// The grant of a session in a locked-down pod. What a weaker sandbox leaves open there is only a
+/// throwaway copy with no secrets, so commands need not ask on that account.
+inline constexpr std::string_view inThrowawayPod = "run commands in this throwaway pod";
+
 /// Whether a call runs, asks or is refused. In order: the team's policy, deny rules, plan mode,
 /// what must always ask, ask rules, and last the mode and permissions, which allow rules and grants
 /// can answer for.

@@ -50,12 +50,7 @@ Recorder::Recorder(Project& project, view::View& view, Path folder,
       defaultMode_(mode_),
       defaultModel_(model_),
       reportedRevision_(project.liveSettings().revision()) {
-  const auto options = journal_->log().last<events::SessionConfigured>();
-  if (!options) return;
-  mode_ = config::capMode(project.settings().team, options->mode);
-  if (options->model) model_ = options->model;
-  title_ = options->title;
-  effort_ = options->effort;
+  if (const auto options = journal_->log().last<events::SessionConfigured>()) takeOptions(*options);
   delegation_ = journal_->log().last<events::SessionDelegated>();
   if (delegation_ && delegation_->sessionId != id_) delegation_.reset();
   if (delegation_) mode_ = std::max(mode_, delegation_->loosestMode());
@@ -81,6 +76,13 @@ Task<> Recorder::follow(Terms terms) {
   // Not logged, so they do not outlast the session's being open.
   policy::Grants* own = co_await grants();
   own->addForSession(terms.grants);
+}
+
+void Recorder::takeOptions(const events::SessionConfigured& options) {
+  mode_ = config::capMode(project_.settings().team, options.mode);
+  if (options.model) model_ = options.model;
+  title_ = options.title;
+  effort_ = options.effort;
 }
 
 void Recorder::configure(const Options& options) {
@@ -127,13 +129,28 @@ events::Event Recorder::eventOf(events::Payload payload) const {
 }
 
 void Recorder::append(journal::Journal::Prepared prepared, Room room) {
-  if (isDraft_ && prepared.event.is<events::FilesChanged>())
-    drafts::setState(drafts::folderOf(folder_), events::DraftState::open);
+  if (divert && divert(prepared)) return;
+  reopenIfChanged(prepared.event);
   journal::Entry entry = journal_->append(prepared, room);
-  if (endsReply(prepared.event)) reply_.end();
-  view_.files.note(*this, prepared.event);
-  hooks().onEvent(*this, prepared.event);
-  broadcast_.send(LoggedEvent{std::move(prepared.event), std::move(entry)});
+  announce(std::move(prepared.event), std::move(entry));
+}
+
+void Recorder::adopt(journal::Journal::Prepared prepared, std::string_view hash) {
+  reopenIfChanged(prepared.event);
+  journal::Entry entry = journal_->adopt(prepared, hash);
+  announce(std::move(prepared.event), std::move(entry));
+}
+
+void Recorder::reopenIfChanged(const events::Event& event) const {
+  if (isDraft_ && event.is<events::FilesChanged>())
+    drafts::setState(drafts::folderOf(folder_), events::DraftState::open);
+}
+
+void Recorder::announce(events::Event event, journal::Entry entry) {
+  if (endsReply(event)) reply_.end();
+  view_.files.note(*this, event);
+  hooks().onEvent(*this, event);
+  broadcast_.send(LoggedEvent{std::move(event), std::move(entry)});
   appended_.notify();
 }
 

@@ -89,6 +89,20 @@ class Recorder final : public agent::Session {
   Task<journal::Journal::Prepared> prepare(events::Payload payload);
   void recordPrepared(journal::Journal::Prepared prepared);
 
+  /// These serve a log that is shared with another machine. Each new event is first offered to
+  /// `divert`, which takes it while that machine is writing.
+  std::function<bool(const journal::Journal::Prepared&)> divert;
+  /// For an event that has been redacted already. It blocks for a large one.
+  journal::Journal::Prepared prepareAsItIs(events::Event event) const {
+    return journal_->prepare(std::move(event));
+  }
+  /// See `Journal::adopt`.
+  void adopt(journal::Journal::Prepared prepared, std::string_view hash);
+  void requireNext(const events::Event& event, std::string_view hash) const {
+    journal_->requireNext(event, hash);
+  }
+  void takeOptions(const events::SessionConfigured& options);
+
   /// A prompt has been logged in the middle of a turn.
   void noteSteering();
 
@@ -110,6 +124,8 @@ class Recorder final : public agent::Session {
 
   events::Event eventOf(events::Payload payload) const;
   void append(journal::Journal::Prepared prepared, Room room);
+  void reopenIfChanged(const events::Event& event) const;
+  void announce(events::Event event, journal::Entry entry);
   void recordNow(events::Payload payload, Room room);
 
   Project& project_;

@@ -106,6 +106,16 @@ Task<> abandonInterruptedTurn(Recorder& session) {
   co_await session.finishTurn(std::move(ending));
 }
 
+Task<events::TurnChanges> loggedChanges(Recorder& session) {
+  const review::History history = co_await review::History::load(session);
+  const review::History::Track* turn = history.find(session.turnId(), false);
+  if (turn == nullptr) co_return events::TurnChanges();
+  const workspace::Roots roots = session.view().files.roots();
+  checkpoints::Store& store = session.view().review.store();
+  const auto list = [&] { return review::turnChangesOf(turn->changes, store, roots); };
+  co_return co_await async::offload(list);
+}
+
 Task<> finishInterruptedTurn(Recorder& session) {
   const bool unfinished = resumeLastTurn(session);
   co_await session.view().files.writer.logUnlogged(session);
@@ -113,17 +123,9 @@ Task<> finishInterruptedTurn(Recorder& session) {
   co_await finishInterruptedSubagents(session);
   events::TurnFinished ending = interruptTurn(session);
   try {
-    ending.changes = co_await session.view().review.finishTurn(session);
+    co_await session.view().review.finishTurn(session);
     // Only the log knows what the turn changed in the process that stopped.
-    const review::History history = co_await review::History::load(session);
-    if (const review::History::Track* turn = history.find(session.turnId(), false)) {
-      const workspace::Roots roots = session.view().files.roots();
-      checkpoints::Store& store = session.view().review.store();
-      const auto list = [&] {
-        ending.changes = review::turnChangesOf(turn->changes, store, roots);
-      };
-      co_await async::offload(list);
-    }
+    ending.changes = co_await loggedChanges(session);
   } catch (const Failure& failure) {
     session.notice(call::Level::warning, failure.what());
   }

@@ -8,6 +8,9 @@ namespace lockstep::session {
 /// result `fault`. None is run.
 void closeOpenCalls(Recorder& session, Fault fault);
 
+/// What the present turn has changed, by the log alone.
+Task<events::TurnChanges> loggedChanges(Recorder& session);
+
 /// Finishes the last turn as interrupted, if the log ends inside it.
 Task<> finishInterruptedTurn(Recorder& session);
 /// The same, without a look at any file.

@@ -105,7 +105,7 @@ void Session::configure(const Options& options) {
 }
 
 std::string_view Session::state() const {
-  if (recorder_.awaitsUser()) return "waiting";
+  if (recorder_.awaitsUser() || (elsewhere_ && elsewhere_->awaitsUser())) return "waiting";
   return busy() ? "working" : "idle";
 }
 
@@ -227,7 +227,8 @@ Task<> Session::answerPrompt(std::shared_ptr<Steerable> turn, std::stop_token st
     const ScopeExit afterLastStep(endSteering);
     for (auto& message : turn->early) recorder_.recordPrepared(std::move(message));
     turn->started = true;
-    co_await agent_.answer(token);
+    const Work work{Work::Kind::answer};
+    co_await perform(work, token);
   };
   try {
     // Its id has been given out, so it starts and finishes even if it is cancelled while it waits.
@@ -252,16 +253,30 @@ Task<> Session::runStartedTurn(std::string turnId, TurnBody body) {
   }
 }
 
+Task<Json> Session::perform(Work work, std::stop_token stop) {
+  if (elsewhere_) {
+    workedElsewhere_ = true;
+    co_return co_await elsewhere_->perform(std::move(work), stop);
+  }
+  if (work.kind == Work::Kind::answer) co_await agent_.answer(stop);
+  if (work.kind == Work::Kind::compact) co_await agent_.compactNow(stop);
+  if (work.kind != Work::Kind::call) co_return nullptr;
+  co_await recorder_.hooks().awaitTool(recorder_, work.name, stop);
+  const call::Toolset toolset = co_await recorder_.tools(stop);
+  agent::CallRequest request{"call-" + randomHex(6), work.name, std::move(work.arguments)};
+  agent::CallOutcome outcome =
+      co_await agent::runCall(recorder_, toolset, std::move(request), stop);
+  co_return std::move(outcome.result);
+}
+
 Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token stop) {
-  agent::CallOutcome outcome;
+  Work work{Work::Kind::call, std::move(name), std::move(arguments)};
+  Json result;
   const TurnBody body = [&](std::stop_token token) -> Task<> {
-    co_await recorder_.hooks().awaitTool(recorder_, name, token);
-    const call::Toolset toolset = co_await recorder_.tools(token);
-    agent::CallRequest request{"call-" + randomHex(6), name, std::move(arguments)};
-    outcome = co_await agent::runCall(recorder_, toolset, std::move(request), token);
+    result = co_await perform(std::move(work), token);
   };
   co_await runRequestedTurn(body, stop);
-  co_return std::move(outcome.result);
+  co_return result;
 }
 
 Task<> Session::answerParent(std::string text, Terms terms, std::stop_token stop) {
@@ -273,7 +288,8 @@ Task<> Session::answerParent(std::string text, Terms terms, std::stop_token stop
     co_await recorder_.view().index.learnSecrets(token);
     events::Payload message(events::UserMessage{std::move(text)});
     co_await recorder_.recordLarge(std::move(message), Recorder::Room::ordinary);
-    co_await agent_.answer(token);
+    const Work work{Work::Kind::answer};
+    co_await perform(work, token);
   };
   const ScopeExit onItsOwn([this] { recorder_.forgetParentsCost(); });
   co_await runRequestedTurn(body, stop);
@@ -282,8 +298,9 @@ Task<> Session::answerParent(std::string text, Terms terms, std::stop_token stop
 Task<> Session::compact(std::stop_token stop) {
   if (!busy()) followSettings();
   recorder_.project().models().resolve(recorder_.model());
-  const TurnBody body = [this](std::stop_token token) {
-    return agent_.compactNow(std::move(token));
+  const TurnBody body = [this](std::stop_token token) -> Task<> {
+    const Work work{Work::Kind::compact};
+    co_await perform(work, token);
   };
   co_await runRequestedTurn(body, stop);
 }
@@ -351,7 +368,9 @@ Task<> Session::keep(review::KeepParams params) {
 Task<review::EvidenceResult> Session::evidence() {
   requireFiles();
   const std::shared_ptr<void> inUse = use();
-  review::EvidenceResult result = co_await recorder_.view().review.evidence(recorder_);
+  Task<review::EvidenceResult> gathering =
+      elsewhere_ ? elsewhere_->evidence() : recorder_.view().review.evidence(recorder_);
+  review::EvidenceResult result = co_await std::move(gathering);
   review::judgeTests(result, recorder_.view().root(),
                      JsonReader(recorder_.settings().values)["testCommands"].optionalTexts());
   co_return result;
@@ -397,6 +416,8 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
       if (failed)
         closeOpenCalls(recorder_, stop.stop_requested() ? Fault::cancelled : Fault::interrupted);
       ending.changes = co_await recorder_.view().review.finishTurn(recorder_);
+      if (std::exchange(workedElsewhere_, false))
+        ending.changes = co_await loggedChanges(recorder_);
     } catch (const std::exception& failure) {
       recorder_.notice(call::Level::warning, failure.what());
     }
@@ -421,6 +442,7 @@ Task<> Session::close() {
   cancellation_.request_stop();
   while (users_ > 0) co_await changed_.wait();
   co_await answering_.join();
+  if (elsewhere_) co_await elsewhere_->close();
   co_await recorder_.hooks().closeSession(recorder_);
   co_await recorder_.view().closeSession(recorder_);
   recorder_.broadcast().close();

@@ -11,6 +11,7 @@
 
 #include "server/agent/agent.hpp"
 #include "server/review/messages.hpp"
+#include "server/session/elsewhere.hpp"
 #include "server/session/recorder.hpp"
 
 namespace lockstep::session {
@@ -33,6 +34,15 @@ class Session {
   void requireNotAnswering() const;
   /// While it lives, `close` waits.
   std::shared_ptr<void> use();
+
+  /// From now on, its work is done there.
+  void sendTo(std::unique_ptr<Elsewhere> elsewhere) { elsewhere_ = std::move(elsewhere); }
+  /// Null unless another machine is writing the log, and so takes the user's answers.
+  Elsewhere* writer() const {
+    return elsewhere_ && elsewhere_->hasLog() ? elsewhere_.get() : nullptr;
+  }
+  /// Within a turn. Returns the result of a call.
+  Task<Json> perform(Work work, std::stop_token stop);
 
   /// Logs the start of a new session.
   Task<> begin(Options options);
@@ -92,6 +102,9 @@ class Session {
 
   Recorder recorder_;
   agent::Agent agent_;
+  std::unique_ptr<Elsewhere> elsewhere_;
+  /// The running turn's changes were made there, so only the log knows of them.
+  bool workedElsewhere_ = false;
   /// Replaced by each `cancel`.
   std::stop_source cancellation_;
   std::deque<std::string> turns_;

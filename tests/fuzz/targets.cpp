@@ -19,7 +19,8 @@ void run(std::string_view name, std::string_view input) {
       {"ignore", ignore},     {"editorconfig", editorconfig},
       {"hints", hints},       {"settings", settingsEdit},
       {"download", download}, {"far", farSide},
-      {"index", gitIndex},    {"secrets", secretValues}};
+      {"index", gitIndex},    {"secrets", secretValues},
+      {"target", fromTarget}};
   accepts([&] { targets.at(name)(input); });
 }
 

@@ -12,6 +12,7 @@ namespace lockstep::fuzz {
 
 void frames(std::string_view input);
 void json(std::string_view input);
+void fromTarget(std::string_view input);
 void sse(std::string_view input);
 void reply(std::string_view input);
 void httpRequest(std::string_view input);

@@ -48,9 +48,9 @@ def test_the_team_policy_drops_the_targets_that_it_does_not_list(serve, scratch,
     prefix = [require_program("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/etc",
               "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache",
               "--ro-bind", str(policy), "/etc/lockstep/policy.json", "--die-with-parent"]
-    loose = {"kubernetes": {**POD["kubernetes"], "podOverrides": {"hostNetwork": True}}}
-    server = serve({"targets": {**TARGETS, "own": {"via": "ssh mine"}, "loose": loose}},
+    other = {"kubernetes": {**POD["kubernetes"], "namespace": "default"}}
+    server = serve({"targets": {**TARGETS, "own": {"via": "ssh mine"}, "other": other}},
                    prefix=prefix)
     assert names(server) == ["big", "ci"]
     assert 'does not allow the target "own" at ssh mine' in messages(server)
-    assert '"loose" to have `podOverrides`' in messages(server)
+    assert '"other" at kubernetes:work/default' in messages(server)
