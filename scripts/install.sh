@@ -207,6 +207,23 @@ install_work_tools() {
   has uv || TOOLS=$1 install_from_conda uv uv
 }
 
+install_cluster_tools() {
+  local prefix=$TOOLS/kubernetes program
+  install_python_modules 'python3-pytest python3-pytest-xdist' 'pytest pytest-xdist'
+  install_packages 'containerd runc containernetworking-plugins podman busybox-static iproute2
+    openssl procps' ''
+  if [[ ! -x $prefix/bin/kubelet ]]; then
+    has micromamba || { say "Kubernetes comes from conda-forge. Install micromamba." && return 1; }
+    say "Installing from conda-forge into $prefix: Kubernetes 1.34 and etcd"
+    micromamba create -q -y -p "$prefix" -c conda-forge kubernetes-{server,node,client}=1.34 etcd >&2
+  fi
+  mkdir -p "$prefix/chosen"
+  for program in etcd kubectl kubelet kube-{apiserver,controller-manager,scheduler}; do
+    ln -sf "$prefix/bin/$program" "$prefix/chosen/$program"
+  done
+  export PATH=$prefix/chosen:$PATH
+}
+
 install_all_node_modules() {
   local lock
   for lock in "$ROOT"/package-lock.json "$ROOT"/tests/package-lock.json; do
