@@ -173,8 +173,8 @@ install_editors() {
 # own, on loopback.
 install_ssh() {
   if ! on_macos && has apt-get && [[ ! -x /usr/sbin/sshd ]]; then
-    as_root sh -c 'mkdir -p /etc/ssh && touch /etc/ssh/sshd_not_to_be_run' &&
-      apt_install openssh-server || say "Going on without sshd."
+    { as_root sh -c 'mkdir -p /etc/ssh && touch /etc/ssh/sshd_not_to_be_run' &&
+      apt_install openssh-server; } || say "Going on without sshd."
   fi
   install_program ssh openssh-client openssh
 }

@@ -30,6 +30,8 @@ def test_the_schemas_describe_real_traffic(binary, workspace, env):
         "editor/rename", "editor/symbols",
         "marks/keep", "marks/list", "marks/undo", "session/prompts", "session/rewind",
         "session/rewrite", "session/attach",
+        "draft/catchUp", "draft/diff", "draft/discard", "draft/merge", "remote/status",
+        "target/list",
         "document/moved", "document/reload", "document/state", "editor/checkEdit",
         "editor/waiting", "question/respond", "session/failed", "session/keep", "setup/next"}
     assert not validator.is_valid({"session/new": {"result": {"session": "renamed"}}})

@@ -7,11 +7,14 @@ import subprocess
 import threading
 from pathlib import Path
 
+import jsonschema
 import pytest
 from harness.provider import Call, HttpError, Reply
 from harness.rpc import TIMEOUT, RpcError
 from harness.story import editor_story
 
+SCHEMA = jsonschema.Draft7Validator(json.loads(
+    (Path(__file__).parents[3] / "docs/protocol.schema.json").read_text()))
 KEY = "sk-home-0123456789abcdef"
 
 
@@ -20,6 +23,9 @@ def test_the_editor_story(far, connect, provider, state):
     editor_story(server, provider, far)
     assert [one["state"] for one in server.received("remote/status")] == ["connecting", "connected"]
     assert not (state / "sessions").exists()
+    for message in server.messages:
+        if "method" in message:
+            SCHEMA.validate({message["method"]: {"params": message["params"]}})
 
 
 def test_no_key_reaches_the_far_side(sshd, serve, workspace, scratch, env, provider, configure):
