@@ -194,9 +194,9 @@ class World:
 
     def look(self, draft=None):
         draft = draft or self.random.choice(self.drafts)
-        found = self.run(draft, "for one in $(find . -name '*.txt' | LC_ALL=C sort); do "
+        found = self.run(draft, "for one in $(find * -name '*.txt' | LC_ALL=C sort); do "
                          "echo $one; cat $one; done")
-        assert found == "".join(f"./{name}\n{text}"
+        assert found == "".join(f"{name}\n{text}"
                                 for name, text in sorted(texts_of(draft.files).items()))
         assert self.shown(draft) == draft.unmerged()
 
