@@ -98,6 +98,8 @@ class World:
         return self.window.editor.buffers.get((self.root / name).as_uri())
 
     def ask(self, draft, method, **params):
+        print(" ", self.drafts.index(draft) if draft in self.drafts else "discarded", method,
+              str(params)[:120])
         return self.window.request(method, {"sessionId": draft.session, **params})
 
     def run(self, draft, command, **arguments):
@@ -311,6 +313,7 @@ class World:
             self.shown(draft)
         except RpcError as error:
             assert "stopped before it answered" in str(error)
+            self.shown(draft)
 
     def kill_in_merge(self):
         draft = self.random.choice(self.drafts)
