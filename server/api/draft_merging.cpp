@@ -38,6 +38,8 @@ class OfferedMerge {
     const Path folder = drafts::folderOf(view_.services.paths.sessions() / draftId_);
     file_ = drafts::changesFile(folder, offer_.id);
     drafts::Changes changes = co_await async::offload([&] { return drafts::loadChanges(file_); });
+    // It also learns which files with suspect names are harmless.
+    co_await view_.index.learnSecrets(stop);
     merge_ = std::make_unique<drafts::Merge>(view_.files, view_.review.store(), std::move(changes));
     co_return co_await merge_->prepare(stop);
   }
@@ -221,6 +223,7 @@ Task<Json> DraftMerging::catchUp(const JsonReader& params, std::stop_token stop)
   if (sessions_.needsOwnProcess(draftId)) {
     edits::Files& files = sessions_.project().view().files;
     co_await files.writer.recover();
+    co_await sessions_.project().view().index.learnSecrets(stop);
     const drafts::Changes unsaved = co_await drafts::unsavedTextOf(files);
     co_await async::offload([&] { drafts::saveChanges(file, unsaved, Durability::cached); });
   }

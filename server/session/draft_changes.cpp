@@ -12,6 +12,7 @@
 #include "server/policy/decide.hpp"
 #include "server/review/history.hpp"
 #include "workspace/scan/ignore.hpp"
+#include "workspace/tree/relative_path.hpp"
 
 namespace lockstep::session {
 namespace {
@@ -72,11 +73,30 @@ std::optional<std::string> DraftChanges::nameOf(const std::optional<std::string>
   return locator_.roots().resolve(*path, workspace::LastLink::keep).relative;
 }
 
+bool DraftChanges::isNewSuspect(const review::NetChange& change) const {
+  return !change.before && locator_.sensitive().matches(change.path);
+}
+
+std::vector<std::string> DraftChanges::leftBehind() const {
+  std::vector<std::string> paths = layer_.ignoredChanges();
+  paths.insert(paths.end(), suspects_.begin(), suspects_.end());
+  std::ranges::sort(paths);
+  return paths;
+}
+
 Task<drafts::Changes> DraftChanges::unmerged() {
   const review::History history = co_await review::History::load(recorder_);
+  co_await recorder_.view().index.learnSecrets(std::stop_token());
   co_return co_await async::offload([&] {
     ledger_.settle(layer_, store_);
     drafts::Changes changes = changesOf(layer_.changes());
+    suspects_.clear();
+    std::erase_if(changes, [&](const review::NetChange& change) {
+      // Settings such as a new `.npmrc` may be created, as by a patch.
+      if (!isNewSuspect(change) || tree::baseName(change.path).starts_with('.')) return false;
+      suspects_.push_back(change.path);
+      return true;
+    });
     drafts::findMoves(changes, history.whole.changes);
     return changes;
   });
@@ -103,7 +123,7 @@ Task<Json> DraftChanges::diff(std::optional<std::string> path) {
     const review::DiffResult shown{
         drafts::viewsOf(drafts::choose(changes, choice).changes, store_, locator_.roots())};
     Json result = shown.toJson();
-    result.set("ignored", layer_.ignoredChanges());
+    result.set("ignored", leftBehind());
     return result;
   });
 }
@@ -160,6 +180,7 @@ Task<> DraftChanges::authorise(policy::Intent intent, std::stop_token stop) {
 
 drafts::Changes DraftChanges::workspaceChanges(const drafts::Changes& unsaved) const {
   drafts::Changes changes = changesOf(layer_.workspaceChanges());
+  std::erase_if(changes, [this](const review::NetChange& one) { return isNewSuspect(one); });
   const drafts::Base base(folder_);
   for (const review::NetChange& text : unsaved) {
     std::erase_if(changes, [&](const review::NetChange& one) { return one.path == text.path; });
@@ -184,7 +205,7 @@ std::vector<std::string> DraftChanges::differingFrom(
   };
   for (const review::NetChange& change : own)
     entryFor(change).first = change.notKept ? "the draft's" : digest(change.after);
-  for (const review::NetChange& change : changesOf(layer_.workspaceChanges()))
+  for (const review::NetChange& change : workspaceChanges({}))
     entryFor(change).second = change.notKept ? "the workspace's" : digest(change.after);
   const drafts::Base base(folder_);
   for (const auto& [path, held] : offDisk) {
@@ -218,7 +239,7 @@ Task<Json> DraftChanges::conclude(MergeOffer offer, drafts::MergeOutcome outcome
   const int64_t changedAt = recorder_.log().lastSeqOf(events::FilesChanged::type);
   const drafts::Changes left = co_await unmerged();
   co_await async::offload([&] {
-    for (std::string& path : layer_.ignoredChanges()) {
+    for (std::string& path : leftBehind()) {
       const bool sensitive = locator_.isSensitive(locator_.roots().paths().front() / path);
       (sensitive ? report.sensitive : report.ignored).push_back(std::move(path));
     }

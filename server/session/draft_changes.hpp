@@ -54,7 +54,10 @@ class DraftChanges {
   /// The same, for a caller that does not. It also brings the draft's state up to date.
   Task<drafts::Changes> review();
   std::optional<std::string> nameOf(const std::optional<std::string>& path) const;
-  /// These two block.
+  /// A new file whose name suggests a secret is neither shown nor carried across.
+  bool isNewSuspect(const review::NetChange& change) const;
+  /// These three block.
+  std::vector<std::string> leftBehind() const;
   drafts::Changes workspaceChanges(const drafts::Changes& unsaved) const;
   std::vector<std::string> differingFrom(const drafts::Changes& own,
                                          const std::map<std::string, std::string>& offDisk) const;
@@ -69,6 +72,8 @@ class DraftChanges {
   const edits::Locator locator_;
   Path folder_;
   MergeLedger ledger_;
+  /// Those that `unmerged` has left out.
+  std::vector<std::string> suspects_;
 };
 
 }  // namespace lockstep::session

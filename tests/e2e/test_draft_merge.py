@@ -145,6 +145,20 @@ def test_an_unsaved_latin_1_buffer_is_merged_in_its_own_encoding(start, workspac
     assert buffer.text == "café\n" + edited(l9="été") + "typé\n"
 
 
+def test_a_new_file_whose_name_suggests_a_secret_stays_on_its_side(start, serve, workspace):
+    window = start({"public.pem": "committed\n"})
+    run(window, "echo more >> public.pem; echo hunter2hunter2 > new.pem")
+    write(workspace, {"mine.pem": "hunter3hunter3\n"})
+    # It has not looked at the workspace yet.
+    other = serve()
+    other.attach(window.session)
+    assert other.ask("draft/catchUp")["files"] == []
+    assert unmerged(other) == {"public.pem": ["+more"]}
+    merged = merge(other)
+    assert (merged["files"], merged["remaining"]) == (["public.pem"], 0)
+    assert "Sensitive, so left in the draft: new.pem." in merged["message"]
+
+
 def test_parts_are_merged_again_and_again_on_the_same_lines(start, workspace):
     window = start()
     set_lines(window, l3="first", l20="other")

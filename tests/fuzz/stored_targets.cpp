@@ -9,6 +9,7 @@
 #include "server/agent/conversation.hpp"
 #include "server/audit/account.hpp"
 #include "server/audit/trail.hpp"
+#include "server/drafts/merge_changes.hpp"
 #include "server/drafts/snapshot.hpp"
 #include "server/model/encoder.hpp"
 #include "server/review/command_journal.hpp"
@@ -74,6 +75,7 @@ void log(std::string_view input) {
   if (format == "journal") review::CommandJournal::decode(first);
   if (format == "pack") readPack(first);
   if (format == "draft") drafts::Snapshot::parseListing(first);
+  if (format == "merge") drafts::loadChanges(MemoryFile(std::string(first)).path());
   if (format == "intent") readIntent(first);
 }
 

@@ -7,6 +7,7 @@
 #include "protocol/lsp_types.hpp"
 #include "sandbox/network/hosts.hpp"
 #include "server/commands/terminal_text.hpp"
+#include "server/drafts/merge_catch_up.hpp"
 #include "server/edits/printed_files.hpp"
 #include "server/extensions/library/markdown_file.hpp"
 #include "server/extensions/packages/source.hpp"
@@ -41,6 +42,25 @@ void requireEditsToArrive(const std::string& from, const std::string& to, const 
     for (auto edit = edits.rbegin(); edit != edits.rend(); ++edit) text = text.edited(*edit);
   }));
   require(text.toString() == to);
+}
+
+/// Whatever conflicts there are, a draft is left with every line that either side has added.
+void requireCatchUpToKeep(std::string_view base, std::string_view own, std::string_view theirs) {
+  const auto changeTo = [&](std::string_view text) {
+    return drafts::Changes{{"file", Content(std::string(base)), Content(std::string(text))}};
+  };
+  const drafts::CatchUp plan(changeTo(own), changeTo(theirs));
+  if (looksBinary(base) || looksBinary(own) || looksBinary(theirs)) return;
+  const auto written = plan.files.find("file");
+  const std::string_view kept =
+      written == plan.files.end() ? own : bytesIn(written->second).value();
+  for (const std::string_view side : {own, theirs}) {
+    for (std::string_view line : splitLines(side)) {
+      line = trim(line);
+      require(base.find(line) != std::string_view::npos ||
+              kept.find(line) != std::string_view::npos);
+    }
+  }
 }
 
 /// The short cuts of a search must lose no line that RE2 alone would find.
@@ -136,6 +156,7 @@ void buffer(std::string_view input) {
   require(applyHunks(before, after, diffFile("file", before, after).hunks) == after);
   mergeThreeWay(before, after, current);
   containsChange(before, after, current);
+  requireCatchUpToKeep(before, after, current);
 
   const std::string shown = toValidUtf8(Decoded(before).text());
   require(agrees(shown, before, FinalNewline::exact));

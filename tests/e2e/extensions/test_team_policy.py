@@ -96,6 +96,17 @@ def test_a_list_of_hosts_rules_out_the_whole_network_and_no_sandbox(team, config
     assert effective["sandbox.backend"] == (["auto"], POLICY)
 
 
+def test_a_merge_asks_where_every_edit_must(team, workspace):
+    server = team({"allowedModes": ["ask"]}).serve()
+    server.new_session(draft=True)
+    server.approve = "allow"
+    assert server.call("apply_patch", files=[{"path": "new", "digest": None, "content": "a"}])["ok"]
+    server.approve = "deny"
+    with pytest.raises(RpcError, match="not approved. Edits ask in ask mode"):
+        server.ask("draft/merge")
+    assert not (workspace / "new").exists()
+
+
 def test_modes_are_capped_when_chosen_and_when_resumed(team, serve):
     before = serve()
     session = before.new_session(mode="auto")
