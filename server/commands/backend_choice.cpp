@@ -117,8 +117,8 @@ Task<Choice> chooseBackend(const Services& services, const sandbox::Host& host,
     if (probe.available) {
       allowForCase(probe, name, policy.roots);
       accept(status, name, probe, policy, host.home);
-      if (services.layer != nullptr && !probe.guarantees.sharedLoopback)
-        addSentence(status.reason, "Here a draft has no loopback of its own.");
+      if (services.layer != nullptr && name != "bubblewrap")
+        addSentence(status.reason, "This backend gives a draft no loopback or /tmp of its own.");
       status.limits = Limits::find(services.settings.sandbox.limits, probe.boundsTemporary,
                                    usesContainer(status));
       addSentence(status.reason, status.limits.shortfall);

@@ -129,7 +129,7 @@ void Layer::Parts::settle(const std::vector<std::string>& changed) {
   bool showsThrough = false;
   for (const std::string& path : changed) {
     if (showsThrough && mayHaveBuilt) break;
-    if (isGitData(path)) continue;
+    if (isGitData(path) || checkpoints::isEditorsOwnFile(tree::baseName(path))) continue;
     const std::optional<Snapshot::Entry> entry = start->find(path);
     const Upper::Has has = upper.at(path);
     if ((entry && entry->isKept()) || has == Upper::Has::deleted || has == Upper::Has::file)

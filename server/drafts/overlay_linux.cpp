@@ -157,7 +157,12 @@ void enterOverlays(std::vector<Overlay> overlays, const std::optional<Path>& rea
   std::error_code gone;
   const Path workingFolder = std::filesystem::current_path(gone);
   enterNamespaces();
-  for (const Overlay& overlay : overlays) bindReadOnly(overlay.target, overlay.real());
+  for (const Overlay& overlay : overlays) {
+    // A backup may have left out the empty ones.
+    for (const Path& layer : {overlay.real(), overlay.start(), overlay.upper()})
+      makePrivateFolders(layer);
+    bindReadOnly(overlay.target, overlay.real());
+  }
   if (readOnly) bindReadOnly(*readOnly, *readOnly);
   // A worktree may lie inside its git directory.
   std::ranges::sort(overlays, {}, &Overlay::target);

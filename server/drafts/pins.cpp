@@ -137,6 +137,7 @@ void Pins::restore(const Entry& entry, const std::string& path) {
   const Upper::Has has = upper_.at(path);
   if (has == Upper::Has::nothing || (has == Upper::Has::folder && entry.isFolder())) {
     const std::string_view parentPath = tree::parentPath(path);
+    upper_.copyUp(parentPath);
     // Through the mount if possible, so that a command that is using the folder sees it too.
     const std::optional<tree::Folder> shown =
         tree::Folder::open(upper_.overlay().target, parentPath);

@@ -92,6 +92,12 @@ tree::Folder Upper::copyUp(std::string_view folder) const {
   const std::optional<tree::Folder> shown = tree::Folder::open(overlay_.target, folder);
   if (shown && ::fchown(shown->fd(), static_cast<uid_t>(-1), static_cast<gid_t>(-1)) != 0) {
     const int error = errno;
+    if (error == EOVERFLOW) {
+      throw Failure(Fault::unsupported,
+                    fmt::format("The folder {} belongs to another user, or to a group that is not "
+                                "your primary one. Change that with chown.",
+                                folder));
+    }
     throwSystemError(fmt::format("Cannot copy the folder {} into the draft", folder), error);
   }
   copy = open(folder);

@@ -26,15 +26,6 @@ std::vector<Change> joinedByPath(std::vector<Change> changes) {
   return joined;
 }
 
-/// Locks, auto-saves, backups and swap files, which appear when the user types or saves.
-bool isEditorsOwnFile(std::string_view name) {
-  const bool isVimSwap = name.starts_with('.') && name.size() > 5 &&
-                         name.substr(name.size() - 4, 3) == ".sw" && name.back() >= 'a' &&
-                         name.back() <= 'p';
-  return isVimSwap || name.starts_with(".#") || (name.starts_with('#') && name.ends_with('#')) ||
-         name.ends_with('~') || name.ends_with(".kate-swp");
-}
-
 void visitNodes(const std::string& path, const Baseline::Node& node,
                 const std::function<void(const std::string&, const Baseline::Node&)>& visit) {
   visit(path, node);
@@ -44,6 +35,14 @@ void visitNodes(const std::string& path, const Baseline::Node& node,
 }
 
 }  // namespace
+
+bool isEditorsOwnFile(std::string_view name) {
+  const bool isVimSwap = name.starts_with('.') && name.size() > 5 &&
+                         name.substr(name.size() - 4, 3) == ".sw" && name.back() >= 'a' &&
+                         name.back() <= 'p';
+  return isVimSwap || name.starts_with(".#") || (name.starts_with('#') && name.ends_with('#')) ||
+         name.ends_with('~') || name.ends_with(".kate-swp");
+}
 
 bool Baseline::Node::leavesOut(std::string_view name, bool isFolder) const {
   return ignored || (!isFolder && isEditorsOwnFile(name)) || rules.ignores(name, isFolder);

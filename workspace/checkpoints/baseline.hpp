@@ -16,6 +16,9 @@
 
 namespace lockstep::checkpoints {
 
+/// Locks, auto-saves, backups and swap files, which appear when the user types or saves.
+bool isEditorsOwnFile(std::string_view name);
+
 /// What happened between two looks at a root.
 struct Sweep {
   /// In the order of their paths.

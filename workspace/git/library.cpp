@@ -16,7 +16,8 @@ Library::Library()
     : DynamicLibrary({LOCKSTEP_GIT2_FILE, LOCKSTEP_GIT2_FOLDER "/" LOCKSTEP_GIT2_FILE}, "libgit2") {
   if (init() < 0) throw Failure(Fault::unsupported, "libgit2 did not start.");
 
-  setOption(GIT_OPT_SET_CACHE_MAX_SIZE, ssize_t{4} << 20);
+  // A tree is quick to read again, and each draft's process would keep all of them.
+  setOption(GIT_OPT_SET_CACHE_MAX_SIZE, ssize_t{64} << 10);
   // The check guards against configuration that runs programs, and nothing here runs any.
   setOption(GIT_OPT_SET_OWNER_VALIDATION, 0);
   // These change nothing about how objects and references are read.

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 
 import pytest
-from harness.rpc import TIMEOUT
+from harness.rpc import TIMEOUT, RpcError
 
 ORDINARY_ID = 65534
 SECRET = "fake-secret"
@@ -189,7 +189,12 @@ class DraftBox(Box):
 
     def start(self, settings=None, within=(), **sandbox):
         server = super().start(settings, within, **sandbox)
-        self.draft = server.new_session(draft=True)
+        try:
+            self.draft = server.new_session(draft=True)
+        except RpcError as error:
+            if os.environ.get("CI") or "cannot have a draft" not in str(error):
+                raise
+            pytest.skip(str(error))
         return server
 
     @property
