@@ -116,8 +116,7 @@ void freezeSubmodules(const Overlay& overlay, const Path& folder) {
 }  // namespace
 
 void makeLayers(const Overlay& overlay) {
-  for (const Path& folder : {overlay.start(), overlay.upper()})
-    makePrivateFolders(folder);
+  for (const Path& folder : {overlay.start(), overlay.upper()}) makePrivateFolders(folder);
   copyModeOfFolder(overlay.target, overlay.upper());
 }
 

@@ -141,6 +141,25 @@ def marks(stage):
     server.kill()
 
 
+def draft(stage):
+    """An open draft that has changed a file, caught up with one, and pinned another."""
+    stage.write({"edited": "one\n", "later": "one\n", "sub/pinned": "one\n"})
+    stage.commit(stage.root)
+    stage.write({"loose": "not in git\n", "caught-up": "one\n"})
+    server = serve(stage)
+    session = server.new_session(draft=True, mode="auto")
+    stage.write({"caught-up": "two\n"})
+    server.ask("draft/catchUp")
+    stage.write({"sub/pinned": "the user's\n"})
+    server.call("run_command", command="echo draft >> edited; echo draft >> caught-up")
+    server.close()
+    # Git cannot hold the one, and the other is the kernel's.
+    layers = stage.state / "sessions" / session / "draft/layers/0"
+    (layers / "work/work").chmod(0o700)
+    for name in ("start", "work"):
+        shutil.rmtree(layers / name)
+
+
 def set_up(stage):
     """A user's settings and key, a trusted project, and an installed package."""
     stage.configure({"maxSteps": 50, "providers": {"scripted": {
@@ -161,7 +180,7 @@ def set_up(stage):
 
 SCENES = {"every-event": every_event, "signed-reasoning": signed_reasoning,
           "killed-command": killed_command, "killed-write": killed_write, "set-up": set_up,
-          "marks": marks}
+          "marks": marks, "draft": draft}
 
 #: Git cannot hold a `.git`, and a reader would overlook the hidden folders.
 SAVED_AS = {"project/.git/": "git/", "home/.local/state/lockstep/": "state/",

@@ -229,3 +229,24 @@ def test_marks_a_rewind_and_an_unfinished_reply_are_still_there(binary, scratch,
         assert server.ask("session/redo")["files"] == ["b"]
         assert server.request("marks/undo", {})["conflicts"] == []
         assert project_files(stage) == dict.fromkeys("abc", "one\n")
+
+
+@pytest.mark.parametrize("scene", sorted(Path(__file__).parent.glob("*/stored/draft")),
+                         ids=lambda path: path.parents[1].name)
+def test_a_draft_still_has_its_start_its_base_and_its_changes(binary, scratch, require_program,
+                                                              scene):
+    require_program("bwrap")
+    with Stage(binary, scratch) as stage:
+        stored.restore(scene, scratch)
+        for path in filter(Path.is_file, stage.state.glob("sessions/*/draft/layers/0/upper/**/*")):
+            path.chmod(0o644)
+        stage.write({"later": "the user's\n", "loose": "the user's\n"})
+        stage.isolate()
+        server = serve(stage)
+        [session] = [one["sessionId"] for one in server.request("session/list")["sessions"]]
+        server.attach(session)
+        shown = server.call("run_command", command="cat later loose sub/pinned")["output"]
+        assert shown == "one\nnot in git\none\n"
+        assert server.ask("draft/merge")["files"] == ["caught-up", "edited"]
+        assert [project_files(stage)[name] for name in ("caught-up", "edited")] == [
+            "two\ndraft\n", "one\ndraft\n"]

@@ -61,7 +61,8 @@ def test_nothing_that_the_user_does_to_tracked_files_shows(draft, when):
     assert draft.server.call("read_file", path="src/deep/b")["ok"]
     draft.control("rm -rf .gitignore docs; git checkout -q .; git clean -fdq")
     assert draft.output(TREE) == at_start
-    assert draft.server.ask("session/diff")["files"] == [] == draft.server.data("files.changed")
+    for method in ("session/diff", "draft/diff"):
+        assert draft.server.ask(method)["files"] == []
 
 
 def test_a_running_command_keeps_its_files_and_is_not_blamed_for_the_pins(make_box):
@@ -78,6 +79,18 @@ def test_a_running_command_keeps_its_files_and_is_not_blamed_for_the_pins(make_b
     changed = [one["path"] for data in draft.server.data("files.changed") for one in data["files"]]
     assert sorted(changed) == ["src/a", "src/waiting"]
     assert "src/ was deleted in the workspace" in draft.notices()
+
+
+def test_a_kill_while_a_folder_is_being_pinned_loses_none_of_it(draft):
+    draft.control("mkdir many; cd many; touch $(seq 1000)")
+    draft.output("true")
+    holder = draft.holder()
+    (draft.workspace / "many").rename(draft.scratch / "many")
+    eventually((draft.state / "layers/0/upper/many/1").exists)
+    os.kill(holder, signal.SIGSTOP)
+    restart(draft)
+    assert draft.output("ls -A many | wc -l") == "1000\n"
+    assert draft.server.ask("draft/diff")["files"] == []
 
 
 def test_what_the_draft_has_deleted_stays_deleted_when_the_user_switches_back(draft):
