@@ -11,7 +11,6 @@
 #include "server/session/draft_changes.hpp"
 
 namespace lockstep::api {
-namespace {
 
 /// A draft's offer, planned against this process's files.
 class OfferedMerge {
@@ -83,6 +82,8 @@ class OfferedMerge {
   std::optional<events::MergeWrite> writtenIn_;
 };
 
+namespace {
+
 class MergeAction final : public call::Action {
  public:
   MergeAction(Windows& windows, const call::Call& call, std::string draftId)
@@ -110,13 +111,6 @@ class MergeAction final : public call::Action {
 };
 
 }  // namespace
-
-struct DraftMerging::Pending {
-  Pending(Windows& windows, view::View& view, std::string draftId)
-      : merge(windows, view, std::move(draftId)) {}
-
-  OfferedMerge merge;
-};
 
 void DraftMerging::addMethods(std::map<std::string, Method>& methods) {
   holding::addMethods(windows_, sessions_, base_);
@@ -163,8 +157,9 @@ Task<Json> DraftMerging::merge(const JsonReader& params, std::stop_token stop) {
   sessions_.project().refreshSettings();
   sessions_.project().settings().requireValid();
   co_await finishCutShort(draftId, stop);
-  const auto pending = std::make_shared<Pending>(windows_, sessions_.project().view(), draftId);
-  OfferedMerge& offered = pending->merge;
+  const auto pending =
+      std::make_shared<OfferedMerge>(windows_, sessions_.project().view(), draftId);
+  OfferedMerge& offered = *pending;
   const policy::Intent intent = co_await offered.prepare(params.json(), stop);
   if (dryRun) {
     Json report = co_await offered.outcome();
@@ -193,7 +188,7 @@ Task<Json> DraftMerging::merge(const JsonReader& params, std::stop_token stop) {
 Task<Json> DraftMerging::write(const JsonReader& params, std::stop_token stop) {
   const auto taken = pending_.extract(params["id"].text());
   if (!taken) throw Cancelled();
-  OfferedMerge& offered = taken.mapped()->merge;
+  OfferedMerge& offered = *taken.mapped();
   if (offered.writes()) {
     const session::MergeNote note{.draftTurnId = params["turnId"].text()};
     const auto draft =

@@ -10,6 +10,8 @@
 
 namespace lockstep::api {
 
+class OfferedMerge;
+
 /// `draft/diff`, `draft/merge` and `draft/catchUp`, and the undo of a merge, in the window that is
 /// asked. For a merge, the draft's process offers its changes in a file, and this window plans
 /// them. That process then starts a turn, has the plan approved, and calls back for the write.
@@ -22,9 +24,6 @@ class DraftMerging {
   void addMethods(std::map<std::string, Method>& methods);
 
  private:
-  /// A merge that the draft's process may call back for.
-  struct Pending;
-
   Task<> finishCutShort(std::string draftId, std::stop_token stop);
   Task<Json> diff(const JsonReader& params, std::stop_token stop);
   Task<Json> merge(const JsonReader& params, std::stop_token stop);
@@ -39,7 +38,8 @@ class DraftMerging {
   Windows& windows_;
   /// For the half that a draft's own process does.
   async::Mutex base_;
-  std::map<std::string, std::shared_ptr<Pending>> pending_;
+  /// The merges that a draft's process may call back for.
+  std::map<std::string, std::shared_ptr<OfferedMerge>> pending_;
 };
 
 /// For a tool that merges an open draft, or a part of it, as a write of the calling session. The

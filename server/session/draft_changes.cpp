@@ -87,8 +87,9 @@ std::vector<std::string> DraftChanges::leftBehind() const {
 Task<drafts::Changes> DraftChanges::unmerged() {
   const review::History history = co_await review::History::load(recorder_);
   co_await recorder_.view().index.learnSecrets(std::stop_token());
+  const auto warnings = co_await async::offload([&] { return ledger_.settle(layer_, store_); });
+  for (const std::string& warning : warnings) recorder_.notice(call::Level::warning, warning);
   co_return co_await async::offload([&] {
-    ledger_.settle(layer_, store_);
     drafts::Changes changes = changesOf(layer_.changes());
     suspects_.clear();
     std::erase_if(changes, [&](const review::NetChange& change) {

@@ -1,5 +1,7 @@
 #include "server/session/merge_ledger.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <ranges>
 
@@ -170,13 +172,15 @@ std::vector<std::string> MergeLedger::unfinishedSessions() const {
   return ids;
 }
 
-void MergeLedger::settle(drafts::Layer& layer, checkpoints::Store& store) const {
+std::vector<std::string> MergeLedger::settle(drafts::Layer& layer,
+                                             checkpoints::Store& store) const {
   const Path draftFolder = drafts::folderOf(folder_);
   // By merge, the last event that the base accounts for.
   const Path settledFile = draftFolder / "merges" / "settled";
   const Json before = Json::tryParse(readFileIfPresent(settledFile).value_or("")).value_or(Json());
   Json settled = before;
   BaseMoves moves;
+  std::vector<std::string> warnings;
   for (const MergeNote& note : notes()) {
     const auto log = changeEventsIn(sessions_ / note.sessionId);
     if (!log) continue;
@@ -186,15 +190,25 @@ void MergeLedger::settle(drafts::Layer& layer, checkpoints::Store& store) const 
     }
     if (seq <= before[note.id].integer()) continue;
     settled.set(note.id, seq);
+    drafts::Changes changes;
+    try {
+      changes = drafts::loadChanges(drafts::changesFile(draftFolder, note.id));
+    } catch (const Failure& failure) {
+      warnings.push_back(
+          fmt::format("{} So the draft's diff does not reflect the making or undoing of that "
+                      "merge. Catch the draft up if it was made, and redo it if it was undone.",
+                      failure.what()));
+    }
     const MergeExtent then(note, *log, before[note.id].integer());
     const MergeExtent now(note, *log, seq);
-    for (const auto& change : drafts::loadChanges(drafts::changesFile(draftFolder, note.id))) {
+    for (const auto& change : changes) {
       review::NetChange move{change.path, then.of(change, store), now.of(change, store)};
       if (!areSameVersion(move.before, move.after)) moves[change.path].push_back(std::move(move));
     }
   }
   moveBaseBy(layer, draftFolder, std::move(moves));
   if (settled != before) writePrivateFile(settledFile, settled.dump(), Durability::synced);
+  return warnings;
 }
 
 void MergeLedger::advance(drafts::Layer& layer, const drafts::Changes& changes) const {

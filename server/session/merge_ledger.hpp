@@ -50,8 +50,8 @@ class MergeLedger {
   std::vector<std::string> unfinishedSessions() const;
 
   /// Moves the draft's base forward by what has been merged since the last call, and back by what
-  /// has been undone.
-  void settle(drafts::Layer& layer, checkpoints::Store& store) const;
+  /// has been undone. Returns a warning for each merge that it could not account for.
+  std::vector<std::string> settle(drafts::Layer& layer, checkpoints::Store& store) const;
   /// Moves it forward by changes that the workspace had already.
   void advance(drafts::Layer& layer, const drafts::Changes& changes) const;
 

@@ -216,6 +216,20 @@ def test_a_merge_is_undone_from_another_window_and_after_a_discard(start, serve,
             window.ask(method)
 
 
+def test_a_damaged_record_of_a_merge_does_not_lock_the_drafts_work_in(start, workspace, state):
+    window = start()
+    set_lines(window, l3="draft")
+    merge(window)
+    [record] = (state / "sessions" / window.session / "draft/merges").glob("*.json")
+    record.write_text("{")
+    assert undo(window) == (["a.txt"], [])
+    window.wait_for("notice", lambda event: record.name in event["data"]["message"])
+    window.ask("session/redo")
+    run(window, "echo more >> b.txt")
+    assert merge(window)["files"] == ["b.txt"]
+    assert (workspace / "a.txt").read_text() == edited(l3="draft")
+
+
 def test_a_protected_path_asks_and_rules_and_plan_mode_refuse(start, workspace):
     rule = {"tool": "apply_patch", "match": "b.txt", "decision": "deny"}
     window = start(settings={"rules": [rule]})
