@@ -184,9 +184,12 @@ def test_typing_through_a_turn_loses_nothing(open_in, provider, workspace, kind,
 
 
 def test_helix_merges_a_draft_into_what_was_typed_meanwhile(open_in, provider, workspace):
-    provider.add(Call("read_file", {"path": "a.py"}), rename, "Drafted.")
+    seen = threading.Event()
+    provider.add(Call("read_file", {"path": "a.py"}), rename, Reply([seen, "Drafted."]))
     editor = open_in(Helix)
     editor.act("Lockstep: in a draft")
+    wait_to_show(editor, "Edit a.py")
+    seen.set()
     wait_to_show(editor, "is ready")
     editor.append(" typed")
     assert "new 🎉" not in editor.screen()

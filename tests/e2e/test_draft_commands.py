@@ -141,7 +141,8 @@ def test_attempts_are_each_checked_and_one_failure_costs_only_itself(cli, provid
     assert CHECK in cli("audit", "show", good).stdout
     assert (workspace / "a.txt").read_text() == "one\n"
     assert cli("discard", "--yes", bad, broken).returncode == 0
-    assert [draft[:8] for draft in states(cli)] == [good]
+    [left] = cli("drafts").stdout.splitlines()
+    assert left.startswith(good) and left.endswith("  Attempt 2, scripted/good: Go")
 
 
 def test_a_failed_check_of_one_draft_as_json(cli, provider):
@@ -200,7 +201,7 @@ def test_sub_agents_are_listed_under_their_draft(cli, provider):
 @pytest.mark.parametrize("words, code, cause", [
     (["--attempts", "17"], 2, "1 to 16"), (["--attempts", "-1"], 2, "1 to 16"),
     (["--attempts", "2", "--continue"], 2, "excludes"), (["--check", " "], 2, "needs a command"),
-    (models("a", "b"), 2, "--attempts 2"),
+    (models("a", "b"), 2, "--attempts 2"), (["--on", "nowhere"], 1, "nowhere"),
     (["--attempts", "2", "--model", "scripted/a", "--model", "typo/b"], 1, "typo")])
 def test_wrong_usage_makes_no_draft(cli, provider, words, code, cause):
     run = cli("run", *words, "Go")

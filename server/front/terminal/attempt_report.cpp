@@ -21,7 +21,12 @@ void showFailedCheck(Terminal& out, const Json& check) {
   constexpr size_t mostLines = 10;
   constexpr size_t mostBytes = 4000;
   const auto result = events::decode<events::CommonResult>(check);
-  if (!result.ok) return out.line("The check did not run: " + result.error.message, Style::red);
+  if (!result.ok) {
+    std::string why = result.error.message;
+    // The rest of a denial is advice for a model.
+    if (result.error.code == faultName(Fault::denied)) why = why.substr(0, why.find(". "));
+    return out.line("The check did not run: " + why, Style::red);
+  }
   const std::string_view tail = trim(utf8Suffix(result.output, mostBytes));
   if (tail.empty()) return;
   out.line("The check's output ends:", Style::red);

@@ -79,7 +79,7 @@ class Attempts final : public SessionCommand {
     if (!attempt.model) attempt.model = host_.settings().model;
     try {
       if (host_.isOpen(attempt.sessionId))
-        co_await async::finally(readDiff(attempt), host_.close(attempt.sessionId));
+        co_await async::finally(conclude(attempt), host_.close(attempt.sessionId));
     } catch (const std::exception& error) {
       if (!attempt.error) attempt.error = error.what();
     }
@@ -105,10 +105,17 @@ class Attempts final : public SessionCommand {
   }
 
   /// Also after Ctrl-C, to show what the drafts hold.
-  Task<> readDiff(Attempt& attempt) {
+  Task<> conclude(Attempt& attempt) {
     const Json params = front::naming(attempt.sessionId);
     const Json result = co_await front::request(host_, "draft/diff", params, std::stop_token());
     attempt.diff = front::DraftDiff::of(result);
+    if (attempts_.size() == 1) co_return;
+    // Otherwise the drafts could not be told apart in a list.
+    const std::string model = plan_.models.size() > 1 ? ", " + attempt.model.value_or("") : "";
+    const std::string title =
+        fmt::format("Attempt {}{}: {}", attempt.number, model, host_.titleOf(attempt.sessionId));
+    host_.configure(attempt.sessionId, {.title = title});
+    co_await host_.configured(attempt.sessionId);
   }
 
   void show(const api::Delivery& delivery) override {
@@ -231,7 +238,8 @@ class Attempts final : public SessionCommand {
 
   void showCommands() {
     const auto isGood = [](const Attempt& one) { return one.succeeded() && one.hasChanges(); };
-    const auto good = std::ranges::find_if(attempts_, isGood);
+    const auto good =
+        attempts_.size() == 1 ? attempts_.begin() : std::ranges::find_if(attempts_, isGood);
     std::vector<std::string> others;
     for (auto one = attempts_.begin(); one != attempts_.end(); ++one) {
       if (one != good && !one->sessionId.empty()) others.push_back(front::shortId(one->sessionId));
