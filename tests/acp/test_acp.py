@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -507,6 +508,7 @@ def test_any_other_client_can_say_that_the_user_has_logged_in(connect, provider,
     assert client.prompt("Go") == "end_turn"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_a_draft_is_no_edit_of_the_users_files_until_it_is_merged(connect, provider, workspace):
     path = workspace / "a.txt"
     provider.add(READ, patch_what_was_read, "Drafted.")
@@ -549,6 +551,7 @@ def test_a_draft_is_no_edit_of_the_users_files_until_it_is_merged(connect, provi
     assert {"draft", "merge"} <= {one["name"] for one in offered}
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_a_draft_is_cancelled_loaded_and_caught_up(connect, provider, workspace):
     provider.add(Call("run_command", {"command": "echo theirs > a.txt"}), STALL,
                  Call("run_command", {"command": "echo both > a.txt"}), "Resolved.")

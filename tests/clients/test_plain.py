@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import threading
 
 import pytest
@@ -183,6 +184,7 @@ def test_typing_through_a_turn_loses_nothing(open_in, provider, workspace, kind,
     assert (workspace / "a.py").read_bytes() == typed.replace("second", "second third").encode()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_helix_merges_a_draft_into_what_was_typed_meanwhile(open_in, provider, workspace):
     seen = threading.Event()
     provider.add(Call("read_file", {"path": "a.py"}), rename, Reply([seen, "Drafted."]))

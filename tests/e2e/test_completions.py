@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -64,6 +65,7 @@ def test_subcommands_options_and_modes(complete):
     assert {typed: complete(typed) for typed in wanted} == wanted
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_only_drafts_are_offered_to_merge(complete, serve):
     server = serve()
     server.new_session()

@@ -8,6 +8,7 @@ import re
 import signal
 import stat
 import subprocess
+import sys
 import threading
 from pathlib import Path
 
@@ -468,6 +469,7 @@ def shell(command):
     return Call("run_command", {"command": command})
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_a_draft_is_left_at_work_merged_by_file_caught_up_and_discarded(
         terminal, provider, workspace):
     a, go_on = workspace / "a.txt", threading.Event()
@@ -545,3 +547,11 @@ def test_rewind_checks_its_preview_again_and_puts_attachments_back(
     terminal.wait_for("Attached again", "│ › first")
     terminal.say("!", "Again.")
     assert "first!" in provider.requests[-1].prompt and "ATTACHED" in provider.requests[-1].prompt
+
+
+def test_a_sub_agent_is_opened_from_its_parent(terminal, provider):
+    provider.add(Call("delegate", {"prompt": "Look around"}), "Nothing here.", "Reported.")
+    shown = terminal.start().say("Parent", "Reported.", "A sub-agent has started: Look around")
+    terminal.say(re.search(r"/drafts \w{8}", shown)[0], "› Look around", "╰─ sub-agent")
+    terminal.type("/drafts", "Enter")
+    terminal.wait_for("❯ Parent", "└ Look around", "sub-agent, idle, shown")

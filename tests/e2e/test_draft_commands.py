@@ -5,12 +5,15 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 
 import pytest
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT
 from test_run import terminal  # noqa: F401
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 
 CHECK = "grep -H good a.txt || { echo not good; exit 3; }"
 
@@ -207,3 +210,14 @@ def test_wrong_usage_makes_no_draft(cli, provider, words, code, cause):
     run = cli("run", *words, "Go")
     assert run.returncode == code and cause in run.stderr
     assert cli("sessions").stdout == "" and provider.requests == []
+
+
+def test_attempts_run_on_a_target(cli, configure, provider, sshd, workspace):
+    configure({**provider.settings(), "targets": {"big": {"via": sshd.via}}})
+    provider.default = write_own_name
+    run = cli("run", "--on", "big", "--attempts", "2", "--check", CHECK, *models("bad", "good"),
+              "Go")
+    assert run.returncode == 0 and "failed (exit 3)" in run.stdout, run.stderr
+    assert cli("drafts").stdout.count("(on big)") == 2
+    assert cli("merge", "--yes", re.search(r"lockstep merge (\w+)", run.stderr)[1]).returncode == 0
+    assert (workspace / "a.txt").read_text() == "good\n"

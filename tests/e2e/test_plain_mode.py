@@ -1,5 +1,6 @@
 """The mode for editors with no plugin, on the wire. tests/clients/test_plain.py has real ones."""
 
+import sys
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
@@ -179,6 +180,7 @@ def test_a_question_is_answered_from_the_code_actions(plain, provider):
     assert server.received("window/showMessageRequest") == []
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_a_draft_is_reviewed_caught_up_merged_and_discarded(plain, provider, workspace):
     def choose(start):
         [action] = [one for title, one in actions(server).items() if title.startswith(start)]
