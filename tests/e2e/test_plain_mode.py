@@ -225,3 +225,14 @@ def test_a_draft_is_reviewed_caught_up_merged_and_discarded(plain, provider, wor
     choose("discard for good")
     assert list(actions(server)) == ["do it", "in a draft: do it"]
     assert not server.received("session/event")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+def test_a_draft_is_offered_on_each_target(plain, provider, sshd):
+    provider.add(Call("run_command", {"command": "touch b.txt"}), "Done.")
+    server = plain(targets={"big": {"via": sshd.via}})
+    run(server, actions(server)["in a draft on big: do it"])
+    wait_for_message(server, "The copy on big is ready")
+    wait_for_message(server, "Review it in the code actions")
+    run(server, next(one for title, one in actions(server).items() if title.startswith("review")))
+    wait_for_message(server, "Would merge 1 file: b.txt")
