@@ -129,6 +129,8 @@ void Layer::Parts::settle(const std::vector<std::string>& changed) {
   bool showsThrough = false;
   for (const std::string& path : changed) {
     if (showsThrough && mayHaveBuilt) break;
+    // Git's objects show through, and a commit or a repack also changes the top of its folder.
+    if (isGitData(path)) showsThrough = true;
     if (isGitData(path) || checkpoints::isEditorsOwnFile(tree::baseName(path))) continue;
     const std::optional<Snapshot::Entry> entry = start->find(path);
     const Upper::Has has = upper.at(path);
@@ -290,6 +292,10 @@ void Layer::put(const Files& files) {
 uint64_t Layer::prepareCommand() {
   return parts_->exclusively([&] {
     parts_->pin();
+    // Nothing watches a git directory outside the root.
+    for (const Overlay& overlay : parts_->start->overlays()) {
+      if (overlay.target != parts_->root()) forgetLookups(overlay.target);
+    }
     if (parts_->mayHaveBuilt) parts_->renewTimes();
     parts_->mayHaveBuilt = false;
     return parts_->pins.generation();

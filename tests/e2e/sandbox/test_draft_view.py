@@ -172,10 +172,13 @@ def test_git_stays_as_it_was_on_both_sides(draft, layout):
     draft.workspace = top / {"plain": "project", "worktree": "a,b:c", "submodule": "super/part",
                              "subfolder": "project/src"}[layout]
     look = "git log --format=%s; git for-each-ref; git status -sb .; git stash list; ls"
+    objects = "cd $(git rev-parse --git-path objects);"
     at_start = draft.output(look)
+    draft.output(objects + "for n in $(printf '%02x ' {0..255}); do test -e $n; done; true")
     draft.control("git checkout -qb other; echo x > x; git add x; git commit -qm User; git tag v1;"
-                  "echo y > x; git stash -q; git gc -q;"
-                  "touch $(git rev-parse --git-path index.lock)")
+                  "echo y > x; git stash -q")
+    draft.output(objects + "find . -type f")
+    draft.control("git gc -q; touch $(git rev-parse --git-path index.lock)")
     assert draft.output(look) == at_start
 
     real = real_files(draft)
