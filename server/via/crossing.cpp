@@ -28,7 +28,8 @@ Json picked(const Json& object, Names names) {
 [[noreturn]] void rejectUri(const std::string& uri) {
   throw Failure(
       Fault::outsideWorkspace,
-      fmt::format("{} is outside the folders that the two machines share.", firstLine(uri, 300)));
+      fmt::format("{} is outside the folders that the two machines share, or may hold secrets.",
+                  firstLine(uri, 300)));
 }
 
 /// Returns a URI that has no counterpart, unless a list inside could leave its item out.
@@ -174,7 +175,7 @@ Json requestToEditor(const RootMap& map, std::string_view method, const Json& pa
     throw Failure(Fault::denied, fmt::format("A server on another machine may not send {}.",
                                              firstLine(method, 80)));
   }
-  mapAll(known, [&](const std::string& uri) { return map.toLocal(uri); });
+  mapAll(known, [&](const std::string& uri) { return map.toOpen(uri); });
   return known;
 }
 

@@ -47,6 +47,12 @@ class Edge {
         requests_([this](Json message) { editor_.send(std::move(message)); }, route_.timeout) {
     editor_.onMessage = [this](Json message) { fromEditor(std::move(message)); };
     editor_.onUnreadable = [this](std::string_view text) { documents_.noteUnreadable(text); };
+    documents_.onWithdrawn = [this](const Path& path) {
+      show(MessageType::warning,
+           fmt::format("{} has become a link to a file that stays on this machine, so Lockstep no "
+                       "longer sees its buffer. Remove the link, and open it again.",
+                       printable(path.native())));
+    };
     requests_.send = std::bind_front(&Edge::sendRequest, this);
     route_.name = randomHex(6);
     route_.mayCopy = std::bind_front(&Edge::mayCopy, this);
@@ -162,6 +168,7 @@ class Edge {
     }
     for (size_t index = 1; index < roots.size(); ++index) addRoot(roots[index]);
     local_.emplace(params["initializationOptions"], roots);
+    map_.protect(local_->locator());
     documents_.setCounting(lsp::countingOf(params));
     initializeParams_ = std::move(params);
     initializeId_ = id;
@@ -198,13 +205,19 @@ class Edge {
   }
 
   void changeRoots(const JsonReader& event) {
-    const std::vector<std::string> before = map_.farRootUris();
     for (const Path& folder : lsp::foldersIn(event["removed"])) map_.removeRoot(folder);
     for (const Path& folder : lsp::foldersIn(event["added"])) {
       addRoot(folder);
       local_->distrust(folder);
     }
+    tellRoots();
+    documents_.reshare();
+  }
+
+  void tellRoots() {
     const std::vector<std::string> after = map_.farRootUris();
+    if (!initialized_ || after == toldRoots_) return;
+    const std::vector<std::string> before = std::exchange(toldRoots_, after);
     const auto onlyIn = [](const auto& these, const auto& those) {
       Json folders = Json::array();
       for (const std::string& uri : these) {
@@ -214,7 +227,6 @@ class Edge {
     };
     notifyFar("workspace/didChangeWorkspaceFolders",
               {{"event", {{"added", onlyIn(after, before)}, {"removed", onlyIn(before, after)}}}});
-    documents_.reshare();
   }
 
   void takeEditorsAnswer(Json message) {
@@ -249,8 +261,11 @@ class Edge {
 
   bool refreshSettings() {
     const std::optional<config::Settings> fresh = local_->refresh();
-    if (fresh) showProblemsOf(*fresh);
-    return fresh.has_value();
+    if (!fresh) return false;
+    showProblemsOf(*fresh);
+    map_.protect(local_->locator());
+    documents_.reshare();
+    return true;
   }
 
   // To the far side.
@@ -264,7 +279,8 @@ class Edge {
     Json params = request.params;
     if (requestToFar(map_, request.method, params) > 0 && request.method == "session/prompt") {
       show(MessageType::warning,
-           "Files outside the workspace were left out of the prompt: they stay on this machine.");
+           "Files that are sensitive or outside the workspace were left out of the prompt: they "
+           "stay on this machine.");
     }
     Json message = callMessage(request.method, std::move(params));
     connection_->link().post(std::move(message.set("id", number)));
@@ -432,8 +448,8 @@ class Edge {
     const std::unique_ptr<far::Connection> connection =
         co_await far::Connection::open(local_->home(), route, stop);
     map_.setResolved(route.folders, connection->folders());
+    connection->lendSettings();
     connection_ = connection.get();
-    connection_->lendSettings();
     async::Deadline alive(stop);
     async::TaskGroup restoring;
     restoring.spawn(restore(alive.token()));
@@ -449,6 +465,7 @@ class Edge {
   /// may finish a write that the last server had begun.
   Task<> restore(std::stop_token stop) {
     try {
+      toldRoots_ = map_.farRootUris();
       Json result =
           co_await askFar(stop, "initialize", initializeParamsForFar(map_, initializeParams_));
       async::throwIfCancelled(stop);
@@ -459,6 +476,7 @@ class Edge {
         editor_.send(resultMessage(*std::exchange(initializeId_, std::nullopt), std::move(result)));
       }
       if (!languageServers_.isNull()) notifyFar("editor/languageServers", languageServers_);
+      tellRoots();
       documents_.sendAll();
       FollowedSessions::Ask ask = std::bind_front(&Edge::askFar, this, stop);
       co_await sessions_.catchUp(std::move(ask));
@@ -537,6 +555,7 @@ class Edge {
   /// Set until `initialize` has been answered.
   std::optional<Json> initializeId_;
   Json languageServers_;
+  std::vector<std::string> toldRoots_;
 
   /// These three become true in turn: the link is up, the far server has answered `initialize`, and
   /// it has the sessions open.

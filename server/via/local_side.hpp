@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/api/set_up.hpp"
+#include "server/edits/locator.hpp"
 #include "server/far/home.hpp"
 
 namespace lockstep::via {
@@ -12,6 +13,7 @@ class LocalSide {
   LocalSide(const Json& editorOptions, const std::vector<Path>& roots);
 
   const config::Settings& settings() const { return settings_; }
+  edits::Locator locator() const { return {settings_, paths_}; }
   far::Home& home() { return home_; }
 
   /// Returns what the files say if they have changed, for its errors and warnings. Broken

@@ -2,6 +2,7 @@
 
 #include "base/failure.hpp"
 #include "protocol/lsp_types.hpp"
+#include "server/front/lsp/unreadable_message.hpp"
 #include "workspace/documents/buffer_text.hpp"
 
 namespace lockstep::via {
@@ -30,7 +31,8 @@ bool OpenDocuments::take(std::string_view method, Json& params) {
   const std::string uri = named["uri"].text();
   if (method.ends_with("didOpen")) {
     if (!protocol::pathOfUri(uri)) return true;
-    Document opened{workspace::textOfBuffer(named["text"].text(), counting_),
+    Document opened{RootMap::realPathOf(uri),
+                    workspace::textOfBuffer(named["text"].text(), counting_),
                     named["version"].integer()};
     send(uri, byUri_.insert_or_assign(uri, std::move(opened)).first->second);
     return true;
@@ -40,10 +42,9 @@ bool OpenDocuments::take(std::string_view method, Json& params) {
   Document& document = found->second;
   if (method.ends_with("didChange")) {
     // An editor reloads a file that the far side has replaced with a link to any other.
-    if (const std::string* farUri = map_.sharedAs(uri);
-        farUri != nullptr && !isKeystroke(params) && !map_.covers(uri)) {
-      notify_("textDocument/didClose", documentNamed(*farUri));
-      map_.unshare(uri);
+    if (!isKeystroke(params) && map_.holds(document.real) && !map_.covers(uri)) {
+      withdraw(uri);
+      onWithdrawn(document.real);
       byUri_.erase(found);
       return true;
     }
@@ -84,18 +85,16 @@ void OpenDocuments::change(Document& document, const JsonReader& params) const {
 }
 
 void OpenDocuments::noteUnreadable(std::string_view message) {
-  if (message.find("didChange") == std::string_view::npos) return;
-  // Some encoders escape every slash.
-  std::string unescaped(message);
-  std::erase(unescaped, '\\');
+  const lsp::UnreadableMessage unreadable(message);
   for (auto& [uri, document] : byUri_) {
-    if (unescaped.find(Json(uri).dump()) == std::string::npos) continue;
+    if (!unreadable.mayHaveChanged(uri)) continue;
     document.outOfSync = true;
     if (const std::string* farUri = map_.sharedAs(uri)) sendOutOfSync(*farUri);
   }
 }
 
 void OpenDocuments::send(const std::string& uri, const Document& document) {
+  if (!map_.holds(document.real)) return;
   const std::string* before = map_.sharedAs(uri);
   const std::optional<std::string> farUri = before != nullptr ? *before : map_.share(uri);
   if (!farUri) return;
@@ -111,6 +110,12 @@ void OpenDocuments::send(const std::string& uri, const Document& document) {
   if (document.outOfSync) sendOutOfSync(*farUri);
 }
 
+void OpenDocuments::withdraw(const std::string& uri) {
+  if (const std::string* farUri = map_.sharedAs(uri))
+    notify_("textDocument/didClose", documentNamed(*farUri));
+  map_.unshare(uri);
+}
+
 /// A change that cannot be read makes the server refuse to edit the buffer.
 void OpenDocuments::sendOutOfSync(const std::string& farUri) {
   notify_("textDocument/didChange", documentNamed(farUri));
@@ -123,12 +128,10 @@ void OpenDocuments::sendAll() {
 
 void OpenDocuments::reshare() {
   for (const auto& [uri, document] : byUri_) {
-    const std::string* farUri = map_.sharedAs(uri);
-    if (farUri == nullptr) {
+    if (map_.sharedAs(uri) == nullptr) {
       send(uri, document);
     } else if (!map_.covers(uri)) {
-      notify_("textDocument/didClose", documentNamed(*farUri));
-      map_.unshare(uri);
+      withdraw(uri);
     }
   }
 }

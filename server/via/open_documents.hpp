@@ -20,6 +20,9 @@ class OpenDocuments {
   /// `notify` sends to the far server, if there is one. The map must outlive this.
   OpenDocuments(RootMap& map, Notify notify) : map_(map), notify_(std::move(notify)) {}
 
+  /// Told of a buffer that is no longer passed on, since its file has become a link.
+  std::function<void(const Path& path)> onWithdrawn;
+
   void setCounting(const workspace::Counting& counting) { counting_ = counting; }
   /// Takes the editor's notification. Returns false if it is not about a document.
   bool take(std::string_view method, Json& params);
@@ -28,11 +31,13 @@ class OpenDocuments {
 
   /// For a new far server.
   void sendAll();
-  /// After the roots have changed.
+  /// After the roots, or what is sensitive, have changed.
   void reshare();
 
  private:
   struct Document {
+    /// Where its text came from. A link that is removed later must not make it the workspace's.
+    Path real;
     workspace::Text text;
     int64_t version = 0;
     /// What the editor has said of this version.
@@ -42,6 +47,7 @@ class OpenDocuments {
 
   void change(Document& document, const JsonReader& params) const;
   void send(const std::string& uri, const Document& document);
+  void withdraw(const std::string& uri);
   void sendOutOfSync(const std::string& farUri);
 
   RootMap& map_;

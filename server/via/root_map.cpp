@@ -30,6 +30,11 @@ Path realOrEmpty(const Path& path) {
   }
 }
 
+/// The far folder that a REMOTE starts from, if it is not absolute.
+std::string anchorOf(const std::string& remote) {
+  return remote == "~" || remote.starts_with("~/") ? "~" : ".";
+}
+
 /// The item whose folder is the deepest of those that hold the path.
 template <typename Item, typename Folder>
 const Item* deepestHolding(const std::vector<Item>& items, const Path& path, Folder folderOf) {
@@ -58,6 +63,19 @@ FolderPair FolderPair::parse(std::string_view text) {
   return {tidied(text.substr(0, equals)), std::string(text.substr(equals + 1))};
 }
 
+void RootMap::protect(const edits::Locator& locator) {
+  locator_.emplace(locator);
+  rootsChanged();
+}
+
+void RootMap::rootsChanged() {
+  std::vector<Path> folders;
+  for (const Root& root : roots_) {
+    if (!root.real.empty()) folders.push_back(root.real);
+  }
+  if (locator_) locator_->setRoots(folders);
+}
+
 bool RootMap::addRoot(const Path& local) {
   Root root{tidied(local), realOrEmpty(local)};
   if (pairs_.empty()) {
@@ -70,27 +88,48 @@ bool RootMap::addRoot(const Path& local) {
     if (linked == nullptr) return false;
     root.wanted = rebased(root.real, realOfPair(*linked), linked->remote);
   }
-  if (root.wanted.starts_with('/')) root.far = tidied(root.wanted);
+  root.mustExist = resolved_.empty();
+  place(root);
   roots_.push_back(std::move(root));
+  rootsChanged();
   return true;
 }
 
 void RootMap::removeRoot(const Path& local) {
   std::erase_if(roots_, [&](const Root& root) { return root.local == tidied(local); });
+  rootsChanged();
+}
+
+void RootMap::place(Root& root) const {
+  const std::string anchor = anchorOf(root.wanted);
+  if (resolved_.contains(root.wanted)) {
+    root.far = resolved_.at(root.wanted);
+  } else if (root.wanted.starts_with('/')) {
+    root.far = tidied(root.wanted);
+  } else if (resolved_.contains(anchor)) {
+    const std::string rest = anchor == "~" ? "." + root.wanted.substr(1) : root.wanted;
+    root.far = tidied(resolved_.at(anchor) / rest);
+  }
 }
 
 std::vector<std::string> RootMap::farFolders() const {
-  std::vector<std::string> folders(roots_.size());
-  std::ranges::transform(roots_, folders.begin(), &Root::wanted);
+  std::vector<std::string> folders;
+  for (const Root& root : roots_) {
+    if (root.mustExist) folders.push_back(root.wanted);
+  }
+  // For the roots that are added while connected.
+  for (const FolderPair& pair : pairs_) {
+    std::string anchor = anchorOf(pair.remote);
+    if (!pair.remote.starts_with('/') && std::ranges::count(folders, anchor) == 0)
+      folders.push_back(std::move(anchor));
+  }
   return folders;
 }
 
 void RootMap::setResolved(const std::vector<std::string>& folders, const std::vector<Path>& real) {
-  for (Root& root : roots_) {
-    const auto asked = std::ranges::find(folders, root.wanted);
-    if (asked != folders.end())
-      root.far = tidied(real.at(static_cast<size_t>(asked - folders.begin())));
-  }
+  for (size_t index = 0; index < folders.size(); ++index)
+    resolved_[folders[index]] = tidied(real.at(index));
+  for (Root& root : roots_) place(root);
 }
 
 std::vector<std::string> RootMap::farRootUris() const {
@@ -101,19 +140,22 @@ std::vector<std::string> RootMap::farRootUris() const {
   return uris;
 }
 
-std::optional<Path> RootMap::locate(const std::string& localUri) const {
+Path RootMap::realPathOf(const std::string& localUri) {
   const std::optional<Path> path = protocol::pathOfUri(localUri);
-  if (!path) return std::nullopt;
-  const Path real = realOrEmpty(*path);
-  const Root* root = deepestHolding(roots_, real, &Root::real);
-  if (root == nullptr || root->far.empty()) return std::nullopt;
-  return rebased(real, root->real, root->far);
+  return path ? realOrEmpty(*path) : Path();
+}
+
+bool RootMap::holds(const Path& real) const {
+  return deepestHolding(roots_, real, &Root::real) != nullptr &&
+         !(locator_ && locator_->isSensitive(real, edits::Locator::Suspects::allowed));
 }
 
 std::optional<std::string> RootMap::toFar(const std::string& uri) const {
   if (const std::string* shared = sharedAs(uri)) return *shared;
-  const std::optional<Path> path = locate(uri);
-  return path ? std::optional(protocol::uriOfPath(*path)) : std::nullopt;
+  const Path real = realPathOf(uri);
+  const Root* root = deepestHolding(roots_, real, &Root::real);
+  if (root == nullptr || root->far.empty() || !holds(real)) return std::nullopt;
+  return protocol::uriOfPath(rebased(real, root->real, root->far));
 }
 
 std::optional<std::string> RootMap::toLocal(const std::string& uri) const {
@@ -124,6 +166,13 @@ std::optional<std::string> RootMap::toLocal(const std::string& uri) const {
   std::string local = protocol::uriOfPath(rebased(path, root->far, root->local));
   // Where the two sides share a disk, the far one can make a link to any file of this machine.
   if (!covers(local)) return std::nullopt;
+  return local;
+}
+
+std::optional<std::string> RootMap::toOpen(const std::string& uri) const {
+  std::optional<std::string> local = toLocal(uri);
+  const bool closed = local && sharedFrom(uri) == nullptr;
+  if (closed && locator_ && locator_->isSensitive(realPathOf(*local))) local.reset();
   return local;
 }
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/files.hpp"
+#include "server/edits/locator.hpp"
 
 /// `lockstep serve --via`: stands between an editor and a server on another machine.
 namespace lockstep::via {
@@ -23,12 +24,15 @@ struct FolderPair {
 };
 
 /// Turns the URIs of the editor's workspace folders into the far side's, and back. Any other file
-/// has no counterpart, nor has one that a link on this machine leads out of those folders.
+/// has no counterpart, nor has a sensitive one, or one that a link on this machine leads out of
+/// those folders.
 class RootMap {
  public:
   /// With no pairs, each folder has the same path on both sides.
   explicit RootMap(std::vector<FolderPair> pairs) : pairs_(std::move(pairs)) {}
 
+  /// Says which files are sensitive.
+  void protect(const edits::Locator& locator);
   /// False if no pair covers it.
   bool addRoot(const Path& local);
   void removeRoot(const Path& local);
@@ -39,6 +43,9 @@ class RootMap {
 
   std::optional<std::string> toFar(const std::string& uri) const;
   std::optional<std::string> toLocal(const std::string& uri) const;
+  /// The same for a file that the editor may open, and so share, at the far side's wish. Its name
+  /// must not even suggest a secret.
+  std::optional<std::string> toOpen(const std::string& uri) const;
 
   /// An open document keeps the editor's own spelling, and is looked up without touching the disk.
   std::optional<std::string> share(const std::string& localUri);
@@ -46,8 +53,12 @@ class RootMap {
   /// These know only the shared documents.
   const std::string* sharedAs(const std::string& localUri) const;
   const std::string* sharedFrom(const std::string& farUri) const;
-  /// Whether it is in a root, shared or not.
-  bool covers(const std::string& localUri) const { return locate(localUri).has_value(); }
+
+  /// Where the links on this machine lead now. Empty if nowhere.
+  static Path realPathOf(const std::string& localUri);
+  /// Whether the far side may know of it, shared or not.
+  bool holds(const Path& real) const;
+  bool covers(const std::string& localUri) const { return holds(realPathOf(localUri)); }
 
  private:
   struct Root {
@@ -56,12 +67,18 @@ class RootMap {
     std::string wanted;
     /// Empty until it is known.
     Path far;
+    /// One that is added later may be missing there, which must not stop a reconnection.
+    bool mustExist = false;
   };
 
-  std::optional<Path> locate(const std::string& localUri) const;
+  void place(Root& root) const;
+  void rootsChanged();
 
   std::vector<FolderPair> pairs_;
   std::vector<Root> roots_;
+  /// The far side's answers about `farFolders`. Empty before the first connection.
+  std::map<std::string, Path> resolved_;
+  std::optional<edits::Locator> locator_;
   std::map<std::string, std::string> farByLocal_;
   std::map<std::string, std::string> localByFar_;
 };

@@ -4,6 +4,7 @@
 #include "protocol/lsp_types.hpp"
 #include "server/api/host.hpp"
 #include "server/front/lsp/initialize_params.hpp"
+#include "server/front/lsp/unreadable_message.hpp"
 
 namespace lockstep::lsp {
 namespace {
@@ -83,16 +84,10 @@ void DocumentSync::didChange(const JsonReader& params) {
   documents.change(uri, version, changes);
 }
 
-/// A `didChange` that is too large, or has a stray byte or half a surrogate pair, is lost.
 void DocumentSync::noteUnreadable(std::string_view message) {
-  if (message.find("didChange") == std::string_view::npos) return;
-  // Some encoders escape every slash.
-  std::string unescaped(message);
-  std::erase(unescaped, '\\');
+  const UnreadableMessage unreadable(message);
   for (const workspace::Document& document : host_.documents().all()) {
-    if (unescaped.find(Json(document.uri).dump()) != std::string::npos) {
-      host_.documents().markOutOfSync(document.uri);
-    }
+    if (unreadable.mayHaveChanged(document.uri)) host_.documents().markOutOfSync(document.uri);
   }
 }
 

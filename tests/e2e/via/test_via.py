@@ -157,7 +157,7 @@ def test_a_plain_client(connect, provider, workspace):
     server = connect(provider.settings(), native=False)
     buffer = server.editor.open("a.py", (workspace / "a.py").read_text())
     start = {"line": 0, "character": 0}
-    action, = server.request("textDocument/codeAction", {
+    action, *_ = server.request("textDocument/codeAction", {
         "textDocument": {"uri": buffer.uri}, "range": {"start": start, "end": start}})
     assert action["arguments"][0]["uri"] == buffer.uri
     provider.add(Call("read_file", {"path": "a.py"}), lambda request: Call("apply_patch", {

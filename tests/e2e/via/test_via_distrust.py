@@ -140,6 +140,34 @@ def test_a_buffer_whose_file_becomes_a_link_is_withdrawn(ends, workspace, home):
     server.editor.reload_if_current({"uri": buffer.uri, "version": 1})
     far.message("textDocument/didClose")
     assert buffer.text == "private" and b"private" not in b"".join(far.seen)
+    server.wait_until(lambda: "has become a link" in str(server.received("window/showMessage")))
+
+
+def test_sensitive_files_stay_at_home(ends, workspace):
+    """The editor's folder need not be the far one's: it may be a copy with the secrets in it."""
+    server, far = ends
+    for name in (".env", ".ssh/config", "tls.key"):
+        for method in ("window/showDocument", "editor/symbols"):
+            assert "secrets" in far.ask(method, uri=f"{far.root}/{name}")["error"]["message"]
+    (workspace / "settings").symlink_to(".env")
+    for name in (".env", "settings"):
+        server.editor.type(server.editor.open(name, "private"), "private")
+    server.editor.open("public.pem", "")
+    assert far.message("textDocument/didOpen")["params"]["textDocument"]["uri"].endswith(".pem")
+    assert b"private" not in b"".join(far.seen)
+
+
+def test_lockstep_s_own_files_stay_at_home(sshd, serve, scratch, configure):
+    """With a root above them, as when the editor is started in the home folder."""
+    sshd.profile.write_text(f"tee {scratch}/stream | sh; exit\n")
+    file = configure({})
+    server = serve(root=scratch, flags=["--via", sshd.via])
+    server.editor.open(file, "private")
+    other = server.editor.open(scratch / "a.txt", "public")
+    assert server.request("document/digest", {"uri": other.uri})["source"] == "buffer"
+    server.close()
+    stream = (scratch / "stream").read_text()
+    assert "public" in stream and "private" not in stream
 
 
 def test_answers_name_only_the_workspace(ends, workspace, home):

@@ -181,6 +181,40 @@ def test_a_buffer_that_was_out_of_step_stays_so(sshd, connect, workspace):
     assert server.received("workspace/applyEdit") == []
 
 
+def test_text_that_came_through_a_link_is_not_sent_once_the_link_is_gone(
+        sshd, serve, workspace, home):
+    (home / "b.txt").write_text("private")
+    (workspace / "opened").symlink_to(home / "b.txt")
+    server = serve(flags=["--via", sshd.via])
+    server.editor.open("opened", "private")
+    reloaded = server.editor.open("reloaded", "")
+    server.request("session/list")
+    (workspace / "reloaded").symlink_to(home / "b.txt")
+    sshd.cut()
+    wait_for_connection(server, 2)
+    server.editor.report(reloaded, [{"text": "private"}])
+    server.request("session/list")
+    for name in ("opened", "reloaded"):
+        (workspace / name).unlink()
+    sshd.cut()
+    wait_for_connection(server, 3)
+    for name in ("opened", "reloaded"):
+        assert server.call("read_file", path=name).get("content") is None, name
+
+
+def test_folders_that_are_added_later_work_and_outlast_a_cut(sshd, serve, local):
+    for name in ("first", "second"):
+        (sshd.home / name).mkdir()
+    server = serve(root=local / "first", flags=["--via", sshd.via, "--map", f"{local}=~"])
+    server.editor.open(local / "second/a.txt", "typed")
+    server.notify("workspace/didChangeWorkspaceFolders", {"event": {"removed": [], "added": [
+        {"uri": (local / name).as_uri()} for name in ("second", "only here")]}})
+    for count in (1, 2):
+        wait_for_connection(server, count)
+        assert server.call("read_file", path=f"{sshd.home}/second/a.txt")["content"] == "typed"
+        sshd.cut()
+
+
 def test_shutdown_needs_no_connection(sshd, connect):
     server = connect()
     sshd.stall()
