@@ -14,6 +14,9 @@
 (defvar lockstep--listed-functions nil
   "Functions called with a server and each fresh result of `session/list'.")
 
+(defvar lockstep--listings 0
+  "How often any server has been asked for its sessions.")
+
 (defun lockstep--summary (server id)
   "Return the summary of the session ID of SERVER, if it is a draft or sub-agent."
   (gethash id (lockstep--server-summaries server)))
@@ -46,26 +49,32 @@ The parent asks its questions, and reports its end."
   (when (equal (plist-get summary :state) "working")
     (gethash (plist-get summary :sessionId) (lockstep--server-steps server))))
 
-(defun lockstep--take-listing (server result)
-  "Keep RESULT of `session/list' from SERVER, and return it."
-  (clrhash (lockstep--server-summaries server))
-  (seq-doseq (summary (plist-get result :sessions))
-    (when (lockstep--kind-label summary)
-      (puthash (plist-get summary :sessionId) summary (lockstep--server-summaries server))))
-  (run-hook-with-args 'lockstep--listed-functions server result)
-  (force-mode-line-update t)
-  result)
+(defun lockstep--listing-taker (server)
+  "Return a function to keep and return the next `session/list' result of SERVER."
+  (let ((number (cl-incf lockstep--listings)))
+    (lambda (result)
+      ;; Answers may overtake each other.
+      (when (> number (lockstep--server-listing server))
+        (setf (lockstep--server-listing server) number)
+        (clrhash (lockstep--server-summaries server))
+        (seq-doseq (summary (plist-get result :sessions))
+          (when (lockstep--kind-label summary)
+            (puthash (plist-get summary :sessionId) summary (lockstep--server-summaries server))))
+        (run-hook-with-args 'lockstep--listed-functions server result)
+        (force-mode-line-update t))
+      result)))
 
 (defun lockstep--list (server)
   "Ask SERVER for its sessions, and return the result."
-  (lockstep--take-listing server (lockstep--call server :session/list)))
+  (funcall (lockstep--listing-taker server) (lockstep--call server :session/list)))
 
 (defun lockstep--list-soon (server)
   "Have the sessions of SERVER listed shortly, without waiting."
   (unless (memq (lockstep--server-list-timer server) timer-list)
     (setf (lockstep--server-list-timer server)
-          (run-at-time 0.1 nil #'lockstep--request server :session/list nil
-                       (lambda (result) (lockstep--take-listing server result)) #'ignore))))
+          (run-at-time 0.1 nil (lambda ()
+                                 (lockstep--request server :session/list nil
+                                                    (lockstep--listing-taker server) #'ignore))))))
 
 (defun lockstep--ending-words (reason)
   "Say that a turn has ended for REASON."

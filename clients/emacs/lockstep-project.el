@@ -32,6 +32,7 @@
   (redos nil :documentation "Functions that take back each undo or rewind, newest first.")
   (language-servers nil :documentation "Non-nil if it was told that there is a language server.")
   (summaries (make-hash-table :test #'equal) :documentation "Its drafts and sub-agents as last listed, by id.")
+  (listing 0 :documentation "The number of the request that those are from.")
   (steps (make-hash-table :test #'equal) :documentation "What each of those did last, by id.")
   (children nil :documentation "Its running sub-agents, as ((PARENT-ID . CALL-ID) . ID).")
   (remote nil :documentation "The last `remote/status', if it runs on another machine.")

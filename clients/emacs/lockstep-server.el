@@ -224,7 +224,8 @@ are ignored."
                              :success-fn leave :error-fn leave))
     (while (and (jsonrpc-running-p connection) (< (float-time) deadline))
       (accept-process-output nil 0.05))
-    (jsonrpc-shutdown connection)))
+    ;; On a process that has only just ended, `jsonrpc-shutdown' may wait for its sentinel forever.
+    (if (jsonrpc-running-p connection) (jsonrpc-shutdown connection) (accept-process-output nil 0))))
 
 (defun lockstep--ready-p (server)
   "Return non-nil if SERVER can be sent messages."

@@ -1,6 +1,7 @@
 """The other half of lockstep-driver.el: a real Emacs with the client loaded."""
 
 import base64
+import contextlib
 import json
 import os
 import select
@@ -132,10 +133,15 @@ class Emacs:
         folders = " ".join(lisp(folder) for folder in packages.iterdir())
         self.do(f"(setq load-path (append load-path '({folders}))) (require '{package})")
 
+    def end_input(self):
+        """At a bare end of input, Emacs 28 spins if its last system call was interrupted."""
+        with contextlib.suppress(BrokenPipeError, ValueError), self.forms:
+            self.forms.write(base64.b64encode(b"(kill-emacs 0)") + b"\n")
+
     def quit(self):
         """Ends Emacs as a user would, and waits until its server has gone too."""
         server = os.pidfd_open(self.server_id())
-        self.process.stdin.close()
+        self.end_input()
         self.process.wait(60)
         assert select.select([server], [], [], 60)[0]
         os.close(server)
@@ -146,7 +152,7 @@ class Emacs:
 
     def close(self):
         """Returns all that Emacs printed."""
-        self.process.stdin.close()
+        self.end_input()
         try:
             self.process.wait(30)
         finally:

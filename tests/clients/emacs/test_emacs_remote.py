@@ -59,6 +59,11 @@ def test_a_tramp_project_has_its_server_there_and_typing_does_not_wait(
     assert emacs.text() == edited.replace("line 15", "line 15 unsaved and offline").replace(
         "line 28", "28")
     assert (workspace / "a.txt").read_text() == edited
+    assert emacs("""(let ((lockstep--command-time (+ (float-time) 600)))
+        (lockstep--later-reason
+         (lockstep-driver-ask 'document/save (lockstep-driver-identifier))))""") == "you are typing"
+    # Tramp's own connection was cut too, and nothing since has needed it.
+    emacs.wait("(not (file-remote-p buffer-file-name nil t))")
 
 
 def test_only_the_user_says_which_command_reaches_a_folder(emacs, workspace):

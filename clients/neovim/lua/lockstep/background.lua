@@ -18,6 +18,8 @@ local text = require('lockstep.text')
 ---@field refresh fun() Has them listed again soon.
 ---@field private project lockstep.Project
 ---@field private children table<string, string> The session of each running `delegate` call.
+---@field private asked integer How many listings there have been.
+---@field private answered integer The one that `summaries` is from.
 ---@field private steps table<string, string> What each session did last.
 local Background = {}
 Background.__index = Background
@@ -26,7 +28,7 @@ Background.__index = Background
 ---@return lockstep.Background
 function Background.new(project)
   local self = setmetatable({ project = project, summaries = {} }, Background)
-  self.children, self.steps = {}, {}
+  self.children, self.steps, self.asked, self.answered = {}, {}, 0, 0
   self.refresh = task.throttled(100, function()
     if project.state == 'running' then
       -- A server that has gone says so itself.
@@ -42,15 +44,20 @@ end
 ---@async
 ---@return lockstep.Summary[]
 function Background:list()
+  self.asked = self.asked + 1
+  local number = self.asked
   local all = self.project:connect():request('session/list', vim.empty_dict()).sessions
-  local listed = {}
-  self.summaries = {}
+  local listed, summaries = {}, {}
   for _, summary in ipairs(all) do
     local discarded = summary.draft and summary.draft.state == 'discarded'
-    self.summaries[summary.sessionId] = Background.label(summary) and summary or nil
+    summaries[summary.sessionId] = Background.label(summary) and summary or nil
     listed[#listed + 1] = summary.kind ~= 'rewrite' and not discarded and summary or nil
   end
-  self.project.changed()
+  -- Answers may overtake each other.
+  if number > self.answered then
+    self.summaries, self.answered = summaries, number
+    self.project.changed()
+  end
   return listed
 end
 
