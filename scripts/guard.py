@@ -89,7 +89,8 @@ CREATE_FILES = {
     **dict.fromkeys([
         "server/audit/signing.cpp", "server/cli/doctor.cpp", "server/config/trust.cpp",
         "server/commands/buffer_copies.cpp", "server/commands/git_guard.cpp",
-        "server/commands/output_file.cpp",
+        "server/commands/output_file.cpp", "server/api/draft_process.cpp",
+        "server/session/delegation.cpp",
         "server/commands/launcher.cpp", "server/commands/run_folder.cpp", "server/journal/*",
         "server/commands/stand_ins.cpp",
         "server/session/merge_ledger.cpp",

@@ -15,6 +15,7 @@ namespace {
 constexpr std::chrono::seconds absentHolderPatience{1};
 constexpr std::chrono::seconds silentHolderPatience{10};
 constexpr std::chrono::seconds takeoverPatience{60};
+constexpr int mostFailedStarts = 3;
 constexpr std::chrono::seconds probeInterval{1};
 constexpr std::chrono::seconds probePatience{3};
 
@@ -57,6 +58,7 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
   };
   link_.reset();
   std::unique_ptr<sandbox::Process> started;
+  int failedStarts = 0;
   // The first rounds are short, so that a stalled window which is not the holder delays little.
   for (std::chrono::milliseconds round = 50ms;; round = std::min(2 * round, 3200ms)) {
     async::throwIfCancelled(stop);
@@ -68,7 +70,10 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
       }
       started = co_await startDraftProcess(sessions_.project(), sessionId_, std::nullopt, stop);
     } catch (const Failure& failure) {
-      if (failure.fault() != Fault::conflict) throw;
+      // A draft's process that was killed once may be killed again as it starts.
+      const bool triesAgain = isDraft_ && attached() && failure.fault() == Fault::ioError &&
+                              ++failedStarts < mostFailedStarts;
+      if (failure.fault() != Fault::conflict && !triesAgain) throw;
     }
     const bool allAnswered = co_await directory_.askAll("window/attach", params, round, take, stop);
     if (link_) co_return link_;

@@ -46,7 +46,11 @@ Task<> freeDraft(session::Project& project, Windows& windows, Path sessionFolder
   // First, so that no attached window starts the process again.
   co_await async::offload([&] { markDiscarded(folder, roots); });
   const Fd lock = co_await takeFromItsProcess(windows, sessionFolder, stop);
-  co_await async::offload([&] { drafts::removeFiles(folder); });
+  co_await async::offload([&] {
+    // The process may have been writing another state at the same moment.
+    markDiscarded(folder, roots);
+    drafts::removeFiles(folder);
+  });
 }
 
 Task<Json> newSession(session::Sessions& sessions, Windows& windows, Method plain,

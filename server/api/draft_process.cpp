@@ -33,7 +33,17 @@ Task<std::string> readGreeting(async::Stream& stream, std::stop_token stop) {
   co_return line;
 }
 
-/// The first window's, apart from the project's files, which the draft has its own view of.
+/// Beneath a draft that another draft has started lies that one's view, and not the user's files.
+void linkRealRoot(const config::Paths& paths, drafts::Layer& layer, const Json& start) {
+  const std::string& outer = start["within"].text();
+  const Path link = config::realRootLink(paths.draft);
+  std::filesystem::remove(link);
+  create_symlink(outer.empty() ? layer.underlay().beneath
+                               : config::realRootLink(drafts::folderOf(paths.sessions() / outer)),
+                 link);
+}
+
+/// The first window's.
 config::Settings settingsOfDraft(const config::Paths& paths, const Path& root, const Json& start) {
   config::Settings settings = config::loadSettings(paths, root, start["editorOptions"]);
   for (const Json& permission : start["allowances"].items())
@@ -67,6 +77,7 @@ Task<> serveDraft(const config::Paths& paths, const drafts::Record& record,
   const Json start = Json::parse(greeting);
   std::optional<Options> options;
   if (start.contains("options")) options = decodeOptions(JsonReader(start["options"]));
+  linkRealRoot(paths, *draft.layer, start);
   Host host(paths, settingsOfDraft(paths, record.roots.front(), start), record.roots,
             std::move(draft));
   co_await async::finally(
@@ -91,6 +102,7 @@ Task<std::unique_ptr<sandbox::Process>> startDraftProcess(session::Project& proj
 
   const config::Sources& sources = project.settings().sources;
   Json start{{"editorOptions", sources.editorOptions}, {"allowances", sources.allowances}};
+  start.set("within", project.heldDraft().sessionId);
   if (options) start.set("options", encodeOptions(*options));
   const std::string greeting = start.dump() + "\n";
   sandbox::Command command{.argv = {sandbox::ownProgram(), std::string(draftOption), sessionId},

@@ -27,7 +27,7 @@ struct Host::State {
     addDraftMethods(methods, sessions, windows);
     merging.addMethods(methods);
     addMarksMethods(methods, sessions, marks, windows);
-    deleteSubagentsWithParents(methods, project);
+    deleteSubagentsWithParents(methods, sessions, windows);
     SubagentTurn::serve(windows, sessions);
   }
 

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "base/async/scope.hpp"
+#include "server/api/draft_holding.hpp"
+#include "server/drafts/record.hpp"
 #include "server/session/delegation.hpp"
 
 namespace lockstep::api {
@@ -54,13 +57,30 @@ std::vector<std::string> disown(const config::Paths& paths, const std::string& p
   return unused;
 }
 
-Task<Json> deleteTree(session::Project& project, Method deleteOne, const JsonReader& params,
-                      std::stop_token stop) {
+/// Only the parent's log says that a merge was undone, so the draft must look while that is there.
+Task<> tellOfUndoneMerge(Windows& windows, std::string draftId, std::stop_token stop) {
+  const Json params{{"sessionId", draftId}};
+  const auto look = [&]() -> Task<> {
+    co_await windows.open(draftId, stop);
+    co_await windows.call(holding::diff, params, stop);
+  };
+  windows.holdForParent(draftId);
+  co_await async::finally(look(), windows.releaseFromParent(draftId));
+}
+
+Task<Json> deleteTree(session::Sessions& sessions, Windows& windows, Method deleteOne,
+                      const JsonReader& params, std::stop_token stop) {
   const std::string& sessionId = params["sessionId"].text();
-  const config::Paths paths = project.paths();
-  // Only a sub-agent waits for this, so that other requests keep their order.
-  const std::optional<Summary> own = journal::readSummary(journal::sessionFolder(paths, sessionId));
+  const config::Paths paths = sessions.project().paths();
+  const Path folder = journal::sessionFolder(paths, sessionId);
+  // Few sessions wait for either of these, so that other requests keep their order.
+  const std::optional<Summary> own = journal::readSummary(folder);
   if (own && own->isSubagent) co_await async::offload([&] { requireUnlinked(paths, *own); });
+  const std::vector<std::string> undone = session::draftsUndoneIn(folder);
+  for (const std::string& draftId : undone) {
+    if (drafts::isDraft(paths.sessions() / draftId) && sessions.needsOwnProcess(draftId))
+      co_await tellOfUndoneMerge(windows, draftId, stop);
+  }
   co_await deleteOne(params, stop);
   const std::vector<std::string> unused =
       co_await async::offload([&] { return disown(paths, sessionId); });
@@ -79,9 +99,10 @@ Task<Json> deleteTree(session::Project& project, Method deleteOne, const JsonRea
 
 }  // namespace
 
-void deleteSubagentsWithParents(std::map<std::string, Method>& methods, session::Project& project) {
+void deleteSubagentsWithParents(std::map<std::string, Method>& methods, session::Sessions& sessions,
+                                Windows& windows) {
   Method& method = methods.at("session/delete");
-  method = std::bind_front(deleteTree, std::ref(project), method);
+  method = std::bind_front(deleteTree, std::ref(sessions), std::ref(windows), method);
 }
 
 }  // namespace lockstep::api

@@ -23,7 +23,7 @@ std::shared_ptr<session::Session> heldChild(session::Sessions& sessions, const J
 Task<Json> takeTerms(session::Sessions& sessions, const JsonReader& params,
                      const std::stop_token& /*stop*/) {
   const std::shared_ptr<session::Session> child = heldChild(sessions, params);
-  if (!child->busy()) co_return nullptr;  // Its turn has just ended.
+  if (!child->answersParent()) co_return nullptr;  // Its turn has just ended.
   const std::shared_ptr<void> inUse = child->use();
   co_await child->recorder().follow(events::decode<session::Terms>(params["terms"].json()));
   co_return nullptr;
@@ -45,8 +45,8 @@ Task<> rethrowIn(std::exception_ptr error) {
 }  // namespace
 
 void SubagentTurn::serve(Windows& windows, session::Sessions& sessions) {
-  windows.addInternal(delegateRequest, std::bind_front(runForParent, std::ref(sessions)));
-  windows.addInternal(termsRequest, std::bind_front(takeTerms, std::ref(sessions)));
+  windows.addOwn(delegateRequest, std::bind_front(runForParent, std::ref(sessions)));
+  windows.addOwn(termsRequest, std::bind_front(takeTerms, std::ref(sessions)));
 }
 
 SubagentTurn::SubagentTurn(Host& host, Windows& windows, session::Sessions& sessions,

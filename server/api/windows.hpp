@@ -56,8 +56,6 @@ class Windows {
   /// The same, for an answer. Another window's may have come first.
   void answer(std::string method, Json params);
 
-  /// Adds a method that front ends cannot call, and other Locksteps can.
-  void addInternal(const std::string& name, Method method) { own_[name] = std::move(method); }
   /// Until it is released, a sub-agent's session stays open whoever closes it, and is followed only
   /// once a front end asks for it. The session need not exist yet.
   void holdForParent(const std::string& sessionId);

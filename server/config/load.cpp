@@ -123,11 +123,24 @@ class Layers {
   }
 };
 
+/// A draft obeys the project's file as the user has it saved now, not its own copy, which may be
+/// older or hold unsaved text.
+Path fileInForce(const Paths& paths, const Path& root, const Path& file) {
+  if (paths.draft.empty()) return file;
+  std::error_code error;
+  const Path realRoot = std::filesystem::canonical(realRootLink(paths.draft), error);
+  if (error) return file;
+  Path real = realRoot / file.lexically_relative(root);
+  // From there, a link that leaves the root would lead nowhere.
+  if (is_symlink(real, error) || is_symlink(real.parent_path(), error)) return file;
+  return real;
+}
+
 /// Says whether the project has such a file.
 bool applyMcpFile(Layers& layers, const Paths& paths, const Path& root) {
   const Path file = projectMcpFile(root);
   std::vector<std::string>& warnings = layers.settings.warnings;
-  const std::optional<std::string> bytes = readMcpFile(file, warnings);
+  const std::optional<std::string> bytes = readMcpFile(fileInForce(paths, root, file), warnings);
   if (!bytes) return false;
   if (isMcpFileTrusted(paths, root, *bytes)) {
     layers.apply(parseMcpFile(*bytes, file, warnings), file);
@@ -152,7 +165,7 @@ void dropOrphanedServers(Json& layer, const Json& current) {
 void applyProjectLayer(Layers& layers, const Paths& paths, const Path& root) {
   const bool hasMcpFile = applyMcpFile(layers, paths, root);
   const Path file = projectSettingsFile(root);
-  const std::optional<std::string> bytes = layers.read(file);
+  const std::optional<std::string> bytes = layers.read(fileInForce(paths, root, file));
   if (!bytes) return;
   Json layer = layers.parse(*bytes, file);
   if (!isTrusted(paths, root, *bytes)) {
@@ -183,6 +196,8 @@ void applyLentLayer(Layers& layers, const Lent& lent) {
 
 }  // namespace
 
+Path realRootLink(const Path& draftFolder) { return draftFolder / "workspace"; }
+
 std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root) {
   std::vector<std::string> files;
   const auto add = [&](const Path& file) {
@@ -202,9 +217,10 @@ std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root) {
     files.push_back(lent->broken ? "" : lent->settings.dump());
   }
   if (root.empty()) return files;
-  const bool hasSettings = add(projectSettingsFile(root));
+  const bool hasSettings = add(fileInForce(paths, root, projectSettingsFile(root)));
   // Only if need be: the trust file's name takes a hash, which would slow the start.
-  if (add(projectMcpFile(root)) || hasSettings) add(trustFile(paths, root));
+  if (add(fileInForce(paths, root, projectMcpFile(root))) || hasSettings)
+    add(trustFile(paths, root));
   return files;
 }
 

@@ -10,6 +10,9 @@ namespace lockstep::config {
 /// `warnings`. An empty `root` means no project.
 Settings loadSettings(const Paths& paths, const Path& root, const Json& editorOptions = {});
 
+/// In a draft's process, a link to the user's own root, where the project's settings are read.
+Path realRootLink(const Path& draftFolder);
+
 /// `Sources::files`, as they are now.
 std::vector<std::string> readSourceFiles(const Paths& paths, const Path& root);
 

@@ -2,10 +2,21 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <set>
+
+#include "server/drafts/record.hpp"
+#include "server/events/calls.hpp"
+#include "server/events/changes.hpp"
 #include "server/journal/catalog.hpp"
 #include "server/session/recorder.hpp"
 
 namespace lockstep::session {
+namespace {
+
+constexpr std::string_view undoneMergesFolder = "undone-merges";
+
+}  // namespace
 
 std::string claimSessionId(const config::Paths& paths, const Options& options) {
   if (!options.subagent) return journal::newSessionId();
@@ -33,6 +44,50 @@ events::LogLink endOfLog(const Path& sessionFolder) {
   // A power cut must not take back events that a link names.
   syncToDisk(log.fd(), sessionFolder.native());
   return {log.lastSeq(), log.progress().chain.head};
+}
+
+void reopenUndoneDrafts(const Recorder& parent, const events::Event& event) {
+  using namespace events;
+  const journal::Log& log = parent.log();
+  if (!event.is<FilesChanged>() || log.lastSeqOf(SubagentLinked::type) == 0) return;
+  const auto undo = decode<FilesChanged>(event.data);
+  if (undo.action != Direction::undo) return;
+  std::set<std::string> undone;
+  for (const LoggedChange& file : undo.files) undone.insert(file.path);
+  const auto isUndone = [&](const LoggedChange& file) { return undone.contains(file.path); };
+
+  // The writes of a merge come before its link, in the same turn.
+  const auto wroteAny = [&](const Event& link, const std::string& callId) {
+    for (int64_t seq = link.seq - 1; seq > 0; --seq) {
+      const Event earlier = log.readEvent(log.line(seq));
+      const auto call = earlier.as<ToolRequested>();
+      if (earlier.turnId != link.turnId || (call && call->callId == callId)) break;
+      const auto changed = earlier.as<FilesChanged>();
+      if (changed && changed->callId == callId && std::ranges::any_of(changed->files, isUndone))
+        return true;
+    }
+    return false;
+  };
+  for (const journal::Line& line : log.linesAfter(0, typesOf<SubagentLinked>())) {
+    const Event link = log.readEvent(line);
+    const auto child = decode<SubagentLinked>(link.data);
+    const Path folder = parent.folder().parent_path() / child.sessionId;
+    const std::optional<journal::Summary> own = journal::readSummary(folder);
+    if (!own || !own->draft || own->parentId != parent.id() || !wroteAny(link, child.callId))
+      continue;
+    writePrivateFile(parent.folder() / undoneMergesFolder / own->sessionId, "", Durability::cached);
+    if (own->draft->state == DraftState::merged)
+      drafts::setState(drafts::folderOf(folder), DraftState::open);
+  }
+}
+
+std::vector<std::string> draftsUndoneIn(const Path& parentFolder) {
+  std::vector<std::string> ids;
+  std::error_code none;
+  for (const auto& entry :
+       std::filesystem::directory_iterator(parentFolder / undoneMergesFolder, none))
+    ids.push_back(entry.path().filename());
+  return ids;
 }
 
 Task<> finishInterruptedSubagents(Recorder& parent) {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "base/async/task.hpp"
 #include "server/config/paths.hpp"
 #include "server/events/subagents.hpp"
 #include "server/session/requests.hpp"
@@ -36,6 +37,12 @@ std::string claimSessionId(const config::Paths& paths, const Options& options);
 std::vector<std::string> subagentsInLog(const Path& sessionFolder);
 /// The end of a log that any process may hold. It blocks.
 events::LogLink endOfLog(const Path& sessionFolder);
+
+/// If the event takes back a file that the parent merged from a sub-agent's draft, that draft no
+/// longer counts as merged, and so is not removed without a question. It blocks.
+void reopenUndoneDrafts(const Recorder& parent, const events::Event& event);
+/// The drafts that this has happened to, found without reading the log. It blocks.
+std::vector<std::string> draftsUndoneIn(const Path& parentFolder);
 
 /// After a crash, logs the end of each sub-agent that the turn was waiting for.
 Task<> finishInterruptedSubagents(Recorder& parent);

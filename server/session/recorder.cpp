@@ -144,6 +144,7 @@ void Recorder::adopt(journal::Journal::Prepared prepared, std::string_view hash)
 void Recorder::reopenIfChanged(const events::Event& event) const {
   if (isDraft_ && event.is<events::FilesChanged>())
     drafts::setState(drafts::folderOf(folder_), events::DraftState::open);
+  reopenUndoneDrafts(*this, event);
 }
 
 void Recorder::announce(events::Event event, journal::Entry entry) {

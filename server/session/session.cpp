@@ -281,17 +281,21 @@ Task<Json> Session::callTool(std::string name, Json arguments, std::stop_token s
 
 Task<> Session::answerParent(std::string text, Terms terms, std::stop_token stop) {
   const std::shared_ptr<void> inUse = use();
+  answersParent_ = true;
+  const ScopeExit onItsOwn([this] {
+    answersParent_ = false;
+    recorder_.forgetParentsCost();
+  });
   co_await recorder_.follow(std::move(terms));
   const TurnBody body = [&](std::stop_token token) -> Task<> {
     recorder_.project().extensions().learnTokens();
     co_await recorder_.view().files.buffers.catchUp();
-    co_await recorder_.view().index.learnSecrets(token);
+    co_await recorder_.view().catchUp(recorder_, token);
     events::Payload message(events::UserMessage{std::move(text)});
     co_await recorder_.recordLarge(std::move(message), Recorder::Room::ordinary);
     const Work work{Work::Kind::answer};
     co_await perform(work, token);
   };
-  const ScopeExit onItsOwn([this] { recorder_.forgetParentsCost(); });
   co_await runRequestedTurn(body, stop);
 }
 
@@ -306,7 +310,7 @@ Task<> Session::compact(std::stop_token stop) {
 }
 
 void Session::requireNotAnswering() const {
-  if (!steerable_) return;
+  if (!steerable_ && !answersParent_) return;
   throw Failure(Fault::conflict, "The agent is still working. Cancel its turn, or let it finish.");
 }
 

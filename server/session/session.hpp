@@ -61,6 +61,8 @@ class Session {
   Task<Json> callTool(std::string name, Json arguments, std::stop_token stop);
   /// A sub-agent's work. The text is a model's, so no template or mention in it is expanded.
   Task<> answerParent(std::string text, Terms terms, std::stop_token stop);
+  /// From that call on, which is before its turn starts.
+  bool answersParent() const { return answersParent_; }
   Task<> compact(std::stop_token stop);
   Task<review::UndoResult> undo(review::UndoParams params, std::stop_token stop);
   Task<review::UndoResult> redo(review::RedoParams params, std::stop_token stop);
@@ -109,6 +111,7 @@ class Session {
   std::stop_source cancellation_;
   std::deque<std::string> turns_;
   std::shared_ptr<Steerable> steerable_;
+  bool answersParent_ = false;
   /// The turns that `promptAgain` has begun.
   std::set<std::string> revived_;
   async::Mutex prompting_;

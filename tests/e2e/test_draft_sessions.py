@@ -1,13 +1,15 @@
 """A draft's session: its start, its own process, and its end."""
 
+import contextlib
 import os
 import signal
+import time
 from pathlib import Path
 
 import pytest
 from draft_support import holders
 from harness.provider import STALL, Call, Reply
-from harness.rpc import RpcError
+from harness.rpc import TIMEOUT, RpcError
 
 
 @pytest.fixture(autouse=True)
@@ -93,6 +95,19 @@ def test_a_killed_process_is_started_again_and_never_replaced_by_the_window(
     assert window.finish(turn)["error"]["code"] == "interrupted"
     assert run(window, "echo three >> a.txt; cat a.txt") == "one\ntwo\nthree\n"
     assert (workspace / "a.txt").read_text() == "one\n"
+
+
+def test_a_process_that_is_killed_as_it_starts_again_gets_another_try(window):
+    killed = set()
+    deadline = time.monotonic() + TIMEOUT
+    while len(killed) < 2:
+        assert time.monotonic() < deadline
+        for pid in set(holders(window.session)) - killed:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+            killed.add(pid)
+    while not set(holders(window.session)) - killed:
+        assert time.monotonic() < deadline
 
 
 def test_the_process_stays_for_the_last_window_whose_leaving_ends_the_turn(

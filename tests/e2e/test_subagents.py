@@ -9,6 +9,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from draft_support import kill_holder
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT, RpcError
 
@@ -241,6 +242,42 @@ def test_it_has_the_editors_rules_and_follows_a_stricter_mode(serve, models, dra
     assert [one["error"]["code"] for one in models.requests("Child")[-1].results] == ["denied"] * 2
 
 
+@in_drafts
+@pytest.mark.parametrize("draft", [False, True])
+def test_the_teams_policy_holds_for_it(serve, models, scratch, require_program, draft):
+    policy = scratch / "policy.json"
+    policy.write_text(json.dumps({"allowedModes": ["ask"], "rules": [
+        {"tool": "read_file", "match": "a.txt", "decision": "deny"}]}))
+    prefix = [require_program("bwrap"), "--dev-bind", "/", "/", "--tmpfs", "/etc",
+              "--ro-bind-try", "/etc/ld.so.cache", "/etc/ld.so.cache",
+              "--ro-bind", str(policy), "/etc/lockstep/policy.json", "--die-with-parent"]
+    models.update(Child=[[READ, command("echo a")], "Tried."])
+    server = serve({"mode": "auto", "rules": [{"tool": "read_file", "decision": "allow"}]},
+                   prefix=prefix)
+    server.approve = "deny"
+    assert server.call("delegate", prompt="Child", draft=draft)["report"] == "Tried."
+    read, ran = (one["error"] for one in models.requests("Child")[1].results)
+    assert (read["code"], ran["code"]) == ("denied", "denied") and "policy" in read["message"]
+    assert [one["command"] for one in server.data("approval.requested")] == ["echo a"]
+
+
+@in_drafts
+@pytest.mark.parametrize("parent_is_draft", [False, True])
+def test_it_has_the_projects_saved_rules_whatever_its_draft_holds(serve, models, workspace,
+                                                                  parent_is_draft):
+    file = workspace / ".lockstep/config.json"
+    file.parent.mkdir()
+    file.write_text("{}")
+    models.update(Child=[READ, "Tried."])
+    server = serve()
+    server.editor.type(server.editor.open(".lockstep/config.json"), " ", at=0)
+    server.new_session(draft=parent_is_draft)
+    file.write_text(json.dumps({"rules": [{"tool": "read_file", "decision": "deny"}]}))
+    assert server.call("read_file", path="a.txt")["error"]["code"] == "denied"
+    server.call("delegate", prompt="Child", draft=True)
+    assert models.requests("Child")[1].results[0]["error"]["code"] == "denied"
+
+
 @both_kinds
 def test_they_run_side_by_side_within_the_limit(serve, models, draft):
     gates = {name: Gate(f"Report {name}") for name in "ABC"}
@@ -350,6 +387,25 @@ def test_a_parent_does_not_go_on_when_its_server_shuts_down(serve, models, provi
     assert server.close() == 0
     [ended] = logged(state, server.session, "turn.finished")
     assert ended["reason"] == "cancelled" and len(provider.requests) == 2
+
+
+@in_drafts
+@pytest.mark.parametrize("code", ["cancelled", "interrupted"])
+def test_the_parent_goes_on_if_the_draft_is_discarded_or_its_process_killed(serve, models, cli,
+                                                                            code):
+    gate = Gate(STALL)
+    models.update(Parent=[delegate("Child", draft=True), "Went on."], Child=[gate])
+    server = serve()
+    turn = server.start_turn("Parent")
+    gate.wait()
+    child = server.wait_for("subagent.started")["data"]["sessionId"]
+    if code == "cancelled":
+        server.request("draft/discard", {"sessionId": child})
+    else:
+        kill_holder(child)
+    assert server.finish(turn)["reason"] == "completed"
+    assert [one["error"]["code"] for one in results(server)] == [code]
+    assert cli("audit", "verify", server.session).returncode == 0
 
 
 def test_its_failure_is_the_calls_result(serve, models):
@@ -529,3 +585,36 @@ def test_a_merge_keeps_to_the_parents_rules_and_the_users_text(serve, models, wo
     assert results(server)[-1]["conflicts"] == ["a.txt"]
     assert "a.txt" in models.requests("Parent")[1].last_text
     assert {one.name: one.read_text() for one in workspace.iterdir()} == {"a.txt": "user\n"}
+
+
+@in_drafts
+def test_its_draft_is_left_alone_while_it_works(serve, models, workspace):
+    gate = Gate("Wrote.")
+    models.update(Parent=[delegate("Child", draft=True), "Done."],
+                  Child=[patch("b.txt", "half\n"), gate])
+    server = serve()
+    turn = server.start_turn("Parent")
+    gate.wait()
+    child = server.wait_for("subagent.started")["data"]["sessionId"]
+    for method in ("draft/merge", "draft/catchUp", "session/undo"):
+        with pytest.raises(RpcError, match="still working"):
+            server.request(method, {"sessionId": child})
+    gate.opened.set()
+    assert server.finish(turn)["reason"] == "completed"
+    assert not (workspace / "b.txt").exists()
+
+
+@in_drafts
+def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, workspace):
+    models.update({name: [patch(f"from-{name}.txt", f"{name}\n"), "Wrote."] for name in "ab"})
+    server = serve()
+    a, b = (server.call("delegate", prompt=name, draft=True)["draft"] for name in models)
+    for draft in (a, b):
+        assert server.call("finish_draft", draft=draft, action="merge")["ok"]
+    server.ask("session/undo", path="from-a.txt")
+    assert [listed(server)[one]["draft"]["state"] for one in (a, b)] == ["open", "merged"]
+    server.ask("session/delete")
+    assert list(listed(server)) == [a] and not (workspace / "from-a.txt").exists()
+    server.attach(a)
+    server.ask("draft/merge")
+    assert (workspace / "from-a.txt").read_text() == "a\n"
