@@ -86,19 +86,19 @@ def test_a_draft_is_reviewed_merged_in_parts_caught_up_and_discarded(page, provi
     until(page.locator(".sessions .name").allTextContents, ["My own"])
 
 
-def test_an_unmerged_draft_is_not_reopened_and_is_discarded_only_if_confirmed(page, provider,
-                                                                              configure):
-    configure({**provider.settings(apiKeyEnv="SCRIPTED_KEY"), "targets": {"big": {"via": "false"}}})
+def test_a_draft_on_a_target_is_not_reopened_nor_discarded_unasked(sshd, page, provider, configure):
+    targets = {"big": {"via": sshd.via}}
+    configure({**provider.settings(apiKeyEnv="SCRIPTED_KEY"), "targets": targets})
     provider.add(Call("run_command", {"command": "echo kept > a.txt"}), "Drafted.")
     draft(page, "Write")
-    page.getByRole("dialog").wait_for_text("On big")
     page.getByRole("dialog").button("Cancel").click()
     until(page.getByLabel("Prompt", exact=True).inputValue, "Write")
     draft(page, "Write")
-    page.getByRole("dialog").getByText("Here", exact=True).click()
+    page.getByRole("dialog").getByText("On big").click()
     page.wait_for_text("The draft “Write” has finished.")
     page.reload()
-    row(page, "Write").waitFor()
+    row(page, "Write").wait_for_text("Draft on big")
+    assert sshd.wires
     assert page.locator("h1").textContent() == "New session"
     row(page, "Write").click()
     page.button("Discard").click()
