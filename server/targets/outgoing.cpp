@@ -94,6 +94,8 @@ Task<> Outgoing::sendChanges() {
   };
   co_await async::offload(readAll);
   co_await flush();
+  // From here on this process mostly waits, perhaps beside a hundred others.
+  drafts::Layer::releaseMemory();
 }
 
 std::string Outgoing::summary() const {

@@ -52,7 +52,7 @@ Task<Json> Pod::kubectl(std::vector<std::string> words, std::string input, std::
                             run.timedOut ? "no answer" : printable(firstLine(lastLine, 600))));
 }
 
-Task<PodState> Pod::look(std::stop_token stop) {
+Task<PodState> Pod::look(bool askJob, std::stop_token stop) {
   std::vector<std::string> words = {"get", "pods", "--output=json",
                                     fmt::format("--selector={}={}", jobLabel, job_)};
   const Json pods = co_await kubectl(words, "", stop);
@@ -61,6 +61,7 @@ Task<PodState> Pod::look(std::stop_token stop) {
     PodState state = stateOfPod(pod, cluster_);
     if (state.phase != PodState::Phase::missing) co_return state;
   }
+  if (!askJob) co_return PodState();
   words = {"get", "job", job_, "--output=json", "--ignore-not-found"};
   const Json job = co_await kubectl(words, "", stop);
   Json refusals;
@@ -87,10 +88,13 @@ Task<std::vector<std::string>> Pod::start(Progress tell, std::stop_token stop) {
   const auto giveUpAt = std::chrono::steady_clock::now() + target_.deadline;
   PodState::Phase told = missing;
   bool made = false;
+  int looks = 0;
   for (async::Duration pause = 500ms;; pause = std::min<async::Duration>(pause * 3 / 2, 15s)) {
     PodState state;
     if (made) {
-      state = co_await look(stop);
+      // Many attempts may be waiting for a quota, and each kubectl costs processor time.
+      const bool askJob = told != overQuota || ++looks % 16 == 0;
+      state = co_await look(askJob, stop);
     } else {
       state = co_await create(stop);
       made = state.phase != overQuota;
@@ -115,7 +119,7 @@ Task<std::optional<std::string>> Pod::whyLost() {
   const async::Deadline patience(never, 15s);
   try {
     while (true) {
-      const PodState state = co_await look(patience.token());
+      const PodState state = co_await look(true, patience.token());
       if (state.phase == PodState::Phase::failed) co_return state.message;
       if (state.phase == PodState::Phase::ended) break;
       co_await async::sleep(1s, patience.token());

@@ -28,7 +28,8 @@ class Pod {
  private:
   std::vector<std::string> commandOf(const std::vector<std::string>& words) const;
   Task<Json> kubectl(std::vector<std::string> words, std::string input, std::stop_token stop);
-  Task<PodState> look(std::stop_token stop);
+  /// If there is no pod, and `askJob`, it finds out why.
+  Task<PodState> look(bool askJob, std::stop_token stop);
   Task<PodState> create(std::stop_token stop);
 
   const far::Home& home_;

@@ -22,7 +22,7 @@ namespace lockstep::targets {
 /// The role that makes `lockstep --far` a worker.
 inline constexpr std::string_view workerRole = "copy";
 /// About how much content goes in one message.
-inline constexpr size_t batchBytes = size_t{4} << 20;
+inline constexpr size_t batchBytes = size_t{1} << 20;
 
 /// Answers with `{result}` or `{error}`, so that a failure keeps its fault and its details.
 void answerOn(protocol::Peer& peer, std::string method, protocol::Peer::RequestHandler handler);

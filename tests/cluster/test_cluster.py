@@ -123,7 +123,7 @@ def test_eight_attempts_share_a_quota_and_one_loses_its_pod(
     for attempt in attempts:
         assert cli("audit", "verify", attempt["sessionId"]).returncode == 0
     best = next(attempt for attempt in attempts if attempt != lost)
-    assert cli("merge", best["sessionId"]).returncode == 0
+    assert cli("merge", "--yes", best["sessionId"]).returncode == 0
     assert (workspace / "a.txt").read_text() == "one\ntwo\n"
     eventually(lambda: not cluster.items("jobs,pods"), "the Jobs to be removed")
 

@@ -52,8 +52,6 @@ def until(condition):
 
 
 def test_a_draft_runs_there_and_is_merged_here(start, provider, sshd, workspace, cli):
-    subprocess.run("git init -q && git config remote.o.url https://me:t0ken@example.com/r",
-                   shell=True, cwd=workspace, check=True)
     blob = os.urandom(5 << 20)
     for name, content in {".env": b"KEY=sk-0123456789abcdef\n", ".gitignore": b"*.log\n",
                           "build.log": b"ignored", "gone.txt": b"old\n", "data.bin": blob,
@@ -61,6 +59,11 @@ def test_a_draft_runs_there_and_is_merged_here(start, provider, sshd, workspace,
         (workspace / name).write_bytes(content)
     (workspace / "run.sh").chmod(0o755)
     (workspace / "link").symlink_to("a.txt")
+    subprocess.run("""set -e; git init -q; echo A=t0ken > .env.local; git add .env.local
+        git init -q inner; echo x > inner/x
+        for repository in . inner; do
+          git -C $repository config remote.o.url https://me:t0ken@example.com/r
+        done""", shell=True, cwd=workspace, check=True)
     buffers = []
 
     def type_without_saving(server):
@@ -81,7 +84,7 @@ def test_a_draft_runs_there_and_is_merged_here(start, provider, sshd, workspace,
     copy, = copies(sshd)
     there = copy / "files/project"
     assert sorted(os.listdir(there)) == [
-        ".git", ".gitignore", "a.txt", "d", "data.bin", "link", "run.sh"]
+        ".git", ".gitignore", "a.txt", "d", "data.bin", "inner", "link", "run.sh"]
     assert (there / "data.bin").read_bytes() == blob
     assert (there / "link").read_text() == "1\nunsaved\n"
     assert subprocess.run(["grep", "-rlE", "t0ken|sk-0123456789abcdef", copy]).returncode == 1
@@ -152,6 +155,26 @@ def test_undo_and_evidence_work_from_here(start, workspace):
     assert server.ask("session/undo", turnId=turn)["files"] == ["a.txt"]
     assert server.ask("session/evidence")["commands"][1]["changedSince"] == ["a.txt"]
     assert run(server, "cat a.txt") == "one\n"
+
+
+def test_a_question_and_a_background_command_cross_turns(serve, provider, sshd):
+    server = serve({**provider.settings(), "targets": {"big": {"via": sshd.via}}}, capabilities={
+        "experimental": {"lockstep": {"version": 1, "questions": True}}})
+    server.new_session(target="big")
+    handle = server.call("run_command", background=True,
+                         command="until [ -e go ]; do sleep 0.05; done; echo b > b.txt")["handle"]
+    there, = copies(sshd)[0].glob("files/*")
+    (there / "go").touch()
+    until((there / "b.txt").exists)
+    assert server.call("run_command", handle=handle, untilExit=True)["exitCode"] == 0
+    provider.add(Call("ask_user", {"question": "Which?"}), "Done.")
+    turn = server.start_turn("Ask")
+    question = server.wait_for("question.asked")["data"]
+    server.ask("question/respond", questionId=question["questionId"], answer="The first")
+    assert server.finish(turn)["reason"] == "completed"
+    assert "The first" in provider.requests[1].last_text
+    assert "b.txt" in changed(server) and len(server.data("command.finished")) == 1
+    assert_whole_chain(server)
 
 
 def test_an_idle_copy_is_removed(start, sshd):
