@@ -47,7 +47,8 @@ for image in *.image.tar; do
 done
 until kubectl --kubeconfig admin.json get --raw /readyz >/dev/null 2>&1; do sleep 1; done
 start kube-controller-manager --kubeconfig admin.json --leader-elect=false --secure-port 0 \
-  --service-account-private-key-file server.key --root-ca-file server.crt
+  --service-account-private-key-file server.key --root-ca-file server.crt \
+  --flex-volume-plugin-dir volume-plugins
 start kube-scheduler --kubeconfig admin.json --leader-elect=false --secure-port 0
 start kubelet --kubeconfig admin.json --config kubelet.json --node-ip 10.99.0.1
 wait
