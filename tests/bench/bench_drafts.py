@@ -50,10 +50,10 @@ def holder_of(session):
     return int(found.split()[0])
 
 
-def pss_mb(pid):
+def pss_mb(pid, field="Pss"):
     fields = dict(line.split(":") for line in
                   Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines()[1:])
-    return int(fields["Pss"].split()[0]) * 1024 / 1e6
+    return int(fields[field].split()[0]) * 1024 / 1e6
 
 
 def start_up(bench, server, root):
@@ -98,10 +98,13 @@ def many(bench, server):
     for what, spent in live_figures(server).items():
         bench.report(f"The live session's {what}, alone", alone[what], "ms")
         bench.report(f"  beside {DRAFTS} drafts that each run a command", spent, "ms")
-    held = sum(pss_mb(holder_of(session)) for session in sessions)
+    holders = [holder_of(session) for session in sessions]
+    held = sum(map(pss_mb, holders))
     bench.report("One draft's process, as PSS", held / DRAFTS, "MB")
     bench.report(f"{DRAFTS} drafts at work and their window, as summed PSS",
                  held + pss_mb(server.process.pid), "MB", at_most=100)
+    bench.report("  without the pages of the program and its libraries",
+                 sum(pss_mb(pid, "Pss_Anon") for pid in [*holders, server.process.pid]), "MB")
 
 
 def run(bench):

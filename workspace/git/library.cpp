@@ -18,6 +18,11 @@ Library::Library()
 
   // A tree is quick to read again, and each draft's process would keep all of them.
   setOption(GIT_OPT_SET_CACHE_MAX_SIZE, ssize_t{64} << 10);
+#ifndef LOCKSTEP_PORTABLE
+  // A build with Mbed TLS has just loaded the system's certificates, 400 KB that are never used.
+  // Naming a folder with no files frees them.
+  setOption(GIT_OPT_SET_SSL_CERT_LOCATIONS, static_cast<const char*>(nullptr), "/proc/self/task");
+#endif
   // The check guards against configuration that runs programs, and nothing here runs any.
   setOption(GIT_OPT_SET_OWNER_VALIDATION, 0);
   // These change nothing about how objects and references are read.
