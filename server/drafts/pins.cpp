@@ -54,7 +54,12 @@ bool Pins::catchUp() {
 
 void Pins::lookAtStale() {
   const tree::Staleness stale = stale_.poll();
-  for (const std::string& path : stale.trees) lookAt(path, tree::deepestFolder + 1);
+  for (const std::string& path : stale.trees) {
+    // Until now the user's rules showed through, and may have let a new file pass for ignored.
+    const bool isRules = workspace::IgnoreRules::isIgnoreFile(tree::baseName(path));
+    if (isRules) mustForget_ = true;
+    lookAt(isRules ? std::string(tree::parentPath(path)) : path, tree::deepestFolder + 1);
+  }
   for (const std::string& path : stale.listings) lookAt(path, 1);
   isFirst_ = false;
   hideArrivals();

@@ -93,6 +93,18 @@ def test_a_kill_while_a_folder_is_being_pinned_loses_none_of_it(draft):
     assert draft.server.ask("draft/diff")["files"] == []
 
 
+def test_rules_that_the_user_writes_during_a_pin_let_no_new_file_in(draft):
+    draft.control("mkdir many; cd many; touch $(seq 500)")
+    draft.output("true")
+    holder = draft.holder()
+    os.kill(holder, signal.SIGSTOP)
+    draft.control("touch docs/added; mv many ..")
+    os.kill(holder, signal.SIGCONT)
+    eventually((draft.state / "layers/0/upper/many/1").exists)
+    (draft.workspace / "docs/.gitignore").write_text("*\n")
+    assert draft.output("ls -A docs") == "c\n"
+
+
 def test_what_the_draft_has_deleted_stays_deleted_when_the_user_switches_back(draft):
     draft.control("git branch empty HEAD~")
     draft.output("true")
