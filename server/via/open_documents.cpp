@@ -50,7 +50,8 @@ bool OpenDocuments::take(std::string_view method, Json& params) {
     }
     change(document, given);
   } else if (!declares) {
-    document.dirty.reset();
+    // A new server could not tell a saved buffer from an unsaved one, once its file has changed.
+    document.dirty = false;
   } else if (given["version"].integer() == document.version) {
     document.dirty = given["dirty"].boolean();
   }

@@ -40,7 +40,7 @@ class OpenDocuments {
     Path real;
     workspace::Text text;
     int64_t version = 0;
-    /// What the editor has said of this version.
+    /// What the editor has said of this version, if only by saving it.
     std::optional<bool> dirty;
     bool outOfSync = false;
   };

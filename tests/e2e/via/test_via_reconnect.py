@@ -215,6 +215,21 @@ def test_folders_that_are_added_later_work_and_outlast_a_cut(sshd, serve, local)
         sshd.cut()
 
 
+def test_a_saved_buffer_does_not_hide_its_changed_file_after_a_cut(sshd, connect, workspace):
+    (workspace / "a.txt").write_text("one\n")
+    server = connect()
+    buffer = server.editor.open("a.txt", "one\n")
+    server.editor.report(buffer, [{"text": "saved\n"}])
+    (workspace / "a.txt").write_text("saved\n")
+    server.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
+    server.request("document/digest", {"uri": buffer.uri})
+    (workspace / "a.txt").write_text("pulled since\n")
+    for count in (1, 2):
+        wait_for_connection(server, count)
+        assert server.call("read_file", path="a.txt")["content"] == "pulled since\n", count
+        sshd.cut()
+
+
 def test_shutdown_needs_no_connection(sshd, connect):
     server = connect()
     sshd.stall()
