@@ -982,8 +982,10 @@ def test_an_endpoint_of_ones_own_a_second_root_and_a_reload(start, binary, no_lo
         box.fill("Unsent")
         code.new_session()
         assert box.inputValue() == ""
+        code.leave_chat()
         code.run("Lockstep: Switch Session")
         code.choose("Session", "Edit")
+        code.focused_prompt.waitFor()
         until(box.inputValue, "Unsent")
         with_old_server = code.server_pid()
         code.run("Developer: Reload Window")
