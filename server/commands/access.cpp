@@ -51,7 +51,7 @@ class AccessResolver {
     const bool inHome = name == "~" || name.starts_with("~/");
     Path real = workspace::realPath(inHome ? Path(services_.paths.home.native() + name.substr(1))
                                            : roots_.paths().front() / name);
-    if (withinAny(real, {services_.paths.state, services_.paths.config})) {
+    if (withinAny(real, services_.paths.ownFolders())) {
       throw Failure(Fault::denied, "Lockstep's own state and settings are never open to commands.");
     }
     if (withinAny(real, {"/proc", "/dev"})) {

@@ -358,7 +358,7 @@ Json Job::takeResult(size_t resultBytes) {
       .cwd = spec_.cwd,
       .output = output.text,
       .failed = exit_ && exit_->code != 0,
-      .offLimits = {services_.paths.state, services_.paths.config},
+      .offLimits = services_.paths.ownFolders(),
       .home = services_.paths.home,
       .unopenedWrites = writes_ ? std::optional(writes_->takeUnopened()) : std::nullopt,
       .hasProxy = !NetworkWants::of(services_.settings, spec_.permissions).hosts.empty(),

@@ -114,7 +114,7 @@ class PathPolicy {
       if (!isSensitiveByName(services_, secret.path)) anchorFoldersAbove(secret.path);
     }
     for (const Path& path : around_.toolchains.credentials) hide(path);
-    for (const Path& path : {services_.paths.state, services_.paths.config}) {
+    for (const Path& path : services_.paths.ownFolders()) {
       if (!isPresent(path)) continue;
       policy_.hidden.push_back(path);
       anchorFoldersAbove(path);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "base/files.hpp"
 
 namespace lockstep::config {
@@ -14,9 +16,16 @@ struct Paths {
   Path teamPolicy = "/etc/lockstep/policy.json";
   /// In a draft's process, the draft's folder.
   Path draft;
+  /// On a target, where `state` is a throwaway one, that machine's own.
+  Path machineState;
 
   static Paths fromEnvironment();
 
+  /// What no tool or command may reach.
+  std::vector<Path> ownFolders() const {
+    return machineState.empty() ? std::vector{state, config}
+                                : std::vector{state, config, machineState};
+  }
   /// The store of old file contents.
   Path checkpoints() const { return state / "checkpoints"; }
   Path sessions() const { return state / "sessions"; }

@@ -16,7 +16,7 @@ namespace lockstep::edits {
 class Locator {
  public:
   Locator(const config::Settings& settings, const config::Paths& paths)
-      : ownFolders_{paths.state, paths.config}, sensitive_(settings.sandbox.sensitive) {}
+      : ownFolders_(paths.ownFolders()), sensitive_(settings.sandbox.sensitive) {}
 
   const workspace::Roots& roots() const { return roots_; }
   void setRoots(const std::vector<Path>& roots);

@@ -192,6 +192,17 @@ std::string Redactor::redacted(std::string text) const {
   return text;
 }
 
+std::vector<std::string> Redactor::valuesIn(std::string_view text) const {
+  std::vector<std::string> values;
+  size_t firstOpen = text.size();
+  for (const Span& span : all_->find(text, firstOpen)) {
+    std::string value(text.substr(span.start, span.end - span.start));
+    if (all_->has(value) && std::ranges::count(values, value) == 0)
+      values.push_back(std::move(value));
+  }
+  return values;
+}
+
 size_t Redactor::settledLength(std::string_view text) const {
   size_t settled = all_->firstPartial(text);
   const std::vector<Span> spans = all_->find(text, settled);

@@ -35,6 +35,8 @@ class Redactor {
   bool redact(Json& value) const;
 
   std::string redacted(std::string text) const;
+  /// Those that it was given or has learned, once each.
+  std::vector<std::string> valuesIn(std::string_view text) const;
 
   /// How many bytes at the start of the text can be redacted without seeing what follows them.
   size_t settledLength(std::string_view text) const;

@@ -28,6 +28,7 @@ class Project {
   /// The same, for a turn that starts now. It counts as running while the result lives.
   std::shared_ptr<void> beginTurn();
   const secrets::Redactor& redactor() const { return redactor_; }
+  void learnSecrets(const std::vector<std::string>& values) { redactor_.learn(values); }
   model::Models& models() { return models_; }
   extensions::Extensions& extensions() { return extensions_; }
   context::Completer& completer() { return completer_; }

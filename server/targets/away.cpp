@@ -19,6 +19,8 @@ namespace {
 
 using journal::Journal;
 
+constexpr std::chrono::seconds timeToStop{10};
+
 /// Turns start and finish at home, and so does all that is not the agent's work, such as a merge.
 /// For the work itself the log is lent to a worker, whose lines are checked and appended as they
 /// come, each after the files that it changes. So a lost copy takes nothing that was logged.
@@ -173,9 +175,15 @@ class Away final : public session::Elsewhere {
     asking.spawn(ask());
 
     async::Timer patience;
+    int extensions = 0;
+    std::function<void()> giveUp = [&] {
+      // On a slow link, the last command's files may still be on their way.
+      if (fetching_ && ++extensions < 12) return patience.start(timeToStop, giveUp);
+      copy_->drop("It did not stop.");
+    };
     const auto cancel = [&] {
       copy_->tell("copy/cancel", Json::object());
-      patience.start(std::chrono::seconds(10), [this] { copy_->drop("It did not stop."); });
+      patience.start(timeToStop, giveUp);
     };
     const std::stop_callback onStop(stop, cancel);
     const std::function<bool()> answered = [&] { return result || error; };
@@ -232,6 +240,8 @@ class Away final : public session::Elsewhere {
       const Fetch fetch = [this](Json wanted) {
         return copy_->ask("copy/read", std::move(wanted));
       };
+      fetching_ = true;
+      const ScopeExit fetched([this] { fetching_ = false; });
       co_await bringHome(session_, *changed, fetch);
     }
     noteQuestions(next.event);
@@ -283,6 +293,7 @@ class Away final : public session::Elsewhere {
   /// Home's events that the worker has yet to send back as lines.
   std::deque<Journal::Prepared> passedOn_;
   bool prompted_ = false;
+  bool fetching_ = false;
   std::set<std::string> openQuestions_;
   async::Timer idle_;
   async::TaskGroup ending_;

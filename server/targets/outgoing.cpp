@@ -10,8 +10,10 @@
 #include "sandbox/private_folder.hpp"
 #include "server/drafts/layer.hpp"
 #include "server/drafts/record.hpp"
+#include "server/review/history.hpp"
 #include "server/targets/untrusted.hpp"
 #include "server/targets/wire.hpp"
+#include "workspace/scan/ignore.hpp"
 
 namespace lockstep::targets {
 
@@ -42,6 +44,11 @@ void Outgoing::add(const std::string& path, const std::optional<workspace::Conte
     batchSize_ += path.size() + piece.size();
     offset += piece.size();
   } while (offset < bytes.size());
+  // They go with this file anyway. Now the worker keeps them from the model and the log.
+  for (std::string& secret : redactor_.valuesIn(bytes)) {
+    if (isValidUtf8(secret)) batches_.back().edit("secrets").push(std::move(secret));
+    if (repeatsSecret_.empty()) repeatsSecret_ = path;
+  }
   ++files_;
   bytes_ += bytes.size();
 }
@@ -57,6 +64,7 @@ Task<> Outgoing::sendBase(std::stop_token stop) {
   const std::vector<index::SensitivePath> sensitive = co_await view.index.sensitivePaths(stop);
   for (const index::SensitivePath& one : sensitive) hidden_.insert(one.path);
   locator_.emplace(view.files.locator);
+  redactor_ = session_.redactor();
   std::optional<drafts::Base> base;
   std::vector<std::string> paths;
   size_t next = 0;
@@ -79,6 +87,8 @@ Task<> Outgoing::sendBase(std::stop_token stop) {
 
 Task<> Outgoing::sendChanges() {
   drafts::Layer& layer = *session_.project().heldDraft().layer;
+  const review::History history = co_await review::History::load(session_);
+  const Path root = session_.view().root();
   const auto readAll = [&] {
     std::vector<drafts::Difference> changes = layer.changes();
     // A file may have made way for a folder of its name, or the other way round.
@@ -91,6 +101,19 @@ Task<> Outgoing::sendChanges() {
         add(change.path, change.now);
       }
     }
+    // The ignored files that the agent wrote. By the digest, none of them is the user's own.
+    const workspace::IgnoreRules rules = workspace::IgnoreRules::forRoot(root);
+    for (const auto& [path, logged] : history.whole.changes) {
+      const std::optional<std::string>& written = logged.back().after.digest;
+      if (!written || !isPlainPath(path) || isControlPath(path)) continue;
+      if (!rules.ignoresPath(path, false) || !mayLeave(path)) continue;
+      try {
+        const workspace::DiskFile file = workspace::readDisk({root, path, path});
+        if (workspace::digestIn(file.content) == written) add(path, file.content);
+      } catch (const Failure&) {
+        unreadable_.push_back(path);
+      }
+    }
   };
   co_await async::offload(readAll);
   co_await flush();
@@ -101,6 +124,8 @@ Task<> Outgoing::sendChanges() {
 std::string Outgoing::summary() const {
   std::string text = fmt::format("It has {} file{} ({} KB), and no sensitive one.", files_,
                                  files_ == 1 ? "" : "s", (bytes_ + 999) / 1000);
+  if (!repeatsSecret_.empty())
+    text += fmt::format(" But {} repeats one of your secrets.", printable(repeatsSecret_));
   if (unreadable_.empty()) return text;
   return fmt::format("{} {} could not be sent, such as {}.", text, unreadable_.size(),
                      printable(unreadable_.front()));

@@ -40,6 +40,9 @@ class Outgoing {
   size_t files_ = 0;
   uint64_t bytes_ = 0;
   std::vector<std::string> unreadable_;
+  secrets::Redactor redactor_;
+  /// The first such file.
+  std::string repeatsSecret_;
 };
 
 /// The worker's half of `copy/files`. It follows no link, and it blocks.

@@ -88,13 +88,21 @@ Task<std::vector<std::string>> Pod::start(Progress tell, std::stop_token stop) {
   const auto giveUpAt = std::chrono::steady_clock::now() + target_.deadline;
   PodState::Phase told = missing;
   bool made = false;
+  constexpr int mostFailuresInARow = 5;
   int looks = 0;
+  int failures = 0;
   for (async::Duration pause = 500ms;; pause = std::min<async::Duration>(pause * 3 / 2, 15s)) {
     PodState state;
     if (made) {
       // Many attempts may be waiting for a quota, and each kubectl costs processor time.
       const bool askJob = told != overQuota || ++looks % 16 == 0;
-      state = co_await look(askJob, stop);
+      try {
+        state = co_await look(askJob, stop);
+        failures = 0;
+      } catch (const Failure&) {
+        // A wait of hours should outlast a moment without the API server.
+        if (stop.stop_requested() || ++failures == mostFailuresInARow) throw;
+      }
     } else {
       state = co_await create(stop);
       made = state.phase != overQuota;

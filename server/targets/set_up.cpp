@@ -3,10 +3,14 @@
 #include <fmt/format.h>
 
 #include "base/async/scope.hpp"
+#include "base/base64.hpp"
 #include "base/text.hpp"
 #include "sandbox/host.hpp"
 #include "server/config/team.hpp"
+#include "server/review/history.hpp"
 #include "server/session/session.hpp"
+#include "server/targets/outgoing.hpp"
+#include "workspace/checkpoints/version.hpp"
 
 namespace lockstep::targets {
 namespace {
@@ -36,6 +40,28 @@ class Approver final : public session::Listener {
   std::string open_;
 };
 
+/// Otherwise such a change would come home with the agent's next one to that file, as the agent's.
+Task<> restoreSentFiles(session::Recorder& session) {
+  const review::History history = co_await review::History::load(session);
+  const Path root = session.view().root();
+  checkpoints::Store& store = session.view().review.store();
+  co_await async::offload([&] {
+    for (const auto* track : {&history.wholeUncertain, &history.whole}) {
+      for (const auto& [path, changes] : track->changes) {
+        const events::LoggedChange::Side& sent = changes.front().before;
+        const std::optional<std::string> bytes =
+            sent.digest ? store.get(*sent.digest) : std::nullopt;
+        if (!bytes) continue;
+        Json file{{"path", path},
+                  {"data", toBase64(*bytes)},
+                  {"mode", sent.mode != 0 ? sent.mode : 0644},
+                  {"link", sent.mode == checkpoints::linkMode}};
+        writeFiles(root, Json::array().push(std::move(file)));
+      }
+    }
+  });
+}
+
 Task<> runEachCommand(session::Session& session, const std::vector<std::string>& commands,
                       std::stop_token stop) {
   constexpr int64_t longestSeconds = 86400;
@@ -57,6 +83,7 @@ Task<> runEachCommand(session::Session& session, const std::vector<std::string>&
         fmt::format("The target's set-up command `{}` failed. Mend it in `setupCommands`.\n{}",
                     command, printable(trim(utf8Suffix(said, quotedBytes)))));
   }
+  co_await restoreSentFiles(session.recorder());
 }
 
 }  // namespace
@@ -69,8 +96,10 @@ Task<> commitFiles(session::Project& project, std::stop_token stop) {
   command.environment["GIT_CONFIG_NOSYSTEM"] = "1";
   const std::vector<std::string> start = {
       *git, "-c", "user.name=Lockstep", "-c", "user.email=lockstep@localhost", "-c", "gc.auto=0"};
-  for (const std::string_view step : {"init --quiet --template=", "add --all --force",
-                                      "commit --quiet --allow-empty --message=Start"}) {
+  // What this machine's user has git ignore would otherwise never come home.
+  for (const std::string_view step :
+       {"init --quiet --template=", "config core.excludesFile /dev/null", "add --all --force",
+        "commit --quiet --allow-empty --message=Start"}) {
     command.argv = start;
     for (const std::string_view word : split(step, ' ')) command.argv.emplace_back(word);
     const sandbox::Captured run = co_await sandbox::runOnHost(command, std::chrono::hours(1), stop);

@@ -13,7 +13,7 @@ namespace lockstep::targets {
 Task<> commitFiles(session::Project& project, std::stop_token stop);
 
 /// Runs each in the sandbox, with as much of the network as the team policy allows. Throws, with
-/// the end of its output, if one fails.
+/// the end of its output, if one fails. Their changes to the files that were sent are taken back.
 Task<> runSetUpCommands(session::Project& project, std::vector<std::string> commands,
                         std::stop_token stop);
 

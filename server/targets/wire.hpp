@@ -8,7 +8,7 @@
 /// What home and a worker say to each other. Home asks:
 ///
 ///     copy/start {name, pod, allowances}       makes the folder
-///     copy/files {files}                       writes to it
+///     copy/files {files, secrets}              writes to it
 ///     copy/prepare {commands}                  commits the files, and runs the set-up commands
 ///     copy/work {kind, name, arguments, ...}   does a turn's work, and writes the log meanwhile
 ///     copy/read {wanted: [{digest, path}]}     gives content, as much as fits one message

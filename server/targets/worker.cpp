@@ -92,7 +92,7 @@ class Worker final : public session::Listener, public std::enable_shared_from_th
     const Path folder = workspace::realPath(folder_.emplace(cacheFolder(paths)).path());
     const std::string& name = params["name"].text();
     const Path root = folder / "files" / (isPlainPath(name) ? name : "workspace");
-    paths.state = folder / "state";
+    paths.machineState = std::exchange(paths.state, folder / "state");
     // Not the id at home, so that what is granted here does not hold there.
     const std::string& idAtHome = params["sessionId"].text();
     const Path sessionFolder = paths.sessions() / digestOf(idAtHome).substr(0, idAtHome.size());
@@ -125,6 +125,7 @@ class Worker final : public session::Listener, public std::enable_shared_from_th
 
   Task<Json> write(const JsonReader& params) {
     const Path root = project_->root();
+    project_->learnSecrets(params["secrets"].optionalTexts());
     co_await async::offload([&] { writeFiles(root, params["files"].json()); });
     co_return nullptr;
   }

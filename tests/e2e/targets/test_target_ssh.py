@@ -127,8 +127,8 @@ def test_steering_settings_and_a_cancel_reach_the_running_turn(start, provider, 
 
 
 def test_a_lost_copy_takes_nothing_that_was_logged(start, provider, sshd):
-    server = start(setupCommands=["cat a.txt > seen.txt", "test ! -e new.txt"])
-    provider.add(Call("run_command", {"command": "echo kept > new.txt; rm a.txt"}),
+    server = start(setupCommands=["cat a.txt > seen.txt", "test ! -e new.txt", "echo 2 >> a.txt"])
+    provider.add(Call("run_command", {"command": "sed s/one/kept/ a.txt > new.txt; rm a.txt"}),
                  Call("run_command", {"command": "echo started; sleep 600"}))
     turn = server.start_turn("Work")
     server.wait_until(lambda: "started" in server.streamed("output"))
@@ -186,14 +186,16 @@ def test_an_idle_copy_is_removed(start, sshd):
     until(lambda: not copies(sshd))
 
 
-def test_a_copy_cannot_ask_for_ignored_files(start, workspace):
-    (workspace / ".gitignore").write_text("notes.txt\n")
+def test_a_new_copy_gets_only_the_ignored_files_that_the_agent_wrote(start, workspace):
+    (workspace / ".gitignore").write_text("notes.txt\nreport.md\n")
     (workspace / "notes.txt").write_text("private\n")
     server = start()
-    run(server, "rm .gitignore")
+    assert server.call("apply_patch", files=[
+        {"path": "report.md", "digest": None, "content": "found\n"}])["ok"]
+    run(server, "echo report.md > .gitignore")
     run(server, "touch b.txt")
     server.ask("session/undo")
-    assert run(server, "ls") == "a.txt\n"
+    assert run(server, "ls") == "a.txt\nreport.md\n"
 
 
 def test_an_extension_that_checks_calls_is_not_skipped(serve, provider, sshd):
