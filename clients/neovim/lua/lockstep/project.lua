@@ -507,7 +507,8 @@ function Project:on_notification(method, params)
     self.edit_waits_for = params.reason and text.one_line(params.reason)
   elseif method == 'remote/status' then
     if params.state == 'reconnecting' and (self.remote or {}).state == 'connected' then
-      task.notify(text.of(params.message), levels.WARN)
+      -- Short, since a longer one brings a prompt that outlasts the loss.
+      task.notify('The connection was lost. Connecting again.', levels.WARN)
     end
     self.remote = params
   elseif method == 'marks/changed' then
