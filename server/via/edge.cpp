@@ -4,14 +4,13 @@
 
 #include <csignal>
 
-#include "base/digest.hpp"
 #include "base/scope_exit.hpp"
-#include "server/far/connection.hpp"
 #include "server/front/lsp/initialize_params.hpp"
 #include "server/front/lsp/window.hpp"
 #include "server/secrets/memory.hpp"
 #include "server/via/crossing.hpp"
 #include "server/via/editor_end.hpp"
+#include "server/via/far_server.hpp"
 #include "server/via/followed_sessions.hpp"
 #include "server/via/local_side.hpp"
 #include "server/via/open_documents.hpp"
@@ -23,9 +22,6 @@ namespace {
 using lsp::MessageType;
 namespace rpc = protocol::rpc;
 
-constexpr std::chrono::milliseconds firstPause{100};
-constexpr std::chrono::milliseconds longestPause{30'000};
-constexpr int mostQuickRetries = 20;
 /// The far side's requests that the editor has not answered, and its progress bars.
 constexpr size_t mostFromAfar = 256;
 
@@ -39,27 +35,27 @@ bool isAskedUnbidden(std::string_view method) {
          method == "document/digest" || method == "context/complete";
 }
 
+/// Routes the messages between the editor and whichever far server there is.
 class Edge {
  public:
   Edge(far::Route route, std::vector<FolderPair> pairs)
-      : route_(std::move(route)),
-        map_(std::move(pairs)),
-        requests_([this](Json message) { editor_.send(std::move(message)); }, route_.timeout) {
+      : map_(std::move(pairs)),
+        requests_([this](Json message) { editor_.send(std::move(message)); }, route.timeout),
+        far_(askingToCopy(std::move(route)),
+             {editor_, map_, requests_, documents_, sessions_, lastNumber_}) {
     editor_.onMessage = [this](Json message) { fromEditor(std::move(message)); };
     editor_.onUnreadable = [this](std::string_view text) { documents_.noteUnreadable(text); };
     documents_.onWithdrawn = [this](const Path& path) {
-      show(MessageType::warning,
-           fmt::format("{} has become a link to a file that stays on this machine, so Lockstep no "
-                       "longer sees its buffer. Remove the link, and open it again.",
-                       printable(path.native())));
+      editor_.show(
+          MessageType::warning,
+          fmt::format("{} has become a link to a file that stays on this machine, so Lockstep no "
+                      "longer sees its buffer. Remove the link, and open it again.",
+                      printable(path.native())));
     };
     requests_.send = std::bind_front(&Edge::sendRequest, this);
-    route_.name = randomHex(6);
-    route_.mayCopy = std::bind_front(&Edge::mayCopy, this);
-    route_.onProgress = [this](const std::string& message) {
-      editor_.notify("window/logMessage", lsp::messageParams(MessageType::warning, message));
-      tellStatus(initializeId_ ? "connecting" : "reconnecting", message);
-    };
+    far_.beforeConnecting = [this] { refreshSettings(); };
+    far_.onFrame = std::bind_front(&Edge::fromFar, this, editor_.closeToken());
+    far_.onLost = [this] { forgetServer(); };
   }
 
   Task<int> main() {
@@ -70,7 +66,7 @@ class Edge {
     co_await tasks_.join();
     if (local_) co_await local_->home().close();
     co_await editor_.finish();
-    co_return exitCode_;
+    co_return far_.failedToStart() ? 1 : exitCode_;
   }
 
  private:
@@ -130,19 +126,19 @@ class Edge {
     }
     const bool changed = refreshSettings();
     // The user's AGENTS.md may have changed too.
-    if (connection_ != nullptr && (changed || method == "session/prompt"))
-      connection_->lendSettings();
+    if (changed || method == "session/prompt") far_.lendSettings();
     shutDown_ = method == "shutdown";
+    if (shutDown_) far_.stopReconnecting();
     if (method == "setup/next") {
       tasks_.spawn(setUpModel(id, std::move(params)));
-    } else if (shutDown_ && !ready_) {
+    } else if (shutDown_ && !far_.ready()) {
       requests_.failAll(Cancelled());
       editor_.send(resultMessage(id, nullptr));
     } else if (const Json nothing = emptyAnswerTo(method, params); !nothing.isNull()) {
       editor_.send(resultMessage(id, nothing));
     } else {
       requests_.add(++lastNumber_, id, method, std::move(params));
-      if (!isAskedUnbidden(method)) wanted_.notify();
+      if (!isAskedUnbidden(method)) far_.want();
     }
   }
 
@@ -150,7 +146,7 @@ class Edge {
   /// request that is to be sent on.
   Json emptyAnswerTo(const std::string& method, const Json& params) const {
     if (method == "textDocument/codeAction" &&
-        ((!ready_ && !initializeId_) || !map_.toFar(params["textDocument"]["uri"].text())))
+        ((!far_.ready() && !far_.starting()) || !map_.toFar(params["textDocument"]["uri"].text())))
       return Json::array();
     if (method == "marks/list" && params["uri"].isString() && !map_.toFar(params["uri"].text()))
       return Json::object().set("files", Json::array());
@@ -170,15 +166,14 @@ class Edge {
     local_.emplace(params["initializationOptions"], roots);
     map_.protect(local_->locator());
     documents_.setCounting(lsp::countingOf(params));
-    initializeParams_ = std::move(params);
-    initializeId_ = id;
-    tasks_.spawn(stayConnected());
+    tasks_.spawn(far_.stayConnected(local_->home(), id, std::move(params)));
   }
 
   void addRoot(const Path& folder) {
     if (map_.addRoot(folder)) return;
-    show(MessageType::warning,
-         fmt::format("No --map covers {}, so Lockstep leaves that folder out.", folder.string()));
+    editor_.show(
+        MessageType::warning,
+        fmt::format("No --map covers {}, so Lockstep leaves that folder out.", folder.string()));
   }
 
   /// Any other stays here: `workspace/didChangeConfiguration`, say, may hold keys.
@@ -190,17 +185,16 @@ class Edge {
     if (!local_ || shutDown_ || documents_.take(method, params)) return;
     if (method == "$/cancelRequest") {
       if (const std::optional<int64_t> number = requests_.cancel(params["id"]))
-        notifyFar(method, Json::object().set("id", number));
+        far_.notify(method, Json::object().set("id", number));
     } else if (method == "initialized") {
       showProblemsOf(local_->settings());
-      notifyFar(method, Json::object());
+      far_.notify(method, Json::object());
     } else if (method == "workspace/didChangeWorkspaceFolders") {
       changeRoots(JsonReader(params, "params")["event"]);
     } else if (method == "editor/languageServers") {
-      languageServers_ = params;
-      notifyFar(method, params);
+      far_.tellLanguageServers(params);
     } else if (method == "window/workDoneProgress/cancel") {
-      notifyFar(method, params);
+      far_.notify(method, params);
     }
   }
 
@@ -210,23 +204,8 @@ class Edge {
       addRoot(folder);
       local_->distrust(folder);
     }
-    tellRoots();
+    far_.tellRoots();
     documents_.reshare();
-  }
-
-  void tellRoots() {
-    const std::vector<std::string> after = map_.farRootUris();
-    if (!initialized_ || after == toldRoots_) return;
-    const std::vector<std::string> before = std::exchange(toldRoots_, after);
-    const auto onlyIn = [](const auto& these, const auto& those) {
-      Json folders = Json::array();
-      for (const std::string& uri : these) {
-        if (std::ranges::count(those, uri) == 0) folders.push(Json::object().set("uri", uri));
-      }
-      return folders;
-    };
-    notifyFar("workspace/didChangeWorkspaceFolders",
-              {{"event", {{"added", onlyIn(after, before)}, {"removed", onlyIn(before, after)}}}});
   }
 
   void takeEditorsAnswer(Json message) {
@@ -236,7 +215,7 @@ class Edge {
       return;
     }
     const auto asked = fromAfar_.extract(number);
-    if (!asked || connection_ == nullptr) return;
+    if (!asked) return;
     const FarRequest& request = asked.mapped();
     try {
       if (message.contains("result")) resultToFar(map_, request.method, message.edit("result"));
@@ -244,7 +223,7 @@ class Edge {
     } catch (const Failure& failure) {
       message = errorMessage(request.id, failure);
     }
-    connection_->link().post(std::move(message));
+    far_.post(std::move(message));
   }
 
   Task<> setUpModel(Json id, Json params) {
@@ -270,34 +249,16 @@ class Edge {
 
   // To the far side.
 
-  /// Dropped while there is no far server: the next one is told how things stand by then.
-  void notifyFar(std::string_view method, Json params) {
-    if (initialized_) connection_->link().post(callMessage(method, std::move(params)));
-  }
-
   void sendRequest(int64_t number, const OpenRequests::Request& request) {
     Json params = request.params;
     if (requestToFar(map_, request.method, params) > 0 && request.method == "session/prompt") {
-      show(MessageType::warning,
-           "Files that are sensitive or outside the workspace were left out of the prompt: they "
-           "stay on this machine.");
+      editor_.show(
+          MessageType::warning,
+          "Files that are sensitive or outside the workspace were left out of the prompt: they "
+          "stay on this machine.");
     }
     Json message = callMessage(request.method, std::move(params));
-    connection_->link().post(std::move(message.set("id", number)));
-  }
-
-  /// Throws `Cancelled` once the connection is lost.
-  Task<Json> askFar(std::stop_token stop, std::string method, Json params) {
-    const int64_t number = ++lastNumber_;
-    async::Deferred<Json> awaited;
-    askedOfFar_[number] = &awaited;
-    const ScopeExit forget([&] { askedOfFar_.erase(number); });
-    Json message = callMessage(method, std::move(params));
-    connection_->link().post(std::move(message.set("id", number)));
-    Json answer = co_await awaited.take(stop);
-    if (answer.contains("error"))
-      throw Failure(Fault::ioError, printable(firstLine(answer["error"]["message"].text(), 1000)));
-    co_return std::move(answer.edit("result"));
+    far_.post(std::move(message.set("id", number)));
   }
 
   // From the far side.
@@ -317,12 +278,8 @@ class Edge {
   }
 
   void takeFarAnswer(Json message) {
-    const int64_t number = message["id"].integer();
-    if (const auto own = askedOfFar_.find(number); own != askedOfFar_.end()) {
-      own->second->set(std::move(message));
-      return;
-    }
-    const std::optional<OpenRequests::Request> request = requests_.take(number);
+    if (far_.takeOwnAnswer(message)) return;
+    const std::optional<OpenRequests::Request> request = requests_.take(message["id"].integer());
     if (!request) return;
     if (const Json& error = message["error"]; !error.isNull()) {
       Json answer =
@@ -353,7 +310,7 @@ class Edge {
       fromAfar_[++lastNumber_] = {id, method};
       editor_.send(std::move(message.set("id", lastNumber_)));
     } catch (const Failure& failure) {
-      connection_->link().post(errorMessage(id, failure));
+      far_.post(errorMessage(id, failure));
     }
   }
 
@@ -380,121 +337,8 @@ class Edge {
     editor_.notify(method, std::move(params));
   }
 
-  // The connection.
-
-  Task<> stayConnected() {
-    const std::stop_token stop = editor_.closeToken();
-    tellStatus("connecting", fmt::format("Connecting through {}.", route_.label()));
-    int shortLives = 0;
-    for (std::chrono::milliseconds pause = firstPause; !stop.stop_requested() && !shutDown_;) {
-      Failure failure = Cancelled();
-      const auto started = std::chrono::steady_clock::now();
-      try {
-        const std::string why = co_await connectOnce(stop);
-        failure = Failure(Fault::ioError, "The connection was lost. " + why);
-      } catch (const Failure& refused) {
-        failure = refused;
-      } catch (const std::exception& error) {
-        failure = Failure(Fault::ioError, error.what());
-      }
-      const bool worked = std::exchange(ready_, false);
-      if (stop.stop_requested() || shutDown_) break;
-      if (initializeId_) {
-        refuseToInitialize(failure);
-        break;
-      }
-      // A server that fails soon after each start must not be started for ever at full speed.
-      shortLives = std::chrono::steady_clock::now() - started < longestPause ? shortLives + 1 : 0;
-      pause =
-          worked && shortLives <= mostQuickRetries ? firstPause : std::min(2 * pause, longestPause);
-      requests_.trouble = failure.what();
-      tellStatus("reconnecting", failure.what());
-      try {
-        co_await waitToRetry(failure, pause, stop);
-      } catch (const Cancelled&) {
-        break;
-      }
-    }
-  }
-
-  /// A request cuts the wait short. After a refusal only a request ends it, since logins that keep
-  /// failing get an account locked.
-  Task<> waitToRetry(const Failure& failure, async::Duration pause, std::stop_token stop) {
-    if (failure.fault() == Fault::denied) {
-      show(MessageType::error, failure.what());
-      requests_.failAll(failure);
-      co_await wanted_.wait(stop);
-      co_return;
-    }
-    async::Timer timer;
-    timer.start(pause, [this] { wanted_.notify(); });
-    co_await wanted_.wait(stop);
-  }
-
-  void refuseToInitialize(const Failure& failure) {
-    requests_.failAll(failure);
-    editor_.send(errorMessage(*initializeId_, failure));
-    // Some editors show only this.
-    fmt::print(stderr, "lockstep: {}\n", printable(failure.what()));
-    exitCode_ = 1;
-    editor_.close();
-  }
-
-  /// Returns why it ended.
-  Task<std::string> connectOnce(std::stop_token stop) {
-    refreshSettings();
-    far::Route route = route_;
-    route.folders = map_.farFolders();
-    const std::unique_ptr<far::Connection> connection =
-        co_await far::Connection::open(local_->home(), route, stop);
-    map_.setResolved(route.folders, connection->folders());
-    connection->lendSettings();
-    connection_ = connection.get();
-    async::Deadline alive(stop);
-    async::TaskGroup restoring;
-    restoring.spawn(restore(alive.token()));
-    const far::Link::Receiver receive = std::bind_front(&Edge::fromFar, this, stop);
-    co_await connection->link().run(receive, stop);
-    alive.stop();
-    co_await restoring.join();
-    forgetConnection();
-    co_return co_await connection->close();
-  }
-
-  /// Brings a new far server to where the editor is. The buffers go first, since opening a session
-  /// may finish a write that the last server had begun.
-  Task<> restore(std::stop_token stop) {
-    try {
-      toldRoots_ = map_.farRootUris();
-      Json result =
-          co_await askFar(stop, "initialize", initializeParamsForFar(map_, initializeParams_));
-      async::throwIfCancelled(stop);
-      initialized_ = true;
-      const bool first = initializeId_.has_value();
-      if (first) {
-        resultToEditor(map_, "initialize", result);
-        editor_.send(resultMessage(*std::exchange(initializeId_, std::nullopt), std::move(result)));
-      }
-      if (!languageServers_.isNull()) notifyFar("editor/languageServers", languageServers_);
-      tellRoots();
-      documents_.sendAll();
-      FollowedSessions::Ask ask = std::bind_front(&Edge::askFar, this, stop);
-      co_await sessions_.catchUp(std::move(ask));
-      async::throwIfCancelled(stop);
-      ready_ = true;
-      requests_.connectionReady();
-      if (!first && isNative()) editor_.notify("marks/changed", Json::object());
-      tellStatus("connected", fmt::format("Connected through {}.", route_.label()));
-    } catch (const Failure& failure) {
-      if (!stop.stop_requested()) connection_->link().end(failure.what());
-    }
-  }
-
   /// Takes back what the lost server had open in the editor.
-  void forgetConnection() {
-    connection_ = nullptr;
-    initialized_ = false;
-    requests_.connectionLost();
+  void forgetServer() {
     for (const auto& entry : std::exchange(fromAfar_, {}))
       editor_.notify("$/cancelRequest", Json::object().set("id", entry.first));
     for (const Json& token : std::exchange(progress_, {}))
@@ -503,6 +347,11 @@ class Edge {
   }
 
   // To the user.
+
+  far::Route askingToCopy(far::Route route) {
+    route.mayCopy = std::bind_front(&Edge::mayCopy, this);
+    return route;
+  }
 
   Task<bool> mayCopy(std::string question, std::stop_token stop) {
     const int64_t number = ++lastNumber_;
@@ -517,59 +366,29 @@ class Edge {
     co_return answer["result"]["title"] == "Copy";
   }
 
-  bool isNative() const {
-    return initializeParams_["capabilities"]["experimental"]["lockstep"]["version"].integer() >= 1;
-  }
-
-  void tellStatus(std::string_view state, std::string_view message) {
-    const bool changed = std::exchange(status_, state) != state;
-    if (isNative()) {
-      editor_.notify("remote/status", {{"state", state}, {"message", printable(message)}});
-    } else if (changed && (state == "reconnecting" || std::exchange(toldOfLoss_, false))) {
-      toldOfLoss_ = state == "reconnecting";
-      show(toldOfLoss_ ? MessageType::warning : MessageType::info, message);
-    }
-  }
-
-  void show(MessageType type, std::string_view message) {
-    editor_.notify("window/showMessage", lsp::messageParams(type, message));
-  }
-
   void showProblemsOf(const config::Settings& settings) {
-    for (const std::string& error : settings.errors) show(MessageType::error, error);
-    for (const std::string& warning : settings.warnings) show(MessageType::warning, warning);
+    for (const std::string& error : settings.errors) editor_.show(MessageType::error, error);
+    for (const std::string& warning : settings.warnings)
+      editor_.show(MessageType::warning, warning);
   }
 
-  far::Route route_;
   RootMap map_;
   EditorEnd editor_{front::ProtocolStreams::take()};
   OpenRequests requests_;
-  OpenDocuments documents_{map_, std::bind_front(&Edge::notifyFar, this)};
+  OpenDocuments documents_{map_, [this](std::string_view method, Json params) {
+                             far_.notify(method, std::move(params));
+                           }};
   FollowedSessions sessions_{[this](std::string_view method, Json params) {
     if (method == "session/event") requests_.noteEvent(params);
     editor_.notify(method, std::move(params));
   }};
   /// Made by `initialize`.
   std::optional<LocalSide> local_;
-  Json initializeParams_;
-  /// Set until `initialize` has been answered.
-  std::optional<Json> initializeId_;
-  Json languageServers_;
-  std::vector<std::string> toldRoots_;
 
-  /// These three become true in turn: the link is up, the far server has answered `initialize`, and
-  /// it has the sessions open.
-  far::Connection* connection_ = nullptr;
-  bool initialized_ = false;
-  bool ready_ = false;
-  async::Condition wanted_;
-  std::string status_;
-  bool toldOfLoss_ = false;
-
-  /// Requests are numbered afresh in both directions, from this one count.
   int64_t lastNumber_ = 0;
+  FarServer far_;
+
   std::map<int64_t, FarRequest> fromAfar_;
-  std::map<int64_t, async::Deferred<Json>*> askedOfFar_;
   std::map<int64_t, async::Deferred<Json>*> askedOfEditor_;
   std::vector<Json> progress_;
   bool holdsEdit_ = false;

@@ -6,6 +6,7 @@
 
 #include "base/failure.hpp"
 #include "protocol/frame_writer.hpp"
+#include "server/front/lsp/window.hpp"
 #include "server/front/standard_streams.hpp"
 
 namespace lockstep::via {
@@ -35,6 +36,9 @@ class EditorEnd {
   void send(Json message) { writer_.write(std::move(message)); }
   void notify(std::string_view method, Json params) {
     send(callMessage(method, std::move(params)));
+  }
+  void show(lsp::MessageType type, std::string_view message) {
+    notify("window/showMessage", lsp::messageParams(type, message));
   }
   /// Waits while the editor has much left to read.
   Task<> drained(std::stop_token stop);
