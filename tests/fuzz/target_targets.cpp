@@ -3,6 +3,7 @@
 #include "base/text.hpp"
 #include "server/targets/job.hpp"
 #include "server/targets/untrusted.hpp"
+#include "server/targets/wire.hpp"
 #include "tests/fuzz/targets.hpp"
 
 namespace lockstep::fuzz {
@@ -19,6 +20,9 @@ void fromTarget(std::string_view input) {
   }
 
   const Json value = Json::parse(input);
+  const bool answered =
+      accepts([&] { require(targets::unwrapAnswer(value).dump() == value["result"].dump()); });
+  require(!answered || !value.contains("error"));
   for (const targets::PodState& state :
        {targets::stateOfPod(value, {}), targets::stateOfJob(value, value)}) {
     require(state.message.find('\x1b') == std::string::npos);
