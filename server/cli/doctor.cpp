@@ -15,6 +15,7 @@
 #include "server/model/models.hpp"
 #include "server/secrets/redactor.hpp"
 #include "server/session/project.hpp"
+#include "server/targets/checks.hpp"
 
 namespace lockstep::cli {
 namespace {
@@ -90,7 +91,9 @@ Task<Diagnosis> examine(const Context& context, bool live) {
     model.insert(model.end(), tried.begin(), tried.end());
   }
   const std::vector<Check> extensions = co_await project.extensions().checks();
-  for (const auto* more : {&sandbox, &std::as_const(model), &extensions}) {
+  const std::vector<Check> elsewhere =
+      targets::checkTargets(context.settings, project.view().files.untrusted());
+  for (const auto* more : {&sandbox, &std::as_const(model), &extensions, &elsewhere}) {
     diagnosis.checks.insert(diagnosis.checks.end(), more->begin(), more->end());
   }
   const commands::Status status = co_await project.view().commands.status();

@@ -30,6 +30,18 @@ def test_a_target_is_of_one_kind(serve, target):
     assert "`targets.odd` must have either `via`, or `kubernetes` with `image`" in messages(server)
 
 
+def test_doctor_looks_for_the_program_that_reaches_each_target(configure, cli, env, scratch):
+    programs = scratch / "programs"
+    programs.mkdir()
+    (programs / "ssh").touch(0o755)
+    env["PATH"] = str(programs)
+    configure({"targets": TARGETS})
+    checks = {one["name"]: one for one in json.loads(cli("doctor", "--json").stdout)["checks"]}
+    assert checks["target big"]["status"] == "ok"
+    assert checks["target ci"]["status"] == "fault"
+    assert "no kubectl on PATH" in checks["target ci"]["detail"]
+
+
 def test_only_a_trusted_project_can_name_a_target(serve, configure, workspace, cli):
     configure({"targets": {"big": TARGETS["big"]}})
     (workspace / ".lockstep").mkdir()
