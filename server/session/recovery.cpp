@@ -4,6 +4,7 @@
 
 #include "base/async/loop.hpp"
 #include "server/agent/wording.hpp"
+#include "server/drafts/record.hpp"
 #include "server/review/history.hpp"
 #include "server/review/turn_changes.hpp"
 
@@ -97,6 +98,25 @@ events::TurnFinished interruptTurn(Recorder& session) {
   return {events::TurnEnd::error, events::Error::of(interrupted)};
 }
 
+/// A target's log also has the changes that stayed there.
+review::ChangesByPath thoseThatCameHome(review::ChangesByPath changes, const Path& root) {
+  for (auto& [path, steps] : changes) {
+    std::erase_if(steps, [](const events::LoggedChange& step) {
+      return step.hasIds() || (step.after.exists && !step.after.digest);
+    });
+    std::optional<std::string> now;
+    try {
+      if (!steps.empty())
+        now = workspace::digestIn(workspace::readDisk({root, path, path}).content);
+    } catch (const Failure&) {
+      now.reset();  // A folder has taken its place, say.
+    }
+    while (!steps.empty() && steps.back().after.digest != now) steps.pop_back();
+  }
+  std::erase_if(changes, [](const auto& file) { return file.second.empty(); });
+  return changes;
+}
+
 }  // namespace
 
 Task<> abandonInterruptedTurn(Recorder& session) {
@@ -112,7 +132,14 @@ Task<events::TurnChanges> loggedChanges(Recorder& session) {
   if (turn == nullptr) co_return events::TurnChanges();
   const workspace::Roots roots = session.view().files.roots();
   checkpoints::Store& store = session.view().review.store();
-  const auto list = [&] { return review::turnChangesOf(turn->changes, store, roots); };
+  const bool isDraft = session.project().heldDraft().sessionId == session.id();
+  const Path folder = session.folder();
+  const Path root = session.view().root();
+  const auto list = [&] {
+    if (isDraft && drafts::Record::read(drafts::folderOf(folder)).status.target)
+      return review::turnChangesOf(thoseThatCameHome(turn->changes, root), store, roots);
+    return review::turnChangesOf(turn->changes, store, roots);
+  };
   co_return co_await async::offload(list);
 }
 

@@ -20,6 +20,10 @@ using events::LoggedChange;
 
 bool isLinkSide(const LoggedChange::Side& side) { return side.mode == checkpoints::linkMode; }
 
+std::string whyNotKept(const LoggedChange& file) {
+  return printable(firstLine(file.notKept.value_or("it is too large, or was not kept"), 200));
+}
+
 /// Everything here blocks.
 class Arrival {
  public:
@@ -39,8 +43,10 @@ class Arrival {
     for (const LoggedChange& file : files) {
       if (isControlPath(file.path)) {
         leaveOut(file, "it belongs to git or to Lockstep");
-      } else if (file.hasIds() || locator_.isSensitive(root_ / file.path)) {
-        leaveOut(file, "it is sensitive, or too large");
+      } else if (locator_.isSensitive(root_ / file.path)) {
+        leaveOut(file, "it is sensitive");
+      } else if (file.hasIds()) {
+        leaveOut(file, whyNotKept(file));
       } else {
         chosen_.push_back(&file);
         for (const std::optional<std::string>& digest : {file.before.digest, file.after.digest}) {
@@ -99,7 +105,7 @@ class Arrival {
       const std::string digest = file.after.digest.value_or("");
       std::optional<std::string> bytes;
       if (received_.contains(digest)) bytes = store_.get(digest);
-      if (!bytes) throw Failure(Fault::tooLarge, "it is too large, or was not kept");
+      if (!bytes) throw Failure(Fault::tooLarge, whyNotKept(file));
       content.emplace(std::move(*bytes));
       content->symlink = isLinkSide(file.after);
       if (content->symlink) requireHarmless(file.path, content->bytes());

@@ -16,6 +16,21 @@
 #include "workspace/scan/ignore.hpp"
 
 namespace lockstep::targets {
+namespace {
+
+/// The copy lies at another path, so an absolute link into the workspace goes as a relative one.
+std::string linkForCopy(const Path& root, const std::string& path, std::string_view target) {
+  Path place = target;
+  if (!place.is_absolute()) return std::string(target);
+  // The workspace may have been named by way of a link.
+  std::error_code ignored;
+  if (!isWithin(place, root))
+    place = std::filesystem::weakly_canonical(place.parent_path(), ignored) / place.filename();
+  if (!isWithin(place.lexically_normal(), root)) return std::string(target);
+  return place.lexically_relative((root / path).parent_path());
+}
+
+}  // namespace
 
 bool Outgoing::mayLeave(const std::string& path) {
   const Path absolute = session_.view().root() / path;
@@ -28,7 +43,12 @@ bool Outgoing::mayLeave(const std::string& path) {
 }
 
 void Outgoing::add(const std::string& path, const std::optional<workspace::Content>& content) {
-  const std::string_view bytes = workspace::bytesIn(content).value_or("");
+  std::string_view bytes = workspace::bytesIn(content).value_or("");
+  std::string link;
+  if (content && content->symlink) {
+    link = linkForCopy(session_.view().root(), path, bytes);
+    bytes = link;
+  }
   size_t offset = 0;
   do {
     const std::string_view piece = bytes.substr(offset, batchBytes);

@@ -62,6 +62,12 @@ Task<> restoreSentFiles(session::Recorder& session) {
   });
 }
 
+std::string howItEnded(const Json& result) {
+  if (result["signal"].isString()) return " with " + result["signal"].text();
+  if (!result["exitCode"].isNumber()) return "";
+  return fmt::format(" with exit code {}", result["exitCode"].integer());
+}
+
 Task<> runEachCommand(session::Session& session, const std::vector<std::string>& commands,
                       std::stop_token stop) {
   constexpr int64_t longestSeconds = 86400;
@@ -80,8 +86,8 @@ Task<> runEachCommand(session::Session& session, const std::vector<std::string>&
         (result["ok"] == true ? result["output"] : result["error"]["message"]).text();
     throw Failure(
         Fault::ioError,
-        fmt::format("The target's set-up command `{}` failed. Mend it in `setupCommands`.\n{}",
-                    command, printable(trim(utf8Suffix(said, quotedBytes)))));
+        fmt::format("The target's set-up command `{}` failed{}. Mend it in `setupCommands`.\n{}",
+                    command, howItEnded(result), printable(trim(utf8Suffix(said, quotedBytes)))));
   }
   co_await restoreSentFiles(session.recorder());
 }

@@ -14,6 +14,7 @@
 #include "server/policy/allowance.hpp"
 #include "server/policy/decide.hpp"
 #include "server/session/session.hpp"
+#include "server/targets/ignored_files.hpp"
 #include "server/targets/outgoing.hpp"
 #include "server/targets/set_up.hpp"
 #include "server/targets/untrusted.hpp"
@@ -133,6 +134,7 @@ class Worker final : public session::Listener, public std::enable_shared_from_th
   Task<Json> prepare(const JsonReader& params) {
     co_await commitFiles(*project_, peer_.closeToken());
     co_await runSetUpCommands(*project_, params["commands"].optionalTexts(), peer_.closeToken());
+    co_await ignored_.noteStart(project_->root());
     if (unasked_) {
       policy::Grants* grants = co_await recorder().grants();
       grants->addForSession({std::string(policy::inThrowawayPod)});
@@ -181,10 +183,14 @@ class Worker final : public session::Listener, public std::enable_shared_from_th
       const ScopeExit stopTaking([this] { takingRecords_ = false; });
       co_return co_await session_->perform(std::move(work), cancel_.get_token());
     };
-    co_return co_await async::finally(perform(), logBackgroundChanges());
+    co_return co_await async::finally(perform(), finishWork());
   }
 
-  Task<> logBackgroundChanges() { co_await project_->view().review.finishTurn(recorder()); }
+  Task<> finishWork() {
+    // This logs the changes of background commands.
+    co_await project_->view().review.finishTurn(recorder());
+    co_await ignored_.nameNew(recorder());
+  }
 
   Task<Json> read(const JsonReader& params) {
     const Path root = project_->root();
@@ -234,6 +240,7 @@ class Worker final : public session::Listener, public std::enable_shared_from_th
   std::optional<commands::RunFolder> folder_;
   std::optional<session::Project> project_;
   std::unique_ptr<session::Session> session_;
+  IgnoredFiles ignored_;
   bool unasked_ = false;
   bool answersQuestions_ = false;
   /// This side has the log.

@@ -1,6 +1,7 @@
 """Drafts whose turns run behind a real sshd."""
 
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -59,6 +60,8 @@ def test_a_draft_runs_there_and_is_merged_here(start, provider, sshd, workspace,
         (workspace / name).write_bytes(content)
     (workspace / "run.sh").chmod(0o755)
     (workspace / "link").symlink_to("a.txt")
+    (workspace / "pkg").mkdir()
+    (workspace / "pkg/absolute").symlink_to(workspace / "a.txt")
     subprocess.run("""set -e; git init -q; echo A=t0ken > .env.local; git add .env.local
         git init -q inner; echo x > inner/x
         for repository in . inner; do
@@ -84,15 +87,17 @@ def test_a_draft_runs_there_and_is_merged_here(start, provider, sshd, workspace,
     copy, = copies(sshd)
     there = copy / "files/project"
     assert sorted(os.listdir(there)) == [
-        ".git", ".gitignore", "a.txt", "d", "data.bin", "inner", "link", "run.sh"]
+        ".git", ".gitignore", "a.txt", "d", "data.bin", "inner", "link", "pkg", "run.sh"]
     assert (there / "data.bin").read_bytes() == blob
     assert (there / "link").read_text() == "1\nunsaved\n"
+    assert (there / "pkg/absolute").read_text() == "1\nunsaved\n"
     assert subprocess.run(["grep", "-rlE", "t0ken|sk-0123456789abcdef", copy]).returncode == 1
     assert buffers[0].text == "one\nunsaved\n" and not (workspace / "d").exists()
 
     assert server.ask("draft/merge")["conflicts"] == []
     assert buffers[0].text == "1\nunsaved\n" and not (workspace / "gone.txt").exists()
     assert os.readlink(workspace / "d/l") == "../a.txt"
+    assert (workspace / "pkg/absolute").readlink() == workspace / "a.txt"
     assert os.access(workspace / "d/run.sh", os.X_OK)
     head = assert_whole_chain(server)
     server.ask("session/close")
@@ -179,9 +184,12 @@ def test_a_question_and_a_background_command_cross_turns(serve, provider, sshd):
 
 def test_an_idle_copy_is_removed(start, sshd):
     server = start(idleTimeout=0.1)
-    run(server, "ln -s /etc/passwd out; echo A=1 > .env; echo b > b.txt")
+    run(server, "ln -s /etc/passwd out; echo A=1 > .env; echo b > b.txt; "
+                "truncate -s 200M huge")
     assert "out (it is a link that leads out" in notices(server)
-    assert ".env (it is sensitive" in notices(server)
+    assert ".env (it is sensitive)" in notices(server)
+    assert "huge (it is too large to keep)" in notices(server)
+    assert [file["path"] for file in server.data("turn.finished")[-1]["files"]] == ["b.txt"]
     assert set(changed(server)) == {"b.txt"}
     until(lambda: not copies(sshd))
 
@@ -198,6 +206,23 @@ def test_a_new_copy_gets_only_the_ignored_files_that_the_agent_wrote(start, work
     assert run(server, "ls") == "a.txt\nreport.md\n"
 
 
+def test_ignored_files_that_stay_there_are_named_once(start, workspace):
+    (workspace / ".gitignore").write_text("*.patch\nout/\ndeps/\nnotes/\n")
+    server = start(setupCommands=["mkdir deps; touch deps/old set-up.patch"])
+
+    def named():
+        return re.findall(r"lost with its copy: (.*)\. To keep", notices(server))
+    assert server.call("apply_patch", files=[
+        {"path": "notes/home.md", "digest": None, "content": "found\n"}])["ok"]
+    assert named() == []
+    run(server, "mkdir -p out/deep; touch fix.patch out/deep/a deps/new notes/lost b.txt")
+    first, = named()
+    assert sorted(first.split(", ")) == ["deps/new", "fix.patch", "notes/lost", "out/"]
+    run(server, "touch out/more; for n in $(seq 10 21); do touch $n.patch; done")
+    assert named()[1:] == [", ".join(f"{n}.patch" for n in range(10, 20)) + " and 2 more"]
+    assert_whole_chain(server)
+
+
 def test_an_extension_that_checks_calls_is_not_skipped(serve, provider, sshd):
     server = serve({**provider.settings(), "targets": {"big": {"via": sshd.via}},
                     "extensions": {"guard": {"command": "false", "hooks": ["tool_call"]}}})
@@ -207,9 +232,9 @@ def test_an_extension_that_checks_calls_is_not_skipped(serve, provider, sshd):
 
 
 def test_what_goes_wrong_before_the_work_is_named(start, sshd):
-    server = start(setupCommands=["echo no compiler; false"])
+    server = start(setupCommands=["echo no compiler; exit 3"])
     ended = server.prompt("Work")
-    assert "`echo no compiler; false` failed" in ended["error"]["message"]
+    assert "`echo no compiler; exit 3` failed with exit code 3." in ended["error"]["message"]
     assert ended["error"]["message"].endswith("no compiler") and not copies(sshd)
     (sshd.folder / "authorized_keys").write_text("")
     assert "login was refused" in server.prompt("Again")["error"]["message"]
