@@ -87,7 +87,8 @@ The parent asks its questions, and reports its end."
          (call (cons id (plist-get data :callId)))
          (child (plist-get data :sessionId))
          (step (lambda (id text)
-                 (when (lockstep--summary server id)
+                 ;; A list that was made before a sub-agent began may arrive after.
+                 (when (or (lockstep--summary server id) (lockstep--busy-child-p server id))
                    (puthash id (and text (lockstep--one-line text 60)) (lockstep--server-steps server))
                    (lockstep--list-soon server)))))
     (pcase (plist-get event :type)

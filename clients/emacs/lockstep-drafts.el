@@ -149,16 +149,15 @@ If some files conflict, first offer to let the draft catch up."
 
 ;;;###autoload (autoload 'lockstep-discard-draft "lockstep" nil t)
 (defun lockstep-discard-draft (draft)
-  "End DRAFT and delete its files.  Ask first unless it is merged."
+  "End DRAFT and delete its files.  Ask first unless it is merged and idle."
   (interactive (list (lockstep--draft-here t)))
   (let* ((server (lockstep--session-server draft))
          (id (lockstep--session-id draft))
          (summary (progn (lockstep--list server) (lockstep--draft-summary draft)))
          (title (lockstep--session-title summary)))
-    (when (or (equal (lockstep--draft-state summary) "merged")
+    (when (or (and (equal (lockstep--draft-state summary) "merged") (equal (plist-get summary :state) "idle"))
               (yes-or-no-p (format "Discard \"%s\", and lose what is not merged? " title)))
-      (when-let* ((buffer (lockstep--draft-review-of server id)))
-        (quit-windows-on buffer t))
+      (lockstep--close-review (lockstep--draft-review-of server id))
       (lockstep--session-call draft :draft/discard)
       (when (equal id (lockstep--session-id-of server))
         (lockstep--switch-session server nil))

@@ -113,10 +113,15 @@ With a prefix argument, or if TURN is `all', show the whole session."
       (lockstep--review-refresh)
       (pop-to-buffer (current-buffer)))))
 
+(defun lockstep--close-review (buffer)
+  "Quit the windows of BUFFER, if there is one, and kill it even if it has none."
+  (when buffer
+    (quit-windows-on buffer)
+    (kill-buffer buffer)))
+
 (defun lockstep--review-follow-switch (server)
   "Kill the review buffer of SERVER, which is about another session now."
-  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-review-mode)))
-    (quit-windows-on buffer t)))
+  (lockstep--close-review (lockstep--find-buffer server 'lockstep-review-mode)))
 
 (add-hook 'lockstep--switch-functions #'lockstep--review-follow-switch)
 

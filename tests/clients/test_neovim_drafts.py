@@ -63,6 +63,20 @@ def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
     merged = typed.replace("line 2\n", "two\n").replace("line 28", "both")
     nvim.wait(lambda: nvim.text("a.txt") + "\n" == merged and "draft" not in nvim.status())
     assert nvim.eval("vim.bo.modified") and (workspace / "a.txt").read_text() == NUMBERS
+    nvim.keys(":Lockstep discard 3fa9<CR>")
+    nvim.wait_for_notification("takes no argument")
+
+    done = threading.Event()
+    provider.add(Reply(["More", done]))
+    nvim.lua("""require('lockstep.task').run(function()
+      local project = require('lockstep.project').current()
+      local draft = require('lockstep.ui.drafts').choose(project, true)
+      project:request('session/prompt', { sessionId = draft.id, text = 'more' })
+    end)""")
+    nvim.wait_for_status("1 draft working")
+    assert offered(nvim, "discard") == ["Keep it", "Discard it"]
+    done.set()
+    nvim.wait(lambda: nvim.notifications().count('Draft "rename things" has finished') == 3)
     nvim.keys(":Lockstep discard<CR>")
     nvim.wait_for_notification('Discarded "rename things"')
     assert [line.split("  ", 1)[1] for line in offered(nvim, "sessions")] == [

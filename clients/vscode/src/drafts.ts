@@ -100,7 +100,7 @@ export class Drafts {
     const done = remaining === 0;
     const actions = {
       "Catch Up and Resolve": conflicts.length > 0 && (() => this.catchUp(sessionId)),
-      "Undo the Merge": files.length > 0 && (() => this.undoing.undo({ turnId }, sessionId)),
+      "Undo the Merge": files.length > 0 && (() => this.undoMerge(sessionId, turnId)),
       "Discard the Draft": done && (() => this.discard(sessionId)),
     };
     notify(message, actions, conflicts.length > 0);
@@ -150,6 +150,12 @@ export class Drafts {
     if (sessionId === this.session.id) await this.session.returnToOwn();
     await this.server.request("session/close", { sessionId });
     await this.catalog.refresh();
+  }
+
+  /** The notification that offers this may outlast a discard or a restart, which close the draft. */
+  private async undoMerge(sessionId: string, turnId?: string): Promise<void> {
+    await this.attach(sessionId);
+    await this.undoing.undo({ turnId }, sessionId);
   }
 
   private async choosePlace(): Promise<{ target?: string } | undefined> {

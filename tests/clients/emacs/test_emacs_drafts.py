@@ -77,8 +77,16 @@ def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
     wait_for_buffer(emacs, typed.replace("line 28", "line 28 mine"))
     emacs.keys("A")
     wait_for_buffer(emacs, typed.replace("line 2\n", "two\n").replace("line 28", "both"))
-    emacs.wait_for_row("Pears .* merged draft")
+    emacs.wait_for_row("^ +Pears .* merged draft")
     assert (workspace / "a.txt").read_text() == LINES
+
+    done = threading.Event()
+    provider.add(Reply(["More", done]))
+    emacs.do("""(lockstep--session-call (lockstep--draft-here) :session/prompt :text "More")""")
+    emacs.wait_for_row("working +Pears .* merged draft")
+    emacs.keys("D", ["no"], "RET")
+    done.set()
+    emacs.wait_for_row("^ +Pears .* merged draft")
     emacs.keys("D")
     assert "Pears" not in emacs.text("lockstep-sessions-mode")
 
@@ -103,3 +111,14 @@ def test_a_sub_agent_shows_its_progress_and_its_session(emacs, provider, workspa
     assert "Apples" not in emacs.chat()
     emacs.keys("^")
     emacs.finish("All done.")
+
+
+def test_a_review_that_is_out_of_sight_does_not_pass_to_the_next_session(emacs, provider):
+    provider.add(Call("run_command", {"command": "echo new > a.txt"}), "Written.")
+    emacs.prompt("Apples")
+    emacs.finish("Written.")
+    emacs.do("(lockstep-review 'all) (quit-window)")
+    review = "(buffer-live-p (lockstep--find-buffer (car lockstep--servers) 'lockstep-review-mode))"
+    assert emacs(review)
+    emacs.keys("C-c l N")
+    assert not emacs(review)

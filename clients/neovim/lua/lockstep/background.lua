@@ -75,6 +75,11 @@ function Background:is_busy_child(session)
   return vim.list_contains(vim.tbl_values(self.children), session.id)
 end
 
+--- Sub-agents end with their server, which may not have said so.
+function Background:forget_server()
+  self.children, self.steps = {}, {}
+end
+
 --- Such as `draft on big`, `merged draft` or `sub-agent`.
 ---@param summary lockstep.Summary
 ---@return string?

@@ -147,15 +147,26 @@ function subcommands.merge(project, path)
   end)
 end
 
-function subcommands.unmerge(project)
+--- An id, as the command line takes, must not be passed over in favour of another draft.
+---@param argument? string
+local function refuse_argument(argument)
+  if argument then
+    task.fail('That command takes no argument. Choose a draft with :Lockstep drafts.')
+  end
+end
+
+function subcommands.unmerge(project, argument)
+  refuse_argument(argument)
   with_draft(project, drafts.unmerge, true)
 end
 
-function subcommands.catchup(project)
+function subcommands.catchup(project, argument)
+  refuse_argument(argument)
   with_draft(project, drafts.catch_up)
 end
 
-function subcommands.discard(project)
+function subcommands.discard(project, argument)
+  refuse_argument(argument)
   with_draft(project, drafts.discard, true)
 end
 

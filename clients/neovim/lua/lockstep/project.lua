@@ -276,6 +276,7 @@ end
 function Project:forget_server()
   self.server, self.sandbox, self.edit_waits_for = nil, nil, nil
   self:forget_remote()
+  self.background:forget_server()
   self.state = self.state == 'starting' and self.state or 'stopped'
   for id, session in pairs(self.sessions) do
     session.transcript:end_turn()

@@ -127,8 +127,8 @@ end
 ---@param draft lockstep.Session
 function M.discard(project, draft)
   project.background:list()
-  local summary, name = project.background.summaries[draft.id], draft:name(60)
-  if not (summary and summary.draft and summary.draft.state == 'merged') then
+  local summary, name = project.background.summaries[draft.id] or {}, draft:name(60)
+  if not (summary.draft and summary.draft.state == 'merged' and summary.state == 'idle') then
     local choices = { 'Keep it', 'Discard it' }
     local question = ('What is not merged of "%s" would be lost.'):format(name)
     if task.select(choices, question, tostring) ~= choices[2] then
