@@ -172,7 +172,10 @@ int runDiscard(const config::Paths& paths, const std::vector<std::string>& prefi
   terminal::Terminal errors(stderr);
   size_t unmerged = 0;
   for (const journal::Summary& draft : drafts) {
-    if (confirmed || !isOpenDraft(draft)) continue;
+    const auto isAtWork = [&](api::Host& host) {
+      return front::isAtWork(host, draft.sessionId, {});
+    };
+    if (confirmed || !(isOpenDraft(draft) || withHostAt(draft.root, isAtWork))) continue;
     errors.line("Not merged: " + nameOfDraft(draft));
     ++unmerged;
   }

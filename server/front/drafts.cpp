@@ -77,6 +77,15 @@ std::string kindOf(const std::optional<events::DraftStatus>& draft, bool isSubag
                      draft->target ? " on " + *draft->target : "");
 }
 
+Task<bool> isAtWork(api::Host& host, std::string sessionId, std::stop_token stop) {
+  const Json none = Json::object();
+  const Json result = co_await request(host, "session/list", none, stop);
+  for (const Json& item : result["sessions"].items()) {
+    if (item["sessionId"].text() == sessionId) co_return item["state"].text() != "idle";
+  }
+  co_return false;
+}
+
 Task<std::vector<std::string>> listTargets(api::Host& host, std::stop_token stop) {
   std::vector<std::string> names;
   const Json none = Json::object();

@@ -46,6 +46,9 @@ std::string describe(const ListedSession& session, size_t idLength);
 /// Such as "draft on cluster", "merged draft" or "sub-agent". Empty for an ordinary session.
 std::string kindOf(const std::optional<events::DraftStatus>& draft, bool isSubagent);
 
+/// A merged draft that is at work again may hold changes that are not logged yet.
+Task<bool> isAtWork(api::Host& host, std::string sessionId, std::stop_token stop);
+
 /// The names of the places, other than here, where a draft can run.
 Task<std::vector<std::string>> listTargets(api::Host& host, std::stop_token stop);
 

@@ -544,6 +544,7 @@ def test_a_draft_is_no_edit_of_the_users_files_until_it_is_merged(connect, provi
     client.buffers[path] += "more\n"
     assert "Merged 1 file" in reply_to(f"/merge {listed['sessionId'][:6]} a.txt")
     assert path.read_text() == "ONE\n\n\nunsaved\nmore\n"
+    assert "takes one draft's id" in reply_to("/discard 3fa")
     assert "is discarded" in reply_to("/discard") and "no open draft" in reply_to("/diff")
     assert {one["params"]["sessionId"] for one in client.wire() if "method" in one} == {
         client.session}

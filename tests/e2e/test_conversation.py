@@ -504,6 +504,7 @@ def test_a_draft_is_left_at_work_merged_by_file_caught_up_and_discarded(
     terminal.press("y")
     terminal.wait_for("Merged 1 file: a.txt", READY, without=BUSY)
     assert a.read_text() == "both\n"
+    terminal.say("/discard 3fa9", "is for the draft that is shown")
     terminal.type("/discard", "Enter")
     terminal.wait_for(MENU, "not merged")
     terminal.press("y")

@@ -71,6 +71,12 @@ class DraftCommands::Invocation {
     if (name == "/draft") co_return co_await start();
     if (name == "/drafts") co_return co_await list();
     co_await findDraft();
+    // A mistyped id must not be passed over in favour of another draft.
+    const bool hasMoreWords = !prompt_.text.empty() && prompt_.context.empty();
+    if (hasMoreWords && (name == "/discard" || name == "/catchup")) {
+      throw Failure(Fault::invalidArguments,
+                    name + " takes one draft's id, of at least 4 characters. /drafts lists them.");
+    }
     if (name == "/discard") co_return co_await discard();
     co_await host_.open(draftId_);
     show();
@@ -166,7 +172,8 @@ class DraftCommands::Invocation {
   }
 
   Task<> discard() {
-    if (!merged_) {
+    const bool atWork = co_await front::isAtWork(host_, draftId_, stop_);
+    if (!merged_ || atWork) {
       const std::vector<std::string> choices(1, "Discard it for good");
       const std::optional<size_t> picked =
           co_await choose(name_ + " is not merged. Discard it?", Json::Array(), choices);

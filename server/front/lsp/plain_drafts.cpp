@@ -139,7 +139,8 @@ Json::Array PlainDrafts::commands(const std::string& current) const {
     }
     if (!reviewed_.preview["conflicts"].items().empty())
       commands.push_back(draftAction("catch up and resolve " + name, "catchUp", id));
-    if (reviewed_.merged) commands.push_back(draftAction("undo the merge of " + name, "undo", id));
+    if (!reviewed_.mergeTurn.empty())
+      commands.push_back(draftAction("undo the merge of " + name, "undo", id));
     commands.push_back(isOpen && !reviewed_.confirmsDiscard
                            ? draftAction("discard " + name, "askToDiscard", id)
                            : draftAction("discard for good " + name, "discard", id));
@@ -198,6 +199,9 @@ Task<> PlainDrafts::act(std::string action, std::string sessionId, Path actingFi
   co_await host_.open(sessionId);
   if (action == "review") co_return co_await review(sessionId, actingFile, stop);
   if (action == "undo") {
+    // The draft's latest turn may by now be one of its agent's, prompted from another window.
+    if (reviewed_.mergeTurn.empty()) throw Failure(Fault::stale, "There is no merge to undo.");
+    params.set("turnId", reviewed_.mergeTurn);
     const Json result = co_await front::request(host_, "session/undo", params, stop);
     reviewed_ = {sessionId};
     co_return showUndone(peer_, result);
@@ -242,7 +246,8 @@ Task<> PlainDrafts::merge(std::optional<std::string> path, std::stop_token stop)
   params.set("dryRun", false).setIfPresent("path", path);
   const Json result = co_await front::request(host_, "draft/merge", params, stop);
   preview = co_await front::request(host_, "draft/merge", whole, stop);
-  reviewed_ = {shown.sessionId, preview, !result["files"].items().empty()};
+  reviewed_ = {shown.sessionId, preview};
+  if (!result["files"].items().empty()) reviewed_.mergeTurn = result["turnId"].text();
   showMessage(peer_, result["conflicts"].items().empty() ? MessageType::info : MessageType::warning,
               result["message"].text());
 }

@@ -50,7 +50,8 @@ class PlainDrafts {
     std::string sessionId;
     /// The dry run that the diff is of, and the files that it would write.
     Json preview;
-    bool merged = false;
+    /// The turn of the merge that was made from it, if one was.
+    std::string mergeTurn;
     bool confirmsDiscard = false;
   };
 

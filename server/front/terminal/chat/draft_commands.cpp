@@ -7,6 +7,16 @@
 #include "server/front/terminal/chat/slash_commands.hpp"
 
 namespace lockstep::terminal {
+namespace {
+
+/// An id must not be passed over in favour of the draft that is shown.
+void refuseDraftArgument(const std::string& argument) {
+  if (argument.empty()) return;
+  throw Failure(Fault::invalidArguments,
+                "That command is for the draft that is shown. /drafts ID opens another.");
+}
+
+}  // namespace
 
 void SlashCommands::requireDraft() const {
   if (!session_.isDraft()) {
@@ -100,7 +110,8 @@ Task<> SlashCommands::merge(Argument path, std::stop_token stop) {
   } else if (key == "f") {
     co_await mergeByFile(preview, stop);
   } else if (key == "c") {
-    co_await catchUp(path, stop);
+    const std::string none;
+    co_await catchUp(none, stop);
   } else {
     display_.transcript.say("Nothing was changed.");
   }
@@ -123,17 +134,20 @@ Task<> SlashCommands::mergeByFile(Json preview, std::stop_token stop) {
   }
 }
 
-Task<> SlashCommands::catchUp(Argument /*none*/, std::stop_token stop) {
+Task<> SlashCommands::catchUp(Argument none, std::stop_token stop) {
+  refuseDraftArgument(none);
   requireDraft();
   const Json params = Json::object().set("resolve", true);
   co_await session_.request("draft/catchUp", params, stop);
 }
 
-Task<> SlashCommands::discard(Argument /*none*/, std::stop_token stop) {
+Task<> SlashCommands::discard(Argument none, std::stop_token stop) {
+  refuseDraftArgument(none);
   requireDraft();
   const std::string sessionId = session_.id();
+  const bool atWork = co_await front::isAtWork(session_.host(), sessionId, stop);
   const std::optional<events::DraftStatus> draft = session_.host().summaryOf(sessionId).draft;
-  if (draft && draft->state == events::DraftState::open) {
+  if (atWork || (draft && draft->state == events::DraftState::open)) {
     Menu menu{.heading = linesOf("This draft is not merged. Discard it for good?", look::bold),
               .selected = 1};
     menu.items = {{"Yes", "", "y"}, {"No", "", "n"}};

@@ -51,8 +51,8 @@ class SlashCommands {
   Task<> diffOfDraft(Argument path, std::stop_token stop);
   Task<> merge(Argument path, std::stop_token stop);
   Task<> mergeByFile(Json preview, std::stop_token stop);
-  Task<> catchUp(Argument /*none*/, std::stop_token stop);
-  Task<> discard(Argument /*none*/, std::stop_token stop);
+  Task<> catchUp(Argument none, std::stop_token stop);
+  Task<> discard(Argument none, std::stop_token stop);
   void requireDraft() const;
 
   /// A path may have been completed as a mention.
