@@ -112,11 +112,11 @@ Do not wait, since it may need the user's approval."
 ;;;###autoload (autoload 'lockstep-merge-draft "lockstep" nil t)
 (defun lockstep-merge-draft (draft &optional path hunk)
   "Merge DRAFT into your files and buffers, or only its PATH, or only that HUNK.
-If some files conflict, first offer to let the draft catch up."
+If catching up can resolve a conflict, first offer that."
   (interactive (list (lockstep--draft-here)))
   (let* ((scope (list :path path :hunks (and hunk (vector hunk))))
          (preview (apply #'lockstep--session-call draft :draft/merge :dryRun t scope))
-         (conflicts (lockstep--one-line (string-join (plist-get preview :conflicts) ", ") 120))
+         (conflicts (lockstep--one-line (string-join (plist-get preview :resolvable) ", ") 120))
          (others (length (plist-get preview :files))))
     (cond ((string-empty-p conflicts) (lockstep--change-draft draft :draft/merge scope))
           ((y-or-n-p (format "The draft conflicts with %s.  Catch up, and let the agent resolve that? " conflicts))

@@ -274,7 +274,16 @@ Task<Json> DraftMerging::undoOrRedo(events::Direction direction, Method plain,
     checkpoints::Store& store = sessions_.project().view().review.store();
     merge = co_await async::offload([&] { return ledger.meantBy(direction, turnId, store); });
   }
-  if (!merge) co_return co_await plain(params, stop);
+  const char* does = direction == events::Direction::undo ? "takes back" : "brings back";
+  if (!merge) {
+    Json own = co_await plain(params, stop);
+    if (drafts::isDraft(folder) && !own["files"].items().empty()) {
+      own.set("message", fmt::format("This {} the draft's own changes, in the draft. Your files "
+                                     "stay as they are.",
+                                     does));
+    }
+    co_return own;
+  }
 
   co_await openMergeSession(merge->sessionId);
   reopen(sessionId);
@@ -284,6 +293,9 @@ Task<Json> DraftMerging::undoOrRedo(events::Direction direction, Method plain,
   const JsonReader reader(routed, "params");
   Json result = co_await plain(reader, stop);
   result.set("turnId", merge->draftTurnId);
+  result.set(
+      "message",
+      fmt::format("This {} a merge, in your files. The draft's files stay as they are.", does));
   if (dryRun) co_return result;
   auto undone = events::decode<events::ReviewUndone>(result);
   undone.action = direction;

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <set>
+
 #include "server/api/draft_merging.hpp"
 #include "server/api/draft_methods.hpp"
 #include "server/api/editing_methods.hpp"
@@ -14,6 +16,7 @@
 #include "server/api/windows.hpp"
 #include "server/audit/trail.hpp"
 #include "server/commands/jobs.hpp"
+#include "server/edits/note_listener.hpp"
 
 namespace lockstep::api {
 
@@ -36,6 +39,19 @@ struct Host::State {
     throw Failure(Fault::notFound, fmt::format("Session {} is not open here.", sessionId));
   }
 
+  /// Gives the front end a writer's note, unless it has it from a session that it shows.
+  void passOn(const edits::WriteNote& note) {
+    if (files.roots().paths().empty() || files.roots().paths().front() != note.root) return;
+    if (note.sessionId.empty()) {
+      passedOn.insert(note.message);
+    } else {
+      if (passedOn.erase(note.message) > 0) return;
+      const auto summary = journal::readSummary(project.paths().sessions() / note.sessionId);
+      if (!summary || !summary->isRewrite) return;
+    }
+    for (Subscriber* subscriber : followingAll) subscriber->onWarning("", note.message);
+  }
+
   session::Sessions sessions;
   session::Project& project = sessions.project();
   edits::Files& files = project.view().files;
@@ -47,6 +63,9 @@ struct Host::State {
   DraftMerging merging{sessions, windows};
   std::map<std::string, Method> methods = methodsOf(sessions);
   Subagents subagents;
+  /// The notes that no session has taken yet.
+  std::set<std::string> passedOn;
+  edits::NoteListener notes{[this](const edits::WriteNote& note) { passOn(note); }};
 };
 
 Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,

@@ -55,6 +55,9 @@ class Merge final : public terminal::SessionCommand {
     if (options_.path)
       params.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
     const Json preview = co_await request("draft/merge", params);
+    if (!options_.dryRun && preview.contains("refusal"))
+      throw Failure(Fault::conflict, preview["refusal"].text());
+    if (options_.path && preview["files"].items().empty()) co_await requireChanges(params);
     out_.patch(preview["diff"].text());
     const bool writes = !preview["files"].items().empty();
     if (options_.dryRun || (!writes && !preview["conflicts"].items().empty()))
@@ -72,6 +75,14 @@ class Merge final : public terminal::SessionCommand {
                    Style::dim);
     }
     co_return code;
+  }
+
+  /// A mistyped path must not pass for a merge.
+  Task<> requireChanges(Json params) {
+    params.erase("dryRun");
+    const Json there = co_await request("draft/diff", std::move(params));
+    if (there["files"].items().empty())
+      throw Failure(Fault::notFound, "The draft has nothing to merge at that path.");
   }
 
   Task<bool> confirm() {
@@ -106,6 +117,7 @@ class Merge final : public terminal::SessionCommand {
     const bool whole = result["conflicts"].items().empty();
     errors_.line(result["message"].text(), whole ? Style::plain : Style::yellow);
     if (whole) return 0;
+    if (result["resolvable"].items().empty()) return 1;
     errors_.line(fmt::format("To have the draft's agent resolve that: lockstep merge {} --catch-up",
                              front::shortId(draft_.sessionId)));
     return 1;

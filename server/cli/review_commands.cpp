@@ -11,6 +11,8 @@
 #include "base/text.hpp"
 #include "server/api/host.hpp"
 #include "server/cli/session_choice.hpp"
+#include "server/drafts/merge_changes.hpp"
+#include "server/edits/note_listener.hpp"
 #include "server/events/calls.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/messages.hpp"
@@ -156,6 +158,7 @@ class ReviewedSession {
       co_return 0;
     }
     out_.patch(result["diff"].text());
+    if (result.contains("message")) errors_.line(result["message"].text());
     if (options_.dryRun) co_return reportConflicts(result);
     if (!result["files"].items().empty() && !confirm(action)) co_return 1;
     if (!options_.confirmed) {
@@ -167,7 +170,7 @@ class ReviewedSession {
     params_.set("dryRun", false);
     result = co_await ask(method);
     for (const Json& path : result["listed"].items())
-      errors_.line((action == "undo" ? "Undone: " : "Redone: ") + path.text());
+      errors_.line((action == "undo" ? "Undone: " : "Redone: ") + drafts::onOneLine(path.text()));
     co_return reportConflicts(result);
   }
 
@@ -274,7 +277,8 @@ class ReviewedSession {
 
   int reportConflicts(const Json& result) {
     for (const auto& [path, reason] : result["reasons"].members())
-      errors_.line(fmt::format("Left as it is: {}: {}", path, reason.text()), terminal::Style::red);
+      errors_.line(drafts::onOneLine(fmt::format("Left as it is: {}: {}", path, reason.text())),
+                   terminal::Style::red);
     return result["conflicts"].items().empty() ? 0 : 1;
   }
 
@@ -287,6 +291,10 @@ class ReviewedSession {
   Json params_ = Json::object();
   terminal::Terminal out_{stdout};
   terminal::Terminal errors_{stderr};
+  std::set<std::string> told_;
+  edits::NoteListener notes_{[this](const edits::WriteNote& note) {
+    if (told_.insert(note.message).second) errors_.line(note.message, terminal::Style::yellow);
+  }};
 };
 
 }  // namespace

@@ -31,7 +31,15 @@ bool canBeLatest(const journal::Summary& session, Purpose purpose, const Path& h
          (purpose == Purpose::goingOn ? !session.draft : isOpenDraft(session));
 }
 
-Failure noOpenDraft() {
+Failure noOpenDraft(const std::vector<journal::Summary>& sessions) {
+  // It is not taken unasked, as its parent may still be about to merge or discard it.
+  for (const journal::Summary& session : sessions) {
+    if (!isOpenDraft(session) || !session.isSubagent) continue;
+    return {Fault::notFound,
+            fmt::format("A sub-agent's draft must be named by its id. The latest open one is {} "
+                        "\"{}\", and `lockstep drafts` lists them all.",
+                        session.sessionId.substr(0, 8), firstLine(session.title, 60))};
+  }
   return {Fault::notFound,
           "This project has no open draft. `lockstep drafts` lists the merged ones, and `lockstep "
           "run --draft PROMPT` starts one."};
@@ -100,11 +108,12 @@ ChosenSession chooseSession(const config::Paths& paths, const std::optional<std:
                             Purpose purpose) {
   const Path here = std::filesystem::current_path();
   if (!prefix) {
-    for (const journal::Summary& session : sessionsAround(paths)) {
+    const std::vector<journal::Summary> sessions = sessionsAround(paths);
+    for (const journal::Summary& session : sessions) {
       if (canBeLatest(session, purpose, here))
         return {session.sessionId, session.root, session.draft};
     }
-    if (purpose == Purpose::goingOnInDraft) throw noOpenDraft();
+    if (purpose == Purpose::goingOnInDraft) throw noOpenDraft(sessions);
     throw Failure(Fault::notFound,
                   "This project has no sessions yet. Start one with `lockstep run PROMPT`.");
   }
@@ -122,10 +131,11 @@ bool isOpenDraft(const journal::Summary& session) {
 
 journal::Summary chooseDraft(const config::Paths& paths, const std::optional<std::string>& prefix) {
   if (!prefix) {
-    for (const journal::Summary& session : sessionsAround(paths)) {
+    const std::vector<journal::Summary> sessions = sessionsAround(paths);
+    for (const journal::Summary& session : sessions) {
       if (isOpenDraft(session) && !session.isSubagent) return session;
     }
-    throw noOpenDraft();
+    throw noOpenDraft(sessions);
   }
   const std::string sessionId = completeSessionId(paths, *prefix);
   std::optional<journal::Summary> summary = journal::readSummary(paths.sessions() / sessionId);

@@ -6,6 +6,7 @@
 
 #include "base/async/loop.hpp"
 #include "base/text.hpp"
+#include "server/drafts/merge_catch_up.hpp"
 #include "server/edits/cautions.hpp"
 #include "server/policy/team.hpp"
 #include "server/review/carry_over.hpp"
@@ -69,6 +70,22 @@ Task<workspace::FileState> Merge::stateOf(std::string path, std::stop_token stop
   co_return co_await files_.reader.state(std::move(place), stop);
 }
 
+std::optional<workspace::Content> Merge::carry(const review::NetChange& change,
+                                               const workspace::FileState& file) {
+  try {
+    return review::carryOverExactly(change, file);
+  } catch (const Failure&) {
+    // Catching up takes the workspace's change away, and leaves whatever else is in the way.
+    try {
+      review::carryOverExactly({change.path, file.content, change.after}, file);
+      resolvable_.insert(change.path);
+    } catch (const Failure& lasting) {
+      throw Failure(Fault::conflict, lasting.what());
+    }
+    throw;
+  }
+}
+
 void Merge::add(Write write) {
   std::string path = write.file.path.name;
   using Side = review::LoggedChange::Side;
@@ -82,9 +99,15 @@ void Merge::add(Write write) {
 
 Task<> Merge::planAlone(const review::NetChange& change, std::stop_token stop) {
   try {
-    if (change.notKept) throw Failure(Fault::conflict, *change.notKept);
+    if (change.notKept) {
+      if (change.notKept == whyUnresolved(change)) resolvable_.insert(change.path);
+      throw Failure(Fault::conflict, *change.notKept);
+    }
+    // If the workspace has something else in a new file's way, the agent can move its own.
+    if (!change.before) resolvable_.insert(change.path);
     const workspace::FileState file = co_await stateOf(change.path, stop);
-    co_await async::offload([&] { add({file, review::carryOverExactly(change, file)}); });
+    resolvable_.erase(change.path);
+    co_await async::offload([&] { add({file, carry(change, file)}); });
   } catch (const Failure& failure) {
     if (failure.fault() == Fault::cancelled) throw;
     refuse(change.path, failure.what());
@@ -109,7 +132,7 @@ Task<bool> Merge::planMove(const review::NetChange& leaving, const review::NetCh
     try {
       if (source.dirty) throw Failure(Fault::conflict, "it has unsaved changes. Save it first");
       const review::NetChange edit{leaving.path, leaving.before, arriving.after};
-      add({target, review::carryOverExactly(edit, source), source.path});
+      add({target, carry(edit, source), source.path});
       add({source});
     } catch (const Failure& failure) {
       refuse(leaving.path, failure.what());
@@ -146,6 +169,7 @@ void Merge::holdBackBlocked() {
     if (write == writes_.end() || !write->second.waits) continue;
     if (!review::isInTheWay(leaving, change.path) ||
         review::holdsOtherFiles(write->second.file.path, leaving)) {
+      resolvable_.insert(change.path);
       refuse(change.path, "other files are in its way");
     }
   }
@@ -165,6 +189,7 @@ void Merge::holdBackHalfMoves() {
 Task<> Merge::plan(std::stop_token stop) {
   writes_.clear();
   conflicts_.clear();
+  resolvable_.clear();
   needless_.clear();
   std::map<std::string_view, const review::NetChange*> left;
   for (const review::NetChange& change : changes_) left[change.path] = &change;
@@ -204,6 +229,9 @@ void Merge::describe(MergeOutcome& outcome) const {
   review::describeEffects(result, effects, moves, store_, locator_.roots());
   outcome.files = std::move(result.files);
   outcome.listed = std::move(result.listed);
+  for (const std::string& path : deletions()) {
+    if (std::ranges::count(outcome.listed, path) > 0) outcome.deleted.push_back(path);
+  }
   outcome.diff = toValidUtf8(result.diff);
 }
 
@@ -296,6 +324,9 @@ Task<> Merge::write(call::SessionContext& session, std::string callId, std::stop
 
 Task<MergeOutcome> Merge::outcome() {
   MergeOutcome outcome{.conflicts = conflicts_, .needless = needless_, .unsaved = unsaved_};
+  for (const std::string& path : resolvable_) {
+    if (conflicts_.contains(path)) outcome.resolvable.push_back(path);
+  }
   co_await async::offload([&] { describe(outcome); });
   const Changes texts = co_await unsavedTextOf(files_);
   for (const review::NetChange& text : texts)

@@ -23,6 +23,10 @@ struct MergeOutcome {
   std::string diff;
   /// Why each of these was left alone.
   std::map<std::string, std::string> conflicts;
+  /// The conflicts that catching up, and then the draft's agent, can resolve.
+  std::vector<std::string> resolvable;
+  /// The files that are deleted, and not moved.
+  std::vector<std::string> deleted;
   /// Those that had the draft's change already.
   std::vector<std::string> needless;
   /// Those that were changed in a buffer, and not saved.
@@ -35,6 +39,8 @@ struct MergeOutcome {
     f("listed", listed);
     f("diff", diff);
     f("conflicts", conflicts);
+    f("resolvable", resolvable);
+    f("deleted", deleted);
     f("needless", needless);
     f("unsaved", unsaved);
     f("offDisk", offDisk);
@@ -80,6 +86,9 @@ class Merge {
   void planAfterDeletions();
   void holdBackHalfMoves();
   void holdBackBlocked();
+  /// `review::carryOverExactly`, which notes whether catching up would resolve its conflict.
+  std::optional<workspace::Content> carry(const review::NetChange& change,
+                                          const workspace::FileState& file);
   void refuse(const std::string& path, std::string reason);
   void describe(MergeOutcome& outcome) const;
   Task<> commit(call::SessionContext& session, std::string callId, bool waiting,
@@ -93,6 +102,7 @@ class Merge {
   Changes changes_;
   std::map<std::string, Write> writes_;
   std::map<std::string, std::string> conflicts_;
+  Names resolvable_;
   std::vector<std::string> needless_;
   std::vector<std::string> unsaved_;
   /// The files that the intent named, each with whether it told of hard links.

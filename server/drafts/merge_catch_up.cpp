@@ -17,6 +17,9 @@ namespace {
 constexpr std::string_view draftMarker = "<<<<<<< draft";
 constexpr std::string_view middleMarker = "=======";
 constexpr std::string_view workspaceMarker = ">>>>>>> workspace";
+/// These come after the name of a file that is set aside.
+constexpr std::string_view asideMark = ".draft-";
+constexpr size_t asideDigits = 8;
 
 /// One side's changes to the base, walked from the top.
 struct SideLines {
@@ -174,10 +177,13 @@ class CatchUpPlanner {
                                   : "it has the changes of both, which may not fit together";
       return marked;
     }
-    const std::string aside = fmt::format("{}.draft-{}", path, own->digest().substr(0, 8));
+    const std::string aside =
+        fmt::format("{}{}{}", path, asideMark, own->digest().substr(0, asideDigits));
     plan_.files[aside] = own;
-    plan_.conflicts[path] =
-        fmt::format("it has the workspace's version, and the draft's is now {}", aside);
+    plan_.conflicts[path] = fmt::format(
+        "it has the workspace's version, and the draft's is now {}. Move that over it, or delete "
+        "that",
+        aside);
     return theirs.after;
   }
 
@@ -195,8 +201,21 @@ CatchUp::CatchUp(const Changes& draft, const Changes& workspace) {
   for (const review::NetChange& change : workspace) planner.take(change, changed);
 }
 
-bool addsConflictMarkers(const review::NetChange& change) {
-  return markersIn(change.after) > markersIn(change.before);
+std::optional<std::string> whyUnresolved(const review::NetChange& change) {
+  if (markersIn(change.after) > markersIn(change.before))
+    return "the draft's version still has conflict markers";
+  if (change.before || !change.after) return std::nullopt;
+  const size_t mark = change.path.rfind(asideMark);
+  if (mark == std::string::npos) return std::nullopt;
+  const std::string digits = change.path.substr(mark + asideMark.size());
+  if (digits.size() != asideDigits ||
+      digits.find_first_not_of("0123456789abcdef") != std::string::npos) {
+    return std::nullopt;
+  }
+  return fmt::format(
+      "it is the draft's version of {}, set aside in a conflict. In the draft, move "
+      "it over that file or delete it",
+      change.path.substr(0, mark));
 }
 
 }  // namespace lockstep::drafts

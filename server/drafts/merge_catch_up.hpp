@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -21,7 +22,7 @@ struct CatchUp {
   CatchUp(const Changes& draft, const Changes& workspace);
 };
 
-/// Whether the change leaves a conflict of catching up unresolved.
-bool addsConflictMarkers(const review::NetChange& change);
+/// How the change leaves a conflict of catching up unresolved, if it does.
+std::optional<std::string> whyUnresolved(const review::NetChange& change);
 
 }  // namespace lockstep::drafts

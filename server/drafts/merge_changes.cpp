@@ -165,10 +165,23 @@ Changes loadChanges(const Path& file) {
   return changes;
 }
 
+std::string onOneLine(std::string_view text) {
+  std::string line;
+  line.reserve(text.size());
+  for (const char byte : text) {
+    if (byte == '\n' || byte == '\r') {
+      line += byte == '\n' ? "\\n" : "\\r";
+    } else {
+      line += byte;
+    }
+  }
+  return line;
+}
+
 std::string listBriefly(const std::vector<std::string>& items, std::string_view separator) {
   constexpr size_t most = 10;
-  if (items.size() <= most) return join(items, separator);
-  return fmt::format("{} and {} more", join(std::span(items).first(most), separator),
+  if (items.size() <= most) return onOneLine(join(items, separator));
+  return fmt::format("{} and {} more", onOneLine(join(std::span(items).first(most), separator)),
                      items.size() - most);
 }
 

@@ -45,6 +45,8 @@ Path changesFile(const Path& draftFolder, const std::string& id);
 void saveChanges(const Path& file, const Changes& changes, Durability durability);
 Changes loadChanges(const Path& file);
 
+/// With line breaks spelt out, as a file's name may have them.
+std::string onOneLine(std::string_view text);
 /// "a, b and 3 more".
 std::string listBriefly(const std::vector<std::string>& items, std::string_view separator = ", ");
 /// "1 file", "2 files".

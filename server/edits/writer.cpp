@@ -8,6 +8,7 @@
 #include "base/async/scope.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
+#include "server/edits/note_listener.hpp"
 #include "server/events/error.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/text/merge.hpp"
@@ -306,6 +307,7 @@ Task<> Writer::recover(call::SessionContext* session) {
   if (!recovered_) {
     const async::Mutex::Guard alone = co_await writing_.lock();
     const Path path = intentPath();
+    const size_t known = notes_.size();
     try {
       if (!recovered_ && ::access(path.c_str(), F_OK) == 0) {
         // A server that holds the lock is alive, and settled any such write when it took it.
@@ -318,6 +320,8 @@ Task<> Writer::recover(call::SessionContext* session) {
     recovered_ = path == intentPath();
     // Below, the lock may already be the next caller's.
     if (session != nullptr) tell(*session);
+    for (size_t index = known; index < notes_.size(); ++index)
+      NoteListener::tellAll({root_, "", notes_[index]});
   }
   if (session != nullptr && !writing_.locked()) tell(*session);
 }
@@ -341,9 +345,12 @@ Task<> Writer::settle(workspace::IntentFile& lock) {
   });
   std::vector<std::string> names;
   for (const workspace::WriteIntent::File& file : intent->files) names.push_back(file.path.name);
-  notes_.push_back(
-      fmt::format("Lockstep was stopped while it was writing {}. That write has now been {}.",
-                  firstLine(join(names, ", "), 300), finished ? "finished" : "taken back"));
+  notes_.push_back(fmt::format(
+      "Lockstep was stopped while it was writing {}{}. That write has now been {}.",
+      names.size() > 1 ? fmt::format("{} files: ", names.size()) : "",
+      firstLine(join(names, ", "), 300),
+      finished ? "finished"
+               : "taken back: each file that nobody has edited since is as it was before"));
   notes_.insert(notes_.end(), disk.notes().begin(), disk.notes().end());
 }
 
@@ -367,6 +374,7 @@ Task<bool> Writer::editorMadeItsPart(const workspace::WriteIntent& intent) {
 void Writer::tell(call::SessionContext& session) {
   for (const std::string& note : std::exchange(notes_, {})) {
     session.notice(call::Level::warning, note);
+    NoteListener::tellAll({root_, session.id(), note});
   }
 }
 

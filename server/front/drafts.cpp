@@ -108,9 +108,13 @@ DraftDiff DraftDiff::of(const Json& result) {
       }
     }
   }
-  const std::vector<std::string> ignored = JsonReader(result)["ignored"].optionalTexts();
+  std::vector<std::string> ignored = JsonReader(result)["ignored"].optionalTexts();
+  std::vector<std::string> sentences;
+  if (std::erase(ignored, ".git/") > 0)
+    sentences.emplace_back("Only files are merged: any commits and branches stay in the draft.");
   if (!ignored.empty())
-    diff.leftBehind = "Ignored, so a merge leaves them: " + firstLine(join(ignored, ", "), 400);
+    sentences.push_back("Ignored, so a merge leaves them: " + firstLine(join(ignored, ", "), 400));
+  diff.leftBehind = join(sentences, " ");
   return diff;
 }
 

@@ -139,10 +139,9 @@ Task<MergeOffer> DraftChanges::offer(drafts::Choice choice, bool dryRun) {
     for (review::NetChange& change : chosen.changes) {
       if (!isValidUtf8(change.path))
         change.notKept = "its name is not UTF-8. Rename it in the draft";
-      if (drafts::addsConflictMarkers(change))
-        change.notKept = "the draft's version still has conflict markers";
+      if (auto reason = drafts::whyUnresolved(change)) change.notKept = std::move(reason);
     }
-    MergeOffer offered{randomHex(8), changes.size(), std::move(chosen.partly)};
+    MergeOffer offered{randomHex(8), std::move(chosen.partly)};
     drafts::saveChanges(drafts::changesFile(folder_, offered.id), chosen.changes,
                         dryRun ? Durability::cached : Durability::synced);
     return offered;
@@ -246,17 +245,29 @@ Task<Json> DraftChanges::conclude(MergeOffer offer, drafts::MergeOutcome outcome
     }
     if (report.tests.current) report.differing = differingFrom(left, report.outcome.offDisk);
   });
-  report.remaining = left.size();
+  std::set<std::string> remaining;
+  for (const review::NetChange& change : left) remaining.insert(change.path);
+  // A move counts as one file.
+  for (const review::NetChange& change : left) remaining.erase(change.from);
   if (dryRun) {
     done.insert(report.outcome.files.begin(), report.outcome.files.end());
     for (const std::string& path : offer.partly) done.erase(path);
-    report.remaining = offer.unmerged - done.size();
+    for (const std::string& path : done) remaining.erase(path);
   }
+  report.remaining = remaining.size();
   events::DraftMerged event = report.event();
   event.writtenIn = std::move(writtenIn);
   Json result = events::encode(event);
   result.set("listed", report.outcome.listed).set("diff", report.outcome.diff);
-  if (dryRun) co_return result;
+  result.set("resolvable", report.outcome.resolvable);
+  if (dryRun) {
+    try {
+      session_->requireNotAnswering();
+    } catch (const Failure& failure) {
+      result.set("refusal", std::string(failure.what()));
+    }
+    co_return result;
+  }
   recorder_.recordClosing(std::move(event));
   if (left.empty() && changedAt == recorder_.log().lastSeqOf(events::FilesChanged::type))
     drafts::setState(folder_, events::DraftState::merged);
@@ -291,8 +302,9 @@ Task<events::DraftCaughtUp> DraftChanges::bringIn(drafts::Changes unsaved) {
     layer_.put(plan.files);
     layer_.moveBase(plan.base);
     for (const review::NetChange& change : own) {
-      if (!plan.files.contains(change.path) && drafts::addsConflictMarkers(change))
-        plan.conflicts.emplace(change.path, "it still has conflict markers");
+      if (plan.files.contains(change.path)) continue;
+      if (const auto reason = drafts::whyUnresolved(change))
+        plan.conflicts.emplace(change.path, *reason);
     }
     events::DraftCaughtUp done{.reasons = std::move(plan.conflicts)};
     for (const auto& [path, content] : plan.files) done.files.push_back(path);

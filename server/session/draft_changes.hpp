@@ -15,14 +15,11 @@ namespace lockstep::session {
 struct MergeOffer {
   /// That of their `drafts::changesFile`.
   std::string id;
-  /// How many files have changes to merge, in the offer or not.
-  size_t unmerged = 0;
   /// The files that it has only some hunks of.
   std::vector<std::string> partly;
 
   void fields(auto& f) {
     f("id", id);
-    f("unmerged", unmerged);
     f("partly", partly);
   }
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "base/text.hpp"
 
 namespace lockstep::session {
@@ -20,7 +22,8 @@ std::string listReasons(const std::map<std::string, std::string>& reasons) {
 std::string describeMergedTests(const MergeReport& report) {
   using review::TestVerdict;
   const TestVerdict verdict = report.tests.verdict;
-  if (verdict == TestVerdict::none) return "The draft ran no tests.";
+  if (verdict == TestVerdict::none)
+    return "The draft ran no command that is known as a test; the setting testCommands adds more.";
   std::string text = "The draft's tests passed";
   if (verdict == TestVerdict::failed) text = "The draft's tests failed";
   if (verdict == TestVerdict::unknown) text = "The draft's tests ran with no clear result";
@@ -37,8 +40,12 @@ std::string describeMerge(const MergeReport& report) {
       outcome.files.empty() && outcome.conflicts.empty() && outcome.needless.empty();
   std::vector<std::string> parts;
   if (!outcome.files.empty()) {
+    std::vector<std::string> listed = outcome.listed;
+    for (std::string& item : listed) {
+      if (std::ranges::binary_search(outcome.deleted, item)) item += " (deleted)";
+    }
     parts.push_back(fmt::format("{} {}: {}.", report.dryRun ? "Would merge" : "Merged",
-                                countOfFiles(outcome.listed.size()), listBriefly(outcome.listed)));
+                                countOfFiles(listed.size()), listBriefly(listed)));
   } else if (nothingOffered) {
     parts.emplace_back(report.remaining == 0 ? "The draft has nothing to merge."
                                              : "The draft has nothing to merge at that path.");
@@ -52,15 +59,21 @@ std::string describeMerge(const MergeReport& report) {
         fmt::format("The workspace already has the changes to {}.", listBriefly(outcome.needless)));
   }
   if (!outcome.conflicts.empty()) {
-    parts.push_back(fmt::format(
-        "In conflict, and left unchanged: {}. The draft can catch up with the workspace to resolve "
-        "that.",
-        listReasons(outcome.conflicts)));
+    parts.push_back(
+        fmt::format("In conflict, and left unchanged: {}.", listReasons(outcome.conflicts)));
+  }
+  if (!outcome.resolvable.empty()) {
+    const bool all = outcome.resolvable.size() == outcome.conflicts.size();
+    parts.push_back(fmt::format("The draft can catch up with the workspace to resolve {}.",
+                                all ? "that" : listBriefly(outcome.resolvable)));
   }
   if (report.remaining > 0)
     parts.push_back(fmt::format("Still to merge: {}.", countOfFiles(report.remaining)));
-  if (!report.ignored.empty())
-    parts.push_back(fmt::format("Ignored, so left in the draft: {}.", listBriefly(report.ignored)));
+  std::vector<std::string> ignored = report.ignored;
+  if (std::erase(ignored, ".git/") > 0)
+    parts.emplace_back("Only files are merged: any commits and branches stay in the draft.");
+  if (!ignored.empty())
+    parts.push_back(fmt::format("Ignored, so left in the draft: {}.", listBriefly(ignored)));
   if (!report.sensitive.empty()) {
     parts.push_back(
         fmt::format("Sensitive, so left in the draft: {}.", listBriefly(report.sensitive)));

@@ -65,6 +65,12 @@ void noteFolder(Recorder& recorder, const Path& root) {
   journal::moveSummary(recorder.folder(), root);
 }
 
+/// Before a session that no front end shows is opened, which would keep the notes to itself.
+Task<> recoverInTheOpen(Project& project) {
+  project.root();
+  co_await project.view().files.writer.recover();
+}
+
 }  // namespace
 
 Sessions::Sessions(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
@@ -146,6 +152,7 @@ Task<std::shared_ptr<Session>> Sessions::createForRewrite(Options options) {
     const async::Mutex::Guard alone = co_await lifecycle_.lock();
     co_await makeRoomToBorrow();
   }
+  co_await recoverInTheOpen(project_);
   const std::shared_ptr<Session> session = co_await create(std::move(options));
   borrowed_.push_back(session->id());
   journal::markAsRewrite(session->recorder().folder());
@@ -157,6 +164,7 @@ Task<> Sessions::borrow(std::string sessionId) {
   const async::Mutex::Guard alone = co_await lifecycle_.lock();
   if (isOpen(sessionId)) co_return;
   co_await makeRoomToBorrow();
+  co_await recoverInTheOpen(project_);
   co_await openLocked(sessionId);
   borrowed_.push_back(sessionId);
 }

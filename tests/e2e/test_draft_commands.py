@@ -69,12 +69,16 @@ def test_a_draft_is_reviewed_merged_undone_and_discarded(cli, provider, workspac
     assert unasked.returncode == 1 and "--yes" in unasked.stderr
     assert a.read_text() == "one\n" and not b.exists()
 
+    assert "in the draft. Your files stay" in cli("undo", "--dry-run").stderr
+    mistyped = cli("merge", "--yes", "--path", "nosuch")
+    assert mistyped.returncode == 1 and "nothing to merge at that path" in mistyped.stderr
     assert cli("merge", "--yes", "--path", "b.txt").returncode == 0
     assert (a.read_text(), b.read_text()) == ("one\n", "new\n")
     assert "b.txt" not in cli("diff", draft).stdout
     assert cli("merge", "--yes").returncode == 0
     assert a.read_text() == "two\n" and states(cli) == {draft: "merged"}
-    assert cli("undo", "--yes").returncode == 0
+    undone = cli("undo", "--yes")
+    assert undone.returncode == 0 and "takes back a merge, in your files" in undone.stderr
     assert (a.read_text(), b.read_text()) == ("one\n", "new\n")
 
     kept = cli("discard")
@@ -199,6 +203,14 @@ def test_sub_agents_are_listed_under_their_draft(cli, provider):
     assert run.returncode == 0, run.stderr
     assert [line.split(None, 3)[1:] for line in cli("drafts").stdout.splitlines()] == [
         ["open", "idle", "Parent"], ["sub-agent", "idle", "└ Look around"]]
+
+
+def test_a_sub_agents_draft_is_named_to_whoever_gives_no_id(cli, provider, workspace):
+    provider.add(Call("delegate", {"prompt": "Change it", "draft": True}), shell("echo 2 > a.txt"))
+    assert cli("run", "Parent").returncode == 0
+    child = re.search(r'open one is (\w+) "Change it"', cli("merge", "--yes").stderr)[1]
+    assert cli("merge", "--yes", child).returncode == 0
+    assert (workspace / "a.txt").read_text() == "2\n"
 
 
 @pytest.mark.parametrize("words, code, cause", [

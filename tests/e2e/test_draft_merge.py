@@ -7,7 +7,7 @@ import threading
 import pytest
 from draft_support import kill_holder
 from harness.provider import STALL, Call, Reply
-from harness.rpc import TIMEOUT, RpcError
+from harness.rpc import NO_ANSWER, TIMEOUT, RpcError
 from review_support import changed_lines, commit, run, snapshot, undo, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="drafts need overlayfs")
@@ -85,6 +85,7 @@ def test_every_kind_of_change_is_merged_and_can_be_undone_and_redone(start, work
     assert merged["files"] == tried["files"] == sorted(files)
     assert (merged["conflicts"], merged["remaining"], tried["remaining"]) == ([], 0, 0)
     assert "old.txt → new/name.txt" in merged["listed"]
+    assert "file (deleted), file/in2.txt, folder, " in merged["message"]
     assert "Ignored, so left in the draft: build/. Sensitive, so left in the draft: .env." in (
         merged["message"])
     after = snapshot(workspace)
@@ -122,6 +123,7 @@ def test_a_merge_goes_into_unsaved_text_and_a_conflict_leaves_its_file_alone(sta
     merged = merge(window)
     assert merged["files"] == ["a.txt", "moved.txt", "moves.txt"]
     assert merged["conflicts"] == sorted(theirs) == sorted(merged["reasons"])
+    assert merged["resolvable"] == sorted(theirs) and "can catch up" in merged["message"]
     assert buffer.text == edited(l3="draft") + "typed\n"
     assert (workspace / "a.txt").read_text() == LINES
     assert (workspace / "moved.txt").read_text() == edited(l9="mine")
@@ -134,6 +136,20 @@ def test_a_merge_goes_into_unsaved_text_and_a_conflict_leaves_its_file_alone(sta
     assert [len(file["runs"]) for file in marked] == [1]
     window.request("marks/undo", {"uri": buffer.uri})
     assert buffer.text == LINES + "typed\n" and unmerged(window)["a.txt"] == ["-line 3", "+draft"]
+
+
+def test_catching_up_is_not_offered_where_it_cannot_help(start, cli):
+    window = start()
+    run(window, r"""mv a.txt moved.txt; echo x > "$(printf 'caf\351')"
+        echo y > "$(printf 'two\nlines')" """)
+    window.editor.type(window.editor.open("a.txt"), "typed\n")
+    tried = merge(window, dryRun=True)
+    assert (len(tried["conflicts"]), tried["resolvable"], tried["remaining"]) == (3, [], 2)
+    for words in ("Save it first", "not UTF-8", r"1 file: two\nlines."):
+        assert words in tried["message"]
+    assert "catch" not in tried["message"]
+    refused = cli("merge", "--dry-run")
+    assert refused.returncode == 1 and "catch" not in refused.stderr
 
 
 def test_an_unsaved_latin_1_buffer_is_merged_in_its_own_encoding(start, workspace):
@@ -265,7 +281,7 @@ def test_a_protected_path_asks_and_rules_and_plan_mode_refuse(start, workspace):
 
 
 def test_nothing_is_merged_if_the_editor_refuses_or_the_agent_is_at_work(
-        start, workspace, provider):
+        start, workspace, provider, cli):
     window = start()
     set_lines(window, l3="draft")
     run(window, "rm b.txt; echo new > new.txt")
@@ -282,6 +298,8 @@ def test_nothing_is_merged_if_the_editor_refuses_or_the_agent_is_at_work(
     for method in ("draft/merge", "draft/catchUp"):
         with pytest.raises(RpcError, match="still working"):
             window.ask(method)
+    refused = cli("merge", "--yes")
+    assert (refused.returncode, refused.stdout) == (1, "") and "still working" in refused.stderr
     assert len(unmerged(window)) == 3
 
 
@@ -323,6 +341,30 @@ def test_a_kill_in_the_middle_loses_nothing(start, serve, workspace, victim, app
         edited(l3="again") + "typed\n", "new\n")
 
 
+@pytest.mark.parametrize("words", [["diff"], ["merge", "--dry-run"], ["exec", "--", "true"], []],
+                         ids=lambda words: words[0] if words else "editor")
+def test_whoever_takes_back_a_killed_merge_says_so(start, serve, cli, workspace, words):
+    window = start()
+    run(window, "echo draft | tee -a a.txt >> b.txt")
+    window.editor.open("a.txt")
+    window.handlers["workspace/applyEdit"] = lambda _: NO_ANSWER
+    window.start("draft/merge", {"sessionId": window.session})
+    window.wait_until(lambda: window.received("workspace/applyEdit"))
+    window.kill()
+    write(workspace, {"b.txt": "b\ndraft\nmine\n"})
+    if words:
+        said = cli(*words).stderr
+    else:
+        other = serve()
+        other.attach(window.session)
+        unmerged(other)
+        other.wait_until(lambda: ".kept" in str(other.received("window/showMessage")))
+        said = str(other.received("window/showMessage"))
+    [kept] = workspace.glob("b.txt.*.kept")
+    assert said.count("writing b.txt. That write has now been taken back") == 1, said
+    assert kept.name in said
+
+
 def test_catching_up_keeps_both_sides_and_the_agent_resolves(start, workspace, provider):
     window = start({"image.bin": b"\0base", "kept.txt": "k\n", "back.txt": "b\n", "gone.txt": "g\n",
                     "moves.txt": LINES})
@@ -346,11 +388,14 @@ def test_catching_up_keeps_both_sides_and_the_agent_resolves(start, workspace, p
         "k\nmore\nb\nmine\nnew\n" + edited(l9="mine"))
     run(window, "test ! -e gone.txt && grep -q mine image.bin && grep -q draft image.bin.draft-*")
     assert "conflict markers" in merge(window, path="a.txt")["reasons"]["a.txt"]
+    tried = merge(window, dryRun=True)
+    [aside] = [path for path in tried["resolvable"] if path.startswith("image.bin.draft-")]
+    assert aside not in tried["files"] and "set aside" in tried["reasons"][aside]
     assert snapshot(workspace) == before
 
     provider.add(Call("run_command", {"command": "sed -i '3,7c both' a.txt; rm *.draft-*"}), "Ok.")
     again = window.ask("draft/catchUp", resolve=True)
-    assert (again["files"], again["conflicts"]) == ([], ["a.txt"])
+    assert (again["files"], again["conflicts"]) == ([], ["a.txt", aside])
     assert window.finish(again["turnId"])["reason"] == "completed"
     assert "- a.txt: " in window.data("user.message")[-1]["text"]
     merged = merge(window)
@@ -371,6 +416,7 @@ def test_evidence_says_whether_the_tests_describe_the_merged_result(start, works
     set_lines(window, l3="draft")
     run(window, "echo more >> b.txt")
     assert tests() == ("none", False)
+    assert "no command that is known as a test" in merge(window, dryRun=True)["message"]
     run(window, "sh suite")
     assert (tests(), tests(path="a.txt")) == (("passed", True), ("passed", False))
     buffer = window.editor.open("a.txt")
@@ -383,3 +429,13 @@ def test_evidence_says_whether_the_tests_describe_the_merged_result(start, works
     assert tests() == ("passed", False)
     (workspace / "later.txt").unlink()
     assert tests(dryRun=False) == ("passed", True)
+
+
+def test_a_merge_says_that_commits_stay_behind(start, cli):
+    window = start()
+    window.approve = "allow"
+    made = window.call("run_command", permissions={"git": True}, command=(
+        "echo more >> b.txt; git -c user.name=A -c user.email=a@b commit -qam Draft"))
+    assert made["exitCode"] == 0, made
+    for said in (cli("diff").stderr, merge(window)["message"]):
+        assert "commits and branches stay in the draft" in said and "Ignored" not in said

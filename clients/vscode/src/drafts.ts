@@ -93,13 +93,13 @@ export class Drafts {
 
   async merge(sessionId: string, part: MergeParams = {}): Promise<void> {
     await this.attach(sessionId);
-    const { message, files, conflicts, remaining, turnId } = await this.server.request(
+    const { message, files, conflicts, resolvable, remaining, turnId } = await this.server.request(
       "draft/merge",
       { ...part, sessionId },
     );
     const done = remaining === 0;
     const actions = {
-      "Catch Up and Resolve": conflicts.length > 0 && (() => this.catchUp(sessionId)),
+      "Catch Up and Resolve": resolvable.length > 0 && (() => this.catchUp(sessionId)),
       "Undo the Merge": files.length > 0 && (() => this.undoMerge(sessionId, turnId)),
       "Discard the Draft": done && (() => this.discard(sessionId)),
     };

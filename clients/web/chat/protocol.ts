@@ -396,7 +396,10 @@ export interface SessionRequests {
   "session/redo": [object, UndoResult];
   "session/evidence": [object, { commands: CommandEvidence[]; tests?: TestVerdict }];
   "draft/diff": [{ path?: string }, DraftDiff];
-  "draft/merge": [MergeParams, DraftOutcome & { remaining: number; turnId?: string }];
+  "draft/merge": [
+    MergeParams,
+    DraftOutcome & { resolvable: string[]; remaining: number; turnId?: string },
+  ];
   "draft/catchUp": [{ resolve?: boolean }, DraftOutcome & { turnId?: string }];
   "draft/discard": [object, null];
   "approval/respond": [Answer, null];

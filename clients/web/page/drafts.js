@@ -48,7 +48,7 @@ export function catchUp(session) {
  */
 export async function merge(session, part) {
   const result = await session.using((sessionId) => request("draft/merge", { ...part, sessionId }));
-  if (result.conflicts.length === 0) return result;
+  if (result.resolvable.length === 0) return result;
   const why = element("p", "note", unmasked(result.message));
   if (!(await confirmAction("You and the draft both changed this", "Catch up and resolve", why)))
     return result;

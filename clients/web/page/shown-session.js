@@ -66,7 +66,7 @@ export class ShownSession {
   receive({ cursor, missed, notifications }) {
     // Out of order, since the steps before may be waiting for the holder that it is about.
     for (const { method, params } of notifications)
-      if (method === "web/warning" && params.sessionId === this.id)
+      if (method === "web/warning" && ["", this.id].includes(params.sessionId))
         this.#chat?.warn(params.message);
     return this.#inOrder(async () => {
       if (missed) {

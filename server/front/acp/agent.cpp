@@ -75,6 +75,12 @@ class Folder final : public api::Subscriber {
     }
   }
 
+  /// One about a session goes to that session's relay by itself.
+  void onWarning(const std::string& sessionId, const std::string& message) override {
+    if (!sessionId.empty()) return;
+    for (const auto& [id, relay] : relays_) relay->send(noticeUpdate(message));
+  }
+
   // These two need a turn, and so a session that has a relay.
   void onDelta(const std::string& /*sessionId*/, const events::Delta& /*delta*/) override {}
   void onLogLost(const std::string& /*sessionId*/, const std::string& /*turnId*/,

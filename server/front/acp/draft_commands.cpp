@@ -143,7 +143,7 @@ class DraftCommands::Invocation {
     const size_t files = preview["files"].items().size();
     std::vector<std::string> choices;
     if (files > 0) choices.push_back("Merge " + front::fileCount(files));
-    if (!preview["conflicts"].items().empty())
+    if (!preview["resolvable"].items().empty())
       choices.emplace_back("First catch up, and have the agent resolve the conflicts");
     if (!choices.empty()) {
       Json::Array content(1, verbatimContent(preview["message"].text()));

@@ -137,7 +137,7 @@ Json::Array PlainDrafts::commands(const std::string& current) const {
       commands.push_back(commandOf("merge only " + files[at].text(), draftCommand,
                                    {{"action", "merge"}, {"sessionId", id}, {"path", files[at]}}));
     }
-    if (!reviewed_.preview["conflicts"].items().empty())
+    if (!reviewed_.preview["resolvable"].items().empty())
       commands.push_back(draftAction("catch up and resolve " + name, "catchUp", id));
     if (!reviewed_.mergeTurn.empty())
       commands.push_back(draftAction("undo the merge of " + name, "undo", id));

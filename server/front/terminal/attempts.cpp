@@ -154,7 +154,7 @@ class Attempts final : public SessionCommand {
   }
 
   std::string labelOf(const std::string& sessionId) const override {
-    if (attempts_.size() == 1) return {};
+    if (attempts_.size() == 1 || sessionId.empty()) return {};
     const auto attempt = std::ranges::find(attempts_, sessionId, &Attempt::sessionId);
     // A draft may have news before it is known whose it is.
     return fmt::format("[{}] ", attempt == attempts_.end() ? front::shortId(sessionId)
@@ -222,7 +222,7 @@ class Attempts final : public SessionCommand {
     errors_.line(result["message"].text(), whole ? Style::plain : Style::yellow);
     if (!whole) {
       errors_.line(fmt::format("No draft was discarded. To go on: lockstep merge {}{}", id,
-                               result["conflicts"].items().empty() ? "" : " --catch-up"));
+                               result["resolvable"].items().empty() ? "" : " --catch-up"));
       co_return 1;
     }
     for (const Attempt& other : attempts_) {

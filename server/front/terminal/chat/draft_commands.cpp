@@ -97,7 +97,7 @@ Task<> SlashCommands::merge(Argument path, std::stop_token stop) {
            linesOf(preview["message"].text(), conflicts ? look::yellow : look::plain));
     if (files > 0) menu.items.push_back({"Merge " + front::fileCount(files), "", "y"});
     if (files > 1) menu.items.push_back({"Choose files", "", "f"});
-    if (conflicts)
+    if (!preview["resolvable"].items().empty())
       menu.items.push_back({"First catch up, and have the agent resolve that", "", "c"});
     menu.items.push_back({"No", "", "n"});
     const Picked picked = co_await chooseAfterWait(menu, stop);

@@ -20,6 +20,10 @@ class DraftNews final : public api::Subscriber {
                  const std::string& message) override {
     tell(sessionId, "has failed: " + message);
   }
+  /// One about no session has no other way to the user.
+  void onWarning(const std::string& sessionId, const std::string& message) override {
+    if (sessionId.empty()) shown_.onWarning(sessionId, message);
+  }
 
  private:
   void tell(const std::string& sessionId, std::string_view news);

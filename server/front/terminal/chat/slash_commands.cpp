@@ -272,6 +272,8 @@ Task<bool> SlashCommands::confirm(const Json& preview, std::string action, std::
   Menu menu{.heading = linesOf(fmt::format("Go on with this {}? It changes {} {}.", action, count,
                                            count == 1 ? "file" : "files"),
                                look::bold)};
+  if (preview.contains("message"))
+    append(menu.heading, linesOf(preview["message"].text(), look::plain));
   for (const auto& [path, reason] : preview["reasons"].members())
     menu.heading.emplace_back(fmt::format("Left as it is: {}: {}", path, reason.text()), look::red);
   menu.items = {{"Yes", "", "y"}, {"No", "", "n"}};

@@ -87,7 +87,7 @@ function M.catch_up(project, draft)
   report(project:request('draft/catchUp', { sessionId = draft.id, resolve = true }))
 end
 
---- If some files conflict, first asks what to do.
+--- If catching up can resolve a conflict, first asks what to do.
 ---@async
 ---@param project lockstep.Project
 ---@param draft lockstep.Session
@@ -98,11 +98,11 @@ function M.merge(project, draft, selection)
     return project:request('draft/merge', vim.tbl_extend('error', selection or {}, options))
   end
   local preview = request({ dryRun = true })
-  if #preview.conflicts > 0 then
+  if #preview.resolvable > 0 then
     local choices = { 'Catch up, and let the agent resolve the conflicts' }
     choices[2] = #preview.files > 0 and 'Merge only the other files' or nil
     table.insert(choices, 'Do nothing')
-    local paths = text.one_line(table.concat(preview.conflicts, ', '), 120)
+    local paths = text.one_line(table.concat(preview.resolvable, ', '), 120)
     local choice = task.select(choices, 'The draft conflicts with ' .. paths, tostring)
     if choice == choices[1] then
       return M.catch_up(project, draft)
