@@ -242,7 +242,15 @@ Task<> Job::watchMasks(std::stop_token stop) {
 }
 
 Task<> Job::settle(std::stop_token stop) {
-  if (services_.layer != nullptr) services_.layer->commandEnded(draftPrepared_);
+  if (services_.layer != nullptr) {
+    besideBuild_ =
+        co_await async::offload([&] { return services_.layer->commandEnded(draftPrepared_); });
+  }
+  if (besideBuild_) {
+    notes_.emplace_back(
+        "The user built their own files while this ran, and it may have taken their outputs for "
+        "this draft's. If it builds or tests anything, run it again.");
+  }
   co_await network_.close();
   const auto checkGit = [&]() -> Task<> {
     if (!gitGuard_) co_return;
@@ -253,6 +261,7 @@ Task<> Job::settle(std::stop_token stop) {
   const auto endReview = [&]() -> Task<> {
     review::CommandEnd end;
     end.outcome = outcome_;
+    end.besideBuild = besideBuild_;
     if (exit_ && !exit_->signal) end.exitCode = exit_->code;
     if (!temporary_.empty()) end.runners = runners_.collect(temporary_);
     if (!end.runners.empty() && end.runners.back().exitCode == review::TestScript::endsTheScript) {
@@ -345,6 +354,7 @@ Json Job::takeResult(size_t resultBytes) {
     result.set("outputFile", file->string());
     for (const size_t line : plain_.leftOutLines()) result.edit("leftOutLines").push(line);
   }
+  if (besideBuild_) result.set("besideBuild", true);
   result.set("view", plan_.showsBuffers ? "buffers" : "disk");
   result.set("unsaved", namesOf(plan_.unsaved));
 

@@ -14,6 +14,7 @@
 #include "server/commands/plain_output.hpp"
 #include "server/commands/runner_report.hpp"
 #include "server/commands/write_attempts.hpp"
+#include "server/drafts/layer.hpp"
 #include "server/events/commands.hpp"
 #include "server/secrets/redactor.hpp"
 
@@ -89,7 +90,8 @@ class Job {
   LaunchPlan plan_;
   std::optional<GitGuard> gitGuard_;
   review::CommandId reviewed_{};
-  uint64_t draftPrepared_ = 0;
+  drafts::Layer::CommandStart draftPrepared_;
+  bool besideBuild_ = false;
   /// Null where there are no file notices.
   std::shared_ptr<WriteAttempts> writes_;
   NetworkGrant network_;

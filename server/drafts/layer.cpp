@@ -289,21 +289,32 @@ void Layer::put(const Files& files) {
   });
 }
 
-uint64_t Layer::prepareCommand() {
+Layer::CommandStart Layer::prepareCommand() {
   return parts_->exclusively([&] {
     parts_->pin();
     // Nothing watches a git directory outside the root.
     for (const Overlay& overlay : parts_->start->overlays()) {
       if (overlay.target != parts_->root()) forgetLookups(overlay.target);
     }
+    const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
     if (parts_->mayHaveBuilt) parts_->renewTimes();
     parts_->mayHaveBuilt = false;
-    return parts_->pins.generation();
+    return CommandStart{parts_->pins.generation(), now.count()};
   });
 }
 
-void Layer::commandEnded(uint64_t prepared) {
-  if (parts_->pins.generation() != prepared) parts_->mayHoldStale = true;
+bool Layer::commandEnded(const CommandStart& start) {
+  if (parts_->pins.generation() != start.generation) parts_->mayHoldStale = true;
+  try {
+    return parts_->exclusively([&] {
+      parts_->catchUp();
+      if (!parts_->pins.userBuilds().since(start.time, parts_->upper)) return false;
+      parts_->mayHaveBuilt = parts_->mayHoldStale = true;
+      return !Written::find(*parts_->start, parts_->base, parts_->upper).tracked.empty();
+    });
+  } catch (const std::exception&) {
+    return true;  // The next barrier fails in the same way, and says why.
+  }
 }
 
 void Layer::releaseMemory() {

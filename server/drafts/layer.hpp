@@ -38,11 +38,17 @@ class Layer {
   /// Writes that are not logged, for changes that a log from elsewhere already describes.
   void put(const Files& files);
 
+  /// How the view stood as a command started.
+  struct CommandStart {
+    uint64_t generation = 0;
+    int64_t time = 0;
+  };
   /// Call just before a command starts, so that no build of the user's passes for the draft's.
   /// Pass the result to `commandEnded`.
-  uint64_t prepareCommand();
-  /// The overlay may then look up afresh what the command has kept in use. It does not block.
-  void commandEnded(uint64_t prepared);
+  CommandStart prepareCommand();
+  /// The overlay may then look up afresh what the command has kept in use. True if the user has
+  /// built meanwhile, from other sources, so that the command may have used their outputs.
+  bool commandEnded(const CommandStart& start);
   /// Gives back what a scan of the workspace has freed, since there may be many such processes.
   static void releaseMemory();
   /// Readies the view for each of a command's calls, and then passes it on. `next` may be null.

@@ -101,10 +101,11 @@ void Pins::compare(const Entry* entry, const tree::Folder& parent, const std::st
   const std::optional<tree::Stamp> stamp = parent.stamp(name);
   const bool isFolder = stamp && stamp->kind() == tree::Kind::folder;
   if (entry == nullptr) {
+    if (!stamp || name == ".git") return;
     // What was there at the start, and is not in the snapshot, was ignored.
-    if (stamp && name != ".git" &&
-        (stamp->changed >= start_.facts().startedAt || !parentIsOriginal))
-      arrivals_.push_back({path, isFolder});
+    const bool isNew = stamp->changed >= start_.facts().startedAt || !parentIsOriginal;
+    if (isNew) arrivals_.push_back({path, isFolder});
+    userBuilds_.note(path, *stamp, isNew);
     return;
   }
   if (!entry->isFolder() && !entry->isKept()) return;
@@ -190,7 +191,8 @@ void Pins::restoreIn(const tree::Folder& parent, const Entry& entry, const std::
     // The mount would make it opaque at once, so a crash would leave its other files deleted.
     const tree::Folder holder = besideTheMount();
     if (::mkdirat(holder.fd(), entry.name.c_str(), S_IRWXU) == 0)
-      ::fchmodat(holder.fd(), entry.name.c_str(), static_cast<mode_t>(entry.mode & ALLPERMS), 0);
+      std::ignore = ::fchmodat(holder.fd(), entry.name.c_str(),
+                               static_cast<mode_t>(entry.mode & ALLPERMS), 0);
     folder = holder.child(entry.name);
   }
   if (!folder) throw Failure(Fault::ioError, fmt::format("Cannot make {} in the draft.", path));

@@ -8,6 +8,7 @@
 
 #include "server/drafts/snapshot.hpp"
 #include "server/drafts/upper.hpp"
+#include "server/drafts/user_builds.hpp"
 #include "workspace/tree/stale_paths.hpp"
 
 namespace lockstep::drafts {
@@ -32,6 +33,7 @@ class Pins {
   /// How often that has been done. Safe on any thread.
   uint64_t generation() const { return generation_; }
 
+  const UserBuilds& userBuilds() const { return userBuilds_; }
   std::vector<std::string> takeWarnings() { return std::exchange(warnings_, {}); }
 
  private:
@@ -69,6 +71,7 @@ class Pins {
   std::map<std::string, uint64_t> replaced_;
   std::set<std::string> hardLinked_;
   std::vector<Arrival> arrivals_;
+  UserBuilds userBuilds_;
   std::vector<std::string> restoredFolders_;
   bool mustForget_ = false;
   bool pinned_ = false;

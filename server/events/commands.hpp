@@ -36,6 +36,8 @@ struct CommandRecorded {
   /// Empty for the first root.
   std::string cwd;
   std::vector<RunnerExit> runners;
+  /// It ran in a draft while the user built other sources, whose outputs it may have used.
+  bool besideBuild = false;
 
   void fields(auto& f) {
     f("callId", callId);
@@ -48,6 +50,7 @@ struct CommandRecorded {
     f.unlessEmpty("state", state);
     f.unlessEmpty("cwd", cwd);
     f.unlessEmpty("runners", runners);
+    f.unlessEmpty("besideBuild", besideBuild);
   }
 };
 

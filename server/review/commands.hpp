@@ -57,6 +57,7 @@ struct CommandEnd {
   std::string outcome;
   std::optional<int> exitCode;
   std::vector<events::RunnerExit> runners;
+  bool besideBuild = false;
 };
 
 /// For the command's result. Paths are spelled as results spell them.

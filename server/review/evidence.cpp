@@ -20,6 +20,8 @@ CommandEvidence judge(const events::CommandRecorded& record,
   CommandEvidence evidence{record};
   if (record.background) {
     evidence.reason = "It ran in the background, so it saw no one state of the files.";
+  } else if (record.besideBuild) {
+    evidence.reason = "You built while it ran, so it may have used your outputs.";
   } else if (!changed) {
     evidence.reason = "The state that it saw has been pruned, or was of other folders.";
   } else {

@@ -85,7 +85,8 @@ TestVerdict verdictOfScript(const TestScript& tests, const TestScript::Runner& r
 
 TestVerdict verdictOfRunner(const TestScript& script, const TestScript::Runner& runner,
                             const events::CommandRecorded& record) {
-  if (record.outcome != "exited" || !record.exitCode) return TestVerdict::unknown;
+  if (record.outcome != "exited" || !record.exitCode || record.besideBuild)
+    return TestVerdict::unknown;
   // In a loop, it may have run several times.
   TestVerdict worst = TestVerdict::none;
   for (const events::RunnerExit& exit : record.runners) {

@@ -234,6 +234,7 @@ Task<> Tracker::recordEvidence(const RunningCommand& command, const CommandEnd& 
   record.outcome = end.outcome;
   record.exitCode = end.exitCode;
   record.runners = end.runners;
+  record.besideBuild = end.besideBuild;
   co_await async::offload([&] {
     for (const auto& [root, digest] : command.keepState(store_)) record.state[root] = digest;
     store_.prune();

@@ -57,11 +57,12 @@ void showAttempt(Terminal& out, const Attempt& attempt) {
 }  // namespace
 
 bool Attempt::succeeded() const {
-  return reason == events::TurnEnd::completed && (!check || hasPassed(*check));
+  return reason == events::TurnEnd::completed && (!check || hasPassed(*check)) && !inDoubt();
 }
 
 std::string Attempt::verdict() const {
   if (reason != events::TurnEnd::completed || !check) return std::string(events::nameOf(reason));
+  if (inDoubt()) return "unknown (you were building)";
   if (hasPassed(*check)) return "passed";
   const auto result = events::decode<events::CommonResult>(*check);
   if (!result.ok) return "not checked";

@@ -28,6 +28,8 @@ struct Attempt {
 
   /// Its turn completed, and its check passed if there is one.
   bool succeeded() const;
+  /// The user built while its check ran, so that says nothing.
+  bool inDoubt() const { return check && (*check)["besideBuild"].boolean(); }
   bool hasChanges() const { return diff && !diff->paths.empty(); }
   /// Such as "passed", "failed (exit 1)" or "cancelled".
   std::string verdict() const;

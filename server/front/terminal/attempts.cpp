@@ -100,7 +100,9 @@ class Attempts final : public SessionCommand {
     if (!plan_.check || ending.reason != events::TurnEnd::completed) co_return;
     Json params = front::naming(attempt.sessionId).set("name", "run_command");
     params.set("arguments", {{"command", *plan_.check}, {"timeout", checkSeconds}});
-    attempt.check = co_await requestTurn("tool/call", std::move(params));
+    constexpr int mostChecks = 3;
+    for (int checks = 0; checks < mostChecks && (!attempt.check || attempt.inDoubt()); ++checks)
+      attempt.check = co_await requestTurn("tool/call", params);
     if (!attempt.succeeded()) async::throwIfCancelled(interruption());
   }
 

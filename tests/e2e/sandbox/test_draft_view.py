@@ -158,6 +158,26 @@ def test_a_build_is_warm_and_the_users_later_build_does_not_pass_for_the_drafts(
     assert draft.output("make >/dev/null; cat build/a build/b") == "draft\nb\n"
 
 
+@pytest.mark.parametrize("output", ["build/a", "a.o"])
+def test_a_command_that_runs_beside_the_users_build_proves_nothing(draft, require_program, output):
+    require_program("make")
+    draft.write("Makefile", f"test: {output}\n\t@! grep broken $<\n{output}: src/a\n\t@cp $< $@\n")
+    draft.control("mkdir build")
+    draft.output("echo broken > src/a")
+    server = draft.server
+    running = server.start_call("run_command", command=(
+        f"echo waiting; until ls build . | grep -qx {output.split('/')[-1]} && test -s {output}; "
+        "do sleep 0.02; done; make -s test"))
+    server.wait_until(lambda: "waiting" in server.streamed("output"))
+    draft.control("sleep 0.02; make -s test")  # A file's time lags the clock by up to a tick.
+    result = running.wait()
+    assert (result["exitCode"], result["besideBuild"]) == (0, True)
+    assert server.ask("session/evidence")["tests"]["verdict"] == "unknown"
+    again = server.call("run_command", command="make -s test")
+    assert (again["exitCode"], again.get("besideBuild")) == (2, None)
+    assert server.ask("session/evidence")["tests"]["verdict"] == "failed"
+
+
 def test_folders_can_be_renamed_and_that_can_be_undone(draft):
     before = draft.output(TREE)
     draft.output("rm src/a")
