@@ -171,7 +171,7 @@ void writeFiles(const Path& root, const Json& files) {
       continue;
     }
     // It may be a later piece of a read-only file.
-    ::fchmodat(folder.get(), name.c_str(), S_IRUSR | S_IWUSR, 0);
+    std::ignore = ::fchmodat(folder.get(), name.c_str(), S_IRUSR | S_IWUSR, 0);
     const Fd opened(::openat(folder.get(), name.c_str(),
                              O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, S_IRUSR));
     if (!opened) throwSystemError("Cannot write " + path.string());
