@@ -114,6 +114,10 @@ ChosenSession chooseSession(const config::Paths& paths, const std::optional<std:
         return {session.sessionId, session.root, session.draft};
     }
     if (purpose == Purpose::goingOnInDraft) throw noOpenDraft(sessions);
+    if (purpose == Purpose::goingOn && std::ranges::any_of(sessions, isOpenDraft)) {
+      throw Failure(Fault::notFound,
+                    "This project has only drafts. Add --draft to go on with the latest one.");
+    }
     throw Failure(Fault::notFound,
                   "This project has no sessions yet. Start one with `lockstep run PROMPT`.");
   }

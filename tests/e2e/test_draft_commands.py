@@ -89,6 +89,8 @@ def test_a_draft_is_reviewed_merged_undone_and_discarded(cli, provider, workspac
 
 
 def test_continue_goes_to_a_draft_only_when_told_to(cli, provider, workspace):
+    start_draft(cli, provider, "touch earlier", "Earlier")
+    assert "Add --draft" in cli("run", "--continue", "More").stderr
     assert cli("run", "Live").returncode == 0
     live = cli("sessions").stdout.split()[0]
     draft = start_draft(cli, provider, "echo two >> a.txt", "Drafted")
