@@ -180,3 +180,20 @@ def test_a_killed_client_leaves_nothing_behind(start, cluster, provider):
     holder = subprocess.check_output(["pgrep", "-f", "--", f"--draft-holder {server.session}$"])
     subprocess.run(["kill", "-KILL", str(server.process.pid), *holder.split()], check=True)
     eventually(lambda: not cluster.items("jobs,pods"), "the Job to remove itself")
+
+
+def test_a_pod_is_set_up_within_its_limits_and_ends_at_its_deadline(
+        cluster, serve, provider, workspace):
+    (workspace / "a.txt").write_text("one\n")
+    limited = {**target(), "deadline": 25, "setupCommands": ["echo ready > set-up.txt"]}
+    server = serve({**provider.settings(), "targets": {"ci": limited}})
+    server.new_session(target="ci")
+    turn = busy(server, provider)
+    job, = cluster.items("jobs")
+    assert 0 < job["spec"]["activeDeadlineSeconds"] <= 25
+    container, = job["spec"]["template"]["spec"]["containers"]
+    assert container["resources"]["limits"] == {
+        "cpu": "200m", "memory": "256Mi", "ephemeral-storage": "256Mi"}
+    assert in_pod(cluster, "find /work -name set-up.txt -exec cat {} +") == "ready\n"
+    assert_lost(server, turn, "deadline")
+    eventually(lambda: not cluster.items("jobs,pods"), "the Job to go")
