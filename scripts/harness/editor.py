@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from .rpc import Connection
+from .waiting import eventually
 
 UNIT_BYTES = {"utf-8": 1, "utf-16": 2, "utf-32": 4}
 LINE_END = re.compile(r"\r\n|\r|\n")
@@ -65,6 +66,14 @@ class Editor:
         with self.lock:
             buffer.path.write_bytes(buffer.text.encode())
             self.connection.notify("textDocument/didSave", {"textDocument": {"uri": buffer.uri}})
+
+    def wait_for_text(self, buffer: Buffer, text: str) -> None:
+        """Returns once the buffer has it, and the change has been reported."""
+        def has_text() -> bool:
+            with self.lock:
+                return buffer.text == text
+
+        eventually(has_text, lambda: buffer.text)
 
     def report(self, buffer: Buffer, changes: list[dict[str, Any]]) -> None:
         buffer.version += 1

@@ -30,6 +30,7 @@ from .provider_apis import APIS, Api, check_calls
 from .provider_rules import AwsKey, Rejected, check_reasoning, check_tools, require
 from .provider_script import (
     CUT, STALL, Answer, Call, Fault, HttpError, Message, Raw, Reply, Request, Step, StreamError)
+from .rpc import TIMEOUT
 
 __all__ = ["APIS", "CUT", "STALL", "AwsKey", "Call", "HttpError", "Message", "Raw", "Reply",
            "Request", "ScriptedProvider", "StreamError"]
@@ -87,7 +88,7 @@ class ScriptedProvider:
         """Drops the steps that have not been used."""
         self._steps.clear()
 
-    def wait_for_requests(self, count: int, timeout: float = 30) -> Request:
+    def wait_for_requests(self, count: int, timeout: float = TIMEOUT) -> Request:
         """Returns the `count`th request once it has arrived."""
         with self._changed:
             if not self._changed.wait_for(lambda: len(self.requests) >= count, timeout):

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import subprocess
-import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from .rpc import TIMEOUT
+from .waiting import eventually
 
 T = TypeVar("T")
 
@@ -49,11 +49,7 @@ class Tmux:
         return self.run("display-message", "-p", f"#{{{name}}}").strip()
 
     def wait_until(self, condition: Callable[[], T]) -> T:
-        deadline = time.monotonic() + TIMEOUT
-        while not (value := condition()):
-            assert time.monotonic() < deadline, self.text()
-            time.sleep(0.02)
-        return value
+        return eventually(condition, self.text)
 
     def wait_for(self, *wanted: str, without: str = "\0") -> str:
         """Returns the text once it has all that is wanted."""

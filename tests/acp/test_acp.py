@@ -1,9 +1,11 @@
 """`lockstep acp` under the official SDK's client. All that it sends is held to ACP's schema."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
+import subprocess
 import sys
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import jsonschema
 import pytest
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import NO_ANSWER, Connection, RpcError
+from harness.waiting import eventually
 from PIL import Image
 
 HERE = Path(__file__).parent
@@ -363,27 +366,37 @@ def test_a_replay_that_fails_says_so_and_the_session_goes_on(connect, provider, 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="reads Linux's /proc")
 def test_sessions_that_are_closed_leave_nothing_behind(connect, provider):
     client = connect()
-    proc = Path("/proc")
 
     def children(pid):
-        return [child for task in (proc / str(pid) / "task").iterdir()
-                for child in (task / "children").read_text().split()]
+        return subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout.split()
 
-    [agent] = children(client.process.pid)
+    def open_files():
+        links = []
+        for descriptor in Path(f"/proc/{agent}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                links.append(os.readlink(descriptor))
+        return links
 
-    def held_after(sessions):
+    def open_and_close(sessions):
         for _ in range(sessions):
             client.new_session()
             provider.add(Call("run_command", {"command": "sleep 600", "background": True}), "Done.")
-            assert client.prompt("Go") == "end_turn"
+            assert client.prompt("Go") == "end_turn" and children(agent)
             client.request("session/close", {"sessionId": client.session})
-        links = [os.path.realpath(fd) for fd in (proc / agent / "fd").iterdir()]
-        return len(children(agent)), sum("/sessions/" in link for link in links), len(links)
+        # A sandbox that has been killed is reaped a moment after the answer.
+        eventually(lambda: not children(agent), lambda: children(agent))
 
-    programs, logs, descriptors = held_after(2)
-    now = held_after(8)
+    def logs():
+        return [link for link in open_files() if "/sessions/" in link]
+
+    [agent] = map(int, children(client.process.pid))
+    first_session = logs()
+    open_and_close(2)
+    descriptors = len(open_files())
+    open_and_close(8)
+    eventually(lambda: logs() == first_session, logs)
     # The connection to the provider comes and goes. A leak would be one for each session.
-    assert now[:2] == (programs, logs) and now[2] - descriptors < 4
+    eventually(lambda: len(open_files()) - descriptors < 4, open_files)
 
 
 def test_loading_joins_a_session_that_another_window_holds(connect, serve, provider, workspace):

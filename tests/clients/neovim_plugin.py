@@ -108,6 +108,9 @@ class Plugin(Neovim):
             return vim.api.nvim_eval_statusline(bar, { winid = window, maxwidth = 200 }).str
         """, option, buffer)
 
+    def wait_for_bar(self, option, buffer, wanted):
+        self.wait(lambda: wanted in self.bar(option, buffer))
+
     def choose(self, wanted):
         """Has the next picker answered with the item that shows `wanted`."""
         self.lua("""

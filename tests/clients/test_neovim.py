@@ -76,8 +76,8 @@ def test_the_chat_streams_folds_and_counts(start, provider):
     assert "working" in nvim.status() and "Private musing." not in nvim.text("/chat")
     go_on.set()
     nvim.wait_for_answer("Use **bold** and `code`.")
-    nvim.wait(lambda: "↑1.5k (1.0k cached) ↓20" in nvim.bar("winbar", "chat"))
-    assert "cost unknown, context 1% full" in nvim.bar("winbar", "prompt")
+    nvim.wait_for_bar("winbar", "chat", "↑1.5k (1.0k cached) ↓20")
+    nvim.wait_for_bar("winbar", "prompt", "cost unknown, context 1% full")
     assert nvim.text("/chat").count("Use **bold**") == 1
 
     nvim.keys("<Esc><C-w>kgg/bold<CR>")
@@ -177,7 +177,8 @@ def test_an_approval_can_be_denied_with_a_reason_or_withdrawn(start, provider, w
     assert "touch two" in nvim.wait_for_approval()
     nvim.command("Lockstep cancel")
     nvim.wait_for_answer("withdrawn")
-    assert nvim.text("/approval") == "" and list(workspace.iterdir()) == []
+    nvim.wait(lambda: nvim.text("/approval") == "")
+    assert list(workspace.iterdir()) == []
 
 
 def test_review_undoes_a_hunk_in_diff_mode(start, provider, workspace):
@@ -279,7 +280,7 @@ def test_the_status_shows_the_sandbox_and_whether_tests_are_current(start, works
 def test_the_status_says_when_there_is_no_sandbox(start):
     nvim = start(settings={"sandbox": {"backend": "none"}})
     nvim.command("Lockstep")
-    nvim.wait(lambda: "UNSANDBOXED" in nvim.bar("statusline", "chat"))
+    nvim.wait_for_bar("statusline", "chat", "UNSANDBOXED")
 
 
 def test_pickers_and_completion(start, provider):
@@ -294,7 +295,8 @@ def test_pickers_and_completion(start, provider):
         nvim.wait_for_notification(f"is now {value}")
     nvim.command("Lockstep chat an early question")
     nvim.wait_for_answer("First answer.")
-    assert provider.requests[0].model == "other" and "plan" in nvim.bar("winbar", "chat")
+    assert provider.requests[0].model == "other"
+    nvim.wait_for_bar("winbar", "chat", "plan")
     nvim.command("Lockstep new")
     nvim.wait(lambda: "First answer." not in nvim.text("/chat"))
     nvim.choose("an early question")
@@ -311,7 +313,7 @@ def test_prompts_are_queued_recalled_and_kept_and_code_is_yanked(start, provider
     nvim.keys(":Lockstep<CR>First<C-s>")
     nvim.wait_for_text("/chat", "One")
     nvim.keys("Second<C-q>Third<C-q><Esc>")
-    nvim.wait(lambda: "2 queued" in nvim.bar("winbar", "prompt"))
+    nvim.wait_for_bar("winbar", "prompt", "2 queued")
     go_on.set()
     nvim.wait_for_text("/chat", "Two")
     assert [request.prompt for request in provider.requests] == ["First", "Second"]
@@ -464,7 +466,7 @@ def test_a_first_run_without_a_binary_or_a_model_says_what_to_do(start, binary):
     nvim.lua("require('lockstep').setup({ binary = ... })", str(binary))
     nvim.keys("<C-s>")
     nvim.wait_for_text("/chat", "config.json")
-    assert nvim.text("/prompt") == "my words"
+    nvim.wait(lambda: nvim.text("/prompt") == "my words")
 
     nvim.keys("<Esc>:checkhealth lockstep<CR>")
     nvim.wait_for_text("health://", "stderr")
@@ -514,7 +516,7 @@ def test_text_from_a_model_stays_text(start, provider):
     nvim = start()
     nvim.command("Lockstep chat go")
     nvim.wait_for_answer(answer)
-    assert provider.models[0] in nvim.bar("winbar", "chat")
+    nvim.wait_for_bar("winbar", "chat", provider.models[0])
     nvim.keys("<C-w>l:doautocmd BufRead<CR>gg/Reasoning<CR><CR>")
     nvim.wait_for_text("/chat", "x" * 300_000)
     assert nvim.eval("{ vim.g.ran == nil, vim.bo.tabstop }") == [True, 8]

@@ -157,6 +157,7 @@ def test_a_buffer_follows_the_file_that_a_patch_moves(nvim, workspace):
     digest = nvim.call("read_file", path="a.txt")["digest"]
     moved = nvim.call("apply_patch", files=[{"path": "a.txt", "digest": digest, "moveTo": "b.txt"}])
     assert moved["ok"]
+    nvim.wait_for_text("b.txt", "top")
     nvim.keys("Ityped <Esc>:write<CR>")
     nvim.wait(lambda: (workspace / "b.txt").read_text() == "typed " + TEXT)
     assert not (workspace / "a.txt").exists()

@@ -99,6 +99,6 @@ def test_a_sub_agent_shows_its_progress_and_its_session(start, provider, workspa
     nvim.wait_for_answer("All done.")
     nvim.keys("<C-w>lgg/Delegate<CR>o")
     nvim.wait(lambda: "▌ count lines" in nvim.text("/chat"))
-    assert "sub-agent" in nvim.bar("winbar", "chat")
+    nvim.wait_for_bar("winbar", "chat", "sub-agent")
     nvim.keys("-")
     nvim.wait_for_answer("All done.")

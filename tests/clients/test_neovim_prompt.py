@@ -91,7 +91,7 @@ def test_images_are_dropped_or_pasted(start, provider, scratch, env):
     nvim.wait_for_notification("no image on the clipboard")
     (scratch / "clipboard").write_bytes(png(7))
     nvim.keys("<M-v>")
-    nvim.wait(lambda: "@screen shot.png @clipboard.png" in nvim.bar("winbar", "prompt"))
+    nvim.wait_for_bar("winbar", "prompt", "@screen shot.png @clipboard.png")
     assert nvim.text("/prompt") == "look /no.png"
     nvim.keys("<C-s>")
     nvim.wait_for_answer("Seen.")

@@ -100,16 +100,17 @@ def test_a_rewind_is_previewed_keeps_typing_and_can_be_taken_back(start, provide
     nvim.keys("y")
     nvim.wait_for_text("/prompt", "early prompt")
     assert nvim.text("a.txt") == NUMBERS.replace("line 15", "line 15 mine")[:-1]
-    assert "One." not in nvim.text("/chat")
+    nvim.wait(lambda: "One." not in nvim.text("/chat"))
     nvim.keys("<Esc>:Lockstep redo<CR>")
     nvim.wait_for_answer("Two.")
-    assert nvim.text("a.txt") == both and session_id(nvim) == original
+    nvim.wait(lambda: nvim.text("a.txt") == both)
+    assert session_id(nvim) == original
 
     nvim.keys("<C-w>kgg/Two<CR>R")
     assert "-second" not in nvim.wait_for_dialog("rewind")
     nvim.keys("y")
     nvim.wait(lambda: nvim.text("/prompt") == "later prompt" and nvim.eval("vim.fn.mode()") == "i")
-    assert "@a.txt" in nvim.bar("winbar", "prompt")
+    nvim.wait_for_bar("winbar", "prompt", "@a.txt")
     nvim.keys(", edited<C-s>")
     nvim.wait_for_answer("Three.")
     said = [message.text for message in provider.requests[-1].messages]

@@ -455,7 +455,7 @@ def test_a_selection_is_rewritten_beside_a_turn_while_the_user_types(code, model
     code.probe()
     typed_inside.set()
     code.page.locator(".notification-toast .codicon-error").waitFor()
-    assert code.lines()[1] == "t!op"
+    until(lambda: code.lines()[1], "t!op")
 
 
 def test_a_mention_an_image_and_a_terminal_go_with_a_prompt(code, model):
@@ -523,7 +523,7 @@ def test_a_rewind_is_previewed_keeps_typing_and_is_taken_back(code, model):
     code.choose("Rewind to before", "Greet me")
     code.choose("Rewind as previewed?", "Rewind the conversation")
     until(code.box.inputValue, "Greet me")
-    assert code.chat.locator(".prompt").count() == 0
+    until(code.chat.locator(".prompt").count, 0)
     code.box.fill("")
 
 

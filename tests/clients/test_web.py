@@ -189,7 +189,7 @@ def test_chat_approve_inspect_and_undo(page, site, provider, workspace, state):
     pictures(page, "web-timeline")
     for name, rows in [("Tools", 7), ("Decisions", 3), ("Approvals", 4), ("Usage", 4)]:
         page.button(name).click()
-        assert page.locator(".entry").count() == rows
+        until(page.locator(".entry").count, rows)
     assert page.locator(".entry", hasText="out, cost unknown").count() == 4
 
     page.button("Chat").click()
@@ -407,8 +407,8 @@ def test_a_reason_goes_with_whatever_was_allowed(page, provider, workspace):
     assert provider.requests[2].prompt == "Then stop"
     page.wait_for_text("Allowed 1 of 2 hunks: One is enough")
     page.button("Timeline").click()
-    assert page.locator(".entry", hasText="approval.resolved").locator(".what").allInnerTexts() == [
-        "Allowed 1 of 2 hunks: One is enough", "Allowed once"]
+    until(page.locator(".entry", hasText="approval.resolved").locator(".what").allInnerTexts,
+          ["Allowed 1 of 2 hunks: One is enough", "Allowed once"])
 
 
 def test_prompts_are_queued_recalled_and_kept_unsent(page, provider):

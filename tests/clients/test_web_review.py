@@ -120,8 +120,8 @@ def test_mentions_complete_and_a_prompt_is_rewound(page, provider, workspace):
     box = page.getByLabel("Prompt", exact=True)
     until(box.inputValue, "Fix the prices in the cart")
     assert cart.read_text() == CART
-    assert page.locator("h1").innerText() == "Fix the prices in the cart (fork)"
-    assert page.locator("nav .row", hasText="· fork").getAttribute("aria-current") == "true"
+    until(page.locator("h1").innerText, "Fix the prices in the cart (fork)")
+    page.locator('nav .row[aria-current="true"]', hasText="· fork").waitFor()
     box.fill("Explain @car")
     page.getByRole("option", name="cart.py").waitFor()
     pictures(page, "web-mention")

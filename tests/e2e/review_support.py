@@ -139,8 +139,7 @@ def kill_during(server, command, condition=lambda: True):
     session = server.session
     server.start_call("run_command", command=gated(command, ":"))
     until(lambda: (server.root / "gate/up").exists() and condition())
-    server.process.kill()
-    server.process.wait()
+    server.kill()
     return session
 
 

@@ -6,11 +6,11 @@ import os
 import signal
 import subprocess
 import threading
-import time
 
 import pytest
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT, RpcError
+from harness.waiting import eventually
 
 CREATE = Call("apply_patch", {"files": [{"path": "a.txt", "digest": None, "content": "hello\n"}]})
 ASKS = {"experimental": {"lockstep": {"version": 1, "questions": True}}}
@@ -216,9 +216,7 @@ def test_closing_only_detaches_and_leaves_a_turn_to_the_others(holder, attach, p
     holder.ask("session/close")
     go_on.set()
     assert guest.finish(turn)["reason"] == "completed"
-    deadline = time.monotonic() + TIMEOUT
-    while "held" in listed(guest):
-        assert time.monotonic() < deadline
+    eventually(lambda: "held" not in listed(guest))
     assert guest.prompt("Go on")["reason"] == "completed"
     assert holder.events("turn.finished") == leaver.events("turn.finished") == []
     with pytest.raises(RpcError, match="not open here"):

@@ -74,8 +74,7 @@ def test_what_is_lost_is_named_and_left_alone(serve, workspace, state):
 def test_a_command_that_ended_is_not_blamed_for_later_changes(serve, workspace):
     server = without_notices(serve)
     run(server, "echo a > a")
-    server.process.kill()
-    server.process.wait()
+    server.kill()
     write(workspace, {"mine": "m\n"})
     server, _ = load(serve, server.session)
     run(server, "true")

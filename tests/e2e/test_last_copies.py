@@ -1,15 +1,15 @@
 """Undo never removes the only copy of something, and names what it has no copy of."""
 
+import contextlib
 import gzip
 import re
 import sqlite3
-import time
 from pathlib import Path
 
 import pytest
 from review_support import (LONG, TEN, changed, changed_lines, commit, diffs, during, redo, run,
-                            snapshot, undo, write)
-from test_authorship import noticed  # noqa: F401
+                            snapshot, undo, until, write)
+from test_authorship import is_kept, noticed  # noqa: F401
 
 IGNORED = {".gitignore": "build/\ntarget/\n*.db*\n"}
 
@@ -47,16 +47,19 @@ def test_a_write_through_any_hard_link_is_undone(server, workspace, name, comman
     assert text(server, name) == "mine\n"
 
 
-def wait_out_the_notices():
-    """A write within moments of a command's is taken for its own, and nothing shows that end."""
-    time.sleep(0.5)
+@contextlib.contextmanager
+def well_after(server, first, then=":"):
+    """As `during`, but a write within moments of the command's is taken for its own. Files are
+    looked at in turn, and again after 200 ms at most, so the marker is the last to be kept."""
+    with during(server, f"{first}; sleep 0.25; echo marker > marker", f"rm marker; {then}"):
+        until(lambda: is_kept(Path(server.env["LOCKSTEP_HOME"]), "marker\n"))
+        yield
 
 
 @pytest.mark.parametrize("then", [":", "echo last >> f"])
 def test_an_append_to_a_file_that_was_rewritten_many_times_stays(server, workspace, then):
     write(workspace, {"f": TEN})
-    with during(server, "for n in $(seq 12); do echo $n >> f; sleep 0.02; done", then):
-        wait_out_the_notices()
+    with well_after(server, "for n in $(seq 12); do echo $n >> f; sleep 0.02; done", then):
         with (workspace / "f").open("a") as file:
             file.write("mine\n")
     undo(server)
@@ -67,8 +70,7 @@ def test_an_append_to_a_file_that_was_rewritten_many_times_stays(server, workspa
 def test_an_append_to_a_large_file_stays(noticed, workspace, lines, outcome):  # noqa: F811
     server = noticed()
     write(workspace, {"f": "first\n\n" + ("x" * 99 + "\n") * lines})
-    with during(server, "sed -i 1s/first/agent/ f"):
-        wait_out_the_notices()
+    with well_after(server, "sed -i 1s/first/agent/ f"):
         with (workspace / "f").open("a") as file:
             file.write("mine\n")
     assert undo(server) == outcome
@@ -77,16 +79,14 @@ def test_an_append_to_a_large_file_stays(noticed, workspace, lines, outcome):  #
 
 def test_what_the_user_writes_in_a_new_ignored_file_comes_back(server, workspace):
     write(workspace, IGNORED)
-    with during(server, "echo agent > new.db", "rm new.db"):
-        wait_out_the_notices()
+    with well_after(server, "echo agent > new.db", "rm new.db"):
         write(workspace, {"new.db": "agent\nmine\n"})
     assert undo(server) == (["new.db"], [])
     assert text(server, "new.db") == "agent\nmine\n"
 
 
 def test_what_the_user_writes_in_a_new_sensitive_file_comes_back(server, workspace):
-    with during(server, "echo KEY= > .env", "rm .env"):
-        wait_out_the_notices()
+    with well_after(server, "echo KEY= > .env", "rm .env"):
         write(workspace, {".env": "KEY=fake-mine\n"})
     assert undo(server) == ([".env"], [])
     assert text(server, ".env") == "KEY=fake-mine\n"

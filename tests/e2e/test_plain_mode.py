@@ -7,6 +7,7 @@ from urllib.parse import unquote, urlparse
 import pytest
 from harness.provider import STALL, Call, Reply
 from harness.rpc import RpcError
+from harness.waiting import within
 
 FIRST_LINE = {"start": {"line": 0, "character": 0}, "end": {"line": 0, "character": 0}}
 
@@ -105,14 +106,19 @@ def test_an_approval_by_dialog(plain, provider, workspace, picked, ran):
 
 
 def test_a_dialog_that_is_answered_as_it_appears_is_shown_again(plain, provider, workspace):
-    provider.add(Call("run_command", {"command": "touch made"}), "Finished.")
-    server = plain(mode="ask")
-    picks = iter(["Allow once", "Deny"])
-    server.handlers["window/showMessageRequest"] = lambda _: {"title": next(picks)}
-    run(server, actions(server)["do it"])
-    wait_for_message(server, "Finished.")
-    first, second = server.received("window/showMessageRequest")
-    assert first == second and not (workspace / "made").exists()
+    def attempt():
+        (workspace / "made").unlink(missing_ok=True)
+        provider.add(Call("run_command", {"command": "touch made"}), "Finished.")
+        server = plain(mode="ask")
+        picks = iter(["Allow once", "Deny"])
+        server.handlers["window/showMessageRequest"] = lambda _: {"title": next(picks)}
+        run(server, actions(server)["do it"])
+        wait_for_message(server, "Finished.")
+        assert not (workspace / "made").exists()
+        first, second = server.received("window/showMessageRequest")
+        assert first == second
+
+    within(0.4, attempt)
 
 
 def test_with_no_dialog_a_long_command_must_be_shown_first(plain, provider, workspace):

@@ -16,6 +16,7 @@ import pytest
 from harness.provider import (
     APIS, CUT, STALL, Call, HttpError, Raw, Reply, ScriptedProvider, StreamError)
 from harness.rpc import TIMEOUT
+from harness.waiting import eventually
 
 every_api = pytest.mark.parametrize("api", APIS)
 
@@ -170,10 +171,7 @@ def test_cancel_and_exit_do_not_wait_for_a_name_lookup(serve, env, scratch, requ
                ASAN_OPTIONS="verify_asan_link_order=0")
     server = serve({"model": "p/m", "providers": {"p": {"baseUrl": "http://provider.invalid"}}})
     turn = server.start_turn("Go.")
-    give_up = time.monotonic() + TIMEOUT
-    while not began.exists():
-        assert time.monotonic() < give_up
-        time.sleep(0.01)
+    eventually(began.exists)
     server.ask("session/cancel")
     assert server.finish(turn)["reason"] == "cancelled"
     assert server.close() == 0

@@ -63,8 +63,7 @@ def test_a_cancel_withdraws_it_and_a_long_answer_leaves_it_open(asked):
 
 def test_a_crash_withdraws_it(asked, serve, provider, cli):
     server, _, question = asked
-    server.process.kill()
-    server.process.wait()
+    server.kill()
     events = serve(provider.settings()).load(server.session)
     assert [one["data"] for one in events if one["type"] == "question.resolved"] == [
         {"questionId": question, "outcome": "cancelled"}]

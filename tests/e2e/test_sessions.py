@@ -10,6 +10,7 @@ import threading
 import pytest
 from harness.provider import STALL, Call, Reply, ScriptedProvider
 from harness.rpc import RpcError
+from harness.waiting import let_file_times_pass
 
 
 def log_of(state, session):
@@ -31,6 +32,7 @@ def finished(serve, provider):
 
 
 def test_list_shows_this_workspaces_sessions_with_titles(serve, finished, scratch, cli, state):
+    let_file_times_pass()
     server = serve()
     named = server.new_session(title="Old")
     server.ask("session/configure", title="Named")

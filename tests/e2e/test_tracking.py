@@ -4,9 +4,9 @@ import hashlib
 import subprocess
 
 import pytest
+from harness.waiting import let_file_times_pass
 from review_support import (LONG, TEN, changed, changed_lines, close_gate, commit, diffs, during,
-                            edit, gated, git, run, snapshot, stored, undo, until, without_notices,
-                            write)
+                            edit, gated, git, run, snapshot, stored, undo, without_notices, write)
 
 
 def sha(text):
@@ -238,7 +238,7 @@ def test_a_save_during_a_command_is_the_users(serve, workspace):
 def steps_of_a_save(server, buffer):
     path = buffer.path
     return {
-        "change": lambda: server.editor.type(buffer, "mine\n"),
+        "change": lambda: (server.editor.type(buffer, "mine\n"), let_file_times_pass()),
         "truncate": lambda: path.write_text(""),
         "move aside": lambda: path.rename(f"{path}~"),
         "write": lambda: path.write_text(TEN + "mine\n"),
@@ -304,9 +304,9 @@ def test_an_open_file_is_reloaded_after_a_command_changes_it(serve, workspace):
     server = serve()
     buffer = server.editor.open("a.txt")
     run(server, "echo new > a.txt")
-    until(lambda: buffer.text == "new\n")
+    server.editor.wait_for_text(buffer, "new\n")
     assert undo(server) == (["a.txt"], [])
-    until(lambda: buffer.text == "old\n")
+    server.editor.wait_for_text(buffer, "old\n")
 
 
 def test_going_back_to_what_an_outdated_buffer_shows_is_not_a_save(serve, workspace):

@@ -340,8 +340,7 @@ def test_undo_and_redo_work_after_a_restart_and_in_a_fork(serve, workspace):
     run(server, "rm a.txt")
     undo(server)
     session = server.session
-    server.process.kill()
-    server.process.wait()
+    server.kill()
 
     server = serve()
     server.load(session)

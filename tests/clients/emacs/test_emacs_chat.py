@@ -411,6 +411,7 @@ def test_the_status_has_the_sandbox_and_whether_tests_are_current(emacs, provide
                  Call("run_command", {"command": "cat tests/missing.py"}), "Done.")
     emacs.visit(workspace / "a.txt")
     emacs.prompt("go")
+    emacs.finish("Done.")
     emacs.wait_for_status("tests pass")
     assert emacs("(lockstep-driver-call :sandbox/status)")["backend"] in emacs(
         "(lockstep--mode-line)")

@@ -1,11 +1,11 @@
 """Patches to open files, with editors that behave and editors that do not."""
 
 import os
-import time
 
 import pytest
 
-from harness.rpc import NO_ANSWER, TIMEOUT, RpcError, frame
+from harness.rpc import NO_ANSWER, RpcError, frame
+from harness.waiting import eventually
 from patching import code, edit, entry, patch, put, sha, tree
 
 BOM = b"\xef\xbb\xbf"
@@ -224,10 +224,7 @@ def test_a_write_that_was_cut_short_is_settled_even_if_no_session_is_opened(serv
     server.wait_until(lambda: server.received(APPLY))
     server.kill()
     serve()
-    deadline = time.monotonic() + TIMEOUT
-    while sorted(os.listdir(server.root)) != ["disk", "gone", "open"]:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: sorted(os.listdir(server.root)) == ["disk", "gone", "open"])
     assert (server.root / "disk").read_text() == "d\n"
 
 

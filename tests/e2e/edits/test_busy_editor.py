@@ -1,6 +1,7 @@
 """Edits wait for the editor's own command, and buffers follow their files."""
 
 import pytest
+from harness.waiting import eventually
 
 from patching import code, edit, entry, patch, put, tree
 
@@ -123,12 +124,10 @@ def test_buffers_follow_a_command_and_its_undo(start, require_program):
         put(server, name, text)
         server.editor.open(name)
     server.call("run_command", command="mv src lib; mv c d; mv kept kept.old; echo new > kept")
-    server.call("read_file", path="d")
-    assert open_names(server) == ["d", "kept", "lib/a", "lib/b"]
+    eventually(lambda: open_names(server) == ["d", "kept", "lib/a", "lib/b"])
     server.ask("session/undo")
-    server.wait_until(lambda: len(server.received(MOVED)) == 6)
-    server.call("read_file", path="c")
-    assert open_names(server) == ["c", "kept", "src/a", "src/b"]
+    eventually(lambda: open_names(server) == ["c", "kept", "src/a", "src/b"])
+    assert len(server.received(MOVED)) == 6
 
 
 def test_a_moved_buffer_keeps_the_editors_name_for_the_workspace(start, scratch, workspace):

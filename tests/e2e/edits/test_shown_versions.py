@@ -1,10 +1,9 @@
 """A model's patch needs no digest: it is checked against what the conversation was shown."""
 
-import time
-
 import pytest
 
 from harness.provider import Call
+from harness.waiting import let_file_times_pass
 from patching import (code, editing, entry, meanwhile, outcomes, patch, play, put, reading, sha,
                       tree, writing)
 
@@ -16,11 +15,8 @@ def command(text):
 
 
 def change(path, text):
-    """Writes until the file's clock, which moves in ticks, is past the moment of this call."""
-    now = time.time_ns() + 1_000_000
+    let_file_times_pass()
     path.write_text(text)
-    while path.stat().st_ctime_ns <= now:
-        path.write_text(text)
 
 
 @pytest.mark.parametrize("look", [reading("./f"), SEARCH, command("sed -n 1p f")],

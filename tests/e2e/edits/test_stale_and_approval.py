@@ -4,6 +4,7 @@ import pytest
 
 from harness.provider import Call, ScriptedProvider
 from harness.races import append, race_typist, race_writer, save_by_rename
+from harness.waiting import within
 from patching import (LINES, code, editing, entry, meanwhile, outcomes, patch, play, put, reading,
                       sha, tree, writing)
 
@@ -202,25 +203,28 @@ def test_declining_every_hunk_is_a_denial(serve):
     assert tree(server.root) == {}
 
 
-def test_errors_that_a_patch_brings_go_back_to_the_model(serve):
+def test_errors_that_a_patch_brings_go_back_to_the_model(agent, provider):
     def problem(message, severity=1):
         at = {"line": 0, "character": 0}
         return {"uri": buffer.uri, "range": {"start": at, "end": at}, "severity": severity,
                 "message": message}
 
-    change = {"path": "f", "digest": sha("a\n"), "content": "b\n"}
-    with ScriptedProvider([Call("apply_patch", {"files": [change]}), "Done."]) as provider:
-        server = serve(provider.settings())
-        put(server, "f", "a\n")
-        buffer = server.editor.open("f")
-        server.handlers["editor/diagnostics"] = lambda _: {"diagnostics": [problem("old")] + (
-            [problem("b is undefined"), problem("style", 2)] if buffer.text == "b\n" else [])}
-        server.prompt("Go")
-        reported = provider.requests[-1].last_result["diagnostics"]
+    def attempt():
+        agent.new_session()
+        agent.editor.type(buffer, "a\n", 0, len(buffer.text))
+        change = {"path": "f", "digest": sha("a\n"), "content": "b\n"}
+        [result] = play(agent, provider, Call("apply_patch", {"files": [change]}))
         assert provider.requests[-1].last_text.endswith(
             "[The editor reports new errors:]\nf:1:1: error: b is undefined")
-    assert [(one["path"], one["line"], one["message"]) for one in reported] == [
-        ("f", 1, "b is undefined")]
+        assert [(one["path"], one["line"], one["message"]) for one in result["diagnostics"]] == [
+            ("f", 1, "b is undefined")]
+
+    put(agent, "f", "a\n")
+    buffer = agent.editor.open("f")
+    agent.handlers["editor/diagnostics"] = lambda _: {"diagnostics": [problem("old")] + (
+        [problem("b is undefined"), problem("style", 2)] if buffer.text == "b\n" else [])}
+    # A patch waits only so long for the editor's answer.
+    within(0.5, attempt)
 
 
 @pytest.mark.parametrize("on_stale, encoding", [("reject", "utf-16"), ("merge", "utf-8")])

@@ -1,10 +1,9 @@
 """Even in auto mode, a model's patch asks before it destroys the user's work."""
 
-import time
-
 import pytest
 
 from harness.provider import Call
+from harness.waiting import let_file_times_pass
 from patching import LINES, editing, meanwhile, outcomes, play, put, reading, writing
 
 
@@ -64,7 +63,7 @@ def test_a_command_is_the_first_to_meet_the_users_line(agent, provider, command,
     play(agent, provider, reading("f"))
     step = Call("run_command", {"command": command})
     if in_turn:
-        step = meanwhile(agent, lambda: (time.sleep(0.02), user()), step)  # File clocks lag.
+        step = meanwhile(agent, lambda: (let_file_times_pass(), user()), step)
     else:
         user()
     agent.approve = "deny"

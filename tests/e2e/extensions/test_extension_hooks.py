@@ -1,11 +1,10 @@
 """What an extension can do, what it cannot, and what happens when it breaks."""
 
 import json
-import time
 
 import pytest
 from harness.provider import Call
-from harness.rpc import TIMEOUT
+from harness.waiting import eventually
 
 PROBE = """
 TOOLS = [{"name": "probe", "description": "Probes.", "inputSchema": {"type": "object"}}]
@@ -125,10 +124,7 @@ def test_a_broken_filter_withholds_the_result(start, state):
 def test_the_output_of_a_cancelled_command_is_filtered_too(start, workspace, state):
     server = start("def tool_result(p): return {'redact': ['hunter2']}")
     pending = server.start_call("run_command", command="cat a.txt; touch printed; sleep 600")
-    deadline = time.monotonic() + TIMEOUT
-    while not (workspace / "printed").exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    eventually((workspace / "printed").exists)
     server.ask("session/cancel")
     assert "cancelled" in str(pending.wait()) and "hunter2" not in logged(state)
 
@@ -267,10 +263,7 @@ except FileExistsError: os.mkdir("refused"); sys.exit(1)
     pending, answer = start_question(server)
     server.new_session()
     waiting = server.start_call("read_file", path="b.txt")
-    deadline = time.monotonic() + TIMEOUT
-    while not (workspace / "refused").exists():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
+    eventually((workspace / "refused").exists)
     answer()
     assert pending.wait()["ok"] and waiting.wait()["content"] == "b"
 

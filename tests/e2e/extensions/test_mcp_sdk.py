@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import subprocess
-import time
 from pathlib import Path
 from urllib.error import HTTPError
 from urllib.parse import parse_qs, urlencode, urlsplit
@@ -13,6 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 from harness.provider import Call
 from harness.rpc import TIMEOUT
+from harness.waiting import eventually
 
 SCRIPT = Path(__file__).with_name("sdk_server.mjs")
 MODULES = Path(__file__).resolve().parents[2] / "node_modules"
@@ -28,13 +28,6 @@ def visit(url):
 def said(result):
     assert result["ok"], result
     return result["content"][0]["text"]
-
-
-def eventually(condition):
-    """For what travels on another connection than the calls do."""
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
 
 
 @pytest.fixture(scope="module")

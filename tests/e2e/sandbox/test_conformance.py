@@ -303,6 +303,8 @@ def test_no_descendant_outlives_a_command(box, end):
         eventually(lambda: sleeper.count() == 0)
         return
     assert started.wait()["outcome"] == {"exit": "exited", "cancel": "cancelled"}.get(end, end)
+    if not box.promises("processesReaped"):
+        eventually(lambda: sleeper.count() == 0)
     assert sleeper.count() == 0
 
 

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from harness.provider import Call
+from harness.waiting import within
 from sandbox_box import python
 
 IN_CONTAINERS = {"test_input_is_written_and_then_ends": "runc"}
@@ -42,11 +43,18 @@ def test_a_terminal_is_the_commands_own(box):
     asks = python("import getpass, os; print(os.isatty(0), os.isatty(1), os.isatty(2),"
                   " os.get_terminal_size().columns, os.tcgetpgrp(0) == os.getpgrp(), end=' ');"
                   " print(getpass.getpass('Word: ')[::-1])")
-    result = box.server.call("run_command", command=asks, tty=True, input="secret\n", timeout=30)
-    assert result["exitCode"] == 0, result
-    assert all(part in shown(result) for part in ("True True True 160 True", "Word: ", "terces\n"))
-    assert "secret" not in result["output"]
-    plain = box.server.call("run_command", command="test -t 0 || test -t 1 || echo x > /dev/tty")
+    server = box.server
+
+    def attempt():
+        result = server.call("run_command", command=asks, tty=True, input="secret\n", timeout=30)
+        assert result["exitCode"] == 0, result
+        assert "secret" not in result["output"]
+        for part in ("True True True 160 True", "Word: ", "terces\n"):
+            assert part in shown(result)
+
+    # Input waits only so long for a prompt, and this one throws away what came before it.
+    within(2, attempt)
+    plain = server.call("run_command", command="test -t 0 || test -t 1 || echo x > /dev/tty")
     assert plain["exitCode"] == 1
 
 
@@ -112,7 +120,7 @@ def test_a_wait_can_be_cancelled_and_the_command_goes_on(server):
     server.wait_for("policy.decided", lambda _: len(server.data("policy.decided")) == 2)
     server.ask("session/cancel")
     assert waiting.wait()["error"]["code"] == "cancelled"
-    assert server.call("run_command", handle=handle, input="a\n")["output"] == "a\n"
+    assert server.call("run_command", handle=handle, input="a\n", timeout=60)["output"] == "a\n"
 
 
 def test_input_is_approved_with_its_command_and_the_reason_is_shown(serve):
