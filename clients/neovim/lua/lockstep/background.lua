@@ -69,10 +69,10 @@ function Background:is_draft(session)
 end
 
 --- Whether the session is a sub-agent whose parent still waits for it.
----@param session lockstep.Session
+---@param id string
 ---@return boolean
-function Background:is_busy_child(session)
-  return vim.list_contains(vim.tbl_values(self.children), session.id)
+function Background:is_busy_child(id)
+  return vim.list_contains(vim.tbl_values(self.children), id)
 end
 
 --- Sub-agents end with their server, which may not have said so.

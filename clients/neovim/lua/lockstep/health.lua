@@ -65,8 +65,8 @@ function M.check()
     local message = ('%s: %s'):format(project.root, require('lockstep.status').text(project))
     if project.problem then
       vim.health.error(message, project.problem)
-    elseif project.remote and project.remote.state ~= 'connected' then
-      vim.health.warn(message, project.remote.message)
+    elseif project.remote:outage() then
+      vim.health.warn(message, project.remote.status.message)
     else
       vim.health.ok(message)
     end

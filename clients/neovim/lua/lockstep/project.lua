@@ -3,28 +3,25 @@ local Background = require('lockstep.background')
 local Server = require('lockstep.server')
 local Session = require('lockstep.session')
 local Transcript = require('lockstep.transcript')
+local announce = require('lockstep.ui.announce')
 local binary = require('lockstep.binary')
 local busy = require('lockstep.busy')
 local config = require('lockstep.config')
 local task = require('lockstep.task')
 local text = require('lockstep.text')
+local via = require('lockstep.via')
 
 local levels = vim.log.levels
 
 --- A server that stops this often within this time is left stopped.
 local max_crashes, crash_window_seconds = 4, 60
 
---- A question of the server's own, such as whether to copy Lockstep to another machine.
----@class lockstep.Offer: lsp.ShowMessageRequestParams
----@field answer fun(action?: lsp.MessageActionItem)
-
 ---@class lockstep.Project
 ---@field root string
 ---@field state 'stopped'|'starting'|'running'|'stopping'
 ---@field problem? string Why there is no server.
 ---@field edit_waits_for? string What the user is doing that holds up an edit.
----@field remote? {state: string, message: string} The last `remote/status`.
----@field offer? lockstep.Offer
+---@field remote lockstep.Remote
 ---@field background lockstep.Background
 ---@field session? lockstep.Session The one that the chat shows.
 ---@field sessions table<string, lockstep.Session> By id.
@@ -97,7 +94,7 @@ function Project.current()
     self.refresh_evidence = task.throttled(500, function()
       self:fetch_evidence()
     end)
-    self.background = Background.new(self)
+    self.background, self.remote = Background.new(self), via.remote(self.changed)
     projects[root] = self
   end
   return projects[root]
@@ -195,7 +192,7 @@ function Project:launch()
       self:on_notification(method, params)
     end,
     on_offer = function(params)
-      return self:await_answer(params)
+      return self.remote:await_answer(params)
     end,
     on_buffer_change = function(uri)
       self:marks_changed(uri)
@@ -213,7 +210,7 @@ function Project:launch()
   local failure = server:initialize()
   self.launching = nil
   if failure then
-    self:forget_remote()
+    self.remote:forget()
     server:stop()
     task.fail(failure.message)
   end
@@ -228,31 +225,6 @@ function Project:launch()
     end
   end
   return server
-end
-
---- Like an approval, an offer takes the keyboard only when the user asks for it.
----@private
----@async
----@param params lsp.ShowMessageRequestParams
----@return lsp.MessageActionItem?
-function Project:await_answer(params)
-  if self.offer then
-    self.offer.answer()
-  end
-  local offer = { type = params.type, message = params.message, actions = params.actions }
-  local action = task.await(function(done)
-    offer.answer, self.offer = done, offer
-    task.notify(params.message .. ' Answer with :Lockstep answer', levels.WARN)
-    self.changed()
-  end)
-  self.offer = self.offer ~= offer and self.offer or nil
-  self.changed()
-  return action
-end
-
----@private
-function Project:forget_remote()
-  self.remote, self.offer = nil, nil
 end
 
 ---@private
@@ -275,7 +247,7 @@ end
 ---@private
 function Project:forget_server()
   self.server, self.sandbox, self.edit_waits_for = nil, nil, nil
-  self:forget_remote()
+  self.remote:forget()
   self.background:forget_server()
   self.state = self.state == 'starting' and self.state or 'stopped'
   for id, session in pairs(self.sessions) do
@@ -310,7 +282,7 @@ end
 ---@async
 function Project:stop()
   -- Connecting to another machine may never end.
-  if self.launching and self.remote then
+  if self.launching and self.remote.status then
     self.launching:kill()
     task.await(function(done)
       table.insert(self.waiting, done)
@@ -446,43 +418,12 @@ function Project:fetch_evidence()
   end
 end
 
-local message_levels = { levels.ERROR, levels.WARN, levels.INFO }
-
-local endings = { completed = 'has finished', cancelled = 'was cancelled' }
-
----@private
----@param session lockstep.Session
----@param event {type: string, data: table}
-function Project:on_live_event(session, event)
-  local is_draft = self.background:is_draft(session)
-  local elsewhere = session ~= self.session
-    and (is_draft and 'Draft "%s"' or '"%s"'):format(session:name(30))
-  if self.background:is_busy_child(session) then
-    return -- Its parent asks for it, and reports its end.
-  elseif event.type == 'subagent.finished' then
-    local child = self.background.summaries[event.data.sessionId]
-    local title = text.one_line(child and child.title or '', 30)
-    task.notify(('Sub-agent "%s" %s.'):format(title, endings[event.data.reason] or 'has failed'))
-  elseif event.type == 'approval.requested' then
-    local asker = elsewhere and elsewhere .. ': ' or ''
-    local room = math.max(20, vim.v.echospace - 45 - #asker)
-    local title = asker .. text.one_line(text.of(event.data.title), room)
-    task.notify(('%s? Answer with :Lockstep approve'):format(title), levels.WARN)
-  elseif event.type == 'question.asked' then
-    local message = '%s has a question. Answer with :Lockstep answer'
-    task.notify(message:format(elsewhere or 'The agent'), levels.WARN)
-  elseif elsewhere then
-    if event.type == 'turn.finished' and session.role == 'chat' and session.transcript.prompted then
-      local ending = endings[event.data.reason] or 'has failed'
-      local list = is_draft and 'drafts' or 'sessions'
-      task.notify(('%s %s. See :Lockstep %s'):format(elsewhere, ending, list))
-    end
-  elseif event.type == 'turn.finished' or event.type == 'files.changed' then
-    self.refresh_evidence()
-  elseif event.type == 'command.recorded' or event.type == 'command.finished' then
-    self.refresh_evidence()
-  end
-end
+local changes_evidence = {
+  ['command.finished'] = true,
+  ['command.recorded'] = true,
+  ['files.changed'] = true,
+  ['turn.finished'] = true,
+}
 
 --- The session of a rewrite, whose approval may have arrived before its id was known.
 ---@param id string
@@ -491,7 +432,7 @@ function Project:follow_rewrite(id)
   local session = self:follow(id)
   session.role = 'rewrite'
   for _, block in ipairs(session.transcript.approvals) do
-    self:on_live_event(session, { type = 'approval.requested', data = block.data })
+    announce.event(self, session, { type = 'approval.requested', data = block.data })
   end
   self.changed()
   return session
@@ -503,22 +444,21 @@ end
 function Project:on_notification(method, params)
   local session = params.sessionId and self:follow(params.sessionId)
   if method == 'window/showMessage' then
-    task.notify(params.message, message_levels[params.type])
+    announce.message(params)
   elseif method == 'editor/waiting' then
     self.edit_waits_for = params.reason and text.one_line(params.reason)
   elseif method == 'remote/status' then
-    if params.state == 'reconnecting' and (self.remote or {}).state == 'connected' then
-      -- Short, since a longer one brings a prompt that outlasts the loss.
-      task.notify('The connection was lost. Connecting again.', levels.WARN)
-    end
-    self.remote = params
+    self.remote:on_status(params)
   elseif method == 'marks/changed' then
     return self:marks_changed()
   elseif not session then
     return
   elseif method == 'session/event' then
     if session.role and not session.loading then
-      self:on_live_event(session, params.event)
+      announce.event(self, session, params.event)
+      if session == self.session and changes_evidence[params.event.type] then
+        self.refresh_evidence()
+      end
     end
     self.background:on_event(session.id, params.event)
     session:receive(params.event)

@@ -10,10 +10,10 @@ local essential = { 'writesConfined', 'networkBlocked', 'secretsHidden', 'gitPro
 ---@param project lockstep.Project
 ---@return lockstep.Chunk
 function M.activity(project)
-  if project.offer then
+  if project.remote.offer then
     return { 'has a question', 'LockstepWarning' }
-  elseif project.remote and project.remote.state ~= 'connected' then
-    return { text.one_line(project.remote.state), 'LockstepWarning' }
+  elseif project.remote:outage() then
+    return { text.one_line(project.remote.status.state), 'LockstepWarning' }
   elseif project.state ~= 'running' then
     return { project.state, project.problem and 'LockstepError' or 'LockstepMuted' }
   elseif project.session and #project.session.transcript.approvals > 0 then
@@ -124,8 +124,7 @@ end
 ---@return lockstep.Chunk[]
 function M.parts(project)
   local parts = vim.list_extend({ M.activity(project) }, others(project))
-  local connected = project.remote and project.remote.state == 'connected'
-  parts[#parts + 1] = connected and { 'remote', 'LockstepOk' } or nil
+  parts[#parts + 1] = project.remote:is_connected() and { 'remote', 'LockstepOk' } or nil
   parts[#parts + 1] = project.sandbox and M.sandbox(project.sandbox)
   parts[#parts + 1] = tests(project)
   return parts

@@ -91,7 +91,7 @@ function Chat:create_buffer()
   windows.map(buffer, 'a', 'answer the approval or question', function()
     local session = self.project.session
     local own_approval = session and session.transcript.approvals[1]
-    if self.project.offer or self.project:pending('questions') and not own_approval then
+    if self.project.remote.offer or self.project:pending('questions') and not own_approval then
       return question.answer(self.project)
     end
     approval.open(self.project)
@@ -188,13 +188,13 @@ function Chat:footer()
     canvas:line()
     canvas:paragraph(problem, 'LockstepError')
     canvas:line({ ':checkhealth lockstep', 'LockstepKey' }, { ' says more.', 'LockstepMuted' })
-  elseif self.project.offer then
+  elseif remote.offer then
     canvas:line()
-    canvas:paragraph(self.project.offer.message, 'LockstepWarning', { '? ' })
+    canvas:paragraph(remote.offer.message, 'LockstepWarning', { '? ' })
     canvas:line({ '  a', 'LockstepKey' }, { ' or :Lockstep answer to answer', 'LockstepMuted' })
-  elseif remote and remote.state ~= 'connected' then
+  elseif remote:outage() then
     canvas:line()
-    canvas:paragraph(text.of(remote.message), 'LockstepWarning')
+    canvas:paragraph(text.of(remote.status.message), 'LockstepWarning')
   elseif self.project.edit_waits_for then
     canvas:line()
     canvas:line({ 'An edit is waiting: ' .. self.project.edit_waits_for .. '.', 'LockstepWarning' })

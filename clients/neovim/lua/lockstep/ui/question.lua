@@ -68,8 +68,8 @@ end
 ---@param block? lockstep.Block
 ---@param answer? string Without it, the user is offered the options.
 function M.answer(project, block, answer)
-  if project.offer and not block then
-    return answer_offer(project.offer, answer)
+  if project.remote.offer and not block then
+    return answer_offer(project.remote.offer, answer)
   end
   block = block or project:pending('questions')
   if not block or block.finished then
