@@ -106,9 +106,7 @@ The current one stays open, and goes on with its turn."
   (let* ((id (plist-get summary :sessionId))
          (notes (list (lockstep--kind-label summary) (lockstep--step-label server summary)
                       (and (lockstep--has-unsent-p server id) "unsent prompt")
-                      ;; A draft is always held by a process of its own.
-                      (and (lockstep--true-p (plist-get summary :held)) (not (plist-get summary :draft))
-                           "in another window"))))
+                      (and (lockstep--true-p (plist-get summary :held)) "in another window"))))
     (list id (vector (if (equal id (lockstep--session-id-of server)) (lockstep--glyph "▸" ">") "")
                      (lockstep--state-label summary) (lockstep--listed-title summary)
                      (lockstep--updated-label summary)

@@ -25,8 +25,7 @@ local function describe(project, session)
   notes[1] = Background.label(session)
   notes[#notes + 1] = project.background:step(session)
   notes[#notes + 1] = (project.session or {}).id == session.sessionId and 'current' or nil
-  -- A draft is always held by a process of its own.
-  notes[#notes + 1] = session.held and not session.draft and 'in another window' or nil
+  notes[#notes + 1] = session.held and 'in another window' or nil
   notes[#notes + 1] = Unsent.exists(project.root, session.sessionId) and 'unsent prompt' or nil
   return ('%s  %s%s%s'):format(
     state or text.of(session.updatedAt):sub(1, 10),
