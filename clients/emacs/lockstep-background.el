@@ -14,6 +14,9 @@
 (defvar lockstep--listed-functions nil
   "Functions called with a server and each fresh result of `session/list'.")
 
+(defvar lockstep--step-functions nil
+  "Functions called with a server when a draft or sub-agent takes a step.")
+
 (defvar lockstep--listings 0
   "How often any server has been asked for its sessions.")
 
@@ -58,6 +61,10 @@ The parent asks its questions, and reports its end."
         (setf (lockstep--server-listing server) number)
         (clrhash (lockstep--server-summaries server))
         (seq-doseq (summary (plist-get result :sessions))
+          ;; A sub-agent may be listed before its turn has begun.
+          (when (and (equal (plist-get summary :state) "idle")
+                     (lockstep--busy-child-p server (plist-get summary :sessionId)))
+            (plist-put summary :state "working"))
           (when (lockstep--kind-label summary)
             (puthash (plist-get summary :sessionId) summary (lockstep--server-summaries server))))
         (run-hook-with-args 'lockstep--listed-functions server result)
@@ -90,7 +97,7 @@ The parent asks its questions, and reports its end."
                  ;; A list that was made before a sub-agent began may arrive after.
                  (when (or (lockstep--summary server id) (lockstep--busy-child-p server id))
                    (puthash id (and text (lockstep--one-line text 60)) (lockstep--server-steps server))
-                   (lockstep--list-soon server)))))
+                   (run-hook-with-args 'lockstep--step-functions server)))))
     (pcase (plist-get event :type)
       ("subagent.started"
        (push (cons call child) (lockstep--server-children server))
@@ -105,10 +112,14 @@ The parent asks its questions, and reports its end."
        (lockstep--list-soon server))
       ;; A sub-agent's steps arrive as the output of its parent's call.
       ("delta" (when-let* ((child (cdr (assoc call (lockstep--server-children server)))))
+                 (when-let* ((summary (lockstep--summary server child)))
+                   (plist-put summary :state "working"))
                  (funcall step child (car (last (split-string (plist-get data :text) "\n" t))))))
       ("tool.requested" (funcall step id (or (plist-get data :title) (plist-get data :name))))
       ("notice" (funcall step id (plist-get data :message)))
-      ((or "turn.finished" "draft.discarded") (funcall step id nil)))))
+      ((or "turn.finished" "draft.discarded")
+       (remhash id (lockstep--server-steps server))
+       (when (lockstep--summary server id) (lockstep--list-soon server))))))
 
 (defun lockstep--background-follow-state (server)
   "Find the drafts that SERVER has kept, once it is ready."

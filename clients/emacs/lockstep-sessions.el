@@ -126,6 +126,13 @@ The current one stays open, and goes on with its turn."
   (when (lockstep--find-buffer server 'lockstep-sessions-mode)
     (lockstep--list-soon server)))
 
+(defun lockstep--refresh-visible-sessions (server)
+  "Bring the list of SERVER up to date, if it is in a window."
+  (when-let* ((buffer (lockstep--find-buffer server 'lockstep-sessions-mode))
+              ((get-buffer-window buffer t)))
+    (lockstep--list-soon server)))
+
+(add-hook 'lockstep--step-functions #'lockstep--refresh-visible-sessions)
 (add-hook 'lockstep--listed-functions #'lockstep--fill-sessions)
 (add-hook 'lockstep--switch-functions #'lockstep--refresh-sessions)
 (add-hook 'lockstep--state-functions #'lockstep--refresh-sessions)

@@ -4,8 +4,8 @@ import sys
 import threading
 
 import pytest
-from harness.provider import Call, Reply
-from neovim_plugin import NUMBERS, patch, start_fixture  # noqa: F401
+from harness.provider import STALL, Call, Reply
+from neovim_plugin import NUMBERS, PROJECT, patch, start_fixture  # noqa: F401
 
 needs_drafts = pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 
@@ -81,6 +81,23 @@ def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
     nvim.wait_for_notification('Discarded "rename things"')
     assert [line.split("  ", 1)[1] for line in offered(nvim, "sessions")] == [
         "first job  (current)"]
+
+
+def test_a_sub_agents_steps_list_no_sessions(start, provider, workspace):
+    gates = [threading.Event() for _ in range(3)]
+    provider.add(Call("delegate", {"prompt": "look"}),
+                 *(Reply([gate], [Call("read_file", {"path": f"{number}.txt"})])
+                   for number, gate in enumerate(gates)), STALL)
+    nvim = start()
+    nvim.command("Lockstep chat first job")
+    nvim.wait_for_status("1 sub-agent working")
+    nvim.lua(f"""local background = {PROJECT}.background
+      vim.g.listings = 0
+      background.refresh = function() vim.g.listings = vim.g.listings + 1 end""")
+    for number, gate in enumerate(gates):
+        gate.set()
+        nvim.wait_for_text("/chat", f"Read {number}.txt")
+    assert nvim.eval("vim.g.listings") == 0 and "1 sub-agent working" in nvim.status()
 
 
 def test_a_sub_agent_shows_its_progress_and_its_session(start, provider, workspace):

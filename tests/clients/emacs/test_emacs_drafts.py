@@ -5,7 +5,7 @@ import threading
 
 import pytest
 from emacs_driver import lisp
-from harness.provider import Call, Reply
+from harness.provider import STALL, Call, Reply
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
@@ -89,6 +89,25 @@ def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
     emacs.wait_for_row("^ +Pears .* merged draft")
     emacs.keys("D")
     assert "Pears" not in emacs.text("lockstep-sessions-mode")
+
+
+def test_a_sub_agents_steps_list_sessions_only_while_the_list_is_shown(emacs, provider):
+    gates = [threading.Event() for _ in range(3)]
+    provider.add(Call("delegate", {"prompt": "Look"}),
+                 *(Reply([gate], [Call("read_file", {"path": f"{number}.txt"})])
+                   for number, gate in enumerate(gates)), STALL)
+    emacs.keys("C-c l L q")
+    emacs.prompt("Apples")
+    emacs.wait_for_status("1 sub-agent working")
+    emacs.do("""(setq listings 0)
+      (advice-add 'lockstep--list-soon :before (lambda (&rest _) (cl-incf listings)))""")
+    for number in range(2):
+        gates[number].set()
+        emacs.wait_for_chat(f"Read {number}.txt")
+    assert emacs("listings") == 0
+    emacs.keys("C-c l L")
+    gates[2].set()
+    emacs.wait_for_row("working +↳ Look .* sub-agent, Read 2.txt")
 
 
 def test_a_sub_agent_shows_its_progress_and_its_session(emacs, provider, workspace):

@@ -50,6 +50,10 @@ function Background:list()
   local listed, summaries = {}, {}
   for _, summary in ipairs(all) do
     local discarded = summary.draft and summary.draft.state == 'discarded'
+    -- A sub-agent may be listed before its turn has begun.
+    if summary.state == 'idle' and self:is_busy_child(summary.sessionId) then
+      summary.state = 'working'
+    end
     summaries[summary.sessionId] = Background.label(summary) and summary or nil
     listed[#listed + 1] = summary.kind ~= 'rewrite' and not discarded and summary or nil
   end
@@ -126,7 +130,9 @@ function Background:on_delta(delta)
   if child and delta.text:find('%S') then
     local lines = text.lines(delta.text)
     self.steps[child] = text.one_line(lines[#lines], 60)
-    self.refresh()
+    if self.summaries[child] then
+      self.summaries[child].state = 'working'
+    end
   end
 end
 
