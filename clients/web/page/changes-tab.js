@@ -1,12 +1,13 @@
 import { renderStats } from "../chat/diff.js";
 import { button, element, labelled } from "../chat/dom.js";
 import { eventOf } from "../chat/session-state.js";
-import { count, describeConflicts, firstLine, messageOf } from "../chat/words.js";
-import { Disconnected, request } from "./api.js";
-import { arrange } from "./arrange.js";
+import { count, describeConflicts, firstLine } from "../chat/words.js";
+import { request } from "./api.js";
 import { linesOf, partsByFile, renderChangedFile } from "./changed-file.js";
-import { filesAtOnce, filesOpened, statsOf } from "./diff-view.js";
+import { statsOf } from "./diff-view.js";
+import { FileList } from "./file-list.js";
 import { previewAndApply } from "./undo.js";
+import { WorkQueue } from "./work-queue.js";
 
 /** @import { Entry } from "../chat/protocol.js" */
 /** @import { Act } from "./changed-file.js" */
@@ -53,22 +54,11 @@ export class ChangesTab {
   #undo = button("secondary", () => this.#actOnTurn("undo"));
   #redo = button("secondary", () => this.#actOnTurn("redo"));
   #problem = element("p", "note problem");
-  #files = element("div", "stack files");
-  /**
-   * By path, with what each was drawn from.
-   * @type {Map<string, { source: string, node: HTMLDetailsElement }>}
-   */
-  #drawn = new Map();
+  #files = new FileList();
   /** Names the turn and the event that the diff was last asked for at. */
   #asked = "";
-  #loading = Promise.resolve();
-  #mostFiles = filesAtOnce;
-  #acting = Promise.resolve();
-  /**
-   * The actions that are under way, or whose effect is not drawn yet.
-   * @type {Set<string>}
-   */
-  #pending = new Set();
+  #loading = new WorkQueue((message) => (this.#problem.textContent = message));
+  #acting = new WorkQueue((message) => (this.#problem.textContent = message));
 
   constructor() {
     this.#turn.addEventListener("change", () => this.#startOver());
@@ -81,7 +71,7 @@ export class ChangesTab {
       "panel review",
       this.#toolbar,
       this.#problem,
-      element("div", "panel-body", this.#files),
+      element("div", "panel-body", this.#files.node),
     );
     /** @param {boolean} split */
     const setSplit = (split) => {
@@ -114,17 +104,15 @@ export class ChangesTab {
     for (const [turnId, title] of turns.slice(this.#turn.length - 1))
       this.#turn.add(new Option(`${this.#turn.length}. ${title}`, turnId));
     const turnId = this.#turn.value || undefined;
-    this.#loading = this.#loading.then(() =>
-      this.#reporting(async () => {
-        if (asked !== this.#asked) return;
-        const diff = entries.some(({ event }) => event.type === "files.changed")
-          ? await session.using((sessionId) =>
-              request("session/diff", { sessionId, turnId, undone: true }),
-            )
-          : { files: [], uncertain: [], undone: [] };
-        if (asked === this.#asked) this.#draw(diff);
-      }),
-    );
+    this.#loading.add(async () => {
+      if (asked !== this.#asked) return;
+      const diff = entries.some(({ event }) => event.type === "files.changed")
+        ? await session.using((sessionId) =>
+            request("session/diff", { sessionId, turnId, undone: true }),
+          )
+        : { files: [], uncertain: [], undone: [] };
+      if (asked === this.#asked) this.#draw(diff);
+    });
   }
 
   /** @param {string} text Stands in place of any session's changes. */
@@ -132,7 +120,7 @@ export class ChangesTab {
     this.#session = undefined;
     this.#toolbar.hidden = true;
     this.#startOver();
-    this.#files.append(element("p", "muted empty", text));
+    this.#files.clear(element("p", "muted empty", text));
   }
 
   /**
@@ -143,19 +131,13 @@ export class ChangesTab {
     if (!this.#session) return;
     this.#turn.value = turnId;
     this.#startOver();
-    await this.#loading;
-    const node = this.#drawn.get(path ?? "")?.node;
-    if (!node) return;
-    node.open = true;
-    node.scrollIntoView();
-    node.querySelector("summary")?.focus();
+    await this.#loading.done;
+    if (path) this.#files.reveal(path);
   }
 
   #startOver() {
     this.#asked = "";
-    this.#mostFiles = filesAtOnce;
-    this.#drawn.clear();
-    this.#files.replaceChildren();
+    this.#files.clear();
     this.#totals.replaceChildren();
     this.#problem.textContent = "";
     this.#undo.hidden = this.#redo.hidden = true;
@@ -166,35 +148,11 @@ export class ChangesTab {
   #draw(diff) {
     const turnId = this.#turn.value || undefined;
     const files = partsByFile(diff);
-    const focused = this.#files.contains(document.activeElement) && document.activeElement;
-    const hunk = focused && focused.closest(".part")?.getAttribute("data-hunk");
-    const before = this.#drawn;
-    this.#drawn = new Map();
-    for (const [index, [path, parts]] of files.slice(0, this.#mostFiles).entries()) {
-      const [old, source] = [before.get(path), JSON.stringify(parts)];
-      const options = { turnId, open: old?.node.open ?? index < filesOpened, act: this.#act };
-      const node = old?.source === source ? old.node : renderChangedFile(path, parts, options);
-      this.#drawn.set(path, { source, node });
-    }
-    const showMore = () => {
-      this.#mostFiles += filesAtOnce;
-      this.#draw(diff);
-    };
-    const more = files.length - this.#drawn.size;
-    arrange(
-      this.#files,
-      [...this.#drawn.values()].map(({ node }) => node),
+    this.#files.show(
+      files,
+      (path, parts, open) => renderChangedFile(path, parts, { turnId, open, act: this.#act }),
+      files.length === 0 ? [element("p", "muted empty", "No file has changed.")] : [],
     );
-    if (more > 0) this.#files.append(button("link", showMore, `${count(more, "more file")}…`));
-    if (files.length === 0) this.#files.append(element("p", "muted empty", "No file has changed."));
-
-    // The button that was pressed has been replaced by its opposite.
-    for (const [path, old] of focused ? before : []) {
-      if (old.node.isConnected || !old.node.contains(focused || null)) continue;
-      const place = hunk ? `[data-hunk="${CSS.escape(hunk)}"] button` : "summary";
-      const next = this.#drawn.get(path)?.node.querySelector(place);
-      if (next instanceof HTMLElement) next.focus({ preventScroll: true });
-    }
 
     const inForce = files
       .map(([, parts]) => parts.filter(({ undone }) => !undone))
@@ -230,31 +188,18 @@ export class ChangesTab {
   }
 
   /**
-   * Runs one action after another. One that is asked for again meanwhile is not repeated.
+   * An action is over only once its effect has been drawn.
    * @param {string} name
    * @param {(session: ShownSession) => Promise<void>} action
    */
   #inTurn(name, action) {
     const session = this.#session;
-    if (!session || this.#pending.has(name)) return;
-    this.#pending.add(name);
+    if (!session) return;
     this.#problem.textContent = "";
-    this.#acting = this.#acting.then(async () => {
-      await this.#reporting(async () => {
-        await action(session);
-        await session.catchUp();
-        await this.#loading;
-      });
-      this.#pending.delete(name);
+    this.#acting.addOnce(name, async () => {
+      await action(session);
+      await session.catchUp();
+      await this.#loading.done;
     });
-  }
-
-  /** @param {() => Promise<void>} work */
-  async #reporting(work) {
-    try {
-      await work();
-    } catch (error) {
-      if (!(error instanceof Disconnected)) this.#problem.textContent = messageOf(error);
-    }
   }
 }

@@ -1,11 +1,12 @@
 import { renderStats } from "../chat/diff.js";
 import { button, element } from "../chat/dom.js";
-import { count, messageOf, unmasked } from "../chat/words.js";
-import { Disconnected, request } from "./api.js";
-import { arrange } from "./arrange.js";
+import { count, unmasked } from "../chat/words.js";
+import { request } from "./api.js";
 import { linesOf, partsByFile, renderUnmergedFile } from "./changed-file.js";
-import { filesAtOnce, filesOpened, statsOf } from "./diff-view.js";
+import { statsOf } from "./diff-view.js";
 import { merge } from "./drafts.js";
+import { FileList } from "./file-list.js";
+import { WorkQueue } from "./work-queue.js";
 
 /** @import { DraftDiff, MergeParams } from "../chat/protocol.js" */
 /** @import { ShownSession } from "./shown-session.js" */
@@ -17,25 +18,14 @@ export class DraftTab {
   #totals = element("span", "muted totals");
   #mergeAll = button("primary", () => this.#merge({}), "Merge all");
   #outcome = element("p", "note problem");
-  #files = element("div", "stack files");
-  /**
-   * By path, with what each was drawn from.
-   * @type {Map<string, { source: string, node: HTMLDetailsElement }>}
-   */
-  #drawn = new Map();
-  #mostFiles = filesAtOnce;
+  #files = new FileList();
   /**
    * The event that the diff was last asked for at.
    * @type {number | undefined}
    */
   #askedSeq;
-  #loading = Promise.resolve();
-  #merging = Promise.resolve();
-  /**
-   * The parts whose merge has been asked for and not answered.
-   * @type {Set<string>}
-   */
-  #pending = new Set();
+  #loading = new WorkQueue((message) => this.#say("warning", message));
+  #merging = new WorkQueue((message) => this.#say("warning", message));
   #showChat;
 
   /** @param {() => void} showChat */
@@ -47,7 +37,7 @@ export class DraftTab {
       "panel review split",
       element("div", "toolbar", this.#totals, this.#mergeAll),
       this.#outcome,
-      element("div", "panel-body", this.#files),
+      element("div", "panel-body", this.#files.node),
     );
   }
 
@@ -59,9 +49,8 @@ export class DraftTab {
     if (session !== this.#session) {
       this.#session = session;
       this.#askedSeq = undefined;
-      this.#mostFiles = filesAtOnce;
-      this.#drawn.clear();
-      for (const node of [this.#totals, this.#outcome, this.#files]) node.replaceChildren();
+      this.#files.clear();
+      for (const node of [this.#totals, this.#outcome]) node.replaceChildren();
       this.#mergeAll.hidden = true;
     }
     const last = session.entries.findLast(({ event }) => /finished$|undone$/.test(event.type));
@@ -69,68 +58,41 @@ export class DraftTab {
     if (seq === this.#askedSeq) return;
     this.#askedSeq = seq;
     const isWanted = () => session === this.#session && seq === this.#askedSeq;
-    this.#loading = this.#loading.then(() =>
-      this.#reporting(async () => {
-        if (!isWanted()) return;
-        const diff = await session.using((sessionId) => request("draft/diff", { sessionId }));
-        if (isWanted()) this.#draw(diff);
-      }),
-    );
+    this.#loading.add(async () => {
+      if (!isWanted()) return;
+      const diff = await session.using((sessionId) => request("draft/diff", { sessionId }));
+      if (isWanted()) this.#draw(diff);
+    });
   }
 
   /** @param {DraftDiff} diff */
   #draw(diff) {
     const files = partsByFile({ files: diff.files, uncertain: [], undone: [] });
-    const focused = this.#files.contains(document.activeElement);
-    const before = this.#drawn;
-    this.#drawn = new Map(
-      files.slice(0, this.#mostFiles).map(([path, parts], index) => {
-        const [old, source] = [before.get(path), JSON.stringify(parts)];
-        if (old?.source === source) return [path, old];
-        const open = old?.node.open ?? index < filesOpened;
-        const node = renderUnmergedFile(path, parts, open, (part) => this.#merge(part));
-        return [path, { source, node }];
-      }),
-    );
-    arrange(
-      this.#files,
-      [...this.#drawn.values()].map(({ node }) => node),
-    );
-    const showMore = () => {
-      this.#mostFiles += filesAtOnce;
-      this.#draw(diff);
-    };
-    const more = files.length - this.#drawn.size;
-    if (more > 0) this.#files.append(button("link", showMore, `${count(more, "more file")}…`));
-    if (files.length === 0)
-      this.#files.append(element("p", "muted empty", "There is nothing to merge."));
+    const notes = [];
+    if (files.length === 0) notes.push(element("p", "muted empty", "There is nothing to merge."));
     if (diff.ignored.length > 0) {
       const names = unmasked(diff.ignored.join(", "));
-      this.#files.append(element("p", "note", `Ignored, and so never merged: ${names}`));
+      notes.push(element("p", "note", `Ignored, and so never merged: ${names}`));
     }
+    this.#files.show(
+      files,
+      (path, parts, open) => renderUnmergedFile(path, parts, open, (part) => this.#merge(part)),
+      notes,
+    );
     const stats = renderStats(statsOf(files.flatMap(([, parts]) => parts.flatMap(linesOf))));
     this.#totals.replaceChildren(`${count(files.length, "file")} to merge`, stats);
     this.#mergeAll.hidden = files.length === 0;
-    if (focused && !this.#files.contains(document.activeElement))
-      this.#files.querySelector("summary")?.focus({ preventScroll: true });
   }
 
-  /**
-   * One merge runs after another. One that is asked for again meanwhile is not repeated.
-   * @param {MergeParams} part
-   */
+  /** @param {MergeParams} part */
   #merge(part) {
-    const [session, name] = [this.#session, JSON.stringify(part)];
-    if (!session || this.#pending.has(name)) return;
-    this.#pending.add(name);
-    this.#merging = this.#merging.then(async () => {
-      await this.#reporting(async () => {
-        const { message, caughtUp } = await merge(session, part);
-        if (session !== this.#session) return;
-        this.#say("info", unmasked(message));
-        if (caughtUp) this.#showChat();
-      });
-      this.#pending.delete(name);
+    const session = this.#session;
+    if (!session) return;
+    this.#merging.addOnce(JSON.stringify(part), async () => {
+      const { message, caughtUp } = await merge(session, part);
+      if (session !== this.#session) return;
+      this.#say("info", unmasked(message));
+      if (caughtUp) this.#showChat();
     });
   }
 
@@ -141,14 +103,5 @@ export class DraftTab {
   #say(level, message) {
     this.#outcome.dataset.level = level;
     this.#outcome.textContent = message;
-  }
-
-  /** @param {() => Promise<void>} work */
-  async #reporting(work) {
-    try {
-      await work();
-    } catch (error) {
-      if (!(error instanceof Disconnected)) this.#say("warning", messageOf(error));
-    }
   }
 }
