@@ -35,7 +35,7 @@
   (let* ((current (or (lockstep--server-session server) (lockstep--make-session)))
          (options (lockstep--present :draft t :target (lockstep--read-target server)
                                      :model (lockstep--session-model current)
-                                     :mode (car (remove "plan" (list (lockstep--session-mode current))))))
+                                     :mode (lockstep--session-mode current)))
          (draft (lockstep--session-by-id server (plist-get (lockstep--call server :session/new options) :sessionId))))
     (lockstep--list server)
     (condition-case problem
@@ -43,7 +43,9 @@
       (user-error (lockstep--request server :session/delete (lockstep--session-params draft)
                                      (lambda (_) (lockstep--list-soon server)) #'ignore)
                   (signal (car problem) (cdr problem))))
-    (message "%s" (substitute-command-keys "A draft has started; \\[lockstep-list-sessions] shows its progress"))))
+    (message "A draft has started.  %s"
+             (if (equal (plist-get options :mode) "plan") "It is in plan mode, so it changes nothing."
+               (substitute-command-keys "\\[lockstep-list-sessions] shows its progress.")))))
 
 ;;;###autoload (autoload 'lockstep-draft "lockstep" nil t)
 (defun lockstep-draft (text &optional attachment)

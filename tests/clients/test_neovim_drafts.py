@@ -83,6 +83,25 @@ def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
         "first job  (current)"]
 
 
+@needs_drafts
+def test_a_draft_keeps_plan_mode_until_its_own_mode_is_changed(start, provider):
+    create = Call("apply_patch", {"files": [{"path": "a.txt", "content": "a\n"}]})
+    provider.add(create, "Planned.", create, "Free.")
+    nvim = start()
+    nvim.command("Lockstep mode plan")
+    nvim.wait_for_notification("is now plan")
+    nvim.command("Lockstep draft think")
+    nvim.wait_for_notification("It is in plan mode, so it changes nothing.")
+    nvim.choose("think")
+    nvim.command("Lockstep sessions")
+    nvim.wait_for_answer("Planned.")
+    nvim.command("Lockstep mode auto")
+    nvim.wait_for_notification("is now auto")
+    nvim.command("Lockstep chat act")
+    nvim.wait_for_answer("Free.")
+    assert [result["ok"] for result in provider.requests[-1].results] == [False, True]
+
+
 def test_a_sub_agents_steps_list_no_sessions(start, provider, workspace):
     gates = [threading.Event() for _ in range(3)]
     provider.add(Call("delegate", {"prompt": "look"}),

@@ -649,6 +649,25 @@ def test_a_draft_works_aside_and_is_merged_into_unsaved_text(code, model):
     assert text() == resolved
 
 
+def test_a_draft_keeps_plan_mode_until_its_own_mode_is_changed(code, model):
+    create = Call("apply_patch", {"files": [{"path": "planned.txt", "content": "a\n"}]})
+    model.add(create, "Planned.", create, "Free.")
+    set_mode(code, "plan")
+    code.draft("Think it over")
+    code.choose("Run the draft", "Here")
+    row = code.drafts.filter(hasText="Think it over")
+    row.click()
+    code.chat.wait_for_text("Planned.")
+    code.wait_until_idle()
+    set_mode(code, "auto")
+    code.prompt("Act")
+    code.chat.wait_for_text("1 file changed")
+    assert [result["ok"] for result in model.requests[-1].results] == [False, True]
+    code.chat.button("Discard").click()
+    code.page.getByRole("dialog").button("Discard").click()
+    row.waitFor(state="hidden")
+
+
 def test_a_sub_agent_shows_its_steps_and_is_opened_from_its_call(code, model):
     go_on = threading.Event()
     model.add(Call("delegate", {"prompt": "Count the lines"}), read("numbers.txt"),

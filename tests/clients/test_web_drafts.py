@@ -5,8 +5,8 @@ import threading
 from browser.chromium import screenshot, until
 from browser.site import prompt
 from harness.provider import Call, Reply
-from web_page import (blank_page_fixture, browser_fixture, page_fixture,  # noqa: F401
-                      pictures, site_fixture)
+from web_page import (blank_page_fixture, browser_fixture, change_mode,  # noqa: F401
+                      page_fixture, pictures, site_fixture)
 
 NUMBERS = "".join(f"line {number}\n" for number in range(1, 21))
 SECOND, TWELFTH = ("line 2\n", "SECOND\n"), ("line 12", "TWELFTH")
@@ -84,6 +84,19 @@ def test_a_draft_is_reviewed_merged_in_parts_caught_up_and_discarded(page, provi
     page.button("Back to my session").click()
     page.wait_for_text("Hello.")
     until(page.locator(".sessions .name").allTextContents, ["My own"])
+
+
+def test_a_draft_keeps_plan_mode_until_its_own_mode_is_changed(page, provider):
+    create = Call("apply_patch", {"files": [{"path": "a.txt", "content": "a\n"}]})
+    provider.add(create, "Planned.", create, "Free.")
+    change_mode(page, "auto", "plan")
+    draft(page, "Think")
+    page.locator(".notice", hasText="has finished").button("Show").click()
+    page.wait_for_text("Planned.")
+    change_mode(page, "plan", "auto")
+    prompt(page, "Act")
+    page.wait_for_text("Free.")
+    assert [result["ok"] for result in provider.requests[-1].results] == [False, True]
 
 
 def test_a_draft_on_a_target_is_not_reopened_nor_discarded_unasked(sshd, page, provider, configure):

@@ -41,10 +41,14 @@ def page_fixture(site, blank_page):
     assert blank_page.evaluate("document.querySelector('.error-slot')?.textContent ?? ''") == ""
 
 
+def change_mode(page, old, new):
+    page.button(f"Mode: {old}").click()
+    page.getByRole("dialog").getByText(new, exact=True).click()
+    page.button(f"Mode: {new}").waitFor()
+
+
 def ask_first(page):
-    page.button("Mode: auto").click()
-    page.getByRole("dialog").getByText("ask", exact=True).click()
-    page.button("Mode: ask").waitFor()
+    change_mode(page, "auto", "ask")
 
 
 def pictures(page, name):

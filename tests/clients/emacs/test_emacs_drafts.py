@@ -9,6 +9,8 @@ from harness.provider import STALL, Call, Reply
 
 LINES = "".join(f"line {number}\n" for number in range(1, 31))
 
+needs_drafts = pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+
 
 def wait_for_buffer(emacs, text):
     emacs.wait(f'(equal {lisp(text)} (with-current-buffer "a.txt" (buffer-string)))')
@@ -23,7 +25,7 @@ def wait_until_idle(emacs):
     emacs.wait('(not (lockstep--others-in-state (car lockstep--servers) "working"))')
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+@needs_drafts
 def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
         emacs, provider, workspace):
     (workspace / "a.txt").write_text(LINES)
@@ -89,6 +91,21 @@ def test_a_draft_works_beside_the_typing_and_merges_into_the_unsaved_buffer(
     emacs.wait_for_row("^ +Pears .* merged draft")
     emacs.keys("D")
     assert "Pears" not in emacs.text("lockstep-sessions-mode")
+
+
+@needs_drafts
+def test_a_draft_keeps_plan_mode_until_its_own_mode_is_changed(emacs, provider):
+    create = Call("apply_patch", {"files": [{"path": "a.txt", "content": "a\n"}]})
+    provider.add(create, "Planned.", create, "Free.")
+    emacs.do('(lockstep-choose-mode "plan")')
+    emacs.keys("C-c l d", ["Pears"], "RET")
+    emacs.wait_for_message("It is in plan mode, so it changes nothing.")
+    emacs.keys("C-c l s", ["Pears"], "TAB RET")
+    emacs.finish("Planned.")
+    emacs.do('(lockstep-choose-mode "auto")')
+    emacs.prompt("Act")
+    emacs.finish("Free.")
+    assert [result["ok"] for result in provider.requests[-1].results] == [False, True]
 
 
 def test_a_sub_agents_steps_list_sessions_only_while_the_list_is_shown(emacs, provider):

@@ -32,8 +32,7 @@ function M.start(project, prompt)
     return false
   end
   local current = project:settled() and project.session.transcript or {}
-  local options = { draft = true, target = place.name, model = current.model }
-  options.mode = current.mode ~= 'plan' and current.mode or nil
+  local options = { draft = true, target = place.name, model = current.model, mode = current.mode }
   local id = project:connect():request('session/new', options).sessionId
   project.background:list()
   project:join(id)
@@ -46,7 +45,8 @@ function M.start(project, prompt)
     project.background.refresh()
     task.fail(failure.message)
   end
-  task.notify('A draft has started. :Lockstep drafts shows its progress.')
+  local note = options.mode == 'plan' and 'It is in plan mode, so it changes nothing.'
+  task.notify('A draft has started. ' .. (note or ':Lockstep drafts shows its progress.'))
   return true
 end
 
