@@ -66,6 +66,8 @@ The parent asks its questions, and reports its end."
                      (lockstep--busy-child-p server (plist-get summary :sessionId)))
             (plist-put summary :state "working"))
           (when (lockstep--kind-label summary)
+            ;; Its process has not answered, and may send no news when it goes on.
+            (when (equal (plist-get summary :state) "unknown") (lockstep--list-soon server 2))
             (puthash (plist-get summary :sessionId) summary (lockstep--server-summaries server))))
         (run-hook-with-args 'lockstep--listed-functions server result)
         (force-mode-line-update t))
@@ -75,13 +77,16 @@ The parent asks its questions, and reports its end."
   "Ask SERVER for its sessions, and return the result."
   (funcall (lockstep--listing-taker server) (lockstep--call server :session/list)))
 
-(defun lockstep--list-soon (server)
-  "Have the sessions of SERVER listed shortly, without waiting."
-  (unless (memq (lockstep--server-list-timer server) timer-list)
-    (setf (lockstep--server-list-timer server)
-          (run-at-time 0.1 nil (lambda ()
-                                 (lockstep--request server :session/list nil
-                                                    (lockstep--listing-taker server) #'ignore))))))
+(defun lockstep--list-soon (server &optional seconds)
+  "Have the sessions of SERVER listed shortly, or within SECONDS, without waiting."
+  (let ((timer (car (memq (lockstep--server-list-timer server) timer-list)))
+        (time (time-add nil (or seconds 0.1))))
+    (unless (and timer (>= (timer-until timer time) 0))
+      (when timer (cancel-timer timer))
+      (setf (lockstep--server-list-timer server)
+            (run-at-time time nil (lambda ()
+                                    (lockstep--request server :session/list nil
+                                                       (lockstep--listing-taker server) #'ignore)))))))
 
 (defun lockstep--ending-words (reason)
   "Say that a turn has ended for REASON."

@@ -37,10 +37,10 @@ The current one stays open, and goes on with its turn."
     (if (string-empty-p title) "Untitled" title)))
 
 (defun lockstep--state-label (summary)
-  "Say whether the session with SUMMARY is working or waiting."
+  "Say whether the session with SUMMARY is working or waiting, or gave no answer."
   (pcase (plist-get summary :state)
     ("working" (lockstep--face 'success "working"))
-    ("waiting" (lockstep--face 'warning "waiting"))
+    ((and (or "waiting" "unknown") state) (lockstep--face 'warning state))
     (_ "")))
 
 (defun lockstep--updated-label (summary)

@@ -13,6 +13,7 @@ export const looks = {
   idle: { icon: "comment", words: "" },
   working: { icon: "loading~spin", words: "working" },
   waiting: { icon: "bell-dot", words: "waiting for you" },
+  unknown: { icon: "question", words: "unknown" },
 };
 /** Sessions that other windows hold announce nothing here. */
 export const listAgainMs = 2000;

@@ -260,7 +260,8 @@ export interface SessionSummary {
   sessionId: string;
   title: string;
   updatedAt: string;
-  state?: SessionActivity["state"];
+  /** It is unknown while the process that holds the session does not answer. */
+  state?: SessionActivity["state"] | "unknown";
   kind?: string;
   /** By another process. */
   held?: boolean;

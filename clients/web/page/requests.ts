@@ -13,10 +13,6 @@ import type {
 
 export interface ListedSession extends SessionSummary {
   openHere: boolean;
-  state?: "idle" | "working" | "waiting";
-  /** By another process. */
-  held?: boolean;
-  kind?: string;
   forkOf?: string;
 }
 

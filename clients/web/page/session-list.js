@@ -6,7 +6,7 @@ import { arrange } from "./arrange.js";
 /** @import { Progress } from "../chat/progress.js" */
 /** @import { ListedSession } from "./requests.js" */
 
-const stateNames = { idle: "", working: "Working", waiting: "Needs you" };
+const stateNames = { idle: "", working: "Working", waiting: "Needs you", unknown: "Unknown" };
 
 /** @param {ListedSession | undefined} session */
 export const titleOf = (session) => unmasked(session?.title || "New session");

@@ -6,7 +6,7 @@ local text = require('lockstep.text')
 ---@class lockstep.Summary
 ---@field sessionId string
 ---@field title string
----@field state? 'working'|'waiting'|'idle'
+---@field state? 'working'|'waiting'|'idle'|'unknown' The last if its process has not answered.
 ---@field updatedAt? string
 ---@field held? boolean
 ---@field kind? 'rewrite'|'subagent'
@@ -16,6 +16,7 @@ local text = require('lockstep.text')
 ---@class lockstep.Background
 ---@field summaries table<string, lockstep.Summary> By id, as last listed.
 ---@field refresh fun() Has them listed again soon.
+---@field private ask_again fun() After a while, for a process that has not answered.
 ---@field private project lockstep.Project
 ---@field private children table<string, string> The session of each running `delegate` call.
 ---@field private asked integer How many listings there have been.
@@ -37,6 +38,7 @@ function Background.new(project)
       end, function() end)
     end
   end)
+  self.ask_again = task.throttled(2000, self.refresh)
   return self
 end
 
@@ -55,6 +57,9 @@ function Background:list()
       summary.state = 'working'
     end
     summaries[summary.sessionId] = Background.label(summary) and summary or nil
+    if summaries[summary.sessionId] and summary.state == 'unknown' then
+      self.ask_again()
+    end
     listed[#listed + 1] = summary.kind ~= 'rewrite' and not discarded and summary or nil
   end
   -- Answers may overtake each other.

@@ -84,6 +84,7 @@ end
 local shown_states = {
   { 'waiting', 'LockstepWarning' },
   { 'working', 'LockstepInfo' },
+  { 'unknown', 'LockstepWarning' },
   { 'to review', 'LockstepMuted' },
 }
 

@@ -14,7 +14,7 @@ local mode_descriptions = {
   plan = 'nothing is written',
 }
 
-local states = { waiting = '? waiting', working = '• working' }
+local states = { waiting = '? waiting', working = '• working', unknown = '  unknown' }
 
 ---@param project lockstep.Project
 ---@param session lockstep.Summary
@@ -43,6 +43,7 @@ end
 ---@return lockstep.Summary?
 function M.session(project, in_background)
   local groups, group = { waiting = {}, working = {}, idle = {} }, nil
+  groups.unknown = groups.working
   for _, session in ipairs(project.background:list()) do
     group = session.parentId and group or groups[session.state] or groups.idle
     group[#group + 1] = (not in_background or Background.label(session)) and session or nil
