@@ -92,21 +92,22 @@ If this session has none, turn to one that is waiting."
 
 (defun lockstep--answer-agent (server)
   "Answer the pending approval or question of a session of SERVER.
-If that takes the chat to a draft, come back afterwards."
+If that takes the chat to a draft, come back afterwards, even from a quit."
   (let* ((own (lockstep--server-session server))
          (waiting (unless (and own (or (lockstep--session-approvals own) (lockstep--session-questions own)))
                     (car (lockstep--others-in-state server "waiting")))))
     (when waiting
       (lockstep--show-chat server)
       (lockstep--switch-session server waiting))
-    (let* ((session (lockstep--current-session))
-           (question (car (lockstep--session-questions session))))
-      (if (or (lockstep--session-approvals session) (not question))
-          (lockstep--choose-decision)
-        (lockstep--show-chat server)
-        (lockstep--read-answer question)))
-    (when (lockstep--draft-p server waiting)
-      (lockstep--switch-session server (and own (lockstep--session-id own))))))
+    (unwind-protect
+        (let* ((session (lockstep--current-session))
+               (question (car (lockstep--session-questions session))))
+          (if (or (lockstep--session-approvals session) (not question))
+              (lockstep--choose-decision)
+            (lockstep--show-chat server)
+            (lockstep--read-answer question)))
+      (when (lockstep--draft-p server waiting)
+        (lockstep--switch-session server (and own (lockstep--session-id own)))))))
 
 (provide 'lockstep-question)
 ;;; lockstep-question.el ends here

@@ -180,7 +180,7 @@ A sub-agent is left to its parent."
                  (lockstep--face 'mode-line-emphasis "rewriting"))
            ,(lockstep--others-label server "waiting" 'warning)
            ,(lockstep--others-label server "working" 'mode-line-emphasis)
-           ,@(lockstep--background-labels server)
+           ,@(and (lockstep--ready-p server) (lockstep--background-labels server))
            ,(and (equal (plist-get (lockstep--server-remote server) :state) "connected") "remote")
            ,(lockstep--sandbox-label server) ,(lockstep--test-label server))))
 

@@ -117,6 +117,8 @@ def test_a_sub_agents_steps_list_no_sessions(start, provider, workspace):
         gate.set()
         nvim.wait_for_text("/chat", f"Read {number}.txt")
     assert nvim.eval("vim.g.listings") == 0 and "1 sub-agent working" in nvim.status()
+    nvim.command("Lockstep stop")
+    nvim.wait(lambda: nvim.status() == "Lockstep: stopped")
 
 
 def test_a_sub_agent_shows_its_progress_and_its_session(start, provider, workspace):

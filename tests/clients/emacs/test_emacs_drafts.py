@@ -108,6 +108,20 @@ def test_a_draft_keeps_plan_mode_until_its_own_mode_is_changed(emacs, provider):
     assert [result["ok"] for result in provider.requests[-1].results] == [False, True]
 
 
+@needs_drafts
+def test_quitting_a_drafts_question_comes_back_to_the_session(emacs, provider):
+    provider.add("Hello.", Call("run_command", {"command": "touch made"}))
+    emacs.do('(lockstep-choose-mode "ask")')
+    emacs.prompt("Apples")
+    emacs.finish("Hello.")
+    emacs.keys("C-c l d", ["Pears"], "RET")
+    emacs.wait_for_message('draft "Pears" is waiting for you')
+    emacs.do("""(cl-letf (((symbol-function 'completing-read) (lambda (&rest _) (keyboard-quit))))
+                  (condition-case nil (lockstep-answer) (quit nil)))""")
+    assert "Hello." in emacs.chat()
+    emacs.wait_for_status("1 draft waiting")
+
+
 def test_a_sub_agents_steps_list_sessions_only_while_the_list_is_shown(emacs, provider):
     gates = [threading.Event() for _ in range(3)]
     provider.add(Call("delegate", {"prompt": "Look"}),
@@ -125,6 +139,8 @@ def test_a_sub_agents_steps_list_sessions_only_while_the_list_is_shown(emacs, pr
     emacs.keys("C-c l L")
     gates[2].set()
     emacs.wait_for_row("working +↳ Look .* sub-agent, Read 2.txt")
+    emacs.keys("M-x lockstep-stop RET")
+    assert "sub-agent" not in emacs("(lockstep--status-line (car lockstep--servers))")
 
 
 def test_a_sub_agent_shows_its_progress_and_its_session(emacs, provider, workspace):

@@ -103,7 +103,7 @@ local function others(project)
       count(state == 'working' and session.role == 'rewrite' and 'rewrite' or 'other', state)
     end
   end
-  for id, summary in pairs(summaries) do
+  for id, summary in pairs(project.state == 'running' and summaries or {}) do
     local is_current = project.session and project.session.id == id
     if not is_current and (summary.state or 'working') ~= 'idle' then
       count(summary.kind == 'subagent' and 'sub-agent' or 'draft', summary.state or 'working')
