@@ -102,6 +102,26 @@ def test_a_draft_keeps_plan_mode_until_its_own_mode_is_changed(start, provider):
     assert [result["ok"] for result in provider.requests[-1].results] == [False, True]
 
 
+@needs_drafts
+def test_a_draft_that_does_not_answer_is_asked_about_until_it_does(start, provider):
+    provider.add("Done.")
+    nvim = start()
+    nvim.command("Lockstep draft think")
+    nvim.wait_for_notification('Draft "think" has finished')
+    nvim.lua("""local Server = require('lockstep.server')
+      local request = Server.request
+      vim.g.silent = true
+      function Server:request(method, params)
+        local result = request(self, method, params)
+        if method == 'session/list' and vim.g.silent then result.sessions[1].state = 'unknown' end
+        return result
+      end""")
+    assert offered(nvim, "drafts") == ["  unknown   think  (draft)"]
+    nvim.wait_for_status("1 draft unknown")
+    nvim.lua("vim.g.silent = false")
+    nvim.wait_for_status("1 draft to review")
+
+
 def test_a_sub_agents_steps_list_no_sessions(start, provider, workspace):
     gates = [threading.Event() for _ in range(3)]
     provider.add(Call("delegate", {"prompt": "look"}),

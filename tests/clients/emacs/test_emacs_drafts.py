@@ -122,6 +122,24 @@ def test_quitting_a_drafts_question_comes_back_to_the_session(emacs, provider):
     emacs.wait_for_status("1 draft waiting")
 
 
+@needs_drafts
+def test_a_draft_that_does_not_answer_is_asked_about_until_it_does(emacs, provider):
+    provider.add("Done.")
+    emacs.keys("C-c l d", ["Pears"], "RET")
+    emacs.wait_for_message('draft "Pears" has finished')
+    emacs.do("""(setq silent t)
+      (advice-add 'lockstep--listing-taker :filter-return
+        (lambda (take)
+          (lambda (result)
+            (when silent (plist-put (aref (plist-get result :sessions) 0) :state "unknown"))
+            (funcall take result))))""")
+    emacs.keys("C-c l L")
+    emacs.wait_for_row("unknown +Pears")
+    emacs.wait_for_status("1 draft unknown")
+    emacs.do("(setq silent nil)")
+    emacs.wait_for_status("1 draft to review")
+
+
 def test_a_sub_agents_steps_list_sessions_only_while_the_list_is_shown(emacs, provider):
     gates = [threading.Event() for _ in range(3)]
     provider.add(Call("delegate", {"prompt": "Look"}),
