@@ -12,17 +12,6 @@ namespace {
 
 constexpr size_t maxRunningRequests = 4096;
 
-Json errorOf(int code, std::string_view message) { return {{"code", code}, {"message", message}}; }
-
-Json errorOf(const Failure& failure) {
-  int code = rpc::requestFailed;
-  if (failure.fault() == Fault::invalidArguments) code = rpc::invalidParams;
-  if (failure.fault() == Fault::cancelled) code = rpc::requestCancelled;
-  Json error = errorOf(code, failure.what());
-  error.set("data", {{"code", faultName(failure.fault())}});
-  return error;
-}
-
 bool isValidId(const Json& id) { return id.isString() || id.isNumber(); }
 
 /// Why the message is not a request or a notification, if it is not.

@@ -2,6 +2,10 @@
 
 #include <stdexcept>
 #include <string>
+#include <string_view>
+
+#include "base/failure.hpp"
+#include "protocol/json.hpp"
 
 namespace lockstep::protocol {
 
@@ -27,5 +31,9 @@ class RpcError : public std::runtime_error {
  private:
   int code_;
 };
+
+/// The `error` member of a response.
+Json errorOf(int code, std::string_view message);
+Json errorOf(const Failure& failure);
 
 }  // namespace lockstep::protocol

@@ -42,6 +42,8 @@ Paths Paths::fromEnvironment() {
       .config = realPath(xdgFolder("XDG_CONFIG_HOME", home / ".config"))};
 }
 
+Path Paths::cache() const { return xdgFolder("XDG_CACHE_HOME", home / ".cache"); }
+
 Path Paths::workspaceState(const Path& root) const {
   return state / "workspaces" / digestOf(root.native()).substr(0, 24);
 }

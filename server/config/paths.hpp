@@ -26,6 +26,8 @@ struct Paths {
     return machineState.empty() ? std::vector{state, config}
                                 : std::vector{state, config, machineState};
   }
+  /// For what can be made again.
+  Path cache() const;
   /// The store of old file contents.
   Path checkpoints() const { return state / "checkpoints"; }
   Path sessions() const { return state / "sessions"; }

@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "server/events/codec.hpp"
+#include "base/shell_word.hpp"
 
 namespace lockstep::events {
 namespace {
@@ -14,15 +15,6 @@ std::vector<int> decodePorts(const JsonReader& input) {
     ports.push_back(static_cast<int>(port.integer(1, 65535)));
   }
   return ports;
-}
-
-std::string asShellWord(const std::string& word) {
-  constexpr std::string_view plain =
-      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-=./:@";
-  if (word.find_first_not_of(plain) == std::string::npos) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? std::string("'\\''") : std::string(1, c);
-  return quoted + "'";
 }
 
 }  // namespace

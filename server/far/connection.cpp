@@ -6,14 +6,15 @@
 #include "base/digest.hpp"
 #include "base/text.hpp"
 #include "server/far/install.hpp"
+#include "base/shell_word.hpp"
 
 namespace lockstep::far {
 namespace {
 
 Task<Path> resolveFolder(Shell& shell, const Route& route, const std::string& folder,
                          std::stop_token stop) {
-  std::string word = shellQuoted(folder.starts_with('/') ? folder : "./" + folder);
-  if (folder == "~" || folder.starts_with("~/")) word = "\"$HOME\"" + shellQuoted(folder.substr(1));
+  std::string word = asShellWord(folder.starts_with('/') ? folder : "./" + folder);
+  if (folder == "~" || folder.starts_with("~/")) word = "\"$HOME\"" + asShellWord(folder.substr(1));
   const std::string real =
       co_await shell.ask(fmt::format(R"sh(say "$(cd {} 2>/dev/null && pwd -P)")sh", word), stop);
   if (!real.starts_with('/')) {
@@ -53,7 +54,7 @@ Task<> Connection::start(std::stop_token stop) {
   co_await findOrCopyProgram(*shell_, route_, stop);
   if (route_.name.empty()) route_.name = randomHex(6);
   co_await shell_->handOver(fmt::format(R"(exec "$program" {} {} {})", farOption,
-                                        shellQuoted(route_.role), shellQuoted(route_.name)),
+                                        asShellWord(route_.role), asShellWord(route_.name)),
                             greeting(), stop);
   sandbox::Streams& streams = shell_->streams();
   link_.emplace(std::exchange(streams.output, {}).value(), std::exchange(streams.input, {}).value(),

@@ -8,6 +8,7 @@
 #include "base/url.hpp"
 #include "server/model/models.hpp"
 #include "workspace/paths/small_file.hpp"
+#include "protocol/only_members.hpp"
 
 namespace lockstep::far {
 namespace {
@@ -20,15 +21,6 @@ constexpr std::array<std::string_view, 12> lentKeys = {
 constexpr std::array<std::string_view, 8> lentProviderKeys = {
     "api",    "contextWindow", "maxOutputTokens", "extraBody",
     "region", "project",       "maxRetries",      "stallTimeout"};
-
-template <typename Keys>
-Json onlyMembers(const Json& object, const Keys& keys) {
-  Json kept = Json::object();
-  for (const std::string_view key : keys) {
-    if (object.contains(key)) kept.set(key, object[key]);
-  }
-  return kept;
-}
 
 /// Enough to write its requests. An address may hold a password or a token, so it gets only the
 /// parts that choose a dialect.

@@ -10,6 +10,7 @@
 #include "base/carried_folder.hpp"
 #include "base/digest.hpp"
 #include "base/text.hpp"
+#include "base/shell_word.hpp"
 
 namespace lockstep::far {
 namespace {
@@ -76,7 +77,7 @@ Task<> copyBuild(Shell& shell, const Build& build, std::stop_token stop) {
         fmt::format(R"sh(file="$part"/{}; mkdir -p "${{file%/*}}"; say send; )sh"
                     R"sh(head -c {} | {{ cat >"$file"; cat >/dev/null; }}; chmod 755 "$file"; )sh"
                     R"sh(say "$(sha256sum <"$file")")sh",
-                    shellQuoted(file.native()), bytes.size()),
+                    asShellWord(file.native()), bytes.size()),
         stop);
     const std::string arrived = co_await shell.feed(bytes, stop);
     if (!arrived.starts_with(digest))
@@ -114,7 +115,7 @@ Task<> findOrCopyProgram(Shell& shell, const Route& route, std::stop_token stop)
                   R"sh(matches() {{ [ "$("$1" {} 2>/dev/null </dev/null)" = {} ]; }}; )sh"
                   R"sh(for program in "$(command -v lockstep)" "$HOME/.local/bin/lockstep" )sh"
                   R"sh("$copy/{}" ''; do matches "$program" && break; done; say "$program")sh",
-                  LOCKSTEP_VERSION, farOption, shellQuoted(greeting()), programInBuild),
+                  LOCKSTEP_VERSION, farOption, asShellWord(greeting()), programInBuild),
       stop);
   if (!found.empty()) co_return;
 

@@ -55,13 +55,4 @@ std::vector<std::string> splitCommand(std::string_view command) {
   return words;
 }
 
-std::string shellQuoted(std::string_view word) {
-  std::string quoted = "'";
-  for (const char symbol : word) {
-    if (symbol == '\'') quoted += "'\\'";
-    quoted += symbol;
-  }
-  return quoted + "'";
-}
-
 }  // namespace lockstep::far

@@ -47,7 +47,4 @@ struct Route {
 /// `invalidArguments` if it is empty, over 16 KiB, or ends inside a quote.
 std::vector<std::string> splitCommand(std::string_view command);
 
-/// As one word for `sh`.
-std::string shellQuoted(std::string_view word);
-
 }  // namespace lockstep::far

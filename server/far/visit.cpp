@@ -1,7 +1,6 @@
 #include "server/far/visit.hpp"
 
 #include <fcntl.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 #include "server/config/lent.hpp"
 #include "server/far/route.hpp"
 #include "server/remote/socket.hpp"
+#include "base/async/accept.hpp"
 
 namespace lockstep::far {
 namespace {
@@ -113,17 +113,9 @@ Visit::~Visit() { removeVisit(folder_); }
 
 Task<> Visit::acceptModelRequests(std::stop_token stop) {
   while (true) {
-    async::throwIfCancelled(stop);
     co_await link_.tunnels().untilRoom(stop);
-    if (Fd connection(::accept(listener_.fd(), nullptr, nullptr)); connection) {
-      ::fcntl(connection.get(), F_SETFD, FD_CLOEXEC);
-      if (remote::isTrusted(connection)) link_.tunnels().open(std::move(connection));
-    } else if (errno == EAGAIN) {
-      co_await listener_.readable(stop);
-    } else {
-      // Out of descriptors, most likely, until some request is done.
-      co_await async::sleep(std::chrono::milliseconds(100), stop);
-    }
+    Fd connection = co_await async::acceptNext(listener_, stop);
+    if (remote::isTrusted(connection)) link_.tunnels().open(std::move(connection));
   }
 }
 

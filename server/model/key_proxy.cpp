@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <utility>
+#include "base/async/accept.hpp"
 
 namespace lockstep::model {
 namespace {
@@ -68,16 +69,8 @@ Task<> KeyProxy::serve(std::stop_token stop) {
 
 Task<> KeyProxy::acceptClients(std::stop_token stop) {
   while (true) {
-    async::throwIfCancelled(stop);
-    if (Fd connection(::accept(listener_.fd(), nullptr, nullptr)); connection) {
-      ::fcntl(connection.get(), F_SETFD, FD_CLOEXEC);
-      clients_.spawn(service_.serveClient(std::move(connection), stop));
-    } else if (errno == EAGAIN) {
-      co_await listener_.readable(stop);
-    } else {
-      // Out of descriptors, most likely, until some client is done.
-      co_await async::sleep(std::chrono::milliseconds(100), stop);
-    }
+    Fd connection = co_await async::acceptNext(listener_, stop);
+    clients_.spawn(service_.serveClient(std::move(connection), stop));
   }
 }
 

@@ -11,6 +11,7 @@
 #include "base/failure.hpp"
 #include "server/remote/buffer_messages.hpp"
 #include "server/remote/socket.hpp"
+#include "base/async/accept.hpp"
 
 namespace lockstep::remote {
 namespace {
@@ -97,19 +98,11 @@ Task<> Directory::acceptAll() {
   const std::stop_token stop = closing_.get_token();
   while (!stop.stop_requested()) {
     try {
-      Fd connection(::accept(listener_->fd(), nullptr, nullptr));
-      if (!connection) {
-        const bool noRoom = errno == EMFILE || errno == ENFILE;
-        if (noRoom) co_await async::sleep(std::chrono::milliseconds(50), stop);
-        if (!noRoom) co_await listener_->readable(stop);
-        continue;
-      }
-      ::fcntl(connection.get(), F_SETFD, FD_CLOEXEC);
+      Fd connection = co_await async::acceptNext(*listener_, stop);
       if (links_.size() < mostLinks && isTrusted(connection)) {
         const auto link = std::make_shared<Link>(std::move(connection), "");
         tasks_.spawn(keep(link, onAccept(*link)));
       }
-      co_await async::yield();
     } catch (const Failure&) {
       continue;  // Stopped, or out of descriptors for this one.
     }

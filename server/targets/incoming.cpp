@@ -12,6 +12,7 @@
 #include "server/review/evidence.hpp"
 #include "server/targets/untrusted.hpp"
 #include "workspace/checkpoints/version.hpp"
+#include "server/drafts/merge_changes.hpp"
 
 namespace lockstep::targets {
 namespace {
@@ -153,7 +154,6 @@ std::string digestOnDisk(const Path& root, const std::string& path) {
 Task<> bringHome(session::Recorder& session, const events::FilesChanged& changed,
                  const Fetch& fetch) {
   constexpr size_t mostInRequest = 500;
-  constexpr size_t mostNamed = 10;
   Arrival arrival(session);
   co_await async::offload([&] { arrival.choose(changed.files); });
   while (!arrival.wanted.empty()) {
@@ -165,15 +165,10 @@ Task<> bringHome(session::Recorder& session, const events::FilesChanged& changed
   }
   co_await async::offload([&] { arrival.write(); });
 
-  std::vector<std::string>& leftOut = arrival.leftOut;
-  if (leftOut.empty()) co_return;
-  if (const size_t count = leftOut.size(); count > mostNamed) {
-    leftOut.resize(mostNamed);
-    leftOut.push_back(fmt::format("and {} more", count - mostNamed));
-  }
+  if (arrival.leftOut.empty()) co_return;
   session.notice(call::Level::warning,
                  fmt::format("These changes stay on the target, and are not in the draft: {}.",
-                             join(leftOut, ", ")));
+                             drafts::listBriefly(arrival.leftOut)));
 }
 
 Task<review::EvidenceResult> evidenceByLog(session::Recorder& session) {

@@ -23,11 +23,6 @@
 namespace lockstep::targets {
 namespace {
 
-Path cacheFolder(const config::Paths& paths) {
-  const Path given = environmentVariable("XDG_CACHE_HOME").value_or("");
-  return (given.is_absolute() ? given : paths.home / ".cache") / "lockstep";
-}
-
 class Worker final : public session::Listener, public std::enable_shared_from_this<Worker> {
  public:
   explicit Worker(protocol::Transport& link) : peer_(link, protocol::Dialect()) {
@@ -90,7 +85,7 @@ class Worker final : public session::Listener, public std::enable_shared_from_th
   /// Returns what the user should know of the sandbox here.
   Task<Json> start(const JsonReader& params) {
     config::Paths paths = config::Paths::fromEnvironment();
-    const Path folder = workspace::realPath(folder_.emplace(cacheFolder(paths)).path());
+    const Path folder = workspace::realPath(folder_.emplace(paths.cache()).path());
     const std::string& name = params["name"].text();
     const Path root = folder / "files" / (isPlainPath(name) ? name : "workspace");
     paths.machineState = std::exchange(paths.state, folder / "state");

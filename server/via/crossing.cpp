@@ -8,6 +8,7 @@
 
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "protocol/only_members.hpp"
 
 namespace lockstep::via {
 namespace {
@@ -16,14 +17,6 @@ using Names = std::initializer_list<std::string_view>;
 using UriMapping = std::function<std::optional<std::string>(const std::string&)>;
 
 bool isAmong(std::string_view name, Names names) { return std::ranges::count(names, name) > 0; }
-
-Json picked(const Json& object, Names names) {
-  Json kept = Json::object();
-  for (const std::string_view name : names) {
-    if (object.contains(name)) kept.set(name, object[name]);
-  }
-  return kept;
-}
 
 [[noreturn]] void rejectUri(const std::string& uri) {
   throw Failure(
@@ -84,7 +77,7 @@ Json editOfOpenDocuments(const RootMap& map, const Json& edit) {
   for (const Json& change : edit["documentChanges"].items()) {
     const Json& document = change["textDocument"];
     Json edits = Json::array();
-    for (const Json& one : change["edits"].items()) edits.push(picked(one, {"range", "newText"}));
+    for (const Json& one : change["edits"].items()) edits.push(onlyMembers(one, {"range", "newText"}));
     changes.push({{"textDocument",
                    {{"uri", openDocument(map, document["uri"])},
                     {"version", document["version"].integer(-1)}}},
@@ -103,18 +96,18 @@ Json ownActions(const Json& actions) {
   for (const Json& action : actions.items()) {
     const bool literal = action["command"].isObject();
     const Json command =
-        picked(literal ? action["command"] : action, {"title", "command", "arguments"});
+        onlyMembers(literal ? action["command"] : action, {"title", "command", "arguments"});
     if (!isOwnCommand(command["command"])) continue;
-    kept.push(literal ? picked(action, {"title", "kind"}).set("command", command) : command);
+    kept.push(literal ? onlyMembers(action, {"title", "kind"}).set("command", command) : command);
   }
   return kept;
 }
 
 /// With others, the editor would ask the far side to format its files, say.
 Json ownCapabilities(const Json& given) {
-  Json kept = picked(given, {"positionEncoding", "experimental", "codeActionProvider"});
-  kept.set("textDocumentSync", picked(given["textDocumentSync"], {"openClose", "change", "save"}));
-  kept.set("workspace", picked(given["workspace"], {"workspaceFolders"}));
+  Json kept = onlyMembers(given, {"positionEncoding", "experimental", "codeActionProvider"});
+  kept.set("textDocumentSync", onlyMembers(given["textDocumentSync"], {"openClose", "change", "save"}));
+  kept.set("workspace", onlyMembers(given["workspace"], {"workspaceFolders"}));
   for (const Json& command : given["executeCommandProvider"]["commands"].items()) {
     if (isOwnCommand(command)) kept.edit("executeCommandProvider").edit("commands").push(command);
   }
@@ -140,7 +133,7 @@ void resultToEditor(const RootMap& map, std::string_view method, Json& result) {
   if (method == "textDocument/codeAction") result = ownActions(result);
   if (method == "initialize") {
     result =
-        picked(result, {"serverInfo"}).set("capabilities", ownCapabilities(result["capabilities"]));
+        onlyMembers(result, {"serverInfo"}).set("capabilities", ownCapabilities(result["capabilities"]));
   }
   // Its keys are paths, and a file may be called "uri".
   Json reasons = result["reasons"];
@@ -153,23 +146,23 @@ void resultToEditor(const RootMap& map, std::string_view method, Json& result) {
 
 Json requestToEditor(const RootMap& map, std::string_view method, const Json& params) {
   if (isAmong(method, {"workspace/applyEdit", "editor/checkEdit"}))
-    return picked(params, {"label", "waitedMs"})
+    return onlyMembers(params, {"label", "waitedMs"})
         .set("edit", editOfOpenDocuments(map, params["edit"]));
   if (isAmong(method, {"document/save", "document/reload"}))
-    return picked(params, {"version"}).set("uri", openDocument(map, params["uri"]));
+    return onlyMembers(params, {"version"}).set("uri", openDocument(map, params["uri"]));
   Json known;
   if (method == "document/moved") {
     openDocument(map, params["oldUri"]);
-    known = picked(params, {"oldUri", "newUri"});
+    known = onlyMembers(params, {"oldUri", "newUri"});
   } else if (isAmong(method, {"editor/diagnostics", "editor/symbols", "editor/definition",
                               "editor/references", "editor/rename"})) {
-    known = picked(params, {"uri", "waitMs", "query", "position", "newName"});
+    known = onlyMembers(params, {"uri", "waitMs", "query", "position", "newName"});
   } else if (method == "window/showDocument") {
-    known = picked(params, {"uri", "takeFocus"});
+    known = onlyMembers(params, {"uri", "takeFocus"});
   } else if (method == "window/workDoneProgress/create") {
-    known = picked(params, {"token"});
+    known = onlyMembers(params, {"token"});
   } else if (method == "window/showMessageRequest") {
-    known = picked(params, {"type", "message", "actions"});
+    known = onlyMembers(params, {"type", "message", "actions"});
     makeMessagePrintable(known);
   } else {
     throw Failure(Fault::denied, fmt::format("A server on another machine may not send {}.",
@@ -193,8 +186,8 @@ bool admitNotification(std::string_view method, Json& params) {
   }
   if (method == "$/progress") {
     // It can also carry a part of a request's result, which would escape `resultToEditor`.
-    Json value = picked(params["value"], {"kind", "title", "message", "cancellable", "percentage"});
-    params = picked(params, {"token"}).set("value", std::move(value));
+    Json value = onlyMembers(params["value"], {"kind", "title", "message", "cancellable", "percentage"});
+    params = onlyMembers(params, {"token"}).set("value", std::move(value));
     return true;
   }
   return isAmong(method, {"session/event", "session/delta", "session/failed", "session/state",
@@ -202,7 +195,7 @@ bool admitNotification(std::string_view method, Json& params) {
 }
 
 Json initializeParamsForFar(const RootMap& map, const Json& params) {
-  Json sent = picked(params, {"clientInfo", "capabilities"});
+  Json sent = onlyMembers(params, {"clientInfo", "capabilities"});
   for (const std::string& uri : map.farRootUris())
     sent.edit("workspaceFolders").push({{"uri", uri}, {"name", ""}});
   return sent;

@@ -17,16 +17,11 @@ Json resultMessage(const Json& id, Json result) {
 }
 
 Json errorMessage(const Json& id, int code, std::string_view message) {
-  return {{"jsonrpc", "2.0"}, {"id", id}, {"error", {{"code", code}, {"message", message}}}};
+  return {{"jsonrpc", "2.0"}, {"id", id}, {"error", protocol::errorOf(code, message)}};
 }
 
 Json errorMessage(const Json& id, const Failure& failure) {
-  int code = protocol::rpc::requestFailed;
-  if (failure.fault() == Fault::invalidArguments) code = protocol::rpc::invalidParams;
-  if (failure.fault() == Fault::cancelled) code = protocol::rpc::requestCancelled;
-  Json message = errorMessage(id, code, failure.what());
-  message.edit("error").set("data", {{"code", faultName(failure.fault())}});
-  return message;
+  return {{"jsonrpc", "2.0"}, {"id", id}, {"error", protocol::errorOf(failure)}};
 }
 
 Task<Json> parseFrame(const protocol::Frame& frame) {

@@ -7,6 +7,7 @@
 #include "server/via/crossing.hpp"
 #include "server/via/followed_sessions.hpp"
 #include "tests/fuzz/targets.hpp"
+#include "base/shell_word.hpp"
 
 namespace lockstep::fuzz {
 namespace {
@@ -78,7 +79,7 @@ void farSide(std::string_view input) {
   });
   accepts([&] {
     if (input.empty() || input.size() > 1000) return;
-    require(far::splitCommand(far::shellQuoted(input)) == std::vector{std::string(input)});
+    require(far::splitCommand(asShellWord(input)) == std::vector{std::string(input)});
     far::splitCommand(input);
   });
   accepts([&] { require(via::FolderPair::parse(input).local.is_absolute()); });
