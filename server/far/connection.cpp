@@ -64,7 +64,7 @@ Task<> Connection::start(std::stop_token stop) {
 }
 
 void Connection::lendSettings() {
-  Json lent = home_.lent(route_.overrides);
+  Json lent = home_.lent();
   if (lent == lent_) return;
   lent_ = std::move(lent);
   const std::string text = lent_.dump();

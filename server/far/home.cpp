@@ -44,17 +44,6 @@ Json describeProvider(const config::Settings& settings, const std::string& name)
   return lent;
 }
 
-void addOverrides(Json& into, const Json& overrides) {
-  for (const auto& [name, value] : overrides.members()) {
-    if (value.isObject()) {
-      addOverrides(into.edit(name), value);
-      into.edit(name).editMembers();
-    } else {
-      into.set(name, value);
-    }
-  }
-}
-
 model::Gateway::Way wayAtHome(const config::Settings& settings) {
   return settings.keyProxy ? model::Gateway::Way::keyProxy : model::Gateway::Way::direct;
 }
@@ -75,7 +64,7 @@ sandbox::Environment Home::environment() const {
   return variables;
 }
 
-Json Home::lent(const Json& overrides) {
+Json Home::lent() {
   models_.providersChanged(wayAtHome(settings_));
   Json values = onlyMembers(settings_.values, lentKeys);
   if (values.contains("sandbox")) {
@@ -100,7 +89,6 @@ Json Home::lent(const Json& overrides) {
       values.edit("providers").set(name, {{"baseUrl", "http://localhost/v1"}});
     }
   }
-  addOverrides(values, overrides);
   Json policy = settings_.values["teamPolicy"];
   // These are checked here, where the true addresses and commands are.
   for (const char* key : {"allowedProviders", "allowedTargets"}) policy.erase(key);

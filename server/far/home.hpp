@@ -24,8 +24,8 @@ class Home {
   const sandbox::UntrustedFolders& untrusted() const { return untrusted_; }
   /// This process's, without the providers' keys.
   sandbox::Environment environment() const;
-  /// What a far server is given, as `config::Lent` reads it. `overrides` are settings on top.
-  Json lent(const Json& overrides);
+  /// What a far server is given, as `config::Lent` reads it.
+  Json lent();
   /// Answers one model request, if it is for a provider in use.
   Task<> serveModelRequest(Fd connection, std::stop_token stop);
   std::string redacted(std::string text) const;

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "base/async/task.hpp"
-#include "protocol/json.hpp"
 
 namespace lockstep::far {
 
@@ -30,8 +29,6 @@ struct Route {
   /// Up to 16 hex digits; random if empty. A far server ends an earlier one of the same name, which
   /// may not have noticed that its connection is gone.
   std::string name;
-  /// Settings that hold there on top of the user's.
-  Json overrides;
   /// A link that is silent for this long has been lost. Logging in may take twice as long.
   std::chrono::seconds timeout{30};
   /// Asked before Lockstep is copied to a machine that lacks it. If empty, it is never copied.

@@ -123,7 +123,6 @@ Task<std::string> FarServer::connectOnce(far::Home& home, std::stop_token stop) 
   const std::unique_ptr<far::Connection> connection =
       co_await far::Connection::open(home, route, stop);
   edge_.map.setResolved(route.folders, connection->folders());
-  connection->lendSettings();
   connection_ = connection.get();
   async::Deadline alive(stop);
   async::TaskGroup restoring;
