@@ -7,6 +7,7 @@
 #include "base/async/task.hpp"
 #include "server/events/approvals.hpp"
 #include "server/review/messages.hpp"
+#include "server/review/history.hpp"
 
 namespace lockstep::session {
 
@@ -38,6 +39,8 @@ class Elsewhere {
   virtual Task<> respond(std::string approvalId, events::Consent consent) = 0;
   virtual Task<> answer(std::string questionId, std::optional<std::string> answer) = 0;
 
+  /// The log also has the changes that stayed there. This leaves those out, and blocks.
+  virtual review::ChangesByPath thoseThatCameHome(review::ChangesByPath logged) const = 0;
   /// The commands that ran there, and whether they still describe the files here.
   virtual Task<review::EvidenceResult> evidence() = 0;
   virtual Task<> close() = 0;

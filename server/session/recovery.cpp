@@ -4,7 +4,6 @@
 
 #include "base/async/loop.hpp"
 #include "server/agent/wording.hpp"
-#include "server/drafts/record.hpp"
 #include "server/review/history.hpp"
 #include "server/review/turn_changes.hpp"
 
@@ -98,25 +97,6 @@ events::TurnFinished interruptTurn(Recorder& session) {
   return {events::TurnEnd::error, events::Error::of(interrupted)};
 }
 
-/// A target's log also has the changes that stayed there.
-review::ChangesByPath thoseThatCameHome(review::ChangesByPath changes, const Path& root) {
-  for (auto& [path, steps] : changes) {
-    std::erase_if(steps, [](const events::LoggedChange& step) {
-      return step.hasIds() || (step.after.exists && !step.after.digest);
-    });
-    std::optional<std::string> now;
-    try {
-      if (!steps.empty())
-        now = workspace::digestIn(workspace::readDisk({root, path, path}).content);
-    } catch (const Failure&) {
-      now.reset();  // A folder has taken its place, say.
-    }
-    while (!steps.empty() && steps.back().after.digest != now) steps.pop_back();
-  }
-  std::erase_if(changes, [](const auto& file) { return file.second.empty(); });
-  return changes;
-}
-
 }  // namespace
 
 Task<> abandonInterruptedTurn(Recorder& session) {
@@ -126,24 +106,20 @@ Task<> abandonInterruptedTurn(Recorder& session) {
   co_await session.finishTurn(std::move(ending));
 }
 
-Task<events::TurnChanges> loggedChanges(Recorder& session) {
+Task<events::TurnChanges> loggedChanges(Recorder& session, const Elsewhere* elsewhere) {
   const review::History history = co_await review::History::load(session);
   const review::History::Track* turn = history.find(session.turnId(), false);
   if (turn == nullptr) co_return events::TurnChanges();
   const workspace::Roots roots = session.view().files.roots();
   checkpoints::Store& store = session.view().review.store();
-  const bool isDraft = session.project().heldDraft().sessionId == session.id();
-  const Path folder = session.folder();
-  const Path root = session.view().root();
   const auto list = [&] {
-    if (isDraft && drafts::Record::read(drafts::folderOf(folder)).status.target)
-      return review::turnChangesOf(thoseThatCameHome(turn->changes, root), store, roots);
-    return review::turnChangesOf(turn->changes, store, roots);
+    if (elsewhere == nullptr) return review::turnChangesOf(turn->changes, store, roots);
+    return review::turnChangesOf(elsewhere->thoseThatCameHome(turn->changes), store, roots);
   };
   co_return co_await async::offload(list);
 }
 
-Task<> finishInterruptedTurn(Recorder& session) {
+Task<> finishInterruptedTurn(Recorder& session, const Elsewhere* elsewhere) {
   const bool unfinished = resumeLastTurn(session);
   co_await session.view().files.writer.logUnlogged(session);
   if (!unfinished) co_return;
@@ -152,7 +128,7 @@ Task<> finishInterruptedTurn(Recorder& session) {
   try {
     co_await session.view().review.finishTurn(session);
     // Only the log knows what the turn changed in the process that stopped.
-    ending.changes = co_await loggedChanges(session);
+    ending.changes = co_await loggedChanges(session, elsewhere);
   } catch (const Failure& failure) {
     session.notice(call::Level::warning, failure.what());
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "server/session/recorder.hpp"
+#include "server/session/elsewhere.hpp"
 
 namespace lockstep::session {
 
@@ -8,11 +9,11 @@ namespace lockstep::session {
 /// result `fault`. None is run.
 void closeOpenCalls(Recorder& session, Fault fault);
 
-/// What the present turn has changed, by the log alone.
-Task<events::TurnChanges> loggedChanges(Recorder& session);
+/// What the present turn has changed, by the log alone. `elsewhere` is null for a session that works here.
+Task<events::TurnChanges> loggedChanges(Recorder& session, const Elsewhere* elsewhere);
 
 /// Finishes the last turn as interrupted, if the log ends inside it.
-Task<> finishInterruptedTurn(Recorder& session);
+Task<> finishInterruptedTurn(Recorder& session, const Elsewhere* elsewhere);
 /// The same, without a look at any file.
 Task<> abandonInterruptedTurn(Recorder& session);
 

@@ -421,7 +421,7 @@ Task<> Session::runTurn(std::string turnId, const TurnBody& body, std::stop_toke
         closeOpenCalls(recorder_, stop.stop_requested() ? Fault::cancelled : Fault::interrupted);
       ending.changes = co_await recorder_.view().review.finishTurn(recorder_);
       if (std::exchange(workedElsewhere_, false))
-        ending.changes = co_await loggedChanges(recorder_);
+        ending.changes = co_await loggedChanges(recorder_, elsewhere());
     } catch (const std::exception& failure) {
       recorder_.notice(call::Level::warning, failure.what());
     }

@@ -37,6 +37,8 @@ class Session {
 
   /// From now on, its work is done there.
   void sendTo(std::unique_ptr<Elsewhere> elsewhere) { elsewhere_ = std::move(elsewhere); }
+  /// Null if its work is done here.
+  const Elsewhere* elsewhere() const { return elsewhere_.get(); }
   /// Null unless another machine is writing the log, and so takes the user's answers.
   Elsewhere* writer() const {
     return elsewhere_ && elsewhere_->hasLog() ? elsewhere_.get() : nullptr;

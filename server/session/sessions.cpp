@@ -203,7 +203,7 @@ Task<std::shared_ptr<Session>> Sessions::openLocked(std::string sessionId) {
     co_return sessions_[sessionId] = session;
   }
   co_await recorder.view().files.writer.recover(&recorder);
-  co_await finishInterruptedTurn(recorder);
+  co_await finishInterruptedTurn(recorder, session->elsewhere());
   noteFolder(recorder, root);
   co_return sessions_[sessionId] = session;
 }

@@ -78,6 +78,10 @@ class Away final : public session::Elsewhere {
     return forward("copy/answer", {{"questionId", std::move(questionId)}, {"answer", answer}});
   }
 
+  review::ChangesByPath thoseThatCameHome(review::ChangesByPath logged) const override {
+    return changesThatArrived(std::move(logged), root_);
+  }
+
   Task<review::EvidenceResult> evidence() override { return evidenceByLog(session_); }
 
   Task<> close() override {
@@ -282,6 +286,7 @@ class Away final : public session::Elsewhere {
 
   session::Recorder& session_;
   std::string target_;
+  const Path root_ = session_.view().root();
   far::Home home_{session_.project().paths(), session_.settings(),
                   session_.view().files.untrusted()};
   std::shared_ptr<Copy> copy_;

@@ -171,6 +171,19 @@ Task<> bringHome(session::Recorder& session, const events::FilesChanged& changed
                              drafts::listBriefly(arrival.leftOut)));
 }
 
+review::ChangesByPath changesThatArrived(review::ChangesByPath logged, const Path& root) {
+  for (auto& [path, steps] : logged) {
+    std::erase_if(steps, [](const LoggedChange& step) {
+      return step.hasIds() || (step.after.exists && !step.after.digest);
+    });
+    if (steps.empty()) continue;
+    const std::string now = digestOnDisk(root, path);
+    while (!steps.empty() && digestOfSide(steps.back().after) != now) steps.pop_back();
+  }
+  std::erase_if(logged, [](const auto& file) { return file.second.empty(); });
+  return logged;
+}
+
 Task<review::EvidenceResult> evidenceByLog(session::Recorder& session) {
   std::map<std::string, LoggedVersions> files;
   std::map<int64_t, events::CommandRecorded> commands;

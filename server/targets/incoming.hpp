@@ -5,6 +5,7 @@
 #include "server/events/changes.hpp"
 #include "server/review/messages.hpp"
 #include "server/session/recorder.hpp"
+#include "server/review/history.hpp"
 
 namespace lockstep::targets {
 
@@ -16,6 +17,9 @@ using Fetch = std::function<Task<Json>(Json params)>;
 /// Throws `denied` if content does not match its digest.
 Task<> bringHome(session::Recorder& session, const events::FilesChanged& changed,
                  const Fetch& fetch);
+
+/// Those of the logged changes that the files below `root` got. It blocks.
+review::ChangesByPath changesThatArrived(review::ChangesByPath logged, const Path& root);
 
 /// The states that commands saw stay on the target, so this goes by the log: a command is current
 /// if each file that the log names is now as it was then.
