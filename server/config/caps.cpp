@@ -52,6 +52,7 @@ TeamPolicy decodePolicy(const JsonReader& policy, const Path& file) {
                   .providers = allowedList(policy["allowedProviders"]),
                   .hosts = allowedList(policy["allowedHosts"]),
                   .modes = allowedList(policy["allowedModes"]),
+                  .targets = allowedList(policy["allowedTargets"]),
                   .mcp = policy["mcp"].booleanOr(true),
                   .extensions = policy["extensions"].booleanOr(true),
                   .packages = policy["packages"].booleanOr(true),
@@ -67,6 +68,7 @@ TeamPolicy policyThatAllowsNothing(const Path& file) {
   TeamPolicy team{.file = file, .mcp = false, .extensions = false, .packages = false};
   team.providers.emplace();
   team.hosts.emplace();
+  team.targets.emplace();
   team.denyRules.push_back({"*", std::nullopt, Decision::deny});
   return team;
 }
@@ -182,15 +184,14 @@ class Caps {
   }
 
   void capTargets() {
-    const auto allowed = allowedList(JsonReader(policy_)["allowedTargets"]);
-    if (!allowed || valueAt("targets").isNull()) return;
+    if (!team_.targets || valueAt("targets").isNull()) return;
     std::erase_if(settings_.values.edit("targets").editMembers(), [&](const Json::Member& target) {
       const Json& cluster = target.value["kubernetes"];
       const std::string place = cluster.isNull()
                                     ? target.value["via"].text()
                                     : fmt::format("kubernetes:{}/{}", cluster["context"].text(),
                                                   cluster["namespace"].text());
-      if (std::ranges::count(*allowed, place) > 0) return false;
+      if (allowsTarget(team_, place)) return false;
       settings_.warnings.push_back(teamRefusal(
           team_, fmt::format("does not allow the target \"{}\" at {}", target.key, place)));
       return true;

@@ -108,6 +108,7 @@ struct TeamPolicy {
   std::optional<std::vector<std::string>> providers;
   std::optional<std::vector<std::string>> hosts;
   std::optional<std::vector<std::string>> modes;
+  std::optional<std::vector<std::string>> targets;
   std::vector<Rule> denyRules;
   bool mcp = true;
   bool extensions = true;

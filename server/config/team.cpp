@@ -51,9 +51,18 @@ bool allowsHost(const TeamPolicy& team, std::string_view host) {
          });
 }
 
+bool allowsTarget(const TeamPolicy& team, std::string_view place) {
+  return !team.targets || std::ranges::count(*team.targets, place) > 0;
+}
+
 void requireMode(const TeamPolicy& team, Mode mode) {
   if (!team.modes || capMode(team, mode) == mode) return;
   refuseChoice(team, fmt::format("{} mode", modeName(mode)), *team.modes);
+}
+
+void requireVia(const TeamPolicy& team, std::string_view command) {
+  if (team.targets && !allowsTarget(team, command))
+    refuseChoice(team, fmt::format("a workspace behind `{}`", command), *team.targets);
 }
 
 void requireUrl(const TeamPolicy& team, std::string_view url) {

@@ -90,8 +90,8 @@ Json Home::lent() {
     }
   }
   Json policy = settings_.values["teamPolicy"];
-  // These are checked here, where the true addresses and commands are.
-  for (const char* key : {"allowedProviders", "allowedTargets"}) policy.erase(key);
+  // It is checked here, where the true addresses are.
+  policy.erase("allowedProviders");
   policy.editMembers();
   Json lent{{"settings", std::move(values)},
             {"policy", std::move(policy)},

@@ -7,7 +7,7 @@
 #include "base/async/task.hpp"
 #include "server/events/approvals.hpp"
 #include "server/review/messages.hpp"
-#include "server/review/history.hpp"
+#include "server/review/net_change.hpp"
 
 namespace lockstep::session {
 

@@ -5,7 +5,7 @@
 #include "server/events/changes.hpp"
 #include "server/review/messages.hpp"
 #include "server/session/recorder.hpp"
-#include "server/review/history.hpp"
+#include "server/review/net_change.hpp"
 
 namespace lockstep::targets {
 

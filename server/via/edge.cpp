@@ -38,7 +38,8 @@ bool isAskedUnbidden(std::string_view method) {
 /// Routes the messages between the editor and whichever far server there is.
 class Edge {
  public:
-  Edge(far::Route route, std::vector<FolderPair> pairs)
+  /// `command` is the route's as it was given, which is how the team policy lists it.
+  Edge(std::string command, far::Route route, std::vector<FolderPair> pairs)
       : map_(std::move(pairs)),
         requests_([this](Json message) { editor_.send(std::move(message)); }, route.timeout),
         far_(askingToCopy(std::move(route)),
@@ -54,6 +55,7 @@ class Edge {
     };
     requests_.send = std::bind_front(&Edge::sendRequest, this);
     far_.beforeConnecting = [this] { refreshSettings(); };
+    far_.requireAllowed = [this, command = std::move(command)] { local_->requireAllowed(command); };
     far_.onFrame = std::bind_front(&Edge::fromFar, this, editor_.closeToken());
     far_.onLost = [this] { forgetServer(); };
   }
@@ -125,6 +127,7 @@ class Edge {
                                "The server is not initialized. Send `initialize` first.");
     }
     const bool changed = refreshSettings();
+    if (method != "shutdown") far_.hangUpUnlessAllowed();
     // The user's AGENTS.md may have changed too.
     if (changed || method == "session/prompt") far_.lendSettings();
     shutDown_ = method == "shutdown";
@@ -406,7 +409,7 @@ int runEdge(const Options& options) {
   std::vector<FolderPair> pairs(options.maps.size());
   std::ranges::transform(options.maps, pairs.begin(), &FolderPair::parse);
   secrets::keepMemoryPrivate();
-  Edge edge(std::move(route), std::move(pairs));
+  Edge edge(options.command, std::move(route), std::move(pairs));
   return async::run(edge.main());
 }
 

@@ -38,6 +38,15 @@ void FarServer::lendSettings() {
   if (connection_ != nullptr) connection_->lendSettings();
 }
 
+void FarServer::hangUpUnlessAllowed() {
+  try {
+    requireAllowed();
+  } catch (const Failure& refusal) {
+    if (connection_ != nullptr) connection_->link().end(refusal.what());
+    throw;
+  }
+}
+
 void FarServer::tellLanguageServers(Json params) {
   languageServers_ = std::move(params);
   notify("editor/languageServers", languageServers_);
@@ -118,6 +127,7 @@ void FarServer::refuseToInitialize(const Failure& failure) {
 /// Returns why it ended.
 Task<std::string> FarServer::connectOnce(far::Home& home, std::stop_token stop) {
   beforeConnecting();
+  requireAllowed();
   far::Route route = route_;
   route.folders = edge_.map.farFolders();
   const std::unique_ptr<far::Connection> connection =
@@ -141,6 +151,8 @@ Task<std::string> FarServer::connectOnce(far::Home& home, std::stop_token stop) 
 /// may finish a write that the last server had begun.
 Task<> FarServer::restore(std::stop_token stop) {
   try {
+    // The policy may have changed during the login.
+    requireAllowed();
     toldRoots_ = edge_.map.farRootUris();
     Json result =
         co_await ask(stop, "initialize", initializeParamsForFar(edge_.map, initializeParams_));

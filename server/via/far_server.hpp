@@ -34,6 +34,8 @@ class FarServer {
   FarServer(far::Route route, Parts parts);
 
   std::function<void()> beforeConnecting;
+  /// Throws if the team policy forbids the connection.
+  std::function<void()> requireAllowed;
   far::Link::Receiver onFrame;
   /// The server that sent those frames is gone.
   std::function<void()> onLost;
@@ -42,6 +44,8 @@ class FarServer {
   /// with a lost connection after `stopReconnecting`. If no server starts, it closes the editor.
   Task<> stayConnected(far::Home& home, Json initializeId, Json initializeParams);
   void stopReconnecting() { stopped_ = true; }
+  /// For a policy that may have changed. Throws what `requireAllowed` does.
+  void hangUpUnlessAllowed();
   /// Cuts short the wait before the next try.
   void want() { wanted_.notify(); }
 

@@ -2,6 +2,7 @@
 
 #include "server/config/load.hpp"
 #include "workspace/paths/roots.hpp"
+#include "server/config/team.hpp"
 
 namespace lockstep::via {
 
@@ -28,6 +29,12 @@ std::optional<config::Settings> LocalSide::refresh() {
     settings_.sources = fresh.sources;
   }
   return fresh;
+}
+
+void LocalSide::requireAllowed(std::string_view command) const {
+  // A broken policy allows nothing, and its fault is then what to mend.
+  if (!config::allowsTarget(settings_.team, command)) settings_.requireValid();
+  config::requireVia(settings_.team, command);
 }
 
 Task<Json> LocalSide::setUpModel(const JsonReader& params, std::stop_token stop) {

@@ -19,6 +19,8 @@ class LocalSide {
   /// Returns what the files say if they have changed, for its errors and warnings. Broken
   /// files leave the last good settings in force, but never an outdated team policy.
   std::optional<config::Settings> refresh();
+  /// Throws `denied` unless the team policy allows a workspace behind this command.
+  void requireAllowed(std::string_view command) const;
   /// The far side may be able to write in a workspace folder, through a shared disk, so no program
   /// is run from there.
   void distrust(const Path& root);

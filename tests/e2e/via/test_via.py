@@ -114,8 +114,9 @@ def test_the_users_settings_hold_and_follow_changes(connect, provider, configure
         connect().new_session()
 
 
-def test_both_team_policies_hold(sshd, connect, scratch, require_program):
-    def under(name, policy):
+@pytest.fixture
+def under(scratch, require_program):
+    def prefix(name, policy):
         """A command prefix that shows this policy in an /etc of its own."""
         (scratch / name).mkdir()
         (scratch / name / "policy.json").write_text(json.dumps(policy))
@@ -123,7 +124,38 @@ def test_both_team_policies_hold(sshd, connect, scratch, require_program):
         for entry in ("passwd", "group", "ld.so.cache", "alternatives"):
             words += ["--ro-bind-try", f"/etc/{entry}", f"/etc/{entry}"]
         return [*words, "--ro-bind", str(scratch / name), "/etc/lockstep", "--die-with-parent"]
+    return prefix
 
+
+@pytest.mark.parametrize("policy, why", [
+    ({"allowedTargets": ["ssh big"]}, "does not allow a workspace behind `.*`. It allows ssh big"),
+    ({"allowedTargets": []}, "It allows none"), ({"alowedTargets": []}, "cannot be used")])
+def test_a_command_that_the_team_policy_does_not_list_is_not_run(sshd, connect, under, policy, why):
+    server = connect(prefix=under("here", policy), initialize=False)
+    with pytest.raises(RpcError, match=why):
+        server.initialize()
+    assert server.process.wait(TIMEOUT) == 1 and sshd.wires == []
+
+
+def test_the_allowed_targets_hold_there_and_when_they_change(sshd, connect, under, scratch):
+    theirs = sshd.home / ".config/lockstep/config.json"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text(json.dumps({"targets": {"big": {"via": "ssh big"}, "own": {"via": "ssh me"}}}))
+    allowing = {"allowedTargets": [sshd.via, "ssh big"]}
+    server = connect(prefix=under("here", allowing))
+    assert [one["name"] for one in server.request("target/list", {})["targets"]] == ["big"]
+
+    (scratch / "here/policy.json").write_text(json.dumps({"allowedTargets": []}))
+    with pytest.raises(RpcError, match="does not allow a workspace behind"):
+        server.request("session/list")
+    server.wait_until(lambda: "It allows none" in str(server.received("window/showMessage")))
+    sshd.wires[0].process.wait(TIMEOUT)
+    assert len(sshd.wires) == 1
+    (scratch / "here/policy.json").write_text(json.dumps(allowing))
+    assert server.request("session/list") == {"sessions": []}
+
+
+def test_both_team_policies_hold(sshd, connect, under):
     there = under("there", {"allowedModes": ["auto", "plan"],
                             "rules": [{"tool": "search", "decision": "deny"}]})
     sshd.profile.write_text(f"exec {shlex.join(there)} sh\n")
