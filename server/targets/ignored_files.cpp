@@ -7,6 +7,8 @@
 #include "server/drafts/merge_changes.hpp"
 #include "server/review/history.hpp"
 #include "workspace/tree/folder.hpp"
+#include "server/commands/jobs.hpp"
+#include "server/events/commands.hpp"
 
 namespace lockstep::targets {
 namespace {
@@ -60,6 +62,11 @@ Task<> IgnoredFiles::noteStart(Path root) {
 }
 
 Task<> IgnoredFiles::nameNew(session::Recorder& session) {
+  const journal::Log& log = session.log();
+  const int64_t lastCommand = std::max(log.lastSeqOf(events::CommandRecorded::type),
+                                       log.lastSeqOf(events::CommandFinished::type));
+  const bool ran = std::exchange(lastCommand_, lastCommand) != lastCommand;
+  if (!ran && session.view().commands.jobs().running(session) == 0) co_return;
   const review::History history = co_await review::History::load(session);
   const std::set<std::string> logged = loggedPaths(history);
   const Path root = session.view().root();

@@ -223,6 +223,21 @@ def test_ignored_files_that_stay_there_are_named_once(start, workspace):
     assert_whole_chain(server)
 
 
+def test_the_copy_is_searched_for_ignored_files_only_after_commands(start, sshd, workspace):
+    (workspace / ".gitignore").write_text("*.log\n")
+    server = start()
+    run(server, "true")
+    there, = copies(sshd)[0].glob("files/*")
+    (there / "planted.log").touch()
+    assert server.call("read_file", path="a.txt")["ok"] and "planted.log" not in notices(server)
+    server.call("run_command", background=True,
+                command="until [ -e go ]; do sleep 0.05; done; touch late.log; sleep 600")
+    assert "planted.log" in notices(server)
+    (there / "go").touch()
+    until((there / "late.log").exists)
+    assert server.call("read_file", path="a.txt")["ok"] and "late.log" in notices(server)
+
+
 def test_an_extension_that_checks_calls_is_not_skipped(serve, provider, sshd):
     server = serve({**provider.settings(), "targets": {"big": {"via": sshd.via}},
                     "extensions": {"guard": {"command": "false", "hooks": ["tool_call"]}}})
