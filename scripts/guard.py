@@ -99,7 +99,7 @@ CREATE_FILES = {
         "server/extensions/packages/*", "server/front/lsp/window.cpp", "server/model/key_proxy.cpp",
         "server/model/catalog.cpp", "server/far/visit.cpp", "server/remote/directory.cpp",
         "server/policy/grants.cpp", "server/index/tracked_secrets.cpp",
-        "server/edits/unlogged_write.cpp",
+        "server/edits/unlogged_write.cpp", "server/far/install.cpp",
         "server/drafts/*",
         "server/review/unfinished_command.cpp", "server/secrets/logins.cpp",
         "server/review/command_journal.cpp", "server/review/sealed_store.cpp",

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/shell_word.hpp"
 #include "base/text.hpp"
 #include "server/events/codec.hpp"
-#include "base/shell_word.hpp"
 
 namespace lockstep::events {
 namespace {

@@ -4,12 +4,15 @@
 
 namespace lockstep::events {
 
-/// A request for information from the user. Unlike an approval, its answer allows nothing.
+/// A request for information from the user. Unlike an approval, its answer allows the agent
+/// nothing.
 struct QuestionAsked {
   static constexpr std::string_view type = "question.asked";
   static constexpr size_t longestQuestion = 4000;
   static constexpr size_t mostOptions = 12;
   static constexpr size_t longestOption = 200;
+  /// The `source` of Lockstep's own questions, which are about a machine and not about the work.
+  static constexpr std::string_view ownSource = "Lockstep";
 
   std::string questionId;
   std::string callId;

@@ -4,9 +4,9 @@
 
 #include "base/async/scope.hpp"
 #include "base/digest.hpp"
+#include "base/shell_word.hpp"
 #include "base/text.hpp"
 #include "server/far/install.hpp"
-#include "base/shell_word.hpp"
 
 namespace lockstep::far {
 namespace {
@@ -51,7 +51,7 @@ Task<> Connection::start(std::stop_token stop) {
     Path real = co_await resolveFolder(*shell_, route_, folder, stop);
     folders_.push_back(std::move(real));
   }
-  co_await findOrCopyProgram(*shell_, route_, stop);
+  co_await findOrCopyProgram(home_, *shell_, route_, stop);
   if (route_.name.empty()) route_.name = randomHex(6);
   co_await shell_->handOver(fmt::format(R"(exec "$program" {} {} {})", farOption,
                                         asShellWord(route_.role), asShellWord(route_.name)),

@@ -6,9 +6,9 @@
 
 #include "base/text.hpp"
 #include "base/url.hpp"
+#include "protocol/only_members.hpp"
 #include "server/model/models.hpp"
 #include "workspace/paths/small_file.hpp"
-#include "protocol/only_members.hpp"
 
 namespace lockstep::far {
 namespace {

@@ -21,6 +21,7 @@ class Home {
   Home(const config::Paths& paths, const config::Settings& settings,
        sandbox::UntrustedFolders untrusted);
 
+  const config::Paths& paths() const { return paths_; }
   const sandbox::UntrustedFolders& untrusted() const { return untrusted_; }
   /// This process's, without the providers' keys.
   sandbox::Environment environment() const;

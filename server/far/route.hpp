@@ -17,6 +17,9 @@ inline constexpr int linkVersion = 1;
 inline constexpr std::string_view farOption = "--far";
 std::string greeting();
 
+enum class CopyAnswer { agreed, declined, nobodyToAsk };
+using OfferCopy = std::function<Task<CopyAnswer>(std::string question, std::stop_token stop)>;
+
 /// How to reach a far server, and what to ask of it.
 struct Route {
   /// Given one more word, `sh`, it runs that on the far machine with its input and output joined to
@@ -32,7 +35,7 @@ struct Route {
   /// A link that is silent for this long has been lost. Logging in may take twice as long.
   std::chrono::seconds timeout{30};
   /// Asked before Lockstep is copied to a machine that lacks it. If empty, it is never copied.
-  std::function<Task<bool>(std::string question, std::stop_token stop)> mayCopy;
+  OfferCopy offerCopy;
   /// Told of slow steps, and of text that was skipped. May be empty.
   std::function<void(const std::string& message)> onProgress;
 

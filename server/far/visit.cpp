@@ -8,11 +8,11 @@
 #include <cstdlib>
 #include <thread>
 
+#include "base/async/accept.hpp"
 #include "base/failure.hpp"
 #include "server/config/lent.hpp"
 #include "server/far/route.hpp"
 #include "server/remote/socket.hpp"
-#include "base/async/accept.hpp"
 
 namespace lockstep::far {
 namespace {

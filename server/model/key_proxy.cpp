@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include <utility>
+
 #include "base/async/accept.hpp"
 
 namespace lockstep::model {

@@ -7,11 +7,11 @@
 
 #include <algorithm>
 
+#include "base/async/accept.hpp"
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "server/remote/buffer_messages.hpp"
 #include "server/remote/socket.hpp"
-#include "base/async/accept.hpp"
 
 namespace lockstep::remote {
 namespace {

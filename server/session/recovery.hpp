@@ -1,7 +1,7 @@
 #pragma once
 
-#include "server/session/recorder.hpp"
 #include "server/session/elsewhere.hpp"
+#include "server/session/recorder.hpp"
 
 namespace lockstep::session {
 
@@ -9,7 +9,8 @@ namespace lockstep::session {
 /// result `fault`. None is run.
 void closeOpenCalls(Recorder& session, Fault fault);
 
-/// What the present turn has changed, by the log alone. `elsewhere` is null for a session that works here.
+/// What the present turn has changed, by the log alone. `elsewhere` is null for a session that
+/// works here.
 Task<events::TurnChanges> loggedChanges(Recorder& session, const Elsewhere* elsewhere);
 
 /// Finishes the last turn as interrupted, if the log ends inside it.

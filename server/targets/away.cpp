@@ -113,6 +113,18 @@ class Away final : public session::Elsewhere {
 
   static Task<> endCopy(std::shared_ptr<Copy> copy) { co_await copy->end(); }
 
+  /// A question and not an approval, since no call is under way and no mode or rule may answer it.
+  Task<far::CopyAnswer> offerLockstep(std::string question, std::stop_token stop) {
+    if (!session_.canAskUser()) co_return far::CopyAnswer::nobodyToAsk;
+    const events::QuestionAsked asked{.question = std::move(question),
+                                      .options = {"Copy", "Cancel"},
+                                      .source = std::string(events::QuestionAsked::ownSource)};
+    const events::QuestionResolved resolved = co_await session_.askUser(asked, stop);
+    const std::string word = asciiLower(trim(resolved.answer.value_or("")));
+    const bool agreed = word == "copy" || word == "yes" || word == "y";
+    co_return agreed ? far::CopyAnswer::agreed : far::CopyAnswer::declined;
+  }
+
   Task<> makeCopy(const Target& target, std::stop_token stop) {
     copy_ = std::make_shared<Copy>(home_, target);
     sharedSeq_ = 0;
@@ -120,7 +132,8 @@ class Away final : public session::Elsewhere {
       session_.notice(call::Level::info, message);
     };
     tell(fmt::format("Making a copy on {}.", target_));
-    co_await copy_->connect(tell, stop);
+    const far::OfferCopy offer = std::bind_front(&Away::offerLockstep, this);
+    co_await copy_->connect(tell, offer, stop);
 
     Json params{{"name", session_.view().root().filename().string()},
                 {"sessionId", session_.id()},

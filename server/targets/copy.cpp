@@ -19,14 +19,17 @@ size_t weightOf(const Json& value) {
 
 }  // namespace
 
-Task<> Copy::connect(Pod::Progress tell, std::stop_token stop) {
+Task<> Copy::connect(Pod::Progress tell, far::OfferCopy offerCopy, std::stop_token stop) {
   far::Route route{.role = std::string(workerRole), .onProgress = tell};
   if (target_.cluster) {
     route.command = co_await pod_.emplace(home_, target_).start(tell, stop);
   } else {
     route.command = far::splitCommand(target_.via);
+    route.offerCopy = std::move(offerCopy);
   }
   connection_ = co_await far::Connection::open(home_, std::move(route), stop);
+  // The user may have taken long to answer. Only a pod has been running meanwhile.
+  if (!pod_) startedAt_ = std::chrono::steady_clock::now();
   peer_.emplace(connection_->link(), protocol::Dialect());
   peer_->onNotification("copy/line",
                         [this](const JsonReader& line) { receive(true, line.json()); });

@@ -25,8 +25,9 @@ class Copy {
   const Target& target() const { return target_; }
   async::Duration age() const { return std::chrono::steady_clock::now() - startedAt_; }
 
-  /// Await `end` even if this throws.
-  Task<> connect(Pod::Progress tell, std::stop_token stop);
+  /// Await `end` even if this throws. A pod is offered no copy of Lockstep, since its image has to
+  /// have it.
+  Task<> connect(Pod::Progress tell, far::OfferCopy offerCopy, std::stop_token stop);
   bool connected() const { return peer_ && !peer_->closed(); }
   /// Throws what the worker threw, or `ioError` once it is not `connected`.
   Task<Json> ask(std::string method, Json params, std::stop_token stop = {});

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "server/commands/jobs.hpp"
 #include "server/drafts/ignored.hpp"
 #include "server/drafts/merge_changes.hpp"
+#include "server/events/commands.hpp"
 #include "server/review/history.hpp"
 #include "workspace/tree/folder.hpp"
-#include "server/commands/jobs.hpp"
-#include "server/events/commands.hpp"
 
 namespace lockstep::targets {
 namespace {

@@ -14,7 +14,8 @@ class IgnoredFiles {
  public:
   /// After set-up. What is there then is never named, even if it comes to be ignored.
   Task<> noteStart(Path root);
-  /// Logs one notice, if there are new ones. A new folder stands for all that it will hold. The copy is walked only if a command has run since the last time.
+  /// Logs one notice, if there are new ones. A new folder stands for all that it will hold. The
+  /// copy is walked only if a command has run since the last time.
   Task<> nameNew(session::Recorder& session);
 
  private:

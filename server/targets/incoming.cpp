@@ -9,10 +9,10 @@
 #include "base/digest.hpp"
 #include "base/text.hpp"
 #include "server/drafts/layer.hpp"
+#include "server/drafts/merge_changes.hpp"
 #include "server/review/evidence.hpp"
 #include "server/targets/untrusted.hpp"
 #include "workspace/checkpoints/version.hpp"
-#include "server/drafts/merge_changes.hpp"
 
 namespace lockstep::targets {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "server/events/changes.hpp"
 #include "server/review/messages.hpp"
-#include "server/session/recorder.hpp"
 #include "server/review/net_change.hpp"
+#include "server/session/recorder.hpp"
 
 namespace lockstep::targets {
 

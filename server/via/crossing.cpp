@@ -77,7 +77,8 @@ Json editOfOpenDocuments(const RootMap& map, const Json& edit) {
   for (const Json& change : edit["documentChanges"].items()) {
     const Json& document = change["textDocument"];
     Json edits = Json::array();
-    for (const Json& one : change["edits"].items()) edits.push(onlyMembers(one, {"range", "newText"}));
+    for (const Json& one : change["edits"].items())
+      edits.push(onlyMembers(one, {"range", "newText"}));
     changes.push({{"textDocument",
                    {{"uri", openDocument(map, document["uri"])},
                     {"version", document["version"].integer(-1)}}},
@@ -106,7 +107,8 @@ Json ownActions(const Json& actions) {
 /// With others, the editor would ask the far side to format its files, say.
 Json ownCapabilities(const Json& given) {
   Json kept = onlyMembers(given, {"positionEncoding", "experimental", "codeActionProvider"});
-  kept.set("textDocumentSync", onlyMembers(given["textDocumentSync"], {"openClose", "change", "save"}));
+  kept.set("textDocumentSync",
+           onlyMembers(given["textDocumentSync"], {"openClose", "change", "save"}));
   kept.set("workspace", onlyMembers(given["workspace"], {"workspaceFolders"}));
   for (const Json& command : given["executeCommandProvider"]["commands"].items()) {
     if (isOwnCommand(command)) kept.edit("executeCommandProvider").edit("commands").push(command);
@@ -132,8 +134,8 @@ void resultToEditor(const RootMap& map, std::string_view method, Json& result) {
   if (method == "tool/call") return;
   if (method == "textDocument/codeAction") result = ownActions(result);
   if (method == "initialize") {
-    result =
-        onlyMembers(result, {"serverInfo"}).set("capabilities", ownCapabilities(result["capabilities"]));
+    result = onlyMembers(result, {"serverInfo"})
+                 .set("capabilities", ownCapabilities(result["capabilities"]));
   }
   // Its keys are paths, and a file may be called "uri".
   Json reasons = result["reasons"];
@@ -186,7 +188,8 @@ bool admitNotification(std::string_view method, Json& params) {
   }
   if (method == "$/progress") {
     // It can also carry a part of a request's result, which would escape `resultToEditor`.
-    Json value = onlyMembers(params["value"], {"kind", "title", "message", "cancellable", "percentage"});
+    Json value =
+        onlyMembers(params["value"], {"kind", "title", "message", "cancellable", "percentage"});
     params = onlyMembers(params, {"token"}).set("value", std::move(value));
     return true;
   }

@@ -352,11 +352,11 @@ class Edge {
   // To the user.
 
   far::Route askingToCopy(far::Route route) {
-    route.mayCopy = std::bind_front(&Edge::mayCopy, this);
+    route.offerCopy = std::bind_front(&Edge::offerCopy, this);
     return route;
   }
 
-  Task<bool> mayCopy(std::string question, std::stop_token stop) {
+  Task<far::CopyAnswer> offerCopy(std::string question, std::stop_token stop) {
     const int64_t number = ++lastNumber_;
     async::Deferred<Json> awaited;
     askedOfEditor_[number] = &awaited;
@@ -366,7 +366,8 @@ class Edge {
       params.edit("actions").push(Json::object().set("title", title));
     editor_.send(callMessage("window/showMessageRequest", std::move(params)).set("id", number));
     const Json answer = co_await awaited.take(stop);
-    co_return answer["result"]["title"] == "Copy";
+    const bool agreed = answer["result"]["title"] == "Copy";
+    co_return agreed ? far::CopyAnswer::agreed : far::CopyAnswer::declined;
   }
 
   void showProblemsOf(const config::Settings& settings) {

@@ -1,8 +1,8 @@
 #include "server/via/local_side.hpp"
 
 #include "server/config/load.hpp"
-#include "workspace/paths/roots.hpp"
 #include "server/config/team.hpp"
+#include "workspace/paths/roots.hpp"
 
 namespace lockstep::via {
 

@@ -1,13 +1,13 @@
 // What a server on another machine sends, and the flags that say how to reach it.
 
 #include "base/async/loop.hpp"
+#include "base/shell_word.hpp"
 #include "protocol/lsp_types.hpp"
 #include "server/far/install.hpp"
 #include "server/far/packet.hpp"
 #include "server/via/crossing.hpp"
 #include "server/via/followed_sessions.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "base/shell_word.hpp"
 
 namespace lockstep::fuzz {
 namespace {

@@ -15,7 +15,7 @@ namespace lockstep::terminal {
 struct Attempt {
   /// From 1.
   size_t number = 0;
-  /// Empty if its draft could not be made.
+  /// Empty if its draft could not be made, or was discarded because its target did not start.
   std::string sessionId;
   std::optional<std::string> model;
   events::TurnEnd reason = events::TurnEnd::error;

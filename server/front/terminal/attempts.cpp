@@ -39,8 +39,7 @@ class Attempts final : public SessionCommand {
     for (Attempt& attempt : attempts_) running.spawn(carryOut(attempt));
     co_await running.join();
     onChange();
-    const auto lacksDraft = [](const Attempt& one) { return one.sessionId.empty(); };
-    if (std::ranges::all_of(attempts_, lacksDraft) && !interrupted())
+    if (!anyHasDraft() && !interrupted())
       throw Failure(Fault::ioError, attempts_.front().error.value_or("No draft was made."));
 
     report();
@@ -65,6 +64,11 @@ class Attempts final : public SessionCommand {
     Style style;
   };
 
+  bool anyHasDraft() const {
+    return std::ranges::any_of(attempts_,
+                               [](const Attempt& one) { return !one.sessionId.empty(); });
+  }
+
   /// A single attempt is shown as any run is.
   bool streams() const { return attempts_.size() == 1 && !options_.json; }
 
@@ -82,6 +86,10 @@ class Attempts final : public SessionCommand {
         co_await async::finally(conclude(attempt), host_.close(attempt.sessionId));
     } catch (const std::exception& error) {
       if (!attempt.error) attempt.error = error.what();
+    }
+    if (!attempt.sessionId.empty() && attempt.reason != events::TurnEnd::completed) {
+      const bool discarded = co_await discardIfUnused(host_, options_, attempt.sessionId);
+      if (discarded) attempt.sessionId.clear();
     }
     if (attempts_.size() > 1) {
       print(fmt::format("[{}] Finished: {}", attempt.number, attempt.verdict()),
@@ -248,6 +256,7 @@ class Attempts final : public SessionCommand {
     }
     const std::string id = good == attempts_.end() ? "ID" : front::shortId(good->sessionId);
     if (interrupted()) errors_.line("Cancelled.", Style::yellow);
+    if (!anyHasDraft()) return;
     errors_.line("Your files are as they were, and the drafts are kept. Next:");
     errors_.line("  lockstep diff " + id);
     errors_.line("  lockstep merge " + id);

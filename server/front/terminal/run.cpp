@@ -3,6 +3,10 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <set>
+
+#include "server/events/session.hpp"
 #include "server/front/drafts.hpp"
 #include "server/front/terminal/background_commands.hpp"
 #include "server/front/terminal/session_command.hpp"
@@ -20,7 +24,10 @@ class Run final : public SessionCommand {
   Task<events::TurnFinished> runTurn() {
     view_.inDraft = options_.draft;
     sessionId_ = co_await openForRun(host_, options_, options_.model);
-    co_return co_await follow(sessionId_, start());
+    events::TurnFinished ending = co_await follow(sessionId_, start());
+    if (ending.reason != events::TurnEnd::completed)
+      discarded_ = co_await discardIfUnused(host_, options_, sessionId_);
+    co_return ending;
   }
 
   int report(const events::TurnFinished& ending) {
@@ -29,14 +36,7 @@ class Run final : public SessionCommand {
     if (ending.error) {
       errors_.line("lockstep: " + ending.error->message, Style::red);
     }
-    errors_.line(fmt::format("{0} {1}. To go on: lockstep run --resume {1} PROMPT",
-                             options_.draft ? "Draft" : "Session", sessionId_),
-                 Style::dim);
-    if (options_.draft) {
-      errors_.line(fmt::format("Your files are as they were. Next: lockstep diff|merge|discard {}",
-                               front::shortId(sessionId_)),
-                   Style::dim);
-    }
+    showNextSteps();
     if (ending.reason == events::TurnEnd::completed) return 0;
     return cancelled ? exitCancelled : 1;
   }
@@ -46,6 +46,17 @@ class Run final : public SessionCommand {
   }
 
  private:
+  void showNextSteps() {
+    if (discarded_) return errors_.line("Nothing was done, so the draft is discarded.", Style::dim);
+    errors_.line(fmt::format("{0} {1}. To go on: lockstep run --resume {1} PROMPT",
+                             options_.draft ? "Draft" : "Session", sessionId_),
+                 Style::dim);
+    if (!options_.draft) return;
+    errors_.line(fmt::format("Your files are as they were. Next: lockstep diff|merge|discard {}",
+                             front::shortId(sessionId_)),
+                 Style::dim);
+  }
+
   void show(const api::Delivery& delivery) override {
     if (options_.json) {
       printJsonLine(delivery.encoded);
@@ -95,11 +106,45 @@ class Run final : public SessionCommand {
   TurnView view_{out_, errors_};
   BackgroundCommands backgroundCommands_;
   std::string sessionId_;
+  bool discarded_ = false;
   std::stop_source listening_;
   async::Condition mayListen_;
 };
 
+/// Whether a page of `session/load` is a whole log, with one turn at most and no work.
+bool showsNoWork(const Json& page) {
+  using namespace events;
+  const std::vector<std::string> idle =
+      typesOf<SessionStarted, SessionConfigured, TurnStarted, UserMessage, Notice, QuestionAsked,
+              QuestionResolved, TurnFinished>();
+  std::multiset<std::string_view> types;
+  for (const Json& entry : page["events"].items()) {
+    const std::string& type = entry["event"]["type"].text();
+    if (std::ranges::count(idle, type) == 0) return false;
+    types.insert(type);
+  }
+  // Any more would be another window's.
+  if (types.count(TurnStarted::type) > 1 || types.count(UserMessage::type) > 1) return false;
+  return !page["more"].boolean() && page["damage"].isNull();
+}
+
 }  // namespace
+
+Task<bool> discardIfUnused(api::Host& host, const RunOptions& options, std::string sessionId) {
+  if (!options.target || options.resume) co_return false;
+  // Also after Ctrl-C.
+  const std::stop_token never;
+  const Json draft = front::naming(sessionId);
+  const Json reading = front::naming(sessionId).set("readOnly", true);
+  try {
+    const Json page = co_await front::request(host, "session/load", reading, never);
+    if (!showsNoWork(page)) co_return false;
+    co_await front::request(host, "draft/discard", draft, never);
+  } catch (const Failure&) {
+    co_return false;  // It is then listed as any draft is, and the turn's own error is what counts.
+  }
+  co_return true;
+}
 
 Task<std::string> openForRun(api::Host& host, const RunOptions& options,
                              std::optional<std::string> model) {

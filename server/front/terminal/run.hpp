@@ -28,6 +28,10 @@ struct RunOptions {
 Task<std::string> openForRun(api::Host& host, const RunOptions& options,
                              std::optional<std::string> model);
 
+/// Discards a draft that this run has made for a target, if its one turn ended before any work
+/// began there. Returns whether it did. Its log stays.
+Task<bool> discardIfUnused(api::Host& host, const RunOptions& options, std::string sessionId);
+
 /// `lockstep run`: one turn. Returns 0 if it completed, 130 if it was cancelled, and otherwise 1.
 int runPrompt(const config::Paths& paths, const config::Settings& settings, const Path& root,
               const RunOptions& options);

@@ -148,9 +148,15 @@ Task<> SessionCommand::approve(std::string sessionId, events::Event event,
 Task<> SessionCommand::answer(std::string sessionId, events::QuestionAsked asked,
                               std::stop_token withdrawn) {
   const async::Mutex::Guard alone = co_await asking_.lock(withdrawn);
-  if (const std::string label = labelOf(sessionId); !label.empty())
+  const bool isOwn = asked.source == events::QuestionAsked::ownSource;
+  if (isOwn && ownAnswers_.contains(asked.question)) {
+    host_.answer(sessionId, asked.questionId, ownAnswers_.at(asked.question));
+    co_return;
+  }
+  if (const std::string label = labelOf(sessionId); !label.empty() && !isOwn)
     errors_.line(label + "asks:", Style::bold);
   std::optional<std::string> given = co_await asker_->ask(asked, withdrawn);
+  if (isOwn) ownAnswers_[asked.question] = given;
   host_.answer(sessionId, asked.questionId, std::move(given));
 }
 

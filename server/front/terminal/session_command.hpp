@@ -87,6 +87,8 @@ class SessionCommand : public api::Subscriber {
   std::map<std::string, Endings> endings_;
   /// By the ids of the session and of the question.
   std::map<std::pair<std::string, std::string>, std::stop_source> questions_;
+  /// What the user has said to Lockstep's own questions, which each attempt would put again.
+  std::map<std::string, std::optional<std::string>> ownAnswers_;
   async::Mutex asking_;
   async::Condition changed_;
   std::stop_source interruption_;
