@@ -30,7 +30,10 @@ class Wire:
                                             stdin=end.fileno(), stdout=end.fileno(), stderr=log)
         self.abandoned = False
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        for ends in () if owner.direct else ((client, self.server), (self.server, client)):
+
+    def carry(self) -> None:
+        both_ways = ((self.client, self.server), (self.server, self.client))
+        for ends in () if self.owner.direct else both_ways:
             threading.Thread(target=self._carry, args=ends, daemon=True).start()
 
     def cut(self, half_open: bool = False) -> None:
@@ -129,7 +132,10 @@ class Sshd:
             client, _ = self._listener.accept()
             if self._closing:
                 return client.close()
-            self.wires.append(Wire(self, client))
+            wire = Wire(self, client)
+            # Listed first, so that a test that has heard from it can count it and cut it.
+            self.wires.append(wire)
+            wire.carry()
 
     def _configure(self) -> None:
         folder = self.folder

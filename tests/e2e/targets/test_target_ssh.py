@@ -118,7 +118,8 @@ def test_steering_settings_and_a_cancel_reach_the_running_turn(start, provider, 
     held.set()
     approval = server.open_approval()
     assert provider.requests[1].prompt.startswith("Second x")
-    assert [one["state"] for one in server.request("session/list")["sessions"]] == ["waiting"]
+    # A list does not wait long for a draft's process to say how it is.
+    until(lambda: server.request("session/list")["sessions"][0]["state"] == "waiting")
     server.respond(approval, "deny", reason="Not now")
     assert "Not now" in provider.wait_for_requests(3).last_text
     with pytest.raises(RpcError, match="not pending"):
@@ -250,7 +251,8 @@ def test_what_goes_wrong_before_the_work_is_named(start, sshd):
     server = start(setupCommands=["echo no compiler; exit 3"])
     ended = server.prompt("Work")
     assert "`echo no compiler; exit 3` failed with exit code 3." in ended["error"]["message"]
-    assert ended["error"]["message"].endswith("no compiler") and not copies(sshd)
+    assert ended["error"]["message"].endswith("no compiler")
+    until(lambda: not copies(sshd))
     (sshd.folder / "authorized_keys").write_text("")
     assert "login was refused" in server.prompt("Again")["error"]["message"]
     with pytest.raises(RpcError, match='no target "small". The setting `targets` has big'):

@@ -84,7 +84,7 @@ def test_requests_past_the_limit_wait_their_turn(connect, provider):
     for _ in range(18):
         server.new_session()
         server.start_turn("Go")
-    provider.wait_for_requests(16, TIMEOUT)
+    provider.wait_for_requests(16)
     server.request("session/list")
     assert len(provider.requests) == 16
     release.set()

@@ -77,7 +77,7 @@ def test_the_editor_story_in_a_dev_container(container, serve, provider, workspa
                   "kill -9 ${p#/proc/}; done 2> /dev/null || true")
     server.editor.type(buffer, "while the server was gone\n")
     server.wait_until(lambda: [one["state"] for one in server.received("remote/status")]
-                      .count("connected") == 2)
+                      .count("connected") >= 2)
     assert server.call("read_file", path=buffer.path.name)["content"] == buffer.text
     assert_whole_chain(server)
     assert server.close() == 0

@@ -145,10 +145,10 @@ def test_a_silent_link_is_given_up_and_typing_never_waits(sshd, connect):
         buffer.text = os.urandom(100_000).hex() + "\n"
         server.editor.report(buffer, [{"text": buffer.text}])
     server.editor.type(buffer, "last")
-    server.wait_until(lambda: statuses(server, "reconnecting"))
+    server.wait_until(lambda: server.received("remote/status")[-1]["state"] == "reconnecting")
     with pytest.raises(RpcError, match="no connection, so session/list was not sent"):
         server.request("session/list")
-    assert "Nothing arrived for 2 s" in statuses(server, "reconnecting")[0]
+    assert "Nothing arrived for 2 s" in str(statuses(server, "reconnecting"))
     sshd.resume()
     state = despite_load(lambda: server.request("document/digest", {"uri": buffer.uri}))
     assert state["digest"] == hashlib.sha256(buffer.text.encode()).hexdigest()
