@@ -8,6 +8,7 @@
 #include "server/drafts/snapshot.hpp"
 #include "server/drafts/start_layer.hpp"
 #include "server/events/draft.hpp"
+#include "workspace/paths/generated.hpp"
 #include "workspace/paths/git_layout.hpp"
 
 namespace lockstep::drafts {
@@ -65,7 +66,7 @@ void recordStart(const Path& draftFolder, const checkpoints::Baseline& baseline,
     const std::string& path = buffer.path.relative;
     if (baseline.covers(path)) {
       unsaved.emplace(path, buffer.content);
-    } else if (!isGitData(path)) {
+    } else if (!workspace::gitFolderOf(path)) {
       coverFile(overlays.front(), root / path, buffer.content.bytes(),
                 modeOfContent(buffer.content));
     }

@@ -1,8 +1,5 @@
 #include "server/drafts/ignored.hpp"
 
-#include <algorithm>
-
-#include "base/text.hpp"
 #include "workspace/disk/content.hpp"
 
 namespace lockstep::drafts {
@@ -29,7 +26,5 @@ bool Ignored::orPassing(std::string_view path, bool isFolder) {
   const std::string_view name = tree::baseName(path);
   return workspace::isStagingName(name) || folder(tree::parentPath(path)).leavesOut(name, isFolder);
 }
-
-bool isGitData(std::string_view path) { return std::ranges::count(split(path, '/'), ".git") > 0; }
 
 }  // namespace lockstep::drafts

@@ -24,7 +24,4 @@ class Ignored {
   std::map<std::string, checkpoints::Baseline::Node, std::less<>> folders_;
 };
 
-/// Whether it is a git directory, or lies in one.
-bool isGitData(std::string_view path);
-
 }  // namespace lockstep::drafts

@@ -23,6 +23,7 @@
 #include "server/drafts/ignored.hpp"
 #include "server/drafts/pins.hpp"
 #include "workspace/disk/entries.hpp"
+#include "workspace/paths/generated.hpp"
 
 namespace lockstep::drafts {
 namespace {
@@ -130,8 +131,9 @@ void Layer::Parts::settle(const std::vector<std::string>& changed) {
   for (const std::string& path : changed) {
     if (showsThrough && mayHaveBuilt) break;
     // Git's objects show through, and a commit or a repack also changes the top of its folder.
-    if (isGitData(path)) showsThrough = true;
-    if (isGitData(path) || checkpoints::isEditorsOwnFile(tree::baseName(path))) continue;
+    if (workspace::gitFolderOf(path)) showsThrough = true;
+    if (workspace::gitFolderOf(path) || checkpoints::isEditorsOwnFile(tree::baseName(path)))
+      continue;
     const std::optional<Snapshot::Entry> entry = start->find(path);
     const Upper::Has has = upper.at(path);
     if ((entry && entry->isKept()) || has == Upper::Has::deleted || has == Upper::Has::file)
@@ -177,7 +179,7 @@ void Layer::Parts::prepareRename(const std::string& absolute) {
   const workspace::SensitivePaths sensitive(start->facts().sensitive);
   // A folder with a hidden or protected file stays in use, so its rename would fail anyway.
   const auto mayCopy = [&](const tree::Folder& /*parent*/, const std::string& entry) {
-    return !isGitData(entry) && !sensitive.isCertain(entry);
+    return !workspace::gitFolderOf(entry) && !sensitive.isCertain(entry);
   };
   const auto copyUp = [](const tree::Folder& parent, const std::string& entry) {
     return ::fchownat(parent.fd(), std::string(tree::baseName(entry)).c_str(),

@@ -7,6 +7,7 @@
 
 #include "base/failure.hpp"
 #include "server/review/carry_over.hpp"
+#include "server/review/restore.hpp"
 #include "workspace/text/diff.hpp"
 #include "workspace/text/merge.hpp"
 #include "workspace/tree/folder.hpp"
@@ -101,6 +102,7 @@ class CatchUpPlanner {
   CatchUpPlanner(CatchUp& plan, const Changes& draft) : plan_(plan) {
     for (const review::NetChange& change : draft) {
       own_[change.path] = &change;
+      if (change.after) ownFiles_.insert(change.path);
       if (!change.from.empty()) movedTo_[change.from] = &change;
     }
   }
@@ -114,7 +116,7 @@ class CatchUpPlanner {
           theirs.notKept.value_or(own != own_.end() ? own->second->notKept.value_or("") : ""));
       return;
     }
-    if (!theirs.before && isBlocked(path)) {
+    if (!theirs.before && review::isInTheWay(ownFiles_, path)) {
       plan_.conflicts[path] =
           "it was left out, as one side has a file where the other has a folder. Move the draft's "
           "away, and catch up again";
@@ -133,18 +135,6 @@ class CatchUpPlanner {
   }
 
  private:
-  bool isBlocked(const std::string& path) const {
-    for (auto below = own_.lower_bound(path + '/');
-         below != own_.end() && below->first.starts_with(path + '/'); ++below) {
-      if (below->second->after) return true;
-    }
-    for (auto above = tree::parentPath(path); !above.empty(); above = tree::parentPath(above)) {
-      const auto file = own_.find(above);
-      if (file != own_.end() && file->second->after) return true;
-    }
-    return false;
-  }
-
   void combine(const std::string& path, const std::optional<workspace::Content>& own,
                const review::NetChange& theirs) {
     std::optional<workspace::Content> result;
@@ -189,6 +179,8 @@ class CatchUpPlanner {
 
   CatchUp& plan_;
   std::map<std::string, const review::NetChange*, std::less<>> own_;
+  /// Those of them that the draft has not deleted.
+  std::set<std::string, std::less<>> ownFiles_;
   std::map<std::string, const review::NetChange*> movedTo_;
 };
 

@@ -140,7 +140,7 @@ def test_a_command_that_the_team_policy_does_not_list_is_not_run(sshd, connect, 
 def test_the_allowed_targets_hold_there_and_when_they_change(sshd, connect, under, scratch):
     theirs = sshd.home / ".config/lockstep/config.json"
     theirs.parent.mkdir(parents=True)
-    theirs.write_text(json.dumps({"targets": {"big": {"via": "ssh big"}, "own": {"via": "ssh me"}}}))
+    theirs.write_text(json.dumps({"targets": {one: {"via": f"ssh {one}"} for one in ("big", "b")}}))
     allowing = {"allowedTargets": [sshd.via, "ssh big"]}
     server = connect(prefix=under("here", allowing))
     assert [one["name"] for one in server.request("target/list", {})["targets"]] == ["big"]
