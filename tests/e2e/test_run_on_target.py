@@ -94,6 +94,12 @@ def test_ctrl_c_before_the_start_leaves_no_draft(copy_on_offer, cli, terminal, w
     assert run.process.wait(TIMEOUT) == 130 and drafts(cli) == []
 
 
+def test_a_draft_whose_copy_has_started_is_kept(cli, provider):
+    provider.add(HttpError(400, "broken"))
+    run = cli("run", "--on", "big", "Go")
+    assert run.returncode == 1 and f"--resume {drafts(cli)[0]}" in run.stderr
+
+
 def test_a_draft_that_holds_work_or_is_not_this_runs_is_kept(sshd, cli, provider, serve):
     provider.add(Call("run_command", {"command": "echo two > a.txt"}), HttpError(400, "broken"))
     assert cli("run", "--on", "big", "Go").returncode == 1
