@@ -7,12 +7,12 @@
 #include "base/base64.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/drafts/merge_format.hpp"
 #include "workspace/tree/folder.hpp"
 
 namespace lockstep::drafts {
 namespace {
 
-constexpr int64_t changesFormat = 1;
 constexpr size_t mostMergedBytes = size_t{256} << 20;
 
 Json encodeSide(const std::optional<workspace::Content>& side) {
@@ -21,8 +21,7 @@ Json encodeSide(const std::optional<workspace::Content>& side) {
 }
 
 [[noreturn]] void throwDamagedChanges(const Path& file) {
-  throw Failure(Fault::ioError,
-                fmt::format("{} is missing, damaged or from a later release.", file.string()));
+  throw Failure(Fault::ioError, fmt::format("{} is missing or damaged.", file.string()));
 }
 
 std::optional<workspace::Content> decodeSide(const Json& side, const Path& file) {
@@ -146,13 +145,14 @@ void saveChanges(const Path& file, const Changes& changes, Durability durability
                 {"before", encodeSide(change.before)},
                 {"after", encodeSide(change.after)}});
   }
-  const Json stored{{"format", changesFormat}, {"changes", std::move(items)}};
-  writePrivateFile(file, stored.dump(), durability);
+  Json stored = Json::object();
+  stored.set("changes", std::move(items));
+  writePrivateFile(file, withMergeFormat(std::move(stored)), durability);
 }
 
 Changes loadChanges(const Path& file) {
-  const Json stored = Json::tryParse(readFileIfPresent(file).value_or("")).value_or(Json());
-  if (stored["format"].integer() != changesFormat) throwDamagedChanges(file);
+  const Json stored = readMergeRecord(file).value_or(Json());
+  if (stored.isNull()) throwDamagedChanges(file);
   Changes changes;
   changes.reserve(stored["changes"].items().size());
   for (const Json& item : stored["changes"].items()) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "server/drafts/merge_format.hpp"
 #include "server/drafts/record.hpp"
 #include "server/events/calls.hpp"
 #include "server/events/changes.hpp"
@@ -75,7 +76,9 @@ void reopenUndoneDrafts(const Recorder& parent, const events::Event& event) {
     const std::optional<journal::Summary> own = journal::readSummary(folder);
     if (!own || !own->draft || own->parentId != parent.id() || !wroteAny(link, child.callId))
       continue;
-    writePrivateFile(parent.folder() / undoneMergesFolder / own->sessionId, "", Durability::cached);
+    const Path note = parent.folder() / undoneMergesFolder / own->sessionId;
+    if (!exists(note))
+      writePrivateFile(note, drafts::withMergeFormat(Json::object()), Durability::cached);
     if (own->draft->state == DraftState::merged)
       drafts::setState(drafts::folderOf(folder), DraftState::open);
   }
@@ -85,8 +88,11 @@ std::vector<std::string> draftsUndoneIn(const Path& parentFolder) {
   std::vector<std::string> ids;
   std::error_code none;
   for (const auto& entry :
-       std::filesystem::directory_iterator(parentFolder / undoneMergesFolder, none))
+       std::filesystem::directory_iterator(parentFolder / undoneMergesFolder, none)) {
+    // Only for its version: the name says all, even of a damaged one.
+    drafts::readMergeRecord(entry.path());
     ids.push_back(entry.path().filename());
+  }
   return ids;
 }
 

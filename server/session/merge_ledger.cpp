@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "server/drafts/merge_format.hpp"
 #include "server/drafts/record.hpp"
 #include "server/events/turn.hpp"
 #include "server/journal/log.hpp"
@@ -22,6 +23,7 @@ using BaseMoves = std::map<std::string, drafts::Changes>;
 constexpr std::string_view mergeOfFile = "merge-of";
 
 /// The events about files in a session's log. Nothing if it has been deleted, or cannot be read.
+/// Throws if a later release wrote it, as its merge would otherwise count as not made.
 std::optional<std::vector<events::Event>> changeEventsIn(const Path& folder) {
   using namespace events;
   try {
@@ -33,7 +35,8 @@ std::optional<std::vector<events::Event>> changeEventsIn(const Path& folder) {
     found.reserve(lines.size());
     for (const journal::Line& line : lines) found.push_back(log.readEvent(line));
     return found;
-  } catch (const Failure&) {
+  } catch (const Failure& failure) {
+    if (failure.fault() == Fault::unsupported) throw;
     return std::nullopt;
   }
 }
@@ -142,11 +145,13 @@ void moveBaseBy(drafts::Layer& layer, const Path& draftFolder, BaseMoves moves) 
 void MergeLedger::add(MergeNote note) const {
   note.time = events::formatTime(std::chrono::system_clock::now());
   if (note.hasOwnSession()) {
-    writePrivateFile(sessions_ / note.sessionId / mergeOfFile, folder_.filename().native(),
+    const Json mergeOf = Json::object().set("draftId", folder_.filename().native());
+    writePrivateFile(sessions_ / note.sessionId / mergeOfFile, drafts::withMergeFormat(mergeOf),
                      Durability::cached);
   }
   const Path file = folder_ / "merges" / (note.id + ".json");
-  writePrivateFile(file, events::encode(std::move(note)).dump(), Durability::synced);
+  writePrivateFile(file, drafts::withMergeFormat(events::encode(std::move(note))),
+                   Durability::synced);
 }
 
 std::vector<MergeNote> MergeLedger::notes() const {
@@ -154,7 +159,7 @@ std::vector<MergeNote> MergeLedger::notes() const {
   std::error_code none;
   for (const auto& entry : std::filesystem::directory_iterator(folder_ / "merges", none)) {
     if (entry.path().extension() != ".json") continue;
-    const std::optional<Json> note = Json::tryParse(readFileIfPresent(entry.path()).value_or(""));
+    const std::optional<Json> note = drafts::readMergeRecord(entry.path());
     if (note) found.push_back(events::decode<MergeNote>(*note));
   }
   std::ranges::sort(found, {}, &MergeNote::time);
@@ -177,7 +182,8 @@ std::vector<std::string> MergeLedger::settle(drafts::Layer& layer,
   const Path draftFolder = drafts::folderOf(folder_);
   // By merge, the last event that the base accounts for.
   const Path settledFile = draftFolder / "merges" / "settled";
-  const Json before = Json::tryParse(readFileIfPresent(settledFile).value_or("")).value_or(Json());
+  const Json stored = drafts::readMergeRecord(settledFile).value_or(Json());
+  const Json& before = stored["merges"];
   Json settled = before;
   BaseMoves moves;
   std::vector<std::string> warnings;
@@ -194,6 +200,7 @@ std::vector<std::string> MergeLedger::settle(drafts::Layer& layer,
     try {
       changes = drafts::loadChanges(drafts::changesFile(draftFolder, note.id));
     } catch (const Failure& failure) {
+      if (failure.fault() == Fault::unsupported) throw;
       warnings.push_back(
           fmt::format("{} So the draft's diff does not reflect the making or undoing of that "
                       "merge. Catch the draft up if it was made, and redo it if it was undone.",
@@ -207,7 +214,10 @@ std::vector<std::string> MergeLedger::settle(drafts::Layer& layer,
     }
   }
   moveBaseBy(layer, draftFolder, std::move(moves));
-  if (settled != before) writePrivateFile(settledFile, settled.dump(), Durability::synced);
+  if (settled != before) {
+    writePrivateFile(settledFile, drafts::withMergeFormat(Json::object().set("merges", settled)),
+                     Durability::synced);
+  }
   return warnings;
 }
 
@@ -252,7 +262,9 @@ std::optional<MergeNote> MergeLedger::meantBy(events::Direction direction,
 }
 
 std::optional<std::string> draftMergedIn(const Path& sessionFolder) {
-  return readFileIfPresent(sessionFolder / mergeOfFile);
+  const std::optional<Json> record = drafts::readMergeRecord(sessionFolder / mergeOfFile);
+  if (!record) return std::nullopt;
+  return (*record)["draftId"].text();
 }
 
 }  // namespace lockstep::session

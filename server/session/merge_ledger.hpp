@@ -11,7 +11,8 @@
 
 /// A merge is written in a session on the real files, and that session's log alone says how much of
 /// it stands. So an undo from anywhere, or a crash of either process, needs no second record.
-/// Everything here blocks.
+/// Everything here blocks, and throws `unsupported` before it changes anything if a later release
+/// wrote one of the records.
 namespace lockstep::session {
 
 /// Where to look for one merge. It is kept in the draft's session before anything is written.

@@ -1,5 +1,7 @@
 """What the tests of drafts share."""
 
+import contextlib
+import json
 import os
 import signal
 import subprocess
@@ -15,3 +17,14 @@ def holders(session):
 def kill_holder(session):
     for pid in holders(session):
         os.kill(pid, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def from_a_later_release(file):
+    """Raises the file's version for a while, in which nothing may write it."""
+    own = file.read_text()
+    later = json.dumps({**json.loads(own), "format": json.loads(own)["format"] + 1})
+    file.write_text(later)
+    yield
+    assert file.read_text() == later
+    file.write_text(own)

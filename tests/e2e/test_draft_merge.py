@@ -5,7 +5,7 @@ import sys
 import threading
 
 import pytest
-from draft_support import kill_holder
+from draft_support import from_a_later_release, kill_holder
 from harness.provider import STALL, Call, Reply
 from harness.rpc import NO_ANSWER, TIMEOUT, RpcError
 from review_support import changed_lines, commit, run, snapshot, undo, write
@@ -439,3 +439,22 @@ def test_a_merge_says_that_commits_stay_behind(start, cli):
     assert made["exitCode"] == 0, made
     for said in (cli("diff").stderr, merge(window)["message"]):
         assert "commits and branches stay in the draft" in said and "Ignored" not in said
+
+
+@pytest.mark.parametrize("pattern", ["merges/*.json", "draft/merges/settled", "draft/merges/*.json",
+                                     "../*/merge-of"])
+def test_a_later_releases_record_of_a_merge_is_refused_and_kept(start, workspace, state, pattern):
+    window = start()
+    set_lines(window, l3="draft")
+    merge(window)
+    written_in = window.wait_for("draft.merged")["data"]["writtenIn"]["sessionId"]
+    # The draft is not told of this undo, and has to read its records to find it.
+    window.request("session/undo", {"sessionId": written_in})
+    [record] = (state / "sessions" / window.session).glob(pattern)
+    with from_a_later_release(record), pytest.raises(RpcError, match=f"{record.name}.*Upgrade"):
+        if record.name == "merge-of":
+            window.request("session/redo", {"sessionId": written_in})
+        else:
+            merge(window)
+    assert (workspace / "a.txt").read_text() == LINES
+    assert merge(window)["files"] == ["a.txt"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from draft_support import kill_holder
+from draft_support import from_a_later_release, kill_holder
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT, RpcError
 
@@ -605,7 +605,7 @@ def test_its_draft_is_left_alone_while_it_works(serve, models, workspace):
 
 
 @in_drafts
-def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, workspace):
+def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, workspace, state):
     models.update({name: [patch(f"from-{name}.txt", f"{name}\n"), "Wrote."] for name in "ab"})
     server = serve()
     a, b = (server.call("delegate", prompt=name, draft=True)["draft"] for name in models)
@@ -613,6 +613,9 @@ def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, worksp
         assert server.call("finish_draft", draft=draft, action="merge")["ok"]
     server.ask("session/undo", path="from-a.txt")
     assert [listed(server)[one]["draft"]["state"] for one in (a, b)] == ["open", "merged"]
+    with from_a_later_release(state / "sessions" / server.session / "undone-merges" / a):
+        with pytest.raises(RpcError, match="newer Lockstep"):
+            server.ask("session/delete")
     server.ask("session/delete")
     assert list(listed(server)) == [a] and not (workspace / "from-a.txt").exists()
     server.attach(a)
