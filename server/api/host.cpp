@@ -283,11 +283,13 @@ Path Host::shownFile(const std::string& sessionId, const std::string& name) cons
 }
 
 Task<> Host::openHeldDraft(std::optional<Options> options) {
-  if (options) {
-    co_await state_->sessions.createHeldDraft(std::move(*options));
-  } else {
+  if (!options) {
     co_await state_->sessions.open(state_->project.heldDraft().sessionId);
+    co_return;
   }
+  const auto draft = co_await state_->sessions.createHeldDraft(std::move(*options));
+  if (draft->recorder().mode() == config::Mode::plan)
+    draft->recorder().notice(events::Level::info, draftInPlanMode);
 }
 
 Task<> Host::untilDraftIsLeft(std::stop_token stop) {

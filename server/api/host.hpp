@@ -6,6 +6,7 @@
 #include <optional>
 #include <stop_token>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "server/api/subscriber.hpp"
@@ -24,6 +25,11 @@ using journal::listSessions;
 using journal::Summary;
 using session::Options;
 using session::Prompt;
+
+/// The notice that such a draft begins with. It takes its mode from the session that started it.
+inline constexpr std::string_view draftInPlanMode =
+    "This draft is in plan mode, so it changes nothing. To let it edit, change its mode and prompt "
+    "it again.";
 
 /// The parameters must outlive the task.
 using Method = std::function<Task<Json>(const JsonReader& params, std::stop_token stop)>;

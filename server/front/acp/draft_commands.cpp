@@ -109,8 +109,9 @@ class DraftCommands::Invocation {
     draftId_ = co_await host_.create(options);
     owner_.lastDraftOf_[chat_->sessionId()] = draftId_;
     show();
-    say(fmt::format("Draft {} has started. Your files stay as they are.",
-                    front::shortId(draftId_)));
+    say(fmt::format("Draft {} has started. {}", front::shortId(draftId_),
+                    host_.mode(draftId_) == config::Mode::plan ? api::draftInPlanMode
+                                                               : "Your files stay as they are."));
     co_await follow(host_.prompt(draftId_, std::move(prompt_)));
     async::throwIfCancelled(stop_);
     const Json result = co_await request("draft/diff", front::naming(draftId_));

@@ -163,7 +163,8 @@ Task<Json> PlainClient::executeCommand(const JsonReader& params, std::stop_token
     } else if (command == PlainDrafts::draftCommand) {
       const JsonReader argument(params["arguments"].json().item(0), "params.arguments[0]");
       Task<> work = argument["action"].text() == "start"
-                        ? drafts_.start(promptOfAction(argument), argument["target"].optionalText())
+                        ? drafts_.start(sessionId_, promptOfAction(argument),
+                                        argument["target"].optionalText())
                         : drafts_.execute(argument, actingFile_, stop);
       co_await work;
     } else {

@@ -149,14 +149,17 @@ Json::Array PlainDrafts::commands(const std::string& current) const {
   return commands;
 }
 
-Task<> PlainDrafts::start(api::Prompt prompt, std::optional<std::string> target) {
+Task<> PlainDrafts::start(std::string current, api::Prompt prompt,
+                          std::optional<std::string> target) {
   host_.requireModel(std::nullopt);
   ++starting_;
   const ScopeExit started([this] {
     --starting_;
     freshUntil_ = {};
   });
-  const api::Options options{.draft = true, .target = std::move(target)};
+  api::Options options{.draft = true, .target = std::move(target)};
+  // The stricter one, since that session takes up a change of the settings only at its next prompt.
+  if (host_.isOpen(current)) options.mode = std::max(host_.mode(current), host_.settings().mode);
   const std::string sessionId = co_await host_.create(options);
   follow(sessionId);
   co_await host_.prompt(sessionId, std::move(prompt));

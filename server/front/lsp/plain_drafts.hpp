@@ -34,7 +34,8 @@ class PlainDrafts {
   /// `current` is the session of the other code actions, which may have sub-agents.
   Json::Array commands(const std::string& current) const;
 
-  Task<> start(api::Prompt prompt, std::optional<std::string> target);
+  /// The draft takes the mode of `current`.
+  Task<> start(std::string current, api::Prompt prompt, std::optional<std::string> target);
   /// Carries out one of `commands`, given its argument.
   Task<> execute(const JsonReader& argument, Path actingFile, std::stop_token stop);
 

@@ -23,6 +23,7 @@ void ShownSession::leave() {
   display_.status = {.sandbox = display_.status.sandbox};
   display_.transcript.inDraft = false;
   target_.reset();
+  draftMode_.reset();
   attachments = {};
 }
 
@@ -35,7 +36,10 @@ void ShownSession::showKind(const std::optional<events::DraftStatus>& draft, boo
 }
 
 void ShownSession::startDraft(std::optional<std::string> target) {
-  startNew();
+  const std::optional<config::Mode> mode = id_.empty() ? draftMode_ : display_.status.options.mode;
+  leave();
+  draftMode_ = mode;
+  showChosenOptions();
   target_ = std::move(target);
   showKind(events::DraftStatus{.target = target_}, false);
 }
@@ -51,6 +55,7 @@ void ShownSession::showChosenOptions() {
   shown = {.mode = settings.mode, .model = settings.model, .effort = settings.effort};
   const JsonReader chosen(options_);
   if (chosen["mode"].present()) shown.mode = events::requireNamed<config::Mode>(chosen["mode"]);
+  shown.mode = draftMode_.value_or(shown.mode);
   if (chosen["model"].present()) shown.model = chosen["model"].text();
   shown.effort =
       chosen["effort"].present() ? config::effortNamed(chosen["effort"].text()) : shown.effort;
@@ -85,6 +90,7 @@ Task<> ShownSession::configure(Json options, std::stop_token stop) {
   if (options.contains("model")) host_.requireModel(options["model"].text());
   if (!id_.empty()) co_await request("session/configure", options, stop);
   for (const auto& [name, value] : options.members()) options_.set(name, value);
+  if (options.contains("mode")) draftMode_.reset();
   if (id_.empty()) showChosenOptions();
 }
 
@@ -94,6 +100,7 @@ Task<> ShownSession::prompt(std::string text, std::stop_token stop) {
     host_.requireModel(JsonReader(options_)["model"].optionalText());
     Json wanted = options_;
     if (isDraft()) wanted.set("draft", true).setIfPresent("target", target_);
+    if (draftMode_) wanted.set("mode", config::modeName(*draftMode_));
     const Json made = co_await request("session/new", wanted, stop);
     id_ = made["sessionId"].text();
     subscription_ = host_.subscribe(id_, 0, *this);

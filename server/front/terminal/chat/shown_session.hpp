@@ -37,7 +37,7 @@ class ShownSession final : public api::Subscriber {
 
   /// Sessions that were shown before stay open, so their turns and commands go on.
   void startNew();
-  /// The same, but the first prompt makes a draft, here or on a target.
+  /// The same, but the first prompt makes a draft, here or on a target, in this session's mode.
   void startDraft(std::optional<std::string> target);
   /// Also one that another window holds. With `quietly`, its earlier events are not printed.
   Task<> open(std::string sessionId, bool quietly, std::stop_token stop);
@@ -80,6 +80,8 @@ class ShownSession final : public api::Subscriber {
   /// What the user has chosen, for the next new session.
   Json options_ = Json::object();
   std::optional<std::string> target_;
+  /// That of the session from which the draft that is yet to be made was started.
+  std::optional<config::Mode> draftMode_;
   api::Subscription subscription_;
   std::deque<std::variant<events::Event, events::Delta>> queued_;
   bool showing_ = false;
