@@ -227,6 +227,9 @@ Task<Json> DraftChanges::conclude(MergeOffer offer, drafts::MergeOutcome outcome
   MergeReport report{.outcome = std::move(outcome), .dryRun = dryRun};
   const review::EvidenceResult evidence = co_await session_->evidence();
   report.tests = evidence.tests;
+  for (const review::CommandEvidence& command : evidence.commands) {
+    if (command.record.callId == evidence.tests.callId) report.doubt = command.reason;
+  }
   const async::Mutex::Guard alone = co_await base_.lock();
   std::set<std::string> done(report.outcome.needless.begin(), report.outcome.needless.end());
   if (!dryRun && !done.empty()) {

@@ -27,6 +27,9 @@ std::string describeMergedTests(const MergeReport& report) {
   std::string text = "The draft's tests passed";
   if (verdict == TestVerdict::failed) text = "The draft's tests failed";
   if (verdict == TestVerdict::unknown) text = "The draft's tests ran with no clear result";
+  if (report.doubt)
+    return fmt::format("{}, but their command is no evidence. {} Run them again.", text,
+                       *report.doubt);
   if (!report.tests.current) return text + ", but the draft has changed since. Run them again.";
   if (report.differing.empty()) return text + ", on the same files as the merged workspace has.";
   return fmt::format(

@@ -17,6 +17,8 @@ struct MergeReport {
   size_t remaining = 0;
   /// As they are in the draft.
   review::TestSummary tests;
+  /// Why they are not current, unless it is that files have changed since.
+  std::optional<std::string> doubt;
   /// The tracked files in which the merged workspace differs from the draft.
   std::vector<std::string> differing;
 

@@ -7,8 +7,10 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import pytest
+from draft_support import eventually
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT
 from test_run import terminal  # noqa: F401
@@ -166,6 +168,38 @@ def test_a_failed_check_of_one_draft_as_json(cli, provider):
     assert (attempt["succeeded"], attempt["reason"], attempt["model"], attempt["files"]) == (
         False, "completed", "scripted/model", ["a.txt"])
     assert attempt["check"]["exitCode"] == 3 and "+model\n" in attempt["diff"]
+
+
+@pytest.mark.parametrize("builds, runs, verdict, code", [
+    (1, 2, "passed", 0), (3, 3, "unknown (you were building)", 1)])
+def test_a_check_that_ran_beside_the_users_build_is_run_again(
+        binary, env, provider, workspace, state, builds, runs, verdict, code):
+    (workspace / ".gitignore").write_text("build/\n")
+    (workspace / "build").mkdir()
+    provider.default = write_own_name
+    check = (f"echo >> runs; n=$(wc -l < runs); test $n -gt {builds} || "
+             "until ls build | grep -qx out$n; do sleep 0.02; done")
+
+    def started():
+        files = state.glob("sessions/*/draft/layers/0/upper/runs")
+        return sum(len(file.read_text()) for file in files)
+
+    def build(output):
+        # A file's time lags the clock by up to a tick.
+        now, staged = time.time_ns(), workspace.parent / "staged"
+        eventually(lambda: staged.write_text("built") and staged.stat().st_mtime_ns > now)
+        staged.rename(output)
+
+    with subprocess.Popen([binary, "run", "--check", check, "Go"], env=env, cwd=workspace,
+                          text=True, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
+        try:
+            for number in range(1, builds + 1):
+                eventually(lambda: started() == number)
+                build(workspace / f"build/out{number}")
+            report, _ = run.communicate(timeout=TIMEOUT)
+        finally:
+            run.kill()
+    assert (run.returncode, started()) == (code, runs) and f"  {verdict}  " in report
 
 
 def test_a_terminal_answers_each_attempt_and_picks_one(

@@ -173,6 +173,8 @@ def test_a_command_that_runs_beside_the_users_build_proves_nothing(draft, requir
     result = running.wait()
     assert (result["exitCode"], result["besideBuild"]) == (0, True)
     assert server.ask("session/evidence")["tests"]["verdict"] == "unknown"
+    said = server.ask("draft/merge", dryRun=True)["message"]
+    assert "You built while it ran" in said and "changed since" not in said
     again = server.call("run_command", command="make -s test")
     assert (again["exitCode"], again.get("besideBuild")) == (2, None)
     assert server.ask("session/evidence")["tests"]["verdict"] == "failed"
