@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "server/api/draft_holding.hpp"
 #include "server/drafts/record.hpp"
+#include "server/session/delegation.hpp"
 #include "server/session/draft_changes.hpp"
 
 namespace lockstep::api {
@@ -53,12 +54,8 @@ class OfferedMerge {
     co_await async::offload(async::Lane::sync, [&] { ledger.add(note); });
     co_await merge_->write(session, note.callId, stop);
     const Path folder = session.folder();
-    std::string head = co_await async::offload([&] {
-      journal::Log log(folder);
-      log.catchUp();
-      return log.progress().chain.head;
-    });
-    writtenIn_ = {note.sessionId, note.turnId, std::move(head)};
+    events::LogLink end = co_await async::offload([&] { return session::endOfLog(folder); });
+    writtenIn_ = {note.sessionId, note.turnId, std::move(end), note.callId};
   }
 
   /// `params`, with what came of it.

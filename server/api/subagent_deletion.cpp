@@ -8,6 +8,7 @@
 #include "server/api/draft_holding.hpp"
 #include "server/drafts/record.hpp"
 #include "server/session/delegation.hpp"
+#include "server/session/merge_ledger.hpp"
 
 namespace lockstep::api {
 namespace {
@@ -38,6 +39,15 @@ void requireUnlinked(const config::Paths& paths, const Summary& child) {
                             "without it. Delete that session, which deletes both.{}",
                             child.sessionId, linker->second,
                             child.draft ? " To free the draft's files, discard it." : ""));
+}
+
+void requireNoDraftLinks(const config::Paths& paths, const Path& folder) {
+  const std::optional<std::string> draftId = session::draftMergedIn(folder);
+  if (!draftId || !drafts::isDraft(paths.sessions() / *draftId)) return;
+  throw Failure(Fault::conflict,
+                fmt::format("Session {} wrote a merge of the draft {}, whose log would no longer "
+                            "verify without it. Delete that session first.",
+                            folder.filename().string(), *draftId));
 }
 
 /// Hands each child of a deleted session to a fork that links to it, or to nobody. Returns those
@@ -73,6 +83,7 @@ Task<Json> deleteTree(session::Sessions& sessions, Windows& windows, Method dele
   const std::string& sessionId = params["sessionId"].text();
   const config::Paths paths = sessions.project().paths();
   const Path folder = journal::sessionFolder(paths, sessionId);
+  requireNoDraftLinks(paths, folder);
   // Few sessions wait for either of these, so that other requests keep their order.
   const std::optional<Summary> own = journal::readSummary(folder);
   if (own && own->isSubagent) co_await async::offload([&] { requireUnlinked(paths, *own); });

@@ -310,18 +310,19 @@ std::string Account::tell(const events::Event& event) {
   return text;
 }
 
-std::string Account::beginSubagent(const std::string& sessionId) {
-  inSubagent_ = true;
-  return fmt::format("\nSub-agent {}\n", printable(firstLine(sessionId, 80)));
+std::string Account::beginLinked(const Link& link) {
+  within_ = link.kind;
+  return fmt::format("\n{}\n", link.heading());
 }
 
 void Account::count(const events::Event& event) {
+  if (within_ == Link::Kind::merge) return;
   if (event.is<events::TurnStarted>()) ++turns_;
   if (event.is<events::ToolRequested>()) ++calls_;
   if (event.is<events::CommandRecorded>()) ++commands_;
   const auto policy = event.as<events::PolicyDecided>();
   if (policy && policy->decision == config::Decision::deny) ++denials_;
-  if (inSubagent_) return;
+  if (within_) return;
   if (event.is<events::ApprovalRequested>()) ++approvals_;
   if (const auto answer = event.as<events::ApprovalResolved>()) {
     if (answer->decision == events::Resolution::deny) ++denials_;

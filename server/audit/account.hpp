@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
-#include "server/events/event.hpp"
+#include "server/audit/trail.hpp"
 
 namespace lockstep::audit {
 
@@ -16,14 +17,14 @@ class Account {
   /// Ends with a newline.
   std::string tell(const events::Event& event);
   /// The heading for the events that follow.
-  std::string beginSubagent(const std::string& sessionId);
+  std::string beginLinked(const Link& link);
   std::string totals() const;
 
  private:
   void count(const events::Event& event);
 
-  /// Its parent's log has its usage and approvals too.
-  bool inSubagent_ = false;
+  /// Set in a linked log. The first log has a sub-agent's usage and approvals, and a merge's turn.
+  std::optional<Link::Kind> within_;
   int64_t turns_ = 0;
   int64_t calls_ = 0;
   int64_t commands_ = 0;

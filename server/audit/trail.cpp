@@ -11,13 +11,14 @@
 #include "base/digest.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
+#include "server/events/draft_merge.hpp"
 #include "server/events/session.hpp"
 #include "server/journal/catalog.hpp"
 
 namespace lockstep::audit {
 namespace {
 
-/// The second adds the logs of sub-agents. An export with none keeps to the first.
+/// The second adds the logs that are linked to. An export with none keeps to the first.
 constexpr int64_t plainExportFormat = 1;
 constexpr int64_t exportFormat = 2;
 constexpr size_t longestSeal = size_t{16} << 20;
@@ -52,8 +53,8 @@ std::string blobLine(const std::string& digest, const std::string& text) {
   return Json{{"blob", digest}, {"text", text}}.dump();
 }
 
-std::string subagentLine(const std::string& sessionId) {
-  return Json::object().set("subagent", sessionId).dump();
+std::string linkedLine(const std::string& sessionId) {
+  return Json::object().set("linked", sessionId).dump();
 }
 
 SealedLog sealOf(const Findings& findings) {
@@ -61,9 +62,21 @@ SealedLog sealOf(const Findings& findings) {
           static_cast<int64_t>(findings.blobs.size())};
 }
 
-bool isLink(std::string_view type) {
+bool mayLink(std::string_view type) {
   return type == events::SubagentStarted::type || type == events::SubagentFinished::type ||
-         type == events::SubagentLinked::type;
+         type == events::SubagentLinked::type || type == events::DraftMerged::type;
+}
+
+/// For an event that `mayLink`.
+std::optional<Link> linkIn(const events::Event& event) {
+  if (const auto merged = event.as<events::DraftMerged>()) {
+    // A parent's log covers its sub-agent's, not the reverse: the draft may outlast the parent.
+    if (!merged->writtenIn || !merged->writtenIn->callId.empty()) return std::nullopt;
+    return Link{event.seq, Link::Kind::merge, merged->writtenIn->sessionId,
+                merged->writtenIn->link};
+  }
+  const auto child = events::decode<events::SubagentLinked>(event.data);
+  return Link{event.seq, Link::Kind::subagent, child.sessionId, child.link};
 }
 
 void requireKnownFormat(const events::Event& event) {
@@ -81,26 +94,31 @@ std::string describeDamage(const journal::Damage& damage) {
                      damage.tornTail ? " A crash can leave such a tail; resuming repairs it." : "");
 }
 
+std::string Link::heading() const {
+  return (kind == Kind::merge ? "Merge " : "Sub-agent ") + printable(firstLine(sessionId, 80));
+}
+
 std::string Findings::verdict() const {
   if (progress.damage) return "FAILED: " + describeDamage(*progress.damage);
   std::string text =
       fmt::format("OK: {} events, head {}", progress.chain.length, progress.chain.head);
-  for (const Findings& child : subagents) {
-    text += fmt::format("\nSub-agent {}: {} events, head {}", printable(child.sessionId),
-                        child.progress.chain.length, child.progress.chain.head);
+  for (const Findings& other : linked) {
+    const auto link = std::ranges::find(links, other.sessionId, &Link::sessionId);
+    text += fmt::format("\n{}: {} events, head {}", link->heading(), other.progress.chain.length,
+                        other.progress.chain.head);
   }
   return text;
 }
 
 std::string Seal::sign(const Key& key) const {
-  Json fields{{"lockstepAudit", subagents.empty() ? plainExportFormat : exportFormat},
+  Json fields{{"lockstepAudit", linked.empty() ? plainExportFormat : exportFormat},
               {"sessionId", log.sessionId},
               {"exportedAt", exportedAt},
               {"events", log.events},
               {"head", log.head},
               {"blobs", log.blobs},
               {"publicKey", publicKey}};
-  if (!subagents.empty()) fields.set("subagents", events::encode(subagents));
+  if (!linked.empty()) fields.set("linked", events::encode(linked));
   const std::string message = fields.dump();
   return fmt::format("{}{}{}{}}}\n", sealStart, key.sign(message), sealMiddle, message);
 }
@@ -123,10 +141,10 @@ Trail Trail::ofExport(const Path& file) {
   return trail;
 }
 
-Trail Trail::subagentInExport(size_t index, uint64_t offset) const {
-  const std::vector<SealedLog>& all = seal_.value().subagents;
+Trail Trail::linkedInExport(size_t index, uint64_t offset) const {
+  const std::vector<SealedLog>& all = seal_.value().linked;
   const SealedLog& log = all.at(index);
-  if (takeLine(file_.get(), offset, chunkBytes) != subagentLine(log.sessionId))
+  if (takeLine(file_.get(), offset, chunkBytes) != linkedLine(log.sessionId))
     throw Failure(Fault::notFound, "");
   Trail trail;
   trail.sessionId_ = log.sessionId;
@@ -174,11 +192,11 @@ void Trail::readSeal(std::string_view line, const Path& file) {
                                                   file.string()));
   }
   seal_ = {events::decode<SealedLog>(fields),
-           events::decode<std::vector<SealedLog>>(fields["subagents"]), fields["exportedAt"].text(),
+           events::decode<std::vector<SealedLog>>(fields["linked"]), fields["exportedAt"].text(),
            fields["publicKey"].text()};
   sealed_ = seal_->log;
   sessionId_ = sealed_->sessionId;
-  followed_ = !seal_->subagents.empty();
+  followed_ = !seal_->linked.empty();
 }
 
 void Trail::requireSignedBy(const Key& key) const {
@@ -216,36 +234,43 @@ bool Trail::restoreBlobs(Json& value, std::set<std::string>& named) const {
   return whole;
 }
 
-Findings Trail::check(const Visitor& visit, const SubagentVisitors& visitorFor) const {
+Findings Trail::check(const Visitor& visit, const LinkVisitors& visitorFor) const {
   Findings findings = checkOwn(visit);
   std::set<std::string> checked;
-  for (const Link& link : findings.links) {
-    if (findings.progress.damage) break;
+  for (size_t at = 0; at < findings.links.size() && !findings.progress.damage; ++at) {
+    const Link link = findings.links[at];
     if (!checked.insert(link.sessionId).second) continue;
     try {
-      const Visitor visitChild = visitorFor ? visitorFor(link.sessionId) : Visitor();
-      findings.subagents.push_back(checkSubagent(findings, link.sessionId, visitChild));
+      const Visitor visitLinked = visitorFor ? visitorFor(link) : Visitor();
+      findings.linked.push_back(checkLinked(findings, link.sessionId, visitLinked));
     } catch (const Failure& failure) {
       const bool missing = failure.fault() == Fault::notFound;
       findings.progress.damage = {
           link.seq,
-          printable(fmt::format("the log of its sub-agent {} {}", firstLine(link.sessionId, 80),
-                                missing ? "is missing" : failure.what()))};
+          printable(fmt::format(
+              "the log of its {} {} {}", link.kind == Link::Kind::merge ? "merge" : "sub-agent",
+              firstLine(link.sessionId, 80), missing ? "is missing" : failure.what()))};
+      break;
+    }
+    // The user may have merged a sub-agent's draft.
+    for (Link further : findings.linked.back().links) {
+      further.seq = link.seq;
+      if (further.kind == Link::Kind::merge) findings.links.push_back(std::move(further));
     }
   }
-  if (!findings.progress.damage && seal_ && findings.subagents.size() < seal_->subagents.size())
-    findings.progress.damage = {1, "the export names a sub-agent that no event does"};
+  if (!findings.progress.damage && seal_ && findings.linked.size() < seal_->linked.size())
+    findings.progress.damage = {1, "the export names a log that no event links to"};
   return findings;
 }
 
-Findings Trail::checkSubagent(const Findings& parent, const std::string& sessionId,
-                              const Visitor& visit) const {
-  const size_t index = parent.subagents.size();
-  if (seal_ && (index >= seal_->subagents.size() || seal_->subagents[index].sessionId != sessionId))
+Findings Trail::checkLinked(const Findings& parent, const std::string& sessionId,
+                            const Visitor& visit) const {
+  const size_t index = parent.linked.size();
+  if (seal_ && (index >= seal_->linked.size() || seal_->linked[index].sessionId != sessionId))
     throw Failure(Fault::notFound, "");
-  const Findings& before = index == 0 ? parent : parent.subagents.back();
+  const Findings& before = index == 0 ? parent : parent.linked.back();
   const Trail child =
-      paths_ ? ofSession(*paths_, sessionId) : subagentInExport(index, before.progress.offset);
+      paths_ ? ofSession(*paths_, sessionId) : linkedInExport(index, before.progress.offset);
   std::multimap<int64_t, std::string> due;
   for (const Link& link : parent.links) {
     if (link.sessionId == sessionId && link.end.length > 0)
@@ -260,7 +285,7 @@ Findings Trail::checkSubagent(const Findings& parent, const std::string& session
     if (visit) visit(event, hash);
   });
   std::optional<journal::Damage>& damage = findings.progress.damage;
-  // A killed sub-agent's log is mended only if someone opens it.
+  // A killed session's log is mended only if someone opens it.
   if (damage && damage->tornTail && paths_ && due.empty()) damage.reset();
   if (damage) {
     throw Failure(Fault::ioError,
@@ -284,13 +309,11 @@ Findings Trail::checkOwn(const Visitor& visit) const {
       return;
     }
     const bool namesBlobs = events::LargeString::mayBeIn(record.event);
-    if (!visit && !namesBlobs && record.seq != 1 && !isLink(record.type)) return;
+    if (!visit && !namesBlobs && record.seq != 1 && !mayLink(record.type)) return;
     events::Event event = events::Event::decode(record.event);
     requireKnownFormat(event);
-    if (isLink(record.type)) {
-      const auto linked = events::decode<events::SubagentLinked>(event.data);
-      findings.links.push_back({record.seq, linked.sessionId, linked.link});
-    }
+    if (auto link = mayLink(record.type) ? linkIn(event) : std::nullopt)
+      findings.links.push_back(std::move(*link));
     if (namesBlobs && !restoreBlobs(event.data, findings.blobs)) {
       damage = {record.seq, "a large value that it names is missing or altered"};
     } else if (visit) {
@@ -320,11 +343,11 @@ void Trail::exportTo(int fd, const Findings& findings, const Key& key) const {
   Seal seal{.log = sealOf(findings),
             .exportedAt = events::formatTime(std::chrono::system_clock::now()),
             .publicKey = key.publicHex()};
-  std::ranges::transform(findings.subagents, std::back_inserter(seal.subagents), sealOf);
+  std::ranges::transform(findings.linked, std::back_inserter(seal.linked), sealOf);
   writeAll(fd, seal.sign(key), exportName);
   writeLog(fd, findings);
-  for (const Findings& child : findings.subagents) {
-    writeAll(fd, subagentLine(child.sessionId) + '\n', exportName);
+  for (const Findings& child : findings.linked) {
+    writeAll(fd, linkedLine(child.sessionId) + '\n', exportName);
     ofSession(paths_.value(), child.sessionId).writeLog(fd, child);
   }
 }

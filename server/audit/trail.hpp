@@ -35,7 +35,7 @@ struct SealedLog {
 /// and every large value.
 struct Seal {
   SealedLog log;
-  std::vector<SealedLog> subagents;
+  std::vector<SealedLog> linked;
   std::string exportedAt;
   std::string publicKey;
 
@@ -43,23 +43,30 @@ struct Seal {
   std::string sign(const Key& key) const;
 };
 
-/// What an event of a parent says of a sub-agent's log.
+/// What an event says of another session's log: a sub-agent's, or that of a draft's merge.
 struct Link {
+  enum class Kind { subagent, merge };
+
   int64_t seq = 0;
+  Kind kind = Kind::subagent;
   std::string sessionId;
   /// Empty if it only names the log.
   events::LogLink end;
+
+  /// Such as "Sub-agent ID", fit to be printed.
+  std::string heading() const;
 };
 
 struct Findings {
   std::string sessionId;
-  /// As far as it is sound. Damage to a sub-agent's log counts at the event that links to it.
+  /// As far as it is sound. Damage to a linked log counts at the event that links to it.
   journal::Progress progress;
   /// The large values that those events name.
   std::set<std::string> blobs;
+  /// With those of its sub-agents' merges, each at the event that links to the sub-agent.
   std::vector<Link> links;
   /// Those of the logs that the links lead to.
-  std::vector<Findings> subagents;
+  std::vector<Findings> linked;
 
   /// The line that `lockstep audit verify` prints.
   std::string verdict() const;
@@ -70,7 +77,7 @@ std::string describeDamage(const journal::Damage& damage);
 class Trail {
  public:
   using Visitor = std::function<void(const events::Event&, std::string_view hash)>;
-  using SubagentVisitors = std::function<Visitor(const std::string& sessionId)>;
+  using LinkVisitors = std::function<Visitor(const Link&)>;
 
   static Trail ofSession(const config::Paths& paths, const std::string& sessionId);
   /// Throws `invalidArguments` if the file does not begin as an export does.
@@ -82,11 +89,11 @@ class Trail {
   void requireSignedBy(const Key& key) const;
 
   /// Visits the events up to the first damage, with their large values in place. An export that
-  /// does not end where its seal says is damaged. The logs of the sub-agents come after, each
+  /// does not end where its seal says is damaged. The logs that it links to come after, each
   /// with the visitor that `visitorFor` gives.
-  Findings check(const Visitor& visit = {}, const SubagentVisitors& visitorFor = {}) const;
-  /// Has `check` also require the sub-agents' events that this export holds.
-  void expectSubagentsOf(const Seal& seal) { expected_ = seal.subagents; }
+  Findings check(const Visitor& visit = {}, const LinkVisitors& visitorFor = {}) const;
+  /// Has `check` also require the linked logs' events that this export holds.
+  void expectLinkedLogsOf(const Seal& seal) { expected_ = seal.linked; }
 
   /// Writes the events that were found as a signed export.
   void exportTo(int fd, const Findings& findings, const Key& key) const;
@@ -97,11 +104,11 @@ class Trail {
   void readSeal(std::string_view line, const Path& file);
   void readBlobs();
   /// The one whose lines begin at that offset of the export. Throws `notFound` if they do not.
-  Trail subagentInExport(size_t index, uint64_t offset) const;
+  Trail linkedInExport(size_t index, uint64_t offset) const;
   Findings checkOwn(const Visitor& visit) const;
   /// Throws, saying what is wrong with it.
-  Findings checkSubagent(const Findings& parent, const std::string& sessionId,
-                         const Visitor& visit) const;
+  Findings checkLinked(const Findings& parent, const std::string& sessionId,
+                       const Visitor& visit) const;
   void writeLog(int fd, const Findings& findings) const;
   std::optional<std::string> blob(const std::string& digest) const;
   /// False if one is missing or altered.
@@ -113,7 +120,7 @@ class Trail {
   uint64_t firstEvent_ = 0;
   std::optional<journal::Blobs> sessionBlobs_;
   std::map<std::string, std::string> exportedBlobs_;
-  /// Set for a session, whose sub-agents are sessions too.
+  /// Set for a session, whose links lead to sessions too.
   std::optional<config::Paths> paths_;
   /// Set for each log of an export.
   std::optional<SealedLog> sealed_;

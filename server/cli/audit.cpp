@@ -111,8 +111,8 @@ int runAuditShow(const config::Paths& paths, const std::string& subject) {
   const Trail::Visitor tell = [&](const events::Event& event, std::string_view) {
     if (std::ferror(stdout) == 0) printAudit(account.tell(event));
   };
-  const Findings findings = trail.check(tell, [&](const std::string& sessionId) {
-    printAudit(account.beginSubagent(sessionId));
+  const Findings findings = trail.check(tell, [&](const audit::Link& link) {
+    printAudit(account.beginLinked(link));
     return Trail::Visitor(tell);
   });
   printAudit("\n" + account.totals());
@@ -138,7 +138,7 @@ int runAuditVerify(const config::Paths& paths, const AuditVerifyOptions& options
     const Key key = trustedKey(paths, options.key);
     const Trail exported = Trail::ofExport(*options.against);
     expected = signedHashes(exported, *options.against, key);
-    trail.expectSubagentsOf(exported.seal().value());
+    trail.expectLinkedLogsOf(exported.seal().value());
   }
 
   const int code = reportFindings(checkAgainst(trail, head, expected));

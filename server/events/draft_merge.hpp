@@ -1,6 +1,6 @@
 #pragma once
 
-#include "server/events/event.hpp"
+#include "server/events/subagents.hpp"
 
 namespace lockstep::events {
 
@@ -8,13 +8,16 @@ namespace lockstep::events {
 struct MergeWrite {
   std::string sessionId;
   std::string turnId;
-  /// The hash of that session's latest event, once the files were logged.
-  std::string head;
+  /// The end of that session's log, once the files were logged.
+  LogLink link;
+  /// The call by which a sub-agent's parent merged. Empty if the session serves only this merge.
+  std::string callId;
 
   void fields(auto& f) {
     f("sessionId", sessionId);
     f("turnId", turnId);
-    f("head", head);
+    link.fields(f);
+    f.unlessEmpty("callId", callId);
   }
 };
 

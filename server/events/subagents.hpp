@@ -5,7 +5,7 @@
 
 namespace lockstep::events {
 
-/// How far a sub-agent's log had got. Its parent's log has this, and so vouches for those events.
+/// How far another session's log had got. The log that has this vouches for those events.
 struct LogLink {
   int64_t length = 0;
   /// The hash of the last of them.

@@ -458,3 +458,28 @@ def test_a_later_releases_record_of_a_merge_is_refused_and_kept(start, workspace
             merge(window)
     assert (workspace / "a.txt").read_text() == LINES
     assert merge(window)["files"] == ["a.txt"]
+
+
+def test_an_audit_of_a_draft_covers_the_log_of_its_merge(start, state, workspace, cli):
+    window = start()
+    set_lines(window, l3="draft")
+    draft, written = window.session, merge(window)["writtenIn"]
+    own = written["sessionId"]
+    with pytest.raises(RpcError, match=f"a merge of the draft {draft}"):
+        window.request("session/delete", {"sessionId": own})
+    window.close()
+    assert f"\nMerge {own}: " in cli("audit", "verify", draft).stdout
+    assert cli("audit", "export", draft, "--output", "all.jsonl").returncode == 0
+
+    log = state / "sessions" / own / "events.jsonl"
+    whole = log.read_text()
+    cut = "".join(whole.splitlines(True)[:written["length"] - 1])
+    for changed, cause in [(whole.replace("a.txt", "b.txt"), "is damaged"), (cut, "was cut")]:
+        log.write_text(changed)
+        verified = cli("audit", "verify", draft)
+        assert verified.returncode == 1 and f"its merge {own} {cause}" in verified.stdout
+    assert cli("audit", "verify", "all.jsonl").returncode == 0
+    assert "a.txt" in cli("audit", "show", "all.jsonl").stdout.split(f"\nMerge {own}\n")[1]
+    export = workspace / "all.jsonl"
+    export.write_text(export.read_text().split('{"linked"')[0])
+    assert f"its merge {own} is missing" in cli("audit", "verify", "all.jsonl").stdout

@@ -491,7 +491,7 @@ def test_an_export_holds_the_whole_tree(tree, cli, state, workspace):
     for child in children(tree):
         assert f"Sub-agent {child}: " in verified.stdout and f"\nSub-agent {child}\n" in shown
     lines = file.read_text().splitlines()
-    first, second = (at for at, line in enumerate(lines) if line.startswith('{"subagent"'))
+    first, second = (at for at, line in enumerate(lines) if line.startswith('{"linked"'))
     for changed in (lines[:first], lines[:second], lines[:-1], lines + lines[-1:],
                     lines[:first + 1] + lines[first + 2:], lines[:second - 1] + lines[second:],
                     lines[:first] + lines[first - 1:],
@@ -605,7 +605,7 @@ def test_its_draft_is_left_alone_while_it_works(serve, models, workspace):
 
 
 @in_drafts
-def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, workspace, state):
+def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, workspace, state, cli):
     models.update({name: [patch(f"from-{name}.txt", f"{name}\n"), "Wrote."] for name in "ab"})
     server = serve()
     a, b = (server.call("delegate", prompt=name, draft=True)["draft"] for name in models)
@@ -621,3 +621,18 @@ def test_a_draft_whose_merge_is_undone_outlasts_its_parent(serve, models, worksp
     server.attach(a)
     server.ask("draft/merge")
     assert (workspace / "from-a.txt").read_text() == "a\n"
+    assert cli("audit", "verify", a).stdout.count("\nMerge ") == 1
+
+
+@in_drafts
+def test_the_parents_audit_covers_the_users_merge_of_its_sub_agent(serve, models, cli, state):
+    models.update(Child=[patch("b.txt", "b\n"), "Wrote."])
+    server = serve()
+    parent = server.session
+    server.attach(server.call("delegate", prompt="Child", draft=True)["draft"])
+    written_in = server.ask("draft/merge")["writtenIn"]["sessionId"]
+    server.close()
+    assert cli("audit", "export", parent, "--output", "tree.jsonl").returncode == 0
+    shutil.rmtree(state / "sessions" / written_in)
+    assert f"its merge {written_in} is missing" in cli("audit", "verify", parent).stdout
+    assert f"\nMerge {written_in}: " in cli("audit", "verify", "tree.jsonl").stdout
