@@ -100,7 +100,7 @@ void addMethods(Windows& windows, session::Sessions& sessions, async::Mutex& bas
       {catchUp, &DraftRequest::runCatchUp},
   };
   for (const auto& [name, member] : members) {
-    windows.addOwn(
+    windows.router().addOwn(
         name, std::bind_front(answerWith, member, std::ref(sessions), std::ref(base), nullptr));
   }
 }

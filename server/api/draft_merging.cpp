@@ -33,7 +33,7 @@ class OfferedMerge {
   /// `choice` has `path`, `hunks` and `dryRun`.
   Task<policy::Intent> prepare(Json choice, std::stop_token stop) {
     choice.set("sessionId", draftId_);
-    const Json offered = co_await windows_.call(holding::offer, std::move(choice), stop);
+    const Json offered = co_await windows_.router().call(holding::offer, std::move(choice), stop);
     offer_ = events::decode<session::MergeOffer>(offered);
     const Path folder = drafts::folderOf(view_.services.paths.sessions() / draftId_);
     file_ = drafts::changesFile(folder, offer_.id);
@@ -95,7 +95,8 @@ class MergeAction final : public call::Action {
     session::MergeNote note{.callId = call_.id};
     if (merge_.writes()) co_await merge_.write(call_.session, std::move(note), call_.stop);
     Json report = co_await merge_.outcome();
-    Json result = co_await windows_.call(holding::conclude, std::move(report), std::stop_token());
+    Json result =
+        co_await windows_.router().call(holding::conclude, std::move(report), std::stop_token());
     result.erase("turnId");
     result.erase("writtenIn");
     co_return call::Result(std::move(result));
@@ -143,7 +144,7 @@ Task<> DraftMerging::finishCutShort(std::string draftId, std::stop_token stop) {
 
 Task<Json> DraftMerging::diff(const JsonReader& params, std::stop_token stop) {
   co_await finishCutShort(params["sessionId"].text(), stop);
-  co_return co_await windows_.call(holding::diff, params.json(), stop);
+  co_return co_await windows_.router().call(holding::diff, params.json(), stop);
 }
 
 Task<Json> DraftMerging::merge(const JsonReader& params, std::stop_token stop) {
@@ -161,7 +162,7 @@ Task<Json> DraftMerging::merge(const JsonReader& params, std::stop_token stop) {
   if (dryRun) {
     Json report = co_await offered.outcome();
     report.set("dryRun", true);
-    co_return co_await windows_.call(holding::conclude, std::move(report), stop);
+    co_return co_await windows_.router().call(holding::conclude, std::move(report), stop);
   }
 
   std::shared_ptr<remote::Link> link;
@@ -219,7 +220,7 @@ Task<Json> DraftMerging::catchUp(const JsonReader& params, std::stop_token stop)
     const drafts::Changes unsaved = co_await drafts::unsavedTextOf(files);
     co_await async::offload([&] { drafts::saveChanges(file, unsaved, Durability::cached); });
   }
-  co_return co_await windows_.call(holding::catchUp, std::move(request), stop);
+  co_return co_await windows_.router().call(holding::catchUp, std::move(request), stop);
 }
 
 Task<> DraftMerging::openMergeSession(std::string sessionId) {
@@ -241,7 +242,7 @@ Task<> DraftMerging::tellOfUndo(std::string draftId, events::ReviewUndone undone
   }
   Json request{{"sessionId", draftId}, {"undone", events::encode(std::move(undone))}};
   try {
-    co_await windows_.call(holding::noteUndo, std::move(request), std::stop_token());
+    co_await windows_.router().call(holding::noteUndo, std::move(request), std::stop_token());
   } catch (const Failure&) {
     co_return;  // The undo stands, and the draft finds it in the log when it next looks.
   }

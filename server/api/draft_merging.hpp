@@ -20,7 +20,7 @@ class DraftMerging {
   DraftMerging(session::Sessions& sessions, Windows& windows)
       : sessions_(sessions), windows_(windows) {}
 
-  /// After `Windows::route`.
+  /// After `Router::route`.
   void addMethods(std::map<std::string, Method>& methods);
 
  private:

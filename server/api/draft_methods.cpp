@@ -24,7 +24,7 @@ Task<Fd> takeFromItsProcess(Windows& windows, Path sessionFolder, std::stop_toke
                     "The draft's process is not ending, and may be suspended. Resume it or end it, "
                     "then discard the draft again to free its disk.");
     }
-    co_await windows.endDraft(sessionId, stop);
+    co_await windows.draftLifetime().end(sessionId, stop);
     co_await async::sleep(10ms, stop);
   }
 }

@@ -10,7 +10,7 @@ Task<std::string> createDraft(session::Sessions& sessions, Windows& windows, Opt
                               std::stop_token stop);
 
 /// Adds `draft/discard`, and has `session/new` and `session/delete` know of drafts. Call it after
-/// `Windows::route`.
+/// `Router::route`.
 void addDraftMethods(std::map<std::string, Method>& methods, session::Sessions& sessions,
                      Windows& windows);
 

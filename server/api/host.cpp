@@ -26,7 +26,7 @@ struct Host::State {
       : sessions(std::move(paths), std::move(settings), roots, std::move(draft)),
         subagents(owner, sessions, windows, methods) {
     addEditingMethods(methods, sessions);
-    windows.route(methods);
+    windows.router().route(methods);
     addDraftMethods(methods, sessions, windows);
     merging.addMethods(methods);
     addMarksMethods(methods, sessions, marks, windows);
@@ -172,14 +172,15 @@ int64_t Host::lastSeq(const std::string& sessionId) const {
 
 void Host::configure(const std::string& sessionId, const Options& options) {
   if (state_->windows.attachment(sessionId)) {
-    state_->windows.configure(sessionId, encodeOptions(options).set("sessionId", sessionId));
+    state_->windows.router().configure(sessionId,
+                                       encodeOptions(options).set("sessionId", sessionId));
     return;
   }
   state_->require(sessionId)->configure(options);
 }
 
 Task<> Host::configured(std::string sessionId) {
-  return state_->windows.configured(std::move(sessionId));
+  return state_->windows.router().configured(std::move(sessionId));
 }
 
 void Host::addMcpServers(const std::string& sessionId, const Json& servers) {
@@ -191,8 +192,8 @@ Task<std::string> Host::prompt(std::string sessionId, Prompt prompt) {
   if (state_->windows.attachment(sessionId)) {
     Json params = encodePrompt(std::move(prompt));
     params.set("sessionId", sessionId);
-    const Json started =
-        co_await state_->windows.call("session/prompt", std::move(params), std::stop_token());
+    const Json started = co_await state_->windows.router().call("session/prompt", std::move(params),
+                                                                std::stop_token());
     co_return started["turnId"].text();
   }
   const std::shared_ptr<session::Session> session = state_->require(sessionId);
@@ -202,7 +203,7 @@ Task<std::string> Host::prompt(std::string sessionId, Prompt prompt) {
 Task<> Host::cancel(std::string sessionId) {
   if (state_->windows.attachment(sessionId)) {
     Json params{{"sessionId", sessionId}};
-    co_await state_->windows.call("session/cancel", std::move(params), std::stop_token());
+    co_await state_->windows.router().call("session/cancel", std::move(params), std::stop_token());
   } else if (const auto session = state_->sessions.find(sessionId)) {
     co_await session->cancel();
   }
@@ -213,7 +214,7 @@ void Host::respond(const std::string& sessionId, const std::string& approvalId,
   if (state_->windows.attachment(sessionId)) {
     Json params = encodeConsent(consent);
     params.set("sessionId", sessionId).set("approvalId", approvalId);
-    state_->windows.answer("approval/respond", std::move(params));
+    state_->windows.router().answer("approval/respond", std::move(params));
     return;
   }
   state_->require(sessionId)->recorder().respond(approvalId, std::move(consent));
@@ -222,7 +223,7 @@ void Host::respond(const std::string& sessionId, const std::string& approvalId,
 void Host::answer(const std::string& sessionId, const std::string& questionId,
                   std::optional<std::string> answer) {
   if (state_->windows.attachment(sessionId)) {
-    state_->windows.answer(
+    state_->windows.router().answer(
         "question/respond",
         {{"sessionId", sessionId}, {"questionId", questionId}, {"answer", answer}});
     return;
@@ -293,7 +294,7 @@ Task<> Host::openHeldDraft(std::optional<Options> options) {
 }
 
 Task<> Host::untilDraftIsLeft(std::stop_token stop) {
-  return state_->windows.untilLeft(state_->project.heldDraft().sessionId, std::move(stop));
+  return state_->windows.draftLifetime().untilLeft(std::move(stop));
 }
 
 Task<> Host::closeAll() {

@@ -72,7 +72,7 @@ Task<> tellOfUndoneMerge(Windows& windows, std::string draftId, std::stop_token 
   const Json params{{"sessionId", draftId}};
   const auto look = [&]() -> Task<> {
     co_await windows.open(draftId, stop);
-    co_await windows.call(holding::diff, params, stop);
+    co_await windows.router().call(holding::diff, params, stop);
   };
   windows.holdForParent(draftId);
   co_await async::finally(look(), windows.releaseFromParent(draftId));

@@ -45,8 +45,8 @@ Task<> rethrowIn(std::exception_ptr error) {
 }  // namespace
 
 void SubagentTurn::serve(Windows& windows, session::Sessions& sessions) {
-  windows.addOwn(delegateRequest, std::bind_front(runForParent, std::ref(sessions)));
-  windows.addOwn(termsRequest, std::bind_front(takeTerms, std::ref(sessions)));
+  windows.router().addOwn(delegateRequest, std::bind_front(runForParent, std::ref(sessions)));
+  windows.router().addOwn(termsRequest, std::bind_front(takeTerms, std::ref(sessions)));
 }
 
 SubagentTurn::SubagentTurn(Host& host, Windows& windows, session::Sessions& sessions,
@@ -85,7 +85,7 @@ Task<> SubagentTurn::work(std::string prompt, std::stop_token stop) {
     scope.spawn(keepTerms(first, scope.token()));
     Json params{{"sessionId", child_.sessionId}, {"terms", events::encode(first)}};
     params.set("prompt", std::move(prompt));
-    co_await windows_.call(delegateRequest, std::move(params), scope.token());
+    co_await windows_.router().call(delegateRequest, std::move(params), scope.token());
   };
   co_await async::withScope(stop, body);
 }
@@ -109,7 +109,7 @@ Task<> SubagentTurn::keepTerms(session::Terms sent, std::stop_token stop) {
     }
     sent = now;
     Json params{{"sessionId", child_.sessionId}, {"terms", events::encode(now)}};
-    co_await windows_.call(termsRequest, std::move(params), stop);
+    co_await windows_.router().call(termsRequest, std::move(params), stop);
   }
 }
 
@@ -119,7 +119,7 @@ Task<> SubagentTurn::awaitRemoteCancel() {
   const async::Deadline patience(std::stop_token(), remoteCancelPatience);
   Json params{{"sessionId", child_.sessionId}};
   try {
-    co_await windows_.call("session/cancel", std::move(params), patience.token());
+    co_await windows_.router().call("session/cancel", std::move(params), patience.token());
   } catch (const Failure&) {
     co_return;  // Its turn ends with the connection, at the latest.
   }

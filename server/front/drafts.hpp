@@ -23,7 +23,7 @@ std::string fileCount(size_t count);
 struct ListedSession {
   std::string sessionId;
   std::string title;
-  /// "idle", "working" or "waiting".
+  /// "idle", "working", "waiting", or "unknown" if its process does not answer.
   std::string progress;
   std::optional<events::DraftStatus> draft;
   bool isSubagent = false;

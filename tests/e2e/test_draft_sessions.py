@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from draft_support import holders
+from draft_support import eventually, holders
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT, RpcError
 
@@ -123,6 +123,35 @@ def test_the_process_stays_for_the_last_window_whose_leaving_ends_the_turn(
     other.ask("session/close")
     assert other.finish(turn)["reason"] == "cancelled"
     assert other.received("session/failed") == []
+
+
+def test_a_draft_whose_process_is_silent_is_not_said_to_be_idle(window, provider, cli):
+    silent, closed = window.session, window.new_session(draft=True)
+    window.ask("session/close")
+    window.attach(silent)
+    provider.add(Reply(["So", STALL]))
+    window.start_turn("Think")
+    window.wait_until(lambda: window.streamed("text") == "So")
+    [holder] = holders(silent)
+    os.kill(holder, signal.SIGSTOP)
+    try:
+        eventually(lambda: listed(window)["state"] == "unknown")
+        assert "held" not in listed(window)
+        rows = [line.split() for line in cli("drafts").stdout.splitlines()]
+        assert {row[0]: row[2] for row in rows} == {silent: "unknown", closed: "idle"}
+    finally:
+        os.kill(holder, signal.SIGCONT)
+    eventually(lambda: listed(window)["state"] == "working")
+
+
+def test_a_draft_in_plan_mode_says_that_it_changes_nothing(window):
+    def told():
+        window.call("list_files")
+        return [one for one in window.data("notice") if "plan mode" in one["message"]]
+
+    assert not told()
+    window.new_session(draft=True, mode="plan")
+    assert len(told()) == 1
 
 
 def test_discarding_cancels_frees_the_disk_and_keeps_the_log(
