@@ -16,6 +16,7 @@
 #include "server/api/windows.hpp"
 #include "server/audit/trail.hpp"
 #include "server/commands/jobs.hpp"
+#include "server/drafts/record.hpp"
 #include "server/edits/note_listener.hpp"
 
 namespace lockstep::api {
@@ -75,7 +76,7 @@ Host::Host(config::Paths paths, config::Settings settings, const std::vector<Pat
 
 Host::~Host() = default;
 
-std::map<std::string, Method> Host::methods() { return state_->methods; }
+const std::map<std::string, Method>& Host::methods() const { return state_->methods; }
 
 const config::Settings& Host::settings() const { return state_->project.settings(); }
 const workspace::Roots& Host::roots() const { return state_->files.roots(); }
@@ -241,6 +242,12 @@ Task<std::vector<Summary>> Host::list() {
   std::vector<Summary> summaries = co_await state_->sessions.list();
   std::erase_if(summaries, [](const Summary& one) { return one.isRewrite; });
   co_return summaries;
+}
+
+Task<std::vector<Summary>> Host::listDrafts() {
+  const config::Paths paths = state_->project.paths();
+  const Path folder = root();
+  co_return co_await async::offload([&] { return listSessions(paths, folder, drafts::isDraft); });
 }
 
 Summary Host::summaryOf(const std::string& sessionId) const {

@@ -47,7 +47,7 @@ class Host {
 
   /// The protocol's requests (`session/*`, `tool/*` and the like), for the front ends that speak
   /// it.
-  std::map<std::string, Method> methods();
+  const std::map<std::string, Method>& methods() const;
 
   const config::Settings& settings() const;
   const workspace::Roots& roots() const;
@@ -119,6 +119,8 @@ class Host {
 
   /// Without the sessions of `session/rewrite`.
   Task<std::vector<Summary>> list();
+  /// Only its drafts, at far less cost.
+  Task<std::vector<Summary>> listDrafts();
   /// As `list` gives it. Empty if there is no such session.
   Summary summaryOf(const std::string& sessionId) const;
   std::string titleOf(const std::string& sessionId) const { return summaryOf(sessionId).title; }

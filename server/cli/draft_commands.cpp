@@ -51,48 +51,41 @@ class Merge final : public terminal::SessionCommand {
     errors_.line("Draft " + nameOfDraft(draft_), Style::dim);
     co_await host_.open(draft_.sessionId);
     if (options_.catchesUp) co_await catchUp();
-    Json params = front::naming(draft_.sessionId).set("dryRun", true);
-    if (options_.path)
+    Json params = front::naming(draft_.sessionId);
+    if (options_.path) {
       params.set("path", std::filesystem::absolute(*options_.path).lexically_normal().string());
-    const Json preview = co_await request("draft/merge", params);
-    if (!options_.dryRun && preview.contains("refusal"))
-      throw Failure(Fault::conflict, preview["refusal"].text());
-    if (options_.path && preview["files"].items().empty()) co_await requireChanges(params);
-    out_.patch(preview["diff"].text());
-    const bool writes = !preview["files"].items().empty();
-    if (options_.dryRun || (!writes && !preview["conflicts"].items().empty()))
-      co_return report(preview);
-    if (writes && !options_.confirmed) {
-      errors_.line(preview["message"].text());
+      co_await requireChanges(params);
+    }
+    const bool previews = options_.dryRun || !options_.confirmed;
+    params.set("dryRun", previews);
+    const Json first = co_await request("draft/merge", params);
+    if (!options_.dryRun && first.contains("refusal"))
+      throw Failure(Fault::conflict, first["refusal"].text());
+    out_.patch(first["diff"].text());
+    const bool writes = !first["files"].items().empty();
+    if (!previews || options_.dryRun || (!writes && !first["conflicts"].items().empty()))
+      co_return report(first);
+    if (writes) {
+      errors_.line(first["message"].text());
       const bool agreed = co_await confirm();
       if (!agreed) co_return 1;
     }
     const Json result =
-        co_await front::mergeAsPreviewed(host_, std::move(params), preview, interruption());
-    const int code = report(result);
-    if (!result["files"].items().empty()) {
-      errors_.line("To take that back: lockstep undo " + front::shortId(draft_.sessionId),
-                   Style::dim);
-    }
-    co_return code;
+        co_await front::mergeAsPreviewed(host_, std::move(params), first, interruption());
+    co_return report(result);
   }
 
   /// A mistyped path must not pass for a merge.
   Task<> requireChanges(Json params) {
-    params.erase("dryRun");
     const Json there = co_await request("draft/diff", std::move(params));
     if (there["files"].items().empty())
       throw Failure(Fault::notFound, "The draft has nothing to merge at that path.");
   }
 
   Task<bool> confirm() {
-    if (!asker_) {
-      errors_.line("Nothing was merged, as there is no terminal to ask at. Add --yes.");
-      co_return false;
-    }
-    const auto line = co_await asker_->askLine("Go on with this merge? [y/N] ", interruption());
-    const std::string word = asciiLower(line.value_or(""));
-    co_return word == "y" || word == "yes";
+    if (asker_) co_return co_await asker_->confirm("Go on with this merge?", interruption());
+    errors_.line("Nothing was merged, as there is no terminal to ask at. Add --yes.");
+    co_return false;
   }
 
   Task<> catchUp() {
@@ -116,11 +109,14 @@ class Merge final : public terminal::SessionCommand {
   int report(const Json& result) {
     const bool whole = result["conflicts"].items().empty();
     errors_.line(result["message"].text(), whole ? Style::plain : Style::yellow);
-    if (whole) return 0;
-    if (result["resolvable"].items().empty()) return 1;
-    errors_.line(fmt::format("To have the draft's agent resolve that: lockstep merge {} --catch-up",
-                             front::shortId(draft_.sessionId)));
-    return 1;
+    const std::string id = front::shortId(draft_.sessionId);
+    if (!result["resolvable"].items().empty()) {
+      errors_.line(
+          fmt::format("To have the draft's agent resolve that: lockstep merge {} --catch-up", id));
+    }
+    if (result.contains("writtenIn"))
+      errors_.line("To take that back: lockstep undo " + id, Style::dim);
+    return whole ? 0 : 1;
   }
 
   journal::Summary draft_;

@@ -126,10 +126,7 @@ bool userAgreesToInstall(terminal::Terminal& out) {
         "Nothing was installed. To agree to the above, run this again with --yes.");
     return false;
   }
-  out.write("Install it? [y/N] ", terminal::Style::yellow);
-  const int answer = std::getchar();
-  out.markLineEnded();
-  return answer == 'y' || answer == 'Y';
+  return terminal::askYesNo(out, "Install it?");
 }
 
 }  // namespace

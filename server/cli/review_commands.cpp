@@ -185,10 +185,8 @@ class ReviewedSession {
     std::vector<ListedTurn> turns;
     Json page = Json::object();
     page.set("sessionId", chosen_.sessionId).set("readOnly", true);
-    const api::Method load = host_.methods().at("session/load");
     for (bool more = true; more;) {
-      const JsonReader params(page);
-      const Json result = co_await load(params, std::stop_token());
+      const Json result = co_await front::request(host_, "session/load", page, std::stop_token());
       for (const Json& item : result["events"].items()) {
         addToTurns(turns, events::Event::fromJson(item["event"]));
         page.set("afterSeq", item["event"]["seq"]);
@@ -247,9 +245,7 @@ class ReviewedSession {
 
   Task<Json> ask(std::string method) {
     params_.set("sessionId", chosen_.sessionId);
-    const JsonReader params(params_);
-    const api::Method call = host_.methods().at(method);
-    co_return co_await call(params, std::stop_token());
+    return front::request(host_, std::move(method), params_, std::stop_token());
   }
 
   /// What a merge would still bring.

@@ -65,12 +65,7 @@ int runTrust(const Context& context, bool confirmed, bool revoke) {
       "\nOnce trusted, it can loosen the sandbox, choose where your code and keys are sent, "
       "and start programs.",
       terminal::Style::yellow);
-  if (!confirmed && ::isatty(STDIN_FILENO) == 1) {
-    out.write("Trust it? [y/N] ", terminal::Style::yellow);
-    const int answer = std::getchar();
-    out.markLineEnded();
-    if (answer != 'y' && answer != 'Y') return 1;
-  }
+  if (!confirmed && ::isatty(STDIN_FILENO) == 1 && !terminal::askYesNo(out, "Trust it?")) return 1;
   config::trust(context.paths, context.root, bytes, servers);
   out.line(fmt::format("Trusted, as long as {} {}.",
                        digests.size() == 1 ? "its digest is" : "their digests are",

@@ -9,9 +9,8 @@ namespace lockstep::front {
 
 /// Makes a request of the protocol.
 inline Task<Json> request(api::Host& host, std::string method, Json params, std::stop_token stop) {
-  const api::Method call = host.methods().at(method);
   const JsonReader reader(params);
-  co_return co_await call(reader, std::move(stop));
+  co_return co_await host.methods().at(method)(reader, std::move(stop));
 }
 
 /// The params that name a session.

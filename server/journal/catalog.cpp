@@ -152,16 +152,18 @@ std::optional<Summary> readSummary(const Path& folder) {
   return summary;
 }
 
-std::vector<Summary> listSessions(const config::Paths& paths, const Path& root) {
+std::vector<Summary> listSessions(const config::Paths& paths, const Path& root,
+                                  bool (*wanted)(const Path& folder)) {
   std::vector<Summary> sessions;
   const Path loggedRoot = toValidUtf8(root.native());
   std::error_code none;
   for (const auto& entry : std::filesystem::directory_iterator(paths.sessions(), none)) {
     try {
+      if (wanted != nullptr && !wanted(entry.path())) continue;
       std::optional<Summary> summary = readSummary(entry.path());
       if (summary && (root.empty() || summary->root == loggedRoot))
         sessions.push_back(std::move(*summary));
-    } catch (const Failure&) {
+    } catch (const std::runtime_error&) {
       // Deleted meanwhile, or unreadable: it must not hide the others.
       continue;
     }

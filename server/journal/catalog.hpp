@@ -49,8 +49,9 @@ void markAsSubagent(const Path& folder, const std::string& parentId);
 std::optional<Summary> readSummary(const Path& folder);
 
 /// This workspace's sessions, or with an empty root everyone's, the latest first. Sub-agents come
-/// right after their parent.
-std::vector<Summary> listSessions(const config::Paths& paths, const Path& root);
+/// right after their parent. Nothing is read from a folder that is not `wanted`.
+std::vector<Summary> listSessions(const config::Paths& paths, const Path& root,
+                                  bool (*wanted)(const Path& folder) = nullptr);
 
 /// Starts a session's folder with the events up to `lastSeq`, byte for byte, and their blobs.
 void copyEvents(const Log& source, int64_t lastSeq, const Path& folder);

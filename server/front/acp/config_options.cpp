@@ -5,6 +5,7 @@
 #include "base/async/sync.hpp"
 #include "server/events/session.hpp"
 #include "server/front/acp/messages.hpp"
+#include "server/front/requests.hpp"
 
 namespace lockstep::acp {
 namespace {
@@ -33,13 +34,11 @@ Json choicesOf(const std::vector<std::string>& values) {
 }  // namespace
 
 Task<std::vector<std::string>> listModels(api::Host& host, std::stop_token stop) {
-  const api::Method list = host.methods().at("model/list");
   const Json none = Json::object();
-  const JsonReader params(none);
   const async::Deadline deadline(stop, modelListPatience);
   std::vector<std::string> names;
   try {
-    const Json listed = co_await list(params, deadline.token());
+    const Json listed = co_await front::request(host, "model/list", none, deadline.token());
     for (const Json& model : listed["models"].items()) names.push_back(model["id"].text());
   } catch (const Failure&) {
     async::throwIfCancelled(stop);

@@ -9,10 +9,12 @@
 #include "server/events/changes.hpp"
 #include "server/events/messages.hpp"
 #include "server/events/session.hpp"
+#include "server/events/subagents.hpp"
 #include "server/events/turn.hpp"
 #include "server/front/lsp/ai_comment.hpp"
 #include "server/front/lsp/document_sync.hpp"
 #include "server/front/lsp/window.hpp"
+#include "server/front/requests.hpp"
 
 namespace lockstep::lsp {
 namespace {
@@ -195,9 +197,7 @@ Task<> PlainClient::cancel() { return host_.cancel(sessionId_); }
 Task<> PlainClient::undo(std::stop_token stop) {
   if (!host_.isOpen(sessionId_)) throw Failure(Fault::notFound, "There is nothing to undo yet.");
   const Json params{{"sessionId", sessionId_}, {"merge", offersMerge_}};
-  const JsonReader reader(params);
-  const api::Method undoTurn = host_.methods().at("session/undo");
-  const Json result = co_await undoTurn(reader, stop);
+  const Json result = co_await front::request(host_, "session/undo", params, stop);
   const bool whole = result["conflicts"].items().empty();
   offersMerge_ = result.contains("mergeable");
   if (whole && undoableTurns_ > 0) --undoableTurns_;
@@ -211,6 +211,7 @@ void PlainClient::onEvent(const std::string& sessionId, const events::Event& eve
   } else if (const auto resolved = event.as<events::ApprovalResolved>()) {
     approvals_.withdraw(sessionId, resolved->approvalId);
   } else if (prompts(sessionId)) {
+    if (event.is<events::SubagentStarted>()) drafts_.noteParent(sessionId);
     questions_.onEvent(event);
     follow(event);
   } else if (drafts_.owns(sessionId)) {

@@ -96,7 +96,7 @@ Task<> PlainDrafts::closeIfIdle(std::string sessionId) {
 Task<> PlainDrafts::refresh(std::stop_token stop) {
   const auto now = std::chrono::steady_clock::now();
   if (now < freshUntil_ || host_.roots().paths().empty()) co_return;
-  sessions_ = co_await host_.list();
+  drafts_ = co_await host_.listDrafts();
   targets_ = co_await front::listTargets(host_, stop);
   freshUntil_ = now + std::chrono::seconds(2);
 }
@@ -116,10 +116,9 @@ Json::Array PlainDrafts::startCommands(const std::string& request, const Json& p
 Json::Array PlainDrafts::commands(const std::string& current) const {
   Json::Array commands;
   size_t offered = 0;
-  bool hasList = false;
-  for (const api::Summary& one : sessions_) {
+  bool hasList = !current.empty() && current == parent_;
+  for (const api::Summary& one : drafts_) {
     const std::string& id = one.sessionId;
-    hasList = hasList || (!current.empty() && one.parentId == current);
     if (!one.draft || one.draft->state == events::DraftState::discarded) continue;
     hasList = true;
     const std::string name = nameOfDraft(one);

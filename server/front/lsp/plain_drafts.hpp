@@ -26,6 +26,8 @@ class PlainDrafts {
   void onEvent(const std::string& sessionId, const events::Event& event);
   void onLogLost(const std::string& sessionId);
   void cancelProgress(const Json& token);
+  /// The session of the other code actions has started a sub-agent.
+  void noteParent(const std::string& sessionId) { parent_ = sessionId; }
 
   /// Await it before the next two.
   Task<> refresh(std::stop_token stop);
@@ -73,7 +75,8 @@ class PlainDrafts {
   size_t starting_ = 0;
   async::Mutex acting_;
   Reviewed reviewed_;
-  std::vector<api::Summary> sessions_;
+  std::string parent_;
+  std::vector<api::Summary> drafts_;
   std::vector<std::string> targets_;
   /// Some editors ask for code actions at each move of the cursor.
   std::chrono::steady_clock::time_point freshUntil_;

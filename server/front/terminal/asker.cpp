@@ -112,15 +112,19 @@ Task<std::optional<std::string>> Asker::ask(events::QuestionAsked asked, std::st
   co_return line;
 }
 
+Task<bool> Asker::confirm(std::string question, std::stop_token stop) {
+  const std::optional<std::string> line = co_await askLine(yesNoPrompt(question), stop);
+  co_return isYes(line.value_or(""));
+}
+
 Task<events::Consent> Asker::chooseHunks(const std::vector<events::OfferedHunk>& hunks,
                                          std::stop_token stop) {
   std::vector<std::string> accepted;
   for (const events::OfferedHunk& hunk : hunks) {
     errors_.line(hunk.path, Style::bold);
     errors_.diff(hunk.diff);
-    const auto line = co_await readLine("Apply this hunk? [y/N] ", stop);
-    const std::string word = asciiLower(line.value_or(""));
-    if (word == "y" || word == "yes") accepted.push_back(hunk.id);
+    const auto line = co_await readLine(yesNoPrompt("Apply this hunk?"), stop);
+    if (isYes(line.value_or(""))) accepted.push_back(hunk.id);
   }
   events::Consent consent{.answer = accepted.empty() ? Answer::deny : Answer::allow};
   if (accepted.size() < hunks.size()) {

@@ -25,6 +25,8 @@ class Asker {
   Task<std::optional<std::string>> ask(events::QuestionAsked asked, std::stop_token stop);
   /// Nothing at the end of input.
   Task<std::optional<std::string>> askLine(std::string prompt, std::stop_token stop);
+  /// Asks for a yes or a no.
+  Task<bool> confirm(std::string question, std::stop_token stop);
   /// A line that the user types unasked. Nothing at the end of input.
   Task<std::optional<std::string>> nextLine(std::stop_token stop);
 

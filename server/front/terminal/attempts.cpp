@@ -200,16 +200,16 @@ class Attempts final : public SessionCommand {
     const bool canAsk = asker_ && !options_.json && ::isatty(STDOUT_FILENO) == 1;
     if (!canAsk || interrupted() || std::ranges::none_of(attempts_, &Attempt::hasChanges))
       co_return nullptr;
-    const bool alone = attempts_.size() == 1;
-    const std::string prompt =
-        alone ? "Merge it? [y/N] "
-              : fmt::format("Merge which, and discard the rest? [1-{}, or Enter to keep all] ",
-                            attempts_.size());
+    const std::string prompt = fmt::format(
+        "Merge which, and discard the rest? [1-{}, or Enter to keep all] ", attempts_.size());
     try {
+      if (attempts_.size() == 1) {
+        const bool agreed = co_await asker_->confirm("Merge it?", interruption());
+        co_return agreed ? &attempts_.front() : nullptr;
+      }
       while (true) {
         const std::optional<std::string> line = co_await asker_->askLine(prompt, interruption());
         const std::string word = asciiLower(line.value_or(""));
-        if (alone) co_return word == "y" || word == "yes" ? &attempts_.front() : nullptr;
         if (word.empty() || word == "n" || word == "no") co_return nullptr;
         for (const Attempt& attempt : attempts_) {
           if (word != std::to_string(attempt.number)) continue;

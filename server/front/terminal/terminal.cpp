@@ -81,15 +81,28 @@ void Terminal::patch(std::string_view unified) {
   std::fflush(stream_);
 }
 
+std::string yesNoPrompt(std::string_view question) { return fmt::format("{} [y/N] ", question); }
+
+bool isYes(std::string_view answer) {
+  const std::string word = asciiLower(trim(answer));
+  return word == "y" || word == "yes";
+}
+
+bool askYesNo(Terminal& terminal, std::string_view question) {
+  terminal.write(yesNoPrompt(question), Style::yellow);
+  std::string answer;
+  for (int byte = std::getchar(); byte != EOF && byte != '\n'; byte = std::getchar())
+    answer += static_cast<char>(byte);
+  terminal.markLineEnded();
+  return isYes(answer);
+}
+
 bool confirm(Terminal& errors, std::string_view question) {
   if (::isatty(STDIN_FILENO) != 1) {
     errors.line("Nothing was changed, as there is no terminal to ask at. Add --yes.");
     return false;
   }
-  errors.write(fmt::format("{} [y/N] ", question), Style::yellow);
-  const int answer = std::getchar();
-  errors.markLineEnded();
-  return answer == 'y' || answer == 'Y';
+  return askYesNo(errors, question);
 }
 
 }  // namespace lockstep::terminal

@@ -37,7 +37,11 @@ class Terminal {
   bool atLineStart_ = true;
 };
 
-/// Asks for a yes or a no, and blocks. With no terminal it is a no, and says to add `--yes`.
+std::string yesNoPrompt(std::string_view question);
+bool isYes(std::string_view answer);
+/// Reads the answer from standard input, and blocks.
+bool askYesNo(Terminal& terminal, std::string_view question);
+/// The same, but with no terminal it is a no, and says to add `--yes`.
 bool confirm(Terminal& errors, std::string_view question);
 
 /// The terminal of standard input, opened afresh: making standard input itself non-blocking would

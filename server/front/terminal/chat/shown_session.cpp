@@ -10,8 +10,7 @@ namespace lockstep::terminal {
 
 Task<Json> ShownSession::request(std::string method, Json params, std::stop_token stop) {
   if (!id_.empty() && !params.contains("sessionId")) params.set("sessionId", id_);
-  const JsonReader reader(params);
-  co_return co_await methods_.at(method)(reader, stop);
+  return front::request(host_, std::move(method), std::move(params), std::move(stop));
 }
 
 void ShownSession::leave() {

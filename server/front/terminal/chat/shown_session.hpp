@@ -14,7 +14,7 @@ namespace lockstep::terminal {
 class ShownSession final : public api::Subscriber {
  public:
   ShownSession(api::Host& host, Display& display, async::TaskGroup& tasks)
-      : host_(host), display_(display), tasks_(tasks), methods_(host.methods()) {}
+      : host_(host), display_(display), tasks_(tasks) {}
 
   api::Host& host() { return host_; }
   const Path& root() const { return host_.root(); }
@@ -75,7 +75,6 @@ class ShownSession final : public api::Subscriber {
   api::Host& host_;
   Display& display_;
   async::TaskGroup& tasks_;
-  std::map<std::string, api::Method> methods_;
   std::string id_;
   /// What the user has chosen, for the next new session.
   Json options_ = Json::object();
