@@ -86,9 +86,9 @@ class MergeAction final : public call::Action {
   MergeAction(Windows& windows, const call::Call& call, std::string draftId)
       : windows_(windows), call_(call), merge_(windows, call.view, std::move(draftId)) {}
 
-  Task<> prepare(std::optional<std::string> path) {
-    Json choice{{"path", path}};
-    intent = co_await merge_.prepare(std::move(choice), call_.stop);
+  Task<> prepare() {
+    const Json everything = Json::object();
+    intent = co_await merge_.prepare(everything, call_.stop);
   }
 
   Task<call::Result> execute(const call::Consent& /*consent*/) override {
@@ -302,10 +302,9 @@ Task<Json> DraftMerging::undoOrRedo(events::Direction direction, Method plain,
 }
 
 Task<std::unique_ptr<call::Action>> prepareDraftMerge(Windows& windows, const call::Call& call,
-                                                      std::string draftId,
-                                                      std::optional<std::string> path) {
+                                                      std::string draftId) {
   auto action = std::make_unique<MergeAction>(windows, call, std::move(draftId));
-  co_await action->prepare(std::move(path));
+  co_await action->prepare();
   co_return action;
 }
 

@@ -2,7 +2,6 @@
 
 #include <map>
 #include <memory>
-#include <optional>
 #include <string>
 
 #include "server/api/windows.hpp"
@@ -42,10 +41,9 @@ class DraftMerging {
   std::map<std::string, std::shared_ptr<OfferedMerge>> pending_;
 };
 
-/// For a tool that merges an open draft, or a part of it, as a write of the calling session. The
+/// For a tool that merges an open draft as a write of the calling session. The
 /// result has the members of `draft/merge`'s.
 Task<std::unique_ptr<call::Action>> prepareDraftMerge(Windows& windows, const call::Call& call,
-                                                      std::string draftId,
-                                                      std::optional<std::string> path = {});
+                                                      std::string draftId);
 
 }  // namespace lockstep::api

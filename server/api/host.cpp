@@ -162,8 +162,7 @@ Options Host::options(const std::string& sessionId) const {
     const auto& status = attached->status;
     return {.mode = status.mode, .model = status.model, .effort = status.effort};
   }
-  const session::Recorder& recorder = state_->require(sessionId)->recorder();
-  return {.mode = recorder.mode(), .model = recorder.model(), .effort = recorder.effort()};
+  return state_->require(sessionId)->recorder().options();
 }
 
 int64_t Host::lastSeq(const std::string& sessionId) const {

@@ -71,8 +71,7 @@ std::vector<std::string> disown(const config::Paths& paths, const std::string& p
   for (const Summary& child : children) {
     const std::string& heir = linkers[child.sessionId];
     journal::markAsSubagent(paths.sessions() / child.sessionId, heir);
-    const bool unmerged = child.draft && child.draft->state == events::DraftState::open;
-    if (heir.empty() && !unmerged) unused.push_back(child.sessionId);
+    if (heir.empty() && !child.isOpenDraft()) unused.push_back(child.sessionId);
   }
   return unused;
 }

@@ -183,7 +183,7 @@ int runDiscard(const config::Paths& paths, const std::vector<std::string>& prefi
     const auto isAtWork = [&](api::Host& host) {
       return front::isAtWork(host, draft.sessionId, {});
     };
-    if (confirmed || !(isOpenDraft(draft) || withHostAt(draft.root, isAtWork))) continue;
+    if (confirmed || !(draft.isOpenDraft() || withHostAt(draft.root, isAtWork))) continue;
     errors.line("Not merged: " + nameOfDraft(draft));
     ++unmerged;
   }

@@ -7,6 +7,7 @@
 
 #include "base/async/loop.hpp"
 #include "base/async/scope.hpp"
+#include "base/counts.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "server/api/host.hpp"
@@ -85,8 +86,8 @@ class ReviewedSession {
     for (const ListedTurn& turn : turns) {
       if (turn.changed.empty()) continue;
       any = true;
-      out_.line(fmt::format("{}  {} file{}  {}", turn.id, turn.changed.size(),
-                            turn.changed.size() == 1 ? "" : "s", firstLine(turn.request, 60)));
+      out_.line(fmt::format("{}  {}  {}", turn.id, countOfFiles(turn.changed.size()),
+                            firstLine(turn.request, 60)));
     }
     if (!any) errors_.line("No turn of the session has changed a file.");
     co_return 0;
@@ -161,12 +162,8 @@ class ReviewedSession {
     if (result.contains("message")) errors_.line(result["message"].text());
     if (options_.dryRun) co_return reportConflicts(result);
     if (!result["files"].items().empty() && !confirm(action)) co_return 1;
-    if (!options_.confirmed) {
-      // Another window may have finished a turn while the question was open.
-      const Json now = co_await ask(method);
-      if (now["diff"] != result["diff"])
-        throw Failure(Fault::stale, "The files changed meanwhile, so nothing was done. Try again.");
-    }
+    if (!options_.confirmed)
+      co_await front::requireAsPreviewed(host_, method, params_, result, std::stop_token());
     params_.set("dryRun", false);
     result = co_await ask(method);
     for (const Json& path : result["listed"].items())

@@ -7,6 +7,7 @@
 #include "base/failure.hpp"
 #include "base/text.hpp"
 #include "server/config/trust.hpp"
+#include "server/front/drafts.hpp"
 #include "workspace/paths/git_layout.hpp"
 
 namespace lockstep::cli {
@@ -28,17 +29,17 @@ bool canBeLatest(const journal::Summary& session, Purpose purpose, const Path& h
   if (purpose == Purpose::review)
     return !session.draft || session.draft->state != events::DraftState::discarded;
   return isWithin(here, session.root) &&
-         (purpose == Purpose::goingOn ? !session.draft : isOpenDraft(session));
+         (purpose == Purpose::goingOn ? !session.draft : session.isOpenDraft());
 }
 
 Failure noOpenDraft(const std::vector<journal::Summary>& sessions) {
   // It is not taken unasked, as its parent may still be about to merge or discard it.
   for (const journal::Summary& session : sessions) {
-    if (!isOpenDraft(session) || !session.isSubagent) continue;
+    if (!session.isOpenDraft() || !session.isSubagent) continue;
     return {Fault::notFound,
             fmt::format("A sub-agent's draft must be named by its id. The latest open one is {} "
                         "\"{}\", and `lockstep drafts` lists them all.",
-                        session.sessionId.substr(0, 8), firstLine(session.title, 60))};
+                        front::shortId(session.sessionId), firstLine(session.title, 60))};
   }
   return {Fault::notFound,
           "This project has no open draft. `lockstep drafts` lists the merged ones, and `lockstep "
@@ -114,7 +115,8 @@ ChosenSession chooseSession(const config::Paths& paths, const std::optional<std:
         return {session.sessionId, session.root, session.draft};
     }
     if (purpose == Purpose::goingOnInDraft) throw noOpenDraft(sessions);
-    if (purpose == Purpose::goingOn && std::ranges::any_of(sessions, isOpenDraft)) {
+    if (purpose == Purpose::goingOn &&
+        std::ranges::any_of(sessions, &journal::Summary::isOpenDraft)) {
       throw Failure(Fault::notFound,
                     "This project has only drafts. Add --draft to go on with the latest one.");
     }
@@ -129,15 +131,11 @@ ChosenSession chooseSession(const config::Paths& paths, const std::optional<std:
   return {sessionId, related ? root : here, summary.draft};
 }
 
-bool isOpenDraft(const journal::Summary& session) {
-  return session.draft && session.draft->state == events::DraftState::open;
-}
-
 journal::Summary chooseDraft(const config::Paths& paths, const std::optional<std::string>& prefix) {
   if (!prefix) {
     const std::vector<journal::Summary> sessions = sessionsAround(paths);
     for (const journal::Summary& session : sessions) {
-      if (isOpenDraft(session) && !session.isSubagent) return session;
+      if (session.isOpenDraft() && !session.isSubagent) return session;
     }
     throw noOpenDraft(sessions);
   }

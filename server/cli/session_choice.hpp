@@ -41,7 +41,6 @@ enum class Purpose {
 ChosenSession chooseSession(const config::Paths& paths, const std::optional<std::string>& prefix,
                             Purpose purpose = Purpose::review);
 
-bool isOpenDraft(const journal::Summary& session);
 /// The draft that `prefix` names, or with no prefix the latest open one that is no sub-agent's.
 journal::Summary chooseDraft(const config::Paths& paths, const std::optional<std::string>& prefix);
 

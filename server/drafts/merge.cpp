@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/async/loop.hpp"
+#include "base/counts.hpp"
 #include "base/text.hpp"
 #include "server/drafts/merge_catch_up.hpp"
 #include "server/edits/cautions.hpp"

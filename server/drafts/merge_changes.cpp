@@ -185,8 +185,4 @@ std::string listBriefly(const std::vector<std::string>& items, std::string_view 
                      items.size() - most);
 }
 
-std::string countOfFiles(size_t count) {
-  return fmt::format("{} file{}", count, count == 1 ? "" : "s");
-}
-
 }  // namespace lockstep::drafts

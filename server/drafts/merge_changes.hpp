@@ -49,7 +49,5 @@ Changes loadChanges(const Path& file);
 std::string onOneLine(std::string_view text);
 /// "a, b and 3 more".
 std::string listBriefly(const std::vector<std::string>& items, std::string_view separator = ", ");
-/// "1 file", "2 files".
-std::string countOfFiles(size_t count);
 
 }  // namespace lockstep::drafts

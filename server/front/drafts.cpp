@@ -5,14 +5,11 @@
 #include <algorithm>
 #include <map>
 
+#include "base/counts.hpp"
 #include "base/failure.hpp"
 #include "base/text.hpp"
 
 namespace lockstep::front {
-
-std::string fileCount(size_t count) {
-  return fmt::format("{} {}", count, count == 1 ? "file" : "files");
-}
 
 ListedSession ListedSession::of(const Json& item) {
   ListedSession session{.sessionId = item["sessionId"].text(),
@@ -120,14 +117,11 @@ DraftDiff DraftDiff::of(const Json& result) {
 
 std::string DraftDiff::summary() const {
   if (paths.empty()) return "no changes";
-  return fmt::format("{} +{} -{}", fileCount(paths.size()), added, removed);
+  return fmt::format("{} +{} -{}", countOfFiles(paths.size()), added, removed);
 }
 
 Task<Json> mergeAsPreviewed(api::Host& host, Json params, Json preview, std::stop_token stop) {
-  params.set("dryRun", true);
-  const Json now = co_await request(host, "draft/merge", params, stop);
-  if (now["diff"] != preview["diff"] || now["files"] != preview["files"])
-    throw Failure(Fault::stale, "The files changed meanwhile, so nothing was done. Try again.");
+  co_await requireAsPreviewed(host, "draft/merge", params, std::move(preview), stop);
   params.set("dryRun", false);
   co_return co_await request(host, "draft/merge", params, stop);
 }

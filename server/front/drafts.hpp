@@ -16,8 +16,6 @@ inline constexpr std::string_view inTheDraft = "In the draft: ";
 
 /// Enough of a session's id to tell it from the others.
 inline std::string shortId(const std::string& sessionId) { return sessionId.substr(0, 8); }
-/// Such as "1 file" or "3 files".
-std::string fileCount(size_t count);
 
 /// An item of `session/list`.
 struct ListedSession {

@@ -26,6 +26,9 @@ struct Summary {
   bool isSubagent = false;
   /// Empty if that has been deleted.
   std::string parentId;
+
+  /// Neither merged nor discarded.
+  bool isOpenDraft() const { return draft && draft->state == events::DraftState::open; }
 };
 
 std::string newSessionId();

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "base/counts.hpp"
 #include "base/text.hpp"
 
 namespace lockstep::session {
 namespace {
 
-using drafts::countOfFiles;
 using drafts::listBriefly;
 
 std::string listReasons(const std::map<std::string, std::string>& reasons) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/counts.hpp"
 #include "base/text.hpp"
 
 namespace lockstep::tools {
@@ -159,7 +160,7 @@ class Delegate final : public call::Tool {
     if (!result.contains("draft")) return "reported";
     const size_t count =
         result["files"].items().size() + static_cast<size_t>(result["moreFiles"].integer());
-    return fmt::format("{} file{} changed in the draft", count, count == 1 ? "" : "s");
+    return countOfFiles(count) + " changed in the draft";
   }
 
  private:

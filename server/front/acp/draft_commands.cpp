@@ -6,6 +6,7 @@
 #include <array>
 
 #include "base/async/scope.hpp"
+#include "base/counts.hpp"
 #include "base/digest.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
@@ -143,7 +144,7 @@ class DraftCommands::Invocation {
     const Json preview = co_await request("draft/merge", params);
     const size_t files = preview["files"].items().size();
     std::vector<std::string> choices;
-    if (files > 0) choices.push_back("Merge " + front::fileCount(files));
+    if (files > 0) choices.push_back("Merge " + countOfFiles(files));
     if (!preview["resolvable"].items().empty())
       choices.emplace_back("First catch up, and have the agent resolve the conflicts");
     if (!choices.empty()) {
@@ -206,9 +207,8 @@ class DraftCommands::Invocation {
     }
     if (found == drafts.end()) found = named(owner_.lastDraftOf_[chat_->sessionId()]);
     if (found == drafts.end()) {
-      found = std::ranges::find_if(drafts, [](const api::Summary& one) {
-        return one.draft && one.draft->state == events::DraftState::open && !one.isSubagent;
-      });
+      found = std::ranges::find_if(
+          drafts, [](const api::Summary& one) { return one.isOpenDraft() && !one.isSubagent; });
     }
     if (found == drafts.end())
       throw Failure(Fault::notFound, "This project has no open draft. /draft starts one.");

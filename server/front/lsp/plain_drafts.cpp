@@ -122,7 +122,7 @@ Json::Array PlainDrafts::commands(const std::string& current) const {
     if (!one.draft || one.draft->state == events::DraftState::discarded) continue;
     hasList = true;
     const std::string name = nameOfDraft(one);
-    const bool isOpen = one.draft->state == events::DraftState::open;
+    const bool isOpen = one.isOpenDraft();
     if (isAnswering(id)) {
       commands.push_back(draftAction("cancel " + name, "cancel", id));
       continue;
@@ -242,12 +242,11 @@ Task<> PlainDrafts::merge(std::optional<std::string> path, std::stop_token stop)
   Json params = front::naming(shown.sessionId).set("dryRun", true);
   const Json whole = params;
   // Only what the user has been shown is merged.
-  Json preview = co_await front::request(host_, "draft/merge", whole, stop);
-  if (preview["diff"] != shown.preview["diff"])
-    throw Failure(Fault::stale, "The files have changed since. Review the draft again.");
+  co_await front::requireAsPreviewed(host_, "draft/merge", whole, shown.preview, stop,
+                                     "Review the draft again.");
   params.set("dryRun", false).setIfPresent("path", path);
   const Json result = co_await front::request(host_, "draft/merge", params, stop);
-  preview = co_await front::request(host_, "draft/merge", whole, stop);
+  const Json preview = co_await front::request(host_, "draft/merge", whole, stop);
   reviewed_ = {shown.sessionId, preview};
   if (!result["files"].items().empty()) reviewed_.mergeTurn = result["turnId"].text();
   showMessage(peer_, result["conflicts"].items().empty() ? MessageType::info : MessageType::warning,

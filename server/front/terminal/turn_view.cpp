@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/counts.hpp"
 #include "base/text.hpp"
 #include "server/events/approvals.hpp"
 #include "server/events/messages.hpp"
@@ -20,7 +21,7 @@ void showChanges(Terminal& terminal, const events::TurnChanges& changes, bool in
   constexpr size_t mostNamed = 20;
   const size_t count = changes.files.size() + changes.moreFiles;
   if (count == 0) return;
-  terminal.line(fmt::format("{} changed{}", front::fileCount(count),
+  terminal.line(fmt::format("{} changed{}", countOfFiles(count),
                             inDraft ? " in the draft." : ". To take that back: lockstep undo"),
                 Style::dim);
   for (size_t index = 0; index < std::min(changes.files.size(), mostNamed); ++index) {

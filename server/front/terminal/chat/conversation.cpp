@@ -10,6 +10,7 @@
 #include "base/async/scope.hpp"
 #include "base/async/stream.hpp"
 #include "base/scope_exit.hpp"
+#include "server/front/drafts.hpp"
 #include "server/front/root_names.hpp"
 #include "server/front/terminal/chat/draft_news.hpp"
 #include "server/front/terminal/chat/slash_commands.hpp"
@@ -38,7 +39,7 @@ class Conversation {
     const async::SignalWatch signals(signals_, [this](int signal) { onSignal(signal); });
     const int code = co_await async::finally(converse(options), shutdown());
     if (!session_.id().empty()) {
-      display_.transcript.say("To go on: lockstep --resume " + session_.id().substr(0, 8));
+      display_.transcript.say("To go on: lockstep --resume " + front::shortId(session_.id()));
     }
     display_.draw();
     co_return code;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/counts.hpp"
 #include "server/front/drafts.hpp"
 #include "server/front/terminal/chat/diff_lines.hpp"
 #include "server/front/terminal/chat/slash_commands.hpp"
@@ -95,7 +96,7 @@ Task<> SlashCommands::merge(Argument path, std::stop_token stop) {
     Menu menu{.heading = linesOf("Go on with this merge?", look::bold)};
     append(menu.heading,
            linesOf(preview["message"].text(), conflicts ? look::yellow : look::plain));
-    if (files > 0) menu.items.push_back({"Merge " + front::fileCount(files), "", "y"});
+    if (files > 0) menu.items.push_back({"Merge " + countOfFiles(files), "", "y"});
     if (files > 1) menu.items.push_back({"Choose files", "", "f"});
     if (!preview["resolvable"].items().empty())
       menu.items.push_back({"First catch up, and have the agent resolve that", "", "c"});
@@ -146,8 +147,7 @@ Task<> SlashCommands::discard(Argument none, std::stop_token stop) {
   requireDraft();
   const std::string sessionId = session_.id();
   const bool atWork = co_await front::isAtWork(session_.host(), sessionId, stop);
-  const std::optional<events::DraftStatus> draft = session_.host().summaryOf(sessionId).draft;
-  if (atWork || (draft && draft->state == events::DraftState::open)) {
+  if (atWork || session_.host().summaryOf(sessionId).isOpenDraft()) {
     Menu menu{.heading = linesOf("This draft is not merged. Discard it for good?", look::bold),
               .selected = 1};
     menu.items = {{"Yes", "", "y"}, {"No", "", "n"}};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/counts.hpp"
 #include "base/text.hpp"
 #include "server/front/drafts.hpp"
 #include "server/front/terminal/chat/diff_lines.hpp"
@@ -36,7 +37,7 @@ std::string ageOf(const std::string& time) {
 MenuItem sessionItem(const Json& listed, const std::string& current) {
   const std::string& id = listed["sessionId"].text();
   const std::string& state = listed["state"].text();
-  std::string detail = id.substr(0, 8) + "  ";
+  std::string detail = front::shortId(id) + "  ";
   detail += state.empty() || state == "idle" ? ageOf(listed["updatedAt"].text()) : state;
   if (const auto draft = front::ListedSession::of(listed).draft)
     detail += ", " + front::kindOf(draft, false);
@@ -240,7 +241,7 @@ Task<> SlashCommands::copy(Argument /*none*/, std::stop_token stop) {
   const Json result = co_await session_.request("session/fork", stop);
   co_await session_.open(result["sessionId"].text(), true, stop);
   display_.transcript.say(fmt::format("This is now a copy, session {}. /sessions has the original.",
-                                      session_.id().substr(0, 8)));
+                                      front::shortId(session_.id())));
 }
 
 Task<> SlashCommands::compact(Argument /*none*/, std::stop_token stop) {
@@ -269,9 +270,9 @@ Task<> SlashCommands::diff(Argument path, std::stop_token stop) {
 Task<bool> SlashCommands::confirm(const Json& preview, std::string action, std::stop_token stop) {
   display_.transcript.print(diffLines(preview["diff"].text()));
   const size_t count = preview[preview.contains("listed") ? "listed" : "files"].items().size();
-  Menu menu{.heading = linesOf(fmt::format("Go on with this {}? It changes {} {}.", action, count,
-                                           count == 1 ? "file" : "files"),
-                               look::bold)};
+  Menu menu{.heading = linesOf(
+                fmt::format("Go on with this {}? It changes {}.", action, countOfFiles(count)),
+                look::bold)};
   if (preview.contains("message"))
     append(menu.heading, linesOf(preview["message"].text(), look::plain));
   for (const auto& [path, reason] : preview["reasons"].members())
@@ -285,9 +286,10 @@ Task<bool> SlashCommands::confirm(const Json& preview, std::string action, std::
 
 Task<> SlashCommands::requireUnchanged(std::string method, const Json& params, const Json& preview,
                                        std::stop_token stop) {
-  const Json now = co_await session_.request(std::move(method), params, stop);
-  if (now["diff"] != preview["diff"])
-    throw Failure(Fault::stale, "The files changed meanwhile, so nothing was done. Try again.");
+  Json named = params;
+  if (!named.contains("sessionId")) named.set("sessionId", session_.id());
+  return front::requireAsPreviewed(session_.host(), std::move(method), std::move(named), preview,
+                                   std::move(stop));
 }
 
 Task<bool> SlashCommands::change(std::string action, Json params, std::stop_token stop) {
@@ -347,7 +349,7 @@ Task<> SlashCommands::rewind(Argument /*none*/, std::stop_token stop) {
   for (const Json& prompt : prompts) {
     const int64_t files = prompt["files"].integer();
     std::string detail = ageOf(prompt["time"].text());
-    if (files > 0) detail += fmt::format(", {} {}", files, files == 1 ? "file" : "files");
+    if (files > 0) detail += ", " + countOfFiles(static_cast<size_t>(files));
     menu.items.push_back({firstLine(prompt["text"].text(), 400), detail});
   }
   const Picked picked = co_await display_.choose(menu, stop);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/counts.hpp"
 #include "base/text.hpp"
 #include "server/events/approvals.hpp"
 #include "server/events/changes.hpp"
@@ -214,7 +215,7 @@ void Transcript::showEnding(const events::TurnFinished& ending) {
   const std::vector<events::ChangedFile>& files = ending.changes.files;
   const size_t count = files.size() + ending.changes.moreFiles;
   if (count == 0) return;
-  Line heading(front::fileCount(count) + (inDraft ? " changed in the draft" : " changed"));
+  Line heading(countOfFiles(count) + (inDraft ? " changed in the draft" : " changed"));
   Lines lines = {heading.add(
       inDraft ? " · /diff to review, /merge, /discard" : " · /diff to review, /undo to take back",
       look::dim)};
