@@ -17,7 +17,6 @@
 #include "server/audit/trail.hpp"
 #include "server/commands/jobs.hpp"
 #include "server/drafts/record.hpp"
-#include "server/edits/note_listener.hpp"
 
 namespace lockstep::api {
 
@@ -33,6 +32,7 @@ struct Host::State {
     addMarksMethods(methods, sessions, marks, windows);
     deleteSubagentsWithParents(methods, sessions, windows);
     SubagentTurn::serve(windows, sessions);
+    files.writer.onNote = [this](const edits::WriteNote& note) { passOn(note); };
   }
 
   std::shared_ptr<session::Session> require(const std::string& sessionId) const {
@@ -42,7 +42,6 @@ struct Host::State {
 
   /// Gives the front end a writer's note, unless it has it from a session that it shows.
   void passOn(const edits::WriteNote& note) {
-    if (files.roots().paths().empty() || files.roots().paths().front() != note.root) return;
     if (note.sessionId.empty()) {
       passedOn.insert(note.message);
     } else {
@@ -66,7 +65,6 @@ struct Host::State {
   Subagents subagents;
   /// The notes that no session has taken yet.
   std::set<std::string> passedOn;
-  edits::NoteListener notes{[this](const edits::WriteNote& note) { passOn(note); }};
 };
 
 Host::Host(config::Paths paths, config::Settings settings, const std::vector<Path>& roots,
@@ -120,6 +118,12 @@ Subscription Host::subscribe(const std::string& sessionId, int64_t afterSeq,
 }
 
 void Host::subscribeToAll(Subscriber& subscriber) { state_->followingAll.push_back(&subscriber); }
+
+void Host::takeWriteNotes(std::function<void(const std::string& message)> hear) {
+  state_->files.writer.onNote = [hear = std::move(hear)](const edits::WriteNote& note) {
+    hear(note.message);
+  };
+}
 
 Task<std::string> Host::create(Options options) {
   if (options.draft || options.target) {

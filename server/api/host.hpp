@@ -76,6 +76,9 @@ class Host {
                                        Subscriber& subscriber);
   /// Follows each session from the moment that it is opened here, until `shutdown` has ended.
   void subscribeToAll(Subscriber& subscriber);
+  /// For a front end that follows no session: what the user must know of a write, such as that a
+  /// crash cut it short. A note may come twice.
+  void takeWriteNotes(std::function<void(const std::string& message)> hear);
 
   /// Returns the new session's id.
   Task<std::string> create(Options options);

@@ -9,7 +9,6 @@
 #include "base/text.hpp"
 #include "server/cli/context.hpp"
 #include "server/commands/launcher.hpp"
-#include "server/edits/note_listener.hpp"
 #include "server/front/root_names.hpp"
 #include "server/index/replacement.hpp"
 #include "server/model/models.hpp"
@@ -66,8 +65,9 @@ Task<int> runToExit(commands::Launcher& launcher, commands::OpenBox& box,
   if (status.warning || status.gap) tellExecUser(status.warning.value_or(status.gap.value_or("")));
   const commands::LaunchRequest request;
   launcher.requireSupported(request.permissions);
-  const edits::NoteListener notes([](const edits::WriteNote& note) { tellExecUser(note.message); });
-  co_await launcher.services().files.writer.recover();
+  edits::Writer& writer = launcher.services().files.writer;
+  writer.onNote = [](const edits::WriteNote& note) { tellExecUser(note.message); };
+  co_await writer.recover();
   commands::LaunchPlan plan = co_await launcher.plan(request, std::stop_token());
 
   sandbox::Command command;

@@ -13,7 +13,6 @@
 #include "server/api/host.hpp"
 #include "server/cli/session_choice.hpp"
 #include "server/drafts/merge_changes.hpp"
-#include "server/edits/note_listener.hpp"
 #include "server/events/calls.hpp"
 #include "server/events/changes.hpp"
 #include "server/events/messages.hpp"
@@ -65,6 +64,9 @@ class ReviewedSession {
         chosen_(chooseSession(config::Paths::fromEnvironment(), options.session)),
         context_(Context::loadFor(chosen_.root)),
         host_(context_.paths, context_.settings, {context_.root}) {
+    host_.takeWriteNotes([this](const std::string& message) {
+      if (told_.insert(message).second) errors_.line(message, terminal::Style::yellow);
+    });
     const auto summary = journal::readSummary(context_.paths.sessions() / chosen_.sessionId);
     if (summary && !summary->root.empty() && summary->root != chosen_.root) {
       throw Failure(
@@ -285,9 +287,6 @@ class ReviewedSession {
   terminal::Terminal out_{stdout};
   terminal::Terminal errors_{stderr};
   std::set<std::string> told_;
-  edits::NoteListener notes_{[this](const edits::WriteNote& note) {
-    if (told_.insert(note.message).second) errors_.line(note.message, terminal::Style::yellow);
-  }};
 };
 
 }  // namespace

@@ -8,7 +8,6 @@
 #include "base/async/scope.hpp"
 #include "base/scope_exit.hpp"
 #include "base/text.hpp"
-#include "server/edits/note_listener.hpp"
 #include "server/events/error.hpp"
 #include "workspace/documents/translation.hpp"
 #include "workspace/text/merge.hpp"
@@ -320,8 +319,7 @@ Task<> Writer::recover(call::SessionContext* session) {
     recovered_ = path == intentPath();
     // Below, the lock may already be the next caller's.
     if (session != nullptr) tell(*session);
-    for (size_t index = known; index < notes_.size(); ++index)
-      NoteListener::tellAll({root_, "", notes_[index]});
+    for (size_t index = known; index < notes_.size(); ++index) onNote({"", notes_[index]});
   }
   if (session != nullptr && !writing_.locked()) tell(*session);
 }
@@ -374,7 +372,7 @@ Task<bool> Writer::editorMadeItsPart(const workspace::WriteIntent& intent) {
 void Writer::tell(call::SessionContext& session) {
   for (const std::string& note : std::exchange(notes_, {})) {
     session.notice(call::Level::warning, note);
-    NoteListener::tellAll({root_, session.id(), note});
+    onNote({session.id(), note});
   }
 }
 

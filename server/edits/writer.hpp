@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -11,6 +12,13 @@
 
 namespace lockstep::edits {
 
+/// What the user must know of a write: that it was cut short, or that a file was kept aside.
+struct WriteNote {
+  /// The session that has it as a notice. If there is none yet, it comes again with the next.
+  std::string sessionId;
+  std::string message;
+};
+
 /// The one write path. The disk goes first and the buffers last, since only the disk can be taken
 /// back without the editor's help.
 class Writer {
@@ -20,6 +28,8 @@ class Writer {
       : locator_(locator), buffers_(buffers), store_(store), paths_(paths) {}
 
   WriteObserver* observer = nullptr;
+  /// Hears each note, as one may reach no session that the user is shown.
+  std::function<void(const WriteNote&)> onNote = [](const WriteNote& /*note*/) {};
 
   /// The first root, in whose state folder writes are recorded while they are under way.
   void setWorkspace(Path root);
