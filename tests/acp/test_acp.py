@@ -566,6 +566,15 @@ def test_a_draft_is_no_edit_of_the_users_files_until_it_is_merged(connect, provi
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+def test_a_draft_of_a_chat_in_plan_mode_says_that_it_changes_nothing(connect, provider):
+    provider.add("Only looked.")
+    client = connect()
+    client.request("session/set_mode", {"sessionId": client.session, "modeId": "plan"})
+    assert client.prompt("/draft Go") == "end_turn"
+    assert client.said("agent_message_chunk").count("This draft is in plan mode") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_a_draft_is_cancelled_loaded_and_caught_up(connect, provider, workspace):
     provider.add(Call("run_command", {"command": "echo theirs > a.txt"}), STALL,
                  Call("run_command", {"command": "echo both > a.txt"}), "Resolved.")

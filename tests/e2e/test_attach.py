@@ -250,9 +250,9 @@ def test_a_suspended_holder_is_reported_and_waited_for(holder, attach, serve, pr
                 if "not answering, and may be suspended" in shown["message"]]
     with suspended(holder):
         guest.start("session/prompt", {"sessionId": guest.session, "text": "Go"})
-        held = {one["sessionId"]: one.get("held", False)
+        held = {one["sessionId"]: (one.get("held", False), one["state"])
                 for one in stranger.request("session/list")["sessions"]}
-        assert held == {holder.session: True, closed: False}
+        assert held == {holder.session: (True, "unknown"), closed: (False, "idle")}
         guest.wait_until(warnings)
     guest.wait_for("turn.finished")
     assert guest.streamed("text") == "Late."

@@ -512,6 +512,18 @@ def test_a_draft_is_left_at_work_merged_by_file_caught_up_and_discarded(
     terminal.say("/drafts", "This project has no drafts")
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+def test_a_draft_takes_the_mode_of_a_resumed_session_unless_another_is_chosen(
+        terminal, provider, cli):
+    provider.add("A plan.", "Only looked.", "Would ask.")
+    assert cli("run", "--mode", "plan", "Plan it").returncode == 0
+    terminal.start("--continue").say("/draft Do it", "Only looked.", "╰─ draft · plan")
+    terminal.wait_for("This draft is in plan mode")
+    terminal.say("/draft", "╰─ draft · plan")
+    terminal.say("/mode ask", "╰─ draft · ask")
+    terminal.say("Do it now", "Would ask.", "╰─ draft · ask")
+
+
 def test_a_draft_can_be_sent_to_a_target_and_a_template_keeps_its_name(
         terminal, provider, configure):
     settings = configure({**provider.settings(), "targets": {"box": {"via": "false"}}})

@@ -234,6 +234,30 @@ def test_a_draft_is_reviewed_caught_up_merged_and_discarded(plain, provider, wor
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
+@pytest.mark.parametrize("before, after", [("plan", "auto"), ("auto", "plan")])
+def test_a_draft_has_no_looser_mode_than_the_session_or_the_settings(plain, provider, configure,
+                                                                     before, after):
+    provider.add("Answered.", "Only looked.")
+    configure({"mode": before})
+    server = plain()
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Answered.")
+    configure({"mode": after})
+    run(server, actions(server)["in a draft: do it"])
+    wait_for_message(server, "is ready")
+    assert "This draft is in plan mode" in str(server.received("window/showMessage"))
+
+
+def test_sub_agents_can_be_listed_though_there_is_no_draft(plain, provider):
+    provider.add(Call("delegate", {"prompt": "Look around"}), "Nothing here.", "Answered.")
+    server = plain()
+    run(server, actions(server)["do it"])
+    wait_for_message(server, "Answered.")
+    run(server, actions(server)["list drafts and sub-agents"])
+    wait_for_message(server, "└ Look around")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 def test_a_draft_is_offered_on_each_target(plain, provider, sshd):
     provider.add(Call("run_command", {"command": "touch b.txt"}), "Done.")
     server = plain(targets={"big": {"via": sshd.via}})
