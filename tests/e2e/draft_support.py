@@ -11,15 +11,17 @@ from harness.rpc import TIMEOUT
 
 
 def holders(session):
-    """The ids of the processes that hold the draft."""
-    found = subprocess.run(["pgrep", "-f", "--", f"--draft-holder {session}$"], text=True,
-                           capture_output=True)
-    return [int(pid) for pid in found.stdout.split()]
+    """The ids of the processes that hold the draft, without those that they have just forked."""
+    listed = subprocess.run(["ps", "-Aww", "-o", "pid=,ppid=,args="], capture_output=True).stdout
+    parents = dict(map(int, line.split()[:2]) for line in listed.splitlines()
+                   if line.endswith(f"--draft-holder {session}".encode()))
+    return [pid for pid, parent in parents.items() if parent not in parents]
 
 
 def kill_holder(session):
     for pid in holders(session):
-        os.kill(pid, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 @contextlib.contextmanager

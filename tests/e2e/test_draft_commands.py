@@ -224,7 +224,7 @@ def test_ctrl_c_cancels_every_attempt_and_keeps_its_work(binary, env, cli, provi
                           stdin=subprocess.DEVNULL, stdout=subprocess.PIPE) as run:
         try:
             provider.wait_for_requests(4)
-            assert cli("drafts").stdout.count("  working  ") == 2
+            eventually(lambda: cli("drafts").stdout.count("  working  ") == 2)
         finally:
             os.killpg(run.pid, signal.SIGINT)
         report, _ = run.communicate(timeout=TIMEOUT)

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from draft_support import eventually, holders
+from draft_support import eventually, holders, kill_holder
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT, RpcError
 
@@ -34,6 +34,11 @@ def run(window, command):
 def listed(window):
     sessions = window.request("session/list")["sessions"]
     return next(one for one in sessions if one["sessionId"] == window.session)
+
+
+def known_state(window):
+    """A busy machine can keep the draft's process from answering in time."""
+    return eventually(lambda: listed(window)["state"].replace("unknown", ""))
 
 
 def stored(state, session):
@@ -91,7 +96,7 @@ def test_a_killed_process_is_started_again_and_never_replaced_by_the_window(
     provider.add(Call("run_command", {"command": "echo two >> a.txt"}), Reply(["So", STALL]))
     turn = window.start_turn("Add a line")
     window.wait_until(lambda: window.streamed("text") == "So")
-    os.kill(*holders(window.session), signal.SIGKILL)
+    kill_holder(window.session)
     assert window.finish(turn)["error"]["code"] == "interrupted"
     assert run(window, "echo three >> a.txt; cat a.txt") == "one\ntwo\nthree\n"
     assert (workspace / "a.txt").read_text() == "one\n"
@@ -119,7 +124,7 @@ def test_the_process_stays_for_the_last_window_whose_leaving_ends_the_turn(
     turn = other.start_turn("Think")
     other.wait_until(lambda: other.streamed("text") == "So")
     window.ask("session/close")
-    assert (holders(window.session), listed(other)["state"]) == ([holder], "working")
+    assert (holders(window.session), known_state(other)) == ([holder], "working")
     other.ask("session/close")
     assert other.finish(turn)["reason"] == "cancelled"
     assert other.received("session/failed") == []
@@ -141,12 +146,13 @@ def test_a_draft_whose_process_is_silent_is_not_said_to_be_idle(window, provider
         assert {row[0]: row[2] for row in rows} == {silent: "unknown", closed: "idle"}
     finally:
         os.kill(holder, signal.SIGCONT)
-    eventually(lambda: listed(window)["state"] == "working")
+    assert known_state(window) == "working"
 
 
 def test_a_draft_in_plan_mode_says_that_it_changes_nothing(window):
     def told():
         window.call("list_files")
+        window.wait_for("turn.finished")
         return [one for one in window.data("notice") if "plan mode" in one["message"]]
 
     assert not told()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from draft_support import from_a_later_release, kill_holder
+from draft_support import eventually, from_a_later_release, kill_holder
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT, RpcError
 
@@ -78,7 +78,8 @@ def log_of(state, session):
 
 
 def logged(state, session, event_type):
-    events = [json.loads(line)["event"] for line in log_of(state, session).read_text().splitlines()]
+    *whole_lines, _ = log_of(state, session).read_bytes().split(b"\n")
+    events = [json.loads(line)["event"] for line in whole_lines]
     return [event["data"] for event in events if event["type"] == event_type]
 
 
@@ -335,7 +336,8 @@ def test_a_cancel_reaches_it_and_those_that_wait(serve, models, state, cli, draf
     assert server.finish(turn)["reason"] == "cancelled"
     [child] = children(server)
     assert [one["reason"] for one in server.data("subagent.finished")] == ["cancelled"]
-    assert [one["reason"] for one in logged(state, child, "turn.finished")] == ["cancelled"]
+    ended = eventually(lambda: logged(state, child, "turn.finished"))
+    assert [one["reason"] for one in ended] == ["cancelled"]
     assert [one["decision"] for one in server.data("approval.resolved")] == ["cancelled"]
     assert [one["error"]["code"] for one in results(server)] == ["cancelled"] * 2
     assert cli("audit", "verify", server.session).returncode == 0
@@ -351,7 +353,8 @@ def test_a_close_while_it_is_being_opened_leaves_nothing_running(serve, models, 
         server.wait_for("policy.decided")
         server.ask("session/close")
         assert call.wait()["error"]["code"] == "cancelled"
-    assert {one["state"] for one in listed(server).values()} == {"idle"}
+    # One that was abandoned as it opened is removed in the background.
+    eventually(lambda: {one["state"] for one in listed(server).values()} == {"idle"})
 
 
 @both_kinds
