@@ -147,17 +147,42 @@ def draft(stage):
     stage.commit(stage.root)
     stage.write({"loose": "not in git\n", "caught-up": "one\n"})
     server = serve(stage)
-    session = server.new_session(draft=True, mode="auto")
+    server.new_session(draft=True, mode="auto")
     stage.write({"caught-up": "two\n"})
     server.ask("draft/catchUp")
     stage.write({"sub/pinned": "the user's\n"})
     server.call("run_command", command="echo draft >> edited; echo draft >> caught-up")
     server.close()
-    # Git cannot hold the one, and the other is the kernel's.
-    layers = stage.state / "sessions" / session / "draft/layers/0"
-    (layers / "work/work").chmod(0o700)
-    for name in ("start", "work"):
-        shutil.rmtree(layers / name)
+    drop_overlay_folders(stage)
+
+
+def drop_overlay_folders(stage):
+    """Git cannot hold the one, and the other is the kernel's."""
+    for layers in stage.state.glob("sessions/*/draft/layers/0"):
+        (layers / "work/work").chmod(0o700)
+        for name in ("start", "work"):
+            shutil.rmtree(layers / name)
+
+
+def merges(stage):
+    """A draft of which one file is merged; a read-only sub-agent, and one whose merge its parent
+    has undone; and an export of each of the two trees."""
+    stage.write({"merged": "one\n", "left": "one\n", "delegated": "one\n"})
+    server = serve(stage)
+    draft = server.new_session(draft=True, title="Draft")
+    server.call("run_command", command="echo draft | tee -a merged >> left")
+    server.ask("draft/merge", path="merged")
+    parent = server.new_session(title="Parent")
+    stage.provider.add("Nothing to see.",
+                       Call("run_command", {"command": "echo child >> delegated"}, "run"), "Done.")
+    server.call("delegate", prompt="Look")
+    child = server.call("delegate", prompt="Change", draft=True)["draft"]
+    server.call("finish_draft", draft=child, action="merge")
+    server.ask("session/undo")
+    server.close()
+    for name, session in (("draft", draft), ("parent", parent)):
+        succeed(stage, "audit", "export", session, "--output", f"/scratch/{name}.jsonl")
+    drop_overlay_folders(stage)
 
 
 def set_up(stage):
@@ -180,7 +205,7 @@ def set_up(stage):
 
 SCENES = {"every-event": every_event, "signed-reasoning": signed_reasoning,
           "killed-command": killed_command, "killed-write": killed_write, "set-up": set_up,
-          "marks": marks, "draft": draft}
+          "marks": marks, "draft": draft, "merges": merges}
 
 #: Git cannot hold a `.git`, and a reader would overlook the hidden folders.
 SAVED_AS = {"project/.git/": "git/", "home/.local/state/lockstep/": "state/",

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import stored
 from harness.provider import ScriptedProvider
+from harness.rpc import RpcError
 from matching import differences
 from stage import Stage
 from stored import APIS, KEY, LONG_TEXT, serve, succeed
@@ -250,3 +251,51 @@ def test_a_draft_still_has_its_start_its_base_and_its_changes(binary, scratch, r
         assert server.ask("draft/merge")["files"] == ["caught-up", "edited"]
         assert [project_files(stage)[name] for name in ("caught-up", "edited")] == [
             "two\ndraft\n", "one\ndraft\n"]
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*/stored/merges")),
+                ids=lambda path: path.parents[1].name)
+def merges(request, binary, scratch, require_program):
+    """The stage, a server on it, and the sessions' ids by their titles."""
+    require_program("bwrap")
+    with Stage(binary, scratch) as stage:
+        stored.restore(request.param, scratch)
+        for path in filter(Path.is_file, stage.state.glob("sessions/*/draft/layers/0/upper/**/*")):
+            path.chmod(0o644)
+        stage.isolate()
+        server = serve(stage)
+        yield stage, server, {one["title"]: one["sessionId"]
+                              for one in server.request("session/list")["sessions"]}
+
+
+def unmerged(server):
+    return [one["path"] for one in server.ask("draft/diff")["files"]]
+
+
+def test_a_merge_still_counts_and_can_be_undone(merges):
+    stage, server, ids = merges
+    with pytest.raises(RpcError, match=f"a merge of the draft {ids['Draft']}"):
+        server.request("session/delete", {"sessionId": ids["Merge of the draft Draft"]})
+    server.attach(ids["Draft"])
+    assert unmerged(server) == ["left"]
+    assert server.ask("session/undo")["files"] == ["merged"]
+    assert (project_files(stage)["merged"], unmerged(server)) == ("one\n", ["left", "merged"])
+
+
+def test_linked_logs_and_their_exports_still_verify(merges):
+    stage, _, ids = merges
+    for name, linked in (("Draft", ["Merge of the draft Draft"]), ("Parent", ["Look", "Change"])):
+        export = f"../{name.lower()}.jsonl"
+        for words in ([export], [ids[name], "--against", export]):
+            said = succeed(stage, "audit", "verify", *words)
+            assert all(f" {ids[title]}: " in said for title in linked)
+
+
+def test_a_sub_agents_undone_merge_is_still_offered_once_its_parent_is_deleted(merges):
+    stage, server, ids = merges
+    server.request("session/delete", {"sessionId": ids["Parent"]})
+    left = [one["title"] for one in server.request("session/list")["sessions"]]
+    assert "Change" in left and "Look" not in left
+    server.attach(ids["Change"])
+    assert server.ask("draft/merge")["files"] == ["delegated"]
+    assert project_files(stage)["delegated"] == "one\nchild\n"
