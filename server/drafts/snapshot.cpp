@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <set>
 
 #include "base/failure.hpp"
@@ -27,7 +28,9 @@ constexpr uint64_t mostSnapshotBytes = uint64_t{1} << 30;
 
 /// Numbers are little-endian.
 void appendNumber(std::string& bytes, uint64_t number, size_t width) {
-  for (size_t i = 0; i < width; ++i) bytes += static_cast<char>(number >> (i * 8));
+  std::array<char, 8> digits{};
+  for (size_t i = 0; i < digits.size(); ++i) digits.at(i) = static_cast<char>(number >> (i * 8));
+  bytes.append(digits.data(), width);
 }
 
 uint64_t takeNumber(std::string_view& bytes, size_t width) {
@@ -43,7 +46,7 @@ void appendEntry(std::string& bytes, const Entry& entry) {
   appendNumber(bytes, entry.size, 4);
   appendNumber(bytes, entry.where, 4);
   appendNumber(bytes, entry.stamp, 8);
-  bytes.append(entry.id.bytes.begin(), entry.id.bytes.end());
+  bytes.append(reinterpret_cast<const char*>(entry.id.bytes.data()), entry.id.bytes.size());
   appendNumber(bytes, entry.name.size(), 1);
   bytes += entry.name;
 }
@@ -133,7 +136,8 @@ class SnapshotWriter {
     return known->second;
   }
 
-  Entry file(const std::string& folder, const std::string& name, const Baseline::File& file) {
+  Entry file(const std::string& folder, const std::string& name,
+             const checkpoints::TrackedFile& file) {
     using checkpoints::Loss;
     const checkpoints::Version& version = file.version;
     Entry entry{.source = version.loss == Loss::sensitive ? Source::sensitive : Source::notKept,
@@ -170,9 +174,10 @@ class SnapshotWriter {
       }
     }
     if (node != nullptr) {
-      for (const auto& [name, known] : node->files) {
-        if (!entries.contains(name)) entries[name] = file(path, name, known);
-      }
+      node->files.forEach([&](const std::string& name, const checkpoints::TrackedFile& known) {
+        if (unsaved_.empty() || !entries.contains(name))
+          entries.emplace_hint(entries.end(), name, file(path, name, known));
+      });
       for (const auto& [name, child] : node->folders) folders.insert(name);
     }
     for (const std::string& name : folders)

@@ -113,7 +113,7 @@ bool Keeper::isSensitive(const std::string& path) const {
     if (!relative) continue;
     if (locator_.sensitive().covers(*relative)) return true;
     // It may have been moved here from a sensitive name.
-    const std::optional<checkpoints::Baseline::File> known = shared_.observed.find(root, *relative);
+    const std::optional<checkpoints::TrackedFile> known = shared_.observed.find(root, *relative);
     if (known && known->version.loss == checkpoints::Loss::sensitive) return true;
   }
   return false;

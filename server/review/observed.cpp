@@ -15,6 +15,7 @@ namespace {
 using checkpoints::Baseline;
 using checkpoints::Change;
 using checkpoints::Loss;
+using checkpoints::TrackedFile;
 using checkpoints::Version;
 
 std::optional<std::string> relativeIn(const Path& root, const Path& path) {
@@ -120,11 +121,10 @@ bool Observed::covers(const Path& root, std::string_view path) const {
   return tracked != tracked_.end() && tracked->second->baseline.covers(path);
 }
 
-std::optional<Baseline::File> Observed::find(const Path& root, std::string_view path) const {
+std::optional<TrackedFile> Observed::find(const Path& root, std::string_view path) const {
   const std::lock_guard lock(sweeping_);
   const auto tracked = tracked_.find(root);
-  const auto* file = tracked == tracked_.end() ? nullptr : tracked->second->baseline.find(path);
-  return file == nullptr ? std::nullopt : std::optional(*file);
+  return tracked == tracked_.end() ? std::nullopt : tracked->second->baseline.find(path);
 }
 
 bool Observed::hadFile(const Path& root, std::string_view folder,
@@ -133,8 +133,7 @@ bool Observed::hadFile(const Path& root, std::string_view folder,
   const auto tracked = tracked_.find(root);
   const auto* node =
       tracked == tracked_.end() ? nullptr : tracked->second->baseline.findNode(folder);
-  return node != nullptr &&
-         std::ranges::any_of(node->files, [&](const auto& file) { return isWanted(file.first); });
+  return node != nullptr && node->files.anyName(isWanted);
 }
 
 Observation Observed::observe(Root& root, const OtherWriters& others,
@@ -143,8 +142,7 @@ Observation Observed::observe(Root& root, const OtherWriters& others,
   std::map<std::string, Save> saves;
   for (const auto& [absolute, save] : others.saves) {
     const std::optional<std::string> path = relativeIn(baseline.root(), absolute);
-    const Baseline::File* file = path ? baseline.find(*path) : nullptr;
-    if (path) saves.emplace(*path, Save{save, file ? std::optional(*file) : std::nullopt});
+    if (path) saves.emplace(*path, Save{save, baseline.find(*path)});
   }
 
   Observation seen{baseline.root(), baseline.sweep(stop)};
@@ -171,9 +169,9 @@ Observation Observed::observe(Root& root, const OtherWriters& others,
 
 /// A save splits a file's change in two: the user's part, and what happened to it afterwards.
 void Observed::splitAtSave(Observation& seen, const std::string& path, const Save& save,
-                           const Baseline::File* file) const {
+                           const std::optional<TrackedFile>& file) const {
   const auto earlier = save.earlier ? std::optional(save.earlier->version) : std::nullopt;
-  const auto now = file != nullptr ? std::optional(file->version) : std::nullopt;
+  const auto now = file ? std::optional(file->version) : std::nullopt;
   const std::optional<Version>& model = earlier ? earlier : now;
   const bool stands = now && (now->loss != Loss::none || now->read() == *save.bytes);
   const std::optional<Version> saved =
@@ -183,7 +181,7 @@ void Observed::splitAtSave(Observation& seen, const std::string& path, const Sav
 
   // A file that is unwritten since the last sweep was saved before it, too.
   const bool seenAlready =
-      save.wasSwept() || (file != nullptr && save.earlier && save.earlier->stamp == file->stamp);
+      save.wasSwept() || (file && save.earlier && save.earlier->stamp == file->stamp);
   if (seenAlready || isUnfinishedSave(earlier, *save.bytes)) {
     seen.retracted.emplace_back(path, earlier);
   }

@@ -88,7 +88,7 @@ class Observed {
 
   /// These three say how the last sweep left a root's baseline, and are safe on any thread.
   bool covers(const Path& root, std::string_view path) const;
-  std::optional<checkpoints::Baseline::File> find(const Path& root, std::string_view path) const;
+  std::optional<checkpoints::TrackedFile> find(const Path& root, std::string_view path) const;
   bool hadFile(const Path& root, std::string_view folder, bool (*isWanted)(std::string_view)) const;
 
   bool tracks(const Path& root) const;
@@ -114,7 +114,7 @@ class Observed {
 
   struct Save : OtherWriters::Save {
     /// The file as the last sweep found it.
-    std::optional<checkpoints::Baseline::File> earlier;
+    std::optional<checkpoints::TrackedFile> earlier;
 
     /// Whether that sweep looked after the save, and so took it for a command's work.
     bool wasSwept() const {
@@ -124,7 +124,7 @@ class Observed {
   };
 
   void splitAtSave(Observation& seen, const std::string& path, const Save& save,
-                   const checkpoints::Baseline::File* file) const;
+                   const std::optional<checkpoints::TrackedFile>& file) const;
   checkpoints::Version rebuild(const checkpoints::Baseline& baseline, const std::string& path,
                                const checkpoints::Mark& mark, const KnownDigests& known);
   void followRoots(const workspace::Roots& roots);

@@ -25,13 +25,13 @@ bool wasMadeBefore(const Path& root, const std::string& path, const tree::Stamp&
 }
 
 /// Two servers may differ in which files they had room for, and so mark one file in two ways.
-bool onlyMarkedAnew(const Mark& then, const Baseline::File& file, int64_t time) {
+bool onlyMarkedAnew(const Mark& then, const checkpoints::TrackedFile& file, int64_t time) {
   return file.stamp.changed < time && (file.version.loss != Loss::none ||
                                        Capturer::lost(file.stamp, Loss::storeFull).id == then.id);
 }
 
 std::optional<Version> versionOnDisk(const Baseline& baseline, const std::string& path) {
-  if (const Baseline::File* file = baseline.find(path)) return file->version;
+  if (const auto file = baseline.find(path)) return file->version;
   if (baseline.covers(path)) return std::nullopt;
   const std::optional<tree::Stamp> stamp = tree::Stamp::of(baseline.root() / path);
   return stamp ? std::optional(Capturer::lost(*stamp, Loss::untracked)) : std::nullopt;
@@ -44,7 +44,7 @@ Version Observed::rebuild(const Baseline& baseline, const std::string& path, con
                           const KnownDigests& known) {
   Version version{.id = mark.id, .mode = mark.mode, .size = mark.size, .loss = Loss::interrupted};
   if (mark.mode == 0) return version;
-  if (const Baseline::File* file = baseline.find(path); file && file->version.id == mark.id) {
+  if (const auto file = baseline.find(path); file && file->version.id == mark.id) {
     version = file->version;
     version.mode = mark.mode;
     return version;
@@ -77,12 +77,12 @@ std::vector<LoggedChange> Observed::keepSince(const UnfinishedCommand& command,
                     fmt::format("The earlier state of {} has been pruned.", root.native()));
     }
     for (const auto& [path, then] : *differing) {
-      const Baseline::File* file = baseline.find(path);
-      if (then && file != nullptr && onlyMarkedAnew(*then, *file, command.startedAt)) continue;
+      const auto file = baseline.find(path);
+      if (then && file && onlyMarkedAnew(*then, *file, command.startedAt)) continue;
       checkpoints::Change change{path, std::nullopt, versionOnDisk(baseline, path)};
       if (then) {
         change.before = rebuild(baseline, path, *then, known);
-      } else if (file != nullptr && wasMadeBefore(root, path, file->stamp, command.startedAt)) {
+      } else if (file && wasMadeBefore(root, path, file->stamp, command.startedAt)) {
         change.before = Capturer::lost(file->stamp, Loss::untracked);
       }
       if (std::optional<LoggedChange> kept = keep(root, change))

@@ -92,8 +92,8 @@ Sweep Baseline::sweep(const std::stop_token& stop) {
     relist.insert("");
   std::erase_if(hardLinked_, [this](const std::string& path) {
     stalePaths_.invalidate(path);
-    const File* file = find(path);
-    return file == nullptr || file->stamp.links == 1;
+    const std::optional<TrackedFile> file = find(path);
+    return !file || file->stamp.links == 1;
   });
   const tree::Staleness stale = stalePaths_.poll();
   for (const std::string& path : stale.trees) {
@@ -139,15 +139,13 @@ Baseline::Node* Baseline::findNode(std::string_view path) const {
   return node;
 }
 
-const Baseline::File* Baseline::find(std::string_view path) const {
+std::optional<TrackedFile> Baseline::find(std::string_view path) const {
   const Node* node = findNode(tree::parentPath(path));
-  if (node == nullptr) return nullptr;
-  const auto file = node->files.find(tree::baseName(path));
-  return file == node->files.end() ? nullptr : &file->second;
+  return node == nullptr ? std::nullopt : node->files.find(tree::baseName(path));
 }
 
 bool Baseline::covers(std::string_view path) const {
-  if (find(path) != nullptr) return true;
+  if (find(path)) return true;
   const Path absolute = root_ / path;
   const auto holdsIt = [&](const Path& folder) {
     return isWithin(absolute, folder) && !isWithin(root_, folder);

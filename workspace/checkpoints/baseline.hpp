@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "workspace/checkpoints/capture.hpp"
+#include "workspace/checkpoints/file_table.hpp"
 #include "workspace/paths/sensitive.hpp"
 #include "workspace/scan/ignore.hpp"
 #include "workspace/tree/stale_paths.hpp"
@@ -40,16 +41,9 @@ class Baseline {
     size_t watchLimit = tree::Notifier::fairShare();
   };
 
-  struct File {
-    tree::Stamp stamp;
-    Version version;
-    /// The stamp is too fresh to prove that the file has not changed since.
-    bool racy = false;
-  };
-
   /// One tracked folder.
   struct Node {
-    std::map<std::string, File, std::less<>> files;
+    FileTable files;
     std::map<std::string, std::unique_ptr<Node>, std::less<>> folders;
     std::shared_ptr<Checkout> checkout;
     /// The folder as the checkout's HEAD has it.
@@ -73,7 +67,7 @@ class Baseline {
 
   const Path& root() const { return root_; }
   const std::vector<Path>& excluded() const { return options_.excluded; }
-  const File* find(std::string_view path) const;
+  std::optional<TrackedFile> find(std::string_view path) const;
   Node* findNode(std::string_view path) const;
   /// Whether a file at this path is tracked, or would be if it existed.
   bool covers(std::string_view path) const;

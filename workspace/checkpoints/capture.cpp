@@ -3,13 +3,10 @@
 #include <fmt/format.h>
 
 #include "base/failure.hpp"
+#include "workspace/checkpoints/file_table.hpp"
 
 namespace lockstep::checkpoints {
 namespace {
-
-uint32_t modeOf(const tree::Stamp& stamp) {
-  return stamp.kind() == tree::Kind::link ? linkMode : fileType | (stamp.mode & permissionBits);
-}
 
 Version committedVersion(const ScannedFile& file, const git::ObjectId& blob, uint64_t size) {
   return {.id = blob,

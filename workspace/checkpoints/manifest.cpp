@@ -45,8 +45,8 @@ void describeFolder(std::string& text, const std::string& path, const Baseline::
     std::string missing;
     text += 's';
     committed->forEachBlob([&](std::string_view name, const git::TreeEntry& /*entry*/) {
-      if (const auto file = node.files.find(name); file != node.files.end()) {
-        appendShape(text, file->second.version.size, file->second.version.mode);
+      if (const auto file = node.files.find(name)) {
+        appendShape(text, file->version.size, file->version.mode);
       } else {
         appendShape(text, 0, 0);
         appendRecord(missing, tree::childPath(path, name), std::nullopt);
@@ -54,13 +54,13 @@ void describeFolder(std::string& text, const std::string& path, const Baseline::
     });
     text.append(1, '\0').append(missing);
   }
-  for (const auto& [name, file] : node.files) {
+  node.files.forEach([&](const std::string& name, const TrackedFile& file) {
     const Mark mark = Mark::of(file.version.id, file.version.mode);
     const auto entry = committed ? committed->find(name) : std::nullopt;
     if (!entry || Mark::of(entry->id, entry->mode) != mark) {
       appendRecord(text, tree::childPath(path, name), Mark::of(file.version));
     }
-  }
+  });
 }
 
 /// `listed` carries the files of one record to the next.

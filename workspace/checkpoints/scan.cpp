@@ -27,14 +27,16 @@ void unlessDenied(const Action& action) {
   }
 }
 
-template <typename Map>
-void addMissingNames(const Map& known, const std::vector<tree::Folder::Item>& items,
-                     std::vector<std::string>& missing) {
-  auto item = items.begin();
-  for (const auto& [name, value] : known) {
-    while (item != items.end() && item->name < name) ++item;
-    if (item == items.end() || item->name != name) missing.push_back(name);
-  }
+std::vector<std::string> missingNames(const Baseline::Node& node,
+                                      const std::vector<tree::Folder::Item>& items) {
+  std::vector<std::string> missing;
+  const auto check = [&](const std::string& name, const auto& /*known*/) {
+    if (!std::ranges::binary_search(items, name, {}, &tree::Folder::Item::name))
+      missing.push_back(name);
+  };
+  node.files.forEach(check);
+  for (const auto& [name, child] : node.folders) check(name, child);
+  return missing;
 }
 
 }  // namespace
@@ -98,10 +100,7 @@ void Baseline::Scan::list(Place& place, const Place* parent, Depth depth) {
   }
   place.committed = committedTreeOf(node);
 
-  std::vector<std::string> gone;
-  addMissingNames(node.files, items, gone);
-  addMissingNames(node.folders, items, gone);
-  for (const std::string& name : gone) {
+  for (const std::string& name : missingNames(node, items)) {
     removeFile(node, childPath(place.path, name));
     removeFolder(node, childPath(place.path, name));
   }
@@ -214,8 +213,8 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
   const auto entry = place.committed ? place.committed->find(name) : std::nullopt;
   const bool isCommitted = entry && entry->isBlob();
   const bool ignored = !isCommitted && place.node.leavesOut(name, false);
-  auto known = place.node.files.find(name);
-  const bool isNew = known == place.node.files.end();
+  std::optional<TrackedFile> known = place.node.files.find(name);
+  const bool isNew = !known;
   if (ignored && isNew) return;
 
   const std::string path = childPath(place.path, name);
@@ -232,8 +231,8 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
   const tree::Stamp& stamp = sighting.stamp;
   if (stamp.links > 1 && baseline_.hardLinked_.insert(path).second) sawNewHardLink_ = true;
 
-  if (!isNew && known->second.stamp == stamp && !known->second.racy) {
-    keepSecured(known->second, sighting);
+  if (known && known->stamp == stamp && !known->racy) {
+    keepSecured(known->version, sighting);
   } else {
     const int64_t beforeReading = tree::fileClockNow();
     std::optional<Version> version = baseline_.capturer_.captureLatest(sighting);
@@ -243,10 +242,10 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
       return;
     }
     version->writtenAt = stamp.changed;
-    if (isNew) {
+    if (!known) {
       noteArrival(place, sighting, *version);
     } else {
-      const File& old = known->second;
+      const TrackedFile& old = *known;
       if (old.stamp.inode != stamp.inode) departed_[old.stamp.inode] = sighting.sensitive;
       // What is lost is known by its stamp, so only the stamp can say whether it changed.
       const bool byStamp = old.version.loss != Loss::none || version->loss != Loss::none;
@@ -255,18 +254,19 @@ void Baseline::Scan::visitFile(const Place& place, const std::string& name,
         into.push_back({path, old.version, version});
       }
     }
-    known = place.node.files.insert_or_assign(name, File{stamp, std::move(*version), racy}).first;
+    known = TrackedFile{stamp, std::move(*version), racy};
   }
   // A file that has just become ignored was compared one last time.
   if (ignored) {
-    found_.adjustments.push_back({path, known->second.version, std::nullopt});
-    place.node.files.erase(known);
+    found_.adjustments.push_back({path, known->version, std::nullopt});
+    place.node.files.erase(name);
+  } else {
+    place.node.files.put(name, std::move(*known));
   }
 }
 
 /// For a file that has not changed, under a HEAD that may have.
-void Baseline::Scan::keepSecured(File& file, const ScannedFile& sighting) const {
-  Version& version = file.version;
+void Baseline::Scan::keepSecured(Version& version, const ScannedFile& sighting) const {
   const bool isCommitted = sighting.committed == version.id;
   if (isCommitted && version.copy) {
     version.copy.reset();
@@ -303,12 +303,15 @@ void Baseline::Scan::noteArrival(const Place& place, const ScannedFile& sighting
 
 void Baseline::Scan::findDoubtful(Node& node, const std::string& path,
                                   std::vector<std::string>& folders) const {
-  const size_t doubtful = std::erase_if(node.files, [&](const auto& entry) {
-    const auto& [name, file] = entry;
-    return file.version.repository &&
-           !node.checkout->vouchesFor(childPath(path, name), file.stamp, file.version.id);
+  std::vector<std::string> doubtful;
+  node.files.forEach([&](const std::string& name, const TrackedFile& file) {
+    if (file.version.repository &&
+        !node.checkout->vouchesFor(childPath(path, name), file.stamp, file.version.id)) {
+      doubtful.push_back(name);
+    }
   });
-  if (doubtful > 0) folders.push_back(path);
+  for (const std::string& name : doubtful) node.files.erase(name);
+  if (!doubtful.empty()) folders.push_back(path);
   for (auto& [name, child] : node.folders) findDoubtful(*child, childPath(path, name), folders);
 }
 
@@ -329,28 +332,31 @@ void Baseline::Scan::finish() {
       change.after = Capturer::lost(arrival.stamp, Loss::sensitive);
       Node* node = baseline_.findNode(tree::parentPath(change.path));
       if (node == nullptr) continue;
-      if (const auto file = node->files.find(tree::baseName(change.path));
-          file != node->files.end()) {
-        file->second.version = *change.after;
+      const std::string_view name = tree::baseName(change.path);
+      if (std::optional<TrackedFile> file = node->files.find(name)) {
+        file->version = *change.after;
+        node->files.put(name, std::move(*file));
       }
     }
   }
 }
 
 void Baseline::Scan::removeFile(Node& node, const std::string& path) {
-  const auto file = node.files.find(tree::baseName(path));
-  if (file == node.files.end()) return;
-  departed_[file->second.stamp.inode] = file->second.version.loss == Loss::sensitive;
-  found_.changes.push_back({path, std::move(file->second.version), std::nullopt});
-  node.files.erase(file);
+  std::optional<TrackedFile> file = node.files.find(tree::baseName(path));
+  if (!file) return;
+  departed_[file->stamp.inode] = file->version.loss == Loss::sensitive;
+  found_.changes.push_back({path, std::move(file->version), std::nullopt});
+  node.files.erase(tree::baseName(path));
 }
 
 void Baseline::Scan::removeFolder(Node& parent, const std::string& path) {
   const auto folder = parent.folders.find(tree::baseName(path));
   if (folder == parent.folders.end()) return;
   Node& node = *folder->second;
-  while (!node.files.empty()) removeFile(node, childPath(path, node.files.begin()->first));
-  while (!node.folders.empty()) removeFolder(node, childPath(path, node.folders.begin()->first));
+  for (const std::string& name : missingNames(node, {})) {
+    removeFile(node, childPath(path, name));
+    removeFolder(node, childPath(path, name));
+  }
   baseline_.stalePaths_.remove(path);
   baseline_.checkouts_.erase(path);
   parent.folders.erase(folder);

@@ -52,7 +52,7 @@ class Baseline::Scan {
   void visit(const Place& place, const std::string& name, Depth depth);
   void visitFolder(const Place& place, const std::string& name, Depth depth);
   void visitFile(const Place& place, const std::string& name, const tree::Stamp& listed);
-  void keepSecured(File& file, const ScannedFile& sighting) const;
+  void keepSecured(Version& version, const ScannedFile& sighting) const;
   void noteArrival(const Place& place, const ScannedFile& sighting, const Version& version);
   void findDoubtful(Node& node, const std::string& path, std::vector<std::string>& folders) const;
   void removeFile(Node& node, const std::string& path);

@@ -27,7 +27,7 @@ void States::note(const Sweep& sweep) {
 }
 
 std::optional<Mark> States::markNow(const std::string& path, const Buffers& buffers) const {
-  const Baseline::File* file = baseline_.find(path);
+  const std::optional<TrackedFile> file = baseline_.find(path);
   if (const auto buffer = buffers.find(path); buffer != buffers.end()) {
     return Mark::of(git::ObjectId::ofBlob(*buffer->second), file ? file->version.mode : fileType);
   }
@@ -57,10 +57,10 @@ const Marks* States::driftFrom(const std::string& base) {
 
   Marks& drift = drift_[base] = std::move(listed->marks);
   baseline_.forEachFolder([&](const std::string& folder, const Baseline::Node& node) {
-    for (const auto& [name, file] : node.files) {
+    node.files.forEach([&](const std::string& name, const TrackedFile& file) {
       const auto then = drift.try_emplace(tree::childPath(folder, name)).first;
       if (then->second == Mark::of(file.version.id, file.version.mode)) drift.erase(then);
-    }
+    });
   });
   return &drift;
 }
@@ -72,9 +72,9 @@ bool States::stillHolds(const std::string& path, const std::optional<Mark>& then
   if (!then || (now && now->kind != then->kind)) return false;
 
   // The same bytes get another mark once git has converted them, or stopped tracking them.
-  const Baseline::File* file = baseline_.find(path);
-  if (buffers.contains(path) || (file != nullptr && !file->version.repository)) return false;
-  if (file == nullptr && baseline_.covers(path)) return false;
+  const std::optional<TrackedFile> file = baseline_.find(path);
+  if (buffers.contains(path) || (file && !file->version.repository)) return false;
+  if (!file && baseline_.covers(path)) return false;
   try {
     const workspace::DiskFile disk = workspace::readDisk({baseline_.root(), path, path});
     return disk.content && git::ObjectId::ofBlob(disk.content->bytes()) == then->id;

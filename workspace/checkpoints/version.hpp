@@ -48,6 +48,7 @@ struct Version {
   /// When the file came to hold it, as its stamp says.
   int64_t writtenAt = 0;
 
+  bool operator==(const Version&) const = default;
   std::optional<std::string> read() const;
   bool sameAs(const Version& other) const {
     return id == other.id && mode == other.mode && size == other.size;
