@@ -52,7 +52,9 @@ def test_a_lack_of_network_gets_a_hint_whatever_the_exit_code(best_box):
         assert result.get("suggestedPermissions") == (hosts and {"network": hosts}), command
 
 
-def test_a_connection_that_fails_in_silence_is_told_of(best_box):
+def test_a_connection_that_fails_in_silence_is_told_of(best_box, require_program):
+    # The server has no network either, so nothing could leave even if the sandbox failed.
+    best_box.start(within=[require_program("unshare"), "-Urn"])
     if not best_box.guarantees("sharedLoopback"):
         pytest.skip("the sandbox has no network of its own")
     quietly = "(exec 3<>/dev/tcp/{}/80) 2>/dev/null; true".format
