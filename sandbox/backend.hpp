@@ -21,6 +21,9 @@ struct Host {
   Path storage;
   /// Helpers are never taken from these: the roots, and whatever else commands can write.
   UntrustedFolders untrusted;
+  /// The Lockstep that has just started this one found `Probe::passedTrial`, so bubblewrap need not
+  /// be tried again.
+  bool passedTrial = false;
 };
 
 /// A folder of the user's that commands find at `target`, and whose changes stay in the box.
@@ -89,6 +92,8 @@ struct Probe {
   /// The narrowest change that would mend that.
   std::string fix;
   bool boundsTemporary = false;
+  /// Bubblewrap has run a command in a session's namespaces, and its file notices were heard.
+  bool passedTrial = false;
 };
 
 /// One way to confine commands. It outlives its boxes.

@@ -220,7 +220,8 @@ class Bubblewrap final : public Backend {
       setup_.canShareNetwork = share;
       setup_.canSizeFolders = share && usage.find("--size") != std::string::npos;
       try {
-        const bool heard = co_await tryLaunch(*this, policy, options, stop);
+        bool heard = true;
+        if (!setup_.host.passedTrial) heard = co_await tryLaunch(*this, policy, options, stop);
         if (!heard) setup_.noticeFilter.reset();
         co_return working();
       } catch (const Cancelled&) {
@@ -249,6 +250,7 @@ class Bubblewrap final : public Backend {
     Probe result;
     result.available = true;
     result.boundsTemporary = setup_.canSizeFolders;
+    result.passedTrial = setup_.canShareNetwork && setup_.noticeFilter;
     result.guarantees = {.writesConfined = true,
                          .homeHidden = true,
                          .secretsHidden = true,

@@ -57,7 +57,7 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
     return true;
   };
   link_.reset();
-  std::unique_ptr<sandbox::Process> started;
+  std::optional<DraftProcess> started;
   int failedStarts = 0;
   // The first rounds are short, so that a stalled window which is not the holder delays little.
   for (std::chrono::milliseconds round = 50ms;; round = std::min(2 * round, 3200ms)) {
@@ -68,7 +68,9 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
         co_await sessions_.open(sessionId_);
         co_return nullptr;
       }
-      started = co_await startDraftProcess(sessions_.project(), sessionId_, std::nullopt, stop);
+      DraftProcess process(sessions_.project(), sessionId_);
+      co_await process.open(std::nullopt, stop);
+      started.emplace(std::move(process));
     } catch (const Failure& failure) {
       // A draft's process that was killed once may be killed again as it starts.
       const bool triesAgain = isDraft_ && attached() && failure.fault() == Fault::ioError &&

@@ -101,8 +101,9 @@ Task<std::string> createDraft(session::Sessions& sessions, Windows& windows, Opt
   const drafts::Record record{project.view().files.roots().paths(), {.target = options.target}};
   const auto begin = [&]() -> Task<> {
     co_await async::offload([&] { record.write(folder); });
+    DraftProcess process(project, sessionId);
     co_await drafts::begin(folder, project.view().files, project.view().review, stop);
-    const auto process = co_await startDraftProcess(project, sessionId, options, stop);
+    co_await process.open(options, stop);
     co_await windows.openFromStart(sessionId);
   };
   const auto removeAll = [&]() -> Task<> {

@@ -6,8 +6,10 @@
 
 #include <array>
 #include <csignal>
+#include <iostream>
 
 #include "base/async/scope.hpp"
+#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "sandbox/host.hpp"
 #include "sandbox/outside.hpp"
@@ -22,7 +24,7 @@ namespace lockstep::api {
 namespace {
 
 /// The starter and the process each send one line.
-Task<std::string> readGreeting(async::Stream& stream, std::stop_token stop) {
+Task<std::string> readPipeLine(async::Stream& stream, std::stop_token stop) {
   std::string line;
   std::array<char, 4096> buffer{};
   while (!line.ends_with('\n')) {
@@ -63,18 +65,16 @@ Task<> holdUntilLeft(Host& host, std::optional<Options> options, async::Stream& 
   co_await host.openHeldDraft(std::move(options));
   answerStarter(output, Json::object());
   // The input ends once the starter has attached, or has gone.
-  co_await readGreeting(input, stop);
+  co_await readPipeLine(input, stop);
   co_await host.untilDraftIsLeft(stop);
 }
 
 Task<> serveDraft(const config::Paths& paths, const drafts::Record& record,
-                  session::HeldDraft draft, const Fd& output) {
+                  session::HeldDraft draft, const Json& start, const Fd& output) {
   std::stop_source interrupted;
   const std::vector<int> stopSignals = {SIGINT, SIGTERM, SIGHUP};
   const async::SignalWatch signals(stopSignals, [&](int) { interrupted.request_stop(); });
   async::Stream input(Fd::duplicate(STDIN_FILENO));
-  const std::string greeting = co_await readGreeting(input, interrupted.get_token());
-  const Json start = Json::parse(greeting);
   std::optional<Options> options;
   if (start.contains("options")) options = decodeOptions(JsonReader(start["options"]));
   linkRealRoot(paths, *draft.layer, start);
@@ -87,10 +87,8 @@ Task<> serveDraft(const config::Paths& paths, const drafts::Record& record,
 
 }  // namespace
 
-Task<std::unique_ptr<sandbox::Process>> startDraftProcess(session::Project& project,
-                                                          std::string sessionId,
-                                                          std::optional<Options> options,
-                                                          std::stop_token stop) {
+DraftProcess::DraftProcess(session::Project& project, const std::string& sessionId)
+    : project_(project) {
   const Path folder = drafts::folderOf(project.paths().sessions() / sessionId);
   const Path root = drafts::Record::read(folder).roots.front();
   if (root != project.root()) {
@@ -100,24 +98,31 @@ Task<std::unique_ptr<sandbox::Process>> startDraftProcess(session::Project& proj
   }
   if (!drafts::tryLock(folder)) throw Failure(Fault::conflict, "Another process has this draft.");
 
-  const config::Sources& sources = project.settings().sources;
-  Json start{{"editorOptions", sources.editorOptions}, {"allowances", sources.allowances}};
-  start.set("within", project.heldDraft().sessionId);
-  if (options) start.set("options", encodeOptions(*options));
-  const std::string greeting = start.dump() + "\n";
   sandbox::Command command{.argv = {sandbox::ownProgram(), std::string(draftOption), sessionId},
                            .environment = sandbox::currentEnvironment(),
                            .pipeInput = true};
   // It starts in another folder, where a relative one would mean something else.
   command.environment["LOCKSTEP_HOME"] = project.paths().state;
-  std::unique_ptr<sandbox::Process> process = sandbox::startDetachedOnHost(command);
-  sandbox::Streams& streams = process->streams();
+  process_ = sandbox::startDetachedOnHost(command);
+}
+
+Task<> DraftProcess::open(std::optional<Options> options, std::stop_token stop) {
+  const config::Sources& sources = project_.settings().sources;
+  Json start{{"editorOptions", sources.editorOptions}, {"allowances", sources.allowances}};
+  start.set("within", project_.heldDraft().sessionId);
+  if (options) {
+    start.set("options", encodeOptions(*options));
+    const commands::Status sandbox = co_await project_.view().commands.status();
+    start.set("passedTrial", sandbox.passedTrial);
+  }
+  const std::string greeting = start.dump() + "\n";
+  sandbox::Streams& streams = process_->streams();
   try {
     co_await streams.input->writeAll(greeting, stop);
   } catch (const Failure&) {
     async::throwIfCancelled(stop);  // Otherwise it has ended early, and its answer says why.
   }
-  const std::string line = co_await readGreeting(*streams.output, stop);
+  const std::string line = co_await readPipeLine(*streams.output, stop);
   const std::optional<Json> answer = Json::tryParse(line);
   if (!answer) {
     throw Failure(Fault::ioError,
@@ -125,7 +130,6 @@ Task<std::unique_ptr<sandbox::Process>> startDraftProcess(session::Project& proj
   }
   if (answer->contains("fault"))
     throw Failure(faultNamed((*answer)["fault"].text()), (*answer)["message"].text());
-  co_return process;
 }
 
 int runDraftProcess(const std::string& sessionId) {
@@ -134,6 +138,10 @@ int runDraftProcess(const std::string& sessionId) {
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(nothing.get(), stream);
   try {
     config::Paths paths = config::Paths::fromEnvironment();
+    digestOf("");  // Sets up OpenSSL while the starter is still busy.
+    std::string greeting;
+    if (!std::getline(std::cin, greeting)) return 1;
+    const Json start = Json::parse(greeting);
     const Path folder = paths.draft = drafts::folderOf(paths.sessions() / sessionId);
     const Fd lock = drafts::tryLock(folder);
     const drafts::Record record = drafts::Record::read(folder);
@@ -141,7 +149,8 @@ int runDraftProcess(const std::string& sessionId) {
       throw Failure(Fault::conflict, "Another process has this draft.");
     if (record.status.target) sandbox::leaveHelperOutside();
     const std::unique_ptr<drafts::Layer> layer = drafts::Layer::enter(folder);
-    async::run(serveDraft(paths, record, {sessionId, layer.get()}, output));
+    async::run(serveDraft(paths, record, {sessionId, layer.get(), start["passedTrial"].boolean()},
+                          start, output));
     return 0;
   } catch (const std::exception& error) {
     const auto* failure = dynamic_cast<const Failure*>(&error);

@@ -17,12 +17,20 @@ namespace lockstep::api {
 /// Followed by the session's id. It is for Lockstep's own use.
 inline constexpr std::string_view draftOption = "--draft-holder";
 
-/// Returns once the process has the session open: a new one if there are `options`. It waits for
-/// its first window while the result lives. Throws `conflict` if another process has the draft.
-Task<std::unique_ptr<sandbox::Process>> startDraftProcess(session::Project& project,
-                                                          std::string sessionId,
-                                                          std::optional<session::Options> options,
-                                                          std::stop_token stop);
+/// A draft's process as its starter sees it. It waits for its first window while this lives.
+class DraftProcess {
+ public:
+  /// It loads and then waits, so a new draft's files can be recorded meanwhile. Throws `conflict`
+  /// if another process has the draft.
+  DraftProcess(session::Project& project, const std::string& sessionId);
+
+  /// Returns once it has the session open: a new one if there are `options`.
+  Task<> open(std::optional<session::Options> options, std::stop_token stop);
+
+ private:
+  session::Project& project_;
+  std::unique_ptr<sandbox::Process> process_;
+};
 
 /// That process's main. Call it while there is only one thread.
 int runDraftProcess(const std::string& sessionId);

@@ -71,6 +71,7 @@ void accept(Status& status, const std::string& name, const sandbox::Probe& probe
   const bool fellBack = !status.reason.empty();
   status.available = true;
   status.backend = name;
+  status.passedTrial = probe.passedTrial;
   status.guarantees = guaranteesUnder(probe.guarantees, policy, home);
   addSentence(status.reason, probe.reason);
   if (status.fix.empty()) status.fix = probe.fix;

@@ -46,6 +46,8 @@ class Launcher {
   /// The same, but throws `sandboxUnavailable`, or `denied` while the settings are broken.
   Task<Status> require(std::stop_token stop);
 
+  /// Spares the next probe its trial launch, which another process has just made on this machine.
+  void skipTrial() { host_.passedTrial = true; }
   /// For new settings. What is running keeps the sandbox that it started in.
   void probeAgain() { outdated_ = true; }
   /// Drops from the commands' environment what has become a provider's key.

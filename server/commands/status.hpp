@@ -25,6 +25,8 @@ struct Status {
   /// What to show the user: the sandbox is off, or is not the first choice.
   std::optional<std::string> warning;
   Limits limits;
+  /// As in `sandbox::Probe`.
+  bool passedTrial = false;
 
   bool unconfined() const { return backend == "none"; }
 

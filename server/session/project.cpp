@@ -21,6 +21,7 @@ Project::Project(config::Paths paths, config::Settings settings, const std::vect
       extensions_({live_.services, live_.commands, redactor_}) {
   redactor_.learn(commands::secretsInEnvironment(sandbox::currentEnvironment()));
   extensions_.learnTokens();
+  if (draft_.passedTrial) live_.commands.launcher().skipTrial();
 }
 
 void Project::refreshSettings() {

@@ -18,6 +18,8 @@ namespace lockstep::session {
 struct HeldDraft {
   std::string sessionId;
   drafts::Layer* layer = nullptr;
+  /// The starter's sandbox has, as in `sandbox::Probe`.
+  bool passedTrial = false;
 };
 
 /// What `session/new` and `session/configure` set.

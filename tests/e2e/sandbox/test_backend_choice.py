@@ -83,6 +83,23 @@ def test_a_set_up_failure_after_a_good_probe_is_not_the_command_s(best_box, requ
     assert len(best_box.server.ask("session/evidence")["commands"]) == 1
 
 
+def test_a_new_draft_relies_on_its_window_s_trial_and_still_fails_closed(make_box, require_program):
+    box = make_box("draft")
+    calls = box.scratch / "calls"
+    stub = install_bwrap(box, box.scratch / "bin", f"""#!/bin/sh
+case "$*" in *"exit 42"*) echo trial >> {calls};; esac
+exec {require_program("bwrap")} "$@"
+""")
+    box.output("true")
+    assert calls.read_text() == "trial\n"
+
+    stub.write_text(BROKEN_BWRAP)
+    box.server.new_session(draft=True)
+    error = box.server.call("run_command", command="touch ran")["error"]
+    assert error["code"] == "sandbox_unavailable" and "uid map" in error["message"]
+    assert not box.server.ask("draft/diff")["files"]
+
+
 def test_helpers_are_found_under_any_prefix_but_never_in_the_workspace(best_box, require_program):
     prefix = best_box.scratch / "store/abc-tools/bin"
     prefix.mkdir(parents=True)
