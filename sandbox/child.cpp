@@ -56,9 +56,9 @@ Task<Exit> awaitExit(pid_t pid, std::optional<async::Stream>& ended, std::stop_t
 
 Task<> reapWhenEnded(pid_t pid, std::optional<async::Stream> ended) {
   // Never destroyed, since the program may end first. Through it, such a wait is still owned.
-  static auto& dying = *new std::list<std::optional<async::Stream>>;
-  const auto entry = dying.insert(dying.end(), std::move(ended));
-  co_await awaitExit(pid, *entry, std::stop_token());
+  static auto& dying = *new std::list<Task<Exit>>;
+  const auto entry = dying.insert(dying.end(), awaitExit(pid, ended, std::stop_token()));
+  co_await *entry;
   dying.erase(entry);
   ::waitpid(pid, nullptr, 0);
 }

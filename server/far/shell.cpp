@@ -35,16 +35,6 @@ std::string quotedEnd(std::string_view text) {
   return printable(line);
 }
 
-Task<std::optional<sandbox::Exit>> exitWithin(sandbox::Process& process, async::Duration patience) {
-  const std::stop_token never;
-  const async::Deadline deadline(never, patience);
-  try {
-    co_return co_await process.wait(deadline.token());
-  } catch (const Cancelled&) {
-    co_return std::nullopt;
-  }
-}
-
 }  // namespace
 
 Shell::Shell(Home& home, const Route& route) : home_(home), route_(route), mark_(randomHex(8)) {
@@ -196,11 +186,12 @@ Task<> Shell::fail(bool timedOut) {
 Task<> Shell::close(async::Duration patience) {
   if (closing_.stop_requested()) co_return;
   streams().input.reset();
-  exit_ = co_await exitWithin(*process_, patience);
-  if (!exit_) {
+  const std::stop_token never;
+  const async::Deadline deadline(never, patience);
+  try {
+    exit_ = co_await process_->wait(deadline.token());
+  } catch (const Cancelled&) {
     process_->signal(SIGKILL);
-    // Otherwise a detached task reaps it, and this program may end before that one does.
-    co_await exitWithin(*process_, std::chrono::seconds(2));
   }
   closing_.request_stop();
   co_await reading_.join();
