@@ -55,10 +55,11 @@ Task<Exit> awaitExit(pid_t pid, std::optional<async::Stream>& ended, std::stop_t
 }
 
 Task<> reapWhenEnded(pid_t pid, std::optional<async::Stream> ended) {
-  // Never destroyed, since the program may end first. Through it, such a wait is still owned.
-  static auto& dying = *new std::list<Task<Exit>>;
-  const auto entry = dying.insert(dying.end(), awaitExit(pid, ended, std::stop_token()));
-  co_await *entry;
+  // The program may end first. This points into the frame for good, so that is not taken for a
+  // leak.
+  static auto& dying = *new std::list<const void*>;
+  const auto entry = dying.insert(dying.end(), &ended);
+  co_await awaitExit(pid, ended, std::stop_token());
   dying.erase(entry);
   ::waitpid(pid, nullptr, 0);
 }
