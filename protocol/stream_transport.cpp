@@ -1,6 +1,6 @@
 #include "protocol/stream_transport.hpp"
 
-#include <vector>
+#include <array>
 
 #include "base/failure.hpp"
 #include "protocol/peer.hpp"
@@ -23,7 +23,8 @@ StreamTransport::StreamTransport(Fd input, Fd output, Framing framing, size_t fr
 
 Task<> StreamTransport::serve(Peer& peer, std::stop_token stop) {
   writer_.onBroken = [&peer] { peer.close(); };
-  std::vector<char> buffer(size_t{64} << 10);
+  // Not zeroed, so that the pages which no message reaches take no memory.
+  std::array<char, size_t{64} << 10> buffer;
   try {
     while (true) {
       const size_t count = co_await input_.readSome(buffer, stop);

@@ -21,8 +21,7 @@ struct Host {
   Path storage;
   /// Helpers are never taken from these: the roots, and whatever else commands can write.
   UntrustedFolders untrusted;
-  /// The Lockstep that has just started this one found `Probe::passedTrial`, so bubblewrap need not
-  /// be tried again.
+  /// The Lockstep that started this one has `Probe::passedTrial`, so bubblewrap is not tried again.
   bool passedTrial = false;
 };
 

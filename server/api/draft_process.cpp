@@ -15,6 +15,7 @@
 #include "sandbox/outside.hpp"
 #include "sandbox/worker.hpp"
 #include "server/api/methods.hpp"
+#include "server/commands/launcher.hpp"
 #include "server/config/load.hpp"
 #include "server/drafts/layer.hpp"
 #include "server/drafts/record.hpp"
@@ -112,7 +113,7 @@ Task<> DraftProcess::open(std::optional<Options> options, std::stop_token stop) 
   start.set("within", project_.heldDraft().sessionId);
   if (options) {
     start.set("options", encodeOptions(*options));
-    const commands::Status sandbox = co_await project_.view().commands.status();
+    const commands::Status sandbox = co_await project_.view().commands.launcher().status(stop);
     start.set("passedTrial", sandbox.passedTrial);
   }
   const std::string greeting = start.dump() + "\n";

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <iterator>
 
@@ -94,6 +95,7 @@ Task<> Job::start(const OpenBox& box, std::stop_token stop) {
   // A launch that was cancelled may have got as far as running.
   const auto abandon = [&]() -> Task<> {
     outcome_.clear();
+    if (!stop.stop_requested()) launcher_.noteFailedLaunch();
     co_await settle(stop);
   };
   co_await async::onFailure(launch(*box.box, stop), abandon());
@@ -176,7 +178,8 @@ Task<> Job::awaitExit(std::stop_token stop) {
 Task<> Job::pumpOutput(std::stop_token stop) {
   std::optional<async::Stream>& stream = process_->streams().output;
   if (!stream) co_return;
-  std::vector<char> buffer(readBytes);
+  // Not zeroed, so that the pages which no output reaches take no memory.
+  std::array<char, readBytes> buffer;
   try {
     while (const size_t count = co_await stream->readSome(buffer, stop)) {
       acceptOutput(redacting_.feed({buffer.data(), count}));

@@ -109,7 +109,7 @@ Task<> Launcher::probe(std::stop_token stop) {
     return options;
   };
   choice_ = co_await chooseBackend(services_, host_, plain.policy, optionsFor, std::move(stop));
-  host_.passedTrial = false;
+  skippedTrial_ = std::exchange(host_.passedTrial, false);
   std::ranges::for_each(scratch, sandbox::removeTree);
   const Json& chosen = services_.settings.values["sandbox"];
   boxKind_ = choice_.status.backend + chosen["docker"].dump() + chosen["limits"].dump();

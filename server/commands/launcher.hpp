@@ -46,8 +46,10 @@ class Launcher {
   /// The same, but throws `sandboxUnavailable`, or `denied` while the settings are broken.
   Task<Status> require(std::stop_token stop);
 
-  /// Spares the next probe its trial launch, which another process has just made on this machine.
+  /// Spares the next probe its trial launch, which another process has passed on this machine.
   void skipTrial() { host_.passedTrial = true; }
+  /// If the trial was skipped, the next command makes it, and so may get another backend.
+  void noteFailedLaunch() { outdated_ = outdated_ || skippedTrial_; }
   /// For new settings. What is running keeps the sandbox that it started in.
   void probeAgain() { outdated_ = true; }
   /// Drops from the commands' environment what has become a provider's key.
@@ -101,6 +103,7 @@ class Launcher {
   Choice choice_;
   std::string boxKind_;
   bool outdated_ = false;
+  bool skippedTrial_ = false;
   /// Boxes that were opened under earlier settings still use these.
   std::vector<std::unique_ptr<sandbox::Backend>> formerBackends_;
   std::vector<sandbox::PackageCache> caches_;

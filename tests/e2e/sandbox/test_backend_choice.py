@@ -100,6 +100,18 @@ exec {require_program("bwrap")} "$@"
     assert not box.server.ask("draft/diff")["files"]
 
 
+def test_a_draft_in_which_bubblewrap_fails_falls_back_as_a_window_does(make_box, require_program):
+    make_box("landlock").start()
+    box = make_box("auto")
+    stub = install_bwrap(box, box.scratch / "bin",
+                         f'#!/bin/sh\nexec {require_program("bwrap")} "$@"\n')
+    box.output("true")
+    stub.write_text(BROKEN_BWRAP)
+    box.server.new_session(draft=True)
+    assert box.server.call("run_command", command="true")["error"]["code"] == "sandbox_unavailable"
+    assert not box.leaks(f"cat {box.write(box.home / 'diary')}") and len(box.asked()) == 1
+
+
 def test_helpers_are_found_under_any_prefix_but_never_in_the_workspace(best_box, require_program):
     prefix = best_box.scratch / "store/abc-tools/bin"
     prefix.mkdir(parents=True)
