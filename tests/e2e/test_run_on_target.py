@@ -77,12 +77,20 @@ def test_attempts_ask_once_and_copy_once(copy_on_offer, sshd, cli, terminal):  #
 @pytest.mark.parametrize("words", [[], ["--attempts", "2"], ["--json"]], ids=str)
 def test_an_unattended_run_fails_and_leaves_no_draft(copy_on_offer, sshd, cli, words):
     run = cli("run", "--on", "big", *words, "Go")
-    assert run.returncode == 1 and "Install Lockstep" in run.stderr, run.stderr
-    assert "nobody can be asked" in run.stderr and not re.search("--resume|merge", run.stderr)
+    said = run.stdout if "--attempts" in words else run.stderr
+    assert run.returncode == 1 and "Install Lockstep" in said and "nobody can be asked" in said, run
+    assert not re.search("--resume|merge", run.stderr)
     assert drafts(cli) == [] and not installed(sshd)
     if "--json" in words:
         events = [json.loads(line) for line in run.stdout.splitlines()]
         assert [one["seq"] for one in events] == list(range(1, len(events) + 1))
+
+
+def test_attempts_that_never_began_are_still_reported(copy_on_offer, cli):
+    run = cli("run", "--on", "big", "--attempts", "2", "--json", "Go")
+    attempts = json.loads(run.stdout.splitlines()[-1])["attempts"]
+    assert run.returncode == 1 and len(attempts) == 2 and drafts(cli) == []
+    assert all("Install Lockstep" in one["error"] and not one.get("sessionId") for one in attempts)
 
 
 @pytest.mark.parametrize("words", [[], ["--attempts", "2"]], ids=str)

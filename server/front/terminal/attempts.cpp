@@ -39,7 +39,7 @@ class Attempts final : public SessionCommand {
     for (Attempt& attempt : attempts_) running.spawn(carryOut(attempt));
     co_await running.join();
     onChange();
-    if (!anyHasDraft() && !interrupted())
+    if (!madeAnyDraft_ && !interrupted())
       throw Failure(Fault::ioError, attempts_.front().error.value_or("No draft was made."));
 
     report();
@@ -99,6 +99,7 @@ class Attempts final : public SessionCommand {
 
   Task<> work(Attempt& attempt) {
     attempt.sessionId = co_await openForRun(host_, options_, attempt.model);
+    madeAnyDraft_ = true;
     if (!attempt.model) attempt.model = host_.options(attempt.sessionId).model;
     note(attempt.sessionId, "Draft " + front::shortId(attempt.sessionId), Style::dim);
     const events::TurnFinished ending =
@@ -266,6 +267,7 @@ class Attempts final : public SessionCommand {
   RunOptions options_;
   AttemptOptions plan_;
   std::vector<Attempt> attempts_;
+  bool madeAnyDraft_ = false;
   TurnView view_{out_, errors_};
   std::vector<HeldLine> held_;
   bool reported_ = false;
