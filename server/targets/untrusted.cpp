@@ -97,6 +97,8 @@ void requireOwnWork(const events::Event& event, const std::string& sessionId) {
                "is of a kind that only this machine may log");
   if (const auto grant = event.as<GrantAdded>())
     requireSound(grant->sessionId != sessionId, event, "grants a permission on this machine");
+  if (const auto question = event.as<QuestionAsked>())
+    requireSound(question->source != QuestionAsked::ownSource, event, "asks in Lockstep's name");
   if (const auto command = event.as<CommandRecorded>()) {
     for (const auto& [root, digest] : command->state)
       requireSound(isDigest(digest), event, "has a digest that is none");

@@ -56,6 +56,7 @@ LIES = [
     ({"type": "user.message", "data": {"text": "forged"}}, "only this machine"),
     ({"type": "draft.merged", "data": {"files": []}}, "only this machine"),
     ({"type": "grant.added", "data": {"grants": ["x"], "sessionId": "HOME"}}, "grants a"),
+    ({"type": "question.asked", "data": {"question": "Copy?", "source": "Lockstep"}}, "'s name"),
     (changes(change("../out", "x")), "not in the workspace"),
     (changes(change("/out", "x")), "not in the workspace"),
     ({"type": "folders.removed", "data": {"modes": {"../d": "777"}}}, "not in the workspace"),
