@@ -50,16 +50,6 @@ void requireNoDraftLinks(const config::Paths& paths, const Path& folder) {
                             folder.filename().string(), *draftId));
 }
 
-/// Spares most deletions a look at every other session. It blocks.
-bool mayHaveSubagents(journal::Log& log) {
-  try {
-    log.catchUp();
-  } catch (const Failure&) {
-    return true;
-  }
-  return log.progress().damage || log.lastSeqOf(events::SubagentStarted::type) > 0;
-}
-
 /// Hands each child of a deleted session to a fork that links to it, or to nobody. Returns those
 /// that are of no more use. It blocks.
 std::vector<std::string> disown(const config::Paths& paths, const std::string& parentId) {
@@ -101,12 +91,10 @@ Task<Json> deleteTree(session::Sessions& sessions, Windows& windows, Method dele
     if (drafts::isDraft(paths.sessions() / draftId) && sessions.needsOwnProcess(draftId))
       co_await tellOfUndoneMerge(windows, draftId, stop);
   }
-  // It is read once it is deleted, when no sub-agent can start any more.
-  journal::Log log(folder);
   co_await deleteOne(params, stop);
-  const std::vector<std::string> unused = co_await async::offload([&] {
-    return mayHaveSubagents(log) ? disown(paths, sessionId) : std::vector<std::string>();
-  });
+  // Not by its log, which a crash can leave without a child that had just been made.
+  const std::vector<std::string> unused =
+      co_await async::offload([&] { return disown(paths, sessionId); });
   for (const std::string& child : unused) {
     const Json named{{"sessionId", child}};
     const JsonReader reader(named, "params");

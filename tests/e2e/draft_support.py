@@ -5,9 +5,6 @@ import json
 import os
 import signal
 import subprocess
-import time
-
-from harness.rpc import TIMEOUT
 
 
 def holders(session):
@@ -33,12 +30,3 @@ def from_a_later_release(file):
     yield
     assert file.read_text() == later
     file.write_text(own)
-
-
-def eventually(condition):
-    """Its first true value, for what no message announces."""
-    deadline = time.monotonic() + TIMEOUT
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never came about"
-        time.sleep(0.01)
-    return value

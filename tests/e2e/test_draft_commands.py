@@ -7,10 +7,9 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 
 import pytest
-from draft_support import eventually
+from harness.waiting import eventually, let_file_times_pass
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT
 from test_run import terminal  # noqa: F401
@@ -185,9 +184,10 @@ def test_a_check_that_ran_beside_the_users_build_is_run_again(
         return sum(len(file.read_text()) for file in files)
 
     def build(output):
-        # A file's time lags the clock by up to a tick.
-        now, staged = time.time_ns(), workspace.parent / "staged"
-        eventually(lambda: staged.write_text("built") and staged.stat().st_mtime_ns > now)
+        let_file_times_pass()
+        # It appears whole, so no part of the write falls into the next check.
+        staged = workspace.parent / "staged"
+        staged.write_text("built")
         staged.rename(output)
 
     with subprocess.Popen([binary, "run", "--check", check, "Go"], env=env, cwd=workspace,

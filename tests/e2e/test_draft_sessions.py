@@ -7,9 +7,10 @@ import time
 from pathlib import Path
 
 import pytest
-from draft_support import eventually, holders, kill_holder
+from draft_support import holders, kill_holder
 from harness.provider import STALL, Call, Reply
 from harness.rpc import TIMEOUT, RpcError
+from harness.waiting import eventually
 
 
 @pytest.fixture(autouse=True)

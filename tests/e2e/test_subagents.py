@@ -9,9 +9,10 @@ from pathlib import Path
 
 import jsonschema
 import pytest
-from draft_support import eventually, from_a_later_release, kill_holder
+from draft_support import from_a_later_release, kill_holder
 from harness.provider import STALL, Call, HttpError, Reply
 from harness.rpc import TIMEOUT, RpcError
+from harness.waiting import eventually
 
 SCHEMA = jsonschema.Draft7Validator(json.loads(
     (Path(__file__).parents[2] / "docs/protocol.schema.json").read_text()))
@@ -514,6 +515,19 @@ def test_children_are_deleted_with_the_last_session_that_links_to_them(tree, cli
     assert cli("audit", "verify", fork).returncode == 0
     tree.request("session/delete", {"sessionId": fork})
     assert listed(tree) == {}
+
+
+def test_a_child_that_a_crash_kept_out_of_its_parent_s_log_is_deleted_too(serve, state):
+    server = serve()
+    child = server.new_session(title="Child")
+    server.ask("session/close")
+    parent = server.new_session()
+    summary = state / "sessions" / child / "summary.json"
+    summary.write_text(json.dumps(
+        {**json.loads(summary.read_text()), "kind": "subagent", "parentId": parent}))
+    assert listed(server)[child]["parentId"] == parent
+    server.ask("session/delete")
+    assert listed(server) == {}
 
 
 def finish(action, index=0):

@@ -3,7 +3,6 @@
 import os
 import shlex
 import subprocess
-import time
 import uuid
 from pathlib import Path
 
@@ -22,14 +21,6 @@ PROMISED = {
     "seatbelt": GUARANTEES - {"buffersVisible", "processesReaped", "sharedLoopback"},
     "docker": GUARANTEES - {"buffersVisible"},
 }
-
-
-def eventually(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return value
 
 
 def python(code):

@@ -5,7 +5,8 @@ import socket
 import sys
 
 import pytest
-from sandbox_box import GUARANTEES, PROMISED, SECRET, Sleeper, eventually, python, succeeded
+from harness.waiting import eventually
+from sandbox_box import GUARANTEES, PROMISED, SECRET, Sleeper, python, succeeded
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 

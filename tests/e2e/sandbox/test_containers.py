@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 from harness.rpc import TIMEOUT
-from sandbox_box import SECRET, Sleeper, eventually, succeeded
+from harness.waiting import eventually
+from sandbox_box import SECRET, Sleeper, succeeded
 from sandbox_podman import runtimes
 
 

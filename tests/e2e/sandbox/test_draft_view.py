@@ -7,7 +7,8 @@ import sys
 
 import pytest
 from harness.rpc import RpcError
-from sandbox_box import SECRET, Box, eventually, python, succeeded
+from harness.waiting import eventually
+from sandbox_box import SECRET, Box, python, succeeded
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="drafts need Linux")
 

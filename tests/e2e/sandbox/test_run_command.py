@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from sandbox_box import SECRET, Sleeper, eventually, python, succeeded
+from harness.waiting import eventually
+from sandbox_box import SECRET, Sleeper, python, succeeded
 
 
 def test_a_command_that_ran_is_ok_whatever_its_end(own_box):

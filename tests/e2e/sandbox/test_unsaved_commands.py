@@ -4,7 +4,8 @@ import os
 import sys
 
 import pytest
-from sandbox_box import SECRET, eventually
+from harness.waiting import eventually
+from sandbox_box import SECRET
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs bubblewrap")
 SAVED = "one\ntwo\nthree\nfour\n"
