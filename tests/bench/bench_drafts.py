@@ -6,6 +6,8 @@ import subprocess
 from pathlib import Path
 
 from harness.client import scratch_environment
+from harness.provider import Call, ScriptedProvider
+from harness.waiting import eventually
 from measure import command, committed_sources, median_ms, median_patch_ms, timed
 
 RUNS = 5
@@ -83,17 +85,26 @@ def live_figures(server):
             "read_file": median_ms(lambda: server.call("read_file", path="live.c"), 50)}
 
 
-def many(bench, server):
+def put_to_work(server, provider, path):
+    """A turn that reads, edits and builds, and is then in a command that goes on."""
+    session = server.new_session(draft=True, mode="auto")
+    provider.add(
+        Call("read_file", {"path": path}),
+        Call("apply_patch", {"files": [{"path": path, "content": "int b;\n"}]}),
+        Call("run_command", {"command": "make -s && git status --short"}),
+        Call("run_command", {"command": "while date > build/log; do sleep 1; done"}))
+    server.ask("session/prompt", text="Work")
+    eventually(Path(f"/proc/{holder_of(session)}/root{server.root}/build/log").exists)
+    results = [event["data"]["result"] for event in server.events("tool.finished")[-3:]]
+    assert all(one["ok"] for one in results) and results[-1]["exitCode"] == 0, results
+    return session
+
+
+def many(bench, server, provider):
     live = server.new_session(mode="auto")
     alone = live_figures(server)
-    sessions = []
-    for number in range(DRAFTS):
-        sessions.append(server.new_session(draft=True, mode="auto"))
-        path = f"pkg0/mod0/file{number}.c"
-        digest = server.call("read_file", path=path)["digest"]
-        server.call("apply_patch", files=[{"path": path, "digest": digest, "content": "int b;\n"}])
-        command(server, "make -s && git status --short")
-        server.start_call("run_command", command="while sleep 1; do date > build/log; done")
+    sessions = [put_to_work(server, provider, f"pkg0/mod0/file{number}.c")
+                for number in range(DRAFTS)]
     server.load(live, "session/attach")
     for what, spent in live_figures(server).items():
         bench.report(f"The live session's {what}, alone", alone[what], "ms")
@@ -109,9 +120,10 @@ def many(bench, server):
 
 def run(bench):
     root = project(bench)
-    with bench.serve({"sandbox": {"backend": "bubblewrap"}}, root) as server:
+    with ScriptedProvider() as provider, bench.serve(
+            {**provider.settings(), "sandbox": {"backend": "bubblewrap"}}, root) as server:
         bench.report("The first draft of a window that has run no command",
                      timed(lambda: server.new_session(draft=True)), "ms")
         server.ask("session/delete")
         start_up(bench, server, root)
-        many(bench, server)
+        many(bench, server, provider)
