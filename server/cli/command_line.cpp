@@ -54,7 +54,7 @@ struct UsageError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-void prepareProcess() {
+void prepareProcess([[maybe_unused]] bool holdsDraft) {
   // A closed pipe and a full quota are errors to report, not reasons to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -65,7 +65,9 @@ void prepareProcess() {
   descriptorLimit();  // Raises it, before anything is opened.
 #ifdef __GLIBC__
   // Otherwise each thread keeps a heap of its own, where no other can reuse what it has freed.
-  ::mallopt(M_ARENA_MAX, std::max(2, static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN))));
+  // Drafts are many, so each makes do with one.
+  const int cores = static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  ::mallopt(M_ARENA_MAX, holdsDraft ? 1 : std::max(2, cores));
 #endif
 }
 
@@ -423,8 +425,9 @@ class CommandLine {
 int runCommandLine(int argc, const char* const* argv) noexcept {
   const ScopeExit stopThreads(&async::stopPool);
   try {
-    prepareProcess();
-    if (argc == 3 && argv[1] == api::draftOption) return api::runDraftProcess(argv[2]);
+    const bool holdsDraft = argc == 3 && argv[1] == api::draftOption;
+    prepareProcess(holdsDraft);
+    if (holdsDraft) return api::runDraftProcess(argv[2]);
     if (argc > 1 && argv[1] == far::farOption) return runFar({argv + 2, argv + argc});
     return CommandLine().run({argv, static_cast<size_t>(argc)});
   } catch (const std::exception& error) {

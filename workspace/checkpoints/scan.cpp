@@ -105,6 +105,7 @@ void Baseline::Scan::list(Place& place, const Place* parent, Depth depth) {
     removeFolder(node, childPath(place.path, name));
   }
   for (const tree::Folder::Item& item : items) visit(place, item.name, depth);
+  node.files.shrink();
   node.listed = true;
 }
 
