@@ -19,6 +19,11 @@ constexpr int mostFailedStarts = 3;
 constexpr std::chrono::seconds probeInterval{1};
 constexpr std::chrono::seconds probePatience{3};
 
+/// The end of a sentence that says how to get at a session. A draft cannot be forked.
+std::string orFork(const std::string& sessionId, bool isDraft) {
+  return isDraft ? "." : fmt::format(", or go on with a copy from `lockstep fork {}`.", sessionId);
+}
+
 }  // namespace
 
 Attachment::Attachment(std::string sessionId, session::Sessions& sessions,
@@ -85,13 +90,12 @@ Task<std::shared_ptr<remote::Link>> Attachment::findHolder() {
     if (std::chrono::steady_clock::now() - began > patience) {
       throw Failure(
           Fault::conflict,
-          fmt::format("Session {0} is locked: the Lockstep that has it open {1}, or go on with a "
-                      "copy from `lockstep fork {0}`.",
-                      sessionId_,
+          fmt::format("Session {} is locked: the Lockstep that has it open {}{}", sessionId_,
                       allAnswered ? "cannot be reached, as it works in another folder or "
                                     "container, runs under other seccomp filters, or is an "
                                     "older release. Close it there"
-                                  : "is not answering, and may be suspended. Resume it"));
+                                  : "is not answering, and may be suspended. Resume it",
+                      orFork(sessionId_, isDraft_)));
     }
     if (allAnswered) co_await async::sleep(round / 10, stop);
   }
@@ -197,9 +201,8 @@ Task<> Attachment::probe(std::shared_ptr<Attachment> /*self*/, remote::Link& lin
   const Json item = Json::object().set(
       "warning",
       fmt::format("The window that holds this session is not answering, and may be suspended. "
-                  "What you send waits for it. Resume it, or go on with a copy from "
-                  "`lockstep fork {}`.",
-                  sessionId_));
+                  "What you send waits for it. Resume it{}",
+                  orFork(sessionId_, isDraft_)));
   const auto followers = followers_;
   for (const auto& [id, follower] : followers) {
     if (followers_.contains(id)) follower->receive(item);

@@ -21,8 +21,10 @@ Task<Fd> takeFromItsProcess(Windows& windows, Path sessionFolder, std::stop_toke
     if (Fd lock = drafts::tryLock(drafts::folderOf(sessionFolder))) co_return lock;
     if (std::chrono::steady_clock::now() > giveUpAt) {
       throw Failure(Fault::conflict,
-                    "The draft's process is not ending, and may be suspended. Resume it or end it, "
-                    "then discard the draft again to free its disk.");
+                    fmt::format("The draft is discarded, but its process is not ending, and may be "
+                                "suspended. Resume it or end it, then free its disk with: lockstep "
+                                "discard {}",
+                                sessionId));
     }
     co_await windows.draftLifetime().end(sessionId, stop);
     co_await async::sleep(10ms, stop);

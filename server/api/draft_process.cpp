@@ -54,6 +54,14 @@ config::Settings settingsOfDraft(const config::Paths& paths, const Path& root, c
   return settings;
 }
 
+bool isGone(const Path& draftFolder) {
+  try {
+    return drafts::Record::read(draftFolder).discarded();
+  } catch (const Failure&) {
+    return true;
+  }
+}
+
 /// Nobody reads the pipe after this.
 void answerStarter(const Fd& pipe, const Json& answer) {
   const std::string line = answer.dump() + "\n";
@@ -73,8 +81,11 @@ Task<> holdUntilLeft(Host& host, std::optional<Options> options, async::Stream& 
 Task<> serveDraft(const config::Paths& paths, const drafts::Record& record,
                   session::HeldDraft draft, const Json& start, const Fd& output) {
   std::stop_source interrupted;
-  const std::vector<int> stopSignals = {SIGINT, SIGTERM, SIGHUP};
-  const async::SignalWatch signals(stopSignals, [&](int) { interrupted.request_stop(); });
+  const std::vector<int> watched = {SIGINT, SIGTERM, SIGHUP, SIGCONT};
+  const async::SignalWatch signals(watched, [&](int signal) {
+    // Whoever discarded it while it was suspended may have stopped asking it to end.
+    if (signal != SIGCONT || isGone(paths.draft)) interrupted.request_stop();
+  });
   async::Stream input(Fd::duplicate(STDIN_FILENO));
   std::optional<Options> options;
   if (start.contains("options")) options = decodeOptions(JsonReader(start["options"]));

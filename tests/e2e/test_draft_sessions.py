@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import subprocess
 import time
 from pathlib import Path
 
@@ -148,6 +149,28 @@ def test_a_draft_whose_process_is_silent_is_not_said_to_be_idle(window, provider
     finally:
         os.kill(holder, signal.SIGCONT)
     assert known_state(window) == "working"
+
+
+def test_a_draft_that_is_discarded_while_suspended_ends_when_it_is_resumed(
+        window, provider, cli, binary, env, workspace, state):
+    draft = window.session
+    provider.add(Reply(["So", STALL]))
+    turn = window.start_turn("Think")
+    window.wait_until(lambda: window.streamed("text") == "So")
+    [holder] = holders(draft)
+    os.kill(holder, signal.SIGSTOP)
+    record = state / "sessions" / draft / "draft/draft.json"
+    with subprocess.Popen([binary, "discard", draft, "--yes"], env=env, cwd=workspace) as discard:
+        try:
+            eventually(lambda: "discarded" in record.read_text())
+        finally:
+            discard.kill()
+            discard.wait()
+            os.kill(holder, signal.SIGCONT)
+    assert window.finish(turn)["reason"] == "cancelled"
+    eventually(lambda: holders(draft) == [])
+    assert cli("discard", draft).returncode == 0
+    assert list(record.parent.iterdir()) == [record]
 
 
 def test_a_draft_in_plan_mode_says_that_it_changes_nothing(window):
