@@ -12,6 +12,8 @@
 #include "server/events/changes.hpp"
 #include "server/events/commands.hpp"
 #include "server/events/context.hpp"
+#include "server/events/draft.hpp"
+#include "server/events/draft_merge.hpp"
 #include "server/events/kept.hpp"
 #include "server/events/messages.hpp"
 #include "server/events/questions.hpp"
@@ -271,6 +273,23 @@ Passage tellingOf(const events::SessionDelegated& rights) {
                       nameOf(rights.parentMode))};
 }
 
+Passage tellingOf(const events::DraftMerged& merged) {
+  return Passage{"The draft was merged"}
+      .add("files", join(merged.files, ", "))
+      .add("written in session", merged.writtenIn ? merged.writtenIn->sessionId : "")
+      .add("", merged.message);
+}
+
+Passage tellingOf(const events::DraftCaughtUp& caughtUp) {
+  return Passage{"The draft caught up with the workspace"}
+      .add("files", join(caughtUp.files, ", "))
+      .add("", caughtUp.message);
+}
+
+Passage tellingOf(const events::DraftDiscarded& /*discarded*/) {
+  return {"The draft was discarded"};
+}
+
 /// An event of any other type is shown as it was logged.
 template <typename First, typename... Others>
 Passage tellOneOf(const events::Event& event) {
@@ -291,7 +310,8 @@ Passage tellEvent(const events::Event& event) {
                    NetworkDecided, ReviewUndone, Notice, ContextCompacted, TurnFinished,
                    QuestionAsked, QuestionResolved, ContextStarted, ContextUpdated, ContextAdded,
                    ImagesRefused, GrantAdded, ReviewKept, SubagentStarted, SubagentFinished,
-                   SubagentLinked, SessionDelegated>(event);
+                   SubagentLinked, SessionDelegated, DraftMerged, DraftCaughtUp, DraftDiscarded>(
+      event);
 }
 
 }  // namespace

@@ -27,7 +27,7 @@ std::string_view ListedSession::kind() const {
 }
 
 std::string ListedSession::label() const {
-  return fmt::format("{}{}{}", isSubagent ? "└ " : "",
+  return fmt::format("{}{}{}", listed["parentId"].text().empty() ? "" : "└ ",
                      title.empty() ? "(no prompt yet)" : firstLine(title, 100),
                      draft && draft->target ? fmt::format("  (on {})", *draft->target) : "");
 }

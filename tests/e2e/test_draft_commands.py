@@ -241,6 +241,16 @@ def test_sub_agents_are_listed_under_their_draft(cli, provider):
         ["open", "idle", "Parent"], ["sub-agent", "idle", "└ Look around"]]
 
 
+def test_a_draft_whose_parent_is_deleted_stands_under_no_other(cli, provider, serve):
+    provider.add(Call("delegate", {"prompt": "Change it", "draft": True}), shell("echo 2 > a.txt"))
+    assert cli("run", "Parent").returncode == 0
+    assert "└ Change it" in cli("drafts").stdout
+    server = serve()
+    parent = server.request("session/list")["sessions"][0]
+    server.request("session/delete", {"sessionId": parent["sessionId"]})
+    assert cli("drafts").stdout.split(None, 3)[1:] == ["open", "idle", "Change it\n"]
+
+
 def test_a_sub_agents_draft_is_named_to_whoever_gives_no_id(cli, provider, workspace):
     provider.add(Call("delegate", {"prompt": "Change it", "draft": True}), shell("echo 2 > a.txt"))
     assert cli("run", "Parent").returncode == 0

@@ -479,7 +479,8 @@ def test_an_audit_of_a_draft_covers_the_log_of_its_merge(start, state, workspace
         verified = cli("audit", "verify", draft)
         assert verified.returncode == 1 and f"its merge {own} {cause}" in verified.stdout
     assert cli("audit", "verify", "all.jsonl").returncode == 0
-    assert "a.txt" in cli("audit", "show", "all.jsonl").stdout.split(f"\nMerge {own}\n")[1]
+    ours, theirs = cli("audit", "show", "all.jsonl").stdout.split(f"\nMerge {own}\n")
+    assert f"written in session: {own}" in ours and "a.txt" in theirs
     export = workspace / "all.jsonl"
     export.write_text(export.read_text().split('{"linked"')[0])
     assert f"its merge {own} is missing" in cli("audit", "verify", "all.jsonl").stdout

@@ -89,7 +89,10 @@ class Attempts final : public SessionCommand {
     }
     if (!attempt.sessionId.empty() && attempt.reason != events::TurnEnd::completed) {
       const bool discarded = co_await discardIfUnused(host_, options_, attempt.sessionId);
-      if (discarded) attempt.sessionId.clear();
+      if (discarded) {
+        note(attempt.sessionId, "Nothing was done, so the draft is discarded.", Style::dim);
+        attempt.sessionId.clear();
+      }
     }
     if (attempts_.size() > 1) {
       print(fmt::format("[{}] Finished: {}", attempt.number, attempt.verdict()),
