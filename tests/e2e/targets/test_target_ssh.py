@@ -119,7 +119,8 @@ def test_steering_settings_and_a_cancel_reach_the_running_turn(start, provider, 
     approval = server.open_approval()
     assert provider.requests[1].prompt.startswith("Second x")
     # A list does not wait long for a draft's process to say how it is.
-    until(lambda: server.request("session/list")["sessions"][0]["state"] == "waiting")
+    until(lambda: [one["state"] for one in server.request("session/list")["sessions"]]
+          == ["waiting"])
     server.respond(approval, "deny", reason="Not now")
     assert "Not now" in provider.wait_for_requests(3).last_text
     with pytest.raises(RpcError, match="not pending"):

@@ -148,7 +148,7 @@ def test_a_silent_link_is_given_up_and_typing_never_waits(sshd, connect):
     server.wait_until(lambda: server.received("remote/status")[-1]["state"] == "reconnecting")
     with pytest.raises(RpcError, match="no connection, so session/list was not sent"):
         server.request("session/list")
-    assert "Nothing arrived for 2 s" in str(statuses(server, "reconnecting"))
+    assert "Nothing arrived for 2 s" in statuses(server, "reconnecting")[0]
     sshd.resume()
     state = despite_load(lambda: server.request("document/digest", {"uri": buffer.uri}))
     assert state["digest"] == hashlib.sha256(buffer.text.encode()).hexdigest()
